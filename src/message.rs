@@ -47,11 +47,25 @@ pub struct Content {
     pub text: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
+    /// Only a prompt in the log has these. In the history they are part of its text.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<AttachedFile>,
+}
+
+/// A file or a folder that a prompt mentions, as `read` or `glob` gives it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AttachedFile {
+    pub name: String,
+    pub text: String,
 }
 
 impl Content {
     pub fn text(text: impl Into<String>) -> Self {
-        Self { text: text.into(), images: Vec::new() }
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    pub fn attachment_names(&self) -> impl Iterator<Item = &String> {
+        self.files.iter().map(|file| &file.name).chain(self.images.iter().map(|image| &image.name))
     }
 }
 

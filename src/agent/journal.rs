@@ -9,9 +9,11 @@ use serde_json::Value;
 use super::{Bus, Level};
 use crate::config::Secrets;
 use crate::ledger::Bookkeeper;
-use crate::message::{Block, ToolCall, Usage};
+use crate::message::{Block, Content, ToolCall, Usage};
 use crate::pricing::{Bill, Unpriced};
-use crate::session::{Body, CallEnd, Contents, Log, Outcome, Record, Replay, ToolEnd, TurnEnd};
+use crate::session::{
+    Body, CallEnd, Contents, Log, Outcome, Record, Replay, ShellLine, ToolEnd, TurnEnd,
+};
 use crate::tools::Output;
 use crate::workspace::Project;
 
@@ -168,7 +170,14 @@ impl Journal {
             if let Outcome::Error(message) = outcome { Some(message) } else { None }
         }
         let texts: Vec<&mut String> = match body {
-            Body::User(content) => vec![&mut Arc::make_mut(content).text],
+            Body::User(content) => {
+                let Content { text, files, .. } = Arc::make_mut(content);
+                files.iter_mut().map(|file| &mut file.text).chain([text]).collect()
+            }
+            Body::Shell(line) => {
+                let ShellLine { command, result, .. } = Arc::make_mut(line);
+                vec![command, &mut Arc::make_mut(result).text]
+            }
             Body::CallEnd(call) => {
                 let CallEnd { outcome, content, .. } = Arc::make_mut(call);
                 for (text, opaque) in Arc::make_mut(content).iter_mut().map(Block::parts) {

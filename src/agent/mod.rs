@@ -10,6 +10,7 @@ mod journal;
 mod model;
 mod model_call;
 mod prefix;
+mod prompt;
 mod protocol;
 pub mod request;
 mod restore;
@@ -40,6 +41,7 @@ use checkpoints::Recorder;
 use journal::Journal;
 pub use model::Selection;
 use prefix::Sources;
+pub use prompt::Prompt;
 pub use protocol::*;
 pub use review_report::comments_as_prompt;
 use window::WindowWatch;
@@ -89,6 +91,7 @@ struct Agent {
     deferred: VecDeque<Command>,
     /// The current turn's.
     cancel: CancellationToken,
+    should_yield: bool,
     questions_asked: u64,
 }
 
@@ -114,6 +117,7 @@ pub fn spawn(setup: Setup) -> Handle {
             commands: inbox,
             deferred: VecDeque::new(),
             cancel: CancellationToken::new(),
+            should_yield: false,
             questions_asked: 0,
             selection: None,
             home,
@@ -152,7 +156,10 @@ impl Agent {
         while let Some(command) = self.next_command().await {
             let is_turn = matches!(
                 command,
-                Command::Turn { .. } | Command::Restore { .. } | Command::Compact { .. }
+                Command::Turn { .. }
+                    | Command::Restore { .. }
+                    | Command::Compact { .. }
+                    | Command::Shell { .. }
             );
             let done = self.obey(command).await;
             self.report(done);
@@ -195,13 +202,17 @@ impl Agent {
                 self.cancel = cancel;
                 self.compact_on_request(focus).await
             }
+            Command::Shell { line, cancel } => {
+                self.cancel = cancel;
+                self.run_users_line(line).await
+            }
             Command::UndoCompaction => self.undo_compaction(),
             Command::Label(label) => self.journal.record(label).map(drop),
             Command::Reload => self.reload(),
             Command::SetModel(name) => self.set_model(name).await,
             Command::SetEffort(effort) => self.set_effort(effort),
             Command::Open(path) => self.switch_session(path).await,
-            Command::SetMode(_) | Command::Answer { .. } => {
+            Command::SetMode(_) | Command::Yield(_) | Command::Answer { .. } => {
                 self.take_mid_turn(command);
                 Ok(())
             }
@@ -215,6 +226,7 @@ impl Agent {
                 self.mode = mode;
                 self.bus.status(|status| status.mode = mode);
             }
+            Command::Yield(is_wanted) => self.should_yield = is_wanted,
             Command::Answer { .. } => {}
             other => self.deferred.push_back(other),
         }

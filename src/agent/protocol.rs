@@ -7,6 +7,7 @@ use std::time::Instant;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
+use super::Prompt;
 use crate::config::{Config, Mode, ModelName};
 use crate::pricing::Table;
 use crate::provider::{Channel, Profile};
@@ -16,11 +17,18 @@ use crate::workspace::Review;
 /// More than any model's window holds.
 pub const MAX_PROMPT_BYTES: usize = 4_000_000;
 
-/// Sent during a turn, all but an answer and a change of mode wait for its end.
+/// Sent during a turn, all but an answer, a change of mode and `Yield` wait for its end.
 pub enum Command {
     /// Runs a turn. With no prompt, it goes on from where the last one stopped.
     Turn {
         prompt: Option<Prompt>,
+        cancel: CancellationToken,
+    },
+    /// Whether a turn should end after its present step, because more is waiting to be sent.
+    Yield(bool),
+    /// Runs a command of the user's, and shows the model its output.
+    Shell {
+        line: String,
         cancel: CancellationToken,
     },
     Answer {
@@ -60,13 +68,6 @@ pub enum Restore {
     Rewind { prompt: Uuid, files: bool, conversation: bool },
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Prompt {
-    pub text: String,
-    /// Paths of images to attach.
-    pub images: Vec<String>,
-}
-
 #[derive(Clone)]
 pub enum Event {
     /// Forget the previous session; this is the one now open, with what its log holds.
@@ -94,6 +95,10 @@ pub struct Status {
     pub question: Option<Arc<Question>>,
     /// Counts the turns, restores and compactions dealt with, including any that could not start.
     pub turns_finished: u64,
+    /// The last turn gave way to what was waiting, and the model has yet to see its last results.
+    pub has_yielded: bool,
+    /// The end of what the running command has printed.
+    pub output: Arc<str>,
     pub config: Arc<Config>,
     pub prices: Arc<Table>,
     pub prefix: Arc<Prefix>,
@@ -159,45 +164,11 @@ impl Status {
             activity: Activity::Idle,
             question: None,
             turns_finished: 0,
+            has_yielded: false,
+            output: Arc::default(),
             prices: Arc::default(),
             prefix: Arc::default(),
             config,
         }
-    }
-}
-
-impl Prompt {
-    /// A prompt that attaches each image it mentions as `@shot.png` or `@"my shot.png"`.
-    pub fn typed(text: String) -> Self {
-        let at_word_start = |&(at, _): &(usize, &str)| {
-            text[..at].chars().next_back().is_none_or(|c| c.is_whitespace() || c == '(')
-        };
-        let path = |(at, _): (usize, &str)| {
-            let rest = &text[at + 1..];
-            let path = match rest.chars().next()? {
-                quote @ ('"' | '\'') => rest[1..].split(quote).next()?,
-                _ => rest
-                    .split(char::is_whitespace)
-                    .next()?
-                    .trim_end_matches([',', '.', ';', ':', '?', '!', ')']),
-            };
-            let extension = path.rsplit_once('.')?.1.to_lowercase();
-            ["png", "jpg", "jpeg", "gif", "webp"].contains(&&*extension).then(|| path.to_string())
-        };
-        Self {
-            images: text.match_indices('@').filter(at_word_start).filter_map(path).collect(),
-            text,
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_mentioned_images_are_attached() {
-        let prompt = Prompt::typed("@a.PNG, (@\"my b.jpg\") icon@2x.png @main.rs c.png @".into());
-        assert_eq!(prompt.images, ["a.PNG", "my b.jpg"]);
     }
 }

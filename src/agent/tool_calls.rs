@@ -5,7 +5,7 @@ use anyhow::{Result, anyhow};
 use super::{Activity, Agent, Answer, Subject};
 use crate::gate::{self, Access, Verdict};
 use crate::message::ToolCall;
-use crate::session::Outcome;
+use crate::session::{Body, Outcome, ShellLine};
 use crate::tools::{Bash, Invocation, Look, Output};
 use crate::workspace::Zone;
 
@@ -63,13 +63,33 @@ impl Agent {
             return Ok(());
         }
         self.journal.start_tool(call)?;
-        let output = self.shell.run(&bash, &self.cancel).await;
+        let output = self.run_in_view(&bash).await;
         self.checkpoint_after_command().await?;
-        self.journal.end_tool(
-            call,
-            output.unwrap_or_else(|error| Output::error(&error)),
-            Some(decided_by),
-        )
+        self.journal.end_tool(call, output, Some(decided_by))
+    }
+
+    /// The user's own command needs no approval, and is no change of the model's to undo.
+    pub(super) async fn run_users_line(&mut self, command: String) -> Result<()> {
+        self.project.prepare_state()?;
+        self.show(Activity::RunningTool);
+        let Output { outcome, content, summary, .. } =
+            self.run_in_view(&Bash::unhurried(&command)).await;
+        self.bus.status(|status| status.has_yielded &= outcome != Outcome::Aborted);
+        self.journal
+            .record(Body::Shell(
+                ShellLine { command, outcome, result: content.into(), summary }.into(),
+            ))
+            .map(drop)
+    }
+
+    async fn run_in_view(&mut self, bash: &Bash) -> Output {
+        let show = |mut output: String| {
+            self.journal.secrets.redact(&mut output);
+            self.bus.status(|status| status.output = output.into());
+        };
+        let output = self.shell.run(bash, &self.cancel, show).await;
+        show(String::new());
+        output.unwrap_or_else(|error| Output::error(&error))
     }
 
     /// Says who allowed the call, or else logs why it does not run.

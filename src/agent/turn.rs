@@ -1,20 +1,20 @@
 //! A turn: one prompt, and all the model calls and tool calls that it leads to.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use chrono::Local;
 
 use super::{Agent, Prompt};
 use crate::config::Mode;
-use crate::message::{Content, Image, Stop};
+use crate::message::Stop;
 use crate::session::{Body, Outcome};
 use crate::tools::Output;
-use crate::workspace::files;
 
 /// A model that never fits a call into its output would otherwise be billed for ever.
 const MAX_CUT_OFF_REPLIES: u32 = 3;
 
 impl Agent {
     pub(super) async fn turn(&mut self, prompt: Option<Prompt>) -> Result<()> {
+        self.bus.status(|status| status.has_yielded = false);
         self.open_turn(prompt)?;
         if self.attended || self.mode == Mode::Auto {
             self.recorder.warm_up();
@@ -58,7 +58,12 @@ impl Agent {
                 cut_off_replies < MAX_CUT_OFF_REPLIES,
                 "{MAX_CUT_OFF_REPLIES} replies in a row were cut off by the output limit; raise max_output"
             );
-            // 5. Their results are in the history now, so go round again.
+            // 5. Their results are in the history now, so go round again, unless the user has more to say.
+            self.take_waiting_commands();
+            if self.should_yield && !self.cancel.is_cancelled() {
+                self.bus.status(|status| status.has_yielded = true);
+                return Ok(Outcome::Ok);
+            }
         }
     }
 
@@ -71,7 +76,7 @@ impl Agent {
             prompt.is_some() || self.journal.state.history.awaits_reply(),
             "there is nothing to retry"
         );
-        let content = prompt.map(|prompt| self.attach_images(prompt)).transpose()?;
+        let content = prompt.map(|prompt| self.attach(prompt)).transpose()?;
         self.start_turn()?;
         let Some(content) = content else { return Ok(()) };
         let (today, system, cwd) =
@@ -109,27 +114,6 @@ impl Agent {
             _ => return Ok(()),
         };
         self.journal.note("mode", text.into())
-    }
-
-    fn attach_images(&mut self, Prompt { text, images: paths }: Prompt) -> Result<Content> {
-        let mut images: Vec<Image> = Vec::new();
-        for path in paths {
-            let location = self.project.locate(&path);
-            match files::read(&location.path).with_context(|| format!("cannot attach {path}"))? {
-                Some(bytes) => {
-                    self.project.prepare_state()?;
-                    images.push(self.project.attachments().store(&location.shown, &bytes)?);
-                }
-                None => self.warn([format!("there is no file {path}, so it is not attached")]),
-            }
-        }
-        let profile = &self.selected()?.connection.profile;
-        if !images.is_empty() && !profile.takes_images {
-            let warning =
-                format!("{} takes no images; it is told that one was left out", profile.name);
-            self.warn([warning]);
-        }
-        Ok(Content { text, images })
     }
 
     fn fail_calls(&mut self, why: &'static str) -> Result<()> {

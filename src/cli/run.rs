@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{ABORTED, SessionOptions, bad_usage, block_on, output};
 use crate::agent::{self, Command, Event, Level, MAX_PROMPT_BYTES, Prompt, Setup};
+use crate::config::Home;
 use crate::message::{ToolCall, tool_calls, visible_text};
 use crate::pricing::Unpriced;
 use crate::provider::Channel;
@@ -18,6 +19,7 @@ use crate::text::figures::{self, plural};
 use crate::text::printable::printable;
 use crate::tools;
 use crate::tui::Signals;
+use crate::workspace::{Project, as_command, custom_commands};
 
 const SILENT_INPUT_NOTICE: Duration = Duration::from_secs(2);
 
@@ -36,7 +38,19 @@ pub struct Arguments {
 }
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
-    let mut prompt = Prompt::typed(arguments.prompt.unwrap_or_default());
+    let typed = arguments.prompt.unwrap_or_default();
+    let custom = match as_command(&typed) {
+        Some((name, arguments)) => {
+            let commands = custom_commands(&Project::here()?, &Home::locate()?);
+            commands
+                .iter()
+                .find(|command| command.name == name)
+                .map(|command| command.expand(arguments))
+                .transpose()?
+        }
+        None => None,
+    };
+    let mut prompt = Prompt::typed(custom.unwrap_or(typed));
     let parts = [std::mem::take(&mut prompt.text), piped_input()?];
     prompt.text =
         parts.into_iter().filter(|part| !part.trim().is_empty()).collect::<Vec<_>>().join("\n\n");
@@ -49,7 +63,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     problem.map_or(Ok(()), Err)?;
     for image in arguments.image {
         ensure!(setup.project.locate(&image).path.exists(), "there is no file {image}");
-        prompt.images.push(image);
+        prompt.paths.push(image);
     }
     let stored_records = setup.resumed.as_ref().map_or(0, |(_, contents)| contents.records.len());
     block_on(run(

@@ -33,7 +33,12 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
             .map(|entry| (entry, None))
             .collect()
     } else {
-        index.index_text()?;
+        let mut is_announced = false;
+        index.index_text(|left| {
+            if left > 0 && !std::mem::replace(&mut is_announced, true) {
+                output::progress("indexing the sessions, which is needed only once");
+            }
+        })?;
         index.search(&query)?.into_iter().map(|(entry, hit)| (entry, Some(hit))).collect()
     };
     if found.len() == MOST_HITS && !query.trim().is_empty() {

@@ -48,19 +48,23 @@ impl Home {
         write_private(&self.key_file(provider), key.trim().as_bytes())
     }
 
-    /// Sets `model` in `config.toml`, keeping the rest of the file as the user wrote it.
     pub fn store_default_model(&self, model: &ModelName, base_url: Option<&str>) -> Result<()> {
-        let path = self.config_file();
-        let text = UserFile::read(&path)?.map(|file| file.text).unwrap_or_default();
-        let mut document: DocumentMut =
-            text.parse().with_context(|| format!("cannot update {}", path.display()))?;
-        document["model"] = toml_edit::value(model.to_string());
-        if let Some(base_url) = base_url {
-            let providers = document.entry("providers").or_insert(toml_edit::table());
-            ensure!(providers.is_table_like(), "`providers` in {} is not a table", path.display());
-            providers[&model.provider]["base_url"] = toml_edit::value(base_url);
-        }
-        write_private(&path.canonicalize().unwrap_or(path), document.to_string().as_bytes())
+        edit_toml(&self.config_file(), |document| {
+            document["model"] = toml_edit::value(model.to_string());
+            if let Some(base_url) = base_url {
+                let providers = document.entry("providers").or_insert(toml_edit::table());
+                ensure!(providers.is_table_like(), "`providers` is not a table");
+                providers[&model.provider]["base_url"] = toml_edit::value(base_url);
+            }
+            Ok(())
+        })
+    }
+
+    pub fn store_setting(&self, key: &str, value: &str) -> Result<()> {
+        edit_toml(&self.config_file(), |document| {
+            document[key] = toml_edit::value(value);
+            Ok(())
+        })
     }
 
     /// Notes a project for `crab metrics --all`. A file each, so that writers need no lock.
@@ -77,6 +81,15 @@ impl Home {
         roots.sort();
         roots
     }
+}
+
+/// Keeps the rest of the file as the user wrote it.
+fn edit_toml(path: &Path, edit: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<()> {
+    let text = UserFile::read(path)?.map(|file| file.text).unwrap_or_default();
+    let failure = || format!("cannot update {}", path.display());
+    let mut document: DocumentMut = text.parse().with_context(failure)?;
+    edit(&mut document).with_context(failure)?;
+    write_private(&path.canonicalize().unwrap_or(path.into()), document.to_string().as_bytes())
 }
 
 pub fn create_private_folder(path: &Path) -> io::Result<()> {

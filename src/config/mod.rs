@@ -35,6 +35,7 @@ pub struct Config {
     pub mode: Mode,
     pub theme: String,
     pub keymap: String,
+    pub mouse: bool,
     pub max_retries: u8,
     pub stall_timeout_seconds: NonZeroU32,
     #[serde(deserialize_with = "share")]
@@ -52,6 +53,7 @@ impl Default for Config {
             mode: Mode::Ask,
             theme: "default".into(),
             keymap: "default".into(),
+            mouse: true,
             max_retries: 3,
             // DeepSeek may queue a request for ten minutes.
             stall_timeout_seconds: const { NonZeroU32::new(600).unwrap() },

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
+use toml::de::{DeTable, Deserializer};
 
 use crate::text::figures;
 
@@ -43,7 +44,16 @@ impl UserFile {
     }
 
     pub fn parse_toml<T: DeserializeOwned>(&self) -> Result<T> {
-        toml::from_str(&self.text).map_err(|error| self.toml_error(&error))
+        self.parse_toml_without(&[])
+    }
+
+    /// As if these top-level keys were not there.
+    pub fn parse_toml_without<T: DeserializeOwned>(&self, keys: &[&str]) -> Result<T> {
+        let parsed = DeTable::parse(&self.text).and_then(|mut table| {
+            keys.iter().for_each(|&key| drop(table.get_mut().remove(key)));
+            T::deserialize(Deserializer::from(table))
+        });
+        parsed.map_err(|error| self.toml_error(&error))
     }
 
     pub fn toml_error(&self, error: &toml::de::Error) -> anyhow::Error {

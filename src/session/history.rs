@@ -124,10 +124,12 @@ impl History {
     /// Notes join the prompt after them: some chat templates refuse two user messages in a row.
     pub(super) fn add_user(&mut self, record: Uuid, content: &Arc<Content>) {
         self.answer_lost_calls();
+        let content = &with_files_inlined(content);
         match self.entries.last_mut() {
             Some(Entry { message: Message::User(notes), .. }) if self.notes_are_open => {
                 let text = format!("{}\n\n{}", notes.text, content.text);
-                *notes = Arc::new(Content { text, images: content.images.clone() });
+                *notes =
+                    Arc::new(Content { images: content.images.clone(), ..Content::text(text) });
             }
             _ => self
                 .entries
@@ -227,6 +229,21 @@ impl History {
             record: None,
         });
     }
+}
+
+fn with_files_inlined(content: &Arc<Content>) -> Arc<Content> {
+    if content.files.is_empty() {
+        return content.clone();
+    }
+    let files = content
+        .files
+        .iter()
+        .map(|file| format!("<file path={:?}>\n{}\n</file>\n\n", file.name, file.text));
+    Content {
+        images: content.images.clone(),
+        ..Content::text(files.collect::<String>() + &content.text)
+    }
+    .into()
 }
 
 pub fn summary_message(summary: &str) -> String {

@@ -25,6 +25,7 @@ const SCHEMA: &str = "
     );
     -- Trigrams find any substring, in any script. The text itself stays in the logs.
     CREATE VIRTUAL TABLE IF NOT EXISTS texts USING fts5(text, content = '', columnsize = 0, tokenize = trigram);
+    CREATE VIRTUAL TABLE IF NOT EXISTS trigrams USING fts5vocab(texts, instance);
 ";
 const BYTES_PER_COMMIT: u64 = 4_000_000;
 
@@ -105,8 +106,9 @@ impl Index {
         Self::load(None, &listings)
     }
 
-    /// Makes the text that has been appended searchable. The first time, this takes a while.
-    pub fn index_text(&mut self) -> Result<()> {
+    /// Makes the text that has been appended searchable. The first time, this takes a while, and
+    /// `progress` is told how many sessions are left whenever more have become searchable.
+    pub fn index_text(&mut self, mut progress: impl FnMut(usize)) -> Result<()> {
         let mut entries = self.entries.iter().rev().peekable();
         while entries.peek().is_some() {
             let (transaction, mut bytes) =
@@ -114,9 +116,9 @@ impl Index {
             while let Some(Entry { listing, number, .. }) =
                 entries.next_if(|_| bytes < BYTES_PER_COMMIT)
             {
-                let mut progress =
+                let mut indexed =
                     transaction.prepare_cached("SELECT indexed FROM logs WHERE number = ?")?;
-                let from = progress
+                let from = indexed
                     .query_row([number], |row| row.get::<_, i64>(0))
                     .map_or(u64::MAX, |from| from as u64);
                 let Some(Ok(contents)) = (from < listing.length)
@@ -129,7 +131,11 @@ impl Index {
                 for (record, offset) in contents.records.iter().zip(&contents.offsets) {
                     searchable_text(record)
                         .map(|text| {
-                            insert.execute(params![number << OFFSET_BITS | *offset as i64, text])
+                            // Padded, so that every character starts a trigram.
+                            insert.execute(params![
+                                number << OFFSET_BITS | *offset as i64,
+                                text + "  "
+                            ])
                         })
                         .transpose()?;
                 }
@@ -140,6 +146,7 @@ impl Index {
                 bytes += contents.end - from;
             }
             transaction.commit()?;
+            progress(entries.len());
         }
         Ok(())
     }

@@ -66,6 +66,8 @@ pub enum Body {
     },
     ToolEnd(Arc<ToolEnd>),
     TurnEnd(TurnEnd),
+    /// A command that the user ran, and whose output the model is shown.
+    Shell(Arc<ShellLine>),
     /// What the user decided about a change set.
     Review(Arc<Decisions>),
     Changes(Arc<Changes>),
@@ -224,6 +226,14 @@ pub struct ToolEnd {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seen: Option<Box<Seen>>,
     pub duration_ms: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ShellLine {
+    pub command: String,
+    pub outcome: Outcome,
+    pub result: Arc<Content>,
+    pub summary: String,
 }
 
 /// A file as the model now knows it.

@@ -118,6 +118,11 @@ impl Replay {
                 self.notes.insert(topic.clone(), text.clone());
                 self.history.add_note(record.id, text);
             }
+            Body::Shell(line) => {
+                let note =
+                    format!("The user ran a command:\n$ {}\n{}", line.command, line.result.text);
+                self.history.add_note(record.id, &note);
+            }
             Body::User(content) => {
                 self.bookmarks.insert(record.id, (self.history.bookmark(), self.notes.clone()));
                 self.history.add_user(record.id, content);

@@ -6,6 +6,7 @@ use std::io::{BufRead, BufReader, Seek, SeekFrom};
 
 use anyhow::Result;
 use bstr::ByteSlice;
+use rusqlite::OptionalExtension;
 use serde_json::Value;
 use uuid::Uuid;
 
@@ -18,6 +19,7 @@ use crate::text::excerpt;
 pub(super) const OFFSET_BITS: u32 = 40;
 pub const MOST_HITS: usize = 50;
 const SHORTEST_INDEXED: usize = 3;
+const MOST_TRIGRAMS: usize = 40;
 const SNIPPET_LEAD: usize = 12;
 const SNIPPET_LENGTH: usize = 100;
 
@@ -43,6 +45,7 @@ pub(super) fn searchable_text(record: &Record) -> Option<String> {
         Body::User(content) => Some(content.text.clone()),
         Body::CallEnd(call) => Some(call.content.iter().map(block).collect::<Vec<_>>().join("\n")),
         Body::ToolEnd(tool) => Some(tool.result.text.clone()),
+        Body::Shell(line) => Some(format!("{}\n{}", line.command, line.result.text)),
         Body::Title { text } => Some(text.clone()),
         _ => None,
     }
@@ -52,11 +55,21 @@ impl Index {
     /// One hit for each of the newest sessions that match, in the order of the list.
     pub fn search(&self, query: &str) -> Result<Vec<(&Entry, Hit)>> {
         let words: Vec<String> = query.split_whitespace().map(str::to_lowercase).collect();
-        let long = query.split_whitespace().filter(|word| word.chars().count() >= SHORTEST_INDEXED);
-        let expression = long
-            .map(|word| format!("\"{}\"", word.replace('"', "\"\"")))
-            .collect::<Vec<_>>()
-            .join(" ");
+        let mut terms = Vec::new();
+        for word in query.split_whitespace() {
+            if word.chars().count() >= SHORTEST_INDEXED {
+                terms.push(quoted(word));
+            } else if let Some(trigrams) = self.trigrams_starting(&word.to_lowercase())? {
+                if trigrams.is_empty() {
+                    return Ok(Vec::new());
+                }
+                terms.push(format!(
+                    "({})",
+                    trigrams.iter().map(|trigram| quoted(trigram)).collect::<Vec<_>>().join(" OR ")
+                ));
+            }
+        }
+        let expression = terms.join(" AND ");
         if expression.is_empty() {
             return Ok(self
                 .entries
@@ -86,9 +99,31 @@ impl Index {
         hits.sort_by_key(|(entry, _)| std::cmp::Reverse(entry.listing.modified));
         Ok(hits)
     }
+
+    /// For a word that is shorter than a trigram, as many Chinese ones are. `None` if there are many.
+    fn trigrams_starting(&self, word: &str) -> Result<Option<Vec<String>>> {
+        let mut next =
+            self.connection.prepare_cached("SELECT term FROM trigrams WHERE term >= ? LIMIT 1")?;
+        let (mut trigrams, mut from) = (Vec::new(), word.to_string());
+        while let Some(trigram) =
+            next.query_row([&from], |row| row.get::<_, String>(0)).optional()?
+            && trigram.starts_with(word)
+        {
+            if trigrams.len() == MOST_TRIGRAMS {
+                return Ok(None);
+            }
+            from = format!("{trigram}\u{1}");
+            trigrams.push(trigram);
+        }
+        Ok(Some(trigrams))
+    }
 }
 
-/// For words too short to have a trigram, as many Chinese ones are.
+fn quoted(word: &str) -> String {
+    format!("\"{}\"", word.replace('"', "\"\""))
+}
+
+/// For words so short and so common that the logs soon give enough hits.
 fn scan(entry: &Entry, words: &[String]) -> Option<Hit> {
     let escaped = Value::from(words.first()?.as_str()).to_string();
     let wanted = &escaped[1..escaped.len() - 1];

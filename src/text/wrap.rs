@@ -74,20 +74,22 @@ pub fn width(text: &str) -> usize {
 
 /// `text`, ending in `…` if it does not fit.
 pub fn clip(text: &str, room: usize) -> String {
+    let length = fitting(text, room);
+    format!("{}{}", &text[..length], if length < text.len() && room > 0 { "…" } else { "" })
+}
+
+/// How many bytes fit: all of them, or else those that leave a cell for an ellipsis.
+pub fn fitting(text: &str, room: usize) -> usize {
     let (mut used, mut with_ellipsis) = (0, 0);
     for glyph in glyphs(text) {
         used += glyph.width;
         if used > room {
-            return if room == 0 {
-                String::new()
-            } else {
-                format!("{}…", &text[..with_ellipsis])
-            };
+            return with_ellipsis;
         } else if used < room {
             with_ellipsis = glyph.offset + glyph.source.len();
         }
     }
-    text.into()
+    text.len()
 }
 
 /// The rows of `text` from the byte `from` on, broken at newlines and, where it can be, at spaces.

@@ -11,7 +11,7 @@ use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 use tokio::task::JoinSet;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
@@ -24,6 +24,7 @@ use crate::workspace::Project;
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 120;
 const MAX_TIMEOUT_SECONDS: u64 = 86_400;
+const SHOWING_GAP: Duration = Duration::from_millis(80);
 /// More than a pipe holds, so this much is all that an ended command can have left unread.
 const MAX_UNREAD_BYTES: usize = 1 << 20;
 
@@ -72,12 +73,29 @@ struct Process {
     output: pipe::Receiver,
 }
 
+impl Bash {
+    /// For a command whose user is watching it.
+    pub fn unhurried(command: &str) -> Self {
+        Self {
+            command: command.into(),
+            timeout_seconds: Some(MAX_TIMEOUT_SECONDS),
+            background: false,
+        }
+    }
+}
+
 impl Shell {
     pub fn new(project: Project) -> Self {
         Self { project, hidden_variables: Vec::new(), jobs: JoinSet::new() }
     }
 
-    pub async fn run(&mut self, bash: &Bash, cancel: &CancellationToken) -> Result<Output> {
+    /// `show` is given the end of the output as it grows.
+    pub async fn run(
+        &mut self,
+        bash: &Bash,
+        cancel: &CancellationToken,
+        show: impl Fn(String),
+    ) -> Result<Output> {
         let mut process = self.spawn(&bash.command).context("cannot start bash")?;
         if bash.background {
             return self.detach(process);
@@ -86,7 +104,7 @@ impl Shell {
         let seconds = seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS).min(MAX_TIMEOUT_SECONDS);
         let (started, mut capture) = (Instant::now(), Capture::new(self.output_file()));
         let outcome = tokio::select! {
-            status = process.wait(&mut capture) => match status? {
+            status = process.wait(&mut capture, |capture| show(capture.latest())) => match status? {
                 status if status.success() => Outcome::Ok,
                 status => Outcome::Error(status.code().map_or(status.to_string(), |code| format!("exit status {code}"))),
             },
@@ -118,7 +136,7 @@ impl Shell {
         let mut capture =
             Capture::to_file(path.clone()).context("cannot store the job's output")?;
         self.jobs.spawn(async move {
-            if let Ok(status) = process.wait(&mut capture).await {
+            if let Ok(status) = process.wait(&mut capture, |_| {}).await {
                 process.drain(&mut capture);
                 capture.push(format!("\n[{status}]\n").as_bytes());
             }
@@ -153,15 +171,26 @@ impl Shell {
 
 impl Process {
     /// Returns when the command does, even if something that it started still holds the pipe.
-    async fn wait(&mut self, capture: &mut Capture) -> io::Result<ExitStatus> {
-        let (mut buffer, mut is_open) = (vec![0; 1 << 16], true);
+    async fn wait(
+        &mut self,
+        capture: &mut Capture,
+        show: impl Fn(&Capture),
+    ) -> io::Result<ExitStatus> {
+        let (mut buffer, mut is_open, mut show_at) = (vec![0; 1 << 16], true, None);
         loop {
             tokio::select! {
                 status = self.child.wait() => return status,
                 read = self.output.read(&mut buffer), if is_open => match read? {
                     0 => is_open = false,
-                    length => capture.push(&buffer[..length]),
+                    length => {
+                        capture.push(&buffer[..length]);
+                        show_at.get_or_insert_with(|| Instant::now() + SHOWING_GAP);
+                    }
                 },
+                () = sleep_until(show_at.unwrap_or_else(Instant::now)), if show_at.is_some() => {
+                    show_at = None;
+                    show(capture);
+                }
             }
         }
     }

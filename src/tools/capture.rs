@@ -11,6 +11,7 @@ use crate::text::figures;
 
 const HEAD_BYTES: usize = MAX_OUTPUT_BYTES / 3;
 const TAIL_BYTES: usize = MAX_OUTPUT_BYTES - HEAD_BYTES;
+const LATEST_BYTES: usize = 4_000;
 const MAX_FILE_BYTES: u64 = 16_000_000;
 
 pub struct Capture {
@@ -50,6 +51,16 @@ impl Capture {
         self.head.extend_from_slice(head);
         self.tail.extend(tail);
         self.tail.drain(..self.tail.len().saturating_sub(TAIL_BYTES));
+    }
+
+    pub fn latest(&self) -> String {
+        let kept = self.head.iter().chain(&self.tail);
+        clean(
+            &kept
+                .skip((self.head.len() + self.tail.len()).saturating_sub(LATEST_BYTES))
+                .copied()
+                .collect::<Vec<_>>(),
+        )
     }
 
     pub fn into_text(mut self) -> String {

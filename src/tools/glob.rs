@@ -17,7 +17,7 @@ pub fn spec() -> ToolSpec {
     super::spec("glob", description, &[("pattern", "string"), ("path?", "string")])
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub struct Glob {
     pattern: String,
     #[serde(default)]

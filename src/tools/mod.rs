@@ -60,7 +60,7 @@ pub trait Change: Send + Sync {
 #[derive(Clone, Debug)]
 pub struct Output {
     pub outcome: Outcome,
-    pub content: Content,
+    pub content: Box<Content>,
     pub summary: String,
     pub seen: Option<Box<Seen>>,
 }
@@ -69,7 +69,7 @@ impl Output {
     pub fn ok(text: impl Into<String>, summary: impl Into<String>) -> Self {
         Self {
             outcome: Outcome::Ok,
-            content: Content::text(text),
+            content: Content::text(text).into(),
             summary: summary.into(),
             seen: None,
         }
@@ -109,6 +109,13 @@ impl Invocation {
             }
         })
     }
+}
+
+/// A file as `read` gives it, or a folder as `glob` does.
+pub fn contents(at: &Location, project: &Project, cancel: &CancellationToken) -> Result<Content> {
+    let tool: &dyn Look =
+        if at.path.is_dir() { &glob::Glob::default() } else { &read::Read::default() };
+    Ok(*tool.run(at, project, cancel)?.content)
 }
 
 /// What a call is about, in one line: its command, pattern or path.

@@ -24,7 +24,7 @@ pub fn spec() -> ToolSpec {
     )
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub struct Read {
     path: String,
     offset: Option<usize>,

@@ -37,7 +37,7 @@ fn edit(file: &[u8], old: &str, new: &str) -> Result<Vec<u8>> {
 async fn bash(arguments: Value) -> (TempDir, Output) {
     let (scratch, project) = project(&[]);
     let Invocation::Command(bash) = invocation("bash", arguments).unwrap() else { panic!() };
-    (scratch, Shell::new(project).run(&bash, &CancellationToken::new()).await.unwrap())
+    (scratch, Shell::new(project).run(&bash, &CancellationToken::new(), drop).await.unwrap())
 }
 
 #[test]

@@ -1,10 +1,21 @@
 //! The one table of actions. Keymaps, slash commands, hints and help all point into it.
 
-use strum::{Display, EnumIter, EnumMessage, EnumProperty, EnumString, IntoEnumIterator};
+use strum::{
+    Display, EnumIter, EnumMessage, EnumProperty, EnumString, IntoEnumIterator, IntoStaticStr,
+};
 
 /// An action's doc comment is its help text, and `command` is its name after a slash.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Display, EnumString, EnumIter, EnumMessage, EnumProperty,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Display,
+    EnumString,
+    EnumIter,
+    EnumMessage,
+    EnumProperty,
+    IntoStaticStr,
 )]
 #[strum(serialize_all = "kebab-case")]
 pub enum Action {
@@ -20,11 +31,9 @@ pub enum Action {
     Back,
     /// Abort the turn, or clear the prompt; twice quits
     Interrupt,
-    /// Go back to the conversation
+    /// Go to the prompt
     Leave,
-    /// Quit
-    #[strum(props(command = "quit"))]
-    Quit,
+
     /// List the keys and commands
     #[strum(props(command = "help"))]
     Help,
@@ -70,9 +79,64 @@ pub enum Action {
     /// Start a new session
     #[strum(props(command = "new"))]
     NewSession,
+    /// Search the transcript
+    #[strum(props(command = "find"))]
+    Find,
+    /// Copy the selected message or code block, or else the last reply
+    #[strum(props(command = "copy"))]
+    Copy,
+    /// Open the transcript in $PAGER
+    #[strum(props(command = "pager"))]
+    Pager,
+    /// Switch theme
+    #[strum(props(command = "theme"))]
+    Theme,
+    /// Switch keymap
+    #[strum(props(command = "keymap"))]
+    Keymap,
+    /// Leave the mouse to the terminal, or take it back
+    #[strum(props(command = "mouse"))]
+    Mouse,
+    /// Quit
+    #[strum(props(command = "quit"))]
+    Quit,
     /// Find a command
     Palette,
-    /// Focus the next pane, or complete a slash command
+    /// Move through the transcript, or stop
+    Transcript,
+    /// Unfold all tool calls and reasoning, or fold them
+    Details,
+    /// Unfold or fold the selected item
+    Fold,
+    /// Go to the match before
+    FindEarlier,
+    /// Go to the match after
+    FindLater,
+    /// Go to the previous prompt
+    PreviousPrompt,
+    /// Go to the next prompt
+    NextPrompt,
+    /// Go to the sessions pane
+    ShowSessions,
+    /// Go to the trace pane
+    ShowTrace,
+    /// Go to the review pane
+    ShowReview,
+    /// Hide this pane, or bring back all that are hidden
+    Hide,
+    /// Widen this pane
+    Wider,
+    /// Narrow this pane
+    Narrower,
+    /// Make this pane taller
+    Taller,
+    /// Make this pane shorter
+    Shorter,
+    /// Scroll up a little
+    ScrollUp,
+    /// Scroll down a little
+    ScrollDown,
+    /// Focus the next pane, or complete a command or a file
     NextPane,
     /// Focus the previous pane
     PreviousPane,
@@ -176,8 +240,24 @@ pub enum Action {
     CutToLineEnd,
     /// Put back what was cut
     PasteCut,
+    /// Put back what was cut, after the cursor or its line
+    PasteAfter,
     /// Undo the last change to the text
     UndoTyping,
+    /// Move to the start of the next word
+    NextWord,
+    /// Move to the start of the text
+    TextStart,
+    /// Move to the end of the text
+    TextEnd,
+    /// Cut to the start of the next word
+    CutToNextWord,
+    /// Cut the whole line
+    CutLine,
+    /// Stop typing, so that letters move and cut
+    NormalMode,
+    /// Start typing
+    InsertMode,
 }
 
 impl Action {
@@ -185,12 +265,17 @@ impl Action {
         self.get_documentation().unwrap_or_default().trim()
     }
 
+    /// For actions that one key carries out in turn.
+    pub fn help_for(actions: &[Self]) -> String {
+        actions.iter().map(|action| action.help()).collect::<Vec<_>>().join(". ")
+    }
+
     pub fn commands() -> impl Iterator<Item = (&'static str, Self)> {
         Self::iter().filter_map(|action| Some((action.get_str("command")?, action)))
     }
 
-    pub fn commands_starting(start: &str) -> Vec<(&'static str, Self)> {
-        Self::commands().filter(|(name, _)| name.starts_with(start)).collect()
+    pub fn for_command(name: &str) -> Option<Self> {
+        Self::commands().find(|(command, _)| *command == name).map(|(_, action)| action)
     }
 
     pub fn is_command(self) -> bool {
@@ -203,6 +288,8 @@ impl Action {
         match self {
             Self::Up => Some(-1),
             Self::Down => Some(1),
+            Self::ScrollUp => Some(-3),
+            Self::ScrollDown => Some(3),
             Self::PageUp => Some(-page),
             Self::PageDown => Some(page),
             Self::Top => Some(isize::MIN),

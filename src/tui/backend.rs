@@ -22,10 +22,28 @@ const EFFECT_CODES: [(Effect, u8); 5] = [
 ];
 
 #[derive(Clone, Copy, PartialEq)]
-enum Colors {
+pub enum Colors {
     None,
+    Sixteen,
     Indexed,
     True,
+}
+
+impl Colors {
+    pub fn of_terminal() -> Self {
+        let [no_color, colorterm, term] =
+            ["NO_COLOR", "COLORTERM", "TERM"].map(|name| env::var(name).unwrap_or_default());
+        let is_basic = ["linux", "ansi", "xterm", "screen", "tmux", "rxvt"].contains(&&*term)
+            || term.starts_with("vt")
+            || term.ends_with("-color")
+            || term.ends_with("-16color");
+        match &*colorterm {
+            _ if !no_color.is_empty() => Self::None,
+            "truecolor" | "24bit" => Self::True,
+            "" if is_basic => Self::Sixteen,
+            _ => Self::Indexed,
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -47,17 +65,9 @@ impl Screen {
     pub fn new() -> Self {
         let size =
             crossterm::terminal::size().ok().filter(|&(columns, rows)| columns > 0 && rows > 0);
-        let colors = match (
-            env::var("NO_COLOR").unwrap_or_default().as_str(),
-            env::var("COLORTERM").as_deref(),
-        ) {
-            ("", Ok("truecolor" | "24bit")) => Colors::True,
-            ("", _) => Colors::Indexed,
-            _ => Colors::None,
-        };
         Self(Rc::new(RefCell::new(Frame {
             size: size.unwrap_or(DEFAULT_SIZE).into(),
-            colors,
+            colors: Colors::of_terminal(),
             text: String::new(),
             style: ConcreteStyle::terminal_default(),
             sent_style: None,
@@ -99,7 +109,7 @@ impl Frame {
                 (Color::Rgb(r, g, b), Colors::True) => {
                     write!(self.text, ";{};2;{r};{g};{b}", base + 8)?
                 }
-                (Color::Rgb(r, g, b), Colors::Indexed) => {
+                (Color::Rgb(r, g, b), Colors::Indexed | Colors::Sixteen) => {
                     write!(
                         self.text,
                         ";{};5;{}",

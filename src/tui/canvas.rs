@@ -1,7 +1,7 @@
 //! The one way in which text reaches the screen: measured, clipped and made safe.
 
-use cursive::Printer;
 use cursive::style::Style;
+use cursive::{Printer, Vec2};
 
 use super::layout::Area;
 use super::theme::{Role, Theme};
@@ -72,6 +72,26 @@ impl<'a> Canvas<'a> {
         if self.theme.has_background() {
             self.clear();
         }
+    }
+
+    /// Marks what has been drawn from one cell to another, in reading order, and returns its text.
+    pub fn mark(&self, from: Vec2, to: Vec2) -> String {
+        let Area { x: left, y: top, width, .. } = self.area;
+        let row = |y: usize| {
+            let columns =
+                if y == from.y { from.x } else { 0 }..if y == to.y { to.x + 1 } else { width };
+            let text: String = self.printer.on_window(|window| {
+                columns
+                    .clone()
+                    .filter_map(|x| {
+                        Some(window.cell_at((left + x, top + y).into())?.text().to_string())
+                    })
+                    .collect()
+            });
+            self.print(columns.start, y, &text, Role::Selection);
+            text.trim_end().to_string()
+        };
+        (from.y..=to.y).map(row).collect::<Vec<_>>().join("\n")
     }
 
     /// For a pane that has nothing else to show.

@@ -8,7 +8,6 @@ use anyhow::{Context, Result, bail};
 use cursive::view::Nameable;
 use cursive::{Cursive, CursiveRunner};
 
-use rustix::process::{Signal, kill_current_process_group};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
@@ -16,7 +15,7 @@ use super::backend::Screen;
 use super::keyboard::{Input, Keyboard};
 use super::terminal::{PANICKED, Terminal};
 use super::workbench::{Errand, Update, Workbench};
-use super::{Appearance, Ending, Opening, Signals, external_editor};
+use super::{Appearance, Ending, Opening, Signals};
 use crate::agent::{Event, Handle, Level, Subscription};
 use crate::config::Home;
 use crate::workspace::Project;
@@ -41,9 +40,10 @@ pub async fn run(
         Workbench::new(home, project, appearance, events.status(), commands, updates);
     workbench.open(opening);
 
-    let terminal = Terminal::take().context("cannot use the terminal")?;
+    let mut terminal = Terminal::take().context("cannot use the terminal")?;
     let mut display = Display::new(workbench);
-    let ended = drive(&mut display, &terminal, &mut events, &mut finished_jobs, &mut signals).await;
+    let ended =
+        drive(&mut display, &mut terminal, &mut events, &mut finished_jobs, &mut signals).await;
     let mut ending = display.with(Workbench::close);
     drop((display, terminal));
 
@@ -72,7 +72,7 @@ pub async fn run(
 /// Returns the signal that ended it, if one did.
 async fn drive(
     display: &mut Display,
-    terminal: &Terminal,
+    terminal: &mut Terminal,
     events: &mut Subscription,
     finished_jobs: &mut mpsc::UnboundedReceiver<Update>,
     signals: &mut Signals,
@@ -84,6 +84,7 @@ async fn drive(
     loop {
         if next_frame.is_some_and(|due| due <= Instant::now()) && !PANICKED.is_cancelled() {
             (last_frame, next_frame) = (Instant::now(), None);
+            terminal.set_mouse(display.with(|workbench| workbench.wants_mouse))?;
             display.draw()?;
         }
         let wake_at = next_frame.or_else(|| display.with(|workbench| workbench.next_tick()));
@@ -98,6 +99,7 @@ async fn drive(
                     keyboard.is_pasting = display.with(|workbench| workbench.on_pasted_key(key, text));
                 }
                 Input::Paste(text) => display.with(|workbench| workbench.on_paste(&text)),
+                Input::Mouse(event) => display.with(|workbench| workbench.on_mouse(event)),
                 Input::Resize => display.start_afresh(),
                 Input::Focus(has_focus) => is_watched = has_focus,
             },
@@ -118,22 +120,17 @@ async fn drive(
         match display.with(Workbench::settle) {
             Some(Errand::Quit) => return Ok(None),
             Some(Errand::Redraw) => display.start_afresh(),
-            Some(errand @ (Errand::Suspend | Errand::Edit(_) | Errand::EditPrompt(_))) => {
+            Some(Errand::Copy(text)) => terminal.copy(&text)?,
+            Some(Errand::CopyCells) => {
+                display.draw()?;
+                terminal.copy(&display.with(Workbench::selected_cells))?;
+            }
+            Some(Errand::Lend(borrower)) => {
                 // A reader left running would take the input of the shell or the editor.
                 drop(keyboard);
-                if let Errand::Edit(file) = errand {
-                    let own = terminal
-                        .lend(|| external_editor::edit(&file.location.path, &file.draft()))?;
-                    signals.forget_keyboard()?;
-                    display.with(|workbench| workbench.on_edited(*file, own));
-                } else if let Errand::EditPrompt(draft) = errand {
-                    let saved = terminal
-                        .lend(|| external_editor::edit("prompt.md".as_ref(), draft.as_bytes()))?;
-                    signals.forget_keyboard()?;
-                    display.with(|workbench| workbench.on_prompt_edited(saved));
-                } else {
-                    terminal.lend(|| kill_current_process_group(Signal::TSTP))??;
-                }
+                let update = terminal.lend(|| borrower.run())?;
+                signals.forget_keyboard()?;
+                display.with(update);
                 keyboard = Keyboard::new();
                 display.start_afresh();
             }

@@ -3,11 +3,13 @@
 use std::io;
 use std::time::Duration;
 
-use crossterm::event::{Event, EventStream, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
+use crossterm::event::{
+    Event, EventStream, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseEvent,
+};
 use futures::StreamExt;
 use tokio::time::{Instant, timeout_at};
 
-use super::keymap::Key;
+use super::key::Key;
 
 /// Nobody presses a key this soon after another.
 const BURST: Duration = Duration::from_millis(5);
@@ -19,6 +21,7 @@ pub enum Input {
     /// An Enter or a Tab that came amid text, too fast to have been pressed.
     PastedKey(Key, char),
     Paste(String),
+    Mouse(MouseEvent),
     Resize,
     /// Whether the terminal now has the focus.
     Focus(bool),
@@ -74,6 +77,7 @@ impl Keyboard {
                     }
                 },
                 Event::Paste(text) => return Ok(Input::Paste(text)),
+                Event::Mouse(event) => return Ok(Input::Mouse(event)),
                 Event::Resize(..) => return Ok(Input::Resize),
                 Event::FocusGained => return Ok(Input::Focus(true)),
                 Event::FocusLost => return Ok(Input::Focus(false)),

@@ -1,166 +1,195 @@
 //! From keys to actions.
 
-use std::fmt;
-
 use anyhow::{Result, anyhow};
-use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use indexmap::IndexMap;
 use serde::Deserialize;
 use toml::Spanned;
 
 use super::actions::Action;
+use super::appearance::{EXTENDS, Shelf};
+use super::key::{Key, spell};
 use crate::config::UserFile;
 
-const DEFAULT: &str = include_str!("../../keymaps/default.toml");
-
-const MODIFIERS: [(&str, KeyModifiers); 3] = [
-    ("Ctrl+", KeyModifiers::CONTROL),
-    ("Alt+", KeyModifiers::ALT),
-    ("Shift+", KeyModifiers::SHIFT),
-];
-const NAMED_KEYS: [(&str, KeyCode); 14] = [
-    ("Enter", KeyCode::Enter),
-    ("Esc", KeyCode::Esc),
-    ("Tab", KeyCode::Tab),
-    ("Space", KeyCode::Char(' ')),
-    ("Backspace", KeyCode::Backspace),
-    ("Delete", KeyCode::Delete),
-    ("Up", KeyCode::Up),
-    ("Down", KeyCode::Down),
-    ("Left", KeyCode::Left),
-    ("Right", KeyCode::Right),
-    ("Home", KeyCode::Home),
-    ("End", KeyCode::End),
-    ("PageUp", KeyCode::PageUp),
-    ("PageDown", KeyCode::PageDown),
-];
+pub const KEYMAPS: Shelf = Shelf {
+    setting: "keymap",
+    built_in: &[
+        ("default", include_str!("../../keymaps/default.toml")),
+        ("vim", include_str!("../../keymaps/vim.toml")),
+        ("emacs", include_str!("../../keymaps/emacs.toml")),
+    ],
+};
 
 /// A table in a keymap file: where its keys apply.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, strum::Display, strum::EnumIter)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Scope {
     Global,
-    Editor,
     Prompt,
+    EmptyPrompt,
+    Normal,
     Panes,
+    Transcript,
     Review,
     Trace,
     Sessions,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Key {
-    code: KeyCode,
-    modifiers: KeyModifiers,
+    Editor,
 }
 
 #[derive(Default)]
-pub struct Keymap(IndexMap<(Scope, Key), Action>);
+pub struct Keymap(IndexMap<(Scope, Vec<Key>), Vec<Action>>);
+
+pub enum Meaning {
+    Actions(Vec<Action>),
+    /// More keys must follow.
+    Unfinished,
+    None,
+}
+
+impl Scope {
+    /// The tables in which a key is looked for when this one is innermost, from it outwards.
+    pub fn chain(self) -> &'static [Self] {
+        use Scope::*;
+        match self {
+            Global => &[Global],
+            Editor => &[Editor, Global],
+            Prompt => &[Prompt, Editor, Global],
+            EmptyPrompt => &[EmptyPrompt, Prompt, Editor, Global],
+            Normal => &[Normal, Prompt, Editor, Global],
+            Panes => &[Panes, Global],
+            Transcript => &[Transcript, Panes, Global],
+            Review => &[Review, Panes, Global],
+            Trace => &[Trace, Panes, Global],
+            Sessions => &[Sessions, Panes, Global],
+        }
+    }
+
+    pub fn takes_text(self) -> bool {
+        matches!(self, Self::Editor | Self::Prompt | Self::EmptyPrompt)
+    }
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Global => "Everywhere",
+            Self::Prompt => "In the prompt",
+            Self::EmptyPrompt => "In an empty prompt",
+            Self::Normal => "In the prompt's normal mode",
+            Self::Panes => "Outside the prompt",
+            Self::Transcript => "In the transcript",
+            Self::Review => "In the review pane",
+            Self::Trace => "In the trace pane",
+            Self::Sessions => "In the sessions pane",
+            Self::Editor => "Editing text",
+        }
+    }
+}
 
 impl Keymap {
-    /// The default keymap, with the user's bindings over it.
-    pub fn load(own: &UserFile) -> Result<Self> {
+    /// Each file's bindings go over those of the files before it.
+    pub fn load(layers: &[UserFile]) -> Result<Self> {
         let mut keymap = Self::default();
-        for file in [&UserFile::embedded("the default keymap", DEFAULT), own] {
-            let scopes: IndexMap<Scope, IndexMap<String, Spanned<String>>> = file.parse_toml()?;
-            for (scope, (key, action)) in
-                scopes.iter().flat_map(|(scope, keys)| keys.iter().map(|binding| (*scope, binding)))
-            {
-                let fail = |problem| anyhow!(file.locate(action.span().start, problem));
-                let key = Key::parse(key).ok_or_else(|| {
-                    fail(format!("`{key}` is not a key, such as ctrl+x or pageup"))
-                })?;
-                match action.as_ref().as_str() {
-                    "none" => keymap.0.shift_remove(&(scope, key)),
-                    name => keymap.0.insert(
-                        (scope, key),
-                        name.parse().map_err(|_| fail(format!("there is no action `{name}`")))?,
-                    ),
-                };
+        layers.iter().try_for_each(|file| keymap.lay(file)).map(|()| keymap)
+    }
+
+    pub fn meaning(&self, scope: Scope, keys: &[Key]) -> Meaning {
+        match self.in_force(scope).find(|(bound, _)| bound.starts_with(keys)) {
+            Some((bound, actions)) if bound == keys => Meaning::Actions(actions.into()),
+            Some(_) => Meaning::Unfinished,
+            None => Meaning::None,
+        }
+    }
+
+    pub fn table(&self, scope: Scope) -> impl Iterator<Item = (&[Key], &[Action])> {
+        let own = self.0.iter().filter(move |((own, _), _)| *own == scope);
+        own.map(|((_, keys), actions)| (&keys[..], &actions[..]))
+    }
+
+    /// The bindings that apply in `scope`: its own, and the outer ones that those do not hide.
+    pub fn in_force(&self, scope: Scope) -> impl Iterator<Item = (&[Key], &[Action])> {
+        let mut inner: Vec<&[Key]> = Vec::new();
+        scope.chain().iter().flat_map(|&scope| self.table(scope)).filter(move |(keys, _)| {
+            let is_hidden = inner.iter().any(|hiding| overlap(hiding, keys));
+            inner.push(keys);
+            !is_hidden
+        })
+    }
+
+    /// The first key that leads to `action` there.
+    pub fn key(&self, scope: Scope, action: Action) -> Option<String> {
+        self.in_force(scope).find(|(_, actions)| *actions == [action]).map(|(keys, _)| spell(keys))
+    }
+
+    fn lay(&mut self, file: &UserFile) -> Result<()> {
+        let tables: IndexMap<Scope, IndexMap<String, Spanned<String>>> =
+            file.parse_toml_without(&[EXTENDS])?;
+        let mut own = IndexMap::new();
+        for (&scope, bindings) in &tables {
+            for (written, actions) in bindings {
+                let fail = |problem| anyhow!(file.locate(actions.span().start, problem));
+                let (keys, meant) = parse_binding(written, actions.as_ref()).map_err(fail)?;
+                let is_new = !self.0.contains_key(&(scope, keys.clone()));
+                let place = (written, actions.span().start, is_new);
+                if let Some((twin, ..)) = own.insert((scope, keys.clone()), place) {
+                    return Err(fail(format!("`{written}` clashes with `{twin}`, the same key")));
+                }
+                self.0.shift_remove(&(scope, keys.clone()));
+                // First, so that the hints show the key that was chosen last.
+                let after_own = self.0.keys().take_while(|bound| own.contains_key(*bound)).count();
+                if !meant.is_empty() {
+                    self.0.shift_insert(after_own, (scope, keys), meant);
+                }
             }
         }
-        Ok(keymap)
-    }
-
-    /// `scopes` runs from the innermost outwards.
-    pub fn action(&self, scopes: &[Scope], key: Key) -> Option<Action> {
-        scopes.iter().find_map(|&scope| self.0.get(&(scope, key)).copied())
-    }
-
-    /// The keys that lead to `action` there.
-    pub fn keys(&self, scopes: &[Scope], action: Action) -> Vec<Key> {
-        let in_scope =
-            |&scope| self.0.keys().filter(move |(own, _)| *own == scope).map(|&(_, key)| key);
-        scopes
-            .iter()
-            .flat_map(in_scope)
-            .filter(|&key| self.action(scopes, key) == Some(action))
-            .collect()
-    }
-}
-
-impl Key {
-    /// The character that this key types, if it types one.
-    pub fn character(self) -> Option<char> {
-        self.code.as_char().filter(|_| self.modifiers.is_empty())
-    }
-
-    fn parse(mut text: &str) -> Option<Self> {
-        let mut modifiers = KeyModifiers::NONE;
-        while let Some((name, modifier)) = MODIFIERS.iter().find(|(name, _)| {
-            text.get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name))
-        }) {
-            (text, modifiers) = (&text[name.len()..], modifiers | *modifier);
+        for (bound, &(written, offset, is_new)) in &own {
+            let clash = self.clash(bound, |other| is_new && !own.contains_key(other));
+            if let Some(clash) = clash.filter(|_| self.0.contains_key(bound)) {
+                return Err(anyhow!(
+                    file.locate(offset, format!("`{written}` clashes with {clash}"))
+                ));
+            }
         }
-        let named = NAMED_KEYS
-            .iter()
-            .find(|(name, _)| name.eq_ignore_ascii_case(text))
-            .map(|&(_, code)| code);
-        let function = || Some(KeyCode::F(text.strip_prefix(['f', 'F'])?.parse().ok()?));
-        let character = || {
-            let character: char = text.parse().ok()?;
-            Some(KeyCode::Char(if modifiers.contains(KeyModifiers::CONTROL) {
-                character.to_ascii_lowercase()
-            } else {
-                character
-            }))
+        Ok(())
+    }
+
+    /// What keeps a binding from working. One in an inner table counts only if it `is_unforeseen`.
+    fn clash(
+        &self,
+        bound @ (scope, keys): &(Scope, Vec<Key>),
+        is_unforeseen: impl Fn(&(Scope, Vec<Key>)) -> bool,
+    ) -> Option<String> {
+        if let Some(twin) = keys.iter().find_map(|key| key.twin()) {
+            return Some(format!("{twin}, which most terminals cannot tell from it"));
+        }
+        if keys.first()?.character().is_some() && Scope::Prompt.chain().contains(scope) {
+            return Some(format!("typing, since [{scope}] applies where text is typed"));
+        }
+        let stands_in_the_way = |other @ (inner, others): &(Scope, Vec<Key>)| {
+            let hides = inner.chain().contains(scope) && is_unforeseen(other);
+            other != bound && overlap(keys, others) && (inner == scope || hides)
         };
-        Some(KeyEvent::new(named.or_else(function).or_else(character)?, modifiers).into())
+        let ((inner, others), actions) =
+            self.0.iter().find(|(other, _)| stands_in_the_way(other))?;
+        Some(format!(
+            "{} in [{inner}], which is `{}`; set that to \"none\"",
+            spell(others),
+            actions[0]
+        ))
     }
 }
 
-impl From<KeyEvent> for Key {
-    /// Terminals differ over whether a capital comes with Shift, so it never does here.
-    fn from(KeyEvent { code, modifiers, .. }: KeyEvent) -> Self {
-        let modifiers =
-            modifiers & (KeyModifiers::CONTROL | KeyModifiers::ALT | KeyModifiers::SHIFT);
-        match code {
-            KeyCode::BackTab => {
-                Self { code: KeyCode::Tab, modifiers: modifiers | KeyModifiers::SHIFT }
-            }
-            KeyCode::Char(character) if modifiers.contains(KeyModifiers::SHIFT) => Self {
-                code: KeyCode::Char(character.to_ascii_uppercase()),
-                modifiers: modifiers - KeyModifiers::SHIFT,
-            },
-            code => Self { code, modifiers },
-        }
-    }
+fn overlap(some: &[Key], others: &[Key]) -> bool {
+    some.iter().zip(others).all(|(one, other)| one == other)
 }
 
-impl fmt::Display for Key {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        for (name, _) in MODIFIERS.iter().filter(|(_, modifier)| self.modifiers.contains(*modifier))
-        {
-            f.write_str(name)?;
-        }
-        match (NAMED_KEYS.iter().find(|(_, code)| *code == self.code), self.code) {
-            (Some((name, _)), _) => f.write_str(name),
-            (None, KeyCode::Char(character)) if !self.modifiers.is_empty() => {
-                write!(f, "{}", character.to_uppercase())
-            }
-            (None, code) => write!(f, "{code}"),
-        }
-    }
+/// No actions stand for `none`.
+fn parse_binding(keys: &str, actions: &str) -> Result<(Vec<Key>, Vec<Action>), String> {
+    let parsed: Option<Vec<Key>> = keys.split_whitespace().map(Key::parse).collect();
+    let parsed = parsed
+        .filter(|keys| !keys.is_empty())
+        .ok_or_else(|| format!("`{keys}` is not a key, such as ctrl+x or pageup"))?;
+    let names = actions.split_whitespace().filter(|&name| name != "none");
+    let action = |name: &str| name.parse().map_err(|_| format!("there is no action `{name}`"));
+    Ok((parsed, names.map(action).collect::<Result<_, _>>()?))
 }
 
 #[cfg(test)]
@@ -168,23 +197,35 @@ mod tests {
     use super::*;
 
     fn load(text: &str) -> Result<Keymap> {
-        Keymap::load(&UserFile::embedded("mine.toml", text))
+        Keymap::load(&KEYMAPS.under(UserFile::embedded("mine.toml", text), "default")?)
     }
 
     #[test]
     fn a_users_keymap_changes_only_what_it_names() {
-        let keymap = load("[review]\ny = 'none'\n'Ctrl+Y' = 'accept'").unwrap();
-        let keys = |action| {
-            keymap.keys(&[Scope::Review], action).iter().map(Key::to_string).collect::<Vec<_>>()
-        };
-        assert_eq!([keys(Action::Accept), keys(Action::Reject)], [["Ctrl+Y"], ["n"]]);
+        let keymap = load("extends = 'vim'\n[review]\ny = 'none'\n'Ctrl+Y' = 'accept'").unwrap();
+        let key = |scope, action| keymap.key(scope, action).unwrap();
+        assert_eq!(key(Scope::Review, Action::Accept), "Ctrl+Y");
+        assert_eq!(key(Scope::Review, Action::Reject), "n");
+        assert_eq!(key(Scope::Normal, Action::CutLine), "d d");
+        assert!(load("extends = 'emacs'").is_ok());
     }
 
     #[test]
-    fn mistakes_are_named_with_their_line() {
-        let error = |text| load(text).err().unwrap().to_string();
-        assert_eq!(error("[review]\ny = 'acept'"), "mine.toml, line 2: there is no action `acept`");
-        assert!(error("[review]\n'ctl+y' = 'accept'").contains("line 2: `ctl+y` is not a key"));
-        assert!(error("[reveiw]").contains("line 1: unknown variant `reveiw`"));
+    fn mistakes_and_clashes_are_named_with_their_line() {
+        for (text, expected) in [
+            ("[review]\ny = 'acept'", "mine.toml, line 2: there is no action `acept`"),
+            ("[review]\n'ctl+y' = 'accept'", "line 2: `ctl+y` is not a key"),
+            ("[reveiw]", "line 1: unknown variant `reveiw`"),
+            ("\nextends = 'vi'", "line 2: there is no built-in keymap `vi`"),
+            ("[trace]\nX = 'up'\n'shift+x' = 'down'", "line 3: `shift+x` clashes with `X`"),
+            ("[trace]\n'r r' = 'up'", "line 2: `r r` clashes with r in [trace]"),
+            ("[global]\n'ctrl+r' = 'model'", "clashes with Ctrl+R in [prompt], which is `history`"),
+            ("[global]\nq = 'quit'", "`q` clashes with typing"),
+            ("[prompt]\n'ctrl+m' = 'model'", "`ctrl+m` clashes with Enter"),
+        ] {
+            let error = load(text).err().unwrap().to_string();
+            assert!(error.contains(expected), "{error}");
+        }
+        assert!(load("[global]\n'ctrl+r' = 'model'\n[prompt]\n'ctrl+r' = 'none'").is_ok());
     }
 }

@@ -1,4 +1,4 @@
-//! Where the panes go, as a function of the terminal's size.
+//! Where the panes go, as a function of the terminal's size and the user's choices.
 
 use cursive::Vec2;
 
@@ -9,6 +9,18 @@ const NARROWEST_CONVERSATION: usize = 30;
 /// Eighty columns of code, with line numbers and a border.
 const PENDING_REVIEW_WIDTH: usize = 90;
 const SHORT_PANE_HEIGHT: usize = 11;
+const LOWEST_PANE: usize = 4;
+
+/// How the user has changed the usual layout.
+#[derive(Default)]
+pub struct Layout {
+    pub is_zoomed: bool,
+    /// Never the conversation.
+    pub hidden: Vec<Pane>,
+    more_for_sessions: isize,
+    more_for_side: isize,
+    more_for_trace: isize,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Pane {
@@ -29,10 +41,6 @@ pub struct Area {
 
 impl Pane {
     const ORDER: [Self; 4] = [Self::Sessions, Self::Conversation, Self::Trace, Self::Review];
-
-    pub fn step(self, by: isize) -> Self {
-        Self::ORDER[(self as isize + by).rem_euclid(Self::ORDER.len() as isize) as usize]
-    }
 }
 
 impl Area {
@@ -44,6 +52,18 @@ impl Area {
     pub fn inner(self) -> Self {
         let (width, height) = (self.width.saturating_sub(4), self.height.saturating_sub(2));
         Self { x: self.x + 2, y: self.y + 1, width, height }
+    }
+
+    pub fn contains(self, point: Vec2) -> bool {
+        (self.x..self.x + self.width).contains(&point.x)
+            && (self.y..self.y + self.height).contains(&point.y)
+    }
+
+    /// Where the nearest point inside is, from the top left corner.
+    pub fn nearest(self, point: Vec2) -> Vec2 {
+        point
+            .saturating_sub((self.x, self.y))
+            .or_min((self.width.saturating_sub(1), self.height.saturating_sub(1)))
     }
 
     pub fn split_top(self, height: usize) -> (Self, Self) {
@@ -71,36 +91,84 @@ impl Area {
     }
 }
 
-/// The panes that show. The focused one always does.
-pub fn arrange(
-    area: Area,
-    focus: Pane,
-    is_zoomed: bool,
-    review_is_in_use: bool,
-) -> Vec<(Pane, Area)> {
-    if is_zoomed || area.width < WIDE {
-        return vec![(focus, area)];
+impl Layout {
+    /// The panes that show. The focused one always does, and so does a review that is in use.
+    pub fn arrange(&self, area: Area, focus: Pane, review_is_in_use: bool) -> Vec<(Pane, Area)> {
+        if self.is_zoomed || area.width < WIDE {
+            return vec![(focus, area)];
+        }
+        let shows = |pane| {
+            pane == focus || !self.is_hidden(pane) || (pane == Pane::Review && review_is_in_use)
+        };
+        let widened = review_is_in_use && focus != Pane::Sessions;
+        let sessions_width = match focus {
+            Pane::Sessions => BROWSING_WIDTH,
+            _ => SESSIONS_WIDTH,
+        }
+        .saturating_add_signed(self.more_for_sessions)
+        .min(area.width / 2);
+        let most_for_side = area.width
+            - NARROWEST_CONVERSATION
+            - if focus == Pane::Sessions { sessions_width } else { 0 };
+        let side_width = match () {
+            () if !shows(Pane::Trace) && !shows(Pane::Review) => 0,
+            () if widened => {
+                PENDING_REVIEW_WIDTH.max((area.width / 2).saturating_add_signed(self.more_for_side))
+            }
+            () => (area.width * 3 / 10)
+                .max(44)
+                .saturating_add_signed(self.more_for_side)
+                .max(NARROWEST_CONVERSATION),
+        };
+        let (left, side) = area.split_left(area.width - side_width.min(most_for_side));
+        let trace_height =
+            if widened { SHORT_PANE_HEIGHT.min(area.height / 3) } else { area.height * 3 / 5 };
+        let (trace, review) = side.split_top(match (shows(Pane::Trace), shows(Pane::Review)) {
+            (false, _) => 0,
+            (_, false) => area.height,
+            _ => trace_height
+                .saturating_add_signed(self.more_for_trace)
+                .min(area.height.saturating_sub(LOWEST_PANE))
+                .max(LOWEST_PANE.min(area.height / 2)),
+        });
+        let has_room =
+            focus == Pane::Sessions || left.width >= sessions_width + NARROWEST_CONVERSATION + 10;
+        let (sessions, conversation) =
+            left.split_left(if shows(Pane::Sessions) && has_room { sessions_width } else { 0 });
+        let panes = Pane::ORDER.into_iter().zip([sessions, conversation, trace, review]);
+        panes.filter(|(_, area)| area.width > 0 && area.height > 0).collect()
     }
-    let widened = review_is_in_use && focus != Pane::Sessions;
-    let side_width = if widened {
-        PENDING_REVIEW_WIDTH.max(area.width / 2)
-    } else {
-        (area.width * 3 / 10).max(44)
-    };
-    let (left, side) = area.split_left(area.width - side_width);
-    let (trace, review) = side.split_top(if widened {
-        SHORT_PANE_HEIGHT.min(area.height / 3)
-    } else {
-        area.height * 3 / 5
-    });
-    let has_room = left.width >= SESSIONS_WIDTH + NARROWEST_CONVERSATION + 10;
-    let (sessions, conversation) = left.split_left(match focus {
-        Pane::Sessions => BROWSING_WIDTH,
-        _ if has_room => SESSIONS_WIDTH,
-        _ => 0,
-    });
-    let panes = Pane::ORDER.into_iter().zip([sessions, conversation, trace, review]);
-    panes.filter(|(_, area)| area.width > 0).collect()
+
+    pub fn is_hidden(&self, pane: Pane) -> bool {
+        self.hidden.contains(&pane)
+    }
+
+    /// The next pane that is not hidden, in either direction.
+    pub fn step(&self, from: Pane, by: isize) -> Pane {
+        let at = |steps: isize| {
+            Pane::ORDER
+                [(from as isize + by * steps).rem_euclid(Pane::ORDER.len() as isize) as usize]
+        };
+        (1..).map(at).find(|&pane| !self.is_hidden(pane)).unwrap_or(from)
+    }
+
+    pub fn widen(&mut self, pane: Pane, steps: isize) {
+        let columns = steps * 4;
+        match pane {
+            Pane::Sessions => {
+                self.more_for_sessions = (self.more_for_sessions + columns).clamp(-8, 40)
+            }
+            Pane::Conversation => self.widen(Pane::Trace, -steps),
+            Pane::Trace | Pane::Review => {
+                self.more_for_side = (self.more_for_side + columns).clamp(-32, 80)
+            }
+        }
+    }
+
+    pub fn heighten(&mut self, pane: Pane, steps: isize) {
+        let rows = if pane == Pane::Review { -2 * steps } else { 2 * steps };
+        self.more_for_trace = (self.more_for_trace + rows).clamp(-30, 30);
+    }
 }
 
 #[cfg(test)]
@@ -112,7 +180,7 @@ mod tests {
         for (width, focus, pending) in (0..260)
             .flat_map(|w| Pane::ORDER.into_iter().flat_map(move |f| [(w, f, true), (w, f, false)]))
         {
-            let panes = arrange(Area::of((width, 40).into()), focus, false, pending);
+            let panes = Layout::default().arrange(Area::of((width, 40).into()), focus, pending);
             assert_eq!(
                 panes.iter().map(|(_, area)| area.width * area.height).sum::<usize>(),
                 width * 40
@@ -123,8 +191,33 @@ mod tests {
     }
 
     #[test]
+    fn however_they_are_hidden_or_resized_the_panes_fill_the_screen() {
+        for (pane, steps) in Pane::ORDER.into_iter().flat_map(|pane| [(pane, -99), (pane, 99)]) {
+            let mut layout =
+                Layout { hidden: vec![Pane::Trace, Pane::Sessions], ..Layout::default() };
+            layout.hidden.truncate(pane as usize);
+            layout.widen(pane, steps);
+            layout.heighten(pane, steps);
+            for (focus, pending) in
+                Pane::ORDER.into_iter().flat_map(|focus| [(focus, true), (focus, false)])
+            {
+                let panes = layout.arrange(Area::of((WIDE, 9).into()), focus, pending);
+                assert_eq!(
+                    panes.iter().map(|(_, area)| area.width * area.height).sum::<usize>(),
+                    WIDE * 9
+                );
+                assert!(
+                    [focus, Pane::Conversation]
+                        .iter()
+                        .all(|wanted| panes.iter().any(|(pane, _)| pane == wanted))
+                );
+            }
+        }
+    }
+
+    #[test]
     fn a_pending_review_has_room_for_code() {
-        let panes = arrange(Area::of((120, 40).into()), Pane::Conversation, false, true);
+        let panes = Layout::default().arrange(Area::of((120, 40).into()), Pane::Conversation, true);
         assert_eq!(panes.last().map(|(pane, area)| (*pane, area.width)), Some((Pane::Review, 90)));
     }
 }

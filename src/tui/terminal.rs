@@ -4,6 +4,7 @@ use std::io::{self, stdout};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, Once};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use crossterm::cursor::Show;
 use crossterm::event::{
     DisableBracketedPaste, DisableFocusChange, EnableBracketedPaste, EnableFocusChange,
@@ -14,14 +15,23 @@ use crossterm::style::{Attribute, Print, SetAttribute};
 use crossterm::terminal::{
     self, DisableLineWrap, EnableLineWrap, EnterAlternateScreen, LeaveAlternateScreen,
 };
+use rustix::termios::{QueueSelector, tcflush};
 use tokio_util::sync::CancellationToken;
+
+use crate::text::printable::printable;
 
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 
 /// Cancelled by a panic on any thread, after which nothing more may be drawn.
 pub static PANICKED: LazyLock<CancellationToken> = LazyLock::new(CancellationToken::new);
 
-pub struct Terminal;
+/// Presses, drags and the wheel, but not bare movement, which would wake crab for nothing.
+const MOUSE_ON: &str = "\x1b[?1002h\x1b[?1006h";
+const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1002l";
+
+pub struct Terminal {
+    has_mouse: bool,
+}
 
 impl Terminal {
     pub fn take() -> io::Result<Self> {
@@ -35,9 +45,24 @@ impl Terminal {
                 report(panic);
             }));
         });
-        let taken = Self;
+        let taken = Self { has_mouse: false };
         enter()?;
         Ok(taken)
+    }
+
+    pub fn set_mouse(&mut self, is_wanted: bool) -> io::Result<()> {
+        if std::mem::replace(&mut self.has_mouse, is_wanted) == is_wanted {
+            return Ok(());
+        }
+        execute!(stdout(), Print(if is_wanted { MOUSE_ON } else { MOUSE_OFF }))
+    }
+
+    /// By OSC 52, which also works over ssh.
+    pub fn copy(&self, text: &str) -> io::Result<()> {
+        execute!(
+            stdout(),
+            Print(format!("\x1b]52;c;{}\x1b\\", BASE64_STANDARD.encode(printable(text))))
+        )
     }
 
     pub fn ring(&self) -> io::Result<()> {
@@ -45,7 +70,8 @@ impl Terminal {
     }
 
     /// Hands the terminal to something else for a while.
-    pub fn lend<T>(&self, borrower: impl FnOnce() -> T) -> io::Result<T> {
+    pub fn lend<T>(&mut self, borrower: impl FnOnce() -> T) -> io::Result<T> {
+        self.has_mouse = false;
         restore();
         let result = borrower();
         enter().map(|()| result)
@@ -80,6 +106,7 @@ fn restore() {
         let plain = SetAttribute(Attribute::Reset);
         execute!(
             stdout(),
+            Print(MOUSE_OFF),
             PopKeyboardEnhancementFlags,
             DisableBracketedPaste,
             DisableFocusChange,
@@ -89,6 +116,8 @@ fn restore() {
             LeaveAlternateScreen
         )
         .ok();
+        // Reports of the mouse that are still unread would show up in the shell.
+        tcflush(io::stdin(), QueueSelector::IFlush).ok();
         terminal::disable_raw_mode().ok();
     }
 }

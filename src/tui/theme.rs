@@ -7,16 +7,20 @@ use cursive::style::{BaseColor, Color, ColorStyle, ConcreteEffects, Effect, Styl
 use strum::{EnumIter, IntoEnumIterator, IntoStaticStr};
 use toml::Spanned;
 
+use super::appearance::{EXTENDS, Shelf};
+use super::backend::Colors;
 use crate::config::UserFile;
 
-const DEFAULT: &str = include_str!("../../themes/default.toml");
-pub const BUILT_IN: [(&str, &str); 5] = [
-    ("default", DEFAULT),
-    ("dark", include_str!("../../themes/dark.toml")),
-    ("light", include_str!("../../themes/light.toml")),
-    ("high-contrast", include_str!("../../themes/high-contrast.toml")),
-    ("colour-blind", include_str!("../../themes/colour-blind.toml")),
-];
+pub const THEMES: Shelf = Shelf {
+    setting: "theme",
+    built_in: &[
+        ("default", include_str!("../../themes/default.toml")),
+        ("dark", include_str!("../../themes/dark.toml")),
+        ("light", include_str!("../../themes/light.toml")),
+        ("high-contrast", include_str!("../../themes/high-contrast.toml")),
+        ("colour-blind", include_str!("../../themes/colour-blind.toml")),
+    ],
+};
 const COLORS: [&str; 8] = ["black", "red", "green", "yellow", "blue", "magenta", "cyan", "white"];
 const EFFECTS: [(&str, Effect); 5] = [
     ("bold", Effect::Bold),
@@ -82,10 +86,10 @@ impl Role {
 }
 
 impl Theme {
-    /// A role takes the user's style for it or for its parent, or else the default theme's.
-    pub fn load(own: &UserFile) -> Result<Self> {
-        let default = UserFile::embedded("the default theme", DEFAULT);
-        let layers = [own, &default].into_iter().map(parse).collect::<Result<Vec<_>>>()?;
+    /// A role takes the topmost file's style for it or for its parent.
+    pub fn load(files: &[UserFile], colors: Colors) -> Result<Self> {
+        let layers =
+            files.iter().rev().map(|file| parse(file, colors)).collect::<Result<Vec<_>>>()?;
         let look = |role: Role| {
             let name = role.name();
             let parent = name.split('.').next().unwrap_or_default();
@@ -117,18 +121,28 @@ impl Theme {
     }
 }
 
-fn parse(file: &UserFile) -> Result<HashMap<String, Look>> {
+/// Of a style's alternatives it keeps the first that the terminal can show, if there is one.
+fn parse(file: &UserFile, colors: Colors) -> Result<HashMap<String, Look>> {
     let names: Vec<String> = Role::iter().map(Role::name).collect();
-    let entry = |(name, written): (String, Spanned<String>)| {
+    let can_show = |look: &Look| {
+        let is_rgb =
+            [look.front, look.back].iter().any(|color| matches!(color, Some(Color::Rgb(..))));
+        !is_rgb || matches!(colors, Colors::Indexed | Colors::True)
+    };
+    let mut looks = HashMap::new();
+    for (name, written) in
+        file.parse_toml_without::<HashMap<String, Spanned<String>>>(&[EXTENDS])?
+    {
         let fail = |problem| anyhow!(file.locate(written.span().start, problem));
         if !names.iter().any(|known| *known == name || known.starts_with(&format!("{name}."))) {
             return Err(fail(format!("there is no style `{name}`")));
         }
-        let look = look(written.as_ref())
-            .map_err(|word| fail(format!("`{word}` is no colour or effect")))?;
-        Ok((name, look))
-    };
-    file.parse_toml::<HashMap<_, _>>()?.into_iter().map(entry).collect()
+        let alternatives: Result<Vec<Look>, _> = written.as_ref().split('|').map(look).collect();
+        let alternatives =
+            alternatives.map_err(|word| fail(format!("`{word}` is no colour or effect")))?;
+        looks.extend(alternatives.into_iter().find(can_show).map(|look| (name, look)));
+    }
+    Ok(looks)
 }
 
 /// Reads `red bold on #202020`. Fails with the word that it does not know.
@@ -163,7 +177,19 @@ mod tests {
     use super::*;
 
     fn load(text: &str) -> Result<Theme> {
-        Theme::load(&UserFile::embedded("mine.toml", text))
+        Theme::load(&THEMES.under(UserFile::embedded("mine.toml", text), "mine")?, Colors::True)
+    }
+
+    #[test]
+    fn sixteen_colours_take_the_alternative_or_else_the_terminals_own() {
+        let files = THEMES.under(UserFile::embedded("mine.toml", ""), "colour-blind").unwrap();
+        let theme = Theme::load(&files, Colors::Sixteen).unwrap();
+        assert_eq!(theme.0[Role::DiffAdded as usize].front, Some(Color::Light(BaseColor::Blue)));
+        assert_eq!(
+            theme.0[Role::Selection as usize].effects,
+            ConcreteEffects::only(Effect::Reverse)
+        );
+        assert!(!theme.has_background());
     }
 
     #[test]
@@ -183,7 +209,7 @@ mod tests {
             let [r, g, b] = [r, g, b].map(|level| (f64::from(level) / 255.0).powf(2.2));
             0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05
         };
-        for (name, text) in &BUILT_IN[1..] {
+        for (name, text) in &THEMES.built_in[1..] {
             let looks = load(text).unwrap().0;
             let pairs = Role::iter().map(|role| (role, Role::Text)).chain(
                 Role::iter()

@@ -2,8 +2,10 @@
 
 mod attachments;
 pub mod checkpoints;
+mod commands;
 pub mod diff;
 pub mod files;
+mod front_matter;
 mod instructions;
 mod project;
 mod review;
@@ -13,6 +15,7 @@ mod skills;
 mod text;
 
 pub use attachments::Attachments;
+pub use commands::{CustomCommand, as_command, custom_commands};
 pub use instructions::{Instructions, instruction_files, instructions};
 pub use project::{Location, Project, Zone};
 pub use review::{Comment, FileReview, Hunk, Review};

@@ -3,11 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
-use serde::Deserialize;
-use serde_json::Value;
+use anyhow::{Context, Result};
 
-use super::Project;
+use super::{Project, front_matter};
 use crate::config::{Home, UserFile};
 use crate::text::excerpt;
 
@@ -17,14 +15,6 @@ pub struct Skill {
     pub name: String,
     pub description: String,
     pub file: PathBuf,
-}
-
-#[derive(Deserialize)]
-struct FrontMatter {
-    name: Option<String>,
-    description: Option<String>,
-    #[serde(default, rename = "disable-model-invocation")]
-    is_for_people_only: Value,
 }
 
 /// The project's first, since a name that is taken hides later skills of that name.
@@ -70,23 +60,9 @@ pub fn skills(project: &Project, home: &Home) -> (Vec<Skill>, Vec<String>) {
 
 fn load(path: PathBuf) -> Result<Option<Skill>> {
     let Some(file) = UserFile::read(&path)? else { return Ok(None) };
-    let mut lines = file.text.lines().map(str::trim_end);
-    let blank = lines.clone().take_while(|line| line.is_empty()).count();
-    lines
-        .nth(blank)
-        .filter(|&line| line == "---")
+    let front = front_matter::split(&file)?
+        .0
         .with_context(|| file.locate(0, "it must start with front matter between `---` lines"))?;
-    let length = lines
-        .clone()
-        .position(|line| line == "---")
-        .with_context(|| file.locate(0, "the front matter has no closing `---`"))?;
-    // Padded, so that the parser's line numbers are the file's.
-    let yaml: String =
-        "\n".repeat(blank + 1) + &strict_yaml(&lines.take(length).collect::<Vec<_>>());
-    let front: FrontMatter = serde_saphyr::from_str(&yaml).map_err(|error| {
-        let line = error.location().map_or(1, |location| location.line());
-        anyhow!("{}, line {line}: {}", file.name, error.without_snippet())
-    })?;
     let description = front
         .description
         .filter(|text| !text.trim().is_empty())
@@ -99,35 +75,6 @@ fn load(path: PathBuf) -> Result<Option<Skill>> {
         description: excerpt(&description, LONGEST_DESCRIPTION),
         file: path,
     }))
-}
-
-/// Other agents take front matter that is not quite YAML, such as `description: Use when: …`. This
-/// quotes such prose and blanks the keys that crab does not read, keeping every line's number.
-fn strict_yaml(lines: &[&str]) -> String {
-    let entries = lines.chunk_by(|_, next| next.is_empty() || next.starts_with([' ', '\t', '-']));
-    let entry = |lines: &[&str]| {
-        let (text, blank_lines) = (lines.join("\n"), "\n".repeat(lines.len()));
-        match text.split_once(':').filter(|(key, _)| !key.contains(char::is_whitespace)) {
-            Some(("description", value)) if is_prose(value.trim()) => {
-                format!("description: {}{blank_lines}", Value::from(value.trim()))
-            }
-            Some(("name" | "description" | "disable-model-invocation", _)) | None => text + "\n",
-            Some(_) => blank_lines,
-        }
-    };
-    entries.map(entry).collect()
-}
-
-/// As opposed to a block of text, or something wholly in quotes or brackets, closed or not.
-fn is_prose(value: &str) -> bool {
-    let closer = match value.chars().next() {
-        None | Some('|' | '>') => return false,
-        Some('[') => ']',
-        Some('{') => '}',
-        Some(quote @ ('"' | '\'')) => quote,
-        Some(_) => return true,
-    };
-    value[1..].contains(closer) && !value.ends_with(closer)
 }
 
 #[cfg(test)]

@@ -1,7 +1,5 @@
 //! The screen, driven by keys through a pseudo-terminal.
 
-use std::fs;
-
 use rustix::process::Signal;
 
 use crate::rig::*;
@@ -54,31 +52,6 @@ fn an_unpriced_call_shows_a_dash() {
     let terminal = project.workbench(&["--model", "chat/unknown", "hi"]);
     terminal.wait_for("   100         −");
     terminal.wait_for("Trace · hit 0% · −");
-}
-
-#[test]
-fn a_paste_and_the_newline_keys_build_one_prompt() {
-    let project = Project::playing([]);
-    let terminal = project.workbench(&[]);
-    terminal.paste("one\rtwo\r\n");
-    terminal.press("three\nfour\x1b\rfive\\");
-    terminal.wait_for("five\\");
-    terminal.press("\r");
-    terminal.wait_until_gone("five\\");
-    terminal.enter("six");
-    assert!(project.server.request(0).last().ends_with("\n\none\ntwo\nthree\nfour\nfive\nsix"));
-}
-
-#[test]
-fn a_paste_that_is_not_bracketed_is_still_one_draft_and_survives_quitting() {
-    let project = Project::playing([]);
-    let mut terminal = project.workbench(&[]);
-    terminal.press("one\rtwo\r\r\tthree\r");
-    terminal.wait_for("three");
-    terminal.press("\x03\x03");
-    assert_eq!(terminal.exit_status(), 0);
-    terminal.wait_for("Not sent:\none\ntwo\n\n        three");
-    assert!(project.server.requests().is_empty());
 }
 
 #[test]
@@ -167,28 +140,6 @@ fn model_and_effort_change_in_mid_session_and_survive_a_restart() {
 }
 
 #[test]
-fn keys_and_colours_come_from_the_users_files() {
-    let project = Project::playing([]);
-    project.configure("model = 'chat/m'\ntheme = 'mine'\nkeymap = 'mine'");
-    for (folder, text) in
-        [("themes", "user = 'red'"), ("keymaps", "[prompt]\nenter = 'newline'\n'ctrl+o' = 'send'")]
-    {
-        fs::create_dir(project.home.join(folder)).unwrap();
-        fs::write(project.home.join(folder).join("mine.toml"), text).unwrap();
-    }
-    let terminal = project.workbench(&[]);
-    terminal.wait_for("Ctrl+O send");
-    terminal.press("a\rb\x0f");
-    terminal.wait_for("Done.");
-    assert_eq!(terminal.color_of("› a"), vt100::Color::Idx(1));
-
-    fs::write(project.home.join("themes/mine.toml"), "user = 'blue'").unwrap();
-    assert!(eventually(|| terminal.color_of("› a") == vt100::Color::Idx(4)));
-    fs::write(project.home.join("keymaps/mine.toml"), "[prompt]\nenter = 'sned'").unwrap();
-    assert_has(terminal.wait_for("sned"), "Ctrl+O send");
-}
-
-#[test]
 fn a_signal_restores_the_terminal_ends_the_command_and_keeps_the_draft() {
     for (signal, status) in [(Signal::TERM, 143), (Signal::HUP, 129), (Signal::INT, 130)] {
         let project = Project::playing([Reply::bash("echo $$ > pid; sleep 60")]);
@@ -196,73 +147,11 @@ fn a_signal_restores_the_terminal_ends_the_command_and_keeps_the_draft() {
         let command = project.line_in("pid");
         terminal.press("half a thought");
         terminal.wait_for("half a thought");
+        terminal.press("\x1b[<32;9;9M");
         terminal.signal(signal);
         assert_eq!(terminal.exit_status(), status);
-        terminal.wait_for("Not sent:\nhalf a thought");
+        terminal.wait_for("kept for next time: half a thought");
         assert!(eventually(|| has_ended(&command)));
         assert_eq!(project.outcomes("turn_end"), ["aborted"]);
     }
-}
-
-#[test]
-fn a_prompt_that_cannot_be_logged_is_given_back() {
-    let project = Project::playing([]);
-    project.write(".crab", "a file is in the way");
-    let terminal = project.workbench(&["my words"]);
-    terminal.wait_for("cannot write to");
-    terminal.wait_for("› my words");
-    assert!(project.server.requests().is_empty());
-}
-
-#[test]
-fn a_prompt_can_come_from_the_history_and_the_users_editor() {
-    let mut project =
-        Project::playing([Reply::text("One."), Reply::text("Two."), Reply::text("Three.")]);
-    project.variables.push(("VISUAL", r"printf ' again\r\nplease\r\n' >>".into()));
-    let terminal = project.workbench(&["fix the parser"]);
-    terminal.wait_for("One.");
-    terminal.enter("add tests");
-    terminal.wait_for("Two.");
-    // Only a list of models takes a name that it does not have.
-    terminal.press("\x12no/match\r");
-    terminal.wait_for("› no/match");
-    terminal.press("\x15parser\r");
-    terminal.wait_until_gone("Earlier prompts");
-    terminal.press("\x07");
-    terminal.wait_for("please");
-    terminal.press("\x17");
-    terminal.wait_until_gone("please");
-    terminal.press("\x1f");
-    terminal.wait_for("please");
-    terminal.press("\r");
-    terminal.wait_for("Three.");
-    assert_eq!(project.server.request(2).last(), "fix the parser again\nplease");
-}
-
-#[test]
-fn commands_are_completed_and_found_by_what_they_do() {
-    let project = Project::playing([]);
-    let terminal = project.workbench(&[]);
-    terminal.press("/cos");
-    terminal.wait_for("› /cos");
-    terminal.press("\t");
-    terminal.wait_for("› /cost");
-    terminal.press("\x15\x1bxwithout asking");
-    terminal.wait_for("▸ /mode ");
-    terminal.press("\r");
-    terminal.wait_for("┏ Mode");
-}
-
-#[test]
-fn the_bell_rings_only_for_a_user_who_is_elsewhere() {
-    let project = Project::playing([Reply::text("One."), Reply::bash("touch a")]);
-    let terminal = project.workbench(&["first"]);
-    terminal.wait_for("One.");
-    terminal.wait_for("ready ·");
-    assert_eq!(terminal.bells(), 0);
-    terminal.enter("\x1b[Osecond");
-    terminal.wait_for("? keys");
-    assert_eq!(terminal.bells(), 1);
-    terminal.press_until("y", "Done.");
-    assert!(eventually(|| terminal.bells() == 2));
 }

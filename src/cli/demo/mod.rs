@@ -3,6 +3,7 @@
 mod script;
 
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -11,7 +12,7 @@ use super::workbench;
 use crate::agent::{Selection, Setup};
 use crate::config::{Config, Home};
 use crate::provider::Connection;
-use crate::tui::{Ending, Opening};
+use crate::tui::{Appearance, Ending, Opening};
 use crate::workspace::Project;
 
 const CONFIG: &str = r#"
@@ -36,12 +37,15 @@ pub fn main() -> Result<ExitCode> {
     fs::create_dir(home.folder())?;
     fs::create_dir(&root)?;
     fs::write(home.config_file(), CONFIG)?;
+    // With settings that cannot be read, the tour still has the defaults.
+    borrow_appearance(&home).ok();
     fs::write(home.pricing_file(), PRICING)?;
     script::FILES.iter().try_for_each(|(name, text)| fs::write(root.join(name), text))?;
     let root = root.canonicalize()?;
     let project = Project { cwd: root.clone(), main_root: root.clone(), root };
 
-    let config = Config::load(&home)?;
+    let mouse = Home::locate().and_then(|own| Config::load(&own)).map_or(true, |own| own.mouse);
+    let config = Config { mouse, ..Config::load(&home)? };
     let name = "demo/scripted".parse().map_err(anyhow::Error::msg)?;
     let mut connection = Connection::open(&name, &config, &home)?;
     connection.script = Some(script::reply);
@@ -56,4 +60,17 @@ pub fn main() -> Result<ExitCode> {
         }
         Ending::Tour { .. } => ExitCode::SUCCESS,
     })
+}
+
+/// The tour has the user's own theme and keys.
+fn borrow_appearance(home: &Home) -> Result<()> {
+    let own = Home::locate()?;
+    let config = Config::load(&own)?;
+    Appearance::load(&config, &own)?;
+    for (setting, name) in [("theme", &config.theme), ("keymap", &config.keymap)] {
+        let folder = format!("{setting}s");
+        symlink(own.folder().join(&folder), home.folder().join(&folder))?;
+        home.store_setting(setting, name)?;
+    }
+    Ok(())
 }

@@ -84,10 +84,7 @@ fn parts(id: &str, records: &[Arc<Record>], project: &Project, secrets: &Secrets
             Body::User(prompt) => {
                 parts.push(Part::Prompt(prompt.text.clone()));
                 parts.extend(
-                    prompt
-                        .images
-                        .iter()
-                        .map(|image| Part::Aside(format!("With the image {}", image.name))),
+                    prompt.attachment_names().map(|name| Part::Aside(format!("With {name}"))),
                 );
             }
             Body::CallEnd(call) => {
@@ -119,6 +116,10 @@ fn parts(id: &str, records: &[Arc<Record>], project: &Project, secrets: &Secrets
                     format!("{} {} {subject} · {}", tool.outcome.glyph(), tool.name, tool.summary);
                 parts.push(Part::Tool { heading, output: tool.result.text.clone() });
             }
+            Body::Shell(line) => parts.push(Part::Tool {
+                heading: format!("{} !{}  {}", line.outcome.glyph(), line.command, line.summary),
+                output: line.result.text.clone(),
+            }),
             Body::Changes(changes) => {
                 let mut diff =
                     diff(&changes.step, project).unwrap_or_else(|error| format!("{error:#}"));

@@ -178,7 +178,7 @@ fn breakpoints_mark_the_system_prompt_and_the_last_two_requests() {
 fn images_reach_every_wire_or_leave_a_note() {
     let image =
         Image { name: "a.png".into(), media_type: "image/png".into(), sha256: "hash".into() };
-    let content = Arc::new(Content { text: "look".into(), images: vec![image] });
+    let content = Arc::new(Content { images: vec![image], ..Content::text("look") });
     let mut history = exchange("groq/m", Wire::Chat, Value::Null, call("a"));
     history[0] = Message::User(content.clone());
     history[2] = Message::ToolResult(ToolResult { call_id: "a".into(), content, is_error: false });

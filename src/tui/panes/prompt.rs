@@ -4,6 +4,7 @@ use std::collections::{HashSet, VecDeque};
 
 use cursive::Vec2;
 
+use super::Completion;
 use crate::text::{excerpt, wrap};
 use crate::tui::actions::Action;
 use crate::tui::canvas::Canvas;
@@ -18,12 +19,31 @@ const MOST_QUEUED_ROWS: usize = 3;
 pub struct PromptBox {
     pub editor: Editor,
     /// Sent while a turn was running.
-    pub queue: VecDeque<String>,
+    pub queue: VecDeque<Outgoing>,
+    pub completion: Completion,
+    /// In a modal keymap, letters move and cut.
+    pub is_in_normal_mode: bool,
+    /// What has been in the editor in this run, oldest first.
+    pub taken: Vec<String>,
     history: Vec<String>,
     /// The place in `history` that shows, and the draft that it has displaced.
     recalled: Option<(usize, String)>,
     queue_area: Area,
     editor_area: Area,
+}
+
+pub enum Outgoing {
+    Prompt(String),
+    Shell(String),
+}
+
+impl Outgoing {
+    pub fn as_typed(&self) -> String {
+        match self {
+            Self::Prompt(text) => text.clone(),
+            Self::Shell(line) => format!("!{line}"),
+        }
+    }
 }
 
 impl PromptBox {
@@ -33,12 +53,18 @@ impl PromptBox {
 
     /// Takes what shows out of the editor and into the history.
     pub fn take(&mut self) -> String {
-        let text = self.editor.replace(String::new());
-        if let Some((_, displaced)) = self.recalled.take() {
-            self.remember(&displaced);
+        let text = self.editor.unfolded();
+        self.editor.replace(String::new());
+        let displaced = self.recalled.take().map(|(_, displaced)| displaced);
+        for text in displaced.iter().chain([&text]).filter(|text| !text.trim().is_empty()) {
+            self.remember(text);
+            self.taken.push(text.clone());
         }
-        self.remember(&text);
         text
+    }
+
+    pub fn is_recalling(&self) -> bool {
+        self.recalled.as_ref().is_some_and(|(at, _)| self.history[*at] == self.editor.text())
     }
 
     pub fn remember(&mut self, text: &str) {
@@ -62,8 +88,10 @@ impl PromptBox {
     /// Puts `unsent` and the queue back in the editor, ahead of the draft.
     pub fn give_back(&mut self, unsent: Option<String>) {
         if unsent.is_some() || !self.queue.is_empty() {
-            let texts =
-                unsent.into_iter().chain(self.queue.drain(..)).chain([self.editor.text().into()]);
+            let texts = unsent
+                .into_iter()
+                .chain(self.queue.drain(..).map(|queued| queued.as_typed()))
+                .chain([self.editor.text().into()]);
             self.editor
                 .replace(texts.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n"));
         }
@@ -71,6 +99,13 @@ impl PromptBox {
 
     pub fn act(&mut self, action: Action) {
         match action {
+            Action::InsertMode => self.is_in_normal_mode = false,
+            Action::NormalMode => {
+                self.is_in_normal_mode = true;
+                if !self.editor.is_at_line_start() {
+                    self.editor.act(Action::CursorLeft);
+                }
+            }
             _ if self.editor.act(action) => {}
             Action::Up if !self.queue.is_empty() => self.give_back(None),
             Action::Up | Action::Down => self.recall(action == Action::Up),
@@ -86,8 +121,7 @@ impl PromptBox {
         else {
             return;
         };
-        let draft =
-            self.recalled.take().map_or_else(|| self.editor.text().into(), |(_, draft)| draft);
+        let draft = self.recalled.take().map_or_else(|| self.editor.unfolded(), |(_, draft)| draft);
         self.editor.replace(self.history.get(at).unwrap_or(&draft).clone());
         self.recalled = (at < self.history.len()).then_some((at, draft));
     }
@@ -97,6 +131,7 @@ impl PromptBox {
         let rows =
             self.editor.layout(area.width.saturating_sub(2), (area.height / 2).clamp(1, MOST_ROWS));
         let (rest, editor_area) = area.split_bottom(rows);
+        let rest = self.completion.layout(rest);
         let (rest, queue_area) = rest.split_bottom(self.queue.len().min(MOST_QUEUED_ROWS) + 1);
         (self.editor_area, self.queue_area) = (editor_area, queue_area);
         rest
@@ -113,9 +148,13 @@ impl PromptBox {
             queue.print(1, 0, " ↓ more below ", Role::Warning);
         }
         for (y, text) in self.queue.iter().enumerate() {
-            let text = format!("queued: {}", excerpt(text, self.queue_area.width));
+            let text = format!("queued: {}", excerpt(&text.as_typed(), self.queue_area.width));
             queue.print(0, y + 1, &wrap::clip(&text, self.queue_area.width), Role::Muted);
         }
+        if self.is_in_normal_mode {
+            queue.print(self.queue_area.width.saturating_sub(9), 0, " normal ", Role::Key);
+        }
+        self.completion.draw(canvas);
         canvas.at(self.editor_area).print(0, 0, "›", Role::User);
         self.editor.draw(canvas.at(self.editor_area.split_left(2).1));
     }

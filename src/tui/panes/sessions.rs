@@ -22,6 +22,8 @@ pub struct Sessions {
     pub field: Option<(Field, Editor)>,
     pub order: Order,
     pub shows_archived: bool,
+    /// How many sessions a search cannot see yet.
+    pub unindexed: usize,
     all: Vec<Entry>,
     /// While there is a search, what it has found.
     hits: Option<Vec<(Entry, Hit)>>,
@@ -76,6 +78,9 @@ impl Sessions {
     }
 
     pub fn title(&self) -> String {
+        if self.unindexed > 0 {
+            return format!("Sessions · indexing, {} to go", self.unindexed);
+        }
         let order =
             if self.order == Order::Newest { String::new() } else { format!(" · {}", self.order) };
         format!("Sessions{order}{}", if self.shows_archived { " · archived too" } else { "" })
@@ -90,6 +95,14 @@ impl Sessions {
             _ => return self.selection.act(action, self.rows.len()),
         }
         self.arrange();
+    }
+
+    /// Returns whether it was selected already.
+    pub fn select_at(&mut self, point: Vec2) -> bool {
+        let earlier = self.selection.index;
+        self.area.contains(point)
+            && self.selection.select_row((point.y - self.area.y) / self.rows_each())
+            && earlier == self.selection.index
     }
 
     pub fn layout(&mut self, area: Area) {
@@ -128,8 +141,9 @@ impl Sessions {
             let title = &summary.heading();
             canvas.print(0, y, &format!("{marker} {}", wrap::clip(title, room)), role);
             let cost = if is_open { live_cost.into() } else { summary.totals.cost_text() };
-            let figures =
-                format!("{} · {cost} · hit {}", when(listing.modified), summary.totals.hit_rate());
+            let figures = format!("{} · {cost}", when(listing.modified));
+            let with_hits = format!("{figures} · hit {}", summary.totals.hit_rate());
+            let figures = if wrap::width(&with_hits) <= room { with_hits } else { figures };
             canvas.print(2, y + 1, &wrap::clip(&figures, room), Role::Muted);
             let model = summary.model.as_ref().map_or("", |model| &model.id);
             let archived = if summary.is_archived { "archived · " } else { "" };

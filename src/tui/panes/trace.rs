@@ -20,7 +20,9 @@ use crate::tui::widgets::Selection;
 /// From this width on, there is a column for the output.
 const ROOMY: usize = 44;
 const GAUGE_ROWS: usize = 3;
-const GAUGE_WIDTH: usize = 16;
+const WIDEST_GAUGE: usize = 16;
+/// A gauge's label, and the figure after it.
+const BESIDE_GAUGE: usize = 27;
 const SPARKS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 /// Above this many, the countdown goes by minutes.
 const COUNTED_SECONDS: i64 = 300;
@@ -105,6 +107,13 @@ impl Trace {
         self.selection.act(action, self.rows.len());
     }
 
+    /// Counts from the top of the pane, and returns whether it was selected already.
+    pub fn select_row(&mut self, y: usize) -> bool {
+        let earlier = self.selection.index;
+        y.checked_sub(self.gauge_rows + 1).is_some_and(|row| self.selection.select_row(row))
+            && earlier == self.selection.index
+    }
+
     pub fn layout(&mut self, area: Area) {
         self.gauge_rows =
             if self.totals.calls > 0 && area.height >= 2 * GAUGE_ROWS { GAUGE_ROWS } else { 0 };
@@ -116,11 +125,25 @@ impl Trace {
 
     pub fn draw(&self, canvas: Canvas, is_focused: bool, profile: Option<&Profile>) {
         let (gauges, table) = canvas.area.split_top(self.gauge_rows);
-        for (y, spans) in [self.hit_gauge(), self.context_gauge(profile), self.cache_gauge(profile)]
-            .iter()
-            .enumerate()
+        let width = gauges.width.saturating_sub(BESIDE_GAUGE).clamp(1, WIDEST_GAUGE);
+        for (y, spans) in [
+            self.hit_gauge(width),
+            self.context_gauge(profile, width),
+            self.cache_gauge(profile, width),
+        ]
+        .iter()
+        .enumerate()
         {
-            canvas.at(gauges).print_spans(0, y, spans);
+            // A figure that is cut short would read as another.
+            let mut used = 0;
+            let fitting = spans
+                .iter()
+                .take_while(|(_, text)| {
+                    used += wrap::width(text);
+                    used <= gauges.width
+                })
+                .count();
+            canvas.at(gauges).print_spans(0, y, &spans[..fitting]);
         }
         let canvas = canvas.at(table);
         draw_columns(&canvas, 0, "", ["#", "prompt", "cr", "cw", "out", "cost"], [Role::Muted; 2]);
@@ -152,7 +175,7 @@ impl Trace {
         }
     }
 
-    fn hit_gauge(&self) -> Vec<Span> {
+    fn hit_gauge(&self, width: usize) -> Vec<Span> {
         let calls = self
             .rows
             .iter()
@@ -163,9 +186,8 @@ impl Trace {
                 call.usage.cache_read?.saturating_mul(8).checked_div(call.usage.prompt?)?;
             Some(SPARKS[eighths.min(7) as usize])
         };
-        let sparks: Vec<char> =
-            calls.take(GAUGE_WIDTH).map(|call| spark(call).unwrap_or('·')).collect();
-        let sparks = format!("{:<GAUGE_WIDTH$}", sparks.iter().rev().collect::<String>());
+        let sparks: Vec<char> = calls.take(width).map(|call| spark(call).unwrap_or('·')).collect();
+        let sparks = format!("{:<width$}", sparks.iter().rev().collect::<String>());
         vec![
             (Role::Muted, "hit     ".into()),
             (Role::Success, sparks),
@@ -173,23 +195,23 @@ impl Trace {
         ]
     }
 
-    fn context_gauge(&self, profile: Option<&Profile>) -> Vec<Span> {
+    fn context_gauge(&self, profile: Option<&Profile>, width: usize) -> Vec<Span> {
         let (prompt, window) = (
             self.last_counted().and_then(|call| call.usage.prompt),
             profile.and_then(|profile| profile.window),
         );
         let filled = prompt.zip(window).map_or(0, |(prompt, window)| {
-            (prompt.min(window) as f64 / window as f64 * GAUGE_WIDTH as f64).ceil() as usize
+            (prompt.min(window) as f64 / window as f64 * width as f64).ceil() as usize
         });
         vec![
             (Role::Muted, "context ".into()),
             (Role::Key, "█".repeat(filled)),
-            (Role::Muted, "░".repeat(GAUGE_WIDTH - filled)),
+            (Role::Muted, "░".repeat(width - filled)),
             (Role::Text, format!(" {} of {}", short_count(prompt), short_count(window))),
         ]
     }
 
-    fn cache_gauge(&self, profile: Option<&Profile>) -> Vec<Span> {
+    fn cache_gauge(&self, profile: Option<&Profile>, width: usize) -> Vec<Span> {
         let (role, state) = match profile
             .and_then(|profile| self.cache_time_left(profile))
             .map(|left| left.num_milliseconds().div_euclid(1_000))
@@ -207,7 +229,7 @@ impl Trace {
             .map(|[_, cold]| format!(" cold send {}", dollars(Some(cold))));
         vec![
             (Role::Muted, "cache   ".into()),
-            (role, format!("{state:<GAUGE_WIDTH$}")),
+            (role, format!("{state:<width$}")),
             (Role::Text, cold.unwrap_or_default()),
         ]
     }

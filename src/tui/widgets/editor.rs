@@ -6,12 +6,14 @@ use std::ops::Range;
 use cursive::Vec2;
 use unicode_segmentation::UnicodeSegmentation;
 
-use crate::text::wrap;
+use crate::text::{figures, wrap};
 use crate::tui::actions::Action;
 use crate::tui::canvas::Canvas;
 use crate::tui::theme::Role;
 
 const MOST_UNDOS: usize = 50;
+const LONGEST_UNFOLDED_PASTE: usize = 1_000;
+const MOST_UNFOLDED_LINES: usize = 10;
 
 #[derive(Default)]
 pub struct Editor {
@@ -21,6 +23,8 @@ pub struct Editor {
     /// The text and the cursor before each change, oldest first.
     earlier: VecDeque<(String, usize)>,
     run: Option<Run>,
+    /// Each placeholder, and the paste that it stands for.
+    folds: Vec<(String, String)>,
     width: usize,
     /// The rows that show, which include the cursor's.
     rows: Vec<Range<usize>>,
@@ -38,15 +42,59 @@ impl Editor {
         &self.text
     }
 
+    /// The text, with each folded paste in full.
+    pub fn unfolded(&self) -> String {
+        let (mut whole, mut copied) = (String::new(), 0);
+        for (range, paste) in self.placeholders() {
+            whole.extend([&self.text[copied..range.start], paste]);
+            copied = range.end;
+        }
+        whole + &self.text[copied..]
+    }
+
+    /// A large one is folded to a placeholder, which moves and is deleted as a whole.
+    pub fn paste(&mut self, text: String) {
+        let lines = text.lines().count();
+        if text.len() <= LONGEST_UNFOLDED_PASTE && lines <= MOST_UNFOLDED_LINES {
+            return self.insert(&text);
+        }
+        let (lines, size) =
+            (figures::plural(lines as u64, "line"), figures::size(text.len() as u64));
+        let placeholder = format!("[paste {}: {lines}, {size}]", self.folds.len() + 1);
+        self.insert(&placeholder);
+        self.folds.push((placeholder, text));
+    }
+
+    /// Replaces the `length` bytes before the cursor.
+    pub fn complete(&mut self, length: usize, text: &str) {
+        self.remove(self.cursor - length..self.cursor, None);
+        self.text.insert_str(self.cursor, text);
+        self.cursor += text.len();
+    }
+
+    /// In a modal editor's normal mode the cursor is on a character, not after the last.
+    pub fn rest_on_character(&mut self) {
+        if self.is_at_line_end() && !self.is_at_line_start() {
+            self.act(Action::CursorLeft);
+        }
+    }
+
+    pub fn is_at_line_start(&self) -> bool {
+        self.cursor == 0 || self.before_cursor().ends_with('\n')
+    }
+
+    fn is_at_line_end(&self) -> bool {
+        self.cursor == self.text.len() || self.text[self.cursor..].starts_with('\n')
+    }
+
     pub fn before_cursor(&self) -> &str {
         &self.text[..self.cursor]
     }
 
-    /// Returns the text that was there.
-    pub fn replace(&mut self, text: String) -> String {
+    pub fn replace(&mut self, text: String) {
         self.before_change(None);
         self.cursor = text.len();
-        std::mem::replace(&mut self.text, text)
+        self.text = text;
     }
 
     pub fn insert(&mut self, text: &str) {
@@ -81,6 +129,20 @@ impl Editor {
             Action::LineEnd | Action::CutToLineEnd => {
                 self.cursor + after.find('\n').unwrap_or(after.len())
             }
+            Action::NextWord | Action::CutToNextWord => {
+                let next = after.unicode_word_indices().map(|(at, _)| at).find(|&at| at > 0);
+                self.cursor + next.unwrap_or(after.len())
+            }
+            Action::TextStart => 0,
+            Action::TextEnd => self.text.len(),
+            Action::CutLine => {
+                self.cut_line();
+                return true;
+            }
+            Action::PasteAfter => {
+                self.paste_after();
+                return true;
+            }
             Action::Up | Action::Down => {
                 self.run = None;
                 return self.change_row(action == Action::Down);
@@ -96,6 +158,7 @@ impl Editor {
             }
             _ => return false,
         };
+        let target = self.outside_placeholders(target);
         let between = self.cursor.min(target)..self.cursor.max(target);
         match action {
             _ if between.is_empty() => {}
@@ -104,6 +167,7 @@ impl Editor {
             }
             Action::CutWordLeft
             | Action::CutWordRight
+            | Action::CutToNextWord
             | Action::CutToLineStart
             | Action::CutToLineEnd => self.cut = self.remove(between, None),
             _ => (self.cursor, self.run) = (target, None),
@@ -122,8 +186,20 @@ impl Editor {
     }
 
     pub fn draw(&self, canvas: Canvas) {
+        let placeholders = self.placeholders();
         for (y, row) in self.rows.iter().enumerate() {
             canvas.print(0, y, &self.text[row.clone()], Role::Text);
+            for (folded, _) in &placeholders {
+                let shown = folded.start.max(row.start)..folded.end.min(row.end);
+                if !shown.is_empty() {
+                    canvas.print(
+                        wrap::width(&self.text[row.start..shown.start]),
+                        y,
+                        &self.text[shown],
+                        Role::Key,
+                    );
+                }
+            }
         }
     }
 
@@ -132,6 +208,46 @@ impl Editor {
         let y = self.rows.iter().rposition(|row| row.start <= self.cursor).unwrap_or(0);
         let start = self.rows.get(y).map_or(self.cursor, |row| row.start);
         Vec2::new(wrap::width(self.text.get(start..self.cursor).unwrap_or_default()), y)
+    }
+
+    fn placeholders(&self) -> Vec<(Range<usize>, &str)> {
+        let mut found = Vec::new();
+        for (placeholder, paste) in &self.folds {
+            let places = self.text.match_indices(placeholder);
+            found.extend(places.map(|(at, _)| (at..at + placeholder.len(), &**paste)));
+        }
+        found.sort_by_key(|(range, _)| range.start);
+        found
+    }
+
+    fn outside_placeholders(&self, target: usize) -> usize {
+        match self
+            .placeholders()
+            .iter()
+            .find(|(range, _)| range.start < target && target < range.end)
+        {
+            Some((range, _)) if target < self.cursor => range.start,
+            Some((range, _)) => range.end,
+            None => target,
+        }
+    }
+
+    fn cut_line(&mut self) {
+        let start = self.before_cursor().rfind('\n').map_or(0, |at| at + 1);
+        let line = match self.text[start..].find('\n') {
+            Some(length) => start..start + length + 1,
+            None => start.saturating_sub(1)..self.text.len(),
+        };
+        self.cut = format!("{}\n", self.remove(line, None).trim_matches('\n'));
+        self.act(Action::LineStart);
+    }
+
+    fn paste_after(&mut self) {
+        let line = self.cut.strip_suffix('\n').map(|line| format!("\n{line}"));
+        if !self.is_at_line_end() {
+            self.act(if line.is_some() { Action::LineEnd } else { Action::CursorRight });
+        }
+        self.insert(&line.unwrap_or_else(|| self.cut.clone()));
     }
 
     fn remove(&mut self, range: Range<usize>, run: Option<Run>) -> String {
@@ -180,7 +296,7 @@ impl Editor {
             column = column.checked_sub(glyph.width)?;
             Some(glyph.source.len())
         });
-        self.cursor = row.start + passed.sum::<usize>();
+        self.cursor = self.outside_placeholders(row.start + passed.sum::<usize>());
         true
     }
 }
@@ -191,12 +307,28 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_large_paste_is_one_thing_until_it_is_taken() {
+        let (mut editor, paste) = (Editor::default(), "line\n".repeat(50));
+        editor.insert("see ");
+        editor.paste(paste.clone());
+        editor.act(CursorLeft);
+        editor.insert("this: ");
+        assert_eq!(editor.text(), "see this: [paste 1: 50 lines, 250 bytes]");
+        editor.act(DeleteRight);
+        assert_eq!(editor.unfolded(), "see this: ");
+        editor.act(UndoTyping);
+        assert_eq!(editor.unfolded(), format!("see this: {paste}"));
+    }
+
+    #[test]
     fn editing_goes_by_grapheme_word_and_line() {
         let cases: [(&str, &[Action], &str); _] = [
             ("ae\u{301}👩‍💻", &[DeleteLeft, CursorLeft], "a|e\u{301}"),
             ("one src/two.rs ", &[CutWordLeft, LineStart, PasteCut], "src/two.rs |one "),
             ("one two\nthree", &[Up, CutToLineEnd, CutToLineEnd], "one t|three"),
             ("one two", &[WordLeft, WordLeft, CutWordRight], "| two"),
+            ("one two three", &[TextStart, NextWord, CutToNextWord], "one |three"),
+            ("one\ntwo", &[TextStart, CutLine, PasteAfter], "two\none|"),
             ("one two", &[DeleteLeft, DeleteLeft, CutWordLeft, UndoTyping], "one t|"),
             ("one two", &[WordLeft, DeleteLeft, DeleteLeft, UndoTyping], "one |two"),
             ("one", &[Newline, Newline, CursorLeft, Newline, UndoTyping, UndoTyping], "one|"),

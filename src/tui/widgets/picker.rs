@@ -66,6 +66,19 @@ impl<T> Picker<T> {
             self.matches.iter().position(|&at| Some(at) == selected).unwrap_or(0);
     }
 
+    /// Returns whether there is a row there.
+    pub fn select_at(&mut self, point: Vec2) -> bool {
+        let list = self.area.split_top(2).1;
+        list.contains(point) && self.selection.select_row(point.y - list.y)
+    }
+
+    pub fn select(&mut self, label: &str) {
+        let place = self.matches.iter().position(|&at| self.items[at].label == label);
+        if let Some(place) = place.filter(|_| !self.is_touched) {
+            (self.selection.index, self.is_touched) = (place, true);
+        }
+    }
+
     pub fn insert(&mut self, text: &str) {
         self.is_touched = true;
         self.query.insert(&text.replace('\n', " "));
@@ -99,14 +112,12 @@ impl<T> Picker<T> {
         if self.matches.is_empty() {
             canvas.placeholder("Nothing matches.");
         }
-        let label_width = self
-            .items
-            .iter()
-            .map(|item| item.label.len())
-            .max()
-            .unwrap_or(0)
-            .min(list.width * 3 / 5)
-            .max(20);
+        let widest = |text: fn(&Item<T>) -> &str| {
+            self.items.iter().map(|item| text(item).len()).max().unwrap_or(0)
+        };
+        let beside_details = list.width.saturating_sub(widest(|item| &item.detail) + 4);
+        let label_width =
+            widest(|item| &item.label).min(beside_details.max(list.width * 3 / 5)).max(20);
         for (y, place) in self.selection.visible().enumerate() {
             let (item, is_selected) =
                 (&self.items[self.matches[place]], place == self.selection.index);
@@ -117,7 +128,9 @@ impl<T> Picker<T> {
             };
             canvas.fill_row(y, marker);
             canvas.print(0, y, if is_selected { "▸" } else { "" }, marker);
-            canvas.print(2, y, &wrap::clip(&item.label, label_width), label);
+            let room =
+                if item.detail.is_empty() { list.width.saturating_sub(2) } else { label_width };
+            canvas.print(2, y, &wrap::clip(&item.label, room), label);
             canvas.print(
                 label_width + 4,
                 y,
@@ -129,16 +142,21 @@ impl<T> Picker<T> {
 
     fn filter(&mut self) {
         let labels: Vec<&str> = self.items.iter().map(|item| &*item.label).collect();
-        self.matches = match self.query() {
-            "" => (0..labels.len()).collect(),
-            query if query.len() > LONGEST_QUERY => Vec::new(),
-            query => {
-                let found = frizbee::Matcher::from_query(query, &frizbee::Config::default())
-                    .match_list(&labels);
-                found.into_iter().map(|found| found.index as usize).collect()
-            }
-        };
+        self.matches = best_matches(self.query(), &labels);
         self.selection.index = 0;
+    }
+}
+
+/// The places of the labels that `query` matches fuzzily, best first.
+pub fn best_matches(query: &str, labels: &[impl AsRef<str>]) -> Vec<usize> {
+    match query {
+        "" => (0..labels.len()).collect(),
+        _ if query.len() > LONGEST_QUERY => Vec::new(),
+        _ => {
+            let found =
+                frizbee::Matcher::from_query(query, &frizbee::Config::default()).match_list(labels);
+            found.into_iter().map(|found| found.index as usize).collect()
+        }
     }
 }
 

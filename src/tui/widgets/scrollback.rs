@@ -2,27 +2,16 @@
 
 use std::ops::Range;
 
-use crate::text::wrap;
+use cursive::Vec2;
+
+use super::Paragraph;
 use crate::tui::actions::Action;
-use crate::tui::canvas::{Canvas, Span};
+use crate::tui::canvas::Canvas;
 use crate::tui::layout::Area;
 use crate::tui::theme::Role;
 
-#[derive(Default)]
-pub struct Paragraph {
-    /// Before the first row. Later rows are indented to match, and repeat only its bars.
-    pub gutter: Vec<Span>,
-    pub role: Role,
-    /// Styles for parts of the text, later ones over earlier ones.
-    pub marks: Vec<(Range<usize>, Role)>,
-    /// The language of code that has yet to be coloured.
-    pub language: Option<String>,
-    pub has_gap_above: bool,
-    text: String,
-    rows: Vec<Range<usize>>,
-    /// The width that `rows` were made for, and how much of the text they cover.
-    wrapped: (usize, usize),
-}
+/// A paragraph, and a byte in it.
+pub type Spot = (usize, usize);
 
 /// A paragraph, and a row of it, counting the gap above it as one.
 type Place = (usize, usize);
@@ -30,114 +19,15 @@ type Place = (usize, usize);
 #[derive(Default)]
 pub struct Scrollback {
     pub paragraphs: Vec<Paragraph>,
+    /// A selection, or a search's match.
+    pub marked: Option<Range<Spot>>,
+    /// The paragraphs that have a bar in the margin.
+    pub flagged: Range<usize>,
     /// The top row, as a paragraph and a byte in it, which holds across a resize. With none, the
     /// view follows the end.
     anchor: Option<(usize, Option<usize>)>,
     area: Area,
     visible: Vec<Place>,
-}
-
-impl Paragraph {
-    pub fn new(role: Role, text: impl Into<String>) -> Self {
-        Self { role, text: text.into(), ..Self::default() }
-    }
-
-    pub fn led_by(mut self, role: Role, gutter: impl Into<String>) -> Self {
-        self.gutter.push((role, gutter.into()));
-        self
-    }
-
-    pub fn after_gap(self) -> Self {
-        Self { has_gap_above: true, ..self }
-    }
-
-    pub fn with_suffix(mut self, role: Role, suffix: &str) -> Self {
-        self.append([role], suffix);
-        self
-    }
-
-    pub fn append(&mut self, roles: impl IntoIterator<Item = Role>, text: &str) {
-        let range = self.text.len()..self.text.len() + text.len();
-        self.marks.extend(roles.into_iter().map(|role| (range.clone(), role)));
-        self.text.push_str(text);
-    }
-
-    /// Replaces the text from `offset` on. Text that only grows is not wrapped again.
-    pub fn write_at(&mut self, offset: usize, text: &str) {
-        if offset < self.text.len() {
-            self.text.truncate(self.text.floor_char_boundary(offset));
-            (self.rows, self.wrapped) = Default::default();
-        }
-        self.text.push_str(text);
-    }
-
-    pub fn text(&self) -> &str {
-        &self.text
-    }
-
-    fn indent(&self) -> usize {
-        self.gutter.iter().map(|(_, text)| wrap::width(text)).sum()
-    }
-
-    /// One with neither text nor gutter takes no room.
-    pub fn height(&mut self, width: usize) -> usize {
-        if self.text.is_empty() && self.gutter.is_empty() {
-            return 0;
-        }
-        let width = width.saturating_sub(self.indent()).max(1);
-        if self.wrapped != (width, self.text.len()) {
-            let settled =
-                if self.wrapped.0 == width { self.rows.len().saturating_sub(2) } else { 0 };
-            let from = self.rows.get(settled).map_or(0, |row| row.start);
-            self.rows.truncate(settled);
-            self.rows.extend(wrap::rows(&self.text, from, width));
-            self.wrapped = (width, self.text.len());
-        }
-        self.rows.len() + usize::from(self.has_gap_above)
-    }
-
-    /// `None` for the gap.
-    fn row(&self, row: usize) -> Option<&Range<usize>> {
-        self.rows.get(row.checked_sub(self.has_gap_above.into())?)
-    }
-
-    /// Draws one of the rows that [`Self::height`] counted.
-    pub fn draw_line(&self, canvas: &Canvas, y: usize, row: usize) {
-        let Some(row) = self.row(row) else { return };
-        if row.start == 0 {
-            canvas.print_spans(0, y, &self.gutter);
-        } else {
-            self.gutter.iter().fold(0, |x, (role, text)| {
-                if text.starts_with('│') {
-                    canvas.print(x, y, text, *role)
-                } else {
-                    x + wrap::width(text)
-                }
-            });
-        }
-        let marks: Vec<_> = self
-            .marks
-            .iter()
-            .filter(|(marked, _)| marked.start < row.end && row.start < marked.end)
-            .collect();
-        let roles = |at| {
-            marks.iter().filter(move |(marked, _)| marked.contains(&at)).map(|(_, role)| *role)
-        };
-        let mut x = self.indent();
-        let mut draw = |piece: Range<usize>| {
-            let style = canvas.theme.style([self.role].into_iter().chain(roles(piece.start)));
-            x = canvas.print_styled(x, y, &self.text[piece], style);
-        };
-        // Styles change only between graphemes, so that the row is as wide as it was measured.
-        let mut start = row.start;
-        for glyph in wrap::glyphs(&self.text[row.clone()]).take_while(|_| !marks.is_empty()) {
-            let at = row.start + glyph.offset;
-            if !roles(at).eq(roles(start)) {
-                draw(std::mem::replace(&mut start, at)..at);
-            }
-        }
-        draw(start..row.end);
-    }
 }
 
 impl Scrollback {
@@ -165,13 +55,68 @@ impl Scrollback {
             .map_or(0..0, |(first, last)| first.0..last.0 + 1)
     }
 
+    pub fn shows_any_of(&self, paragraphs: &Range<usize>) -> bool {
+        self.visible
+            .iter()
+            .any(|&(at, row)| paragraphs.contains(&at) && self.paragraphs[at].row(row).is_some())
+    }
+
     pub fn truncate(&mut self, length: usize) {
         self.paragraphs.truncate(length);
-        (self.anchor, self.visible) = (None, Vec::new());
+        (self.anchor, self.visible, self.marked, self.flagged) = Default::default();
     }
 
     pub fn scroll_to(&mut self, paragraph: usize) {
         self.anchor = Some((paragraph, None));
+    }
+
+    /// Scrolls only if `spot` is out of view, and then leaves a little room above it.
+    pub fn reveal(&mut self, (paragraph, offset): Spot) {
+        self.layout(self.area);
+        let Some(place) = self.place_of(paragraph, Some(offset)) else { return };
+        if !self.visible.contains(&place) {
+            self.anchor = Some((paragraph, Some(offset)));
+            self.scroll(-(self.area.height as isize / 4));
+        }
+    }
+
+    /// Keeps the top row where it is, whatever grows below it.
+    pub fn hold(&mut self) {
+        self.anchor = self.visible.first().map(|&place| self.anchor_at(place));
+    }
+
+    /// The text under the nearest point in view, as the spots before and after it.
+    pub fn spots_at(&self, point: Vec2) -> Option<Range<Spot>> {
+        let point = self.area.nearest(point);
+        let (&(paragraph, row), column) = match self.visible.get(point.y) {
+            Some(place) => (place, point.x),
+            None => (self.visible.last()?, usize::MAX),
+        };
+        let bytes = self.paragraphs[paragraph].bytes_at(row, column);
+        Some((paragraph, bytes.start)..(paragraph, bytes.end))
+    }
+
+    /// As it was written: with neither gutters nor the breaks that wrapping made.
+    pub fn marked_text(&self) -> Option<String> {
+        let marked = self.marked.as_ref()?;
+        let mut text = String::new();
+        for at in marked.start.0..=marked.end.0 {
+            let Some(paragraph) = self.paragraphs.get(at).filter(|paragraph| paragraph.shows())
+            else {
+                continue;
+            };
+            if at > marked.start.0 {
+                text += if paragraph.has_gap_above { "\n\n" } else { "\n" };
+            }
+            let (part, whole) = (part_of(marked, at), paragraph.text());
+            text +=
+                &whole[whole.floor_char_boundary(part.start)..whole.floor_char_boundary(part.end)];
+        }
+        Some(text)
+    }
+
+    pub fn area(&self) -> Area {
+        self.area
     }
 
     pub fn follow(&mut self) {
@@ -190,7 +135,7 @@ impl Scrollback {
     pub fn has_more_below(&self) -> bool {
         let Some(&(paragraph, row)) = self.visible.last() else { return false };
         self.paragraphs[paragraph].row(row + 1).is_some()
-            || self.paragraphs[paragraph + 1..].iter().any(|p| !p.text.is_empty())
+            || self.paragraphs[paragraph + 1..].iter().any(Paragraph::shows)
     }
 
     pub fn layout(&mut self, area: Area) {
@@ -208,29 +153,42 @@ impl Scrollback {
     }
 
     pub fn act(&mut self, action: Action) {
-        let Some(distance) = action.distance(self.area.height) else { return };
+        match action {
+            Action::Top => self.scroll_to(0),
+            Action::Bottom => self.follow(),
+            _ => action.distance(self.area.height).into_iter().for_each(|rows| self.scroll(rows)),
+        }
+    }
+
+    fn scroll(&mut self, rows: isize) {
         self.layout(self.area);
-        let Some(&top) = self.visible.first() else { return };
-        let step =
-            |&place: &Place| if distance < 0 { self.above(place) } else { self.below(place) };
-        let top = match action {
-            Action::Top => Some((0, 0)),
-            Action::Bottom => None,
-            _ => std::iter::successors(Some(top), step).take(distance.unsigned_abs() + 1).last(),
-        };
-        self.anchor = top.map(|(paragraph, row)| {
-            (paragraph, self.paragraphs[paragraph].row(row).map(|row| row.start))
-        });
+        let top = self.visible.first().copied();
+        let step = |&place: &Place| if rows < 0 { self.above(place) } else { self.below(place) };
+        let top = std::iter::successors(top, step).take(rows.unsigned_abs() + 1).last();
+        self.anchor = top.map(|top| self.anchor_at(top));
         self.layout(self.area);
         if !self.has_more_below() {
             self.follow();
         }
     }
 
+    fn anchor_at(&self, (paragraph, row): Place) -> (usize, Option<usize>) {
+        (paragraph, self.paragraphs[paragraph].row(row).map(|row| row.start))
+    }
+
     pub fn draw(&self, canvas: Canvas) {
         let canvas = canvas.at(self.area);
         for (y, &(paragraph, row)) in self.visible.iter().enumerate() {
-            self.paragraphs[paragraph].draw_line(&canvas, y, row);
+            let marked = self.marked.as_ref().map_or(0..0, |marked| part_of(marked, paragraph));
+            self.paragraphs[paragraph].draw_marked_line(&canvas, y, row, marked);
+            if self.flagged.contains(&paragraph)
+                && (row > 0
+                    || paragraph > self.flagged.start
+                    || !self.paragraphs[paragraph].has_gap_above)
+            {
+                let margin = Area { x: self.area.x.saturating_sub(1), ..self.area };
+                canvas.at(margin).print(0, y, "▌", Role::Key);
+            }
         }
     }
 
@@ -239,11 +197,7 @@ impl Scrollback {
         if paragraph.height(self.area.width) == 0 {
             return self.below((index, 0));
         }
-        let row_of = |offset| {
-            paragraph.rows.partition_point(|row| row.start <= offset) - 1
-                + usize::from(paragraph.has_gap_above)
-        };
-        Some((index, offset.map_or(0, row_of)))
+        Some((index, offset.map_or(0, |offset| paragraph.row_of(offset))))
     }
 
     fn below(&mut self, (index, row): Place) -> Option<Place> {
@@ -267,6 +221,11 @@ impl Scrollback {
     }
 }
 
+fn part_of(marked: &Range<Spot>, paragraph: usize) -> Range<usize> {
+    let within = |spot: Spot| spot.clamp((paragraph, 0), (paragraph, usize::MAX)).1;
+    within(marked.start)..within(marked.end)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -275,7 +234,7 @@ mod tests {
         scrollback.layout(Area { width, height: 2, ..Area::default() });
         let text = |&(index, row): &Place| {
             let paragraph = &scrollback.paragraphs[index];
-            paragraph.text[paragraph.row(row).unwrap().clone()].trim().to_string()
+            paragraph.text()[paragraph.row(row).unwrap().clone()].trim().to_string()
         };
         scrollback.visible.iter().map(text).collect()
     }
@@ -288,7 +247,7 @@ mod tests {
             .extend((0..10_000).map(|n| Paragraph::new(Role::Text, n.to_string())));
         assert_eq!(shown(&mut scrollback, 20), ["9998", "9999"]);
         assert!(
-            scrollback.paragraphs.iter().filter(|paragraph| !paragraph.rows.is_empty()).count()
+            scrollback.paragraphs.iter().filter(|paragraph| paragraph.row(0).is_some()).count()
                 <= 3
         );
     }

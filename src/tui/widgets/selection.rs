@@ -25,6 +25,11 @@ impl Selection {
         self.top = self.top.min(length.saturating_sub(height)).clamp(lowest, self.index);
     }
 
+    /// Counts from the top row in view, and returns whether there is such a row.
+    pub fn select_row(&mut self, row: usize) -> bool {
+        self.visible().nth(row).inspect(|&index| self.index = index).is_some()
+    }
+
     pub fn visible(&self) -> Range<usize> {
         self.top..self.length.min(self.top + self.height)
     }

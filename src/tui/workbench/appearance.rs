@@ -1,32 +1,88 @@
-//! Takes up the user's theme and keymap again whenever one is saved.
+//! Switches the theme and the keymap, and takes them up again whenever one is saved.
+
+use anyhow::Result;
 
 use super::Workbench;
-use crate::config::FileWatch;
+use super::overlay::{Choice, Overlay};
+use crate::config::{Config, FileWatch, create_private_folder};
 use crate::tui::Appearance;
+use crate::tui::appearance::Shelf;
+use crate::tui::keymap::KEYMAPS;
+use crate::tui::theme::THEMES;
+use crate::tui::widgets::Item;
 
 impl Workbench {
     pub(super) fn watch_appearance(&self) {
-        let Ok(watch) = FileWatch::new(&self.appearance.files) else { return };
-        let updates = self.updates.clone();
+        let (home, updates) = (self.home.clone(), self.updates.clone());
+        let folders = [THEMES, KEYMAPS].map(|shelf| shelf.folder(&home));
+        let paths = [
+            &folders.each_ref().map(|folder| folder.join("*"))[..],
+            &folders,
+            &[home.config_file()],
+        ]
+        .concat();
         tokio::spawn(async move {
-            while !updates.is_closed() {
-                watch.changed().await;
-                watch.take_change();
-                updates.send(Box::new(Self::reload_appearance)).ok();
+            create_private_folder(home.folder()).ok();
+            let mut watch = FileWatch::new(&paths);
+            while let Ok(current) = &watch {
+                current.changed().await;
+                // Made afresh, since the change may be that a folder is now there.
+                watch = FileWatch::new(&paths);
+                if updates.send(Box::new(Self::reload_appearance)).is_err() {
+                    return;
+                }
             }
         });
     }
 
-    fn reload_appearance(&mut self) {
-        let (status, home) = (self.status.clone(), self.home.clone());
+    pub(super) fn pick_appearance(&mut self, shelf: &'static Shelf, name: &str) {
+        let home = self.home.clone();
+        if !name.is_empty() {
+            return self.store_appearance(shelf, name.into());
+        }
         self.in_background(
-            move || Appearance::load(&status.config, &home),
-            |workbench, loaded| match loaded {
-                Ok(appearance) => workbench.appearance = appearance,
-                Err(error) => {
-                    workbench.complain(&error.context("the theme and the keys stay as they were"))
-                }
+            move || shelf.names(&home),
+            move |workbench, names| {
+                let item = |name: String| Item {
+                    label: name.clone(),
+                    detail: String::new(),
+                    value: Choice::Appearance(shelf, name),
+                };
+                workbench.overlay = Some(Overlay::picker(
+                    &format!("Pick a {}", shelf.setting),
+                    names.into_iter().map(item).collect(),
+                ));
             },
         );
+    }
+
+    /// One that does not load is not stored, since crab would then not start.
+    pub(super) fn store_appearance(&self, shelf: &'static Shelf, name: String) {
+        let home = self.home.clone();
+        let store = move || -> Result<_> {
+            let mut config = Config::load(&home)?;
+            *if shelf.setting == THEMES.setting { &mut config.theme } else { &mut config.keymap } =
+                name.clone();
+            let appearance = Appearance::load(&config, &home)?;
+            home.store_setting(shelf.setting, &name).map(|()| appearance)
+        };
+        self.in_background(store, Self::use_appearance);
+    }
+
+    fn reload_appearance(&mut self) {
+        let home = self.home.clone();
+        self.in_background(
+            move || Appearance::load(&Config::load(&home)?, &home),
+            Self::use_appearance,
+        );
+    }
+
+    fn use_appearance(&mut self, loaded: Result<Appearance>) {
+        match loaded {
+            Ok(appearance) => {
+                (self.appearance, self.prompt.is_in_normal_mode) = (appearance, false)
+            }
+            Err(error) => self.complain(&error.context("the theme and the keys stay as they were")),
+        }
     }
 }

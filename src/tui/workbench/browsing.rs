@@ -115,14 +115,7 @@ impl Workbench {
             }
             (Action::Search, field, _) => {
                 *field = Some((Field::Search, Editor::default()));
-                let project = self.project.clone();
-                self.in_background(
-                    move || Index::open(&project)?.index_text(),
-                    |workbench, indexed| match indexed {
-                        Ok(()) => workbench.search(),
-                        Err(error) => workbench.complain(&error),
-                    },
-                );
+                self.index_sessions();
             }
             (Action::Rename, field, Some((entry, _))) => {
                 field.insert((Field::Rename, Editor::default())).1.insert(&entry.summary.title)
@@ -211,6 +204,27 @@ impl Workbench {
                     "Fork",
                     [item("at its end".into(), None)].into_iter().chain(prompts).collect(),
                 ));
+            },
+        );
+    }
+
+    /// What is being searched for is looked up again as more becomes searchable.
+    fn index_sessions(&mut self) {
+        if self.sessions.unindexed > 0 {
+            return;
+        }
+        let (project, updates) = (self.project.clone(), self.updates.clone());
+        let progress = move |left| {
+            drop(updates.send(Box::new(move |workbench: &mut Self| {
+                workbench.sessions.unindexed = left;
+                workbench.search();
+            })))
+        };
+        self.in_background(
+            move || Index::open(&project)?.index_text(progress),
+            |workbench, indexed| {
+                workbench.sessions.unindexed = 0;
+                indexed.unwrap_or_else(|error| workbench.complain(&error));
             },
         );
     }

@@ -1,11 +1,11 @@
-//! Sending the prompt, and the slash commands.
+//! The slash commands.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
 
 use chrono::Utc;
 use clap::ValueEnum;
-use strum::IntoEnumIterator;
+
 use uuid::Uuid;
 
 use super::overlay::{Choice, Overlay};
@@ -16,56 +16,16 @@ use crate::ledger::Spending;
 use crate::text::excerpt;
 use crate::text::figures::{dollars, plural};
 use crate::tui::actions::Action;
-use crate::tui::keymap::{Key, Scope};
+use crate::tui::keymap::KEYMAPS;
 use crate::tui::layout::Pane;
 use crate::tui::panes::describe_call;
-use crate::tui::theme::Role;
-use crate::tui::widgets::{Item, Paragraph};
+use crate::tui::theme::THEMES;
+use crate::tui::widgets::Item;
 
 const BUSY: &str = "a turn is running; let it finish or abort it first";
 const DEFAULT_EFFORT: &str = "default";
 
-/// The name and the argument of `/name argument`. A path such as `/etc/hosts` is no command.
-pub fn as_command(text: &str) -> Option<(&str, &str)> {
-    let text = text.strip_prefix('/')?;
-    let (name, argument) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
-    name.chars().all(|c| c.is_ascii_alphabetic()).then_some((name, argument.trim()))
-}
-
 impl Workbench {
-    pub(super) fn send(&mut self) {
-        let text = self.prompt.editor.text().to_string();
-        if self.prompt.editor.before_cursor().ends_with('\\') {
-            self.prompt.act(Action::DeleteLeft);
-            self.prompt.act(Action::Newline);
-        } else if let Some((name, argument)) = as_command(&text) {
-            let Some((_, action)) = Action::commands().find(|(command, _)| *command == name) else {
-                self.flash = Some(format!(
-                    "there is no /{name}; see /help, or start with a space to send it as text"
-                ));
-                return;
-            };
-            self.prompt.take();
-            self.run_command(action, argument);
-        } else if text.trim().is_empty() {
-            self.conversation.text.follow();
-        } else if self.status.profile.is_none() {
-            self.open_connect(None);
-        } else {
-            self.prompt.take();
-            self.send_text(text);
-        }
-    }
-
-    pub(super) fn send_text(&mut self, text: String) {
-        self.conversation.text.follow();
-        if self.turn.is_some() {
-            self.prompt.queue.push_back(text)
-        } else {
-            self.start_turn(Some(text))
-        }
-    }
-
     pub(super) fn restore(&mut self, what: Restore) {
         if self.turn.is_some() {
             self.flash = Some(BUSY.into());
@@ -109,6 +69,21 @@ impl Workbench {
         match (action, argument) {
             (Action::Quit, _) => self.errand = Some(Errand::Quit),
             (Action::Help, _) => self.show_help(),
+            (Action::Find, text) => self.find(text),
+            (Action::Copy | Action::Pager, _) => _ = self.act_in_transcript(action),
+            (Action::Mouse, _) => {
+                self.wants_mouse ^= true;
+                self.flash = Some(
+                    if self.wants_mouse {
+                        "crab has the mouse"
+                    } else {
+                        "the terminal has the mouse"
+                    }
+                    .into(),
+                );
+            }
+            (Action::Theme, name) => self.pick_appearance(&THEMES, name),
+            (Action::Keymap, name) => self.pick_appearance(&KEYMAPS, name),
             (Action::Cost, _) => self.show_cost(),
             (Action::NewSession, _) => self.open_session(None),
             (Action::Retry | Action::Rewind | Action::Compact, _) if self.turn.is_some() => {
@@ -150,7 +125,7 @@ impl Workbench {
             self.flash = Some(BUSY.into());
         } else {
             self.command(Command::Open(path));
-            self.focus = Pane::Conversation;
+            self.set_focus(Pane::Conversation);
         }
     }
 
@@ -213,37 +188,5 @@ impl Workbench {
             }
             workbench.overlay = Some(Overlay::lines("Cost in this project".into(), lines));
         });
-    }
-
-    fn show_help(&mut self) {
-        let entry = |keys: String, action: Action| {
-            Paragraph::new(Role::Text, action.help()).led_by(Role::Key, format!("{keys:<22} "))
-        };
-        let mut paragraphs = vec![Paragraph::new(Role::Heading, "Commands")];
-        paragraphs
-            .extend(Action::commands().map(|(name, action)| entry(format!("/{name}"), action)));
-        for (title, scope) in [
-            ("Everywhere", Scope::Global),
-            ("In the prompt", Scope::Prompt),
-            ("In the review pane", Scope::Review),
-            ("In the trace pane", Scope::Trace),
-            ("In the sessions pane", Scope::Sessions),
-            ("In the other panes", Scope::Panes),
-            ("Editing text", Scope::Editor),
-        ] {
-            paragraphs.push(Paragraph::new(Role::Heading, title).after_gap());
-            for action in Action::iter() {
-                let keys: Vec<String> = self
-                    .appearance
-                    .keymap
-                    .keys(&[scope], action)
-                    .iter()
-                    .take(2)
-                    .map(Key::to_string)
-                    .collect();
-                paragraphs.extend((!keys.is_empty()).then(|| entry(keys.join(", "), action)));
-            }
-        }
-        self.overlay = Some(Overlay::sheet("Help".into(), paragraphs));
     }
 }

@@ -177,6 +177,7 @@ impl Workbench {
             self.overlay.as_mut().filter(|overlay| overlay.title == title)
         {
             picker.add(items, at_top);
+            self.status.profile.iter().for_each(|profile| picker.select(&profile.name.to_string()));
         }
     }
 }

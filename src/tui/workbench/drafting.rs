@@ -1,10 +1,13 @@
-//! A draft that comes from the history or from the user's own editor.
+//! Where a draft comes from and goes to: the history, the user's own editor, and the next run.
 
 use anyhow::Result;
 
 use super::Workbench;
 use super::overlay::{Choice, Overlay};
-use crate::text::excerpt;
+use crate::agent::MAX_PROMPT_BYTES;
+use crate::config::Secrets;
+use crate::session::SavedPrompts;
+use crate::text::{excerpt, figures};
 use crate::tui::widgets::Item;
 
 /// How much of each earlier prompt a search looks at.
@@ -21,8 +24,35 @@ impl Workbench {
             Some(Overlay::picker("Earlier prompts", self.prompt.history().map(item).collect()));
     }
 
+    pub(super) fn restore_prompts(&mut self) {
+        let SavedPrompts { draft, history } = SavedPrompts::load(&self.project);
+        history.iter().for_each(|text| self.prompt.remember(text));
+        self.draft_at_start = draft;
+    }
+
+    pub(super) fn save_prompts(&mut self, draft: &str) -> Result<()> {
+        let mut saved =
+            SavedPrompts { draft: draft.into(), history: std::mem::take(&mut self.prompt.taken) };
+        let mut secrets = Secrets::default();
+        secrets.add_known(&self.status.config, &self.home);
+        saved
+            .history
+            .iter_mut()
+            .chain([&mut saved.draft])
+            .for_each(|text| _ = secrets.redact(text));
+        saved.save(&self.project, &self.draft_at_start)
+    }
+
+    pub(super) fn refuse_as_too_long(&mut self) {
+        self.flash = Some(format!(
+            "not taken: a prompt is limited to {}",
+            figures::size(MAX_PROMPT_BYTES as u64)
+        ));
+    }
+
     pub fn on_prompt_edited(&mut self, saved: Result<Vec<u8>>) {
         match saved {
+            Ok(bytes) if bytes.len() > MAX_PROMPT_BYTES => self.refuse_as_too_long(),
             Ok(bytes) => {
                 let text =
                     encoding_rs::UTF_8.decode_with_bom_removal(&bytes).0.replace("\r\n", "\n");

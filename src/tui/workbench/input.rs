@@ -2,32 +2,41 @@
 
 use std::time::Instant;
 
-use super::commands::as_command;
-use super::{Errand, Workbench};
+use super::{Borrower, Errand, Workbench};
 use crate::agent::MAX_PROMPT_BYTES;
-use crate::text::figures;
 use crate::tui::actions::Action;
-use crate::tui::keymap::{Key, Scope};
+use crate::tui::key::Key;
+use crate::tui::keymap::{Meaning, Scope};
 use crate::tui::layout::Pane;
+use crate::workspace::as_command;
 
 impl Workbench {
     pub fn on_key(&mut self, key: Key) {
         (self.last_key, self.flash) = (Some(Instant::now()), None);
-        let action = self.appearance.keymap.action(self.scopes(), key);
-        self.cleared_draft.take_if(|_| !matches!(action, Some(Action::Interrupt | Action::Quit)));
-        match (action, key.character()) {
-            (Some(action), _) => self.act(action),
-            (None, Some(character)) if self.scopes().contains(&Scope::Editor) => {
+        self.end_drag();
+        let mut keys = std::mem::take(&mut self.pending_keys);
+        keys.push(key);
+        let actions = match self.appearance.keymap.meaning(self.scope(), &keys) {
+            Meaning::Unfinished => return self.pending_keys = keys,
+            Meaning::Actions(actions) => actions,
+            Meaning::None => Vec::new(),
+        };
+        self.cleared_draft.take_if(|_| !matches!(actions[..], [Action::Interrupt | Action::Quit]));
+        match key.character().filter(|_| actions.is_empty() && keys.len() == 1) {
+            Some(character) if self.scope().takes_text() => {
                 self.type_text(character.encode_utf8(&mut [0; 4]))
             }
-            _ => {}
+            _ => actions.into_iter().for_each(|action| self.act(action)),
+        }
+        if self.scope() == Scope::Normal {
+            self.prompt.editor.rest_on_character();
         }
     }
 
     /// Returns whether it was text, as it is in a prompt. A command or a list takes it as a key.
     pub fn on_pasted_key(&mut self, key: Key, text: char) -> bool {
-        let is_text = self.overlay.is_none()
-            && self.focus == Pane::Conversation
+        let is_text = self.is_in_prompt()
+            && self.scope().takes_text()
             && as_command(self.prompt.editor.text()).is_none();
         if is_text {
             self.prompt.editor.insert(text.encode_utf8(&mut [0; 4]));
@@ -41,34 +50,38 @@ impl Workbench {
     pub fn on_paste(&mut self, text: &str) {
         (self.last_key, self.flash) = (Some(Instant::now()), None);
         self.cleared_draft = None;
-        if self.prompt.editor.text().len() + text.len() > MAX_PROMPT_BYTES {
-            self.flash = Some(format!(
-                "not pasted: a prompt is limited to {}",
-                figures::size(MAX_PROMPT_BYTES as u64)
-            ));
-            return;
+        if self.prompt.editor.unfolded().len() + text.len() > MAX_PROMPT_BYTES {
+            return self.refuse_as_too_long();
         }
-        if !self.scopes().contains(&Scope::Editor) {
-            (self.overlay, self.focus) = (None, Pane::Conversation);
+        if !self.scope().takes_text() {
+            self.overlay = None;
+            self.set_focus(Pane::Conversation);
         }
-        self.type_text(&text.replace("\r\n", "\n").replace('\r', "\n"));
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        if self.is_in_prompt() { self.prompt.editor.paste(text) } else { self.type_text(&text) }
     }
 
-    /// From the innermost outwards.
-    pub(super) fn scopes(&self) -> &'static [Scope] {
-        match (&self.overlay, self.focus) {
-            (Some(overlay), _) if overlay.takes_text() => &[Scope::Editor, Scope::Global],
-            (None, Pane::Review) if self.review.is_commenting() => {
-                &[Scope::Prompt, Scope::Editor, Scope::Global]
+    pub(super) fn is_in_prompt(&self) -> bool {
+        self.overlay.is_none() && self.focus == Pane::Conversation && self.reading.is_none()
+    }
+
+    /// The innermost table of keys that applies now.
+    pub(super) fn scope(&self) -> Scope {
+        match (&self.overlay, self.focus, &self.reading) {
+            (Some(overlay), ..) if overlay.takes_text() => Scope::Editor,
+            (Some(_), ..) => Scope::Panes,
+            (_, Pane::Conversation, Some(reading)) if reading.searching_from.is_some() => {
+                Scope::Editor
             }
-            (None, Pane::Conversation) => &[Scope::Prompt, Scope::Editor, Scope::Global],
-            (None, Pane::Sessions) if self.sessions.field.is_some() => {
-                &[Scope::Editor, Scope::Global]
-            }
-            (None, Pane::Sessions) => &[Scope::Sessions, Scope::Panes, Scope::Global],
-            (None, Pane::Trace) => &[Scope::Trace, Scope::Panes, Scope::Global],
-            (None, Pane::Review) => &[Scope::Review, Scope::Panes, Scope::Global],
-            _ => &[Scope::Panes, Scope::Global],
+            (_, Pane::Conversation, Some(_)) => Scope::Transcript,
+            (_, Pane::Conversation, _) if self.prompt.is_in_normal_mode => Scope::Normal,
+            (_, Pane::Conversation, _) if self.prompt.is_empty() => Scope::EmptyPrompt,
+            (_, Pane::Conversation, _) => Scope::Prompt,
+            (_, Pane::Review, _) if self.review.is_commenting() => Scope::Prompt,
+            (_, Pane::Review, _) => Scope::Review,
+            (_, Pane::Sessions, _) if self.sessions.field.is_some() => Scope::Editor,
+            (_, Pane::Sessions, _) => Scope::Sessions,
+            (_, Pane::Trace, _) => Scope::Trace,
         }
     }
 
@@ -79,6 +92,7 @@ impl Workbench {
             None if self.focus == Pane::Review => {
                 self.review.diff_mut().into_iter().for_each(|diff| diff.insert(text))
             }
+            None if self.reading.is_some() => self.type_in_search(text),
             None => self.prompt.editor.insert(text),
         }
     }
@@ -86,37 +100,21 @@ impl Workbench {
     pub(super) fn act(&mut self, action: Action) {
         match action {
             Action::Redraw => self.errand = Some(Errand::Redraw),
-            Action::Suspend => self.errand = Some(Errand::Suspend),
+            Action::Suspend => self.errand = Some(Errand::Lend(Borrower::Shell)),
             _ if self.focus == Pane::Review
                 && self.overlay.is_none()
                 && self.review.is_commenting() =>
             {
-                self.act_in_review(action)
-            }
-            // As in a shell, the key that quits at an empty prompt deletes in a draft.
-            Action::Quit
-                if self.focus == Pane::Conversation
-                    && self.overlay.is_none()
-                    && !self.prompt.is_empty() =>
-            {
-                self.prompt.act(Action::DeleteRight);
+                self.act_in_review(if action == Action::NormalMode { Action::Back } else { action })
             }
             Action::Quit => self.errand = Some(Errand::Quit),
             _ if self.overlay.is_some() => self.act_in_overlay(action),
+            _ if self.is_in_prompt() && self.act_in_completion(action) => {}
+            _ if self.act_in_transcript(action) || self.act_on_layout(action) => {}
             Action::Back if self.sessions.field.is_some() => self.close_sessions_field(),
             Action::Back => self.back(),
             Action::Interrupt => self.interrupt(),
-            Action::Leave => self.set_focus(Pane::Conversation),
-            Action::Palette => self.open_palette(""),
-            Action::NextPane if self.unfinished_command().is_some() => self.complete_command(),
-            Action::NextPane
-                if self.focus == Pane::Conversation && self.review.question.is_some() =>
-            {
-                self.set_focus(Pane::Review)
-            }
-            Action::NextPane => self.set_focus(self.focus.step(1)),
-            Action::PreviousPane => self.set_focus(self.focus.step(-1)),
-            Action::Zoom => self.is_zoomed = !self.is_zoomed,
+            Action::Palette => self.open_palette(),
             Action::Send => self.send(),
             _ if action.is_command() => self.run_command(action, ""),
             _ => self.act_in_pane(action),
@@ -125,14 +123,17 @@ impl Workbench {
 
     fn act_in_pane(&mut self, action: Action) {
         match (self.focus, action) {
-            (
-                Pane::Conversation,
-                Action::PageUp | Action::PageDown | Action::Top | Action::Bottom,
-            ) => self.conversation.text.act(action),
+            (Pane::Conversation, _)
+                if action.distance(9).is_some_and(|rows| rows.unsigned_abs() > 1) =>
+            {
+                self.conversation.text.act(action)
+            }
             (Pane::Conversation, Action::History) => self.pick_from_history(),
             (Pane::Conversation, Action::EditPrompt) => {
-                self.errand = Some(Errand::EditPrompt(self.prompt.editor.text().into()))
+                self.errand =
+                    Some(Errand::Lend(Borrower::PromptEditor(self.prompt.editor.unfolded())))
             }
+            (Pane::Conversation, _) if self.reading.is_some() => {}
             (Pane::Conversation, _) => self.prompt.act(action),
             (Pane::Trace, Action::Choose) => self.show_call(),
             (Pane::Trace, Action::ShowRequest) => {
@@ -148,15 +149,18 @@ impl Workbench {
     }
 
     pub(super) fn back_aborts(&self) -> bool {
-        let is_at_work = self.focus == Pane::Conversation
-            || (self.focus == Pane::Review && self.review.question.is_some());
+        let is_at_work =
+            self.is_in_prompt() || (self.focus == Pane::Review && self.review.question.is_some());
         self.turn.is_some() && is_at_work
     }
 
     fn back(&mut self) {
         match &self.turn {
             Some(turn) if self.back_aborts() => turn.cancel.cancel(),
-            _ => (self.focus, self.is_zoomed) = (Pane::Conversation, false),
+            _ => {
+                self.layout.is_zoomed &= self.reading.is_some();
+                self.set_focus(Pane::Conversation);
+            }
         }
     }
 

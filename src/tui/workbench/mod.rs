@@ -1,15 +1,21 @@
 //! The root view: it holds the panes, feeds them the agent's events and sends it commands.
 
 mod appearance;
+mod arranging;
 mod browsing;
 mod commands;
+mod completing;
 mod connect;
 mod drafting;
+mod errand;
+mod help;
 mod input;
 mod inspecting;
+mod mouse;
 mod overlay;
-mod palette;
+mod reading;
 mod reviewing;
+mod sending;
 mod status;
 mod view;
 
@@ -18,36 +24,35 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc::UnboundedSender;
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::DropGuard;
 use uuid::Uuid;
 
 use browsing::Preview;
+use completing::FileOffers;
+use errand::Borrower;
+pub use errand::Errand;
+use mouse::Drag;
 use overlay::Overlay;
+use reading::Reading;
+use sending::Turn;
 
-use super::layout::{Area, Pane};
+use super::key::Key;
+use super::layout::{Area, Layout, Pane};
 use super::panes::review::DiffView;
 use super::panes::{Conversation, PromptBox, ReviewPane, Sessions, Trace};
 use super::{Appearance, Ending, Opening};
-use crate::agent::{Activity, Command, Event, Level, Notice, Prompt, Status};
+use crate::agent::{Activity, Command, Event, Level, Notice, Status};
 use crate::config::Home;
 use crate::provider::Channel;
-use crate::session::{Body, Changes, Outcome, Record, Timeline};
-use crate::workspace::{FileReview, Project};
+use crate::session::{Body, Changes, Record, Timeline};
+use crate::text::excerpt;
+use crate::workspace::{CustomCommand, Project, custom_commands};
 
 /// A question does not take the focus this soon after a key.
 const TYPING_PAUSE: Duration = Duration::from_millis(500);
 
 /// The result of work done off the UI thread.
 pub type Update = Box<dyn FnOnce(&mut Workbench) + Send>;
-
-/// What only the loop can do.
-pub enum Errand {
-    Quit,
-    Redraw,
-    Suspend,
-    Edit(Box<FileReview>),
-    EditPrompt(String),
-}
 
 pub struct Workbench {
     home: Home,
@@ -59,11 +64,17 @@ pub struct Workbench {
     session_id: String,
     has_log: bool,
     turn: Option<Turn>,
+    has_asked_to_yield: bool,
+    pub wants_mouse: bool,
     is_demo: bool,
     wants_tour: bool,
 
     conversation: Conversation,
+    reading: Option<Reading>,
     prompt: PromptBox,
+    draft_at_start: String,
+    custom_commands: Vec<CustomCommand>,
+    file_offers: FileOffers,
     trace: Trace,
     review: ReviewPane,
     sessions: Sessions,
@@ -87,7 +98,10 @@ pub struct Workbench {
     focus_before_question: Option<Pane>,
     /// A question has yet to be given the focus.
     question_is_waiting: bool,
-    is_zoomed: bool,
+    layout: Layout,
+    drag: Option<Drag>,
+    /// The start of a binding of several keys.
+    pending_keys: Vec<Key>,
     last_key: Option<Instant>,
     /// Shown in place of the hints until the next key.
     flash: Option<String>,
@@ -96,17 +110,6 @@ pub struct Workbench {
     errand: Option<Errand>,
     screen: Area,
     panes: Vec<(Pane, Area)>,
-}
-
-struct Turn {
-    cancel: CancellationToken,
-    started: Instant,
-    /// The prompt, until the log has it.
-    unlogged: Option<String>,
-    outcome: Option<Outcome>,
-    last_output: Instant,
-    /// How much of a tool call's arguments has streamed.
-    argument_bytes: usize,
 }
 
 impl Workbench {
@@ -124,14 +127,20 @@ impl Workbench {
             appearance,
             commands,
             updates,
+            wants_mouse: status.config.mouse,
             status,
             session_id: String::new(),
             has_log: false,
             turn: None,
+            has_asked_to_yield: false,
             is_demo: false,
             wants_tour: false,
             conversation: Conversation::default(),
+            reading: None,
             prompt: PromptBox::default(),
+            draft_at_start: String::new(),
+            custom_commands: Vec::new(),
+            file_offers: FileOffers::default(),
             trace: Trace::default(),
             review: ReviewPane::default(),
             preview: None,
@@ -146,7 +155,9 @@ impl Workbench {
             focus: Pane::Conversation,
             focus_before_question: None,
             question_is_waiting: false,
-            is_zoomed: false,
+            layout: Layout::default(),
+            drag: None,
+            pending_keys: Vec::new(),
             last_key: None,
             flash: None,
             cleared_draft: None,
@@ -160,12 +171,15 @@ impl Workbench {
         self.is_demo = is_demo;
         self.watch_sessions();
         self.watch_appearance();
+        self.restore_prompts();
+        self.custom_commands = custom_commands(&self.project, &self.home);
         self.prompt.give_back(prompt);
         if self.status.profile.is_none() {
             self.open_connect(problem);
         } else {
             self.send();
         }
+        self.prompt.give_back(Some(self.draft_at_start.clone()).filter(|draft| !draft.is_empty()));
     }
 
     pub fn close(&mut self) -> Ending {
@@ -179,10 +193,15 @@ impl Workbench {
             self.prompt.give_back(diff.as_ref().and_then(DiffView::typed_text));
         }
         let draft = Some(self.prompt.take()).filter(|draft| !draft.trim().is_empty());
+        let saved =
+            self.save_prompts(draft.as_deref().filter(|_| !self.wants_tour).unwrap_or_default());
         if self.wants_tour {
             return Ending::Tour { draft };
         }
-        let unsent = draft.map(|draft| format!("Not sent:\n{draft}\n"));
+        let unsent = draft.map(|draft| match saved {
+            Ok(()) => format!("Not sent, and kept for next time: {}", excerpt(&draft, 60)),
+            Err(_) => format!("Not sent:\n{draft}\n"),
+        });
         let cost = self.trace.totals.cost_text();
         let way_back = self
             .has_log
@@ -194,7 +213,7 @@ impl Workbench {
         match event {
             Event::Opened { session_id, records } => {
                 (self.session_id, self.has_log) = (session_id, false);
-                (self.conversation, self.trace, self.timeline) = Default::default();
+                (self.conversation, self.trace, self.timeline, self.reading) = Default::default();
                 self.prompt
                     .give_back(self.review.changes.take().and_then(|diff| diff.typed_text()));
                 records.iter().for_each(|record| self.apply(record));
@@ -237,6 +256,11 @@ impl Workbench {
         if self.focus != Pane::Sessions {
             self.close_sessions_field();
         }
+        if self.focus != Pane::Conversation {
+            self.stop_reading();
+        }
+        self.offer_completions();
+        self.ask_to_yield();
         self.preview_selection();
         self.errand.take()
     }
@@ -274,13 +298,15 @@ impl Workbench {
             && self.prompt.is_empty()
             && self.overlay.is_none()
             && !self.review.is_commenting()
-            && self.sessions.field.is_none();
+            && self.sessions.field.is_none()
+            && self.reading.is_none();
         let answerable = self.review.answerable_from().filter(|_| is_free)?;
         Some(self.last_key.map_or(answerable, |key| answerable.max(key + TYPING_PAUSE)))
     }
 
     fn set_focus(&mut self, pane: Pane) {
         self.focus = pane;
+        self.stop_reading();
         self.question_is_waiting &= pane != Pane::Review;
     }
 
@@ -294,56 +320,18 @@ impl Workbench {
         }
     }
 
-    fn follow_turn(&mut self, body: &Body) {
-        let Some(turn) = &mut self.turn else { return };
-        match body {
-            Body::User(_) => turn.unlogged = None,
-            Body::CallStart(_) => (turn.last_output, turn.argument_bytes) = (Instant::now(), 0),
-            Body::TurnEnd(end) => turn.outcome = Some(end.outcome.clone()),
-            _ => {}
-        }
-    }
-
     fn on_status(&mut self, status: Arc<Status>) {
         let earlier = std::mem::replace(&mut self.status, status);
         let id = |status: &Status| status.question.as_ref().map(|question| question.id);
         if id(&earlier) != id(&self.status) {
             self.show_question();
         }
-        if self.status.turns_finished > earlier.turns_finished
-            && let Some(turn) = self.turn.take()
-        {
-            match (turn.outcome, self.prompt.queue.front().cloned()) {
-                (Some(Outcome::Ok), Some(next)) => {
-                    self.prompt.queue.pop_front();
-                    self.start_turn(Some(next));
-                }
-                _ => self.prompt.give_back(turn.unlogged),
-            }
+        if earlier.output != self.status.output && !self.status.output.is_empty() {
+            self.conversation.show_output(&self.status.output);
         }
-    }
-
-    fn start_turn(&mut self, prompt: Option<String>) {
-        let typed = prompt.clone().map(Prompt::typed);
-        self.start_work(prompt, |cancel| Command::Turn { prompt: typed, cancel });
-    }
-
-    /// A turn or a restore: something that Esc aborts.
-    fn start_work(
-        &mut self,
-        unlogged: Option<String>,
-        command: impl FnOnce(CancellationToken) -> Command,
-    ) {
-        let (cancel, now) = (CancellationToken::new(), Instant::now());
-        self.command(command(cancel.clone()));
-        self.turn = Some(Turn {
-            cancel,
-            started: now,
-            unlogged,
-            outcome: None,
-            last_output: now,
-            argument_bytes: 0,
-        });
+        if self.status.turns_finished > earlier.turns_finished {
+            self.finish_turn();
+        }
     }
 
     fn command(&self, command: Command) {

@@ -11,8 +11,9 @@ use crate::agent::{Command, Restore};
 use crate::config::{Mode, ModelName};
 use crate::text::wrap;
 use crate::tui::actions::Action;
+use crate::tui::appearance::Shelf;
 use crate::tui::canvas::Canvas;
-use crate::tui::layout::Area;
+use crate::tui::layout::{Area, Pane};
 use crate::tui::theme::Role;
 use crate::tui::widgets::{Item, Paragraph, Picker, Scrollback};
 
@@ -23,7 +24,7 @@ pub struct Overlay {
     /// Wrapped above the rest.
     pub lead: String,
     pub kind: Kind,
-    area: Area,
+    pub area: Area,
     cursor: Option<Vec2>,
 }
 
@@ -44,6 +45,7 @@ pub enum Choice {
     Prompt(String),
     Effort(Option<String>),
     Mode(Mode),
+    Appearance(&'static Shelf, String),
     RewindTo(Uuid),
     /// A log, and the prompt in it to fork before.
     Fork(PathBuf, Option<(Uuid, String)>),
@@ -192,7 +194,11 @@ impl Workbench {
             }
             Choice::Action(action) if action.is_command() => self.run_command(action, ""),
             Choice::Action(action) => self.act(action),
-            Choice::Prompt(text) => self.prompt.show(text),
+            Choice::Appearance(shelf, name) => self.store_appearance(shelf, name),
+            Choice::Prompt(text) => {
+                self.prompt.show(text);
+                self.set_focus(Pane::Conversation);
+            }
             Choice::RewindTo(prompt) => self.pick_rewind(prompt),
             Choice::Restore(what) => self.restore(what),
             Choice::Fork(log, before) => self.fork(log, before),

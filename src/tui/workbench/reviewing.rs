@@ -7,11 +7,12 @@ use anyhow::Result;
 use chrono::Utc;
 use tokio_util::sync::CancellationToken;
 
-use super::{Errand, Workbench};
+use super::{Borrower, Errand, Workbench};
 use crate::agent::{Answer, Command, Level, Notice, comments_as_prompt};
 use crate::config::{FileWatch, Mode, write_private};
 use crate::tui::actions::Action;
 use crate::tui::layout::Pane;
+use crate::tui::panes::Outgoing;
 use crate::tui::panes::review::{Colors, DiffView, Effect};
 use crate::workspace::checkpoints::Net;
 use crate::workspace::{FileReview, Text};
@@ -63,10 +64,9 @@ impl Workbench {
             Effect::None => {}
             Effect::Explain(why) => self.flash = Some(why.into()),
             Effect::Edit(at) => {
-                self.errand = self
-                    .review
-                    .diff()
-                    .map(|diff| Errand::Edit(diff.review.files[at].clone().into()))
+                self.errand = self.review.diff().map(|diff| {
+                    Errand::Lend(Borrower::FileEditor(diff.review.files[at].clone().into()))
+                })
             }
             Effect::Done if shows_changes => self.submit_changes(),
             Effect::Done => {
@@ -170,7 +170,7 @@ impl Workbench {
             self.flash = Some("it takes effect when this turn ends".into());
         }
         self.command(Command::Revert { reviewed: review, steps: self.changes_steps.clone() });
-        comments.into_iter().for_each(|comments| self.send_text(comments));
+        comments.into_iter().for_each(|comments| self.enqueue(Outgoing::Prompt(comments)));
         self.focus = Pane::Conversation;
         self.load_changes();
     }

@@ -5,13 +5,15 @@ use std::time::{Duration, Instant};
 use chrono::Utc;
 
 use super::Workbench;
-use super::commands::as_command;
+
 use crate::agent::{Activity, Subject};
 use crate::config::Mode;
 use crate::pricing::Period;
 use crate::text::{figures, wrap};
 use crate::tui::actions::Action;
 use crate::tui::canvas::{Canvas, Span};
+use crate::tui::key::spell;
+use crate::tui::keymap::Scope;
 use crate::tui::layout::Pane;
 use crate::tui::theme::Role;
 
@@ -122,20 +124,21 @@ impl Workbench {
     }
 
     fn hints(&self) -> Vec<(String, &'static str)> {
-        let is_typing = self.overlay.is_none() && self.focus == Pane::Conversation;
-        if let Some((typed, _)) = as_command(self.prompt.editor.text()).filter(|_| is_typing) {
-            let matches = Action::commands_starting(typed);
-            let label = |action: Action| if matches.len() < 3 { action.help() } else { "" };
-            return matches
-                .iter()
-                .map(|&(name, action)| (format!("/{name}"), label(action)))
-                .collect();
+        let (keymap, scope) = (&self.appearance.keymap, self.scope());
+        if !self.pending_keys.is_empty() {
+            let going_on =
+                keymap.in_force(scope).filter(|(keys, _)| keys.starts_with(&self.pending_keys));
+            return going_on.map(|(keys, actions)| (spell(keys), actions[0].into())).collect();
         }
-        let key = |(action, label)| {
-            Some((self.appearance.keymap.keys(self.scopes(), action).first()?.to_string(), label))
-        };
+        let key = |(action, label)| Some((keymap.key(scope, action)?, label));
         let mut hints: Vec<_> = self.hinted_actions().into_iter().filter_map(key).collect();
-        hints.extend(is_typing.then(|| ("/".into(), "commands")));
+        if scope == Scope::EmptyPrompt && self.turn.is_none() {
+            let signs = [("/", "commands"), ("@", "files"), ("!", "shell")];
+            hints.splice(
+                hints.len().min(2)..hints.len().min(2),
+                signs.map(|(sign, label)| (sign.into(), label)),
+            );
+        }
         hints
     }
 
@@ -152,20 +155,45 @@ impl Workbench {
                 return vec![(Choose, "choose"), (Back, "close")];
             }
             (Some(_), ..) => return vec![(Back, "close"), (Down, "scroll")],
+            (_, Pane::Conversation, _) if self.scope() == Scope::Editor => {
+                return vec![(Up, "earlier"), (Down, "later"), (Choose, "done")];
+            }
+            (_, Pane::Conversation, None) if self.reading.is_some() => vec![
+                (Down, "move"),
+                (Fold, "unfold"),
+                (Copy, "copy"),
+                (Find, "find"),
+                (FindEarlier, "again"),
+                (Pager, "pager"),
+            ],
+            (_, Pane::Conversation, _) if self.prompt.completion.selected().is_some() => {
+                return vec![(NextPane, "complete"), (Down, "move"), (Back, "close")];
+            }
+            (_, Pane::Conversation, None) if self.prompt.editor.text().starts_with('!') => {
+                return vec![(Send, "run it in the shell, and show the model its output")];
+            }
             (_, Pane::Conversation, Some(_)) => {
                 return vec![(NextPane, "answer the waiting question"), back];
             }
             (_, Pane::Conversation, None) if self.turn.is_some() => {
-                return vec![back, (Send, "queue"), (PageUp, "scroll"), (NextPane, "next pane")];
+                let queue =
+                    if self.prompt.queue.is_empty() { (Send, "queue") } else { (Up, "take back") };
+                return vec![
+                    back,
+                    queue,
+                    (Details, "details"),
+                    (PageUp, "scroll"),
+                    (NextPane, "next pane"),
+                ];
             }
             (_, Pane::Conversation, None) => {
                 return vec![
                     (Send, "send"),
+                    (Help, "help"),
                     (Newline, "new line"),
                     (NextPane, "next pane"),
-                    (PageUp, "scroll"),
+                    (Transcript, "transcript"),
                     (Quit, "quit"),
-                    (Help, "keys"),
                 ];
             }
             (_, Pane::Review, _) if self.review.is_commenting() => {

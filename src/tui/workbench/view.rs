@@ -5,11 +5,12 @@ use cursive::{Printer, Vec2, View};
 use super::Workbench;
 use crate::tui::canvas::Canvas;
 use crate::tui::highlight::code_marks;
-use crate::tui::layout::{Area, Pane, arrange};
+use crate::tui::layout::{Area, Pane};
 use crate::tui::theme::Role;
 
 /// The status line and the hints.
 const FOOTER_ROWS: usize = 2;
+const SEARCH_LABEL: &str = " find › ";
 
 impl View for Workbench {
     fn required_size(&mut self, available: Vec2) -> Vec2 {
@@ -19,7 +20,7 @@ impl View for Workbench {
     fn layout(&mut self, size: Vec2) {
         self.screen = Area::of(size);
         let (body, _) = self.screen.split_bottom(FOOTER_ROWS);
-        self.panes = arrange(body, self.focus, self.is_zoomed, self.review_is_in_use());
+        self.panes = self.layout.arrange(body, self.focus, self.review_is_in_use());
         for &(pane, area) in &self.panes {
             if let Some(preview) = &mut self.preview {
                 match pane {
@@ -49,6 +50,8 @@ impl View for Workbench {
             }
         }
         self.overlay.iter_mut().for_each(|overlay| overlay.layout(body));
+        let width = self.search_field().width;
+        self.reading.iter_mut().for_each(|reading| _ = reading.query.layout(width, 1));
     }
 
     fn draw(&self, printer: &Printer) {
@@ -56,9 +59,17 @@ impl View for Workbench {
         canvas.clear_if_tinted();
         self.panes.iter().for_each(|&(pane, area)| self.draw_pane(pane, canvas.at(area)));
         self.overlay.iter().for_each(|overlay| overlay.draw(canvas));
+        self.drag.iter().for_each(|drag| drag.draw(canvas));
         let (status, hints) = self.screen.split_bottom(FOOTER_ROWS).1.split_top(1);
         self.draw_status(canvas.at(status));
-        self.draw_hints(canvas.at(hints));
+        match self.reading.as_ref().filter(|reading| reading.searching_from.is_some()) {
+            Some(reading) => {
+                canvas.at(hints).print(0, 0, SEARCH_LABEL, Role::User);
+                reading.query.draw(canvas.at(self.search_field()));
+                self.draw_hints(canvas.at(hints.split_left(hints.width / 2).1));
+            }
+            None => self.draw_hints(canvas.at(hints)),
+        }
     }
 }
 
@@ -69,8 +80,17 @@ impl Workbench {
             Some(overlay) => overlay.cursor(),
             None if self.focus == Pane::Review => self.review.diff()?.comment_cursor(),
             None if self.focus == Pane::Sessions => self.sessions.cursor(),
-            None => (self.focus == Pane::Conversation).then(|| self.prompt.cursor()),
+            None if self.is_in_prompt() => Some(self.prompt.cursor()),
+            None => {
+                let (reading, field) = (self.reading.as_ref()?, self.search_field());
+                reading.searching_from.map(|_| reading.query.cursor() + (field.x, field.y))
+            }
         }
+    }
+
+    fn search_field(&self) -> Area {
+        let row = self.screen.split_bottom(1).1;
+        row.split_left(row.width / 2).0.split_left(SEARCH_LABEL.chars().count()).1
     }
 
     fn review_is_in_use(&self) -> bool {
@@ -99,8 +119,19 @@ impl Workbench {
             ),
             (Pane::Conversation, Some(preview)) => preview.conversation.text.draw(frame("Preview")),
             (Pane::Conversation, None) => {
-                let inside = frame("Conversation");
+                let inside = frame(if self.reading.is_some() {
+                    "Conversation · transcript"
+                } else {
+                    "Conversation"
+                });
                 self.conversation.text.draw(inside);
+                if self.conversation.text.paragraphs.is_empty() {
+                    let welcome = format!(
+                        "Working in {}. Say what you want done.",
+                        self.project.root.file_name().unwrap_or_default().display()
+                    );
+                    canvas.at(self.conversation.text.area()).placeholder(&welcome);
+                }
                 self.prompt.draw(inside, self.conversation.text.has_more_below());
             }
             (Pane::Trace, preview) => trace.draw(

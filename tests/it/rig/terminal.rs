@@ -1,8 +1,9 @@
 use std::io::{Read, Write};
 use std::num::NonZeroU16;
-use std::sync::atomic::{AtomicUsize, Ordering};
+
 use std::sync::{Arc, Mutex};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -21,7 +22,7 @@ pub struct Terminal {
     keyboard: Mutex<Box<dyn Write + Send>>,
     emulator: Arc<Mutex<vt100::Parser>>,
     modes_at_start: String,
-    bells: Arc<AtomicUsize>,
+    output: Arc<Mutex<Vec<u8>>>,
 }
 
 fn sides((columns, rows): (u16, u16)) -> (PtySize, NonZeroU16, NonZeroU16) {
@@ -44,25 +45,64 @@ impl Terminal {
         let modes_at_start = format!("{:?}", pty.master.get_termios());
         let child = pty.slave.spawn_command(command).unwrap();
         let emulator = Arc::new(Mutex::new(vt100::Parser::new(rows, columns, 0)));
-        let (mut output, screen) = (pty.master.try_clone_reader().unwrap(), emulator.clone());
-        let bells = Arc::new(AtomicUsize::new(0));
-        let rung = bells.clone();
+        let (mut reader, screen) = (pty.master.try_clone_reader().unwrap(), emulator.clone());
+        let output = Arc::new(Mutex::new(Vec::new()));
+        let written = output.clone();
         std::thread::spawn(move || {
             let mut buffer = [0; 1 << 16];
-            while let Ok(length @ 1..) = output.read(&mut buffer) {
-                rung.fetch_add(
-                    buffer[..length].iter().filter(|&&byte| byte == 7).count(),
-                    Ordering::SeqCst,
-                );
+            while let Ok(length @ 1..) = reader.read(&mut buffer) {
+                written.lock().unwrap().extend(&buffer[..length]);
                 screen.lock().unwrap().process(&buffer[..length]);
             }
         });
         let keyboard = Mutex::new(pty.master.take_writer().unwrap());
-        Self { master: pty.master, child, keyboard, emulator, modes_at_start, bells }
+        Self { master: pty.master, child, keyboard, emulator, modes_at_start, output }
+    }
+
+    /// All that has been written to it.
+    pub fn output(&self) -> String {
+        String::from_utf8_lossy(&self.output.lock().unwrap()).into()
     }
 
     pub fn bells(&self) -> usize {
-        self.bells.load(Ordering::SeqCst)
+        self.output().matches('\x07').count()
+    }
+
+    #[track_caller]
+    pub fn wait_for_copy(&self, text: &str) {
+        let copied = || {
+            let output = self.output();
+            let encoded = output.rsplit_once("\x1b]52;c;")?.1.split_once('\x1b')?.0;
+            String::from_utf8(BASE64_STANDARD.decode(encoded).unwrap()).ok()
+        };
+        assert!(
+            eventually(|| copied().as_deref() == Some(text)),
+            "{:?} was copied from:\n{}",
+            copied(),
+            self.screen()
+        );
+    }
+
+    /// The row and the column at which `text` starts.
+    #[track_caller]
+    pub fn place_of(&self, text: &str) -> (u16, u16) {
+        let screen = self.wait_for(text);
+        let (row, line) = (0..).zip(screen.lines()).find(|(_, line)| line.contains(text)).unwrap();
+        (row, line[..line.find(text).unwrap()].chars().count() as u16)
+    }
+
+    /// Presses the button at the start of one text, and lets it go at the start of another.
+    #[track_caller]
+    pub fn drag(&self, from: &str, to: &str) {
+        let [from, to] = [from, to]
+            .map(|text| self.place_of(text))
+            .map(|(row, column)| format!("{};{}", column + 1, row + 1));
+        self.press(&format!("\x1b[<0;{from}M\x1b[<32;{to}M\x1b[<0;{to}m"));
+    }
+
+    pub fn has_mouse(&self) -> bool {
+        self.emulator.lock().unwrap().screen().mouse_protocol_mode()
+            != vt100::MouseProtocolMode::None
     }
 
     pub fn press(&self, keys: &str) {
@@ -126,9 +166,7 @@ impl Terminal {
 
     /// The colour in which the first cell of `text` is drawn.
     pub fn color_of(&self, text: &str) -> vt100::Color {
-        let screen = self.screen();
-        let (row, line) = (0..).zip(screen.lines()).find(|(_, line)| line.contains(text)).unwrap();
-        let column = line[..line.find(text).unwrap()].chars().count() as u16;
+        let (row, column) = self.place_of(text);
         self.emulator.lock().unwrap().screen().cell(row, column).unwrap().fgcolor()
     }
 
@@ -150,6 +188,7 @@ impl Terminal {
             let screen = emulator.screen();
             !(screen.alternate_screen() || screen.bracketed_paste() || screen.hide_cursor())
         }));
+        assert!(!self.has_mouse());
         assert_eq!(format!("{:?}", self.master.get_termios()), self.modes_at_start);
         self.child.wait().unwrap().exit_code()
     }

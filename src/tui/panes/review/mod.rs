@@ -16,6 +16,7 @@ pub use decide::Effect;
 pub use diff_view::DiffView;
 
 use crate::agent::{Purpose, Question, Subject};
+use crate::tui::actions::Action;
 use crate::tui::canvas::Canvas;
 use crate::tui::layout::Area;
 use crate::tui::theme::Role;
@@ -117,6 +118,14 @@ impl ReviewPane {
             (None, Some(_)) => "Review · a question".into(),
             (None, None) => "Review".into(),
         }
+    }
+
+    pub fn scroll(&mut self, action: Action) {
+        self.text.act(action);
+        self.diff_mut()
+            .into_iter()
+            .filter(|diff| !diff.is_commenting())
+            .for_each(|diff| _ = diff.act(action));
     }
 
     pub fn layout(&mut self, area: Area) {

@@ -1,30 +1,37 @@
 //! The conversation: a fold over the session's records, with the reply so far at its end.
 
+mod item;
+mod markdown;
+mod reading;
+
 use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::markdown;
+use item::{Call, Item, Kind, State, reasoning_in};
+
 use crate::agent::{Level, Notice};
-use crate::message::{Block, ToolCall, tool_calls, visible_text};
+use crate::message::{Content, tool_calls, visible_text};
 use crate::provider::Channel;
 use crate::session::{Body, CallEnd, CallPurpose, Outcome, Record};
-use crate::text::wrap;
-use crate::tools;
 use crate::tui::highlight::Marks;
 use crate::tui::layout::Area;
 use crate::tui::theme::Role;
 use crate::tui::widgets::{Paragraph, Scrollback};
 
-const FAILED_OUTPUT_LINES: usize = 5;
-
 #[derive(Default)]
 pub struct Conversation {
     pub text: Scrollback,
     streaming: Option<Reply>,
-    /// Calls that have not ended, in order.
-    open_calls: Vec<OpenCall>,
+    /// In the order of their paragraphs.
+    items: Vec<Item>,
+    /// The items of the calls that have not ended, in order.
+    open_calls: Vec<usize>,
+    selected: Option<usize>,
+    opened_by_search: Option<usize>,
+    shows_details: bool,
     has_prefix: bool,
     /// Where the paragraphs of each prompt, reply and tool call start, by record.
     places: HashMap<Uuid, usize>,
@@ -40,28 +47,24 @@ struct Reply {
     is_rendered: bool,
 }
 
-struct OpenCall {
-    id: String,
-    label: String,
-    paragraph: usize,
-    is_first: bool,
-}
-
 impl Conversation {
     pub fn apply(&mut self, record: &Record) {
         match &record.body {
             Body::User(prompt) => {
-                let images: String =
-                    prompt.images.iter().map(|image| format!("\n[image {}]", image.name)).collect();
-                let paragraph = Paragraph::new(Role::User, prompt.text.trim_end())
-                    .with_suffix(Role::Muted, &images);
-                self.places.insert(
-                    record.id,
-                    self.text.push(paragraph.led_by(Role::User, "› ").after_gap()),
-                );
+                self.places.insert(record.id, self.text.paragraphs.len());
+                self.push(Kind::Prompt(prompt.clone()));
+            }
+            Body::Shell(line) => {
+                if self.open_calls.is_empty() {
+                    self.start_users_line(&line.command);
+                }
+                self.end_call(record.id, "", &line.outcome, &line.summary, &line.result);
+                self.set_open(self.items.len() - 1, true);
             }
             Body::Rewind { to } => {
                 self.text.truncate(self.places.remove(to).unwrap_or(usize::MAX));
+                self.items.retain(|item| item.paragraphs.end <= self.text.paragraphs.len());
+                (self.open_calls, self.selected, self.opened_by_search) = Default::default();
                 self.remark(Level::Info, "rewound to here; the log keeps what came after");
             }
             Body::Prefix(_) if std::mem::replace(&mut self.has_prefix, true) => {
@@ -88,30 +91,13 @@ impl Conversation {
             }
             Body::CompactionUndone => self.remark(Level::Info, "the last compaction is undone"),
             Body::ToolStart { call_id, .. } => {
-                self.mark_call(call_id, "●", Role::Warning, "running")
+                self.change_call(
+                    |call| call.call.id == *call_id,
+                    |call| call.state = State::Running,
+                );
             }
             Body::ToolEnd(tool) => {
-                let role = match tool.outcome {
-                    Outcome::Ok => Role::Success,
-                    Outcome::Error(_) => Role::Error,
-                    _ => Role::Warning,
-                };
-                let output = if tool.name == "bash" && tool.outcome.is_error() {
-                    last_lines(&tool.result.text)
-                } else {
-                    String::new()
-                };
-                self.mark_call(
-                    &tool.call_id,
-                    tool.outcome.glyph(),
-                    role,
-                    &format!("{}{output}", tool.summary),
-                );
-                self.places.extend(
-                    self.open_calls
-                        .extract_if(.., |call| call.id == tool.call_id)
-                        .map(|call| (record.id, call.paragraph)),
-                );
+                self.end_call(record.id, &tool.call_id, &tool.outcome, &tool.summary, &tool.result)
             }
             Body::TurnEnd(end) => match end.remark() {
                 Some(error) if end.outcome.is_error() => {
@@ -178,9 +164,18 @@ impl Conversation {
     }
 
     pub fn mark_next_call_waiting(&mut self) {
-        if let Some(id) = self.open_calls.first().map(|call| call.id.clone()) {
-            self.mark_call(&id, "●", Role::Warning, "in review");
-        }
+        self.change_call(|_| true, |call| call.state = State::InReview);
+    }
+
+    pub fn show_output(&mut self, output: &str) {
+        self.change_call(
+            |call| call.state == State::Running,
+            |call| call.output = Content::text(output).into(),
+        );
+    }
+
+    pub fn start_users_line(&mut self, line: &str) {
+        self.open_calls = vec![self.push(Kind::Call(Call::of_user(line).into()))];
     }
 
     fn remark(&mut self, level: Level, text: &str) {
@@ -206,50 +201,90 @@ impl Conversation {
     /// Returns where it starts.
     fn end_reply(&mut self, call: &CallEnd) -> usize {
         let reply = self.streaming.take().unwrap_or_else(|| self.open_reply());
-        let reasoning = call.content.iter().filter_map(|block| match block {
-            Block::Reasoning { text, .. } => Some(text.as_str()),
-            _ => None,
-        });
-        self.text.paragraphs[reply.reasoning].write_at(0, reasoning.collect::<String>().trim_end());
+        self.text.paragraphs[reply.reasoning] = Paragraph::default();
+        if !reasoning_in(&call.content).is_empty() {
+            self.add(reply.reasoning..reply.reasoning + 1, Kind::Reasoning(call.content.clone()));
+        }
         // The whole of it again, so that a live reply and a resumed one look the same.
-        let mut paragraphs = markdown::render(&visible_text(&call.content)).paragraphs;
+        let mut rendered = markdown::render(&visible_text(&call.content));
         if call.outcome != Outcome::Ok {
             // The model will not see it again.
-            paragraphs.iter_mut().for_each(|paragraph| paragraph.role = Role::Muted);
+            rendered.paragraphs.iter_mut().for_each(|paragraph| paragraph.role = Role::Muted);
         }
-        self.text.replace(reply.reasoning + 1..reply.open_paragraphs.end, paragraphs);
+        let places =
+            self.text.replace(reply.reasoning + 1..reply.open_paragraphs.end, rendered.paragraphs);
+        if !places.is_empty() {
+            self.add(places.clone(), Kind::Reply(call.content.clone()));
+        }
+        for code in rendered.code {
+            self.add(places.start + code..places.start + code + 1, Kind::Code);
+        }
         if call.outcome == Outcome::Ok && call.content.is_empty() {
             self.remark(Level::Info, "the model's reply was empty");
         }
-        self.open_calls.clear();
-        tool_calls(&call.content).for_each(|call| self.add_call(call));
+        let calls = tool_calls(&call.content)
+            .enumerate()
+            .map(|(at, call)| Call::new(call.clone(), at == 0));
+        self.open_calls = calls.map(|call| self.push(Kind::Call(call.into()))).collect();
         reply.reasoning
     }
 
-    fn add_call(&mut self, call: &ToolCall) {
-        let (id, label) = (call.id.clone(), format!("{} {}", call.name, tools::subject(call)));
-        let paragraph = self.text.push(Paragraph::default());
-        self.open_calls.push(OpenCall {
-            id,
-            label,
-            paragraph,
-            is_first: self.open_calls.is_empty(),
-        });
-        self.mark_call(&call.id, "○", Role::Muted, "");
+    fn end_call(
+        &mut self,
+        record: Uuid,
+        id: &str,
+        outcome: &Outcome,
+        summary: &str,
+        output: &Arc<Content>,
+    ) {
+        let state = State::Ended { outcome: outcome.clone(), summary: summary.into() };
+        if let Some(at) = self.change_call(
+            |call| call.call.id == id,
+            |call| (call.state, call.output) = (state, output.clone()),
+        ) {
+            self.open_calls.retain(|&open| open != at);
+            self.places.insert(record, self.items[at].paragraphs.start);
+        }
     }
 
-    fn mark_call(&mut self, id: &str, glyph: &str, role: Role, state: &str) {
-        let Some(call) = self.open_calls.iter().find(|call| call.id == id) else { return };
-        let state_role = if role == Role::Success { Role::Muted } else { role };
-        let line = Paragraph::new(Role::Text, &call.label)
-            .with_suffix(state_role, format!("  {state}").trim_end());
-        let line = line.led_by(role, format!("{glyph} "));
-        self.text.paragraphs[call.paragraph] = if call.is_first { line.after_gap() } else { line };
+    /// Changes the first open call that `is_meant`, and returns its item.
+    fn change_call(
+        &mut self,
+        is_meant: impl Fn(&Call) -> bool,
+        change: impl FnOnce(&mut Call),
+    ) -> Option<usize> {
+        let at = *self
+            .open_calls
+            .iter()
+            .find(|&&at| matches!(&self.items[at].kind, Kind::Call(call) if is_meant(call)))?;
+        if let Kind::Call(call) = &mut self.items[at].kind {
+            change(call);
+        }
+        self.set_open(at, self.items[at].is_open);
+        Some(at)
     }
-}
 
-/// The end of a failed command's output, before the line that gives its status.
-fn last_lines(output: &str) -> String {
-    let lines: Vec<&str> = output.lines().rev().skip(1).take(FAILED_OUTPUT_LINES).collect();
-    lines.iter().rev().flat_map(|line| ["\n".into(), wrap::clip(line, 200)]).collect()
+    /// Returns the place of the new item.
+    fn push(&mut self, kind: Kind) -> usize {
+        let (end, is_open) = (self.text.paragraphs.len(), self.shows_details);
+        let paragraphs = self.text.replace(end..end, kind.render(is_open).unwrap_or_default());
+        self.items.push(Item { paragraphs, kind, is_open });
+        self.items.len() - 1
+    }
+
+    /// For paragraphs that are there already.
+    fn add(&mut self, paragraphs: Range<usize>, kind: Kind) {
+        self.items.push(Item { paragraphs, kind, is_open: false });
+        self.set_open(self.items.len() - 1, self.shows_details);
+    }
+
+    fn set_open(&mut self, at: usize, is_open: bool) {
+        let item = &mut self.items[at];
+        item.is_open = is_open;
+        for (place, paragraph) in
+            item.paragraphs.clone().zip(item.kind.render(is_open).unwrap_or_default())
+        {
+            self.text.paragraphs[place] = paragraph;
+        }
+    }
 }

@@ -18,6 +18,8 @@ pub struct Rendered {
     /// Where the last top-level block starts. More text can change nothing before it.
     pub last_block_offset: usize,
     pub last_block_paragraph: usize,
+    /// Which of the paragraphs are code blocks.
+    pub code: Vec<usize>,
 }
 
 #[derive(Default)]
@@ -102,6 +104,8 @@ impl Renderer {
             }
             Tag::CodeBlock(kind) => {
                 self.gutter.push((Role::Border, "│ ".into()));
+                self.rendered.code.push(self.rendered.paragraphs.len());
+                self.paragraph();
                 if let CodeBlockKind::Fenced(info) = kind {
                     self.paragraph().language = info
                         .split([' ', ','])

@@ -1,0 +1,86 @@
+//! The palette and the help sheet, both made from the table of actions and the keys in force.
+
+use indexmap::IndexMap;
+use strum::IntoEnumIterator;
+
+use super::Workbench;
+use super::overlay::{Choice, Overlay};
+use crate::tui::actions::Action;
+use crate::tui::key::spell;
+use crate::tui::keymap::Scope;
+use crate::tui::theme::Role;
+use crate::tui::widgets::{Item, Paragraph};
+
+impl Workbench {
+    pub(super) fn open_palette(&mut self) {
+        let (keymap, scope) = (&self.appearance.keymap, self.scope());
+        let item = |name: &str, help: &str, action: Option<Action>, value| Item {
+            label: format!("{name:<11} {help}"),
+            detail: action.and_then(|action| keymap.key(scope, action)).unwrap_or_default(),
+            value,
+        };
+        let commands = self.commands_by_name().map(|(name, help)| {
+            let action = Action::for_command(name);
+            item(
+                &format!("/{name}"),
+                help,
+                action,
+                action.map_or(Choice::Prompt(format!("/{name} ")), Choice::Action),
+            )
+        });
+        let is_offered = |&action: &Action| {
+            let is_trivial = action.distance(1).is_some()
+                || keymap.table(Scope::Editor).any(|(_, actions)| actions == [action]);
+            !is_trivial
+                && !action.is_command()
+                && action != Action::Palette
+                && keymap.key(scope, action).is_some()
+        };
+        let others = Action::iter()
+            .filter(is_offered)
+            .map(|action| item("", action.help(), Some(action), Choice::Action(action)));
+        self.overlay = Some(Overlay::picker("Commands", commands.chain(others).collect()));
+    }
+
+    /// The keys of the focused pane come first.
+    pub(super) fn show_help(&mut self) {
+        let entry = |keys: &str, help: &str| {
+            Paragraph::new(Role::Text, help).led_by(Role::Key, format!("{keys:<18} "))
+        };
+        let mut scopes: Vec<Scope> = Scope::iter().collect();
+        scopes.sort_by_key(|scope| {
+            self.scope()
+                .chain()
+                .iter()
+                .position(|own| own == scope)
+                .filter(|_| *scope != Scope::Editor)
+                .unwrap_or(usize::MAX)
+        });
+        let mut paragraphs = Vec::new();
+        for scope in scopes {
+            let mut keys_by_help: IndexMap<String, Vec<String>> = IndexMap::new();
+            for (keys, actions) in self.appearance.keymap.table(scope) {
+                keys_by_help.entry(Action::help_for(actions)).or_default().push(spell(keys));
+            }
+            paragraphs.extend(
+                (!keys_by_help.is_empty())
+                    .then(|| Paragraph::new(Role::Heading, scope.title()).after_gap()),
+            );
+            paragraphs.extend(keys_by_help.iter().map(|(help, keys)| {
+                entry(
+                    &keys[..keys.len().min(if keys[0].len() > 8 { 1 } else { 2 })].join(", "),
+                    help,
+                )
+            }));
+        }
+        paragraphs.push(Paragraph::new(Role::Heading, "Commands").after_gap());
+        paragraphs.extend([
+            entry("!LINE", "Run a shell line, and show the model its output"),
+            entry("@FILE", "Attach a file"),
+        ]);
+        paragraphs
+            .extend(self.commands_by_name().map(|(name, help)| entry(&format!("/{name}"), help)));
+        paragraphs[0].has_gap_above = false;
+        self.overlay = Some(Overlay::sheet("Help".into(), paragraphs));
+    }
+}

@@ -1,0 +1,65 @@
+//! Whole screens, from key presses, at three sizes. `INSTA_UPDATE=always` takes up a change.
+
+use crate::rig::*;
+
+const REPLY: &str = "## Done\n\n`send` now retries, as 日本語 docs ask:\n\n| status | wait |\n|---|--:|\n| 429 | 2 s |\n\n```rust\nself.retry(reply)\n```";
+
+fn walk_through(size: (u16, u16)) {
+    let project = Project::playing([
+        Reply::call("read", json!({"path": "client.rs"})).thinking("The back-off belongs in send."),
+        Reply::text("One line changes.").and_edit(
+            "client.rs",
+            "reply.check()",
+            "self.retry(reply)",
+        ),
+        Reply::text(REPLY).usage([1_400, 1_000, 0, 40]),
+    ]);
+    project.write(
+        "client.rs",
+        "fn send(&self) -> Reply {\n    let reply = self.post();\n    reply.check()\n}\n",
+    );
+    let terminal = Terminal::open(&project, &[], size);
+    let clock = regex::Regex::new(r"\d\d:\d\d").unwrap();
+    let mut screens = String::new();
+    let mut shoot = |name: &str, keys: &str, sign: &str| {
+        terminal.press(keys);
+        terminal.wait_for(sign);
+        // The list of sessions follows the log a moment later.
+        let mut screen = String::new();
+        eventually(|| {
+            std::thread::sleep(std::time::Duration::from_millis(if size.0 > 100 {
+                700
+            } else {
+                300
+            }));
+            std::mem::replace(&mut screen, terminal.screen()) == screen
+        });
+        screens += &format!("## {name}\n{}\n\n", clock.replace_all(&screen, "hh:mm"));
+    };
+    shoot("start", "", "ready");
+    shoot("commands", "/co", "/co");
+    shoot("review", "\x15Retry on 429.\r", "y accept");
+    shoot("reply", "y", "ready");
+    shoot("transcript", "\x14/fn send\r", "fn send");
+    shoot("trace", "3", "┏ Trace");
+    shoot("sessions", "1", "┏ Sessions");
+    shoot("palette", ":", "Commands");
+    shoot("help", &format!("{ESC}?"), "Help");
+    let trimmed: Vec<&str> = screens.lines().map(str::trim_end).collect();
+    insta::assert_snapshot!(format!("{}x{}", size.0, size.1), trimmed.join("\n"));
+}
+
+#[test]
+fn wide() {
+    walk_through((160, 48));
+}
+
+#[test]
+fn standard() {
+    walk_through((80, 24));
+}
+
+#[test]
+fn tiny() {
+    walk_through((40, 10));
+}
