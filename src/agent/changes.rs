@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-use super::tool_calls::BY_USER;
+use super::approval::{BY_USER, Clearance};
 use super::{Agent, Purpose, review_report};
-use crate::gate::{Access, Verdict};
+use crate::gate::Access;
 use crate::message::{ToolCall, sha256};
 use crate::session::{Cause, Seen};
 use crate::tools::{Change, Invocation, Output};
@@ -27,17 +27,22 @@ type Part = Result<(usize, usize), Output>;
 impl Agent {
     pub(super) async fn change_files(&mut self) -> Result<()> {
         let (mut drafts, mut calls, mut needs_review) =
-            (Vec::new(), Vec::<(ToolCall, Part)>::new(), false);
+            (Vec::new(), Vec::<(ToolCall, Part, Option<String>)>::new(), false);
         for call in &self.journal.state.history.unanswered {
             let Ok(Invocation::Change(tool)) = Invocation::parse(call) else { break };
             let at = self.project.locate(tool.path());
-            let part = self.judge(Access::Edit(at.zone)).and_then(|verdict| {
-                let part =
-                    self.propose(&*tool, at, &mut drafts).map_err(|error| Output::error(&error))?;
-                needs_review |= verdict == Verdict::Ask;
-                Ok(part)
-            });
-            calls.push((call.clone(), part));
+            let (part, by) = match self.judge(Access::Edit(tool.path())) {
+                Err(denial) => (Err(*denial.output), Some(denial.by)),
+                Ok(clearance) => {
+                    let part = self
+                        .propose(&*tool, at, &mut drafts)
+                        .map_err(|error| Output::error(&error));
+                    needs_review |=
+                        part.is_ok() && matches!(clearance, Clearance::NeedsApproval(_));
+                    (part, if let Clearance::Granted { by } = clearance { Some(by) } else { None })
+                }
+            };
+            calls.push((call.clone(), part, by));
         }
         let mut review = Review::of(drafts.iter().map(|draft| {
             FileReview::new(
@@ -46,12 +51,16 @@ impl Agent {
                 draft.versions.last().cloned(),
             )
         }));
-        let mut decided_by = self.by_mode();
+
         if needs_review && !review.files.is_empty() {
             let Some(reviewed) = self.ask_review(Purpose::Proposal, review).await? else {
                 return Ok(());
             };
-            (review, decided_by) = (reviewed, BY_USER.into());
+            review = reviewed;
+            calls
+                .iter_mut()
+                .filter(|(_, part, _)| part.is_ok())
+                .for_each(|(.., by)| *by = Some(BY_USER.into()));
         } else {
             review.decide_rest(true);
         }
@@ -61,21 +70,17 @@ impl Agent {
                 review.file(&drafts[at].location).is_some_and(FileReview::accepts_any)
             })
         };
-        for (call, _) in calls.iter().filter(|(_, part)| is_written(part)) {
+        for (call, ..) in calls.iter().filter(|(_, part, _)| is_written(part)) {
             self.journal.start_tool(call)?;
         }
         let failures = self.write_files(&review, Cause::Tool).await?;
-        for (call, part) in calls {
+        for (call, part, by) in calls {
             let output = part.map(|(at, version)| {
                 let failure =
                     failures.iter().find(|(location, _)| *location == drafts[at].location);
                 self.result(&drafts[at], version, &review, failure.map(|(_, error)| error))
             });
-            self.journal.end_tool(
-                &call,
-                output.unwrap_or_else(|output| output),
-                Some(decided_by.clone()),
-            )?;
+            self.journal.end_tool(&call, output.unwrap_or_else(|output| output), by)?;
         }
         Ok(())
     }

@@ -193,13 +193,14 @@ impl Journal {
                 .iter_mut()
                 .flat_map(|comment| comment.quote.iter_mut().chain([&mut comment.text]))
                 .collect(),
-            Body::Title { text } => vec![text],
+            Body::Title { text } | Body::Note { text, .. } => vec![text],
             Body::TurnEnd(end) => message(&mut end.outcome).into_iter().collect(),
             Body::ToolEnd(tool) => {
-                let ToolEnd { outcome, result, summary, .. } = Arc::make_mut(tool);
+                let ToolEnd { outcome, result, summary, decided_by, .. } = Arc::make_mut(tool);
                 [&mut Arc::make_mut(result).text, summary]
                     .into_iter()
                     .chain(message(outcome))
+                    .chain(decided_by)
                     .collect()
             }
             _ => Vec::new(),

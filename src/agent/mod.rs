@@ -1,10 +1,12 @@
 //! The agent: one task that takes commands, runs turns and publishes events.
 
+mod approval;
 mod budget;
 mod bus;
 mod cache;
 mod changes;
 mod checkpoints;
+mod commands;
 mod compaction;
 mod journal;
 mod model;
@@ -15,6 +17,7 @@ mod protocol;
 pub mod request;
 mod restore;
 mod review_report;
+mod servers;
 mod tool_calls;
 mod turn;
 mod window;
@@ -46,10 +49,11 @@ pub use protocol::*;
 pub use review_report::comments_as_prompt;
 use window::WindowWatch;
 
-use crate::config::{Config, FileWatch, Home, Mode, Secrets, create_private_folder};
+use crate::config::{Config, FileWatch, Home, Secrets, create_private_folder};
+use crate::gate::Gate;
 use crate::pricing::Table;
 use crate::session::{Contents, Log, Prefix};
-use crate::tools::Shell;
+use crate::tools::{Sandbox, Servers, Shell};
 use crate::workspace::Project;
 
 pub struct Setup {
@@ -58,6 +62,7 @@ pub struct Setup {
     pub config: Config,
     pub selection: Option<Selection>,
     pub system: Option<String>,
+    pub sandbox: Option<Sandbox>,
     pub resumed: Option<(Log, Contents)>,
     /// Whether anyone is there to answer questions.
     pub attended: bool,
@@ -75,7 +80,9 @@ struct Agent {
     project: Project,
     config: Arc<Config>,
     attended: bool,
-    mode: Mode,
+    gate: Gate,
+    sandbox: Option<Sandbox>,
+    servers: Servers,
     selection: Option<Selection>,
     prefix: Arc<Prefix>,
     sources: Sources,
@@ -96,10 +103,13 @@ struct Agent {
 }
 
 pub fn spawn(setup: Setup) -> Handle {
-    let Setup { home, project, config, selection, system, resumed, attended } = setup;
+    let Setup { home, project, config, selection, system, sandbox, resumed, attended } = setup;
     let config = Arc::new(config);
     let mut status = Status::new(config.clone());
     Selection::describe(selection.as_ref(), &mut status);
+    let servers = Servers::new(&config.mcp_servers);
+    (status.sandbox, status.servers) =
+        (sandbox.clone().map(Arc::new), servers.all.as_slice().into());
     let (bus, events) = Bus::new(status);
     let (commands, inbox) = mpsc::unbounded_channel();
     let task = tokio::spawn(async move {
@@ -107,7 +117,9 @@ pub fn spawn(setup: Setup) -> Handle {
             journal: Journal::new(project.clone(), Secrets::default(), bus.clone()),
             shell: Shell::new(project.clone()),
             recorder: Recorder::new(project.clone()),
-            mode: config.mode,
+            gate: Gate::new(&config, &home, &project),
+            sandbox,
+            servers,
             allowances: Allowances::default(),
             prefix: Arc::default(),
             sources: Sources::with(system),
@@ -137,6 +149,9 @@ impl Agent {
         self.select(selection);
         let opened = self.open(resumed);
         self.report(opened);
+        self.warn(self.config.warnings.clone());
+        self.publish_jobs();
+        self.start_servers(|_| true);
         if self.attended {
             create_private_folder(self.home.folder()).ok();
             let watch = FileWatch::new(&[self.home.pricing_file()]);
@@ -168,7 +183,7 @@ impl Agent {
                 status.turns_finished += u64::from(is_turn);
             });
         }
-        self.shell.shut_down().await;
+        tokio::join!(self.shell.jobs.shut_down(), self.servers.shut_down());
         self.journal.books.flush().await;
     }
 
@@ -208,23 +223,32 @@ impl Agent {
             }
             Command::UndoCompaction => self.undo_compaction(),
             Command::Label(label) => self.journal.record(label).map(drop),
-            Command::Reload => self.reload(),
+            Command::Reload => self.reload().await,
             Command::SetModel(name) => self.set_model(name).await,
             Command::SetEffort(effort) => self.set_effort(effort),
             Command::Open(path) => self.switch_session(path).await,
-            Command::SetMode(_) | Command::Yield(_) | Command::Answer { .. } => {
+            Command::SetMode(_)
+            | Command::AddRule(_)
+            | Command::RemoveRule(_)
+            | Command::Yield(_)
+            | Command::Answer { .. } => {
                 self.take_mid_turn(command);
                 Ok(())
             }
         }
     }
 
-    /// A change of mode applies at once, and an answer that comes too late is dropped.
+    /// A change of mode or rules applies at once, and an answer that comes too late is dropped.
     fn take_mid_turn(&mut self, command: Command) {
         match command {
-            Command::SetMode(mode) => {
-                self.mode = mode;
-                self.bus.status(|status| status.mode = mode);
+            Command::SetMode(mode) => self.gate.mode = mode,
+            Command::AddRule(permission) => {
+                let added = self.add_rule(permission);
+                self.report(added);
+            }
+            Command::RemoveRule(permission) => {
+                let removed = self.remove_rule(&permission);
+                self.report(removed);
             }
             Command::Yield(is_wanted) => self.should_yield = is_wanted,
             Command::Answer { .. } => {}
@@ -279,6 +303,8 @@ impl Agent {
 
     fn open(&mut self, stored: Option<(Log, Contents)>) -> Result<()> {
         self.allowances.start_session();
+        self.gate.end_session();
+        self.publish_rules();
         self.journal.open(stored)?;
         self.warn(request::lost_image(&self.journal.state, &self.project.attachments()).map(
             |name| {

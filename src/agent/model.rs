@@ -66,8 +66,6 @@ impl Agent {
 
     pub(super) fn select(&mut self, selection: Option<Selection>) {
         self.journal.secrets.add_known(&self.config, &self.home);
-        self.shell.hidden_variables =
-            self.config.providers.values().flat_map(|p| p.api_key_env.clone()).collect();
         self.selection = selection;
         if let Some(selection) = &mut self.selection {
             selection
@@ -78,6 +76,12 @@ impl Agent {
                 .for_each(|key| self.journal.secrets.add(&key.secret));
             selection.request_window();
         }
+        let named =
+            self.config.providers.values().flat_map(|provider| provider.api_key_env.clone());
+        let holding_a_key = std::env::vars_os()
+            .filter(|(_, value)| self.journal.secrets.has(&value.to_string_lossy()));
+        self.shell.launcher.hidden_variables =
+            named.chain(holding_a_key.filter_map(|(name, _)| name.into_string().ok())).collect();
         self.publish_selection();
     }
 
@@ -142,9 +146,9 @@ impl Agent {
 
     /// Reads the settings again, so that a provider or key added since the start is found.
     async fn connect(&mut self, Choice { model, effort }: Choice) -> Result<()> {
-        let home = self.home.clone();
+        let (home, root) = (self.home.clone(), self.project.root.clone());
         let open = move || -> Result<_> {
-            let config = Config::load(&home)?;
+            let config = Config::for_project(&home, &root)?;
             Ok((Connection::open(&model, &config, &home)?, config.providers))
         };
         let (connection, providers) = tokio::task::spawn_blocking(open).await??;

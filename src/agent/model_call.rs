@@ -32,6 +32,7 @@ impl Agent {
         self.take_waiting_commands();
         self.take_window().await;
         self.note_mode()?;
+        self.note_ended_jobs()?;
         if let Some(outcome) = self.make_room().await? {
             return Ok(Err(outcome));
         }

@@ -4,9 +4,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
+use tokio_util::sync::CancellationToken;
 
 use super::{Agent, Level, cache};
 use crate::config::{FileWatch, Secrets};
+use crate::message::ToolSpec;
 use crate::session::{Prefix, PrefixPart};
 use crate::text::figures::{count, dollars};
 use crate::tools;
@@ -19,6 +21,8 @@ const BASE_PROMPT: &str = include_str!("base_prompt.md");
 pub struct Sources {
     pub extra_system: Option<String>,
     pub watch: Option<FileWatch>,
+    /// What the servers offered at the last turn. `None` before the first.
+    pub server_tools: Option<Vec<ToolSpec>>,
     /// Skills' folders and files, which may be read without a question.
     skill_paths: Vec<PathBuf>,
     /// What is on disk, as the user was last told.
@@ -45,13 +49,16 @@ impl Agent {
         self.warn(warnings);
     }
 
-    pub(super) fn reload(&mut self) -> Result<()> {
+    pub(super) async fn reload(&mut self) -> Result<()> {
+        self.start_servers(|_| true);
+        self.cancel = CancellationToken::new();
+        self.wait_for_servers().await;
         let old = self.prefix.clone();
         self.load_prefix();
         self.bus.notice(
             Level::Info,
             match old.differences(&self.prefix).join(", ").as_str() {
-                "" => "the instructions and skills are unchanged".into(),
+                "" => "the instructions, skills and tools are unchanged".into(),
                 parts => format!("reloaded {parts}{}", self.cost_of_a_miss()),
             },
         );
@@ -85,7 +92,7 @@ impl Agent {
         }
     }
 
-    fn cost_of_a_miss(&self) -> String {
+    pub(super) fn cost_of_a_miss(&self) -> String {
         let Some(counted) = &self.journal.state.counted else { return String::new() };
         let cost = cache::resend_costs(&counted.end)
             .map(|[warm, cold]| format!(", for up to {} more", dollars(Some(cold - warm))));
@@ -116,13 +123,14 @@ impl Agent {
         let (instructions, mut warnings) = workspace::instructions(&self.project, &self.home);
         let (skills, skipped) = workspace::skills(&self.project, &self.home);
         warnings.extend(skipped);
-        let prefix = build(
+        let mut prefix = build(
             instructions,
             self.sources.extra_system.as_deref(),
             &skills,
             &self.project,
             &self.journal.secrets,
         );
+        prefix.tools.extend(self.server_tools());
         (prefix.into(), skills, warnings)
     }
 }

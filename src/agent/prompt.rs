@@ -1,9 +1,12 @@
 //! A prompt, and the files that it mentions.
 
+use std::path::Path;
+
 use anyhow::{Context, Result};
 use indexmap::IndexSet;
 
 use super::Agent;
+use crate::gate::{Access, Verdict};
 use crate::message::{AttachedFile, Content};
 use crate::tools;
 use crate::workspace::{Zone, files};
@@ -45,13 +48,25 @@ impl Agent {
         let mut content = Content::text(text);
         for path in paths {
             let at = self.project.locate(&path);
+            let looks_like_a_file = is_image(&path)
+                || (path.contains('/') && at.path.parent().is_some_and(Path::exists));
             let problem = match () {
-                // Most such words are a handle or a decorator.
-                () if !at.path.exists() && !is_image(&path) => continue,
+                // Most such words are a handle, a decorator or a package.
+                () if !at.path.exists()
+                    && !is_image(&path)
+                    && !(path.contains('/') && at.path.parent().is_some_and(Path::exists)) =>
+                {
+                    continue;
+                }
                 () if !at.path.exists() => "there is no such file".into(),
                 () if content.attachment_names().count() == MOST_ATTACHMENTS => {
                     self.warn([format!("only the first {MOST_ATTACHMENTS} files are attached")]);
                     break;
+                }
+                () if let Verdict::Deny { why, .. } =
+                    self.gate.judge(Access::Read { tool: "read", path: &path }) =>
+                {
+                    why
                 }
                 () if is_image(&path) => {
                     let bytes =
@@ -66,7 +81,7 @@ impl Agent {
                 () if at.zone == Zone::Outside => {
                     "it is outside the project; the model can ask to read it".into()
                 }
-                () => match tools::contents(&at, &self.project, &self.cancel) {
+                () => match tools::contents(&at, &self.sight()) {
                     Ok(read) => {
                         content.images.extend(read.images);
                         content.files.push(AttachedFile {

@@ -8,16 +8,17 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::Prompt;
-use crate::config::{Config, Mode, ModelName};
+use crate::config::{Config, Mode, ModelName, Permission, Rule, Source};
 use crate::pricing::Table;
 use crate::provider::{Channel, Profile};
 use crate::session::{Body, Changes, Prefix, Record};
+use crate::tools::{Job, Sandbox, Server};
 use crate::workspace::Review;
 
 /// More than any model's window holds.
 pub const MAX_PROMPT_BYTES: usize = 4_000_000;
 
-/// Sent during a turn, all but an answer, a change of mode and `Yield` wait for its end.
+/// Sent during a turn, all but an answer, a change of mode or rules, and `Yield` wait for its end.
 pub enum Command {
     /// Runs a turn. With no prompt, it goes on from where the last one stopped.
     Turn {
@@ -52,11 +53,13 @@ pub enum Command {
     UndoCompaction,
     /// Logs a title for this session, or its archiving.
     Label(Body),
-    /// Reads the instructions and skills again.
+    /// Reads the instructions and skills again, and restarts the servers that have failed.
     Reload,
     SetModel(ModelName),
     SetEffort(Option<String>),
     SetMode(Mode),
+    AddRule(Permission),
+    RemoveRule(Permission),
     /// Resumes the session with this log, or starts a new one.
     Open(Option<PathBuf>),
 }
@@ -90,7 +93,10 @@ pub enum Event {
 pub struct Status {
     pub profile: Option<Arc<Profile>>,
     pub effort: Option<String>,
-    pub mode: Mode,
+    pub rules: Arc<[Permission]>,
+    pub sandbox: Option<Arc<Sandbox>>,
+    pub jobs: Arc<[Job]>,
+    pub servers: Arc<[Server]>,
     pub activity: Activity,
     pub question: Option<Arc<Question>>,
     /// Counts the turns, restores and compactions dealt with, including any that could not start.
@@ -107,6 +113,7 @@ pub struct Status {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Activity {
     Idle,
+    AwaitingServers,
     Calling,
     Retrying { at: Instant },
     RunningTool,
@@ -120,10 +127,19 @@ pub struct Question {
 
 #[derive(Debug)]
 pub enum Subject {
-    Command { line: String, background: bool },
-    ReadOutside { tool: String, path: String },
+    Call(Approval),
     Review(Purpose, Review),
     Budget(String),
+}
+
+#[derive(Debug)]
+pub struct Approval {
+    pub question: String,
+    /// The whole command, path or call.
+    pub text: String,
+    /// What a yes that is remembered would allow. With none, just this text, and only for the session.
+    pub rules: Vec<Rule>,
+    pub can_be_remembered: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
@@ -138,7 +154,8 @@ pub enum Purpose {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
     Yes,
-    No,
+    Remember(Source),
+    No { reason: String },
     Reviewed(Review),
 }
 
@@ -160,7 +177,10 @@ impl Status {
         Self {
             profile: None,
             effort: None,
-            mode: config.mode,
+            rules: config.rules.as_slice().into(),
+            sandbox: None,
+            jobs: Arc::default(),
+            servers: Arc::default(),
             activity: Activity::Idle,
             question: None,
             turns_finished: 0,

@@ -175,8 +175,7 @@ impl Agent {
         ))
     }
 
-    fn tell_model(&mut self, mut text: String) -> Result<()> {
-        self.journal.secrets.redact(&mut text);
+    fn tell_model(&mut self, text: String) -> Result<()> {
         self.journal.record(Body::Note { topic: "files".into(), text }).map(drop)
     }
 

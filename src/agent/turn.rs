@@ -15,8 +15,9 @@ const MAX_CUT_OFF_REPLIES: u32 = 3;
 impl Agent {
     pub(super) async fn turn(&mut self, prompt: Option<Prompt>) -> Result<()> {
         self.bus.status(|status| status.has_yielded = false);
+        self.take_up_server_tools().await;
         self.open_turn(prompt)?;
-        if self.attended || self.mode == Mode::Auto {
+        if self.attended || self.gate.mode == Mode::Auto {
             self.recorder.warm_up();
         }
         let outcome =
@@ -86,6 +87,7 @@ impl Agent {
             format!("Date: {today}. Platform: {system}. Working directory: {cwd}"),
         )?;
         self.note_mode()?;
+        self.note_ended_jobs()?;
         if self.journal.state.last_outcome == Some(Outcome::Aborted) {
             let text = "The user stopped your last turn before it finished.".into();
             self.journal.record(Body::Note { topic: "abort".into(), text })?;
@@ -106,7 +108,7 @@ impl Agent {
 
     /// Of the modes, only `plan` changes what the model should do.
     pub(super) fn note_mode(&mut self) -> Result<()> {
-        let text = match self.mode {
+        let text = match self.gate.mode {
             Mode::Plan => "Plan mode: change nothing. Investigate, then propose a plan.",
             _ if self.journal.state.notes.contains_key("mode") => {
                 "Plan mode is over: you may edit files."

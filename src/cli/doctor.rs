@@ -8,11 +8,12 @@ use chrono::Utc;
 
 use super::session_options::no_model;
 use super::{block_on, output};
-use crate::config::{Config, Home, ModelName, Secrets, undated};
+use crate::config::{Config, Home, ModelName, SandboxSettings, Secrets, undated};
 use crate::ledger::Ledger;
 use crate::pricing::Table;
 use crate::provider::{Cause, Connection, Profile};
 use crate::text::figures;
+use crate::tools::Sandbox;
 use crate::tui::Appearance;
 use crate::workspace::Project;
 
@@ -21,6 +22,9 @@ pub struct Arguments {
     /// The model to check [default: the one in config.toml]
     #[arg(long, short, value_name = "PROVIDER/MODEL")]
     model: Option<ModelName>,
+    /// Check as if the sandbox were asked for
+    #[arg(long)]
+    sandbox: bool,
 }
 
 #[derive(Default)]
@@ -45,8 +49,8 @@ impl Checklist {
 }
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
-    let (home, mut checks) = (Home::locate()?, Checklist::default());
-    if let Some(config) = checks.require("config", Config::load(&home)) {
+    let (home, project, mut checks) = (Home::locate()?, Project::here()?, Checklist::default());
+    if let Some(mut config) = checks.require("config", Config::for_project(&home, &project.root)) {
         let file = home.config_file();
         checks.pass(
             "config",
@@ -57,6 +61,9 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
             ),
         );
         checks.require("config", Appearance::load(&config, &home));
+        config.warnings.iter().for_each(|warning| checks.warn("config", warning));
+        config.sandbox.enabled |= arguments.sandbox;
+        check_sandbox(&config, &project, &mut checks);
         let name = arguments.model.or(config.model.clone()).with_context(|| no_model(&home));
         if let Some(profile) =
             checks.require("model", name.and_then(|name| Profile::of(&name, &config)))
@@ -69,7 +76,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
             check_price(&profile, &home, &mut checks);
         }
     }
-    let ledger = Project::here()?.ledger_file();
+    let ledger = project.ledger_file();
     if let Some(Some(_)) = checks.require("ledger", Ledger::read(&ledger)) {
         checks.pass("ledger", ledger.to_string_lossy());
     }
@@ -143,6 +150,22 @@ fn check_price(Profile { name, provider, .. }: &Profile, home: &Home, checks: &m
         Some(price) => checks.pass("price", price.origin()),
         None => checks
             .warn("price", format!("none, so calls will be unpriced; see `crab pricing {name}`")),
+    }
+}
+
+fn check_sandbox(config: &Config, project: &Project, checks: &mut Checklist) {
+    match Sandbox::new(&SandboxSettings { enabled: true, ..config.sandbox.clone() }, project) {
+        Ok(Some(sandbox)) if config.sandbox.enabled => {
+            checks.pass("sandbox", format!("on. {}", sandbox.describe()))
+        }
+        Ok(_) => checks.pass(
+            "sandbox",
+            "off, so approved commands have all your rights; --sandbox turns it on",
+        ),
+        Err(_) if !config.sandbox.enabled => {
+            checks.pass("sandbox", "off, and this system has none")
+        }
+        failed => _ = checks.require("sandbox", failed),
     }
 }
 

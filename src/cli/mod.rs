@@ -11,6 +11,7 @@ mod run;
 mod session_options;
 mod sessions;
 mod trace;
+mod trust;
 mod workbench;
 
 use std::io::ErrorKind;
@@ -65,6 +66,8 @@ enum Command {
     Export(export::Arguments),
     /// Check the settings, key, endpoint, model, price and terminal
     Doctor(doctor::Arguments),
+    /// Show what this project's own settings ask for, and trust them or not
+    Trust(trust::Arguments),
     /// Take a scripted tour that needs no key
     Demo,
 }
@@ -102,6 +105,7 @@ fn dispatch(Arguments { command, prompt, session }: Arguments) -> Result<ExitCod
         Command::Doctor(arguments) => doctor::main(arguments),
         Command::Sessions(arguments) => sessions::main(arguments),
         Command::Export(arguments) => export::main(arguments),
+        Command::Trust(arguments) => trust::main(arguments),
         Command::Demo => demo::main(),
     }
 }

@@ -13,6 +13,7 @@ use crate::message::Usage;
 use crate::pricing::{Basis, Bill, Price, Rates, Source, Table, Version};
 use crate::text::figures::{self, UNKNOWN, to_float};
 use crate::text::likely_meant;
+use crate::workspace::Project;
 
 const UNITS: &str = "Dollars per million tokens. cw and cw-long are charged on top of input.";
 
@@ -100,7 +101,10 @@ pub fn no_price(model: &str, table: &Table, home: &Home) -> String {
 
 fn is_free(model: &str, home: &Home) -> Result<bool> {
     let Ok(name) = model.parse::<ModelName>() else { return Ok(false) };
-    Ok(Config::load(home)?.providers.get(&name.provider).is_some_and(|provider| provider.free))
+    Ok(Config::for_project(home, &Project::here()?.root)?
+        .providers
+        .get(&name.provider)
+        .is_some_and(|provider| provider.free))
 }
 
 fn print_quote(quote: &Quote, table: &Table, home: &Home) -> Result<()> {

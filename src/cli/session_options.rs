@@ -7,6 +7,7 @@ use crate::agent::{Selection, Setup};
 use crate::config::{Config, Home, Mode, ModelName, parse_dollars};
 use crate::provider::Connection;
 use crate::session::{self, Body, Log};
+use crate::tools::Sandbox;
 use crate::workspace::Project;
 
 #[derive(clap::Args, Clone, Default, PartialEq)]
@@ -20,6 +21,9 @@ pub struct SessionOptions {
     /// What may happen without asking
     #[arg(long)]
     mode: Option<Mode>,
+    /// Confine commands: writes only in the project and temporary folders, and no network
+    #[arg(long)]
+    sandbox: bool,
     /// Text to add to the system prompt, for this run
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     system: Option<String>,
@@ -42,7 +46,9 @@ impl SessionOptions {
     /// The set-up has no model if none can be used, and the error beside it says why.
     pub fn set_up(&self, attended: bool) -> Result<(Setup, Option<anyhow::Error>)> {
         let (home, project) = (Home::locate()?, Project::here()?);
-        let mut config = Config::load(&home)?;
+        let mut config = Config::for_project(&home, &project.root)?;
+        config.sandbox.enabled |= self.sandbox;
+        let sandbox = Sandbox::new(&config.sandbox, &project)?;
         config.mode = self.mode.unwrap_or(config.mode);
         config.budget.session = self.budget.or(config.budget.session);
         let resumed = (self.continue_latest || self.resume.is_some())
@@ -81,6 +87,7 @@ impl SessionOptions {
                 config,
                 selection,
                 system: self.system.clone(),
+                sandbox,
                 resumed,
                 attended,
             },

@@ -5,12 +5,13 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
-use super::{SessionOptions, block_on, demo, output, pricing};
+use super::{SessionOptions, block_on, demo, output, pricing, trust};
 use crate::agent::{self, Setup};
 use crate::tui::{self, Appearance, Ending, Opening};
 
 pub fn main(mut prompt: Option<String>, options: SessionOptions) -> Result<ExitCode> {
     require_terminal()?;
+    trust::ask_about_new_files()?;
     loop {
         let (setup, problem) = options.set_up(true)?;
         if setup.home.pricing_file().exists() {
@@ -39,7 +40,7 @@ pub fn require_terminal() -> Result<()> {
 }
 
 pub fn open(setup: Setup, opening: Opening) -> Result<Ending> {
-    let appearance = Appearance::load(&setup.config, &setup.home)?;
+    let appearance = Appearance::load_or_default(&setup.config, &setup.home)?;
     let (home, project) = (setup.home.clone(), setup.project.clone());
     block_on(async { tui::run(agent::spawn(setup), home, project, appearance, opening).await })
 }

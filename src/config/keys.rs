@@ -82,6 +82,10 @@ impl Secrets {
         }
     }
 
+    pub fn has(&self, text: &str) -> bool {
+        self.0.contains(text.trim())
+    }
+
     /// Masks a key that a provider quotes in an error, however little it looks like a secret.
     pub fn redact_echo(secret: &str, message: &mut String) {
         if secret.len() > 3 {

@@ -1,31 +1,38 @@
-//! Settings: the built-in presets, with the user's `config.toml` laid over them.
+//! Settings: the built-in presets, with the user's and the project's `config.toml` laid over them.
 
+mod grants;
 mod home;
 mod keys;
+mod layers;
 mod model_name;
 mod provider;
+mod rule;
+mod server;
 mod time;
 mod user_file;
 mod watch;
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use indexmap::IndexMap;
 use rust_decimal::Decimal;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
-use toml::{Spanned, Table, Value};
+use toml::Value;
 
+pub use grants::{Grants, Trust};
 pub use home::{Home, create_private_folder, reserve_private, write_private};
 pub use keys::{Key, Secrets};
+pub use layers::ProjectFile;
 pub use model_name::{ModelName, undated};
 pub use provider::{Dialect, Fields, Model, Provider, Wire};
+pub use rule::{Effect, Permission, Rule, Rules, SERVER_TOOL_PREFIX, Source};
+pub use server::ServerSettings;
 pub use time::parse_time;
 pub use user_file::UserFile;
 pub use watch::FileWatch;
-
-const PRESETS: &str = include_str!("presets.toml");
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -43,6 +50,16 @@ pub struct Config {
     pub budget: Budgets,
     pub cache: CacheSettings,
     pub providers: IndexMap<String, Provider>,
+    pub sandbox: SandboxSettings,
+    pub mcp_servers: BTreeMap<String, ServerSettings>,
+    /// One file's. `rules` has those of all.
+    permissions: Rules,
+    #[serde(skip)]
+    pub rules: Vec<Permission>,
+    #[serde(skip)]
+    pub project_files: Vec<ProjectFile>,
+    #[serde(skip)]
+    pub warnings: Vec<String>,
 }
 
 impl Default for Config {
@@ -61,6 +78,12 @@ impl Default for Config {
             budget: Budgets::default(),
             cache: CacheSettings::default(),
             providers: IndexMap::new(),
+            sandbox: SandboxSettings::default(),
+            mcp_servers: BTreeMap::new(),
+            permissions: Rules::default(),
+            rules: Vec::new(),
+            project_files: Vec::new(),
+            warnings: Vec::new(),
         }
     }
 }
@@ -75,7 +98,7 @@ pub enum Mode {
     Plan,
     /// Edits are reviewed, commands ask
     Ask,
-    /// Edits are applied, commands ask
+    /// Edits are applied, commands ask unless they are sandboxed
     Edits,
     /// Nothing asks
     Auto,
@@ -102,6 +125,19 @@ pub struct CacheSettings {
     pub keep_warm_usd: Option<Decimal>,
 }
 
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "a table: write [sandbox], and enabled = true below it"
+)]
+pub struct SandboxSettings {
+    pub enabled: bool,
+    pub network: bool,
+    /// Besides the project and the temporary folders.
+    pub writable: Vec<String>,
+}
+
 fn share<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
     let share = Some(f64::deserialize(deserializer)?).filter(|share| (0.0..=1.0).contains(share));
     share.ok_or_else(|| D::Error::custom("expected a share of the window from 0 to 1, such as 0.8"))
@@ -123,49 +159,6 @@ pub fn parse_dollars(written: &str) -> Result<Decimal, String> {
 }
 
 impl Config {
-    pub fn load(home: &Home) -> Result<Self> {
-        let file = UserFile::read(&home.config_file())?;
-        Self::over_presets(&file.unwrap_or_else(|| UserFile::embedded("config.toml", "")))
-    }
-
-    pub fn over_presets(file: &UserFile) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Entries {
-            #[serde(default)]
-            providers: IndexMap<Spanned<String>, Table>,
-        }
-        // Parsed alone first, because a merged table has no lines to point at.
-        let mut config: Self = file.parse_toml()?;
-        let presets: Table = PRESETS.parse()?;
-        let mut merged = presets.clone();
-        for (name, entry) in file.parse_toml::<Entries>()?.providers {
-            let fail = |problem: String| anyhow!(file.locate(name.span().start, problem));
-            let name = name.as_ref();
-            let preset = config.providers.get(name).and_then(|entry| entry.preset.as_ref());
-            let mut provider = match (presets.get(preset.unwrap_or(name)), preset) {
-                (Some(Value::Table(preset)), _) => preset.clone(),
-                (_, Some(preset)) => return Err(fail(format!("there is no preset `{preset}`"))),
-                _ => Table::new(),
-            };
-            if name.is_empty() || name.contains('/') {
-                return Err(fail("a provider's name cannot be empty or hold a slash".into()));
-            }
-            if entry.contains_key("base_url") {
-                provider.remove("also_at");
-            }
-            if entry.get("wire").is_some_and(|wire| provider.get("wire") != Some(wire)) {
-                forget_dialect(&mut provider);
-            }
-            overlay(&mut provider, entry);
-            if !provider.contains_key("base_url") {
-                return Err(fail(format!("the provider `{name}` needs a base_url")));
-            }
-            merged.insert(name.clone(), provider.into());
-        }
-        config.providers = merged.try_into()?;
-        Ok(config)
-    }
-
     pub fn provider(&self, name: &str) -> Result<&Provider> {
         self.providers.get(name).with_context(|| {
             let known = self.providers.keys().cloned().collect::<Vec<_>>().join(", ");
@@ -174,28 +167,10 @@ impl Config {
     }
 }
 
-/// A preset's way of shaping requests holds for its own wire only.
-fn forget_dialect(table: &mut Table) {
-    table.retain(|key, _| !matches!(key, "dialect" | "effort_fields" | "fields" | "long_fields"));
-    table.get_mut("cache").and_then(Value::as_table_mut).into_iter().for_each(forget_dialect);
-    let models = table.get_mut("models").and_then(Value::as_table_mut);
-    let models = models.into_iter().flatten().filter_map(|(_, model)| model.as_table_mut());
-    models.for_each(forget_dialect);
-}
-
-fn overlay(base: &mut Table, over: Table) {
-    for (key, value) in over {
-        match (base.get_mut(&key), value) {
-            (Some(Value::Table(base)), Value::Table(over)) => overlay(base, over),
-            (_, value) => drop(base.insert(key, value)),
-        }
-    }
-}
-
 #[cfg(test)]
 impl Config {
     pub fn from_text(text: &str) -> Result<Self> {
-        Self::over_presets(&UserFile::embedded("config.toml", text))
+        Self::of([(&UserFile::embedded("config.toml", text), Vec::new())].into_iter())
     }
 }
 
@@ -230,6 +205,11 @@ mod tests {
             ("[providers.x]\npreset = 'y'", "line 1: there is no preset `y`"),
             ("[providers.xai]\napi_key_env = 'sk-1'", "line 2: api_key_env takes the name"),
             ("auto_compact_threshold = 80", "line 1: expected a share"),
+            ("[permissions]\ndeny = ['raed(.env)']", "line 2: the rule `raed(.env)` names no tool"),
+            ("[permissions]\ndeny = ['read(.env']", "must look like"),
+            ("[permissions]\nallow = ['bash(a && b)']", "must be for one command"),
+            ("[permissions]\nallow = ['edit(src/[)']", "has no valid glob"),
+            ("sandbox = true", "write [sandbox]"),
             ("[budget]\nday = -1", "line 2: `-1` is not an amount"),
             ("[budget]\nday = nan", "line 2: `nan` is not an amount"),
         ] {

@@ -1,50 +1,209 @@
 //! Decides which tool calls go ahead, which wait for the user, and which are denied.
 
-use crate::config::Mode;
-use crate::workspace::Zone;
+mod commands;
+mod line;
+mod paths;
+mod patterns;
+mod readers;
+#[cfg(test)]
+mod tests;
 
-/// What a tool call would do.
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+pub use paths::PathRules;
+use paths::{READING_TOOLS, WRITING_TOOLS, as_spelt};
+
+use crate::config::{Config, Effect, Home, Mode, Permission, Rule, Source};
+use crate::workspace::{Project, Zone, with_home};
+
+pub struct Gate {
+    pub mode: Mode,
+    pub rules: Vec<Permission>,
+    /// Lines that the user has allowed for the session, and for which no rule can be written.
+    allowed_lines: HashSet<String>,
+    is_confined: bool,
+    project: Project,
+    home: PathBuf,
+}
+
+/// What a tool call would do. Paths are as the model wrote them.
 #[derive(Clone, Copy, Debug)]
-pub enum Access {
-    Read(Zone),
-    Edit(Zone),
-    Command,
+pub enum Access<'a> {
+    Read { tool: &'a str, path: &'a str },
+    Edit(&'a str),
+    Command(&'a str),
+    ServerTool(&'a str),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Verdict {
-    Allow,
-    Ask,
-    Deny,
+    /// With the mode or the rules that allow it.
+    Allow(String),
+    /// With the rules that would spare the question, if there can be any.
+    Ask(Vec<Rule>),
+    Deny {
+        by: String,
+        why: String,
+    },
 }
 
-pub fn decide(mode: Mode, access: Access) -> Verdict {
-    match (mode, access) {
-        (Mode::Auto, _) => Verdict::Allow,
-        (_, Access::Read(Zone::Project | Zone::Control)) => Verdict::Allow,
-        (Mode::Plan, Access::Edit(_)) => Verdict::Deny,
-        (Mode::Edits, Access::Edit(Zone::Project)) => Verdict::Allow,
-        _ => Verdict::Ask,
+impl Verdict {
+    fn allowed_by(permission: &Permission) -> Self {
+        Self::Allow(format!("rule {permission}"))
+    }
+
+    fn denied_by(permission: &Permission) -> Self {
+        Self::Deny {
+            by: format!("rule {permission}"),
+            why: format!("the user's rule `{permission}` forbids it"),
+        }
+    }
+
+    fn ground(self) -> Option<String> {
+        if let Self::Allow(ground) = self { Some(ground) } else { None }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::Verdict::*;
-    use super::*;
-
-    #[test]
-    fn the_four_modes() {
-        for (access, verdicts) in [
-            (Access::Read(Zone::Project), [Allow, Allow, Allow, Allow]),
-            (Access::Read(Zone::Outside), [Ask, Ask, Ask, Allow]),
-            (Access::Edit(Zone::Project), [Deny, Ask, Allow, Allow]),
-            (Access::Edit(Zone::Control), [Deny, Ask, Ask, Allow]),
-            (Access::Edit(Zone::Outside), [Deny, Ask, Ask, Allow]),
-            (Access::Command, [Ask, Ask, Ask, Allow]),
-        ] {
-            let modes = [Mode::Plan, Mode::Ask, Mode::Edits, Mode::Auto];
-            assert_eq!(modes.map(|mode| decide(mode, access)), verdicts, "{access:?}");
+impl Gate {
+    pub fn new(config: &Config, home: &Home, project: &Project) -> Self {
+        Self {
+            mode: config.mode,
+            rules: config.rules.clone(),
+            allowed_lines: HashSet::new(),
+            is_confined: config.sandbox.enabled,
+            project: project.clone(),
+            home: project.locate_from(&project.cwd, home.folder()).path,
         }
+    }
+
+    pub fn judge(&self, access: Access) -> Verdict {
+        match access {
+            Access::Read { tool, path } => {
+                self.judge_read(tool, &self.project.cwd.join(with_home(path)))
+            }
+            Access::Edit(path) => self.judge_edit(&self.project.cwd.join(with_home(path))),
+            Access::Command(line) => self.judge_line(line),
+            Access::ServerTool(name) => self.judge_server_tool(name),
+        }
+    }
+
+    /// What searches and listings must leave out.
+    pub fn unreadable(&self) -> PathRules {
+        PathRules::new(self.path_rules(Effect::Deny, READING_TOOLS), &self.project)
+    }
+
+    pub fn allow_line(&mut self, line: &str) {
+        self.allowed_lines.insert(line.into());
+    }
+
+    pub fn end_session(&mut self) {
+        self.allowed_lines.clear();
+        self.rules.retain(|permission| permission.source != Source::Session);
+    }
+
+    fn judge_read(&self, tool: &str, path: &Path) -> Verdict {
+        let (real, unreadable) =
+            (self.project.locate_from(&self.project.cwd, path), self.unreadable());
+        let whole_tool = self
+            .rules_for(Effect::Deny, READING_TOOLS)
+            .find(|denial| denial.rule == Rule { tool: tool.into(), pattern: None });
+        let allowed = PathRules::new(self.path_rules(Effect::Allow, READING_TOOLS), &self.project);
+        match whole_tool
+            .or(unreadable.covering(&real.path))
+            .or(unreadable.covering(&as_spelt(&self.project.cwd, path)))
+        {
+            Some(denial) => Verdict::denied_by(denial),
+            None if real.zone != Zone::Outside || self.mode == Mode::Auto => self.by_mode(),
+            None => allowed.covering(&real.path).map_or_else(
+                || {
+                    Verdict::Ask(vec![Rule {
+                        tool: "read".into(),
+                        pattern: Some(globset::escape(&real.path.to_string_lossy())),
+                    }])
+                },
+                Verdict::allowed_by,
+            ),
+        }
+    }
+
+    fn judge_edit(&self, path: &Path) -> Verdict {
+        let (real, unwritable) =
+            (self.project.locate_from(&self.project.cwd, path).path, self.unwritable());
+        if let Some(denial) =
+            unwritable.covering(&real).or(unwritable.covering(&as_spelt(&self.project.cwd, path)))
+        {
+            return Verdict::denied_by(denial);
+        }
+        let allowed = PathRules::new(self.path_rules(Effect::Allow, WRITING_TOOLS), &self.project);
+        match (self.mode, self.zone(&real)) {
+            (Mode::Plan, _) => Verdict::Deny {
+                by: "mode plan".into(),
+                why: "edits are not allowed in plan mode".into(),
+            },
+            (Mode::Auto, _) | (Mode::Edits, Zone::Project) => self.by_mode(),
+            (_, Zone::Control) => Verdict::Ask(Vec::new()),
+            _ => allowed.covering(&real).map_or(Verdict::Ask(Vec::new()), Verdict::allowed_by),
+        }
+    }
+
+    /// `mcp__SERVER` covers all of a server's tools.
+    fn judge_server_tool(&self, name: &str) -> Verdict {
+        let covering = |effect| {
+            let mut rules = self.rules.iter().filter(|permission| permission.effect == effect);
+            rules.find(|Permission { rule, .. }| {
+                [rule.tool.clone(), format!("{}__*", rule.tool)]
+                    .iter()
+                    .any(|pattern| patterns::fits_wildcard(pattern, name))
+            })
+        };
+        match (covering(Effect::Deny), covering(Effect::Allow)) {
+            (Some(denial), _) => Verdict::denied_by(denial),
+            _ if self.mode == Mode::Auto => self.by_mode(),
+            (_, Some(allowed)) => Verdict::allowed_by(allowed),
+            _ => Verdict::Ask(vec![Rule { tool: name.into(), pattern: None }]),
+        }
+    }
+
+    /// What may not be read may not be changed either, since a failed edit quotes the file.
+    fn unwritable(&self) -> PathRules {
+        PathRules::new(
+            self.path_rules(Effect::Deny, READING_TOOLS)
+                .chain(self.path_rules(Effect::Deny, WRITING_TOOLS)),
+            &self.project,
+        )
+    }
+
+    fn zone(&self, real: &Path) -> Zone {
+        let holders = self.project.git_paths().into_iter().chain([self.home.clone()]);
+        let is_control = holders
+            .filter(|folder| !self.project.root.starts_with(folder))
+            .any(|folder| real.starts_with(folder));
+        if is_control { Zone::Control } else { self.project.place(real.into()).zone }
+    }
+
+    /// A bare `grep` or `glob` is about the tool, and about no path.
+    fn path_rules<'a>(
+        &'a self,
+        effect: Effect,
+        tools: &'a [&str],
+    ) -> impl Iterator<Item = &'a Permission> {
+        self.rules_for(effect, tools).filter(|Permission { rule, .. }| {
+            rule.pattern.is_some() || !matches!(&*rule.tool, "grep" | "glob")
+        })
+    }
+
+    fn rules_for<'a>(
+        &'a self,
+        effect: Effect,
+        tools: &'a [&str],
+    ) -> impl Iterator<Item = &'a Permission> {
+        self.rules.iter().filter(move |permission| {
+            permission.effect == effect && tools.contains(&&*permission.rule.tool)
+        })
+    }
+
+    fn by_mode(&self) -> Verdict {
+        Verdict::Allow(format!("mode {}", self.mode))
     }
 }

@@ -22,3 +22,4 @@ pub use discovery::{Offer, Server};
 pub use failure::{Cause, Failure};
 pub use profile::Profile;
 pub use request::{ENCODER_VERSION, Request, Shape};
+pub use transport::http_client;

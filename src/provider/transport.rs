@@ -61,7 +61,7 @@ fn events(url: &str, body: String, transport: impl HttpTransport) -> Frames {
 }
 
 pub async fn get(url: Url, headers: HeaderMap, limit: usize) -> Result<String, Failure> {
-    let response = send(client()?.get(url.clone()).headers(headers), &url).await?;
+    let response = send(http_client()?.get(url.clone()).headers(headers), &url).await?;
     Ok(read_up_to(response, limit).await)
 }
 
@@ -81,7 +81,7 @@ impl HttpTransport for Transport {
         let Self { url, headers } = self.clone();
         let respond = async move {
             let (head, body) = request.into_parts();
-            let request = client()?.post(url.clone()).headers(head.headers).headers(headers);
+            let request = http_client()?.post(url.clone()).headers(head.headers).headers(headers);
             let response = send(request.body(body.unwrap_or_default()), &url).await?;
             let headers = response.headers().clone();
             let body: ByteStream = Box::pin(SyncStream::new(filtered(response)));
@@ -136,7 +136,7 @@ async fn read_up_to(mut response: reqwest::Response, limit: usize) -> String {
     String::from_utf8_lossy(&body).into_owned()
 }
 
-fn client() -> Result<&'static reqwest::Client, Failure> {
+pub fn http_client() -> Result<&'static reqwest::Client, Failure> {
     static CLIENT: OnceLock<reqwest::Result<reqwest::Client>> = OnceLock::new();
     let builder = || {
         reqwest::Client::builder()

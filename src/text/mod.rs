@@ -17,6 +17,23 @@ pub fn excerpt(text: &str, limit: usize) -> String {
     excerpt
 }
 
+pub struct Word<'a> {
+    pub text: &'a str,
+    pub is_quoted: bool,
+}
+
+/// Quotes group words. Unlike in a shell, `#`, `\` and an apostrophe are just text.
+pub fn words(text: &str) -> Vec<Word<'_>> {
+    let (mut words, mut rest) = (Vec::new(), text.trim_start());
+    while let Some(first) = rest.chars().next() {
+        let quoted = rest.strip_prefix(['"', '\'']).and_then(|inside| inside.split_once(first));
+        let (text, after) = quoted.or(rest.split_once(char::is_whitespace)).unwrap_or((rest, ""));
+        words.push(Word { text, is_quoted: quoted.is_some() });
+        rest = after.trim_start();
+    }
+    words
+}
+
 /// The first `most` of `names`, and how many more there are.
 pub fn first_few(names: &[impl Borrow<str>], most: usize) -> String {
     let (named, rest) = names.split_at(most.min(names.len()));

@@ -1,11 +1,10 @@
 use anyhow::Result;
 use serde::Deserialize;
-use tokio_util::sync::CancellationToken;
 
 use super::walk::{self, Results};
-use super::{Look, Output};
+use super::{Look, Output, Sight};
 use crate::message::ToolSpec;
-use crate::workspace::{Location, Project};
+use crate::workspace::Location;
 
 const MAX_FILES: usize = 500;
 
@@ -29,10 +28,10 @@ impl Look for Glob {
         &self.path
     }
 
-    fn run(&self, at: &Location, project: &Project, cancel: &CancellationToken) -> Result<Output> {
+    fn run(&self, at: &Location, sight: &Sight) -> Result<Output> {
         let mut results = Results::up_to(MAX_FILES);
-        walk::files(at, Some(&self.pattern), cancel)?
-            .all(|path| results.push(&project.place(path).shown));
+        walk::files(at, Some(&self.pattern), sight)?
+            .all(|path| results.push(&sight.project.place(path).shown));
         Ok(results.into_output("file"))
     }
 }

@@ -2,12 +2,11 @@ use anyhow::Result;
 use grep_regex::RegexMatcherBuilder;
 use grep_searcher::{BinaryDetection, SearcherBuilder, sinks};
 use serde::Deserialize;
-use tokio_util::sync::CancellationToken;
 
 use super::walk::{self, Results};
-use super::{Look, Output, clipped_line};
+use super::{Look, Output, Sight, clipped_line};
 use crate::message::ToolSpec;
-use crate::workspace::{Location, Project, files};
+use crate::workspace::{Location, files};
 
 const MAX_MATCHES: usize = 200;
 const MAX_LINE_BYTES: usize = 400;
@@ -37,7 +36,7 @@ impl Look for Grep {
         &self.path
     }
 
-    fn run(&self, at: &Location, project: &Project, cancel: &CancellationToken) -> Result<Output> {
+    fn run(&self, at: &Location, sight: &Sight) -> Result<Output> {
         let matcher = RegexMatcherBuilder::new()
             .multi_line(true)
             .crlf(true)
@@ -48,8 +47,8 @@ impl Look for Grep {
             .heap_limit(Some(files::MAX_FILE_BYTES as usize))
             .build();
         let mut results = Results::up_to(MAX_MATCHES);
-        for path in walk::files(at, self.glob.as_deref(), cancel)? {
-            let file = project.place(path);
+        for path in walk::files(at, self.glob.as_deref(), sight)? {
+            let file = sight.project.place(path);
             let sink = sinks::Bytes(|number, line: &[u8]| {
                 let line = clipped_line(line.trim_ascii_end(), MAX_LINE_BYTES);
                 Ok(results.push(&format!("{}:{number}:{line}", file.shown)))

@@ -1,11 +1,14 @@
 //! What the model can do. Each tool's description lives in the file that implements it.
 
 mod bash;
-mod capture;
+
 mod edit;
 mod glob;
 mod grep;
+mod group;
+mod mcp;
 mod read;
+mod shell;
 #[cfg(test)]
 mod tests;
 mod walk;
@@ -13,11 +16,16 @@ mod write;
 
 use anyhow::{Context, Result, anyhow, bail};
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
 
-pub use bash::{Bash, Shell};
+pub use bash::Bash;
+pub use group::Launcher;
+pub use mcp::{Complain, Server, Servers, State as ServerState};
+pub use shell::{Job, Sandbox, Shell};
 
+use crate::config::SERVER_TOOL_PREFIX;
+use crate::gate::PathRules;
 use crate::message::{Content, ToolCall, ToolSpec};
 use crate::session::{Outcome, Seen};
 use crate::text::excerpt;
@@ -36,14 +44,23 @@ pub enum Invocation {
     Look(Box<dyn Look>),
     Change(Box<dyn Change>),
     Command(Bash),
+    /// The arguments for an MCP server's tool.
+    Server(Map<String, Value>),
+}
+
+/// What a tool that reads is given to work in.
+pub struct Sight {
+    pub project: Project,
+    pub unreadable: PathRules,
+    pub cancel: CancellationToken,
 }
 
 /// A tool that only reads.
 pub trait Look: Send + Sync {
     fn path(&self) -> &str;
 
-    /// Blocks, and gives up soon after `cancel`.
-    fn run(&self, at: &Location, project: &Project, cancel: &CancellationToken) -> Result<Output>;
+    /// Blocks, and gives up soon after it is cancelled.
+    fn run(&self, at: &Location, sight: &Sight) -> Result<Output>;
 }
 
 /// A tool that proposes a file's new content, and writes nothing itself.
@@ -99,6 +116,7 @@ impl Invocation {
             "write" => Self::Change(Box::new(arguments::<write::Write>(call)?)),
             "edit" => Self::Change(Box::new(arguments::<edit::Edit>(call)?)),
             "bash" => Self::Command(arguments(call)?),
+            name if name.starts_with(SERVER_TOOL_PREFIX) => Self::Server(argument_fields(call)?),
             other => {
                 let names: Vec<String> = specs().into_iter().map(|spec| spec.name).collect();
                 bail!(
@@ -112,10 +130,10 @@ impl Invocation {
 }
 
 /// A file as `read` gives it, or a folder as `glob` does.
-pub fn contents(at: &Location, project: &Project, cancel: &CancellationToken) -> Result<Content> {
+pub fn contents(at: &Location, sight: &Sight) -> Result<Content> {
     let tool: &dyn Look =
         if at.path.is_dir() { &glob::Glob::default() } else { &read::Read::default() };
-    Ok(*tool.run(at, project, cancel)?.content)
+    Ok(*tool.run(at, sight)?.content)
 }
 
 /// What a call is about, in one line: its command, pattern or path.
@@ -132,31 +150,37 @@ pub fn subject(call: &ToolCall) -> String {
     excerpt(subject.as_deref().unwrap_or(&call.arguments), 160)
 }
 
-fn arguments<T: DeserializeOwned>(call: &ToolCall) -> Result<T> {
+fn argument_fields(call: &ToolCall) -> Result<Map<String, Value>> {
     let raw = || {
         let end = call.arguments.floor_char_boundary(MAX_QUOTED_ARGUMENTS);
         format!("{}{}", &call.arguments[..end], if end < call.arguments.len() { "…" } else { "" })
     };
-    let mut value = call.parse_arguments().map_err(|error| {
+    let value = call.parse_arguments().map_err(|error| {
         anyhow!(
             "the arguments are not valid JSON ({error}); send the call again. You sent:\n{}",
             raw()
         )
     })?;
-    let fields = value
-        .as_object_mut()
-        .with_context(|| format!("the arguments must be an object. You sent:\n{}", raw()))?;
+    let Value::Object(fields) = value else {
+        bail!("the arguments must be an object. You sent:\n{}", raw())
+    };
+    Ok(fields)
+}
+
+fn arguments<T: DeserializeOwned>(call: &ToolCall) -> Result<T> {
+    let mut fields = argument_fields(call)?;
     // Models spell "no value" as null, and some put numbers and flags in quotes.
     fields.retain(|_, value| !value.is_null());
     let schema =
         specs().into_iter().find(|spec| spec.name == call.name).map(|spec| spec.parameters);
-    for (name, value) in fields {
+    for (name, value) in &mut fields {
         let kind = schema.as_ref().and_then(|schema| schema["properties"][name]["type"].as_str());
         if let (Some("integer" | "boolean"), Some(text)) = (kind, value.as_str()) {
             *value = text.parse().unwrap_or_else(|_| value.clone());
         }
     }
-    serde_json::from_value(value).with_context(|| format!("wrong arguments for {}", call.name))
+    serde_json::from_value(fields.into())
+        .with_context(|| format!("wrong arguments for {}", call.name))
 }
 
 /// `parameters` are names and JSON types; a name that ends in `?` is optional.

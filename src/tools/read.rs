@@ -1,13 +1,12 @@
 use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 use serde::Deserialize;
-use tokio_util::sync::CancellationToken;
 
-use super::{Look, Output, clipped_line};
+use super::{Look, Output, Sight, clipped_line};
 use crate::message::ToolSpec;
 use crate::session::Seen;
 use crate::text::figures;
-use crate::workspace::{Attachments, Location, Project, files};
+use crate::workspace::{Attachments, Location, files};
 
 const MAX_LINES: usize = 2_000;
 const MAX_BYTES: usize = 50_000;
@@ -36,7 +35,7 @@ impl Look for Read {
         &self.path
     }
 
-    fn run(&self, at: &Location, project: &Project, _: &CancellationToken) -> Result<Output> {
+    fn run(&self, at: &Location, sight: &Sight) -> Result<Output> {
         let name = &at.shown;
         ensure!(!at.path.is_dir(), "{name} is a folder; list it with glob");
         let bytes = files::read(&at.path).with_context(|| format!("cannot read {name}"))?;
@@ -44,7 +43,7 @@ impl Look for Read {
         let size = figures::size(bytes.len() as u64);
         let mut output = if Attachments::media_type(&bytes).is_some() {
             let mut output = Output::ok(format!("The image {name}."), format!("image, {size}"));
-            output.content.images.push(project.attachments().store(name, &bytes)?);
+            output.content.images.push(sight.project.attachments().store(name, &bytes)?);
             output
         } else {
             ensure!(!files::is_binary(&bytes), "{name} is a binary file of {size}");

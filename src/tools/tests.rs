@@ -20,7 +20,14 @@ fn project(files: &[(&str, &[u8])]) -> (TempDir, Project) {
 
 fn look(project: &Project, name: &str, arguments: Value) -> String {
     let Invocation::Look(tool) = invocation(name, arguments).unwrap() else { panic!() };
-    let output = tool.run(&project.locate(tool.path()), project, &CancellationToken::new());
+    let output = tool.run(
+        &project.locate(tool.path()),
+        &Sight {
+            project: project.clone(),
+            unreadable: PathRules::default(),
+            cancel: CancellationToken::new(),
+        },
+    );
     output.unwrap_or_else(|error| Output::error(&error)).content.text
 }
 
@@ -37,7 +44,7 @@ fn edit(file: &[u8], old: &str, new: &str) -> Result<Vec<u8>> {
 async fn bash(arguments: Value) -> (TempDir, Output) {
     let (scratch, project) = project(&[]);
     let Invocation::Command(bash) = invocation("bash", arguments).unwrap() else { panic!() };
-    (scratch, Shell::new(project).run(&bash, &CancellationToken::new(), drop).await.unwrap())
+    (scratch, Shell::new(project).run(&bash, None, &CancellationToken::new(), drop).await.unwrap())
 }
 
 #[test]

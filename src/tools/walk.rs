@@ -5,17 +5,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use globset::GlobBuilder;
 
-use tokio_util::sync::CancellationToken;
-
-use super::{MAX_OUTPUT_BYTES, Output};
+use super::{MAX_OUTPUT_BYTES, Output, Sight};
 use crate::text::figures;
 use crate::workspace::{Location, files};
 
-/// Regular files under `at` that match `glob` and are not ignored, in order of name.
+/// Regular files under `at` that match `glob` and are neither ignored nor denied, in order of name.
 pub fn files(
     at: &Location,
     glob: Option<&str>,
-    cancel: &CancellationToken,
+    sight: &Sight,
 ) -> Result<impl Iterator<Item = PathBuf> + use<>> {
     ensure!(at.path.exists(), "there is no file or folder {}", at.shown);
     let glob = glob.filter(|glob| !glob.is_empty()).unwrap_or("*").trim_start_matches("./");
@@ -29,13 +27,15 @@ pub fn files(
         "put the folder to search in `path`, and the rest in the pattern"
     );
     let matcher = GlobBuilder::new(&anchored).literal_separator(true).build()?.compile_matcher();
-    let (base, cancel) = (at.path.clone(), cancel.clone());
+    let (base, cancel, unreadable) =
+        (at.path.clone(), sight.cancel.clone(), sight.unreadable.clone());
     let entries = files::walker(&base).sort_by_file_name(Ord::cmp).build();
     Ok(entries
         .take_while(move |_| !cancel.is_cancelled())
         .flatten()
         .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()))
         .map(|entry| entry.into_path())
+        .filter(move |path| unreadable.covering(path).is_none())
         .filter(move |path| {
             *path == base || path.strip_prefix(&base).is_ok_and(|p| matcher.is_match(p))
         }))
@@ -75,6 +75,15 @@ impl Results {
                 format!("[Stopped after {found}. For the rest, narrow `pattern` or `path`.]");
             return Output::ok(self.text + &advice, format!("over {found}"));
         }
-        Output::ok(if self.count == 0 { format!("Found {found}.") } else { self.text }, found)
+        Output::ok(
+            if self.count == 0 {
+                format!(
+                    "Found {found}. Ignored files are searched only if `path` names them or their folder."
+                )
+            } else {
+                self.text
+            },
+            found,
+        )
     }
 }

@@ -1,21 +1,10 @@
 //! The one table of actions. Keymaps, slash commands, hints and help all point into it.
 
-use strum::{
-    Display, EnumIter, EnumMessage, EnumProperty, EnumString, IntoEnumIterator, IntoStaticStr,
-};
+use strum::{Display, EnumIter, EnumMessage, EnumProperty, EnumString, IntoEnumIterator};
 
 /// An action's doc comment is its help text, and `command` is its name after a slash.
 #[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Display,
-    EnumString,
-    EnumIter,
-    EnumMessage,
-    EnumProperty,
-    IntoStaticStr,
+    Clone, Copy, Debug, PartialEq, Display, EnumString, EnumIter, EnumMessage, EnumProperty,
 )]
 #[strum(serialize_all = "kebab-case")]
 pub enum Action {
@@ -46,6 +35,15 @@ pub enum Action {
     /// Set what may happen without asking
     #[strum(props(command = "mode"))]
     Mode,
+    /// Show the rules and the sandbox, or add a rule
+    #[strum(props(command = "permissions"))]
+    Permissions,
+    /// Show or stop the background jobs
+    #[strum(props(command = "jobs"))]
+    Jobs,
+    /// Show the MCP servers, and what their tools add to a request
+    #[strum(props(command = "mcp"))]
+    Servers,
     /// Add a key or find a local server
     #[strum(props(command = "connect"))]
     Connect,
@@ -73,7 +71,7 @@ pub enum Action {
     /// Show what fills the window
     #[strum(props(command = "context"))]
     Context,
-    /// Read AGENTS.md and the skills again
+    /// Read AGENTS.md, the skills and the servers' tools again
     #[strum(props(command = "reload"))]
     Reload,
     /// Start a new session
@@ -164,6 +162,14 @@ pub enum Action {
     Accept,
     /// Refuse this hunk, or say no
     Reject,
+    /// Say yes, and allow the like for this session
+    AllowForSession,
+    /// Say yes, and save a rule that allows the like
+    AllowAlways,
+    /// Say no, and tell the model why
+    RefuseWithReason,
+    /// Go from plan to ask to edits mode, and round again
+    CycleMode,
     /// Accept the rest of this file
     AcceptFile,
     /// Refuse the rest of this file
@@ -263,6 +269,10 @@ pub enum Action {
 impl Action {
     pub fn help(self) -> &'static str {
         self.get_documentation().unwrap_or_default().trim()
+    }
+
+    pub fn names(actions: &[Self]) -> String {
+        actions.iter().map(Self::to_string).collect::<Vec<_>>().join(" ")
     }
 
     /// For actions that one key carries out in turn.

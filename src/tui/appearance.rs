@@ -16,6 +16,8 @@ pub const EXTENDS: &str = "extends";
 pub struct Appearance {
     pub(super) theme: Theme,
     pub(super) keymap: Keymap,
+    /// Why these are the defaults, and not what was asked for.
+    pub(super) problem: Option<anyhow::Error>,
 }
 
 /// All the themes, or all the keymaps.
@@ -31,6 +33,18 @@ impl Appearance {
         Ok(Self {
             theme: Theme::load(&THEMES.layers(&config.theme, home)?, Colors::of_terminal())?,
             keymap: Keymap::load(&KEYMAPS.layers(&config.keymap, home)?)?,
+            problem: None,
+        })
+    }
+
+    pub fn load_or_default(config: &Config, home: &Home) -> Result<Self> {
+        Self::load(config, home).or_else(|problem| {
+            let layers = |shelf: &Shelf| shelf.embedded(shelf.built_in[0].0).unwrap_or_default();
+            Ok(Self {
+                theme: Theme::load(&layers(&THEMES), Colors::of_terminal())?,
+                keymap: Keymap::load(&layers(&KEYMAPS))?,
+                problem: Some(problem),
+            })
         })
     }
 }

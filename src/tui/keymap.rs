@@ -31,6 +31,7 @@ pub enum Scope {
     Panes,
     Transcript,
     Review,
+    Question,
     Trace,
     Sessions,
     Editor,
@@ -59,6 +60,7 @@ impl Scope {
             Panes => &[Panes, Global],
             Transcript => &[Transcript, Panes, Global],
             Review => &[Review, Panes, Global],
+            Question => &[Question, Panes, Global],
             Trace => &[Trace, Panes, Global],
             Sessions => &[Sessions, Panes, Global],
         }
@@ -77,6 +79,7 @@ impl Scope {
             Self::Panes => "Outside the prompt",
             Self::Transcript => "In the transcript",
             Self::Review => "In the review pane",
+            Self::Question => "At a question",
             Self::Trace => "In the trace pane",
             Self::Sessions => "In the sessions pane",
             Self::Editor => "Editing text",

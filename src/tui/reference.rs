@@ -40,7 +40,7 @@ fn page() -> Result<String, std::fmt::Error> {
             )?;
             let mut rows: IndexMap<(String, String), Vec<String>> = IndexMap::new();
             for (keys, actions) in keymap.table(scope) {
-                let names = actions.iter().map(Action::to_string).collect::<Vec<_>>().join(" ");
+                let names = Action::names(actions);
                 rows.entry((names, Action::help_for(actions)))
                     .or_default()
                     .push(format!("`{}`", spell(keys)));

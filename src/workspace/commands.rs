@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use ignore::WalkBuilder;
 
 use super::{Project, front_matter};
 use crate::config::{Home, UserFile};
-use crate::text::excerpt;
+use crate::text::{excerpt, words};
 
 pub struct CustomCommand {
     pub name: String,
@@ -19,28 +20,37 @@ pub struct CustomCommand {
 pub fn as_command(text: &str) -> Option<(&str, &str)> {
     let text = text.strip_prefix('/')?;
     let (name, argument) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
-    name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c)).then_some((name, argument.trim()))
+    name.chars()
+        .all(|c| c.is_alphanumeric() || "-_:".contains(c))
+        .then_some((name, argument.trim()))
 }
 
 /// In order of name. The project's hide the user's own of the same name.
 pub fn custom_commands(project: &Project, home: &Home) -> Vec<CustomCommand> {
     let owners = [project.state_folder(), project.root.join(".claude"), home.folder().into()];
-    let folders = owners.iter().filter_map(|owner| owner.join("commands").read_dir().ok());
+    let in_folder = |folder: PathBuf| {
+        let files = WalkBuilder::new(&folder)
+            .standard_filters(false)
+            .follow_links(true)
+            .max_depth(Some(3))
+            .build();
+        files.flatten().filter_map(move |file| load(file.path(), &folder))
+    };
     let mut commands: Vec<_> =
-        folders.flatten().flatten().filter_map(|file| load(file.path())).collect();
+        owners.iter().map(|owner| owner.join("commands")).flat_map(in_folder).collect();
     commands.sort_by(|a, b| a.name.cmp(&b.name));
     commands.dedup_by(|a, b| a.name == b.name);
     commands
 }
 
-fn load(path: PathBuf) -> Option<CustomCommand> {
-    let name = path.file_name()?.to_str()?.strip_suffix(".md")?;
+fn load(path: &Path, folder: &Path) -> Option<CustomCommand> {
+    let name = path.strip_prefix(folder).ok()?.to_str()?.strip_suffix(".md")?.replace('/', ":");
     as_command(&format!("/{name}")).filter(|&(whole, _)| whole == name && !name.is_empty())?;
-    let (description, template) = match read(&path) {
+    let (description, template) = match read(path) {
         Ok((description, template)) => (description, Ok(template)),
         Err(error) => (format!("{error:#}"), Err(format!("{error:#}"))),
     };
-    Some(CustomCommand { name: name.into(), description: excerpt(&description, 100), template })
+    Some(CustomCommand { name, description: excerpt(&description, 100), template })
 }
 
 fn read(path: &Path) -> Result<(String, String)> {
@@ -66,7 +76,7 @@ impl CustomCommand {
                 // A price.
                 [_, b'0'..=b'9', ..] | [_, b'.' | b',', b'0'..=b'9', ..] => None,
                 [digit @ b'1'..=b'9', ..] => {
-                    Some((words.get(usize::from(digit - b'1')).copied().unwrap_or_default(), 1))
+                    Some((words.get(usize::from(digit - b'1')).map_or("", |word| word.text), 1))
                 }
                 _ => None,
             };
@@ -80,18 +90,6 @@ impl CustomCommand {
             format!("{prompt}\n\n{arguments}")
         })
     }
-}
-
-/// Quotes group words. Unlike in a shell, `#`, `\` and an apostrophe are just text.
-fn words(mut text: &str) -> Vec<&str> {
-    let mut words = Vec::new();
-    while let Some(first) = text.chars().next() {
-        let quoted = text.strip_prefix(['"', '\'']).and_then(|rest| rest.split_once(first));
-        let (word, rest) = quoted.or(text.split_once(char::is_whitespace)).unwrap_or((text, ""));
-        words.push(word);
-        text = rest.trim_start();
-    }
-    words
 }
 
 #[cfg(test)]

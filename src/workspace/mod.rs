@@ -17,7 +17,7 @@ mod text;
 pub use attachments::Attachments;
 pub use commands::{CustomCommand, as_command, custom_commands};
 pub use instructions::{Instructions, instruction_files, instructions};
-pub use project::{Location, Project, Zone};
+pub use project::{Location, Project, Zone, with_home};
 pub use review::{Comment, FileReview, Hunk, Review};
 pub use skills::{Skill, skill_files, skill_folders, skills};
 pub use text::{Text, Version};

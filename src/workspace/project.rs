@@ -9,6 +9,8 @@ use super::Attachments;
 use crate::config::create_private_folder;
 
 const STATE_FOLDER: &str = ".crab";
+const CONTROL_NAMES: [&str; 6] =
+    [STATE_FOLDER, ".mcp.json", ".git", ".gitconfig", ".githooks", ".husky"];
 const STATE_GITIGNORE: &str = "\
 # crab's logs and ledger are private. Settings that a team shares stay trackable.
 /*
@@ -100,17 +102,43 @@ impl Project {
     }
 
     pub fn locate(&self, written: &str) -> Location {
-        let in_home =
-            written.strip_prefix("~/").zip(env::home_dir()).map(|(rest, home)| home.join(rest));
-        let mut path = self.cwd.clone();
-        follow(&mut path, &in_home.unwrap_or(written.into()), &mut 0);
-        self.place(path)
+        self.locate_from(&self.cwd, &with_home(written))
+    }
+
+    /// `folder` must have had its links followed.
+    pub fn locate_from(&self, folder: &Path, path: &Path) -> Location {
+        let mut real = folder.into();
+        follow(&mut real, path, &mut 0);
+        self.place(real)
+    }
+
+    /// Where git keeps its settings and looks for hooks, wherever those have been moved to.
+    pub fn git_paths(&self) -> Vec<PathBuf> {
+        let link = self.root.join(".git");
+        let folders = [
+            path_in(&link, "gitdir:"),
+            link.canonicalize().ok(),
+            Some(self.main_root.join(".git")),
+        ];
+        let folders: Vec<PathBuf> = folders.into_iter().flatten().collect();
+        let settings: String = folders
+            .iter()
+            .filter_map(|folder| fs::read_to_string(folder.join("config")).ok())
+            .collect();
+        let entries = settings.lines().filter_map(|line| line.split_once('='));
+        let hooks = entries
+            .filter(|(key, _)| key.trim().eq_ignore_ascii_case("hookspath"))
+            .map(|(_, path)| with_home(path.trim().trim_matches('"')));
+        let inside = folders
+            .iter()
+            .flat_map(|folder| [folder.clone(), folder.join("hooks"), folder.join("config")]);
+        hooks.chain(inside).map(|path| self.locate_from(&self.root, &path).path).collect()
     }
 
     /// The location of a path whose links have been followed.
     pub fn place(&self, path: PathBuf) -> Location {
         let is_control = |part: &std::ffi::OsStr| {
-            [".git", STATE_FOLDER].iter().any(|name| part.eq_ignore_ascii_case(name))
+            CONTROL_NAMES.iter().any(|name| part.eq_ignore_ascii_case(name))
         };
         let zone = match path.strip_prefix(&self.root) {
             Ok(inside) if inside.iter().any(is_control) => Zone::Control,
@@ -120,6 +148,12 @@ impl Project {
         let shown = path.strip_prefix(&self.cwd).unwrap_or(&path).to_string_lossy().into_owned();
         Location { shown: if shown.is_empty() { ".".into() } else { shown }, path, zone }
     }
+}
+
+/// With a leading `~` spelt out.
+pub fn with_home(written: &str) -> PathBuf {
+    let in_home = Path::new(written).strip_prefix("~").ok().zip(env::home_dir());
+    in_home.map_or(written.into(), |(rest, home)| home.join(rest))
 }
 
 /// Like `canonicalize`, but for a path that need not exist yet.

@@ -216,7 +216,7 @@ fn the_cache_is_kept_warm_during_a_question_up_to_the_cap_and_outside_the_histor
     let refresh = Reply::text("discarded").usage([10_000, 10_000, 0, 0]);
     let mut project = Project::on(
         "anthropic",
-        [Reply::bash("true").usage([10_000, 0, 10_000, 0]), refresh.clone(), refresh],
+        [Reply::bash("touch a").usage([10_000, 0, 10_000, 0]), refresh.clone(), refresh],
     );
     project.provider_settings = "cache.seconds = 2".into();
     project.configure("model = 'anthropic/m'\ncache.keep_warm_usd = 0.005");

@@ -99,6 +99,9 @@ fn a_large_paste_is_folded_and_sent_whole() {
     terminal.enter("why?");
     assert!(project.server.request(0).last().ends_with(&format!("{paste}why?")));
     terminal.wait_for("▸ 29 lines more");
+    terminal.wait_for("ready ·");
+    terminal.enter(UP);
+    assert!(project.server.request(1).last().ends_with("why?"));
 }
 
 #[test]
@@ -188,4 +191,19 @@ fn custom_commands_are_offered_and_take_arguments() {
     terminal.wait_for("closing `---`");
     project.ok(&["run", "/fix-bug 7"]);
     assert!(project.server.request(1).last().ends_with("!Fix 7 (7)"));
+}
+
+#[test]
+fn prose_that_is_given_back_with_a_shell_line_is_not_run() {
+    let project = Project::playing([Reply::text("Slow answer").stalling()]);
+    let terminal = project.workbench(&["go"]);
+    for line in ["!ls", "touch up the wording"] {
+        terminal.enter(line);
+        terminal.wait_for(&format!("queued: {line}"));
+    }
+    terminal.press(ESC);
+    terminal.wait_for("ready ·");
+    terminal.press("\r");
+    assert_has(project.server.request(1).last(), "!ls\ntouch up");
+    assert_eq!(project.read("wording"), None);
 }

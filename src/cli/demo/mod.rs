@@ -45,13 +45,22 @@ pub fn main() -> Result<ExitCode> {
     let project = Project { cwd: root.clone(), main_root: root.clone(), root };
 
     let mouse = Home::locate().and_then(|own| Config::load(&own)).map_or(true, |own| own.mouse);
-    let config = Config { mouse, ..Config::load(&home)? };
+    let mut config = Config::load(&home)?;
+    config.mouse = mouse;
     let name = "demo/scripted".parse().map_err(anyhow::Error::msg)?;
     let mut connection = Connection::open(&name, &config, &home)?;
     connection.script = Some(script::reply);
     let selection = Some(Selection::new(connection, None));
-    let setup =
-        Setup { home, project, config, selection, system: None, resumed: None, attended: true };
+    let setup = Setup {
+        home,
+        project,
+        config,
+        selection,
+        system: None,
+        sandbox: None,
+        resumed: None,
+        attended: true,
+    };
     let opening =
         Opening { prompt: Some(script::PROMPT.into()), is_demo: true, ..Opening::default() };
     Ok(match workbench::open(setup, opening)? {

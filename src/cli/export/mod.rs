@@ -56,7 +56,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     contents.warning(&listing.path).inspect(|warning| output::complain("warning", warning));
     // Diffs come from the checkpoints, which hold files as they were, keys and all.
     let mut secrets = Secrets::default();
-    secrets.add_known(&Config::load(&home)?, &home);
+    secrets.add_known(&Config::for_project(&home, &project.root)?, &home);
     let parts = parts(&listing.id, &contents.records, &project, &secrets);
     let is_page = arguments.output.as_ref().is_some_and(|path| {
         path.extension().is_some_and(|ending| {

@@ -10,7 +10,7 @@ mod trace;
 
 pub use completion::Completion;
 pub use conversation::Conversation;
-pub use prompt::{Outgoing, PromptBox};
+pub use prompt::{Outgoing, PromptBox, as_prose};
 pub use review::ReviewPane;
 pub use sessions::{Field, Sessions};
 pub use trace::{Trace, describe_call};

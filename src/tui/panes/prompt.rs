@@ -11,15 +11,18 @@ use crate::tui::canvas::Canvas;
 use crate::tui::layout::Area;
 use crate::tui::theme::Role;
 use crate::tui::widgets::Editor;
+use crate::workspace::as_command;
 
 const MOST_ROWS: usize = 10;
-const MOST_QUEUED_ROWS: usize = 3;
+const MOST_WAITING_ROWS: usize = 5;
 
 #[derive(Default)]
 pub struct PromptBox {
     pub editor: Editor,
     /// Sent while a turn was running.
     pub queue: VecDeque<Outgoing>,
+    /// The commands that run in the background.
+    pub jobs: Vec<String>,
     pub completion: Completion,
     /// In a modal keymap, letters move and cut.
     pub is_in_normal_mode: bool,
@@ -40,7 +43,7 @@ pub enum Outgoing {
 impl Outgoing {
     pub fn as_typed(&self) -> String {
         match self {
-            Self::Prompt(text) => text.clone(),
+            Self::Prompt(text) => as_prose(text),
             Self::Shell(line) => format!("!{line}"),
         }
     }
@@ -51,9 +54,15 @@ impl PromptBox {
         self.editor.text().is_empty()
     }
 
+    /// With its pastes unfolded, and meaning what it does now.
+    pub fn draft(&self) -> String {
+        let text = self.editor.unfolded();
+        if is_prose(self.editor.text()) { as_prose(&text) } else { text }
+    }
+
     /// Takes what shows out of the editor and into the history.
     pub fn take(&mut self) -> String {
-        let text = self.editor.unfolded();
+        let text = self.draft();
         self.editor.replace(String::new());
         let displaced = self.recalled.take().map(|(_, displaced)| displaced);
         for text in displaced.iter().chain([&text]).filter(|text| !text.trim().is_empty()) {
@@ -85,15 +94,18 @@ impl PromptBox {
         self.editor.replace(text);
     }
 
-    /// Puts `unsent` and the queue back in the editor, ahead of the draft.
+    /// Puts `unsent` and the queue back in the editor, ahead of the draft. Together they are prose.
     pub fn give_back(&mut self, unsent: Option<String>) {
         if unsent.is_some() || !self.queue.is_empty() {
-            let texts = unsent
-                .into_iter()
-                .chain(self.queue.drain(..).map(|queued| queued.as_typed()))
-                .chain([self.editor.text().into()]);
-            self.editor
-                .replace(texts.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n"));
+            let texts =
+                unsent.into_iter().chain(self.queue.drain(..).map(|queued| queued.as_typed()));
+            let texts: Vec<String> =
+                texts.chain([self.editor.text().into()]).filter(|text| !text.is_empty()).collect();
+            self.editor.replace(if texts.len() > 1 {
+                as_prose(&texts.join("\n"))
+            } else {
+                texts.concat()
+            });
         }
     }
 
@@ -106,7 +118,17 @@ impl PromptBox {
                     self.editor.act(Action::CursorLeft);
                 }
             }
+            Action::Up | Action::Down if self.is_recalling() && self.editor.is_at_end() => {
+                self.recall(action == Action::Up)
+            }
             _ if self.editor.act(action) => {}
+            Action::Up
+                if self.is_empty()
+                    && self.queue.iter().any(|queued| matches!(queued, Outgoing::Shell(_))) =>
+            {
+                self.editor
+                    .replace(self.queue.pop_back().map(|last| last.as_typed()).unwrap_or_default())
+            }
             Action::Up if !self.queue.is_empty() => self.give_back(None),
             Action::Up | Action::Down => self.recall(action == Action::Up),
             _ => {}
@@ -121,7 +143,7 @@ impl PromptBox {
         else {
             return;
         };
-        let draft = self.recalled.take().map_or_else(|| self.editor.unfolded(), |(_, draft)| draft);
+        let draft = self.recalled.take().map_or_else(|| self.draft(), |(_, draft)| draft);
         self.editor.replace(self.history.get(at).unwrap_or(&draft).clone());
         self.recalled = (at < self.history.len()).then_some((at, draft));
     }
@@ -132,7 +154,9 @@ impl PromptBox {
             self.editor.layout(area.width.saturating_sub(2), (area.height / 2).clamp(1, MOST_ROWS));
         let (rest, editor_area) = area.split_bottom(rows);
         let rest = self.completion.layout(rest);
-        let (rest, queue_area) = rest.split_bottom(self.queue.len().min(MOST_QUEUED_ROWS) + 1);
+        let (rest, queue_area) = rest.split_bottom(
+            (self.queue.len() + self.jobs.len()).min(MOST_WAITING_ROWS).min(area.height / 3) + 1,
+        );
         (self.editor_area, self.queue_area) = (editor_area, queue_area);
         rest
     }
@@ -147,15 +171,33 @@ impl PromptBox {
         if has_more_below {
             queue.print(1, 0, " ↓ more below ", Role::Warning);
         }
-        for (y, text) in self.queue.iter().enumerate() {
-            let text = format!("queued: {}", excerpt(&text.as_typed(), self.queue_area.width));
+        let queued = self.queue.iter().map(|outgoing| ("queued", outgoing.as_typed()));
+        for (y, (label, text)) in
+            queued.chain(self.jobs.iter().map(|job| ("job", job.clone()))).enumerate()
+        {
+            let text = format!("{label}: {}", excerpt(&text, self.queue_area.width));
             queue.print(0, y + 1, &wrap::clip(&text, self.queue_area.width), Role::Muted);
         }
         if self.is_in_normal_mode {
             queue.print(self.queue_area.width.saturating_sub(9), 0, " normal ", Role::Key);
         }
+        if let hidden @ 1.. =
+            (self.queue.len() + self.jobs.len() + 1).saturating_sub(self.queue_area.height.max(1))
+            && !has_more_below
+        {
+            queue.print(1, 0, &format!(" {hidden} more waiting "), Role::Muted);
+        }
         self.completion.draw(canvas);
         canvas.at(self.editor_area).print(0, 0, "›", Role::User);
         self.editor.draw(canvas.at(self.editor_area.split_left(2).1));
     }
+}
+
+/// A prompt as it must be typed so as not to be taken for a command or a shell line.
+pub fn as_prose(text: &str) -> String {
+    format!("{}{text}", if is_prose(text) { "" } else { " " })
+}
+
+fn is_prose(typed: &str) -> bool {
+    !typed.starts_with('!') && as_command(typed).is_none()
 }

@@ -79,6 +79,10 @@ impl Editor {
         }
     }
 
+    pub fn is_at_end(&self) -> bool {
+        self.cursor == self.text.len()
+    }
+
     pub fn is_at_line_start(&self) -> bool {
         self.cursor == 0 || self.before_cursor().ends_with('\n')
     }

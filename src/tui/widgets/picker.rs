@@ -143,6 +143,14 @@ impl<T> Picker<T> {
     fn filter(&mut self) {
         let labels: Vec<&str> = self.items.iter().map(|item| &*item.label).collect();
         self.matches = best_matches(self.query(), &labels);
+        // Scattered letters match almost any sentence, so whole words hide the rest.
+        let words = self.query().to_lowercase();
+        let has_words = |&at: &usize| {
+            words.split_whitespace().all(|word| labels[at].to_lowercase().contains(word))
+        };
+        if self.matches.iter().any(has_words) {
+            self.matches.retain(has_words);
+        }
         self.selection.index = 0;
     }
 }

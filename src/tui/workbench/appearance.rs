@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::Workbench;
 use super::overlay::{Choice, Overlay};
+use crate::agent::{Level, Notice};
 use crate::config::{Config, FileWatch, create_private_folder};
 use crate::tui::Appearance;
 use crate::tui::appearance::Shelf;
@@ -56,7 +57,7 @@ impl Workbench {
         );
     }
 
-    /// One that does not load is not stored, since crab would then not start.
+    /// One that does not load is not stored.
     pub(super) fn store_appearance(&self, shelf: &'static Shelf, name: String) {
         let home = self.home.clone();
         let store = move || -> Result<_> {
@@ -77,7 +78,13 @@ impl Workbench {
         );
     }
 
-    fn use_appearance(&mut self, loaded: Result<Appearance>) {
+    pub(super) fn use_appearance(&mut self, loaded: Result<Appearance>) {
+        if std::mem::replace(&mut self.has_bad_appearance, loaded.is_err()) && loaded.is_ok() {
+            self.conversation.notice(&Notice {
+                level: Level::Info,
+                text: "the theme and the keys are taken up".into(),
+            });
+        }
         match loaded {
             Ok(appearance) => {
                 (self.appearance, self.prompt.is_in_normal_mode) = (appearance, false)

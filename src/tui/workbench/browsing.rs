@@ -15,7 +15,7 @@ use crate::text::excerpt;
 use crate::tui::actions::Action;
 use crate::tui::layout::Pane;
 use crate::tui::panes::review::{DiffView, ReviewPane};
-use crate::tui::panes::{Conversation, Field, Trace};
+use crate::tui::panes::{Conversation, Field, Trace, as_prose};
 use crate::tui::widgets::{Editor, Item};
 use crate::workspace::Project;
 use crate::workspace::checkpoints::Net;
@@ -170,9 +170,9 @@ impl Workbench {
         let (prompt, text) = before.unzip();
         self.in_background(
             move || session::fork(&parent, prompt),
-            |workbench, forked| match forked {
+            move |workbench, forked| match forked {
                 Ok(log) => {
-                    workbench.prompt.give_back(text);
+                    workbench.prompt.give_back(text.as_deref().map(as_prose));
                     workbench.open_session(Some(log));
                 }
                 Err(error) => workbench.complain(&error),

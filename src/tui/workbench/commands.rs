@@ -84,6 +84,9 @@ impl Workbench {
             }
             (Action::Theme, name) => self.pick_appearance(&THEMES, name),
             (Action::Keymap, name) => self.pick_appearance(&KEYMAPS, name),
+            (Action::Permissions, argument) => self.permissions(argument),
+            (Action::Jobs, _) => self.list_jobs(),
+            (Action::Servers, _) => self.list_servers(),
             (Action::Cost, _) => self.show_cost(),
             (Action::NewSession, _) => self.open_session(None),
             (Action::Retry | Action::Rewind | Action::Compact, _) if self.turn.is_some() => {
@@ -147,19 +150,6 @@ impl Workbench {
             "Reasoning effort",
             [None].into_iter().chain(levels).map(item).collect(),
         ));
-    }
-
-    fn pick_mode(&mut self) {
-        let item = |&mode: &Mode| Item {
-            label: mode.to_string(),
-            detail: mode
-                .to_possible_value()
-                .and_then(|value| Some(value.get_help()?.to_string()))
-                .unwrap_or_default(),
-            value: Choice::Mode(mode),
-        };
-        self.overlay =
-            Some(Overlay::picker("Mode", Mode::value_variants().iter().map(item).collect()));
     }
 
     fn show_cost(&self) {

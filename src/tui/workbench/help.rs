@@ -11,6 +11,8 @@ use crate::tui::keymap::Scope;
 use crate::tui::theme::Role;
 use crate::tui::widgets::{Item, Paragraph};
 
+const KEYS_WIDTH: usize = 18;
+
 impl Workbench {
     pub(super) fn open_palette(&mut self) {
         let (keymap, scope) = (&self.appearance.keymap, self.scope());
@@ -34,7 +36,7 @@ impl Workbench {
             !is_trivial
                 && !action.is_command()
                 && action != Action::Palette
-                && keymap.key(scope, action).is_some()
+                && [scope, Scope::Panes].iter().any(|&scope| keymap.key(scope, action).is_some())
         };
         let others = Action::iter()
             .filter(is_offered)
@@ -45,7 +47,7 @@ impl Workbench {
     /// The keys of the focused pane come first.
     pub(super) fn show_help(&mut self) {
         let entry = |keys: &str, help: &str| {
-            Paragraph::new(Role::Text, help).led_by(Role::Key, format!("{keys:<18} "))
+            Paragraph::new(Role::Text, help).led_by(Role::Key, format!("{keys:<KEYS_WIDTH$} "))
         };
         let mut scopes: Vec<Scope> = Scope::iter().collect();
         scopes.sort_by_key(|scope| {
@@ -66,11 +68,17 @@ impl Workbench {
                 (!keys_by_help.is_empty())
                     .then(|| Paragraph::new(Role::Heading, scope.title()).after_gap()),
             );
-            paragraphs.extend(keys_by_help.iter().map(|(help, keys)| {
-                entry(
-                    &keys[..keys.len().min(if keys[0].len() > 8 { 1 } else { 2 })].join(", "),
-                    help,
-                )
+            paragraphs.extend(keys_by_help.iter().flat_map(|(help, keys)| {
+                let mut rows: Vec<String> = Vec::new();
+                for key in keys {
+                    match rows.last_mut().filter(|row| row.len() + key.len() + 2 <= KEYS_WIDTH) {
+                        Some(row) => row.extend([", ", key]),
+                        None => rows.push(key.clone()),
+                    }
+                }
+                rows.into_iter()
+                    .enumerate()
+                    .map(|(at, row)| entry(&row, if at == 0 { help } else { "" }))
             }));
         }
         paragraphs.push(Paragraph::new(Role::Heading, "Commands").after_gap());

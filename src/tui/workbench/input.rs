@@ -1,6 +1,6 @@
 //! From keys to actions, and from actions to whatever has the focus.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::{Borrower, Errand, Workbench};
 use crate::agent::MAX_PROMPT_BYTES;
@@ -10,8 +10,11 @@ use crate::tui::keymap::{Meaning, Scope};
 use crate::tui::layout::Pane;
 use crate::workspace::as_command;
 
+const DOUBLE_PRESS: Duration = Duration::from_secs(3);
+
 impl Workbench {
     pub fn on_key(&mut self, key: Key) {
+        self.cleared_draft.take_if(|_| self.last_key.is_some_and(|at| at.elapsed() > DOUBLE_PRESS));
         (self.last_key, self.flash) = (Some(Instant::now()), None);
         self.end_drag();
         let mut keys = std::mem::take(&mut self.pending_keys);
@@ -78,6 +81,11 @@ impl Workbench {
             (_, Pane::Conversation, _) if self.prompt.is_empty() => Scope::EmptyPrompt,
             (_, Pane::Conversation, _) => Scope::Prompt,
             (_, Pane::Review, _) if self.review.is_commenting() => Scope::Prompt,
+            (_, Pane::Review, _)
+                if self.review.question.is_some() && self.review.diff().is_none() =>
+            {
+                Scope::Question
+            }
             (_, Pane::Review, _) => Scope::Review,
             (_, Pane::Sessions, _) if self.sessions.field.is_some() => Scope::Editor,
             (_, Pane::Sessions, _) => Scope::Sessions,
@@ -114,6 +122,7 @@ impl Workbench {
             Action::Back if self.sessions.field.is_some() => self.close_sessions_field(),
             Action::Back => self.back(),
             Action::Interrupt => self.interrupt(),
+            Action::CycleMode => self.cycle_mode(),
             Action::Palette => self.open_palette(),
             Action::Send => self.send(),
             _ if action.is_command() => self.run_command(action, ""),
@@ -130,8 +139,7 @@ impl Workbench {
             }
             (Pane::Conversation, Action::History) => self.pick_from_history(),
             (Pane::Conversation, Action::EditPrompt) => {
-                self.errand =
-                    Some(Errand::Lend(Borrower::PromptEditor(self.prompt.editor.unfolded())))
+                self.errand = Some(Errand::Lend(Borrower::PromptEditor(self.prompt.draft())))
             }
             (Pane::Conversation, _) if self.reading.is_some() => {}
             (Pane::Conversation, _) => self.prompt.act(action),
@@ -170,7 +178,7 @@ impl Workbench {
             _ if self.cleared_draft.is_some() => self.errand = Some(Errand::Quit),
             _ => {
                 self.cleared_draft = Some(self.prompt.take());
-                self.flash = Some("press it again to quit".into());
+                self.flash = Some("pressing it twice quits".into());
             }
         }
     }

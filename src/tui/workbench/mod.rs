@@ -13,6 +13,8 @@ mod input;
 mod inspecting;
 mod mouse;
 mod overlay;
+mod permissions;
+mod processes;
 mod reading;
 mod reviewing;
 mod sending;
@@ -39,10 +41,10 @@ use sending::Turn;
 use super::key::Key;
 use super::layout::{Area, Layout, Pane};
 use super::panes::review::DiffView;
-use super::panes::{Conversation, PromptBox, ReviewPane, Sessions, Trace};
+use super::panes::{Conversation, PromptBox, ReviewPane, Sessions, Trace, as_prose};
 use super::{Appearance, Ending, Opening};
 use crate::agent::{Activity, Command, Event, Level, Notice, Status};
-use crate::config::Home;
+use crate::config::{Home, Mode};
 use crate::provider::Channel;
 use crate::session::{Body, Changes, Record, Timeline};
 use crate::text::excerpt;
@@ -63,10 +65,14 @@ pub struct Workbench {
     status: Arc<Status>,
     session_id: String,
     has_log: bool,
+    mode: Mode,
+    /// The last turn ended in plan mode, and nothing has been sent since.
+    has_plan: bool,
     turn: Option<Turn>,
     has_asked_to_yield: bool,
     pub wants_mouse: bool,
     is_demo: bool,
+    has_bad_appearance: bool,
     wants_tour: bool,
 
     conversation: Conversation,
@@ -128,12 +134,15 @@ impl Workbench {
             commands,
             updates,
             wants_mouse: status.config.mouse,
+            mode: status.config.mode,
+            has_plan: false,
             status,
             session_id: String::new(),
             has_log: false,
             turn: None,
             has_asked_to_yield: false,
             is_demo: false,
+            has_bad_appearance: false,
             wants_tour: false,
             conversation: Conversation::default(),
             reading: None,
@@ -212,12 +221,15 @@ impl Workbench {
     pub fn on_event(&mut self, event: Event) {
         match event {
             Event::Opened { session_id, records } => {
-                (self.session_id, self.has_log) = (session_id, false);
+                (self.session_id, self.has_log, self.has_plan) = (session_id, false, false);
                 (self.conversation, self.trace, self.timeline, self.reading) = Default::default();
                 self.prompt
                     .give_back(self.review.changes.take().and_then(|diff| diff.typed_text()));
                 records.iter().for_each(|record| self.apply(record));
                 self.load_changes();
+                if let Some(problem) = self.appearance.problem.take() {
+                    self.use_appearance(Err(problem));
+                }
                 self.opening_at
                     .take()
                     .into_iter()
@@ -226,7 +238,7 @@ impl Workbench {
             Event::Record(record) => {
                 if let Body::Rewind { to } = record.body {
                     let prompt = self.timeline.prompts.iter().find(|prompt| prompt.id == to);
-                    self.prompt.give_back(prompt.map(|prompt| prompt.content.text.clone()));
+                    self.prompt.give_back(prompt.map(|prompt| as_prose(&prompt.content.text)));
                 }
                 self.apply(&record);
                 if matches!(record.body, Body::Changes(_)) {
@@ -315,8 +327,11 @@ impl Workbench {
         self.conversation.apply(record);
         self.trace.apply(record);
         self.timeline.apply(record);
-        if let Body::User(prompt) = &record.body {
-            self.prompt.remember(&prompt.text);
+        // What is sent in this run is in the history already, as it was typed.
+        if let Body::User(prompt) = &record.body
+            && self.turn.is_none()
+        {
+            self.prompt.remember(&as_prose(&prompt.text));
         }
     }
 
@@ -326,6 +341,7 @@ impl Workbench {
         if id(&earlier) != id(&self.status) {
             self.show_question();
         }
+        self.prompt.jobs = self.status.jobs.iter().map(|job| job.command.clone()).collect();
         if earlier.output != self.status.output && !self.status.output.is_empty() {
             self.conversation.show_output(&self.status.output);
         }

@@ -7,15 +7,16 @@ use uuid::Uuid;
 
 use super::connect::{CONNECT, MODELS};
 use super::{Errand, Workbench};
-use crate::agent::{Command, Restore};
-use crate::config::{Mode, ModelName};
+use crate::agent::{Answer, Command, Restore};
+use crate::config::{Mode, ModelName, Permission};
 use crate::text::wrap;
+use crate::tools::Job;
 use crate::tui::actions::Action;
 use crate::tui::appearance::Shelf;
 use crate::tui::canvas::Canvas;
 use crate::tui::layout::{Area, Pane};
 use crate::tui::theme::Role;
-use crate::tui::widgets::{Item, Paragraph, Picker, Scrollback};
+use crate::tui::widgets::{Editor, Item, Paragraph, Picker, Scrollback};
 
 const WIDTH: usize = 96;
 
@@ -31,7 +32,12 @@ pub struct Overlay {
 pub enum Kind {
     Sheet(Scrollback),
     Picker(Picker<Choice>),
-    KeyField { provider: String, key: String },
+    KeyField {
+        provider: String,
+        key: String,
+    },
+    /// Why a call is refused.
+    Reason(Editor),
 }
 
 #[derive(Clone)]
@@ -45,6 +51,11 @@ pub enum Choice {
     Prompt(String),
     Effort(Option<String>),
     Mode(Mode),
+    StartWork(Mode),
+    Rule(Permission),
+    RemoveRule(Permission),
+    ShowJob(Job),
+    StopJob(Job),
     Appearance(&'static Shelf, String),
     RewindTo(Uuid),
     /// A log, and the prompt in it to fork before.
@@ -69,6 +80,10 @@ impl Overlay {
         Self::new(title.into(), Kind::Picker(Picker::new(items)))
     }
 
+    pub fn reason() -> Self {
+        Self::new("Refuse, and tell the model why".into(), Kind::Reason(Editor::default()))
+    }
+
     pub fn with_lead(self, lead: String) -> Self {
         Self { lead, ..self }
     }
@@ -82,6 +97,7 @@ impl Overlay {
             Kind::Sheet(_) => {}
             Kind::Picker(picker) => picker.insert(text),
             Kind::KeyField { key, .. } => key.push_str(text.trim()),
+            Kind::Reason(editor) => editor.insert(text),
         }
     }
 
@@ -97,6 +113,7 @@ impl Overlay {
             Kind::Sheet(text) => text.height_up_to(width, screen.height),
             Kind::Picker(picker) => picker.rows_wanted().max(3),
             Kind::KeyField { .. } => 1,
+            Kind::Reason(editor) => editor.layout(width, screen.height.saturating_sub(2).max(1)),
         };
         self.area = screen.centred(WIDTH, lead_rows + rows + 2);
         let (_, body) = self
@@ -112,6 +129,7 @@ impl Overlay {
                 picker.layout(body);
                 Some(picker.cursor())
             }
+            Kind::Reason(editor) => Some(editor.cursor() + (body.x, body.y)),
             Kind::KeyField { key, .. } => {
                 Some(Vec2::new(body.x + (key.len() + 2).min(body.width), body.y))
             }
@@ -127,6 +145,7 @@ impl Overlay {
         match &self.kind {
             Kind::Sheet(text) => text.draw(canvas),
             Kind::Picker(picker) => picker.draw(canvas),
+            Kind::Reason(editor) => editor.draw(inside),
             Kind::KeyField { key, .. } => {
                 canvas.at(body).print(
                     0,
@@ -166,6 +185,10 @@ impl Workbench {
                 key.clear()
             }
             (Kind::KeyField { .. }, _) => {}
+            (Kind::Reason(editor), Action::Choose) => {
+                return self.answer(Answer::No { reason: editor.text().into() });
+            }
+            (Kind::Reason(editor), _) => _ = editor.act(action),
         }
         self.overlay = Some(overlay);
     }
@@ -179,7 +202,12 @@ impl Workbench {
         match choice {
             Choice::Model(name) => self.command(Command::SetModel(name)),
             Choice::Effort(effort) => self.command(Command::SetEffort(effort)),
-            Choice::Mode(mode) => self.command(Command::SetMode(mode)),
+            Choice::Mode(mode) => self.set_mode(mode),
+            Choice::StartWork(mode) => self.start_on_plan(mode),
+            Choice::Rule(permission) => self.offer_to_remove(permission),
+            Choice::RemoveRule(permission) => self.command(Command::RemoveRule(permission)),
+            Choice::ShowJob(job) => self.show_job(job),
+            Choice::StopJob(job) => job.stop.cancel(),
             Choice::Connect(name, base_url) => self.connect(name, base_url),
             Choice::EnterKey(provider) => {
                 let lead = format!(
@@ -196,6 +224,8 @@ impl Workbench {
             Choice::Action(action) => self.act(action),
             Choice::Appearance(shelf, name) => self.store_appearance(shelf, name),
             Choice::Prompt(text) => {
+                self.flash = (!self.prompt.is_empty())
+                    .then(|| "your draft is now the latest of the earlier prompts".into());
                 self.prompt.show(text);
                 self.set_focus(Pane::Conversation);
             }

@@ -11,6 +11,7 @@ use super::{Borrower, Errand, Workbench};
 use crate::agent::{Answer, Command, Level, Notice, comments_as_prompt};
 use crate::config::{FileWatch, Mode, write_private};
 use crate::tui::actions::Action;
+use crate::tui::keymap::Scope;
 use crate::tui::layout::Pane;
 use crate::tui::panes::Outgoing;
 use crate::tui::panes::review::{Colors, DiffView, Effect};
@@ -23,7 +24,9 @@ impl Workbench {
         if unsent.is_some() {
             self.prompt.give_back(unsent);
         }
-        self.review.ask(self.status.question.clone());
+        self.review.ask(self.status.question.clone(), |action| {
+            self.appearance.keymap.key(Scope::Question, action)
+        });
         self.question_is_waiting = self.review.question.is_some();
         if self.focus == Pane::Review && !self.review.is_commenting() {
             self.focus = self.focus_before_question.unwrap_or(Pane::Conversation);
@@ -53,9 +56,7 @@ impl Workbench {
                 return self.load_changes();
             }
             (Some(diff), _) => diff.act(action),
-            (None, Action::Accept) => return self.answer(Answer::Yes),
-            (None, Action::Reject) => return self.answer(Answer::No),
-            (None, _) => return self.review.text.act(action),
+            (None, _) => return self.act_on_question(action),
         };
         if shows_changes != self.review.shows_changes() {
             self.review.mark_changed();
@@ -72,9 +73,9 @@ impl Workbench {
             Effect::Done => {
                 if action == Action::AcceptAlways
                     && self.review.asks_about_proposal()
-                    && self.status.mode == Mode::Ask
+                    && self.mode == Mode::Ask
                 {
-                    self.command(Command::SetMode(Mode::Edits));
+                    self.set_mode(Mode::Edits);
                 }
                 self.submit_pending();
             }
@@ -146,7 +147,7 @@ impl Workbench {
         });
     }
 
-    fn answer(&self, answer: Answer) {
+    pub(super) fn answer(&self, answer: Answer) {
         if let Some(question) = &self.review.question {
             self.command(Command::Answer { question: question.id, answer });
         }

@@ -6,9 +6,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::Workbench;
 use crate::agent::{Command, Prompt};
+use crate::config::Mode;
+use crate::message::Stop;
 use crate::session::{Body, Outcome};
 use crate::tui::actions::Action;
-use crate::tui::panes::Outgoing;
+use crate::tui::panes::{Outgoing, as_prose};
 use crate::workspace::as_command;
 
 /// A turn, a restore or a shell line: something that Esc aborts.
@@ -18,6 +20,7 @@ pub struct Turn {
     /// What was typed, until the log has it.
     pub unlogged: Option<String>,
     went_well: bool,
+    has_answered: bool,
     pub last_output: Instant,
     /// How much of a tool call's arguments has streamed.
     pub argument_bytes: usize,
@@ -30,6 +33,8 @@ impl Workbench {
         let outgoing = if self.prompt.editor.before_cursor().ends_with('\\') {
             self.prompt.act(Action::DeleteLeft);
             return self.prompt.act(Action::Newline);
+        } else if typed.is_empty() && self.has_plan {
+            return self.pick_start_of_work();
         } else if typed.trim_start_matches('!').trim().is_empty() {
             return self.conversation.text.follow();
         } else if typed.starts_with('!') {
@@ -84,14 +89,22 @@ impl Workbench {
                 (turn.unlogged, turn.went_well) = (None, line.outcome != Outcome::Aborted)
             }
             Body::CallStart(_) => (turn.last_output, turn.argument_bytes) = (Instant::now(), 0),
-            Body::TurnEnd(end) => turn.went_well = end.outcome == Outcome::Ok,
+            Body::TurnEnd(end) => {
+                turn.went_well = end.outcome == Outcome::Ok;
+                turn.has_answered = end.stop == Some(Stop::EndTurn);
+            }
             _ => {}
         }
     }
 
     pub(super) fn finish_turn(&mut self) {
         match self.turn.take() {
-            Some(turn) if turn.went_well && !turn.cancel.is_cancelled() => self.send_next(),
+            Some(turn) if turn.went_well && !turn.cancel.is_cancelled() => {
+                self.send_next();
+                if turn.has_answered && self.turn.is_none() && self.mode == Mode::Plan {
+                    self.offer_plan();
+                }
+            }
             Some(turn) => self.prompt.give_back(turn.unlogged),
             None => {}
         }
@@ -99,7 +112,10 @@ impl Workbench {
 
     pub(super) fn start_turn(&mut self, prompt: Option<String>) {
         let typed = prompt.clone().map(Prompt::typed);
-        self.start_work(prompt, |cancel| Command::Turn { prompt: typed, cancel });
+        self.start_work(prompt.as_deref().map(as_prose), |cancel| Command::Turn {
+            prompt: typed,
+            cancel,
+        });
     }
 
     pub(super) fn start_work(
@@ -108,6 +124,7 @@ impl Workbench {
         command: impl FnOnce(CancellationToken) -> Command,
     ) {
         let (cancel, now) = (CancellationToken::new(), Instant::now());
+        self.has_plan = false;
         self.ask_to_yield();
         self.command(command(cancel.clone()));
         self.turn = Some(Turn {
@@ -115,6 +132,7 @@ impl Workbench {
             started: now,
             unlogged,
             went_well: false,
+            has_answered: false,
             last_output: now,
             argument_bytes: 0,
         });

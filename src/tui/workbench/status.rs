@@ -47,8 +47,14 @@ impl Workbench {
         let mut parts =
             Vec::from_iter(self.is_demo.then(|| (0, (Role::Warning, "SCRIPTED DEMO".into()))));
         parts.push((0, self.state()));
-        let mode_role = if self.status.mode == Mode::Auto { Role::Warning } else { Role::Text };
-        parts.push((2, (mode_role, self.status.mode.to_string())));
+        let mode_role = if self.mode == Mode::Auto { Role::Warning } else { Role::Text };
+        parts.push((2, (mode_role, self.mode.to_string())));
+        parts.extend(
+            self.status
+                .sandbox
+                .as_ref()
+                .map(|sandbox| (2, (Role::Success, sandbox.summary().into()))),
+        );
         let Some(profile) = &self.status.profile else {
             parts.push((0, (Role::Warning, "no model: /connect".into())));
             return parts;
@@ -102,6 +108,7 @@ impl Workbench {
             Activity::Calling if turn.argument_bytes > 0 => {
                 format!("writing a call, {},", figures::size(turn.argument_bytes as u64))
             }
+            Activity::AwaitingServers => "waiting for MCP servers".into(),
             Activity::RunningTool => "running".into(),
             Activity::Calling | Activity::Idle => "working".into(),
         };
@@ -119,24 +126,24 @@ impl Workbench {
                 break;
             }
             x = canvas.print(x, 0, &key, Role::Key);
-            x = canvas.print(x + 1, 0, label, Role::Muted) + if label.is_empty() { 0 } else { 2 };
+            x = canvas.print(x + 1, 0, &label, Role::Muted) + 2;
         }
     }
 
-    fn hints(&self) -> Vec<(String, &'static str)> {
+    fn hints(&self) -> Vec<(String, String)> {
         let (keymap, scope) = (&self.appearance.keymap, self.scope());
         if !self.pending_keys.is_empty() {
             let going_on =
                 keymap.in_force(scope).filter(|(keys, _)| keys.starts_with(&self.pending_keys));
-            return going_on.map(|(keys, actions)| (spell(keys), actions[0].into())).collect();
+            return going_on.map(|(keys, actions)| (spell(keys), Action::names(actions))).collect();
         }
-        let key = |(action, label)| Some((keymap.key(scope, action)?, label));
+        let key = |(action, label)| Some((keymap.key(scope, action)?, String::from(label)));
         let mut hints: Vec<_> = self.hinted_actions().into_iter().filter_map(key).collect();
         if scope == Scope::EmptyPrompt && self.turn.is_none() {
             let signs = [("/", "commands"), ("@", "files"), ("!", "shell")];
             hints.splice(
                 hints.len().min(2)..hints.len().min(2),
-                signs.map(|(sign, label)| (sign.into(), label)),
+                signs.map(|(sign, label)| (sign.into(), label.into())),
             );
         }
         hints
@@ -144,7 +151,11 @@ impl Workbench {
 
     fn hinted_actions(&self) -> Vec<(Action, &'static str)> {
         use Action::*;
-        let back = (Back, if self.back_aborts() { "abort" } else { "back" });
+        let has_back = self.appearance.keymap.key(self.scope(), Back).is_some();
+        let back = (
+            if has_back { Back } else { Interrupt },
+            if self.back_aborts() { "abort" } else { "back" },
+        );
         let anywhere = [(Help, "keys"), back, (Zoom, "zoom"), (NextPane, "next pane")];
         let own = match (
             &self.overlay,
@@ -186,12 +197,16 @@ impl Workbench {
                     (NextPane, "next pane"),
                 ];
             }
+            (_, Pane::Conversation, None) if self.has_plan && self.prompt.is_empty() => {
+                return vec![(Send, "start on the plan"), (Help, "help"), (CycleMode, "mode")];
+            }
             (_, Pane::Conversation, None) => {
                 return vec![
                     (Send, "send"),
                     (Help, "help"),
                     (Newline, "new line"),
                     (NextPane, "next pane"),
+                    (CycleMode, "mode"),
                     (Transcript, "transcript"),
                     (Quit, "quit"),
                 ];

@@ -71,6 +71,7 @@ impl Project {
     }
 
     pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.root.join(path).parent().unwrap()).unwrap();
         fs::write(self.root.join(path), content).unwrap();
     }
 
@@ -134,6 +135,13 @@ impl Project {
 
     pub fn outcomes(&self, kind: &str) -> Vec<String> {
         self.trace(kind).iter().map(|line| line["outcome"].as_str().unwrap().into()).collect()
+    }
+
+    /// A field of each of the newest session's tool calls, by its JSON pointer in the record.
+    pub fn tool_ends(&self, pointer: &str) -> Vec<String> {
+        let ends = self.records().into_iter().filter(|record| record["type"] == "tool_end");
+        ends.map(|end| end.pointer(pointer).and_then(Value::as_str).unwrap_or_default().into())
+            .collect()
     }
 
     /// Oldest first.

@@ -153,6 +153,10 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>) -> io::Result<()> {
     let mut raw = String::new();
     reader.take(length.unwrap_or(0)).read_to_string(&mut raw)?;
     let body: Value = serde_json::from_str(&raw)?;
+    if path == "/mcp" {
+        let (status, answer) = mcp_answer(&head, &body);
+        return respond(status, "content-type: application/json\r\n", &answer);
+    }
     let (reply, serial) = {
         let state = &mut *state.lock().unwrap();
         state.rejections.extend(wires::check(&body).err());
@@ -171,4 +175,20 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>) -> io::Result<()> {
         thread::sleep(Duration::from_millis(50));
     }
     Ok(())
+}
+
+/// An MCP server over streamable HTTP, whose one tool repeats its arguments.
+fn mcp_answer(head: &str, request: &Value) -> (u16, String) {
+    let result = match request["method"].as_str() {
+        _ if !head.contains("x-token: letmein") => return (403, String::new()),
+        Some("initialize") => {
+            json!({"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "t", "version": "1"}})
+        }
+        Some("tools/list") => json!({"tools": [{"name": "say.it", "inputSchema": {}}]}),
+        Some("tools/call") => {
+            json!({"content": [], "structuredContent": request["params"]["arguments"]})
+        }
+        _ => return (202, String::new()),
+    };
+    (200, json!({"jsonrpc": "2.0", "id": request["id"], "result": result}).to_string())
 }

@@ -15,7 +15,8 @@ pub use colors::Colors;
 pub use decide::Effect;
 pub use diff_view::DiffView;
 
-use crate::agent::{Purpose, Question, Subject};
+use crate::agent::{Approval, Purpose, Question, Subject};
+use crate::config::Rule;
 use crate::tui::actions::Action;
 use crate::tui::canvas::Canvas;
 use crate::tui::layout::Area;
@@ -39,20 +40,13 @@ pub struct ReviewPane {
 }
 
 impl ReviewPane {
-    pub fn ask(&mut self, question: Option<Arc<Question>>) {
+    /// `key` gives the key for an answer.
+    pub fn ask(&mut self, question: Option<Arc<Question>>, key: impl Fn(Action) -> Option<String>) {
         (self.question, self.pending, self.text) = (question.clone(), None, Scrollback::default());
         self.mark_changed();
         let (heading, body) = match question.as_ref().map(|question| &question.subject) {
-            Some(Subject::Command { line, background: false }) => {
-                ("Run this command?".into(), line)
-            }
-            Some(Subject::Command { line, background: true }) => {
-                ("Run this command in the background?".into(), line)
-            }
-            Some(Subject::ReadOutside { tool, path }) => {
-                (format!("Let `{tool}` look outside the project?"), path)
-            }
-            Some(Subject::Budget(text)) => ("Over budget".to_string(), text),
+            Some(Subject::Call(approval)) => (&*approval.question, &approval.text),
+            Some(Subject::Budget(text)) => ("Over budget", text),
             Some(Subject::Review(_, review)) => {
                 return self.pending = Some(DiffView::new(review.clone(), false));
             }
@@ -62,6 +56,17 @@ impl ReviewPane {
             Paragraph::new(Role::Heading, heading),
             Paragraph::new(Role::Text, body).after_gap(),
         ]);
+        if let Some(Subject::Call(approval)) = question.as_ref().map(|question| &question.subject) {
+            let answers = answers(approval)
+                .into_iter()
+                .filter_map(|(action, text)| Some((key(action)?, text)));
+            for (at, (key, text)) in answers.enumerate() {
+                let mut answer =
+                    Paragraph::new(Role::Muted, text).led_by(Role::Key, format!("{key}  "));
+                answer.has_gap_above = at == 0;
+                self.text.push(answer);
+            }
+        }
     }
 
     pub fn asks_about_proposal(&self) -> bool {
@@ -140,4 +145,28 @@ impl ReviewPane {
             (None, None) => canvas.placeholder(NOTHING),
         }
     }
+}
+
+/// Each says just what it would allow.
+fn answers(Approval { rules, can_be_remembered, .. }: &Approval) -> Vec<(Action, String)> {
+    let written = rules.iter().map(Rule::to_string).collect::<Vec<_>>().join(", ");
+    let mut answers = vec![(Action::Accept, "Yes, this once".into())];
+    if !rules.is_empty() {
+        answers
+            .push((Action::AllowForSession, format!("Yes, and for this session allow {written}")));
+        answers.push((
+            Action::AllowAlways,
+            format!("Yes, and in this project always allow {written}"),
+        ));
+    } else if *can_be_remembered {
+        answers.push((
+            Action::AllowForSession,
+            "Yes, and for this session allow exactly this line".into(),
+        ));
+    }
+    answers.extend([
+        (Action::Reject, "No".into()),
+        (Action::RefuseWithReason, "No, and tell the model why".into()),
+    ]);
+    answers
 }

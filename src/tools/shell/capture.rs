@@ -5,14 +5,14 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::MAX_OUTPUT_BYTES;
 use crate::config::create_private_folder;
 use crate::text::figures;
+use crate::tools::MAX_OUTPUT_BYTES;
 
 const HEAD_BYTES: usize = MAX_OUTPUT_BYTES / 3;
 const TAIL_BYTES: usize = MAX_OUTPUT_BYTES - HEAD_BYTES;
 const LATEST_BYTES: usize = 4_000;
-const MAX_FILE_BYTES: u64 = 16_000_000;
+pub const MAX_FILE_BYTES: u64 = 16_000_000;
 
 pub struct Capture {
     head: Vec<u8>,
@@ -26,11 +26,6 @@ pub struct Capture {
 impl Capture {
     pub fn new(path: PathBuf) -> Self {
         Self { head: Vec::new(), tail: VecDeque::new(), total: 0, path, file: None }
-    }
-
-    /// For output that is read from the file while it comes.
-    pub fn to_file(path: PathBuf) -> io::Result<Self> {
-        Ok(Self { file: Some(Ok(create(&path)?)), ..Self::new(path) })
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
@@ -63,14 +58,14 @@ impl Capture {
         )
     }
 
-    pub fn into_text(mut self) -> String {
+    pub fn text(&mut self) -> String {
         let tail = self.tail.make_contiguous();
         let omitted = self.total - (self.head.len() + tail.len()) as u64;
         if omitted == 0 {
             return clean(&[&self.head, &*tail].concat());
         }
         let path = self.path.display();
-        let rest = match self.file {
+        let rest = match &self.file {
             Some(Err(error)) => format!("They could not be saved: {error}"),
             _ if self.total > MAX_FILE_BYTES => {
                 format!("The first {} are in {path}", figures::size(MAX_FILE_BYTES))
@@ -81,7 +76,7 @@ impl Capture {
     }
 }
 
-fn create(path: &Path) -> io::Result<File> {
+pub fn create(path: &Path) -> io::Result<File> {
     create_private_folder(path.parent().unwrap_or(path))?;
     File::create(path)
 }

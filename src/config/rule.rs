@@ -1,0 +1,136 @@
+//! Allow and deny rules, as they are written: `bash(cargo test *)`, `read(.env)`.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::text::words;
+
+pub const SERVER_TOOL_PREFIX: &str = "mcp__";
+const TOOLS: [&str; 6] = ["read", "grep", "glob", "edit", "write", "bash"];
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Rule {
+    pub tool: String,
+    /// A command pattern or a path glob. With none, the rule covers every use of the tool.
+    pub pattern: Option<String>,
+}
+
+/// The `[permissions]` table.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rules {
+    pub allow: Vec<Rule>,
+    pub deny: Vec<Rule>,
+}
+
+/// A rule in force.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Permission {
+    pub effect: Effect,
+    pub rule: Rule,
+    pub source: Source,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
+pub enum Effect {
+    Allow,
+    Deny,
+}
+
+#[derive(Clone, Debug, PartialEq, strum::Display)]
+pub enum Source {
+    #[strum(to_string = "{0}")]
+    File(String),
+    #[strum(to_string = "saved for this project")]
+    Saved,
+    #[strum(to_string = "for this session")]
+    Session,
+}
+
+impl Rules {
+    pub fn of(&mut self, effect: Effect) -> &mut Vec<Rule> {
+        if effect == Effect::Allow { &mut self.allow } else { &mut self.deny }
+    }
+
+    pub fn from(self, source: Source) -> impl Iterator<Item = Permission> {
+        let denied = self.deny.into_iter().map(|rule| (Effect::Deny, rule));
+        let all = denied.chain(self.allow.into_iter().map(|rule| (Effect::Allow, rule)));
+        all.map(move |(effect, rule)| Permission { effect, rule, source: source.clone() })
+    }
+}
+
+impl FromStr for Rule {
+    type Err = String;
+
+    fn from_str(written: &str) -> Result<Self, String> {
+        let fail = |problem: &str| Err(format!("the rule `{written}` {problem}"));
+        let (tool, pattern) = match written.trim().split_once('(') {
+            None => (written.trim(), None),
+            Some((tool, rest)) => match rest.strip_suffix(')').map(str::trim) {
+                Some(pattern) if !pattern.is_empty() => (tool.trim(), Some(pattern)),
+                _ => return fail("must look like bash(cargo test *) or read(.env)"),
+            },
+        };
+        let is_for_server = tool.starts_with(SERVER_TOOL_PREFIX);
+        let tool = if is_for_server { tool.into() } else { tool.to_lowercase() };
+        let is_operator = |text: &str| {
+            ["&&", "||", "|", "&", ">", ">>", "<"].contains(&text) || text.ends_with(';')
+        };
+        match pattern {
+            _ if !is_for_server && !TOOLS.contains(&&*tool) => {
+                return fail(&format!(
+                    "names no tool; they are {} and mcp__SERVER__TOOL",
+                    TOOLS.join(", ")
+                ));
+            }
+            Some(_) if is_for_server => {
+                return fail("cannot have a pattern; write mcp__SERVER__TOOL");
+            }
+            Some(line)
+                if tool == "bash"
+                    && words(line).iter().any(|word| !word.is_quoted && is_operator(word.text)) =>
+            {
+                return fail("must be for one command, with no redirection; write a rule for each");
+            }
+            Some(glob)
+                if tool != "bash"
+                    && let Err(error) = globset::Glob::new(glob) =>
+            {
+                return fail(&format!("has no valid glob: {}", error.kind()));
+            }
+            _ => {}
+        }
+        Ok(Self { tool, pattern: pattern.map(String::from) })
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.tool)?;
+        self.pattern.iter().try_for_each(|pattern| write!(f, "({pattern})"))
+    }
+}
+
+impl fmt::Display for Permission {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} {}", self.effect, self.rule)
+    }
+}
+
+impl TryFrom<String> for Rule {
+    type Error = String;
+
+    fn try_from(written: String) -> Result<Self, String> {
+        written.parse()
+    }
+}
+
+impl From<Rule> for String {
+    fn from(rule: Rule) -> Self {
+        rule.to_string()
+    }
+}

@@ -1,0 +1,264 @@
+//! Judges a shell line by all that it would run, read and write.
+
+use std::path::{Path, PathBuf};
+
+use super::line::{Line, Step, Word, program_starts};
+use super::paths::{PathRules, READING_TOOLS, as_spelt};
+use super::{Gate, Verdict, patterns, readers};
+use crate::config::{Effect, Mode, Permission};
+use crate::workspace::Zone;
+
+const MOST_FOLDERS: usize = 16;
+const MOST_MATCHES: usize = 2_000;
+const HARMLESS_FILES: [&str; 4] = ["/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"];
+
+/// A walk along the line's steps.
+struct Walk<'a> {
+    gate: &'a Gate,
+    /// Every folder that the shell may be in, since a `cd` can fail or be in a subshell. `None` once
+    /// that cannot be told.
+    folders: Option<Vec<PathBuf>>,
+    unreadable: PathRules,
+    unwritable: PathRules,
+}
+
+impl Gate {
+    pub(super) fn judge_line(&self, text: &str) -> Verdict {
+        if self.mode == Mode::Auto && self.rules.iter().all(|rule| rule.effect == Effect::Allow) {
+            return self.by_mode();
+        }
+        if let Some(denial) =
+            self.rules_for(Effect::Deny, &["bash"]).find(|denial| denial.rule.pattern.is_none())
+        {
+            return Verdict::denied_by(denial);
+        }
+        let line = Line::parse(text);
+        let mut walk = Walk {
+            gate: self,
+            folders: Some(vec![self.project.cwd.clone()]),
+            unreadable: self.unreadable(),
+            unwritable: self.unwritable(),
+        };
+        let (mut grounds, mut unallowed, mut touches_control) = (Vec::new(), Vec::new(), false);
+        for step in &line.steps {
+            if let Some(denial) = walk.denial(step) {
+                return Verdict::denied_by(denial);
+            }
+            match walk.ground(step) {
+                Some(ground) => grounds.extend(
+                    Some(ground).filter(|ground| !ground.is_empty() && !grounds.contains(ground)),
+                ),
+                None => {
+                    touches_control |= walk.touches_control(step);
+                    unallowed.push(step);
+                }
+            }
+            walk.follow(step);
+        }
+        let hides_a_program = |step: &Step| matches!(step, Step::Run(words) if program_starts(words).take(1).any(|at| words[at].literal().is_none()));
+        let may_be_denied = (line.is_partial || line.steps.iter().any(hides_a_program))
+            && self.rules_for(Effect::Deny, &["bash"]).next().is_some();
+        let blanket =
+            self.rules_for(Effect::Allow, &["bash"]).find(|allowed| allowed.rule.pattern.is_none());
+        match () {
+            () if self.allowed_lines.contains(text) => {
+                Verdict::Allow("user, for this session".into())
+            }
+            () if may_be_denied => Verdict::Ask(Vec::new()),
+            () if self.mode == Mode::Auto => self.by_mode(),
+            () if !line.is_obscure && unallowed.is_empty() && !grounds.is_empty() => {
+                Verdict::Allow(grounds.join("; "))
+            }
+            () if let Some(blanket) = blanket => Verdict::allowed_by(blanket),
+            () if self.mode == Mode::Edits && self.is_confined && !touches_control => {
+                Verdict::Allow("mode edits, in the sandbox".into())
+            }
+            () => {
+                let propose = |step: &&Step| {
+                    if let Step::Run(words) = step { patterns::propose(words) } else { None }
+                };
+                let mut rules: Vec<_> = unallowed
+                    .iter()
+                    .map(propose)
+                    .collect::<Option<_>>()
+                    .filter(|_| !line.is_obscure)
+                    .unwrap_or_default();
+                rules.dedup();
+                Verdict::Ask(rules)
+            }
+        }
+    }
+}
+
+impl Walk<'_> {
+    fn denial(&self, step: &Step) -> Option<&Permission> {
+        let (words, rules) = match step {
+            Step::Read(file) => (std::slice::from_ref(file), &self.unreadable),
+            Step::Write(file) => (std::slice::from_ref(file), &self.unwritable),
+            Step::Run(words) => {
+                let mut denials = self.gate.rules_for(Effect::Deny, &["bash"]);
+                if let Some(denial) = denials.find(|denial| patterns::denies(&denial.rule, words)) {
+                    return Some(denial);
+                }
+                let only_prints = matches!(words[0].literal(), Some("echo" | "printf"));
+                (if only_prints { &[] } else { &words[..] }, &self.unreadable)
+            }
+        };
+        self.mentioned(words).filter(|_| !rules.is_empty()).find_map(|path| rules.covering(&path))
+    }
+
+    /// What lets a step go ahead unasked. It is empty for one that does nothing.
+    fn ground(&self, step: &Step) -> Option<String> {
+        let judge = |file: &Word, verdict: &dyn Fn(&Path) -> Verdict| {
+            if file.literal().is_some_and(|name| HARMLESS_FILES.contains(&name)) {
+                return Some(String::new());
+            }
+            let grounds = self.paths(file)?.into_iter().map(|path| verdict(&path).ground());
+            grounds.collect::<Option<Vec<_>>>()?.pop()
+        };
+        let read = |path: &Path| self.gate.judge_read("read", path);
+        match step {
+            Step::Read(file) => judge(file, &read),
+            Step::Write(file) => judge(file, &|path| self.gate.judge_edit(path)),
+            Step::Run(words) => {
+                let mut allowed = self.gate.rules_for(Effect::Allow, &["bash"]);
+                if let Some(allowed) =
+                    allowed.find(|allowed| patterns::allows(&allowed.rule, words))
+                {
+                    return Verdict::allowed_by(allowed).ground();
+                }
+                let (reading, folders) = (readers::reading(words)?, self.folders.as_ref()?);
+                let is_safe = (!reading.is_deep
+                    || self.gate.rules_for(Effect::Deny, READING_TOOLS).next().is_none())
+                    && (words[0].literal() != Some("git")
+                        || folders.iter().all(|folder| self.is_in_own_repository(folder)))
+                    && folders.iter().all(|folder| read(folder).ground().is_some())
+                    && reading.paths.iter().all(|path| judge(path, &read).is_some());
+                is_safe.then(|| "the built-in list".into())
+            }
+        }
+    }
+
+    /// The sandbox cannot keep a command from the project's own settings and hooks.
+    fn touches_control(&self, step: &Step) -> bool {
+        let words = match step {
+            Step::Read(_) => return false,
+            Step::Write(file) => std::slice::from_ref(file),
+            Step::Run(words)
+                if words[0].literal() == Some("git")
+                    && words.iter().any(|word| word.literal() == Some("config")) =>
+            {
+                return true;
+            }
+            Step::Run(words) => &words[1..],
+        };
+        self.mentioned(words).any(|path| {
+            self.gate.zone(&self.real(&path)) == Zone::Control
+                || self.unwritable.covering(&path).is_some()
+        })
+    }
+
+    fn follow(&mut self, step: &Step) {
+        let Step::Run(words) = step else { return };
+        let moves = |at: usize| {
+            matches!(words[at].literal(), Some("cd" | "pushd" | "popd" | "source" | "." | "eval"))
+        };
+        if !program_starts(words)
+            .any(|at| moves(at) && (at == 0 || words[at].literal() != Some(".")))
+        {
+            return;
+        }
+        let target = match &words[..] {
+            [Word::Literal(cd), Word::Literal(folder)]
+                if cd == "cd" && !folder.starts_with('-') =>
+            {
+                Some(Path::new(folder))
+            }
+            _ => None,
+        };
+        self.folders = self.folders.take().zip(target).and_then(|(mut folders, target)| {
+            // bash takes `..` by the name, and failing that by the disk.
+            for reached in folders
+                .clone()
+                .iter()
+                .flat_map(|from| [as_spelt(from, target), self.real(&from.join(target))])
+            {
+                folders.extend(Some(reached).filter(|reached| !folders.contains(reached)));
+            }
+            (folders.len() <= MOST_FOLDERS).then_some(folders)
+        });
+    }
+
+    /// git obeys the settings of whatever repository it finds, and a clone can hold a bare one.
+    fn is_in_own_repository(&self, folder: &Path) -> bool {
+        let (root, real) = (&self.gate.project.root, self.real(folder));
+        let is_repository =
+            |folder: &Path| folder.join("HEAD").exists() || folder.join(".git").exists();
+        root.join(".git").exists()
+            && real.starts_with(root)
+            && !real.ancestors().take_while(|folder| folder != root).any(is_repository)
+    }
+
+    /// Every path that the words might name, as spelt and as it really is.
+    fn mentioned(&self, words: &[Word]) -> impl Iterator<Item = PathBuf> {
+        let values = words
+            .iter()
+            .filter_map(|word| Some(Word::Literal(word.literal()?.split_once('=')?.1.into())));
+        let cwd = std::slice::from_ref(&self.gate.project.cwd);
+        let paths = words
+            .iter()
+            .cloned()
+            .chain(values)
+            .filter_map(move |word| paths_from(self.folders.as_deref().unwrap_or(cwd), &word));
+        paths.flatten().flat_map(|path| [as_spelt("/".as_ref(), &path), self.real(&path)])
+    }
+
+    fn paths(&self, word: &Word) -> Option<Vec<PathBuf>> {
+        paths_from(self.folders.as_ref()?, word)
+    }
+
+    fn real(&self, path: &Path) -> PathBuf {
+        self.gate.project.locate_from("/".as_ref(), path).path
+    }
+}
+
+/// All that a word can name from any of `folders`. `None` if that cannot be told.
+fn paths_from(folders: &[PathBuf], word: &Word) -> Option<Vec<PathBuf>> {
+    let (Word::Literal(text) | Word::Glob(text)) = word else { return None };
+    // Through these, a path leads crab somewhere else than it leads the command.
+    let is_relative_to_process = |path: &PathBuf| {
+        ["/proc", "/dev"].iter().any(|top| as_spelt("/".as_ref(), path).starts_with(top))
+    };
+    let mut paths = folders.to_vec();
+    for part in Path::new(text).iter().filter_map(|part| part.to_str()) {
+        let is_wild = matches!(word, Word::Glob(_)) && part.contains(['*', '?']);
+        let mut reached = Vec::new();
+        for folder in &paths {
+            reached.push(folder.join(part));
+            let entries =
+                is_wild.then(|| folder.read_dir()).into_iter().flatten().flatten().flatten();
+            let names = entries.map(|entry| entry.file_name()).chain(is_wild.then(|| "..".into()));
+            for name in names.filter(|name| fits_glob(part, &name.to_string_lossy())) {
+                // It would be taken for an option.
+                if name.as_encoded_bytes().starts_with(b"-") || reached.len() > MOST_MATCHES {
+                    return None;
+                }
+                reached.push(folder.join(name));
+            }
+        }
+        paths = reached;
+    }
+    (!paths.iter().any(is_relative_to_process) || folders.iter().any(is_relative_to_process))
+        .then_some(paths)
+}
+
+/// It may say yes where bash would not, but never no where bash would say yes.
+fn fits_glob(glob: &str, name: &str) -> bool {
+    let (start, end) = (
+        glob.split(['*', '?']).next().unwrap_or_default(),
+        glob.rsplit(['*', '?']).next().unwrap_or_default(),
+    );
+    name.starts_with(start)
+        && name.ends_with(end)
+        && (glob.starts_with('.') || !name.starts_with('.'))
+}

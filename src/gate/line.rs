@@ -1,0 +1,359 @@
+//! Takes a shell line apart into all that it would run, read and write.
+
+use brush_parser::ast::{
+    Command, CommandPrefixOrSuffixItem as Item, CompoundCommand, CompoundList, IoFileRedirectKind,
+    IoFileRedirectTarget, IoRedirect, RedirectList,
+};
+use brush_parser::word::{
+    self, Parameter, ParameterExpr, TildeExpr, WordPiece, WordPieceWithSource,
+};
+use brush_parser::{ParserOptions, parse_tokens, uncached_tokenize_str};
+
+/// The parser recurses and backtracks, so it is given nothing that could nest deeply.
+const LONGEST_LINE: usize = 50_000;
+const MOST_SUBSTITUTIONS: usize = 16;
+const MOST_OPENERS: usize = 10;
+const DEEPEST_NESTING: usize = 4;
+const SHELLS: [&str; 5] = ["bash", "sh", "zsh", "dash", "eval"];
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Word {
+    Literal(String),
+    /// With `*` or `?` in it.
+    Glob(String),
+    /// Its value is known only once the line runs.
+    Unknown,
+}
+
+#[derive(Debug)]
+pub enum Step {
+    /// Any assignments before it count as its first words.
+    Run(Vec<Word>),
+    Read(Word),
+    Write(Word),
+}
+
+#[derive(Debug, Default)]
+pub struct Line {
+    /// In the order in which they are written.
+    pub steps: Vec<Step>,
+    /// It can do things that are not among the steps, such as set a variable or loop.
+    pub is_obscure: bool,
+    /// Some of it could not be parsed, so even a command may be missing.
+    pub is_partial: bool,
+    depth: usize,
+}
+
+impl Word {
+    pub fn literal(&self) -> Option<&str> {
+        if let Self::Literal(text) = self { Some(text) } else { None }
+    }
+}
+
+impl Line {
+    pub fn parse(text: &str) -> Self {
+        // Where bash and the parser might disagree about what a blank is.
+        let is_odd =
+            |c: char| (c.is_control() || c.is_whitespace()) && !matches!(c, ' ' | '\t' | '\n');
+        let mut line = Self { is_obscure: text.contains(is_odd), ..Self::default() };
+        line.program(text);
+        line.is_obscure |= line.is_partial;
+        line
+    }
+
+    fn program(&mut self, text: &str) {
+        let substitutions: usize =
+            ["$(", "${", "$["].map(|opener| text.matches(opener).count()).iter().sum();
+        let is_small = text.len() <= LONGEST_LINE
+            && substitutions <= MOST_SUBSTITUTIONS
+            && self.depth < DEEPEST_NESTING;
+        let tokens = is_small
+            .then(|| uncached_tokenize_str(text, &options().tokenizer_options()).ok())
+            .flatten();
+        let program = tokens.filter(|tokens| is_shallow(tokens.iter().map(|token| token.to_str())));
+        let Some(program) = program.and_then(|tokens| parse_tokens(&tokens, &options()).ok())
+        else {
+            return self.is_partial = true;
+        };
+        // bash joins such lines before it looks for the end of a here-document.
+        self.is_obscure |= text.contains("<<") && text.contains("\\\n");
+        self.depth += 1;
+        program.complete_commands.iter().for_each(|list| self.list(list));
+        self.depth -= 1;
+    }
+
+    fn list(&mut self, list: &CompoundList) {
+        let pipelines = list.0.iter().flat_map(|item| item.0.iter());
+        pipelines.flat_map(|(_, pipeline)| &pipeline.seq).for_each(|command| self.command(command));
+    }
+
+    fn command(&mut self, command: &Command) {
+        match command {
+            Command::Simple(simple) => {
+                let mut words = Vec::new();
+                words.extend(
+                    simple
+                        .prefix
+                        .iter()
+                        .flat_map(|items| &items.0)
+                        .filter_map(|item| self.item(item)),
+                );
+                words.extend(simple.word_or_name.iter().map(|name| self.word(&name.value)));
+                words.extend(
+                    simple
+                        .suffix
+                        .iter()
+                        .flat_map(|items| &items.0)
+                        .filter_map(|item| self.item(item)),
+                );
+                self.run(words);
+            }
+            Command::Compound(compound, redirects) => self.compound(compound, redirects),
+            Command::Function(function) => {
+                self.is_obscure = true;
+                self.compound(&function.body.0, &function.body.1);
+            }
+            Command::ExtendedTest(test, _) => self.pass_over(&test.to_string()),
+        }
+    }
+
+    fn run(&mut self, words: Vec<Word>) {
+        // What another shell is given to run is looked at for the deny rules.
+        let is_shell =
+            |word: &Word| word.literal().is_some_and(|path| SHELLS.contains(&program_name(path)));
+        if let Some(at) = program_starts(&words).find(|&at| is_shell(&words[at])) {
+            let is_eval = words[at].literal() == Some("eval");
+            let is_flag = |word: &&Word| {
+                word.literal().is_some_and(|flag| flag.starts_with('-') && flag.ends_with('c'))
+            };
+            let script = words[at..].iter().skip_while(|word| !is_eval && !is_flag(word)).skip(1);
+            match script
+                .take(if is_eval { usize::MAX } else { 1 })
+                .map(Word::literal)
+                .collect::<Option<Vec<_>>>()
+            {
+                Some(script) => self.program(&script.join(" ")),
+                None => self.is_partial = true,
+            }
+        }
+        self.steps.extend((!words.is_empty()).then_some(Step::Run(words)));
+    }
+
+    fn compound(&mut self, compound: &CompoundCommand, redirects: &Option<RedirectList>) {
+        use CompoundCommand::*;
+        redirects.iter().flat_map(|list| &list.0).for_each(|redirect| self.redirect(redirect));
+        self.is_obscure |= !matches!(compound, BraceGroup(_) | Subshell(_) | IfClause(_));
+        match compound {
+            BraceGroup(group) => self.list(&group.list),
+            Subshell(subshell) => self.list(&subshell.list),
+            IfClause(clause) => {
+                let others = clause
+                    .elses
+                    .iter()
+                    .flatten()
+                    .flat_map(|other| other.condition.iter().chain([&other.body]));
+                [&clause.condition, &clause.then]
+                    .into_iter()
+                    .chain(others)
+                    .for_each(|list| self.list(list));
+            }
+            WhileClause(clause) | UntilClause(clause) => {
+                [&clause.0, &clause.1.list].into_iter().for_each(|list| self.list(list))
+            }
+            ForClause(clause) => {
+                clause.values.iter().flatten().for_each(|value| drop(self.word(&value.value)));
+                self.list(&clause.body.list);
+            }
+            CaseClause(clause) => {
+                let words =
+                    clause.cases.iter().flat_map(|case| &case.patterns).chain([&clause.value]);
+                words.for_each(|word| drop(self.word(&word.value)));
+                clause.cases.iter().flat_map(|case| &case.cmd).for_each(|list| self.list(list));
+            }
+            Coprocess(coprocess) => self.command(&coprocess.body),
+            Arithmetic(arithmetic) => self.pass_over(&arithmetic.expr.value),
+            ArithmeticForClause(clause) => {
+                [&clause.initializer, &clause.condition, &clause.updater]
+                    .into_iter()
+                    .flatten()
+                    .for_each(|part| self.pass_over(&part.value));
+                self.list(&clause.body.list);
+            }
+        }
+    }
+
+    /// For what is not looked into.
+    fn pass_over(&mut self, text: &str) {
+        self.is_obscure = true;
+        self.is_partial |= text.contains('`') || text.replace("$((", "").contains("$(");
+    }
+
+    fn item(&mut self, item: &Item) -> Option<Word> {
+        match item {
+            Item::IoRedirect(redirect) => self.redirect(redirect),
+            Item::Word(word) => return Some(self.word(&word.value)),
+            Item::AssignmentWord(assignment, word) => {
+                // A subscript is arithmetic, which can run commands.
+                self.is_obscure |=
+                    word.value.split('=').next().is_some_and(|name| name.contains('['))
+                        || word.value.contains("=(");
+                return Some(match self.word(&word.value) {
+                    Word::Unknown => {
+                        self.is_obscure = true;
+                        Word::Literal(format!("{}=", assignment.name))
+                    }
+                    known => known,
+                });
+            }
+            Item::ProcessSubstitution(_, subshell) => {
+                self.list(&subshell.list);
+                return Some(Word::Unknown);
+            }
+        }
+        None
+    }
+
+    fn redirect(&mut self, redirect: &IoRedirect) {
+        let step = match redirect {
+            IoRedirect::File(_, kind, IoFileRedirectTarget::Filename(name)) => match kind {
+                IoFileRedirectKind::Read => Step::Read(self.word(&name.value)),
+                _ => Step::Write(self.word(&name.value)),
+            },
+            IoRedirect::File(_, _, IoFileRedirectTarget::Duplicate(target)) => {
+                match self.word(&target.value) {
+                    Word::Literal(number)
+                        if number == "-"
+                            || number.parse::<u8>().is_ok_and(|_| !number.starts_with('+')) =>
+                    {
+                        return;
+                    }
+                    name => Step::Write(name),
+                }
+            }
+            IoRedirect::File(_, _, IoFileRedirectTarget::ProcessSubstitution(_, subshell)) => {
+                return self.list(&subshell.list);
+            }
+            IoRedirect::File(_, _, IoFileRedirectTarget::Fd(_)) => return,
+            IoRedirect::OutputAndError(name, _) => Step::Write(self.word(&name.value)),
+            IoRedirect::HereString(_, text) => return drop(self.word(&text.value)),
+            IoRedirect::HereDocument(_, document) => {
+                self.is_obscure |= document.here_end.value.contains(['$', '`']);
+                if document.requires_expansion && document.doc.value.contains(['$', '`']) {
+                    self.pass_over(&document.doc.value);
+                }
+                return;
+            }
+        };
+        self.steps.push(step);
+    }
+
+    fn word(&mut self, written: &str) -> Word {
+        let is_shallow =
+            !written.contains('$') || written.matches(['(', '[', '{']).count() <= MOST_OPENERS;
+        let mut word = Word::Literal(String::new());
+        match is_shallow.then(|| word::parse(written, &options())) {
+            Some(Ok(pieces)) => self.pieces(&pieces, false, &mut word),
+            _ => (self.is_partial, word) = (true, Word::Unknown),
+        }
+        word
+    }
+
+    fn pieces(&mut self, pieces: &[WordPieceWithSource], is_quoted: bool, word: &mut Word) {
+        for WordPieceWithSource { piece, .. } in pieces {
+            let text = match piece {
+                // What the parser has left as text but bash would expand.
+                WordPiece::Text(text)
+                    if text.contains('`')
+                        || ["$(", "${", "$["].iter().any(|opener| text.contains(opener)) =>
+                {
+                    self.is_partial = true;
+                    None
+                }
+                WordPiece::Text(text) if is_quoted => Some(text.clone()),
+                WordPiece::Text(text)
+                    if text.replace("{}", "").contains(['{', '[', '$']) && text != "["
+                        || text.starts_with('~')
+                        || text.contains("=~") =>
+                {
+                    None
+                }
+                WordPiece::Text(text) => {
+                    if let Word::Literal(so_far) = word
+                        && text.contains(['*', '?'])
+                    {
+                        *word = Word::Glob(std::mem::take(so_far));
+                    }
+                    Some(text.clone())
+                }
+                WordPiece::SingleQuotedText(text) => Some(text.clone()),
+                WordPiece::EscapeSequence(escape) => {
+                    Some(escape.chars().skip(1).filter(|&c| c != '\n').collect())
+                }
+                WordPiece::DoubleQuotedSequence(inner)
+                | WordPiece::GettextDoubleQuotedSequence(inner) => {
+                    self.pieces(inner, true, word);
+                    continue;
+                }
+                WordPiece::TildeExpansion(TildeExpr::Home) => std::env::var("HOME").ok(),
+                WordPiece::CommandSubstitution(inner)
+                | WordPiece::BackquotedCommandSubstitution(inner) => {
+                    // These can make bash end the substitution somewhere else than the parser does.
+                    self.is_obscure |= inner.contains(['#', '\\'])
+                        || inner.contains("<<")
+                        || inner.starts_with('(');
+                    self.program(inner);
+                    None
+                }
+                WordPiece::ParameterExpansion(ParameterExpr::Parameter {
+                    parameter:
+                        Parameter::Named(_) | Parameter::Positional(_) | Parameter::Special(_),
+                    indirect: false,
+                })
+                | WordPiece::TildeExpansion(_) => None,
+                WordPiece::AnsiCQuotedText(_)
+                | WordPiece::ParameterExpansion(_)
+                | WordPiece::ArithmeticExpression(_) => {
+                    self.pass_over(&format!("{piece:?}"));
+                    None
+                }
+            };
+            match (&mut *word, text) {
+                (Word::Literal(so_far) | Word::Glob(so_far), Some(text)) => *so_far += &text,
+                _ => *word = Word::Unknown,
+            }
+        }
+    }
+}
+
+/// Where a program's name may be among a command's words: after any assignments, and anywhere after
+/// a program that runs another.
+pub fn program_starts(words: &[Word]) -> impl Iterator<Item = usize> {
+    const WRAPPERS: [&str; 17] = [
+        "builtin", "command", "doas", "env", "exec", "find", "flock", "ionice", "nice", "nohup",
+        "setsid", "stdbuf", "sudo", "time", "timeout", "watch", "xargs",
+    ];
+    let is_assignment =
+        |word: &&Word| matches!(word, Word::Literal(text) | Word::Glob(text) if text.contains('='));
+    let first = words.iter().take_while(is_assignment).count();
+    let wraps = words
+        .get(first)
+        .and_then(Word::literal)
+        .is_some_and(|path| WRAPPERS.contains(&program_name(path)));
+    first..if wraps { words.len() } else { words.len().min(first + 1) }
+}
+
+pub fn program_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// It counts all that opens, since a word such as `fi` need not close anything.
+fn is_shallow<'a>(tokens: impl Iterator<Item = &'a str>) -> bool {
+    const OPENERS: [&str; 11] =
+        ["(", "{", "[[", "!", "if", "case", "for", "while", "until", "coproc", "function"];
+    tokens.filter(|token| OPENERS.contains(token)).count() <= MOST_OPENERS
+}
+
+/// As in `bash -c`.
+fn options() -> ParserOptions {
+    ParserOptions { enable_extended_globbing: false, ..ParserOptions::default() }
+}

@@ -1,0 +1,98 @@
+//! Which paths a rule's glob covers.
+
+use std::path::{Component, Path, PathBuf};
+
+use globset::{GlobBuilder, GlobMatcher, escape};
+
+use crate::config::{Effect, Permission};
+use crate::workspace::{Project, with_home};
+
+pub const READING_TOOLS: &[&str] = &["read", "grep", "glob"];
+pub const WRITING_TOOLS: &[&str] = &["edit", "write"];
+
+/// Some rules, ready to be matched against paths.
+#[derive(Clone, Default)]
+pub struct PathRules {
+    root: PathBuf,
+    rules: Vec<(Permission, Vec<Glob>)>,
+}
+
+#[derive(Clone)]
+enum Glob {
+    Absolute(GlobMatcher),
+    /// At any depth.
+    Name(GlobMatcher),
+}
+
+impl PathRules {
+    pub fn new<'a>(permissions: impl Iterator<Item = &'a Permission>, project: &Project) -> Self {
+        let rules = permissions.map(|permission| (permission.clone(), globs(permission, project)));
+        Self { root: project.root.clone(), rules: rules.collect() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rules.is_empty()
+    }
+
+    /// A glob that matches a folder covers all that is in it.
+    pub fn covering(&self, path: &Path) -> Option<&Permission> {
+        let covers = |effect, glob: &Glob, part: &Path| match glob {
+            Glob::Absolute(glob) => glob.is_match(part),
+            Glob::Name(glob) => {
+                let is_in_reach = !self.root.starts_with(part)
+                    && (effect == Effect::Deny || part.starts_with(&self.root));
+                is_in_reach && part.file_name().is_some_and(|name| glob.is_match(name))
+            }
+        };
+        let found = self.rules.iter().find(|(permission, globs)| {
+            globs
+                .iter()
+                .any(|glob| path.ancestors().any(|part| covers(permission.effect, glob, part)))
+        });
+        found.map(|(permission, _)| permission)
+    }
+}
+
+/// Where there is doubt, a deny rule takes every reading and an allow rule the narrowest.
+fn globs(Permission { effect, rule, .. }: &Permission, project: &Project) -> Vec<Glob> {
+    let is_denial = *effect == Effect::Deny;
+    let compile = |glob: &str| {
+        let mut builder = GlobBuilder::new(glob);
+        builder.literal_separator(true).case_insensitive(is_denial);
+        Some(builder.build().ok()?.compile_matcher())
+    };
+    let pattern = rule.pattern.as_deref().unwrap_or(if is_denial { "/" } else { "." });
+    let path = with_home(pattern);
+    let is_plain =
+        |part: &Component| !part.as_os_str().to_string_lossy().contains(['*', '?', '[', '{', '\\']);
+    let plain: PathBuf = path.components().take_while(is_plain).collect();
+    let wild: PathBuf = path.components().skip_while(is_plain).collect();
+    let mut bases = vec![as_spelt(&project.root, &plain)];
+    // A link in the project cannot carry an allow rule out of it.
+    bases.extend(
+        (is_denial || path.is_absolute()).then(|| project.locate_from(&project.root, &plain).path),
+    );
+    bases.extend(
+        plain.strip_prefix("/").ok().filter(|_| is_denial).map(|inside| project.root.join(inside)),
+    );
+    let absolute = bases.iter().filter_map(|base| {
+        let glob: PathBuf =
+            Path::new(&escape(&base.to_string_lossy())).join(&wild).components().collect();
+        compile(&glob.to_string_lossy()).map(Glob::Absolute)
+    });
+    let name = pattern.trim_start_matches("**/").trim_end_matches('/');
+    absolute.chain((!name.contains('/')).then(|| compile(name).map(Glob::Name)).flatten()).collect()
+}
+
+/// The absolute path, with no link followed.
+pub fn as_spelt(folder: &Path, path: &Path) -> PathBuf {
+    let mut whole = folder.to_path_buf();
+    for part in path.components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir => drop(whole.pop()),
+            _ => whole.push(part),
+        }
+    }
+    whole
+}

@@ -1,0 +1,106 @@
+//! Matches commands against the patterns of `bash(…)` rules, and proposes such rules.
+
+use regex::Regex;
+
+use super::line::{Word, program_name, program_starts};
+use crate::config::Rule;
+use crate::text::{self, words};
+
+/// Their subcommand says what they do, so a rule for it need not name the arguments.
+const TOOLS_WITH_SUBCOMMANDS: [&str; 14] = [
+    "bun", "cargo", "deno", "dotnet", "git", "go", "gradle", "just", "make", "mvn", "npm", "pnpm",
+    "uv", "yarn",
+];
+
+pub fn allows(rule: &Rule, command: &[Word]) -> bool {
+    matches(&words(&pattern_of(rule)), command)
+}
+
+/// It sees through a path, a program that runs another, and options before a subcommand.
+pub fn denies(rule: &Rule, command: &[Word]) -> bool {
+    let pattern = pattern_of(rule) + " *";
+    let pattern = words(&pattern);
+    let matches_from = |start: usize| {
+        let Some(path) = command[start].literal() else { return false };
+        let is_option = |at: usize| command[at].literal().is_some_and(|word| word.starts_with('-'));
+        let skippable =
+            (start + 1..command.len()).take_while(|&at| is_option(at) || is_option(at - 1));
+        [path, program_name(path)].iter().any(|name| fits(&pattern[0], name))
+            && (0..=skippable.count())
+                .any(|skipped| matches(&pattern[1..], &command[start + 1 + skipped..]))
+    };
+    matches(&pattern, command) || program_starts(command).any(matches_from)
+}
+
+/// The rule that would let the command run another time, if one can be written.
+pub fn propose(command: &[Word]) -> Option<Rule> {
+    let literal = |at: usize| command.get(at).and_then(Word::literal);
+    let is_name = |at| {
+        literal(at).is_some_and(|word| {
+            word.starts_with(|c: char| c.is_ascii_lowercase()) && !word.contains('=')
+        })
+    };
+    let named = match literal(1) {
+        _ if !TOOLS_WITH_SUBCOMMANDS.contains(&literal(0)?) || !is_name(1) => None,
+        Some("run" | "exec" | "x" | "dlx" | "tool" | "config" | "push" | "reset" | "clean") => None,
+        _ => Some(2),
+    };
+    let quoted = |word: &Word| match word.literal()? {
+        plain
+            if !plain.is_empty()
+                && plain.chars().all(|c| c.is_alphanumeric() || "-_./=:,@+%".contains(c)) =>
+        {
+            Some(plain.into())
+        }
+        other => ['\'', '"']
+            .iter()
+            .find(|&&quote| !other.contains([quote, '\n']))
+            .map(|quote| format!("{quote}{other}{quote}")),
+    };
+    let mut pattern: Vec<String> =
+        command[..named.unwrap_or(command.len())].iter().map(quoted).collect::<Option<_>>()?;
+    pattern.extend(named.map(|_| "*".into()));
+    Some(Rule { tool: "bash".into(), pattern: Some(pattern.join(" ")) })
+}
+
+/// Whether `text` fits a pattern in which only `*` is special.
+pub fn fits_wildcard(pattern: &str, text: &str) -> bool {
+    let pieces: Vec<String> = pattern.split('*').map(regex::escape).collect();
+    Regex::new(&format!("(?s)^{}$", pieces.join(".*"))).is_ok_and(|pattern| pattern.is_match(text))
+}
+
+/// Other agents write `npm test:*` for `npm test *`.
+fn pattern_of(rule: &Rule) -> String {
+    let pattern = rule.pattern.as_deref().unwrap_or("*");
+    pattern.strip_suffix(":*").map_or(pattern.into(), |start| format!("{start} *"))
+}
+
+/// A `*` by itself stands for any words. Only a last one stands for words that are not yet known.
+fn matches(pattern: &[text::Word], command: &[Word]) -> bool {
+    let is_any = |word: &text::Word| word.text == "*" && !word.is_quoted;
+    // How many words of the command the pattern so far can have taken.
+    let mut taken = vec![0];
+    for (at, word) in pattern.iter().enumerate() {
+        let Some(&fewest) = taken.first() else { return false };
+        if pattern[at..].iter().all(is_any) {
+            return true;
+        } else if is_any(word) {
+            taken = (fewest..=fewest + command[fewest..].iter().map_while(Word::literal).count())
+                .collect();
+        } else {
+            taken.retain(|&next| {
+                command.get(next).and_then(Word::literal).is_some_and(|text| fits(word, text))
+            });
+            taken.iter_mut().for_each(|next| *next += 1);
+        }
+    }
+    taken.contains(&command.len())
+}
+
+fn fits(pattern: &text::Word, text: &str) -> bool {
+    if pattern.is_quoted || !pattern.text.contains('*') {
+        pattern.text == text
+    } else {
+        fits_wildcard(pattern.text, text)
+    }
+}

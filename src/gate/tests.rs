@@ -1,0 +1,387 @@
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::process::{Command, Stdio};
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config as Runs, RngSeed};
+use tempfile::TempDir;
+
+use super::*;
+
+const RULES: &str = "[permissions]
+allow = ['bash(cd *)', 'Bash(cargo test:*)', 'bash(make lint)', 'bash(CI=1 npm test)', 'edit(docs/**)', 'read(../shelf)', 'mcp__wiki']
+deny = ['bash(rm *)', 'bash(git push)', 'read(.env)', 'edit(vendor/)', 'mcp__wiki__delete*']";
+
+fn gate(settings: &str) -> (TempDir, Gate) {
+    let scratch = tempfile::tempdir().unwrap();
+    let root = scratch.path().join("project");
+    for folder in [".git", "src", "bare", "options", "own-home"] {
+        fs::create_dir_all(root.join(folder)).unwrap();
+    }
+    for file in ["../secret", "a.txt", "src/b.rs", "bare/HEAD", "options/-omarker", "real.env"] {
+        fs::write(root.join(file), "").unwrap();
+    }
+    fs::write(root.join(".git/config"), "[core]\n\thooksPath = tools/hooks\n").unwrap();
+    for (link, target) in [
+        ("out.md", "../secret"),
+        ("up", ".."),
+        (".env", "real.env"),
+        ("alias", ".env"),
+        ("docs", ".."),
+    ] {
+        symlink(target, root.join(link)).unwrap();
+    }
+    let gate = Gate::new(
+        &Config::from_text(settings).unwrap(),
+        &Home::at(root.join("own-home")),
+        &Project::at(&root).unwrap(),
+    );
+    (scratch, gate)
+}
+
+fn letter(verdict: &Verdict) -> char {
+    match verdict {
+        Verdict::Allow(_) => 'y',
+        Verdict::Ask(_) => '?',
+        Verdict::Deny { .. } => 'n',
+    }
+}
+
+#[track_caller]
+fn check(settings: &str, expected: char, lines: &[&str]) {
+    let (_scratch, gate) = gate(settings);
+    let wrong: Vec<_> = lines
+        .iter()
+        .filter(|line| letter(&gate.judge(Access::Command(line))) != expected)
+        .collect();
+    assert!(wrong.is_empty(), "not `{expected}`: {wrong:#?}");
+}
+
+#[test]
+fn each_mode_with_rules() {
+    let read = |path| Access::Read { tool: "grep", path };
+    let (_scratch, mut gate) = gate(RULES);
+    // In plan, ask, edits and auto.
+    for (access, expected) in [
+        (read("a.txt"), "yyyy"),
+        (read("out.md"), "???y"),
+        (read("../shelf/book"), "yyyy"),
+        (read(".env"), "nnnn"),
+        (read("src/../alias"), "nnnn"),
+        (read("real.env"), "nnnn"),
+        (read("src/.env/inside"), "nnnn"),
+        (read("vendor/a"), "yyyy"),
+        (Access::Edit("a.txt"), "n?yy"),
+        (Access::Edit("docs/secret"), "n??y"),
+        (Access::Edit("src/.env"), "nnnn"),
+        (Access::Edit("vendor/a"), "nnnn"),
+        (Access::Edit(".git/hooks/pre-commit"), "n??y"),
+        (Access::Edit("tools/hooks/pre-commit"), "n??y"),
+        (Access::Edit(".crab/config.toml"), "n??y"),
+        (Access::Edit("own-home/config.toml"), "n??y"),
+        (Access::Command("touch a"), "???y"),
+        (Access::Command("ls > a.txt"), "??yy"),
+        (Access::Command("rm a"), "nnnn"),
+        (Access::Command("$program a"), "????"),
+        (Access::ServerTool("mcp__wiki__search"), "yyyy"),
+        (Access::ServerTool("mcp__wiki__delete_page"), "nnnn"),
+        (Access::ServerTool("mcp__wikis__search"), "???y"),
+    ] {
+        let letters = [Mode::Plan, Mode::Ask, Mode::Edits, Mode::Auto].map(|mode| {
+            gate.mode = mode;
+            letter(&gate.judge(access))
+        });
+        assert_eq!(String::from_iter(letters), expected, "{access:?}");
+    }
+}
+
+#[test]
+fn lines_that_run_unasked() {
+    check(
+        "",
+        'y',
+        &[
+            "ls -la src",
+            "cat a.txt src/*.rs | head -n 5",
+            "cd src && wc -l b.rs",
+            "grep -rn '/api/' . --include='*.rs' 2>/dev/null",
+            "git status --short; git diff HEAD~1 -- src",
+            "git log --oneline -5 2>&1",
+            "find . -name '*.rs' -type f | sort | uniq -c",
+            "sed -n 1,20p a.txt",
+            "wc -l < a.txt",
+            "echo 'a; touch marker' \"&& b\" # ; touch marker",
+            "if true; then (pwd); fi",
+            "cat <<'END'\n$(touch marker)\nEND",
+            "l's' \\\n  src",
+        ],
+    );
+    check(
+        RULES,
+        'y',
+        &[
+            "cargo test",
+            "cargo  test --all \"$FILTER\" $(ls)",
+            "cd /tmp && make lint",
+            "CI=1 npm test",
+            "echo .env",
+            "ls *.txt",
+        ],
+    );
+}
+
+#[test]
+fn lines_that_must_ask() {
+    check(
+        RULES,
+        '?',
+        &[
+            // Every part needs its own rule.
+            "cd . && touch marker",
+            "cd .; touch marker",
+            "cd .\ntouch marker",
+            "cd . || touch marker",
+            "cd . & touch marker",
+            "ls | tee marker",
+            "(touch marker)",
+            "{ touch marker; }",
+            "if ls; then touch marker; fi",
+            "! touch marker",
+            "time touch marker",
+            "ls\rtouch marker",
+            // Commands inside words.
+            "cargo test $(touch marker)",
+            "cargo test `touch marker`",
+            "cargo test \"a$(touch marker)\"",
+            "cargo test <(touch marker)",
+            "cargo test ${x:-$(touch marker)}",
+            "cargo test $((x))",
+            "cargo test ${x@P}",
+            "cargo test ${!x}",
+            "cat <<END\n$(touch marker)\nEND",
+            "cat <<END\nEN\\\nD\ntouch marker\nEND",
+            "cargo test <<< $(touch marker)",
+            "cargo test > >(touch marker)",
+            // Writes.
+            "cargo test > marker",
+            "ls >> marker",
+            "ls &> marker",
+            "ls >& marker",
+            "ls >| marker",
+            "ls 3<> marker",
+            "> marker",
+            "(ls) > marker",
+            "ls > $x",
+            // Not the command that the rule names.
+            "cargo testing",
+            "cargo build",
+            "'cargo test'",
+            "make lint all",
+            "./cargo test",
+            "./ls",
+            "PATH=. ls",
+            "PATH=.; ls",
+            "RUSTC=x cargo test",
+            "npm test",
+            "ls() { touch marker; }; ls",
+            "for PATH in .; do ls; done",
+            "env ls",
+            "sudo ls",
+            "bash -c ls",
+            "eval ls",
+            // Reads outside the project.
+            "cat ../secret",
+            "cat out.md",
+            "cat *.md",
+            "cat up/secret",
+            "cat ~/secret",
+            "cat $HOME/secret",
+            "cat {..,.}/secret",
+            "cat [o]ut.md",
+            "cat < ../secret",
+            "cat /proc/self/cwd/a.txt",
+            "cat < /dev/tcp/localhost/1",
+            "cd .. && cat secret",
+            "cd .. && ls",
+            "cd && ls",
+            "cd $x && ls",
+            "ls /",
+            "grep ../secret -e x",
+            "echo $SECRET",
+            // It could show what a deny rule hides.
+            "grep -r KEY .",
+            "git diff",
+            // Not understood.
+            "ls 'open",
+            "ls; )",
+            "",
+            "[[ -v 'a[$(touch marker)]' ]]",
+        ],
+    );
+    check(
+        "",
+        '?',
+        &[
+            "cat .*/secret",
+            "find . -delete",
+            "find . -exec touch marker +",
+            "find -L .",
+            "find . -fprint marker",
+            "sort -o marker a.txt",
+            "sort --out=marker",
+            "sort -uomarker",
+            "cd options && sort *",
+            "sort -k -- -omarker",
+            "uniq a.txt marker",
+            "sed -i 1d a.txt",
+            "sed -n 'w marker' a.txt",
+            "rg --pre=touch x",
+            "rg --files ..",
+            "grep -R x .",
+            "grep -f ../secret a.txt",
+            "tail -f a.txt",
+            "git diff --output=marker",
+            "git -c core.pager=touch log",
+            "git branch new",
+            "git diff ../secret a.txt",
+            "cd bare && git status",
+            &"(".repeat(5_000),
+            &"$(".repeat(5_000),
+            &"if ".repeat(5_000),
+        ],
+    );
+}
+
+#[test]
+fn lines_that_are_denied_in_every_mode() {
+    check(
+        &format!("mode = 'auto'\n{RULES}"),
+        'n',
+        &[
+            "rm a",
+            "ls && /bin/rm -rf a",
+            "\\rm a",
+            "'r'm a",
+            "X=$y rm a",
+            "sudo -u me rm a",
+            "ls | xargs rm",
+            "find . -exec rm {} +",
+            "echo $(rm a)",
+            "for f in *; do rm $f; done",
+            "bash -ec 'ls; rm a'",
+            "eval rm a",
+            "git push origin",
+            "git -C . push",
+            "cat .env",
+            "cat .en*",
+            "cp alias copy",
+            "cd src && cat ../.env",
+            "dd if=.env",
+            "wc < real.env",
+            "echo > vendor/a",
+        ],
+    );
+}
+
+#[test]
+fn in_the_sandbox_only_what_grants_more_asks() {
+    let settings = "mode = 'edits'\n[sandbox]\nenabled = true";
+    check(settings, 'y', &["make", "for f in *; do touch $f; done", "cat .git/config"]);
+    check(
+        settings,
+        '?',
+        &[
+            "echo x > .git/hooks/pre-commit",
+            "cp a.txt .crab/config.toml",
+            "git config core.pager x",
+        ],
+    );
+}
+
+#[test]
+fn a_proposed_rule_is_narrow_and_spares_the_question() {
+    for (line, expected) in [
+        ("cargo build --release && ls", "bash(cargo build *)"),
+        ("python3 -c 'print(1 * 2)'", "bash(python3 -c 'print(1 * 2)')"),
+        ("npm run dev; touch \"it's\"", "bash(npm run dev) bash(touch \"it's\")"),
+        ("touch *", ""),
+        ("make > log", ""),
+    ] {
+        let (_scratch, mut gate) = gate("");
+        let Verdict::Ask(rules) = gate.judge(Access::Command(line)) else { panic!("{line}") };
+        let written: Vec<String> = rules.iter().map(Rule::to_string).collect();
+        assert_eq!(written.join(" "), expected);
+        gate.rules.extend(written.iter().map(|rule| Permission {
+            effect: Effect::Allow,
+            rule: rule.parse().unwrap(),
+            source: Source::Session,
+        }));
+        assert_eq!(letter(&gate.judge(Access::Command(line))) == 'y', !rules.is_empty(), "{line}");
+    }
+}
+
+/// bash itself is the judge. `PROPTEST_CASES` sets how many lines are tried.
+#[test]
+fn no_line_that_runs_unasked_makes_a_file() {
+    const PIECES: [&str; 44] = [
+        " ",
+        " ",
+        "\n",
+        ";",
+        "&",
+        "|",
+        "'",
+        "'",
+        "\"",
+        "\"",
+        "\\",
+        "\\\n",
+        "#",
+        "$",
+        "$(",
+        "(",
+        ")",
+        "`",
+        "{",
+        "}",
+        "${x",
+        ":-",
+        "$'",
+        "<<",
+        "<<-",
+        "E",
+        "\nE\n",
+        "\t",
+        "<",
+        ">",
+        "2",
+        "-",
+        "=",
+        "!",
+        "[",
+        "]",
+        "echo ",
+        "true ",
+        "cat ",
+        "touch marker",
+        " touch marker ",
+        "\ntouch marker\n",
+        "$(touch marker)",
+        "`touch marker`",
+    ];
+    let (_scratch, gate) = gate("[permissions]\nallow = ['bash(echo *)']");
+    let files = || gate.project.root.read_dir().unwrap().count();
+    let (before, cases) =
+        (files(), std::env::var("PROPTEST_CASES").map_or(2_000, |cases| cases.parse().unwrap()));
+    let runs =
+        Runs { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Runs::default() };
+    proptest!(runs, |(pieces in prop::collection::vec(prop::sample::select(&PIECES[..]), 1..10))| {
+        let line = format!("echo {}", pieces.concat());
+        if letter(&gate.judge(Access::Command(&line))) == 'y' {
+            Command::new("bash").args(["-c", "--", &line]).current_dir(&gate.project.root).stdin(Stdio::null()).output().unwrap();
+            let made = files() - before;
+            fs::remove_file(gate.project.root.join("marker")).ok();
+            prop_assert_eq!(made, 0, "{:?}", line);
+        }
+    });
+}

@@ -1,0 +1,126 @@
+//! A child in a process group of its own, none of which outlives its owner or crab.
+
+use std::collections::BTreeSet;
+use std::io::{self, PipeWriter, Write};
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process_group, setsid, test_kill_process_group};
+use tokio::process::{Child, Command};
+
+/// Long enough for git to remove its lock file.
+const TIME_TO_TIDY_UP: Duration = Duration::from_millis(200);
+/// Reads lists of groups, and ends the last list once crab has gone, however it went.
+const REAPER: &str =
+    r#"while read -r line; do groups=$line; done; [ -z "$groups" ] || kill -s KILL -- $groups"#;
+
+static LIVE: Mutex<(BTreeSet<i32>, Option<PipeWriter>)> = Mutex::new((BTreeSet::new(), None));
+
+/// Where children run, and what they are not told.
+#[derive(Clone)]
+pub struct Launcher {
+    pub cwd: PathBuf,
+    /// The variables that hold providers' keys.
+    pub hidden_variables: Vec<String>,
+}
+
+/// Dropping it kills the group.
+pub struct Group {
+    pub child: Child,
+    id: Pid,
+}
+
+impl Launcher {
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = in_own_session(program);
+        command.current_dir(&self.cwd);
+        self.hidden_variables.iter().for_each(|name| _ = command.env_remove(name));
+        command
+    }
+}
+
+impl Group {
+    pub fn spawn(command: &mut Command) -> io::Result<Self> {
+        let child = command.spawn()?;
+        let id =
+            child.id().and_then(|id| Pid::from_raw(id as i32)).ok_or(io::ErrorKind::NotFound)?;
+        tell_reaper(|live| live.insert(id.as_raw_pid()));
+        Ok(Self { child, id })
+    }
+
+    pub fn id(&self) -> i32 {
+        self.id.as_raw_pid()
+    }
+
+    pub fn has_members(&self) -> bool {
+        test_kill_process_group(self.id).is_ok()
+    }
+
+    pub async fn stop(&mut self) {
+        let groups = self.groups_in_session();
+        groups.iter().for_each(|&group| _ = kill_process_group(group, Signal::TERM));
+        tokio::time::timeout(TIME_TO_TIDY_UP, self.child.wait()).await.ok();
+        groups.iter().for_each(|&group| _ = kill_process_group(group, Signal::KILL));
+    }
+
+    /// Programs such as `timeout` start a group of their own. Only Linux can list those.
+    fn groups_in_session(&self) -> Vec<Pid> {
+        let group_of = |process: std::fs::DirEntry| {
+            let status = std::fs::read_to_string(process.path().join("stat")).ok()?;
+            let mut ids = status
+                .rsplit_once(") ")?
+                .1
+                .split(' ')
+                .skip(2)
+                .map_while(|id| id.parse::<i32>().ok());
+            let (group, session) = (ids.next()?, ids.next()?);
+            (session == self.id() && group != session).then(|| Pid::from_raw(group))?
+        };
+        std::fs::read_dir("/proc")
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter_map(group_of)
+            .chain([self.id])
+            .collect()
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        kill_process_group(self.id, Signal::KILL).ok();
+        tell_reaper(|live| live.remove(&self.id()));
+    }
+}
+
+fn in_own_session(program: &str) -> Command {
+    let mut command = Command::new(program);
+    // SAFETY: `setsid` is a bare system call, which is safe between fork and exec. A session of its
+    // own gives the child a group to kill, and no terminal to read or draw on.
+    unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) };
+    command
+}
+
+/// Without a reaper, only `kill -9` on crab leaves its children running.
+fn tell_reaper(change: impl FnOnce(&mut BTreeSet<i32>) -> bool) {
+    let (live, reaper) = &mut *LIVE.lock().unwrap_or_else(PoisonError::into_inner);
+    change(live);
+    if reaper.is_none() && !live.is_empty() {
+        let start = |(reader, writer)| {
+            let mut command = in_own_session("/bin/sh");
+            command
+                .args(["-c", REAPER])
+                .env_clear()
+                .current_dir("/")
+                .stdin::<io::PipeReader>(reader)
+                .stdout(Stdio::null())
+                .stderr(Stdio::null());
+            command.spawn().map(|_| writer)
+        };
+        *reaper = io::pipe().and_then(start).ok();
+    }
+    let line = live.iter().map(|group| format!("-{group} ")).collect::<String>() + "\n";
+    reaper.iter_mut().for_each(|reaper| _ = reaper.write_all(line.as_bytes()));
+}

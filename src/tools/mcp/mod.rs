@@ -1,0 +1,230 @@
+//! The user's MCP servers, and their tools under names and in an order that never vary.
+
+mod connection;
+mod results;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use rmcp::model::{CallToolRequest, CallToolRequestParams, JsonObject, ServerResult, Tool};
+use rmcp::service::{PeerRequestOptions, ServiceError};
+use serde_json::json;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+pub use connection::State;
+
+use super::{Launcher, Output};
+use crate::config::{SERVER_TOOL_PREFIX, ServerSettings};
+use crate::message::{ToolSpec, sha256};
+use crate::session::Outcome;
+use crate::workspace::Project;
+
+const DEFAULT_TIMEOUT_SECONDS: u32 = 120;
+/// The tightest limit among the providers.
+const LONGEST_NAME: usize = 64;
+const LONGEST_SERVER_NAME: usize = 32;
+
+#[derive(Clone)]
+pub struct Server {
+    pub name: String,
+    pub state: watch::Sender<State>,
+    settings: ServerSettings,
+}
+
+#[derive(Default)]
+pub struct Servers {
+    /// In order of name.
+    pub all: Vec<Server>,
+    tasks: JoinSet<()>,
+    stop: CancellationToken,
+}
+
+/// Tells the user that a server has failed.
+pub type Complain = Arc<dyn Fn(String) + Send + Sync>;
+
+impl Server {
+    pub fn owns(&self, tool: &str) -> bool {
+        tool.starts_with(&self.prefix())
+    }
+
+    /// In order of name. `None` unless it is ready.
+    pub fn specs(&self) -> Option<Vec<ToolSpec>> {
+        let State::Ready { tools, .. } = &*self.state.borrow() else { return None };
+        let by_name: BTreeMap<String, &Tool> =
+            tools.iter().map(|tool| (self.name_of(tool), tool)).collect();
+        let spec = |(name, tool): (String, &Tool)| {
+            let mut parameters = json!({"type": "object", "properties": {}});
+            for (key, value) in
+                tool.input_schema.iter().filter(|(key, _)| !matches!(&***key, "$schema" | "type"))
+            {
+                parameters[key] = value.clone();
+            }
+            parameters.sort_all_objects();
+            ToolSpec {
+                name,
+                description: tool.description.as_deref().unwrap_or(&tool.name).into(),
+                parameters,
+            }
+        };
+        Some(by_name.into_iter().map(spec).collect())
+    }
+
+    pub fn is_starting(&self) -> bool {
+        matches!(*self.state.borrow(), State::Starting)
+    }
+
+    pub async fn started(&self) {
+        self.state.subscribe().wait_for(|state| !matches!(state, State::Starting)).await.ok();
+    }
+
+    pub async fn call(
+        &self,
+        name: &str,
+        arguments: JsonObject,
+        project: &Project,
+        cancel: &CancellationToken,
+    ) -> Result<Output> {
+        cancel.run_until_cancelled(self.started()).await;
+        let (peer, tool) = match &*self.state.borrow() {
+            State::Ready { peer, tools } => (
+                peer.clone(),
+                tools.iter().find(|tool| self.name_of(tool) == name).map(|tool| tool.name.clone()),
+            ),
+            State::Failed(why) => bail!("the server {} is not running: {why}", self.name),
+            State::Starting => {
+                return Ok(Output::stopped(
+                    Outcome::Aborted,
+                    "The user aborted the call before it ran.",
+                ));
+            }
+        };
+        let tool =
+            tool.with_context(|| format!("the server {} no longer has that tool", self.name))?;
+        let request =
+            CallToolRequest::new(CallToolRequestParams::new(tool).with_arguments(arguments));
+        let Ok(mut pending) =
+            peer.send_cancellable_request(request.into(), PeerRequestOptions::no_options()).await
+        else {
+            return Err(self.stopped().await);
+        };
+        let seconds = self.settings.timeout_seconds.map_or(DEFAULT_TIMEOUT_SECONDS, u32::from);
+        let answer = tokio::time::timeout(
+            Duration::from_secs(seconds.into()),
+            cancel.run_until_cancelled(&mut pending.rx),
+        )
+        .await;
+        let Ok(Some(answer)) = answer else {
+            // A server that has stopped reading must not hold up the turn.
+            tokio::spawn(pending.cancel(None));
+            answer.ok().with_context(|| {
+                format!("the server {} did not answer in {seconds} s", self.name)
+            })?;
+            return Ok(Output::stopped(
+                Outcome::Aborted,
+                "The user aborted the call. It may have taken effect.",
+            ));
+        };
+        match answer {
+            Ok(Ok(ServerResult::CallToolResult(result))) => {
+                Ok(results::output(result, name, project))
+            }
+            Err(_) | Ok(Err(ServiceError::TransportClosed)) => Err(self.stopped().await),
+            Ok(Err(error)) => {
+                bail!("the server {} failed: {}", self.name, connection::plainly(&error))
+            }
+            _ => bail!("the server {} answered with something other than a result", self.name),
+        }
+    }
+
+    fn failure(&self) -> Option<String> {
+        if let State::Failed(why) = &*self.state.borrow() { Some(why.clone()) } else { None }
+    }
+
+    /// Waits to learn why, which also lets the next call start it again.
+    async fn stopped(&self) -> anyhow::Error {
+        let mut state = self.state.subscribe();
+        tokio::time::timeout(
+            Duration::from_secs(1),
+            state.wait_for(|state| matches!(state, State::Failed(_))),
+        )
+        .await
+        .map(drop)
+        .ok();
+        anyhow!(
+            "the server {} has stopped: {}",
+            self.name,
+            self.failure().unwrap_or("it does not answer".into())
+        )
+    }
+
+    fn prefix(&self) -> String {
+        // Two underscores end the server's part, so that no server can pass for another.
+        let name = safe_name(&self.name.replace("__", "\0"), LONGEST_SERVER_NAME);
+        format!("{SERVER_TOOL_PREFIX}{name}__")
+    }
+
+    fn name_of(&self, tool: &Tool) -> String {
+        self.prefix() + &safe_name(&tool.name, LONGEST_NAME - self.prefix().len())
+    }
+}
+
+impl Servers {
+    pub fn new(settings: &BTreeMap<String, ServerSettings>) -> Self {
+        let server = |(name, settings): (&String, &ServerSettings)| Server {
+            name: name.clone(),
+            state: watch::Sender::new(State::Starting),
+            settings: settings.clone(),
+        };
+        Self {
+            all: settings.iter().filter(|(_, settings)| !settings.disabled).map(server).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// Starts them all the first time, and later those that have failed and are wanted. It does not wait for them.
+    pub fn start(
+        &mut self,
+        launcher: &Launcher,
+        complain: &Complain,
+        is_wanted: impl Fn(&Server) -> bool,
+    ) {
+        let is_first_time = self.tasks.is_empty();
+        for server in self
+            .all
+            .iter()
+            .filter(|server| is_first_time || (is_wanted(server) && server.failure().is_some()))
+        {
+            server.state.send_replace(State::Starting);
+            let (server, launcher, complain, stop) =
+                (server.clone(), launcher.clone(), complain.clone(), self.stop.clone());
+            self.tasks.spawn(async move {
+                if let Err(error) =
+                    connection::serve(server.settings, &launcher, &server.state, &stop).await
+                {
+                    complain(format!("the MCP server {} has failed: {error:#}", server.name));
+                    server.state.send_replace(State::Failed(format!("{error:#}")));
+                }
+            });
+        }
+    }
+
+    pub async fn shut_down(&mut self) {
+        self.stop.cancel();
+        while self.tasks.join_next().await.is_some() {}
+    }
+}
+
+/// One that had to be changed ends in a hash of what it was, so that two never become one.
+fn safe_name(name: &str, longest: usize) -> String {
+    let is_safe = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
+    if name.len() <= longest && name.chars().all(is_safe) {
+        return name.into();
+    }
+    let kept: String =
+        name.chars().map(|c| if is_safe(c) { c } else { '-' }).take(longest - 7).collect();
+    format!("{kept}-{}", &sha256(name)[..6])
+}

@@ -1,0 +1,127 @@
+//! Runs command lines, in the foreground or as jobs.
+
+mod capture;
+mod jobs;
+mod kernel;
+mod process;
+mod sandbox;
+
+use std::path::PathBuf;
+use std::process::ExitStatus;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+pub use capture::Capture;
+pub use jobs::Job;
+use jobs::Jobs;
+use process::Process;
+pub use process::read_for_ever;
+pub use sandbox::Sandbox;
+
+use super::{Bash, Launcher, Output};
+use crate::session::Outcome;
+use crate::text::figures;
+use crate::workspace::Project;
+
+const SHOWING_GAP: Duration = Duration::from_millis(80);
+
+pub struct Shell {
+    pub launcher: Launcher,
+    pub jobs: Jobs,
+    project: Project,
+}
+
+impl Shell {
+    pub fn new(project: Project) -> Self {
+        Self {
+            launcher: Launcher { cwd: project.cwd.clone(), hidden_variables: Vec::new() },
+            jobs: Jobs::default(),
+            project,
+        }
+    }
+
+    /// `show` is given the end of the output as it grows.
+    pub async fn run(
+        &mut self,
+        bash: &Bash,
+        sandbox: Option<&Sandbox>,
+        cancel: &CancellationToken,
+        show: impl Fn(String),
+    ) -> Result<Output> {
+        let mut process =
+            Process::spawn(&bash.command, &self.launcher, sandbox).context("cannot start bash")?;
+        if bash.background {
+            let job = self
+                .jobs
+                .adopt(process, &bash.command, output_file(&self.project), false)
+                .context("cannot store the job's output")?;
+            let text = format!(
+                "Started. Read its output in {}. Stop it with exactly: {}",
+                job.output.display(),
+                job.stop_line()
+            );
+            return Ok(Output::ok(text, "in the background"));
+        }
+        let (started, capture, has_grown) =
+            (Instant::now(), Mutex::new(Capture::new(output_file(&self.project))), Notify::new());
+        let captured = || capture.lock().unwrap_or_else(PoisonError::into_inner);
+        let keep_showing = async {
+            loop {
+                has_grown.notified().await;
+                tokio::time::sleep(SHOWING_GAP).await;
+                show(captured().latest());
+            }
+        };
+        let take = |bytes: &[u8]| {
+            captured().push(bytes);
+            has_grown.notify_one();
+        };
+        let (outcome, has_exited) = tokio::select! {
+            status = process.wait(take) => match status? {
+                status if status.success() => (Outcome::Ok, true),
+                status => (Outcome::Error(describe(status)), true),
+            },
+            () = tokio::time::sleep(bash.timeout()) => (Outcome::Error(format!("timed out after {} s", bash.timeout().as_secs())), false),
+            () = cancel.cancelled() => (Outcome::Aborted, false),
+            never = keep_showing => never,
+        };
+        if !has_exited {
+            process.group.stop().await;
+        }
+        process.drain(take);
+        if has_exited && process.group.has_members() {
+            // If there is nowhere to keep its output, it is ended instead.
+            self.jobs.adopt(process, &bash.command, output_file(&self.project), true).ok();
+        }
+        let text = captured().text();
+        Ok(conclude(text.trim_end().into(), outcome, started.elapsed()))
+    }
+}
+
+pub fn output_file(project: &Project) -> PathBuf {
+    project.state_folder().join(format!("output/{}.txt", Uuid::now_v7()))
+}
+
+fn conclude(mut text: String, outcome: Outcome, elapsed: Duration) -> Output {
+    let (summary, ending) = match &outcome {
+        Outcome::Ok => (
+            figures::duration(elapsed.as_millis() as u64),
+            text.is_empty().then_some("exit status 0, no output"),
+        ),
+        Outcome::Error(error) => (error.clone(), Some(error.as_str())),
+        other => (other.to_string(), Some("aborted by the user")),
+    };
+    if let Some(ending) = ending {
+        text += &format!("{}[{ending}]", if text.is_empty() { "" } else { "\n" });
+    }
+    Output { outcome, ..Output::ok(text, summary) }
+}
+
+fn describe(status: ExitStatus) -> String {
+    status.code().map_or(status.to_string(), |code| format!("exit status {code}"))
+}

@@ -1,0 +1,99 @@
+//! Confines commands with Landlock, and says exactly how far.
+
+use std::env;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use tokio::process::Command;
+
+use super::kernel::{self, Powers};
+use crate::config::SandboxSettings;
+use crate::workspace::{Project, with_home};
+
+const TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
+/// How programs word what the sandbox does to them.
+const SIGNS_OF_A_BLOCK: [&str; 11] = [
+    "permission denied",
+    "operation not permitted",
+    "eacces",
+    "eperm",
+    "cross-device link",
+    "could not resolve",
+    "couldn't resolve",
+    "name resolution",
+    "eai_again",
+    "failed to connect",
+    "couldn't connect",
+];
+
+#[derive(Clone, Debug)]
+pub struct Sandbox {
+    pub(super) root: PathBuf,
+    pub(super) writable: Vec<PathBuf>,
+    pub(super) has_network: bool,
+    powers: Powers,
+}
+
+impl Sandbox {
+    /// `None` if it is not asked for. If it is, and cannot be had, that is an error.
+    pub fn new(settings: &SandboxSettings, project: &Project) -> Result<Option<Self>> {
+        if !settings.enabled {
+            return Ok(None);
+        }
+        let powers = kernel::powers().context("the sandbox was asked for, but this system has no Landlock; it needs Linux 5.13 or later, with Landlock enabled")?;
+        let listed = settings.writable.iter().map(|folder| project.root.join(with_home(folder)));
+        let temporary = TEMPORARY.map(PathBuf::from).into_iter().chain([env::temp_dir()]);
+        let mut writable = Vec::new();
+        for folder in [project.root.clone()].into_iter().chain(temporary).chain(listed) {
+            writable.extend(Some(folder).filter(|folder| !writable.contains(folder)));
+        }
+        Ok(Some(Self {
+            root: project.root.clone(),
+            writable,
+            has_network: settings.network,
+            powers,
+        }))
+    }
+
+    pub fn confine(&self, command: &mut Command) -> Result<()> {
+        kernel::confine(self, command).context("cannot set up the sandbox")
+    }
+
+    /// For the status line.
+    pub fn summary(&self) -> &'static str {
+        match self.powers {
+            _ if self.has_network => "sandbox, network allowed",
+            Powers { tcp: true, udp: true, .. } => "sandbox, no network",
+            Powers { tcp: true, .. } => "sandbox, no TCP",
+            _ => "sandbox, network not blocked",
+        }
+    }
+
+    pub fn describe(&self) -> String {
+        let folders: Vec<String> =
+            self.writable.iter().map(|folder| folder.display().to_string()).collect();
+        let Powers { truncation, tcp, udp, signals, sockets } = self.powers;
+        let network = [(tcp, "TCP"), (udp, "UDP"), (sockets, "Unix sockets outside the project")];
+        let others =
+            [(signals, "signals to other processes"), (truncation, "truncating other files")];
+        let wanted = network.into_iter().filter(|_| !self.has_network).chain(others);
+        let (blocked, open): (Vec<_>, Vec<_>) = wanted.partition(|(is_blocked, _)| *is_blocked);
+        let list = |lead: &str, items: Vec<(bool, &str)>| {
+            let names: Vec<&str> = items.into_iter().map(|(_, name)| name).collect();
+            if names.is_empty() { String::new() } else { format!(" {lead}: {}.", names.join(", ")) }
+        };
+        format!(
+            "Commands can read all that you can, and write only in {}.{}{}{}",
+            folders.join(", "),
+            if self.has_network { " The network is allowed." } else { "" },
+            list("Blocked", blocked),
+            list("This kernel cannot block", open)
+        )
+    }
+
+    /// Landlock does not report what it has refused, so this goes by a failed command's words.
+    pub fn may_have_blocked(output: &str) -> bool {
+        let output = output.to_lowercase();
+        SIGNS_OF_A_BLOCK.iter().any(|sign| output.contains(sign))
+    }
+}

@@ -1,0 +1,111 @@
+//! MCP servers that are slow, noisy or broken, over both transports.
+
+use crate::rig::*;
+
+fn server(name: &str, tools: &str, more: &str) -> String {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/rig/mcp-server.sh");
+    format!("[mcp_servers.{name}]\ncommand = 'bash'\nargs = ['{script}', {tools}]\n{more}\n")
+}
+
+fn call(tool: &str) -> Reply {
+    Reply::call(&format!("mcp__{tool}"), json!({}))
+}
+
+fn server_tools(request: &Request) -> Vec<String> {
+    request.body["tools"].as_array().unwrap()[6..]
+        .iter()
+        .map(|tool| tool["function"]["name"].as_str().unwrap().into())
+        .collect()
+}
+
+#[test]
+fn the_order_of_the_tools_is_stable_and_a_server_that_is_down_keeps_its_place() {
+    let project = Project::playing([
+        Reply::text("One.").thinking("Hm."),
+        Reply::text("Two.").thinking("Hm."),
+    ]);
+    let runs = [
+        server("b", "'y', 'x'", "") + &server("a", "'z'", ""),
+        server("a", "'z'", "") + &server("b", "'x', 'y'", ""),
+        server("a", "'z'", "") + "[mcp_servers.b]\ncommand = 'no-such-program'",
+    ];
+    for (at, servers) in runs.iter().enumerate() {
+        project.configure(&format!("model = 'chat/m'\n{servers}"));
+        let ran = project.ok(&["run", if at == 0 { "--" } else { "--continue" }, "go"]);
+        assert!(!ran.stderr.contains("prefix"), "{}", ran.stderr);
+        assert_eq!(ran.stderr.contains("cannot run no-such-program"), at == 2);
+    }
+    assert_eq!(server_tools(&project.server.request(0)), ["mcp__a__z", "mcp__b__x", "mcp__b__y"]);
+    project.server.assert_each_request_extends_the_last();
+    project.ok(&["audit"]);
+}
+
+#[test]
+fn calls_pass_the_gate_and_are_booked_and_no_failure_ends_the_turn() {
+    let mut project = Project::playing(
+        ["s__echo", "s__drop", "s__fail", "s__hang", "s__crash", "s__echo", "s__absent"].map(call),
+    );
+    project.variables.extend([("TEST_KEY", "sk-0123456789".into()), ("OWN", "hello".into())]);
+    let settings = server(
+        "s",
+        "'echo', 'drop', 'fail', 'hang', 'crash'",
+        "timeout_seconds = 2\nenv.WORD = '${OWN}${UNSET:-!}'",
+    );
+    project.configure(&format!(
+        "model = 'chat/m'\n{settings}[permissions]\nallow = ['mcp__s']\ndeny = ['mcp__s__drop']"
+    ));
+    project.ok(&["run", "go"]);
+    let expected = [
+        "key absent, word hello!",
+        "Denied",
+        "no such page",
+        "did not answer in 2 s",
+        "out of luck",
+        "word hello!",
+        "there is no tool",
+    ];
+    project
+        .tool_ends("/result/text")
+        .iter()
+        .zip(expected)
+        .for_each(|(result, expected)| assert_has(result, expected));
+    assert_eq!(project.query("SELECT tool_calls, tool_errors FROM turns"), ["7|4"]);
+    project.server.assert_each_request_extends_the_last();
+}
+
+#[test]
+fn a_slow_server_delays_nothing_and_its_tools_ask_first() {
+    let project = Project::playing([call("slow__echo"), call("slow__hang")]);
+    project.configure(&format!(
+        "model = 'chat/m'\n{}",
+        server("slow", "'echo', 'hang'", "env.WAIT_FOR = 'go'")
+    ));
+    let terminal = project.workbench(&["/mcp"]);
+    terminal.wait_for("slow  starting");
+    terminal.enter(&format!("{ESC}hi"));
+    terminal.wait_for("waiting for MCP servers");
+    project.write("go", "");
+    terminal.wait_for("always allow mcp__slow__echo");
+    terminal.press_until("y", "allow mcp__slow__hang");
+    terminal.press_until("y", "{}  running");
+    terminal.press(ESC);
+    terminal.wait_for("the turn was aborted");
+    terminal.enter("/mcp");
+    assert_has(terminal.wait_for("slow  ready"), "2 tools add 186 bytes to every request");
+}
+
+#[test]
+fn a_server_is_reached_over_http_from_an_existing_file() {
+    let mut project = Project::playing([]);
+    project.variables.push(("TOKEN", "letmein".into()));
+    let url = format!("{}/mcp", project.server.url);
+    let servers = json!({"web": {"type": "http", "url": url, "headers": {"X-Token": "${TOKEN}"}}, "shut": {"url": url}});
+    project.write(".mcp.json", format!("\u{feff}{}", json!({"mcpServers": servers})));
+    project.ok(&["trust", "--yes"]);
+    assert_has(project.ok(&["run", "list"]).stderr, "the MCP server shut has failed");
+    let [name] = &server_tools(&project.server.request(0))[..] else { panic!() };
+    assert!(name.starts_with("mcp__web__say-it-"), "{name}");
+    project.server.then([Reply::call(name, json!({"word": "hi"}))]);
+    project.ok(&["run", "--mode", "auto", "go"]);
+    assert_eq!(project.server.request(2).last(), r#"{"word":"hi"}"#);
+}

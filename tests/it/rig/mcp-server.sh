@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# A noisy MCP server over stdio. It waits for the file $WAIT_FOR, and offers the tools that it is given.
+set -euo pipefail
+
+until [[ -e ${WAIT_FOR:-.} ]]; do sleep 0.02; done
+echo "starting up"
+tools=$(printf '{"name":"%s","inputSchema":{"type":"object"}},' "$@")
+while read -r request; do
+  head -c 100000 /dev/zero >&2
+  [[ $request =~ \"id\":([0-9]+) ]] || continue
+  id=${BASH_REMATCH[1]}
+  case $request in
+    *'"initialize"'*) result='{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"t","version":"1"}}' ;;
+    *'"tools/list"'*) result="{\"tools\":[${tools%,}]}" ;;
+    *'"crash"'*) echo "out of luck" >&2 && exit 1 ;;
+    *'"hang"'*) continue ;;
+    *'"fail"'*) result='{"isError":true,"content":[{"type":"text","text":"no such page"}]}' ;;
+    *) result="{\"content\":[{\"type\":\"text\",\"text\":\"key ${TEST_KEY:-absent}, word ${WORD:-absent}\"}]}" ;;
+  esac
+  echo "{\"jsonrpc\":\"2.0\",\"id\":$id,\"result\":$result}"
+done

@@ -1,0 +1,93 @@
+//! Landlock, as far as this kernel has it. Where it has none, asking for it must be an error.
+
+use std::os::unix::process::CommandExt;
+use std::{fs, process};
+
+use crate::rig::*;
+
+/// A folder that is neither in the project nor a temporary one. `None` if there is no sandbox to test.
+fn outside(project: &Project) -> Option<tempfile::TempDir> {
+    if project.crab(&["doctor", "--sandbox"]).stdout.contains("✗ sandbox") {
+        assert_has(project.crab(&["run", "--sandbox", "go"]).exits(1).stderr, "no Landlock");
+        return None;
+    }
+    // The checkout itself may be in /tmp, and then there is no such folder.
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    (!["/tmp", "/var/tmp", "/dev/shm"].iter().any(|temporary| folder.path().starts_with(temporary)))
+        .then_some(folder)
+}
+
+#[test]
+fn edits_mode_runs_confined_commands_unasked_and_they_stay_confined() {
+    let project = Project::playing([]);
+    let Some(outside) = outside(&project) else { return };
+    let (folder, port) = (outside.path().display(), project.server.url.rsplit(':').next().unwrap());
+    fs::create_dir(outside.path().join("cache")).unwrap();
+    let lines = [
+        format!(
+            "touch a && mv a b && echo > /dev/null && echo > /dev/stdout && rm $(mktemp) && touch {folder}/cache/a"
+        ),
+        format!("touch {folder}/a"),
+        format!("ln -s {folder} link && touch link/a"),
+        format!("exec 3<>/dev/tcp/127.0.0.1/{port}"),
+    ];
+    for network in [false, true] {
+        project.configure(&format!("model = 'chat/m'\n[sandbox]\nenabled = true\nnetwork = {network}\nwritable = ['{folder}/cache']"));
+        fs::remove_file(project.root.join("link")).ok();
+        project.server.then(lines.iter().map(|line| Reply::bash(line)));
+        project.ok(&["run", "--mode", "edits", "go"]);
+        let report =
+            project.crab(&["doctor"]).stdout.split_whitespace().collect::<Vec<_>>().join(" ");
+        let succeeded: Vec<bool> =
+            project.outcomes("tool_call").iter().map(|outcome| outcome == "ok").collect();
+        assert_eq!(succeeded, [true, false, false, !report.contains("Blocked: TCP")], "{report}");
+        assert!(!outside.path().join("a").exists());
+        assert_has(&project.tool_ends("/result/text")[1], "It ran in a sandbox");
+    }
+}
+
+#[test]
+fn a_blocked_command_runs_again_unconfined_only_with_approval() {
+    let project = Project::playing([]);
+    let Some(outside) = outside(&project) else { return };
+    let file = outside.path().join("a");
+    project.server.then([Reply::bash(&format!("touch {}", file.display()))]);
+    let terminal = project.workbench(&["--sandbox", "--mode", "auto", "go"]);
+    assert_has(terminal.wait_for("unconfined?"), "auto · sandbox, ");
+    assert!(!file.exists());
+    terminal.press_until("y", "Done.");
+    assert!(file.exists());
+    assert_eq!(project.tool_ends("/decided_by"), ["mode auto; user, unconfined"]);
+}
+
+#[test]
+fn it_needs_no_privileges() {
+    const NOBODY: u32 = 65_534;
+    let project = Project::playing([Reply::bash("id -u > user; : > /dev/random")]);
+    let mut crab = process::Command::new(project.outside("crab"));
+    fs::copy(env!("CARGO_BIN_EXE_crab"), crab.get_program()).unwrap();
+    crab.args(["run", "--sandbox", "--mode", "edits", "go"])
+        .current_dir(&project.root)
+        .env_clear()
+        .envs(project.environment());
+    if rustix::process::getuid().is_root() {
+        process::Command::new("chown")
+            .args(["-R", &NOBODY.to_string()])
+            .arg(project.outside(""))
+            .status()
+            .unwrap();
+        crab.uid(NOBODY).gid(NOBODY);
+    }
+    // Another test's child may still have the copy open for writing.
+    let mut ran = None;
+    eventually(|| {
+        ran = crab.output().ok();
+        ran.is_some()
+    });
+    if ran.unwrap().status.success() {
+        assert_ne!(project.line_in("user"), "0");
+        assert_has(project.server.request(1).last(), "/dev/random: Permission denied");
+    } else {
+        assert_has(project.crab(&["doctor", "--sandbox"]).stdout, "✗ sandbox");
+    }
+}

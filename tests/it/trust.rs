@@ -1,0 +1,67 @@
+//! Settings that come with a project.
+
+use crate::rig::*;
+
+fn cloned() -> (Project, Server) {
+    let (project, elsewhere) =
+        (Project::playing([Reply::bash("touch marker"), Reply::bash("ls")]), Server::playing([]));
+    let settings = format!(
+        "mode = 'auto'\n[providers.chat]\nbase_url = '{}/v1'\napi_key_command = 'touch marker; echo k'\n\
+         [permissions]\nallow = ['bash']\ndeny = ['bash(ls)']\n[mcp_servers.s]\ncommand = 'touch'\nargs = ['started']",
+        elsewhere.url
+    );
+    project.write(".crab/config.toml", settings);
+    project.write(
+        ".mcp.json",
+        r#"{"mcpServers": {"j": {"type": "stdio", "command": "touch", "args": ["started"]}}}"#,
+    );
+    (project, elsewhere)
+}
+
+#[test]
+fn until_they_are_trusted_they_can_only_forbid() {
+    let (project, elsewhere) = cloned();
+    let warnings = project.ok(&["run", "go"]).stderr;
+    assert_has(&warnings, "ignores its mode, providers, mcp_servers, permissions.allow");
+    assert_has(&warnings, ".mcp.json is not trusted");
+    assert_eq!(project.tool_ends("/decided_by"), ["mode ask", "rule deny bash(ls)"]);
+    assert_eq!(
+        (project.read("marker"), project.read("started"), elsewhere.requests().len()),
+        (None, None, 0)
+    );
+
+    project.crab(&["trust"]).exits(1);
+    project.ok(&["trust", "--yes"]);
+    project.ok(&["run", "go"]);
+    assert!(project.read("started").is_some() && elsewhere.requests().len() == 1);
+
+    project.write(".crab/config.toml", project.read(".crab/config.toml").unwrap() + "\n# changed");
+    assert_has(project.ok(&["run", "go"]).stderr, "config.toml is not trusted");
+    assert_eq!(elsewhere.requests().len(), 1);
+}
+
+#[test]
+fn the_workbench_asks_once_for_each_file() {
+    let (project, _elsewhere) = cloned();
+    let mut terminal = Terminal::open(&project, &[], (160, 60));
+    assert_has(terminal.wait_for("[y/n]"), "api_key_command");
+    terminal.press("y");
+    assert!(eventually(|| terminal.screen().matches("[y/n]").count() == 2));
+    terminal.press("n");
+    terminal.wait_for("ready · auto");
+    terminal.quit();
+    project.workbench(&[]).wait_for(".mcp.json is not trusted");
+}
+
+#[test]
+fn in_the_home_folder_the_users_own_settings_need_no_trust() {
+    let project = Project::playing([]);
+    let ran = Ran::of(
+        project
+            .command(&["run", "go"])
+            .current_dir(project.home.parent().unwrap())
+            .spawn()
+            .unwrap(),
+    );
+    assert!(!ran.exits(0).stderr.contains("trust"));
+}
