@@ -52,12 +52,7 @@ impl Agent {
                 || (path.contains('/') && at.path.parent().is_some_and(Path::exists));
             let problem = match () {
                 // Most such words are a handle, a decorator or a package.
-                () if !at.path.exists()
-                    && !is_image(&path)
-                    && !(path.contains('/') && at.path.parent().is_some_and(Path::exists)) =>
-                {
-                    continue;
-                }
+                () if !at.path.exists() && !looks_like_a_file => continue,
                 () if !at.path.exists() => "there is no such file".into(),
                 () if content.attachment_names().count() == MOST_ATTACHMENTS => {
                     self.warn([format!("only the first {MOST_ATTACHMENTS} files are attached")]);

@@ -91,7 +91,7 @@ fn a_slow_server_delays_nothing_and_its_tools_ask_first() {
     terminal.press(ESC);
     terminal.wait_for("the turn was aborted");
     terminal.enter("/mcp");
-    assert_has(terminal.wait_for("slow  ready"), "2 tools add 186 bytes to every request");
+    assert_has(terminal.wait_for("slow  ready"), "2 tools add 188 bytes to every request");
 }
 
 #[test]
