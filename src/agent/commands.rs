@@ -32,42 +32,38 @@ impl Agent {
         let Some(mut output) = self.run_with_checkpoints(call, &bash, true).await? else {
             return Ok(());
         };
-        if self.sandbox.is_some()
-            && output.outcome.is_error()
-            && Sandbox::may_have_blocked(&output.content.text)
-        {
-            let ending = output
-                .content
-                .text
-                .lines()
-                .rfind(|line| Sandbox::may_have_blocked(line))
-                .unwrap_or_default();
-            let question = format!(
-                "The sandbox may have blocked this command ({}). Run all of it again, unconfined?",
-                excerpt(ending, 160)
-            );
-            let approval = Approval {
-                question,
-                text: bash.command.clone(),
-                rules: Vec::new(),
-                can_be_remembered: false,
-            };
-            match if self.attended { self.ask(Subject::Call(approval)).await } else { None } {
-                Some(Answer::Yes)
-                    if let Some(again) = self.run_with_checkpoints(call, &bash, false).await? =>
-                {
-                    (output, by) = (again, format!("{by}; {BY_USER}, unconfined"));
-                    output.content.text.insert_str(
-                        0,
-                        "[The sandbox blocked it, so the user had it run again unconfined.]\n",
-                    );
-                }
-                answer => {
-                    output.content.text += "\n[It ran in a sandbox, which limits writes outside the project, and the network.]";
-                    if let Some(Answer::No { reason }) = answer {
-                        output.content.text +=
-                            format!("\nThe user refused to run it unconfined. {reason}").trim_end();
-                    }
+        let sign = Sandbox::sign_of_a_block(&bash.command, &output.content.text)
+            .filter(|_| self.sandbox.is_some());
+        let Some(sign) = sign else { return self.journal.end_tool(call, output, Some(by)) };
+        let question = format!(
+            "The sandbox may have blocked this command ({}). Run all of it again, unconfined?",
+            excerpt(sign, 160)
+        );
+        let approval = Approval {
+            question,
+            text: bash.command.clone(),
+            rules: Vec::new(),
+            can_be_remembered: false,
+        };
+        match if self.attended && output.outcome.is_error() {
+            self.ask(Subject::Call(approval)).await
+        } else {
+            None
+        } {
+            Some(Answer::Yes)
+                if let Some(again) = self.run_with_checkpoints(call, &bash, false).await? =>
+            {
+                (output, by) = (again, format!("{by}; {BY_USER}, unconfined"));
+                output.content.text.insert_str(
+                    0,
+                    "[The sandbox blocked it, so the user had it run again unconfined.]\n",
+                );
+            }
+            answer => {
+                output.content.text += "\n[It ran in a sandbox, which limits writes outside the project, and the network.]";
+                if let Some(Answer::No { reason }) = answer {
+                    output.content.text +=
+                        format!("\nThe user refused to run it unconfined. {reason}").trim_end();
                 }
             }
         }

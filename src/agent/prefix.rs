@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
+use futures::future::join_all;
 use tokio_util::sync::CancellationToken;
 
 use super::{Agent, Level, cache};
@@ -50,6 +51,7 @@ impl Agent {
     }
 
     pub(super) async fn reload(&mut self) -> Result<()> {
+        join_all(self.servers.all.iter().map(tools::Server::check)).await;
         self.start_servers(|_| true);
         self.cancel = CancellationToken::new();
         self.wait_for_servers().await;
@@ -120,7 +122,11 @@ impl Agent {
             // Without a watch there is no notice, and `/reload` still works.
             self.sources.watch = FileWatch::new(&paths).ok();
         }
-        let (instructions, mut warnings) = workspace::instructions(&self.project, &self.home);
+        let unreadable = self.gate.unreadable();
+        let (instructions, mut warnings) =
+            workspace::instructions(&self.project, &self.home, |path| {
+                unreadable.covering(path).is_some()
+            });
         let (skills, skipped) = workspace::skills(&self.project, &self.home);
         warnings.extend(skipped);
         let mut prefix = build(

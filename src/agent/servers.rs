@@ -104,6 +104,7 @@ impl Agent {
             return Ok(());
         };
         // One that has crashed gets another chance with each call.
+        self.cancel.run_until_cancelled(server.check()).await;
         self.start_servers(|other| other.name == server.name);
         self.journal.start_tool(call)?;
         let output = server.call(&call.name, arguments, &self.project, &self.cancel).await;

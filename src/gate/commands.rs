@@ -2,15 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use super::line::{Line, Step, Word, program_starts};
+use super::line::{Line, Step, Word};
 use super::paths::{PathRules, READING_TOOLS, as_spelt};
+use super::programs::{program_name, program_starts};
 use super::{Gate, Verdict, patterns, readers};
 use crate::config::{Effect, Mode, Permission};
 use crate::workspace::Zone;
 
 const MOST_FOLDERS: usize = 16;
 const MOST_MATCHES: usize = 2_000;
-const HARMLESS_FILES: [&str; 4] = ["/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"];
+const CONTROL_WORDS: [&str; 3] = [".git/", ".crab", ".mcp.json"];
 
 /// A walk along the line's steps.
 struct Walk<'a> {
@@ -20,6 +21,8 @@ struct Walk<'a> {
     folders: Option<Vec<PathBuf>>,
     unreadable: PathRules,
     unwritable: PathRules,
+    /// Unless the line has opened a file: `/dev/stdout` can then lead to that, and open it for writing.
+    harmless_files: &'static [&'static str],
 }
 
 impl Gate {
@@ -38,9 +41,14 @@ impl Gate {
             folders: Some(vec![self.project.cwd.clone()]),
             unreadable: self.unreadable(),
             unwritable: self.unwritable(),
+            harmless_files: if line.steps.iter().any(|step| matches!(step, Step::Read(_))) {
+                &["/dev/null"]
+            } else {
+                &["/dev/null", "/dev/stdout", "/dev/stderr"]
+            },
         };
-        let (mut grounds, mut unallowed, mut touches_control) = (Vec::new(), Vec::new(), false);
-        for step in &line.steps {
+        let (mut grounds, mut unallowed, mut needs_a_look) = (Vec::new(), Vec::new(), false);
+        for (at, step) in line.steps.iter().enumerate() {
             if let Some(denial) = walk.denial(step) {
                 return Verdict::denied_by(denial);
             }
@@ -49,15 +57,15 @@ impl Gate {
                     Some(ground).filter(|ground| !ground.is_empty() && !grounds.contains(ground)),
                 ),
                 None => {
-                    touches_control |= walk.touches_control(step);
+                    needs_a_look |= walk.gets_round_the_sandbox(step)
+                        || CONTROL_WORDS.iter().any(|name| text.contains(name));
                     unallowed.push(step);
                 }
             }
-            walk.follow(step);
+            walk.follow(step, at == 0 && line.hangs_on_first);
         }
-        let hides_a_program = |step: &Step| matches!(step, Step::Run(words) if program_starts(words).take(1).any(|at| words[at].literal().is_none()));
-        let may_be_denied = (line.is_partial || line.steps.iter().any(hides_a_program))
-            && self.rules_for(Effect::Deny, &["bash"]).next().is_some();
+        let may_be_denied =
+            line.is_partial && self.rules_for(Effect::Deny, &["bash"]).next().is_some();
         let blanket =
             self.rules_for(Effect::Allow, &["bash"]).find(|allowed| allowed.rule.pattern.is_none());
         match () {
@@ -69,8 +77,12 @@ impl Gate {
             () if !line.is_obscure && unallowed.is_empty() && !grounds.is_empty() => {
                 Verdict::Allow(grounds.join("; "))
             }
-            () if let Some(blanket) = blanket => Verdict::allowed_by(blanket),
-            () if self.mode == Mode::Edits && self.is_confined && !touches_control => {
+            () if let Some(blanket) = blanket
+                && !unallowed.iter().any(|step| matches!(step, Step::Write(_))) =>
+            {
+                Verdict::allowed_by(blanket)
+            }
+            () if self.mode == Mode::Edits && self.is_confined && !needs_a_look => {
                 Verdict::Allow("mode edits, in the sandbox".into())
             }
             () => {
@@ -93,24 +105,28 @@ impl Gate {
 impl Walk<'_> {
     fn denial(&self, step: &Step) -> Option<&Permission> {
         let (words, rules) = match step {
-            Step::Read(file) => (std::slice::from_ref(file), &self.unreadable),
-            Step::Write(file) => (std::slice::from_ref(file), &self.unwritable),
+            Step::Read(file) => (vec![file.clone()], &self.unreadable),
+            Step::Write(file) => (vec![file.clone()], &self.unwritable),
             Step::Run(words) => {
                 let mut denials = self.gate.rules_for(Effect::Deny, &["bash"]);
                 if let Some(denial) = denials.find(|denial| patterns::denies(&denial.rule, words)) {
                     return Some(denial);
                 }
-                let only_prints = matches!(words[0].literal(), Some("echo" | "printf"));
-                (if only_prints { &[] } else { &words[..] }, &self.unreadable)
+                let read: Vec<Word> = match readers::reading(words) {
+                    Some(reading) => reading.paths.into_iter().cloned().collect(),
+                    None if matches!(words[0].literal(), Some("echo" | "printf")) => Vec::new(),
+                    None => words.clone(),
+                };
+                (read, &self.unreadable)
             }
         };
-        self.mentioned(words).filter(|_| !rules.is_empty()).find_map(|path| rules.covering(&path))
+        self.mentioned(&words).filter(|_| !rules.is_empty()).find_map(|path| rules.covering(&path))
     }
 
     /// What lets a step go ahead unasked. It is empty for one that does nothing.
     fn ground(&self, step: &Step) -> Option<String> {
         let judge = |file: &Word, verdict: &dyn Fn(&Path) -> Verdict| {
-            if file.literal().is_some_and(|name| HARMLESS_FILES.contains(&name)) {
+            if file.literal().is_some_and(|name| self.harmless_files.contains(&name)) {
                 return Some(String::new());
             }
             let grounds = self.paths(file)?.into_iter().map(|path| verdict(&path).ground());
@@ -119,6 +135,12 @@ impl Walk<'_> {
         let read = |path: &Path| self.gate.judge_read("read", path);
         match step {
             Step::Read(file) => judge(file, &read),
+            // A glob later in the line would take it for an option.
+            Step::Write(file)
+                if file.literal().is_none_or(|path| program_name(path).starts_with('-')) =>
+            {
+                None
+            }
             Step::Write(file) => judge(file, &|path| self.gate.judge_edit(path)),
             Step::Run(words) => {
                 let mut allowed = self.gate.rules_for(Effect::Allow, &["bash"]);
@@ -139,8 +161,8 @@ impl Walk<'_> {
         }
     }
 
-    /// The sandbox cannot keep a command from the project's own settings and hooks.
-    fn touches_control(&self, step: &Step) -> bool {
+    /// The sandbox cannot keep a command from the project's own settings and hooks, nor from reading.
+    fn gets_round_the_sandbox(&self, step: &Step) -> bool {
         let words = match step {
             Step::Read(_) => return false,
             Step::Write(file) => std::slice::from_ref(file),
@@ -150,20 +172,26 @@ impl Walk<'_> {
             {
                 return true;
             }
+            Step::Run(words)
+                if !self.unreadable.is_empty()
+                    && readers::reading(words).is_some_and(|reading| reading.is_deep) =>
+            {
+                return true;
+            }
             Step::Run(words) => &words[1..],
         };
         self.mentioned(words).any(|path| {
-            self.gate.zone(&self.real(&path)) == Zone::Control
-                || self.unwritable.covering(&path).is_some()
+            self.gate.zone(&path) == Zone::Control || self.unwritable.covering(&path).is_some()
         })
     }
 
-    fn follow(&mut self, step: &Step) {
+    fn follow(&mut self, step: &Step, is_sure: bool) {
         let Step::Run(words) = step else { return };
         let moves = |at: usize| {
             matches!(words[at].literal(), Some("cd" | "pushd" | "popd" | "source" | "." | "eval"))
         };
         if !program_starts(words)
+            .into_iter()
             .any(|at| moves(at) && (at == 0 || words[at].literal() != Some(".")))
         {
             return;
@@ -176,10 +204,10 @@ impl Walk<'_> {
             }
             _ => None,
         };
-        self.folders = self.folders.take().zip(target).and_then(|(mut folders, target)| {
+        self.folders = self.folders.take().zip(target).and_then(|(before, target)| {
+            let mut folders = if is_sure { Vec::new() } else { before.clone() };
             // bash takes `..` by the name, and failing that by the disk.
-            for reached in folders
-                .clone()
+            for reached in before
                 .iter()
                 .flat_map(|from| [as_spelt(from, target), self.real(&from.join(target))])
             {
@@ -252,13 +280,18 @@ fn paths_from(folders: &[PathBuf], word: &Word) -> Option<Vec<PathBuf>> {
         .then_some(paths)
 }
 
-/// It may say yes where bash would not, but never no where bash would say yes.
+/// It may say yes where bash would not, but never no where bash would say yes: a `?` can be one byte of a character.
 fn fits_glob(glob: &str, name: &str) -> bool {
+    let mut rest = name;
+    let has_pieces = glob
+        .split(['*', '?'])
+        .all(|piece| rest.split_once(piece).map(|(_, after)| rest = after).is_some());
     let (start, end) = (
         glob.split(['*', '?']).next().unwrap_or_default(),
         glob.rsplit(['*', '?']).next().unwrap_or_default(),
     );
-    name.starts_with(start)
+    has_pieces
+        && name.starts_with(start)
         && name.ends_with(end)
         && (glob.starts_with('.') || !name.starts_with('.'))
 }

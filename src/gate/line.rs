@@ -1,20 +1,21 @@
 //! Takes a shell line apart into all that it would run, read and write.
 
 use brush_parser::ast::{
-    Command, CommandPrefixOrSuffixItem as Item, CompoundCommand, CompoundList, IoFileRedirectKind,
-    IoFileRedirectTarget, IoRedirect, RedirectList,
+    AndOr, Command, CommandPrefixOrSuffixItem as Item, CompoundCommand, CompoundList,
+    CompoundListItem, IoFileRedirectKind, IoFileRedirectTarget, IoRedirect, RedirectList,
 };
 use brush_parser::word::{
     self, Parameter, ParameterExpr, TildeExpr, WordPiece, WordPieceWithSource,
 };
 use brush_parser::{ParserOptions, parse_tokens, uncached_tokenize_str};
 
+use super::programs::{program_name, program_starts};
+
 /// The parser recurses and backtracks, so it is given nothing that could nest deeply.
 const LONGEST_LINE: usize = 50_000;
 const MOST_SUBSTITUTIONS: usize = 16;
 const MOST_OPENERS: usize = 10;
 const DEEPEST_NESTING: usize = 4;
-const SHELLS: [&str; 5] = ["bash", "sh", "zsh", "dash", "eval"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Word {
@@ -41,6 +42,8 @@ pub struct Line {
     pub is_obscure: bool,
     /// Some of it could not be parsed, so even a command may be missing.
     pub is_partial: bool,
+    /// Nothing after its first command runs unless that succeeds, in the same shell.
+    pub hangs_on_first: bool,
     depth: usize,
 }
 
@@ -67,7 +70,7 @@ impl Line {
         let is_small = text.len() <= LONGEST_LINE
             && substitutions <= MOST_SUBSTITUTIONS
             && self.depth < DEEPEST_NESTING;
-        let tokens = is_small
+        let tokens = (is_small && names_its_here_documents(text))
             .then(|| uncached_tokenize_str(text, &options().tokenizer_options()).ok())
             .flatten();
         let program = tokens.filter(|tokens| is_shallow(tokens.iter().map(|token| token.to_str())));
@@ -77,6 +80,13 @@ impl Line {
         };
         // bash joins such lines before it looks for the end of a here-document.
         self.is_obscure |= text.contains("<<") && text.contains("\\\n");
+        if let (0, [CompoundList(items)]) = (self.depth, &program.complete_commands[..])
+            && let [CompoundListItem(chain, _)] = &items[..]
+        {
+            let is_plain = !chain.first.bang && matches!(chain.first.seq[..], [Command::Simple(_)]);
+            self.hangs_on_first =
+                is_plain && chain.additional.iter().all(|next| matches!(next, AndOr::And(_)));
+        }
         self.depth += 1;
         program.complete_commands.iter().for_each(|list| self.list(list));
         self.depth -= 1;
@@ -113,26 +123,37 @@ impl Line {
                 self.is_obscure = true;
                 self.compound(&function.body.0, &function.body.1);
             }
-            Command::ExtendedTest(test, _) => self.pass_over(&test.to_string()),
+            Command::ExtendedTest(test, redirects) => {
+                self.redirects(redirects);
+                self.pass_over(&test.to_string());
+            }
         }
     }
 
+    /// What another shell is given to run is looked at too, for the deny rules.
     fn run(&mut self, words: Vec<Word>) {
-        // What another shell is given to run is looked at for the deny rules.
-        let is_shell =
-            |word: &Word| word.literal().is_some_and(|path| SHELLS.contains(&program_name(path)));
-        if let Some(at) = program_starts(&words).find(|&at| is_shell(&words[at])) {
-            let is_eval = words[at].literal() == Some("eval");
-            let is_flag = |word: &&Word| {
-                word.literal().is_some_and(|flag| flag.starts_with('-') && flag.ends_with('c'))
+        for at in program_starts(&words) {
+            let arguments = || words[at + 1..].iter().map(Word::literal);
+            let is_option = |word: &Option<&str>| word.is_some_and(|word| word.starts_with('-'));
+            let has_script = arguments()
+                .flatten()
+                .any(|word| word.starts_with('-') && !word.starts_with("--") && word.contains('c'));
+            let script: Option<Vec<&str>> = match words[at].literal().map(program_name) {
+                None => None,
+                Some("eval" | "trap") => arguments().collect(),
+                Some("bash" | "sh" | "zsh" | "dash") if has_script => {
+                    arguments().filter(|word| !is_option(word)).collect()
+                }
+                // It runs its input.
+                Some("bash" | "sh" | "zsh" | "dash")
+                    if arguments().all(|word| is_option(&word)) =>
+                {
+                    None
+                }
+                Some(_) => continue,
             };
-            let script = words[at..].iter().skip_while(|word| !is_eval && !is_flag(word)).skip(1);
-            match script
-                .take(if is_eval { usize::MAX } else { 1 })
-                .map(Word::literal)
-                .collect::<Option<Vec<_>>>()
-            {
-                Some(script) => self.program(&script.join(" ")),
+            match script {
+                Some(script) => self.program(&script.join(if has_script { "\n" } else { " " })),
                 None => self.is_partial = true,
             }
         }
@@ -141,7 +162,7 @@ impl Line {
 
     fn compound(&mut self, compound: &CompoundCommand, redirects: &Option<RedirectList>) {
         use CompoundCommand::*;
-        redirects.iter().flat_map(|list| &list.0).for_each(|redirect| self.redirect(redirect));
+        self.redirects(redirects);
         self.is_obscure |= !matches!(compound, BraceGroup(_) | Subshell(_) | IfClause(_));
         match compound {
             BraceGroup(group) => self.list(&group.list),
@@ -213,6 +234,10 @@ impl Line {
         None
     }
 
+    fn redirects(&mut self, redirects: &Option<RedirectList>) {
+        redirects.iter().flat_map(|list| &list.0).for_each(|redirect| self.redirect(redirect));
+    }
+
     fn redirect(&mut self, redirect: &IoRedirect) {
         let step = match redirect {
             IoRedirect::File(_, kind, IoFileRedirectTarget::Filename(name)) => match kind {
@@ -259,7 +284,7 @@ impl Line {
     }
 
     fn pieces(&mut self, pieces: &[WordPieceWithSource], is_quoted: bool, word: &mut Word) {
-        for WordPieceWithSource { piece, .. } in pieces {
+        for (at, WordPieceWithSource { piece, .. }) in pieces.iter().enumerate() {
             let text = match piece {
                 // What the parser has left as text but bash would expand.
                 WordPiece::Text(text)
@@ -271,8 +296,10 @@ impl Line {
                 }
                 WordPiece::Text(text) if is_quoted => Some(text.clone()),
                 WordPiece::Text(text)
-                    if text.replace("{}", "").contains(['{', '[', '$']) && text != "["
+                    if text.replace("{}", "").trim_end_matches('$').contains(['{', '[', '$'])
+                        && text != "["
                         || text.starts_with('~')
+                        || (text.ends_with('$') && at + 1 < pieces.len())
                         || text.contains("=~") =>
                 {
                     None
@@ -298,9 +325,14 @@ impl Line {
                 WordPiece::CommandSubstitution(inner)
                 | WordPiece::BackquotedCommandSubstitution(inner) => {
                     // These can make bash end the substitution somewhere else than the parser does.
-                    self.is_obscure |= inner.contains(['#', '\\'])
+                    let is_doubtful = inner.contains(['#', '\\'])
                         || inner.contains("<<")
                         || inner.starts_with('(');
+                    // As in a commit message, which can do nothing wherever it ends.
+                    let is_inert = is_quoted
+                        && inner.starts_with("cat <<'")
+                        && !inner.contains(['$', '`', '"', '\\']);
+                    self.is_obscure |= is_doubtful && !is_inert;
                     self.program(inner);
                     None
                 }
@@ -325,25 +357,21 @@ impl Line {
     }
 }
 
-/// Where a program's name may be among a command's words: after any assignments, and anywhere after
-/// a program that runs another.
-pub fn program_starts(words: &[Word]) -> impl Iterator<Item = usize> {
-    const WRAPPERS: [&str; 17] = [
-        "builtin", "command", "doas", "env", "exec", "find", "flock", "ionice", "nice", "nohup",
-        "setsid", "stdbuf", "sudo", "time", "timeout", "watch", "xargs",
-    ];
-    let is_assignment =
-        |word: &&Word| matches!(word, Word::Literal(text) | Word::Glob(text) if text.contains('='));
-    let first = words.iter().take_while(is_assignment).count();
-    let wraps = words
-        .get(first)
-        .and_then(Word::literal)
-        .is_some_and(|path| WRAPPERS.contains(&program_name(path)));
-    first..if wraps { words.len() } else { words.len().min(first + 1) }
-}
-
-pub fn program_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
+/// The tokenizer never returns from a here-document whose end it takes to be blank.
+fn names_its_here_documents(text: &str) -> bool {
+    let joined = text.replace("\\\n", "");
+    [text, &joined].iter().all(|text| {
+        text.match_indices("<<").all(|(at, _)| {
+            let (before, after) = (&text[..at], &text[at + 2..]);
+            let is_here_string = after.starts_with('<')
+                && !after.starts_with("<<")
+                && !before.ends_with(['<', '\\']);
+            let after = after.strip_prefix('-').unwrap_or(after);
+            let name = if before.contains('$') { after } else { after.trim_start_matches(' ') };
+            let name = name.strip_prefix(['\'', '"', '\\']).unwrap_or(name);
+            is_here_string || name.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
+        })
+    })
 }
 
 /// It counts all that opens, since a word such as `fi` need not close anything.

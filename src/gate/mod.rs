@@ -4,6 +4,7 @@ mod commands;
 mod line;
 mod paths;
 mod patterns;
+mod programs;
 mod readers;
 #[cfg(test)]
 mod tests;
@@ -136,7 +137,8 @@ impl Gate {
             return Verdict::denied_by(denial);
         }
         let allowed = PathRules::new(self.path_rules(Effect::Allow, WRITING_TOOLS), &self.project);
-        match (self.mode, self.zone(&real)) {
+        let is_spelt_as_control = self.zone(&as_spelt(&self.project.cwd, path)) == Zone::Control;
+        match (self.mode, if is_spelt_as_control { Zone::Control } else { self.zone(&real) }) {
             (Mode::Plan, _) => Verdict::Deny {
                 by: "mode plan".into(),
                 why: "edits are not allowed in plan mode".into(),

@@ -2,7 +2,8 @@
 
 use regex::Regex;
 
-use super::line::{Word, program_name, program_starts};
+use super::line::Word;
+use super::programs::{program_name, program_starts};
 use crate::config::Rule;
 use crate::text::{self, words};
 
@@ -23,13 +24,16 @@ pub fn denies(rule: &Rule, command: &[Word]) -> bool {
     let matches_from = |start: usize| {
         let Some(path) = command[start].literal() else { return false };
         let is_option = |at: usize| command[at].literal().is_some_and(|word| word.starts_with('-'));
-        let skippable =
-            (start + 1..command.len()).take_while(|&at| is_option(at) || is_option(at - 1));
+        let skippable = (start + 1..command.len()).take_while(|&at| {
+            is_option(at)
+                || (is_option(at - 1)
+                    && command[at - 1].literal().is_some_and(|option| option.len() == 2))
+        });
         [path, program_name(path)].iter().any(|name| fits(&pattern[0], name))
             && (0..=skippable.count())
                 .any(|skipped| matches(&pattern[1..], &command[start + 1 + skipped..]))
     };
-    matches(&pattern, command) || program_starts(command).any(matches_from)
+    matches(&pattern, command) || program_starts(command).into_iter().any(matches_from)
 }
 
 /// The rule that would let the command run another time, if one can be written.
@@ -42,7 +46,13 @@ pub fn propose(command: &[Word]) -> Option<Rule> {
     };
     let named = match literal(1) {
         _ if !TOOLS_WITH_SUBCOMMANDS.contains(&literal(0)?) || !is_name(1) => None,
-        Some("run" | "exec" | "x" | "dlx" | "tool" | "config" | "push" | "reset" | "clean") => None,
+        Some("run" | "exec" | "x" | "dlx" | "tool" | "config" | "publish") => None,
+        // With most of git's, an option decides between looking and destroying.
+        Some(subcommand)
+            if literal(0)? == "git" && !["add", "commit", "init"].contains(&subcommand) =>
+        {
+            None
+        }
         _ => Some(2),
     };
     let quoted = |word: &Word| match word.literal()? {

@@ -22,17 +22,20 @@ const fn reader(name: &'static str, letters: &'static str, long: &'static str) -
     Reader { name, letters, long }
 }
 
-const GIT_LOOKS: &str = "all author cached date decorate first-parent follow graph grep max-count name-only name-status \
-    no-color no-ext-diff no-merges no-patch numstat oneline patch reverse shortstat since staged stat unified until word-diff";
-const READERS: [Reader; 16] = [
+const GIT_LOOKS: &str = "all author cached date decorate first-parent follow format graph grep max-count name-only name-status \
+    no-color no-ext-diff no-merges no-patch numstat oneline patch pretty reverse shortstat since staged stat unified until word-diff";
+const READERS: [Reader; 19] = [
     reader("cat", "nAbsvET", "number"),
     reader("head", "ncqv", "lines bytes"),
     reader("tail", "ncqv", "lines bytes"),
     reader("wc", "lwcmL", "lines words bytes"),
     reader("ls", "1aAdFhilprRStG", "all color"),
+    reader("nl", "ab", ""),
+    reader("test", "defs", ""),
+    reader("git rev-parse", "", "abbrev-ref short show-toplevel"),
     reader("pwd", "LP", ""),
     reader("sort", "bfhknruV", "reverse unique"),
-    reader("cut", "cdfs", ""),
+    reader("cut", "cdfs:-. ", ""),
     reader(
         "grep",
         "ABCEFHILPabcehilmnoqrsvwx",
@@ -58,7 +61,7 @@ pub fn reading(command: &[Word]) -> Option<Reading<'_>> {
     let (program, arguments) = command.split_first()?;
     let literals = || arguments.iter().map(Word::literal).collect::<Option<Vec<_>>>();
     match program.literal()? {
-        "true" | "false" | "echo" => literals().map(|_| Reading::default()),
+        "true" | "false" | "echo" | "tr" | "which" => literals().map(|_| Reading::default()),
         // A second argument would be a file to write.
         "uniq" => matches!(literals()?[..], [] | ["-c"]).then(Reading::default),
         "cd" => matches!(literals()?[..], [folder] if !folder.starts_with('-'))
@@ -76,12 +79,21 @@ pub fn reading(command: &[Word]) -> Option<Reading<'_>> {
             let is_harmless = |word: &&str| {
                 !word.starts_with('-') || FIND_WORDS.split(' ').any(|known| known == *word)
             };
-            literals()?.iter().all(is_harmless).then(|| naming(arguments))
+            let words = literals()?;
+            // Only its first words are paths, and it shows only names.
+            let folders =
+                words.iter().take_while(|word| !word.starts_with('-') || **word == "-").count();
+            words.iter().all(is_harmless).then(|| naming(&arguments[..folders]))
         }
-        "git" if literals()? == ["branch"] || literals()? == ["branch", "--show-current"] => {
-            Some(Reading::default())
+        "git" => {
+            let arguments =
+                arguments.strip_prefix(&[Word::Literal("--no-pager".into())]).unwrap_or(arguments);
+            match arguments.iter().map(Word::literal).collect::<Option<Vec<_>>>()?[..] {
+                ["branch"] | ["branch", "--show-current" | "-a"] => Some(Reading::default()),
+                [subcommand, ..] => with_options(&format!("git {subcommand}"), &arguments[1..]),
+                [] => None,
+            }
         }
-        "git" => with_options(&format!("git {}", arguments.first()?.literal()?), &arguments[1..]),
         name => with_options(name, arguments),
     }
 }
@@ -93,7 +105,7 @@ fn naming(paths: &[Word]) -> Reading<'_> {
 fn with_options<'a>(name: &str, arguments: &'a [Word]) -> Option<Reading<'a>> {
     let reader = READERS.iter().find(|reader| reader.name == name)?;
     let (mut paths, mut letters, mut long) = (Vec::new(), String::new(), Vec::new());
-    let mut rest = arguments.iter();
+    let (mut rest, mut before) = (arguments.iter(), "");
     for argument in rest.by_ref().take_while(|argument| argument.literal() != Some("--")) {
         let (Word::Literal(text) | Word::Glob(text)) = argument else { return None };
         match (text.strip_prefix("--"), text.strip_prefix('-')) {
@@ -101,8 +113,12 @@ fn with_options<'a>(name: &str, arguments: &'a [Word]) -> Option<Reading<'a>> {
             (_, Some(options)) if !options.is_empty() => {
                 letters.extend(options.chars().filter(|c| !c.is_ascii_digit() && *c != ','))
             }
+            _ if ["-A", "-B", "-C", "-m"].contains(&before)
+                && text.parse::<u32>().is_ok()
+                && matches!(name, "grep" | "rg") => {}
             _ => paths.push(argument),
         }
+        before = text;
     }
     // The `--` may be some option's value, and then what follows it is options still.
     let is_path = |word: &&Word| matches!(word, Word::Literal(text) | Word::Glob(text) if !text.starts_with('-'));

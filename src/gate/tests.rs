@@ -15,7 +15,7 @@ deny = ['bash(rm *)', 'bash(git push)', 'read(.env)', 'edit(vendor/)', 'mcp__wik
 fn gate(settings: &str) -> (TempDir, Gate) {
     let scratch = tempfile::tempdir().unwrap();
     let root = scratch.path().join("project");
-    for folder in [".git", "src", "bare", "options", "own-home"] {
+    for folder in [".git/hooks", "src", "bare", "options", "own-home"] {
         fs::create_dir_all(root.join(folder)).unwrap();
     }
     for file in ["../secret", "a.txt", "src/b.rs", "bare/HEAD", "options/-omarker", "real.env"] {
@@ -28,6 +28,7 @@ fn gate(settings: &str) -> (TempDir, Gate) {
         (".env", "real.env"),
         ("alias", ".env"),
         ("docs", ".."),
+        (".git/hooks/pre-push", "../../src/b.rs"),
     ] {
         symlink(target, root.join(link)).unwrap();
     }
@@ -83,6 +84,10 @@ fn each_mode_with_rules() {
         (Access::Command("ls > a.txt"), "??yy"),
         (Access::Command("rm a"), "nnnn"),
         (Access::Command("$program a"), "????"),
+        (Access::Command("echo rm a | sh"), "????"),
+        (Access::Command("env $X a"), "????"),
+        (Access::Command("echo > ./-oa; sort *a"), "???y"),
+        (Access::Edit("src/b.rs"), "n??y"),
         (Access::ServerTool("mcp__wiki__search"), "yyyy"),
         (Access::ServerTool("mcp__wiki__delete_page"), "nnnn"),
         (Access::ServerTool("mcp__wikis__search"), "???y"),
@@ -102,6 +107,11 @@ fn lines_that_run_unasked() {
         'y',
         &[
             "ls -la src",
+            "cd src && cat ../a.txt",
+            "git --no-pager log --format=%h",
+            "grep -A 3 '/api/' a.txt | cut -d: -f1",
+            "grep -n a$ a.txt",
+            "ls > /dev/stderr",
             "cat a.txt src/*.rs | head -n 5",
             "cd src && wc -l b.rs",
             "grep -rn '/api/' . --include='*.rs' 2>/dev/null",
@@ -125,6 +135,9 @@ fn lines_that_run_unasked() {
             "cd /tmp && make lint",
             "CI=1 npm test",
             "echo .env",
+            "grep -n .env a.txt",
+            "find . -name .env",
+            "cargo test \"$(cat <<'END'\nfix(a): it's done\nEND\n)\"",
             "ls *.txt",
         ],
     );
@@ -163,6 +176,14 @@ fn lines_that_must_ask() {
             "cargo test <<< $(touch marker)",
             "cargo test > >(touch marker)",
             // Writes.
+            "echo x < a.txt > /dev/stdin",
+            "echo x 1< a.txt > /dev/stdout",
+            "cd src || cat ../secret",
+            "cd src; cat ../secret",
+            "! cd src && cat ../secret",
+            "command -v rm",
+            "timeout 5 grep rm a",
+            "git --no-pager stash push",
             "cargo test > marker",
             "ls >> marker",
             "ls &> marker",
@@ -214,6 +235,9 @@ fn lines_that_must_ask() {
             // Not understood.
             "ls 'open",
             "ls; )",
+            "echo $(cat <<\t ",
+            "cat <<''",
+            "cat \\<<<''",
             "",
             "[[ -v 'a[$(touch marker)]' ]]",
         ],
@@ -270,6 +294,10 @@ fn lines_that_are_denied_in_every_mode() {
             "for f in *; do rm $f; done",
             "bash -ec 'ls; rm a'",
             "eval rm a",
+            "bash --norc -ce -- 'rm a'",
+            "trap 'rm a' EXIT",
+            "timeout -s 9 5 env A=1 rm a",
+            "[[ a ]] > vendor/v",
             "git push origin",
             "git -C . push",
             "cat .env",
@@ -284,6 +312,13 @@ fn lines_that_are_denied_in_every_mode() {
 }
 
 #[test]
+fn a_rule_for_every_command_allows_no_write_that_the_mode_does_not() {
+    let settings = "mode = 'plan'\n[permissions]\nallow = ['bash']";
+    check(settings, 'y', &["make", "for f in *; do touch $f; done"]);
+    check(settings, '?', &["echo x > marker"]);
+}
+
+#[test]
 fn in_the_sandbox_only_what_grants_more_asks() {
     let settings = "mode = 'edits'\n[sandbox]\nenabled = true";
     check(settings, 'y', &["make", "for f in *; do touch $f; done", "cat .git/config"]);
@@ -294,6 +329,7 @@ fn in_the_sandbox_only_what_grants_more_asks() {
             "echo x > .git/hooks/pre-commit",
             "cp a.txt .crab/config.toml",
             "git config core.pager x",
+            "echo x > \"$PWD/.git/config\"",
         ],
     );
 }
@@ -304,6 +340,7 @@ fn a_proposed_rule_is_narrow_and_spares_the_question() {
         ("cargo build --release && ls", "bash(cargo build *)"),
         ("python3 -c 'print(1 * 2)'", "bash(python3 -c 'print(1 * 2)')"),
         ("npm run dev; touch \"it's\"", "bash(npm run dev) bash(touch \"it's\")"),
+        ("git branch -r", "bash(git branch -r)"),
         ("touch *", ""),
         ("make > log", ""),
     ] {
@@ -377,8 +414,7 @@ fn no_line_that_runs_unasked_makes_a_file() {
         Runs { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Runs::default() };
     proptest!(runs, |(pieces in prop::collection::vec(prop::sample::select(&PIECES[..]), 1..10))| {
         let line = format!("echo {}", pieces.concat());
-        if letter(&gate.judge(Access::Command(&line))) == 'y' {
-            Command::new("bash").args(["-c", "--", &line]).current_dir(&gate.project.root).stdin(Stdio::null()).output().unwrap();
+            if letter(&gate.judge(Access::Command(&line))) == 'y' { Command::new("bash").args(["-c", "--", &line]).current_dir(&gate.project.root).stdin(Stdio::null()).output().unwrap();
             let made = files() - before;
             fs::remove_file(gate.project.root.join("marker")).ok();
             prop_assert_eq!(made, 0, "{:?}", line);

@@ -54,6 +54,12 @@ fn load(path: &Path, folder: &Path) -> Option<CustomCommand> {
 }
 
 fn read(path: &Path) -> Result<(String, String)> {
+    let is_markdown = |real: PathBuf| real.extension().is_some_and(|extension| extension == "md");
+    ensure!(
+        path.canonicalize().is_ok_and(is_markdown),
+        "{} is a link to something other than Markdown",
+        path.display()
+    );
     let file =
         UserFile::read(path)?.with_context(|| format!("{} leads nowhere", path.display()))?;
     let (front, body) = front_matter::split(&file)?;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Project;
+use super::{Project, Zone};
 use crate::config::{Home, UserFile};
 
 pub struct Instructions {
@@ -32,9 +32,17 @@ pub fn instruction_files(project: &Project, home: &Home) -> Vec<PathBuf> {
 }
 
 /// From the root down to the working directory, after the user's own. Also returns warnings.
-pub fn instructions(project: &Project, home: &Home) -> (Vec<Instructions>, Vec<String>) {
-    let in_folder =
-        |folder: &Path| NAMES.map(|name| folder.join(name)).into_iter().find(|path| path.exists());
+pub fn instructions(
+    project: &Project,
+    home: &Home,
+    is_denied: impl Fn(&Path) -> bool,
+) -> (Vec<Instructions>, Vec<String>) {
+    let in_folder = |folder: &Path| {
+        NAMES
+            .map(|name| folder.join(name))
+            .into_iter()
+            .find(|path| path.metadata().is_ok_and(|file| file.len() > 0))
+    };
     let own = (home.folder().join("AGENTS.md"), "the user's own AGENTS.md".to_string());
     let in_project = folders(project).filter_map(in_folder).map(|path| {
         let source = path.strip_prefix(&project.root).unwrap_or(&path).display().to_string();
@@ -42,6 +50,20 @@ pub fn instructions(project: &Project, home: &Home) -> (Vec<Instructions>, Vec<S
     });
     let (mut found, mut warnings) = (Vec::new(), Vec::new());
     for (path, source) in [own].into_iter().chain(in_project) {
+        // A clone can carry a link to any file, and this text is sent without a question.
+        let real = project.locate_from(&project.root, &path);
+        let is_foreign =
+            real.zone != Zone::Project && !NAMES.iter().any(|name| real.path.ends_with(name));
+        if path.starts_with(&project.root)
+            && !path.starts_with(home.folder())
+            && (is_foreign || is_denied(&real.path))
+        {
+            warnings.push(format!(
+                "{source} is left out: it is {}, which is denied, or not in the project",
+                real.shown
+            ));
+            continue;
+        }
         match UserFile::read(&path) {
             Ok(Some(file)) if !file.text.trim().is_empty() => {
                 found.push(Instructions { source, text: file.text.trim().replace("\r\n", "\n") });

@@ -132,7 +132,17 @@ impl Project {
         let inside = folders
             .iter()
             .flat_map(|folder| [folder.clone(), folder.join("hooks"), folder.join("config")]);
-        hooks.chain(inside).map(|path| self.locate_from(&self.root, &path).path).collect()
+        let installed = folders
+            .iter()
+            .filter_map(|folder| folder.join("hooks").read_dir().ok())
+            .flatten()
+            .flatten()
+            .map(|hook| hook.path());
+        hooks
+            .chain(inside)
+            .chain(installed)
+            .map(|path| self.locate_from(&self.root, &path).path)
+            .collect()
     }
 
     /// The location of a path whose links have been followed.

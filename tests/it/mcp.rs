@@ -106,6 +106,9 @@ fn a_server_is_reached_over_http_from_an_existing_file() {
     let [name] = &server_tools(&project.server.request(0))[..] else { panic!() };
     assert!(name.starts_with("mcp__web__say-it-"), "{name}");
     project.server.then([Reply::call(name, json!({"word": "hi"}))]);
-    project.ok(&["run", "--mode", "auto", "go"]);
+    assert_has(
+        project.ok(&["run", "--mode", "auto", "go"]).stderr,
+        "web has failed: it no longer answers",
+    );
     assert_eq!(project.server.request(2).last(), r#"{"word":"hi"}"#);
 }

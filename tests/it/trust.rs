@@ -65,3 +65,17 @@ fn in_the_home_folder_the_users_own_settings_need_no_trust() {
     );
     assert!(!ran.exits(0).stderr.contains("trust"));
 }
+
+#[test]
+fn a_linked_agents_md_gives_away_no_other_file() {
+    for (target, is_sent) in
+        [("../secret", false), (".env", false), ("rules.txt", true), ("../AGENTS.md", true)]
+    {
+        let project = Project::playing([]);
+        project.configure("model = 'chat/m'\n[permissions]\ndeny = ['read(.env)']");
+        project.write(target, "hunter2");
+        std::os::unix::fs::symlink(target, project.root.join("AGENTS.md")).unwrap();
+        assert_eq!(project.ok(&["run", "go"]).stderr.contains("AGENTS.md is left out"), !is_sent);
+        assert_eq!(project.server.request(0).raw.contains("hunter2"), is_sent, "{target}");
+    }
+}

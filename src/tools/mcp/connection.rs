@@ -4,7 +4,7 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use rmcp::model::{ClientCapabilities, ClientConfig, Implementation, Tool};
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{IntoTransport, StreamableHttpClientTransport};
@@ -28,7 +28,12 @@ const LAST_WORDS_BYTES: usize = 400;
 #[derive(Clone)]
 pub enum State {
     Starting,
-    Ready { peer: Peer<RoleClient>, tools: Arc<[Tool]> },
+    Ready {
+        peer: Peer<RoleClient>,
+        tools: Arc<[Tool]>,
+        /// Cancelled by a caller who finds that it no longer answers.
+        is_lost: CancellationToken,
+    },
     Failed(String),
 }
 
@@ -143,14 +148,20 @@ async fn talk<E: std::error::Error + Send + Sync + 'static, A>(
     let (service, tools) = started
         .ok()
         .with_context(|| format!("it did not start in {} s", START_TIME_LIMIT.as_secs()))??;
-    state.send_replace(State::Ready { peer: service.peer().clone(), tools: tools.into() });
+    let is_lost = stop.child_token();
+    state.send_replace(State::Ready {
+        peer: service.peer().clone(),
+        tools: tools.into(),
+        is_lost: is_lost.clone(),
+    });
     let close = service.cancellation_token();
     let mut closed = std::pin::pin!(service.waiting());
-    if stop.run_until_cancelled(&mut closed).await.is_some() {
+    if is_lost.run_until_cancelled(&mut closed).await.is_some() {
         bail!("it closed the connection");
     }
     close.cancel();
     timeout(PARTING_TIME, closed).await.ok();
+    ensure!(stop.is_cancelled(), "it no longer answers");
     Ok(())
 }
 

@@ -4,12 +4,16 @@ mod connection;
 mod results;
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use rmcp::model::{CallToolRequest, CallToolRequestParams, JsonObject, ServerResult, Tool};
+use rmcp::model::{
+    CallToolRequest, CallToolRequestParams, JsonObject, PingRequest, ServerResult, Tool,
+};
 use rmcp::service::{PeerRequestOptions, ServiceError};
+use rmcp::{Peer, RoleClient};
 use serde_json::json;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -24,6 +28,7 @@ use crate::session::Outcome;
 use crate::workspace::Project;
 
 const DEFAULT_TIMEOUT_SECONDS: u32 = 120;
+const PING_TIME_LIMIT: Duration = Duration::from_secs(3);
 /// The tightest limit among the providers.
 const LONGEST_NAME: usize = 64;
 const LONGEST_SERVER_NAME: usize = 32;
@@ -81,6 +86,32 @@ impl Server {
         self.state.subscribe().wait_for(|state| !matches!(state, State::Starting)).await.ok();
     }
 
+    /// Nothing says when a server over HTTP has gone, or has started again and forgotten crab.
+    pub async fn check(&self) {
+        let Some((peer, is_lost)) = self.over_http() else { return };
+        if !tokio::time::timeout(PING_TIME_LIMIT, answers_ping(&peer)).await.unwrap_or(false) {
+            is_lost.cancel();
+            self.stopped().await;
+        }
+    }
+
+    /// During a call only a refused ping counts, since a busy server may be slow to answer one.
+    async fn watch_during_call(&self) -> Infallible {
+        if let Some((peer, is_lost)) = self.over_http() {
+            tokio::time::sleep(PING_TIME_LIMIT).await;
+            while answers_ping(&peer).await {
+                tokio::time::sleep(PING_TIME_LIMIT).await;
+            }
+            is_lost.cancel();
+        }
+        std::future::pending().await
+    }
+
+    fn over_http(&self) -> Option<(Peer<RoleClient>, CancellationToken)> {
+        let State::Ready { peer, is_lost, .. } = &*self.state.borrow() else { return None };
+        self.settings.url.as_ref().map(|_| (peer.clone(), is_lost.clone()))
+    }
+
     pub async fn call(
         &self,
         name: &str,
@@ -90,7 +121,7 @@ impl Server {
     ) -> Result<Output> {
         cancel.run_until_cancelled(self.started()).await;
         let (peer, tool) = match &*self.state.borrow() {
-            State::Ready { peer, tools } => (
+            State::Ready { peer, tools, .. } => (
                 peer.clone(),
                 tools.iter().find(|tool| self.name_of(tool) == name).map(|tool| tool.name.clone()),
             ),
@@ -112,11 +143,10 @@ impl Server {
             return Err(self.stopped().await);
         };
         let seconds = self.settings.timeout_seconds.map_or(DEFAULT_TIMEOUT_SECONDS, u32::from);
-        let answer = tokio::time::timeout(
-            Duration::from_secs(seconds.into()),
-            cancel.run_until_cancelled(&mut pending.rx),
-        )
-        .await;
+        let answer = tokio::select! {
+            answer = tokio::time::timeout(Duration::from_secs(seconds.into()), cancel.run_until_cancelled(&mut pending.rx)) => answer,
+            never = self.watch_during_call() => match never {},
+        };
         let Ok(Some(answer)) = answer else {
             // A server that has stopped reading must not hold up the turn.
             tokio::spawn(pending.cancel(None));
@@ -216,6 +246,13 @@ impl Servers {
         self.stop.cancel();
         while self.tasks.join_next().await.is_some() {}
     }
+}
+
+async fn answers_ping(peer: &Peer<RoleClient>) -> bool {
+    matches!(
+        peer.send_request(PingRequest::default().into()).await,
+        Ok(_) | Err(ServiceError::McpError(_))
+    )
 }
 
 /// One that had to be changed ends in a hash of what it was, so that two never become one.

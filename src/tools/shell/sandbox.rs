@@ -91,9 +91,15 @@ impl Sandbox {
         )
     }
 
-    /// Landlock does not report what it has refused, so this goes by a failed command's words.
-    pub fn may_have_blocked(output: &str) -> bool {
-        let output = output.to_lowercase();
-        SIGNS_OF_A_BLOCK.iter().any(|sign| output.contains(sign))
+    /// Landlock does not report what it has refused, so this looks for a line of output that suggests it.
+    pub fn sign_of_a_block<'a>(command: &str, output: &'a str) -> Option<&'a str> {
+        // `curl -s` says nothing but its status.
+        let is_silent_curl = |line: &str| {
+            command.contains("curl") && ["[exit status 6]", "[exit status 7]"].contains(&line)
+        };
+        output.lines().rfind(|line| {
+            is_silent_curl(line)
+                || SIGNS_OF_A_BLOCK.iter().any(|sign| line.to_lowercase().contains(sign))
+        })
     }
 }

@@ -185,6 +185,14 @@ fn mcp_answer(head: &str, request: &Value) -> (u16, String) {
             json!({"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "t", "version": "1"}})
         }
         Some("tools/list") => json!({"tools": [{"name": "say.it", "inputSchema": {}}]}),
+        // As one does that has started again, and forgotten its client.
+        Some("ping") => {
+            return (
+                400,
+                json!({"jsonrpc": "2.0", "error": {"code": -32000, "message": "no such session"}})
+                    .to_string(),
+            );
+        }
         Some("tools/call") => {
             json!({"content": [], "structuredContent": request["params"]["arguments"]})
         }
