@@ -4,6 +4,8 @@
 mod agent;
 mod cli;
 mod config;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod gate;
 mod ledger;
 mod message;

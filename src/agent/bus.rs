@@ -8,9 +8,9 @@ use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::{broadcast, watch};
 use tokio::task::JoinHandle;
 
-use super::{Event, Level, Notice, Status};
+use super::{Event, Level, Notice, Replayed, Status};
 use crate::provider::Channel;
-use crate::session::{self, Body, Log, Record};
+use crate::session::{self, Body, Contents, Log, Record};
 
 const CAPACITY: usize = 512;
 const CHANNELS: [Channel; 3] = [Channel::Reasoning, Channel::Text, Channel::Arguments];
@@ -19,6 +19,7 @@ const CHANNELS: [Channel; 3] = [Channel::Reasoning, Channel::Text, Channel::Argu
 #[derive(Clone, Copy, Default)]
 struct Position {
     sessions_opened: u64,
+    has_replayed: bool,
     log_length: u64,
     notices: usize,
 }
@@ -27,7 +28,9 @@ struct Position {
 #[derive(Clone)]
 struct Present {
     position: Position,
-    session_id: String,
+    /// The last `Opened`, and any `Replayed` after it.
+    opening: Vec<Event>,
+    log_length_at_opening: u64,
     log_path: PathBuf,
     reply: [String; CHANNELS.len()],
     status: Arc<Status>,
@@ -51,10 +54,12 @@ pub struct Subscription {
 impl Bus {
     pub fn new(status: Status) -> (Self, Subscription) {
         let (events, receiver) = broadcast::channel(CAPACITY);
-        let (position, session_id, log_path, reply, notices) = Default::default();
+        let (position, opening, log_length_at_opening, log_path, reply, notices) =
+            Default::default();
         let present = watch::Sender::new(Present {
             position,
-            session_id,
+            opening,
+            log_length_at_opening,
             log_path,
             reply,
             notices,
@@ -70,12 +75,32 @@ impl Bus {
         (Self { events, present }, subscription)
     }
 
-    pub fn opened(&self, log: &Log, log_length: u64, records: &[Arc<Record>]) {
+    pub fn opened(&self, log: &Log, tail: &Contents) {
+        let event = Event::Opened {
+            session_id: log.id.clone(),
+            records: tail.records.as_slice().into(),
+            is_whole: tail.start == 0,
+        };
         self.publish(|present| {
-            present.position.sessions_opened += 1;
-            present.position.log_length = log_length;
-            (present.session_id, present.log_path) = (log.id.clone(), log.path.clone());
-            Event::Opened { session_id: log.id.clone(), records: records.into() }
+            let sessions_opened = present.position.sessions_opened + 1;
+            present.position = Position {
+                sessions_opened,
+                has_replayed: false,
+                log_length: tail.end,
+                ..present.position
+            };
+            (present.opening, present.log_length_at_opening, present.log_path) =
+                (vec![event.clone()], tail.end, log.path.clone());
+            event
+        });
+    }
+
+    pub fn replayed(&self, replayed: Replayed) {
+        let event = Event::Replayed(replayed.into());
+        self.publish(|present| {
+            present.position.has_replayed = true;
+            present.opening.push(event.clone());
+            event
         });
     }
 
@@ -160,7 +185,8 @@ impl Subscription {
 impl Present {
     fn events_since(self, from: Position) -> Vec<Event> {
         let is_same_session = from.sessions_opened == self.position.sessions_opened;
-        let missed = if is_same_session { from.log_length } else { 0 }..self.position.log_length;
+        let missed = if is_same_session { from.log_length } else { self.log_length_at_opening }
+            ..self.position.log_length;
         let mut notices = self.notices[from.notices..].to_vec();
         let mut records = Vec::new();
         match (!missed.is_empty()).then(|| session::read_range(&self.log_path, missed)) {
@@ -170,11 +196,13 @@ impl Present {
             }
             None => {}
         }
-        let mut events: Vec<Event> = if is_same_session {
-            records.into_iter().map(Event::Record).collect()
-        } else {
-            vec![Event::Opened { session_id: self.session_id, records: records.into() }]
-        };
+        let seen = if is_same_session { 1 + usize::from(from.has_replayed) } else { 0 };
+        let mut events: Vec<Event> = self
+            .opening
+            .into_iter()
+            .skip(seen)
+            .chain(records.into_iter().map(Event::Record))
+            .collect();
         let reply = CHANNELS.into_iter().zip(self.reply).filter(|(_, text)| !text.is_empty());
         events.extend(reply.map(|(channel, text)| Event::Delta { channel, offset: 0, text }));
         events.extend(notices.into_iter().map(Event::Notice));
@@ -193,7 +221,7 @@ mod tests {
         let scratch = tempfile::tempdir().unwrap();
         let (bus, mut subscription) = Bus::new(Status::new(Config::default().into()));
         let mut log = Log::new(scratch.path());
-        bus.opened(&log, 0, &[]);
+        bus.opened(&log, &Contents::default());
         assert!(matches!(subscription.next().await, Some(Event::Opened { .. })));
         bus.notice(Level::Info, "early");
         bus.status(|status| status.turns_finished = 7);

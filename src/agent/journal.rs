@@ -6,7 +6,7 @@ use anyhow::Result;
 use chrono::Utc;
 use serde_json::Value;
 
-use super::{Bus, Level};
+use super::{Bus, Level, Replayed};
 use crate::config::Secrets;
 use crate::ledger::Bookkeeper;
 use crate::message::{Block, Content, ToolCall, Usage};
@@ -43,16 +43,26 @@ impl Journal {
 
     /// Takes up a stored session, or a new one, and closes whatever a crash left open.
     pub fn open(&mut self, stored: Option<(Log, Contents)>) -> Result<()> {
-        let (log, contents) = stored
+        let is_stored = stored.is_some();
+        let (log, tail) = stored
             .unwrap_or_else(|| (Log::new(&self.project.sessions_folder()), Contents::default()));
-        (self.log, self.state) = (log, Replay::of(&contents.records));
-        self.bus.opened(&self.log, contents.end, &contents.records);
+        // The end is shown first, since a long log takes a while to replay.
+        self.bus.opened(&log, &tail);
+        let (state, contents) = match is_stored.then(|| Replay::load(&log.path)).transpose() {
+            Ok(loaded) => loaded.unwrap_or_default(),
+            Err(error) => return self.open(None).and(Err(error)),
+        };
+        (self.log, self.state) = (log, state);
+        self.bus.replayed(Replayed {
+            totals: self.state.totals,
+            timeline: self.state.timeline.clone(),
+        });
         if let Some(warning) = contents.warning(&self.log.path) {
             self.bus.notice(Level::Warning, warning);
         }
         if contents.end > 0 {
             self.project.prepare_state()?;
-            self.books.catch_up(&self.log.id, contents.records);
+            self.books.catch_up(&self.log, contents.end, self.state.totals.calls);
         }
         self.end_turn(Outcome::Interrupted)
     }
@@ -69,7 +79,11 @@ impl Journal {
         }
         let record = Arc::new(record);
         let log_length = self.log.append(&record)?;
-        self.state.apply(&record);
+        if self.state.has_forgotten_for(&record.body) {
+            (self.state, _) = Replay::load(&self.log.path)?;
+        } else {
+            self.state.apply_and_forget(&record);
+        }
         self.bus.record(record.clone(), log_length);
         self.books.book(&self.log.id, &record, log_length);
         Ok(record)

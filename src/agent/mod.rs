@@ -138,16 +138,22 @@ pub fn spawn(setup: Setup) -> Handle {
             attended,
             bus,
         };
-        agent.start(selection, resumed);
+        // With nobody there to see it fail, a prompt must not go to another session than the one asked for.
+        if !agent.start(selection, resumed) && !attended {
+            agent.commands.close();
+            while agent.commands.try_recv().is_ok() {}
+        }
         agent.serve().await;
     });
     Handle { commands, events, task }
 }
 
 impl Agent {
-    fn start(&mut self, selection: Option<Selection>, resumed: Option<(Log, Contents)>) {
+    /// Returns whether the session could be opened.
+    fn start(&mut self, selection: Option<Selection>, resumed: Option<(Log, Contents)>) -> bool {
         self.select(selection);
         let opened = self.open(resumed);
+        let is_open = opened.is_ok();
         self.report(opened);
         self.warn(self.config.warnings.clone());
         self.publish_jobs();
@@ -165,6 +171,7 @@ impl Agent {
         self.announce_changed_prefix();
         let (prices, warnings) = Table::load(&self.home);
         self.use_prices(prices, warnings);
+        is_open
     }
 
     async fn serve(mut self) {

@@ -11,7 +11,7 @@ use super::Prompt;
 use crate::config::{Config, Mode, ModelName, Permission, Rule, Source};
 use crate::pricing::Table;
 use crate::provider::{Channel, Profile};
-use crate::session::{Body, Changes, Prefix, Record};
+use crate::session::{Body, Changes, Prefix, Record, Timeline, Totals};
 use crate::tools::{Job, Sandbox, Server};
 use crate::workspace::Review;
 
@@ -73,11 +73,14 @@ pub enum Restore {
 
 #[derive(Clone)]
 pub enum Event {
-    /// Forget the previous session; this is the one now open, with what its log holds.
+    /// Forget the previous session; this is the one now open, with the end of its log.
     Opened {
         session_id: String,
         records: Arc<[Arc<Record>]>,
+        is_whole: bool,
     },
+    /// Follows `Opened`, before any new record.
+    Replayed(Arc<Replayed>),
     Record(Arc<Record>),
     /// More of the reply, to be placed `offset` bytes into its channel.
     Delta {
@@ -87,6 +90,12 @@ pub enum Event {
     },
     Status(Arc<Status>),
     Notice(Notice),
+}
+
+/// What all of a log amounts to.
+pub struct Replayed {
+    pub totals: Totals,
+    pub timeline: Timeline,
 }
 
 #[derive(Clone)]

@@ -51,7 +51,7 @@ pub fn main(Arguments { repair }: Arguments) -> Result<ExitCode> {
             Ok(contents) => {
                 findings.remarks.extend(contents.warning(&log.path));
                 requests += check_requests(&log.id, &contents.records, tree, &mut findings);
-                rebuild.add_log(&log.id, &contents.records, is_live)?;
+                rebuild.add_log(&log.id, &log.path, is_live)?;
             }
             Err(error) => findings.mismatches.push(format!("{error:#}")),
         }

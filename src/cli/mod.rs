@@ -14,7 +14,7 @@ mod trace;
 mod trust;
 mod workbench;
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -30,6 +30,7 @@ Examples:
   crab --continue                     pick up the latest session
   git diff | crab run \"review this\"   one turn, without the workbench
   crab metrics --by day               what this project has cost
+  source <(crab completions bash)     complete commands and options
 
 Exit status: 0 done, 1 failed or stopped by a budget, 2 bad usage, 130 aborted.";
 
@@ -70,6 +71,8 @@ enum Command {
     Trust(trust::Arguments),
     /// Take a scripted tour that needs no key
     Demo,
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
 }
 
 pub fn main() -> ExitCode {
@@ -107,6 +110,11 @@ fn dispatch(Arguments { command, prompt, session }: Arguments) -> Result<ExitCod
         Command::Export(arguments) => export::main(arguments),
         Command::Trust(arguments) => trust::main(arguments),
         Command::Demo => demo::main(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "crab", &mut script);
+            Ok(std::io::stdout().write_all(&script).map(|()| ExitCode::SUCCESS)?)
+        }
     }
 }
 

@@ -65,12 +65,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         ensure!(setup.project.locate(&image).path.exists(), "there is no file {image}");
         prompt.paths.push(image);
     }
-    let stored_records = setup.resumed.as_ref().map_or(0, |(_, contents)| contents.records.len());
-    block_on(run(
-        setup,
-        prompt,
-        Printer { json: arguments.json, stored_records, ..Printer::default() },
-    ))
+    block_on(run(setup, prompt, Printer { json: arguments.json, ..Printer::default() }))
 }
 
 fn piped_input() -> Result<String> {
@@ -129,8 +124,7 @@ async fn run(setup: Setup, prompt: Prompt, mut printer: Printer) -> Result<ExitC
 struct Printer {
     json: bool,
     session_id: String,
-    /// How many records the log held before this run.
-    stored_records: usize,
+
     /// How much of the current reply is on stdout.
     printed: usize,
     purpose: CallPurpose,
@@ -145,10 +139,9 @@ struct Printer {
 impl Printer {
     fn show(&mut self, event: Event) -> io::Result<()> {
         match event {
-            Event::Opened { session_id, records } => {
+            Event::Opened { session_id, .. } => {
                 self.session_id = session_id;
-                // After a lag these include this run's own records.
-                records.iter().skip(self.stored_records).try_for_each(|record| self.record(record))
+                Ok(())
             }
             Event::Record(record) => self.record(&record),
             Event::Delta { channel: Channel::Text, offset, text }
@@ -165,7 +158,7 @@ impl Printer {
                 output::complain(label, &notice.text);
                 Ok(())
             }
-            Event::Delta { .. } | Event::Status(_) => Ok(()),
+            Event::Delta { .. } | Event::Status(_) | Event::Replayed(_) => Ok(()),
         }
     }
 

@@ -6,7 +6,7 @@ use rust_decimal::Decimal;
 use crate::agent::{Selection, Setup};
 use crate::config::{Config, Home, Mode, ModelName, parse_dollars};
 use crate::provider::Connection;
-use crate::session::{self, Body, Log};
+use crate::session::{self, Log};
 use crate::tools::Sandbox;
 use crate::workspace::Project;
 
@@ -54,11 +54,12 @@ impl SessionOptions {
         let resumed = (self.continue_latest || self.resume.is_some())
             .then(|| Log::open(&session::find(&project, self.resume.as_deref())?.path))
             .transpose()?;
-        let records = resumed.iter().flat_map(|(_, contents)| &contents.records);
-        let logged = records.rev().find_map(|record| match &record.body {
-            Body::Model(choice) => Some(choice),
-            _ => None,
-        });
+        let logged = resumed
+            .as_ref()
+            .map(|(log, tail)| session::last_choice(&log.path, tail))
+            .transpose()?
+            .flatten();
+        let logged = logged.as_ref();
         let name =
             self.model.as_ref().or(logged.map(|choice| &choice.model)).or(config.model.as_ref());
         let effort = self

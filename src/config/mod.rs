@@ -167,7 +167,7 @@ impl Config {
     }
 }
 
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 impl Config {
     pub fn from_text(text: &str) -> Result<Self> {
         Self::of([(&UserFile::embedded("config.toml", text), Vec::new())].into_iter())

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use chrono::Utc;
@@ -14,7 +13,7 @@ use super::report::{text, usage};
 use super::rows::{self, NOT_IN_LOG};
 use super::{Ledger, SCHEMA, is_damage};
 use crate::pricing::Rates;
-use crate::session::Record;
+
 use crate::text::figures::{exact_dollars, to_float};
 
 const TABLES: [&str; 4] = ["calls", "tools", "turns", "daily"];
@@ -78,14 +77,9 @@ impl Rebuild {
         Ok(Self { connection, live_sessions: HashSet::new() })
     }
 
-    pub fn add_log(
-        &mut self,
-        session_id: &str,
-        records: &[Arc<Record>],
-        is_live: bool,
-    ) -> Result<()> {
+    pub fn add_log(&mut self, session_id: &str, log: &Path, is_live: bool) -> Result<()> {
         self.live_sessions.extend(is_live.then(|| session_id.into()));
-        Ok(rows::catch_up(&self.connection, session_id, records)?)
+        rows::catch_up(&self.connection, session_id, log)
     }
 
     /// Keeps the rows whose records are gone, and says how the stored tables differed.

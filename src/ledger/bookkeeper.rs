@@ -9,7 +9,7 @@ use rusqlite::TransactionBehavior;
 use tokio::sync::oneshot;
 
 use super::{Ledger, Spending, rows};
-use crate::session::{Body, Record};
+use crate::session::{Body, Log, Record};
 use crate::workspace::Project;
 
 pub struct Bookkeeper(mpsc::Sender<Job>);
@@ -22,7 +22,7 @@ enum Job {
 
 enum Entry {
     Record { session_id: String, record: Arc<Record>, log_length: u64 },
-    Log { session_id: String, records: Vec<Arc<Record>> },
+    Log { session_id: String, path: PathBuf, length: u64, calls: u64 },
 }
 
 impl Bookkeeper {
@@ -53,8 +53,14 @@ impl Bookkeeper {
         }
     }
 
-    pub fn catch_up(&self, session_id: &str, records: Vec<Arc<Record>>) {
-        self.send(Job::Book(Entry::Log { session_id: session_id.into(), records }));
+    /// `calls` is how many of its own the log holds.
+    pub fn catch_up(&self, log: &Log, length: u64, calls: u64) {
+        self.send(Job::Book(Entry::Log {
+            session_id: log.id.clone(),
+            path: log.path.clone(),
+            length,
+            calls,
+        }));
     }
 
     /// Counts everything booked before it was asked.
@@ -127,12 +133,16 @@ impl Desk {
                         rows::book(&transaction, session_id, record)?;
                         rows::mark_booked(&transaction, session_id, *log_length)?;
                     }
-                    Entry::Log { session_id, records } => {
-                        rows::catch_up(&transaction, session_id, records)?
+                    Entry::Log { session_id, path, length, calls } => {
+                        if path.exists()
+                            && !rows::is_booked(&transaction, session_id, *length, *calls)?
+                        {
+                            rows::catch_up(&transaction, session_id, path)?;
+                        }
                     }
                 }
             }
-            transaction.commit()
+            anyhow::Ok(transaction.commit()?)
         };
         write().with_context(|| format!("cannot write the ledger {}", self.path.display()))?;
         self.backlog.clear();

@@ -63,22 +63,17 @@ impl Ledger {
         for log in logs.filter(|log| {
             booked.get(&log.id) != Some(&(log.length as i64)) && !Log::is_held(&log.path)
         }) {
-            let contents = match session::read(&log.path) {
-                Ok(contents) => contents,
-                Err(error) => {
-                    unreadable = Err(error);
-                    continue;
-                }
-            };
             let Self { connection } = match &mut ledger {
                 Some(ledger) => ledger,
                 absent => absent.insert(Self::open(&path)?),
             };
             let transaction =
                 connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            rows::catch_up(&transaction, &log.id, &contents.records)?;
-            rows::mark_booked(&transaction, &log.id, contents.end)?;
-            transaction.commit()?;
+            match rows::catch_up(&transaction, &log.id, &log.path) {
+                Ok(()) => transaction.commit()?,
+                Err(error) if error.is::<rusqlite::Error>() => return Err(error),
+                Err(error) => unreadable = Err(error),
+            }
         }
         unreadable
     }

@@ -1,35 +1,55 @@
 //! Turns records into rows. Rows are keyed by record id, so doing it twice changes nothing.
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::path::Path;
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use rusqlite::{Connection, Result, ToSql, params, params_from_iter};
 use rust_decimal::Decimal;
 
-use crate::session::{Body, CallEnd, Record};
+use crate::session::{self, Body, CallEnd, Record};
 use crate::text::figures::to_float;
 
 pub const NOT_IN_LOG: &str = "its record is not in the log";
 
 /// Books a whole log, and notes the rows whose records it has lost.
-pub fn catch_up(connection: &Connection, session_id: &str, records: &[Arc<Record>]) -> Result<()> {
-    let mut owner = session_id;
-    for record in records {
-        if let Body::Session { session_id, .. } = &record.body {
-            owner = session_id;
+pub fn catch_up(connection: &Connection, session_id: &str, log: &Path) -> anyhow::Result<()> {
+    let (mut owner, mut logged, mut booking) = (session_id.to_string(), HashSet::new(), Ok(()));
+    let contents = session::visit(log, 0..u64::MAX, |record, _| {
+        match &record.body {
+            Body::Session { session_id, .. } => owner.clone_from(session_id),
+            Body::CallEnd(_) => _ = logged.insert(record.id),
+            _ => {}
         }
-        book(connection, owner, record)?;
-    }
-    let logged: HashSet<String> = records.iter().map(|record| record.id.to_string()).collect();
+        if booking.is_ok() {
+            booking = book(connection, &owner, &record);
+        }
+    })?;
+    booking?;
     let mut booked =
         connection.prepare_cached("SELECT id FROM calls WHERE session_id = ? AND note IS NULL")?;
     for id in booked.query_map([session_id], |row| row.get(0))?.collect::<Result<Vec<String>>>()? {
-        if !logged.contains(&id) {
+        if !id.parse().is_ok_and(|id| logged.contains(&id)) {
             connection.execute("UPDATE calls SET note = ? WHERE id = ?", [NOT_IN_LOG, &id])?;
         }
     }
-    Ok(())
+    Ok(mark_booked(connection, session_id, contents.end)?)
+}
+
+/// Whether the ledger has just this much of the session.
+pub fn is_booked(
+    connection: &Connection,
+    session_id: &str,
+    log_length: u64,
+    calls: u64,
+) -> Result<bool> {
+    let sql = "SELECT EXISTS (SELECT 1 FROM logs WHERE session_id = ?1 AND length = ?2)
+        AND (SELECT count(*) FROM calls WHERE session_id = ?1 AND note IS NULL) = ?3";
+    connection.query_row(
+        sql,
+        params![session_id, integer(Some(log_length)), integer(Some(calls))],
+        |row| row.get(0),
+    )
 }
 
 pub fn mark_booked(connection: &Connection, session_id: &str, log_length: u64) -> Result<()> {

@@ -28,9 +28,12 @@ impl Table {
 
     /// The built-in table under the user's, and warnings about what was skipped in theirs.
     pub fn try_load(home: &Home) -> Result<(Self, Vec<String>)> {
+        Self::over_built_in(UserFile::read(&home.pricing_file())?.as_ref())
+    }
+
+    pub fn over_built_in(file: Option<&UserFile>) -> Result<(Self, Vec<String>)> {
         let mut table = Self::built_in();
-        let file = UserFile::read(&home.pricing_file())?;
-        let warnings = file.map(|file| file::merge(&file, Source::User, &mut table)).transpose()?;
+        let warnings = file.map(|file| file::merge(file, Source::User, &mut table)).transpose()?;
         Ok((table, warnings.unwrap_or_default()))
     }
 

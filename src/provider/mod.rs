@@ -20,6 +20,8 @@ pub use accumulator::{Accumulator, Channel};
 pub use connection::Connection;
 pub use discovery::{Offer, Server};
 pub use failure::{Cause, Failure};
+#[cfg(any(test, fuzzing))]
+pub use lines::LineFilter;
 pub use profile::Profile;
 pub use request::{ENCODER_VERSION, Request, Shape};
 pub use transport::http_client;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use chrono::{DateTime, Utc};
 
-use super::{Index, log};
+use super::{Body, Choice, Contents, Record, Summary, log, read_tail, visit};
 use crate::workspace::Project;
 
 #[derive(Clone, Debug)]
@@ -40,10 +40,9 @@ pub fn list(folder: &Path) -> Vec<Listing> {
 /// that is not archived.
 pub fn find(project: &Project, wanted: Option<&str>) -> Result<Listing> {
     let Some(wanted) = wanted else {
-        let mut entries = Index::open(project)?.entries.into_iter();
-        return entries
-            .find(|entry| !entry.summary.is_archived)
-            .map(|entry| entry.listing)
+        return list(&project.sessions_folder())
+            .into_iter()
+            .find(|listing| !is_archived(&listing.path))
             .context(
                 "this project has no session yet, or only archived ones; start one with `crab`",
             );
@@ -68,4 +67,30 @@ pub fn find(project: &Project, wanted: Option<&str>) -> Result<Listing> {
             bail!("`{wanted}` fits several sessions, such as {} and {}", first.id, second.id)
         }
     }
+}
+
+/// Archiving is the last thing that happens to a log, or nearly.
+fn is_archived(log: &Path) -> bool {
+    let mut summary = Summary::default();
+    read_tail(log, 10)
+        .iter()
+        .flat_map(|tail| &tail.records)
+        .for_each(|record| summary.apply(record));
+    summary.is_archived
+}
+
+/// The model and the effort that a session last had. Its end nearly always tells.
+pub fn last_choice(log: &Path, tail: &Contents) -> Result<Option<Choice>> {
+    let choice_in = |record: &Record| match &record.body {
+        Body::Model(choice) => Some(choice.clone()),
+        Body::CallStart(call) => {
+            Some(Choice { model: call.shape.model.clone(), effort: call.shape.effort.clone() })
+        }
+        _ => None,
+    };
+    let mut last = tail.records.iter().rev().find_map(|record| choice_in(record));
+    if last.is_none() {
+        visit(log, 0..tail.start, |record, _| last = choice_in(&record).or(last.take()))?;
+    }
+    Ok(last)
 }

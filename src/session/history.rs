@@ -11,7 +11,7 @@ use crate::message::{Assistant, Content, Message, ToolCall, ToolResult, tool_cal
 
 #[derive(Debug, Default)]
 pub struct History {
-    /// Every message as it was. A compaction changes only the view of them, so it can be undone.
+    /// Every message as it was, until it is forgotten. A compaction changes only the view of them, so it can be undone.
     entries: Vec<Entry>,
     views: Vec<View>,
     /// The last reply's calls that still await a result, in order.
@@ -25,6 +25,7 @@ struct Entry {
     message: Message,
     /// The record that began it. A result has none, so it is never parted from its call.
     record: Option<Uuid>,
+    is_shed: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -97,6 +98,21 @@ impl History {
         self.void_signed_reasoning();
     }
 
+    /// Lets go of all that the model no longer sees. Only the log can then undo a compaction.
+    pub(super) fn forget(&mut self) {
+        let view = self.view();
+        self.entries.drain(..view.start);
+        for entry in self
+            .entries
+            .iter_mut()
+            .take(view.shed_until.saturating_sub(view.start))
+            .filter(|entry| !entry.is_shed)
+        {
+            (entry.message, entry.is_shed) = (shed(&entry.message), true);
+        }
+        self.views = vec![View { summary: view.summary, ..View::default() }];
+    }
+
     pub(super) fn undo_compaction(&mut self) {
         self.views.pop();
         self.void_signed_reasoning();
@@ -131,9 +147,11 @@ impl History {
                 *notes =
                     Arc::new(Content { images: content.images.clone(), ..Content::text(text) });
             }
-            _ => self
-                .entries
-                .push(Entry { message: Message::User(content.clone()), record: Some(record) }),
+            _ => self.entries.push(Entry {
+                message: Message::User(content.clone()),
+                record: Some(record),
+                is_shed: false,
+            }),
         }
         self.notes_are_open = false;
     }
@@ -162,7 +180,11 @@ impl History {
             wire: call.wire,
             stale: false,
         };
-        self.entries.push(Entry { message: Message::Assistant(reply), record: Some(record) });
+        self.entries.push(Entry {
+            message: Message::Assistant(reply),
+            record: Some(record),
+            is_shed: false,
+        });
         self.unanswered = calls;
     }
 
@@ -208,7 +230,11 @@ impl History {
 
     fn through(&self, view: &View) -> Vec<Message> {
         let shown = |(at, entry): (usize, &Entry)| {
-            if at < view.shed_until { shed(&entry.message) } else { entry.message.clone() }
+            if at < view.shed_until && !entry.is_shed {
+                shed(&entry.message)
+            } else {
+                entry.message.clone()
+            }
         };
         view.summary
             .iter()
@@ -227,6 +253,7 @@ impl History {
         self.entries.push(Entry {
             message: Message::ToolResult(ToolResult { call_id, content, is_error }),
             record: None,
+            is_shed: false,
         });
     }
 }

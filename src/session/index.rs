@@ -67,10 +67,11 @@ impl Summary {
         match &record.body {
             // A fork does not inherit being archived.
             Body::Session { session_id, .. } => {
+                self.is_archived = false;
                 if let Some(parent) =
                     self.id.replace(session_id.clone()).filter(|id| id != session_id)
                 {
-                    (self.forked_from, self.is_archived) = (Some(parent), false);
+                    self.forked_from = Some(parent);
                 }
             }
             Body::User(prompt) => {
@@ -121,24 +122,22 @@ impl Index {
                 let from = indexed
                     .query_row([number], |row| row.get::<_, i64>(0))
                     .map_or(u64::MAX, |from| from as u64);
+                let mut insert =
+                    transaction.prepare_cached("INSERT INTO texts (rowid, text) VALUES (?, ?)")?;
+                let mut inserted = Ok(0);
+                let add = |record: Record, offset: u64| {
+                    if let (Ok(_), Some(text)) = (&inserted, searchable_text(&record)) {
+                        // Padded, so that every character starts a trigram.
+                        inserted = insert
+                            .execute(params![number << OFFSET_BITS | offset as i64, text + "  "]);
+                    }
+                };
                 let Some(Ok(contents)) = (from < listing.length)
-                    .then(|| reader::read_range(&listing.path, from..u64::MAX))
+                    .then(|| reader::visit(&listing.path, from..u64::MAX, add))
                 else {
                     continue;
                 };
-                let mut insert =
-                    transaction.prepare_cached("INSERT INTO texts (rowid, text) VALUES (?, ?)")?;
-                for (record, offset) in contents.records.iter().zip(&contents.offsets) {
-                    searchable_text(record)
-                        .map(|text| {
-                            // Padded, so that every character starts a trigram.
-                            insert.execute(params![
-                                number << OFFSET_BITS | *offset as i64,
-                                text + "  "
-                            ])
-                        })
-                        .transpose()?;
-                }
+                inserted?;
                 transaction.execute(
                     "UPDATE logs SET indexed = ? WHERE number = ?",
                     [(contents.end - contents.fragment) as i64, *number],
@@ -199,9 +198,10 @@ impl Index {
 
 /// Returns how much of the log the summary now covers.
 fn summarize(listing: &Listing, from: u64, summary: &mut Summary) -> u64 {
-    match reader::read_range(&listing.path, from..u64::MAX) {
+    let mut grown = summary.clone();
+    match reader::visit(&listing.path, from..u64::MAX, |record, _| grown.apply(&record)) {
         Ok(contents) => {
-            contents.records.iter().for_each(|record| summary.apply(record));
+            *summary = grown;
             // A last line that is cut short may be one that is still being written.
             if contents.damaged_lines.len() > usize::from(contents.fragment > 0) {
                 summary.damage = Some("a line of its log is damaged".into());

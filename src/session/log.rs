@@ -9,8 +9,10 @@ use anyhow::{Context, Result, bail};
 use chrono::Utc;
 use uuid::Uuid;
 
-use super::{Body, Contents, FORMAT, Record, read};
+use super::{Body, Contents, FORMAT, Record, TAIL_RECORDS, read_tail, visit};
 use crate::config::create_private_folder;
+
+const FIRST_LINE_BYTES: u64 = 4_096;
 
 pub struct Log {
     pub id: String,
@@ -26,6 +28,7 @@ impl Log {
         Self { path: folder.join(format!("{id}.jsonl")), id, file: None }
     }
 
+    /// Returns only the end of it, which is what a user first looks at.
     pub fn open(path: &Path) -> Result<(Self, Contents)> {
         let id = id_of(path);
         let file = File::options().read(true).append(true).open(path);
@@ -36,7 +39,9 @@ impl Log {
                 "the session {id} is open in another crab; quit that one, or start a new session"
             );
         }
-        Ok((Self { id, path: path.into(), file: Some(file) }, read(path)?))
+        // A newer format is refused by its first line.
+        visit(path, 0..FIRST_LINE_BYTES, |_, _| {})?;
+        Ok((Self { id, path: path.into(), file: Some(file) }, read_tail(path, TAIL_RECORDS)?))
     }
 
     /// Adds a title or the like to a session that is not open, without making it the latest.

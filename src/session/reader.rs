@@ -1,24 +1,31 @@
 //! Reads a log, keeping every whole record whatever has happened to the lines around it.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use bstr::ByteSlice;
 use serde::Deserialize;
 
 use super::{Body, FORMAT, Record};
 use crate::workspace::files::BYTE_ORDER_MARK;
 
+/// How much of a session is shown at first: some fifty calls.
+pub const TAIL_RECORDS: usize = 200;
+const BLOCK_BYTES: usize = 1 << 16;
+
 #[derive(Debug, Default)]
 pub struct Contents {
     pub records: Vec<Arc<Record>>,
-    /// Where each record's line starts.
-    pub offsets: Vec<u64>,
+
     /// The numbers of lines that are no record, such as one that a crash cut short.
     pub damaged_lines: Vec<usize>,
+    /// Where the reading started.
+    pub start: u64,
     /// How far the file was read.
     pub end: u64,
     /// The length of a last line that has no newline and is no record, or not yet.
@@ -42,11 +49,44 @@ pub fn read(path: &Path) -> Result<Contents> {
 
 /// `bytes` must start at the start of a line.
 pub fn read_range(path: &Path, bytes: Range<u64>) -> Result<Contents> {
-    let read = || -> Result<Contents> {
+    let mut records = Vec::new();
+    let contents = visit(path, bytes, |record, _| records.push(Arc::new(record)))?;
+    Ok(Contents { records, ..contents })
+}
+
+/// The last `count` records, or somewhat more, however long the log is.
+pub fn read_tail(path: &Path, count: usize) -> Result<Contents> {
+    let start = || -> io::Result<u64> {
+        let (file, mut block) = (File::open(path)?, vec![0; BLOCK_BYTES]);
+        let (mut end, mut newlines) = (file.metadata()?.len(), 0);
+        while end > 0 {
+            let start = end.saturating_sub(BLOCK_BYTES as u64);
+            let block = &mut block[..(end - start) as usize];
+            file.read_exact_at(block, start)?;
+            newlines += block.find_iter("\n").count();
+            match block.find_byte(b'\n') {
+                Some(first) if newlines > count && start > 0 => {
+                    return Ok(start + first as u64 + 1);
+                }
+                _ => end = start,
+            }
+        }
+        Ok(0)
+    };
+    read_range(path, start().with_context(|| format!("cannot read {}", path.display()))?..u64::MAX)
+}
+
+/// Gives each record and its offset to `take`, and keeps none.
+pub fn visit(
+    path: &Path,
+    bytes: Range<u64>,
+    mut take: impl FnMut(Record, u64),
+) -> Result<Contents> {
+    let mut read = || -> Result<Contents> {
         let mut file = File::open(path)?;
         file.seek(SeekFrom::Start(bytes.start))?;
-        let mut lines = BufReader::with_capacity(1 << 16, file.take(bytes.end - bytes.start));
-        let mut contents = Contents { end: bytes.start, ..Contents::default() };
+        let mut lines = BufReader::with_capacity(BLOCK_BYTES, file.take(bytes.end - bytes.start));
+        let mut contents = Contents { start: bytes.start, end: bytes.start, ..Contents::default() };
         let mut line = Vec::new();
         for number in 1.. {
             line.clear();
@@ -55,10 +95,7 @@ pub fn read_range(path: &Path, bytes: Range<u64>) -> Result<Contents> {
             }
             contents.end += line.len() as u64;
             match parse(&line)? {
-                Some(record) => {
-                    contents.records.push(Arc::new(record));
-                    contents.offsets.push(contents.end - line.len() as u64);
-                }
+                Some(record) => take(record, contents.end - line.len() as u64),
                 None if line.trim_ascii().is_empty() => {}
                 None => {
                     contents.damaged_lines.push(number);

@@ -1,21 +1,25 @@
-//! A session's state, as a fold over its records. It does no I/O.
+//! A session's state, as a fold over its records. The fold does no I/O.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 
+use anyhow::Result;
 use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
 use super::history::{Bookmark, History};
 use super::{
-    Body, CallEnd, CallPurpose, CallStart, Choice, MissCause, Outcome, Prefix, Record, Timeline,
-    Totals,
+    Body, CallEnd, CallPurpose, CallStart, Choice, Contents, MissCause, Outcome, Prefix, Record,
+    Timeline, Totals, visit,
 };
 use crate::message::Stop;
 
 #[derive(Debug, Default)]
 pub struct Replay {
     pub has_header: bool,
+    /// It no longer has what came before the last compaction.
+    has_forgotten: bool,
     pub prefix: Option<Arc<Prefix>>,
     pub prefix_id: Option<Uuid>,
     pub choice: Option<Choice>,
@@ -73,6 +77,47 @@ impl Replay {
         let mut replay = Self::default();
         records.iter().for_each(|record| replay.apply(record));
         replay
+    }
+
+    /// Replays a log in memory that follows the active history, unless that has gone back past a compaction.
+    pub fn load(log: &Path) -> Result<(Self, Contents)> {
+        let mut remember_until = 0;
+        loop {
+            let (mut replay, mut going_back, mut is_stuck) = (Self::default(), 0, false);
+            let contents = visit(log, 0..u64::MAX, |record, offset| {
+                if matches!(record.body, Body::CompactionUndone | Body::Rewind { .. }) {
+                    going_back = offset;
+                }
+                is_stuck |= replay.has_forgotten_for(&record.body);
+                match () {
+                    () if is_stuck => {}
+                    () if offset > remember_until => replay.apply_and_forget(&record),
+                    () => replay.apply(&record),
+                }
+            })?;
+            if !is_stuck {
+                return Ok((replay, contents));
+            }
+            remember_until = going_back;
+        }
+    }
+
+    /// Whether the record goes back to something that has been forgotten.
+    pub fn has_forgotten_for(&self, body: &Body) -> bool {
+        self.has_forgotten
+            && match body {
+                Body::CompactionUndone => true,
+                Body::Rewind { to } => !self.bookmarks.contains_key(to),
+                _ => false,
+            }
+    }
+
+    pub fn apply_and_forget(&mut self, record: &Record) {
+        self.apply(record);
+        if matches!(record.body, Body::Compaction(_)) {
+            self.history.forget();
+            (self.bookmarks, self.has_forgotten) = (HashMap::new(), true);
+        }
     }
 
     pub fn apply(&mut self, record: &Record) {

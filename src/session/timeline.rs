@@ -10,7 +10,7 @@ use crate::message::Content;
 
 type Steps = Vec<Arc<Changes>>;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Timeline {
     /// Those that a rewind has not discarded.
     pub prompts: Vec<PromptMark>,
@@ -19,7 +19,7 @@ pub struct Timeline {
     redoable: Vec<Arc<Changes>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct PromptMark {
     pub id: Uuid,
     pub content: Arc<Content>,
@@ -28,7 +28,7 @@ pub struct PromptMark {
 }
 
 /// What one undo reverses: a turn's steps, or a redo.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Group {
     turn: Option<Uuid>,
     first_step: usize,

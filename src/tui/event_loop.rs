@@ -35,6 +35,7 @@ pub async fn run(
 ) -> Result<Ending> {
     let Handle { commands, mut events, task } = agent;
     let mut signals = Signals::listen()?;
+    tokio::spawn(exit_even_if_stuck(Signals::listen()?));
     let (updates, mut finished_jobs) = mpsc::unbounded_channel();
     let mut workbench =
         Workbench::new(home, project, appearance, events.status(), commands, updates);
@@ -86,6 +87,7 @@ async fn drive(
             (last_frame, next_frame) = (Instant::now(), None);
             terminal.set_mouse(display.with(|workbench| workbench.wants_mouse))?;
             display.draw()?;
+            display.with(Workbench::page_back_if_at_top);
         }
         let wake_at = next_frame.or_else(|| display.with(|workbench| workbench.next_tick()));
         let mut gap = KEY_FRAME_GAP;
@@ -138,6 +140,13 @@ async fn drive(
         }
         next_frame = Some(next_frame.map_or(last_frame + gap, |due| due.min(last_frame + gap)));
     }
+}
+
+/// A terminal that has stopped reading holds the UI thread in a write, where it sees no signal.
+async fn exit_even_if_stuck(mut signals: Signals) {
+    let signal = signals.next_from_outside().await;
+    tokio::time::sleep(SHUTDOWN_WAIT + Duration::from_secs(1)).await;
+    std::process::exit(128 + i32::from(signal));
 }
 
 async fn sleep_until(moment: Option<Instant>) {

@@ -22,14 +22,16 @@ impl Signals {
 
     /// Drops any Ctrl+C that was meant for a program that had the terminal.
     pub fn forget_keyboard(&mut self) -> io::Result<()> {
-        let from_keyboard = |number: u8| {
-            [SignalKind::interrupt(), SignalKind::quit()]
-                .contains(&SignalKind::from_raw(number.into()))
-        };
-        for (number, listener) in self.0.iter_mut().filter(|(number, _)| from_keyboard(*number)) {
+        for (number, listener) in self.0.iter_mut().filter(|(number, _)| is_from_keyboard(*number))
+        {
             *listener = signal(SignalKind::from_raw((*number).into()))?;
         }
         Ok(())
+    }
+
+    pub async fn next_from_outside(&mut self) -> u8 {
+        self.0.retain(|&(number, _)| !is_from_keyboard(number));
+        self.next().await
     }
 
     /// The number of the next one to arrive.
@@ -38,4 +40,8 @@ impl Signals {
             .await
             .0
     }
+}
+
+fn is_from_keyboard(number: u8) -> bool {
+    [SignalKind::interrupt(), SignalKind::quit()].contains(&SignalKind::from_raw(number.into()))
 }

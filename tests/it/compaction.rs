@@ -202,6 +202,7 @@ fn the_user_is_warned_before_the_window_or_a_cheap_tier_runs_out() {
     assert_has(project.ok(&["run", &"long ".repeat(5_400)]).stderr, "about to run out");
     let near_the_tier = Reply::call("glob", json!({"pattern": "*"})).usage([260_000, 0, 0, 5]);
     let project = Project::playing(vec![near_the_tier; 3]);
+    project.configure("auto_compact_threshold = 0");
     let stderr = project.ok(&["run", "--model", "chat/gpt-6.2-sol", "go"]).stderr;
     assert_eq!(
         stderr

@@ -78,6 +78,17 @@ impl Trace {
         }
     }
 
+    pub fn is_at_top(&self) -> bool {
+        self.selection.index == 0
+    }
+
+    /// Carries on from one that holds more or less of the same session, and ends in the same way.
+    pub fn take_over_from(&mut self, old: &Self) {
+        self.totals = old.totals;
+        self.selection.index =
+            (self.rows.len() + old.selection.index).saturating_sub(old.rows.len());
+    }
+
     pub fn selected(&self) -> Option<&CallEnd> {
         match self.rows.get(self.selection.index)? {
             Row::Call(call) | Row::Miss(call) => Some(call),

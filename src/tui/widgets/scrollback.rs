@@ -25,7 +25,7 @@ pub struct Scrollback {
     pub flagged: Range<usize>,
     /// The top row, as a paragraph and a byte in it, which holds across a resize. With none, the
     /// view follows the end.
-    anchor: Option<(usize, Option<usize>)>,
+    pub anchor: Option<(usize, Option<usize>)>,
     area: Area,
     visible: Vec<Place>,
 }
@@ -130,6 +130,12 @@ impl Scrollback {
             .map(|paragraph| paragraph.height(width))
             .sum::<usize>()
             .min(most)
+    }
+
+    pub fn has_more_above(&self) -> bool {
+        self.visible.first().is_some_and(|&(paragraph, row)| {
+            row > 0 || self.paragraphs[..paragraph].iter().rev().any(Paragraph::shows)
+        })
     }
 
     pub fn has_more_below(&self) -> bool {

@@ -33,7 +33,10 @@ pub struct Preview {
 
 impl Preview {
     fn load(project: &Project, log: &Path, hit: Option<Uuid>) -> Result<Self> {
-        let (mut preview, mut timeline) = (Self::default(), Timeline::default());
+        let (mut preview, mut timeline) = (
+            Self { conversation: Conversation::new(true), ..Self::default() },
+            Timeline::default(),
+        );
         for record in session::read(log)?.records {
             preview.conversation.apply(&record);
             preview.trace.apply(&record);
@@ -100,10 +103,7 @@ impl Workbench {
             (Action::Choose, _, Some((entry, hit))) => {
                 self.opening_at = hit.map(|hit| hit.record);
                 if entry.listing.id == self.session_id {
-                    self.opening_at
-                        .take()
-                        .into_iter()
-                        .for_each(|record| self.conversation.scroll_to(record));
+                    self.show_hit();
                     return self.set_focus(Pane::Conversation);
                 }
                 self.open_session(Some(entry.listing.path));
@@ -124,6 +124,12 @@ impl Workbench {
                 .label(entry.listing.path, Body::Archive { archived: !entry.summary.is_archived }),
             (Action::Fork, _, Some((entry, _))) => self.pick_fork_point(entry.listing.path),
             _ => self.sessions.act(action),
+        }
+    }
+
+    pub(super) fn show_hit(&mut self) {
+        if let Some(record) = self.opening_at.take() {
+            self.with_whole_session(move |workbench| workbench.conversation.scroll_to(record));
         }
     }
 

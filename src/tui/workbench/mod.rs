@@ -13,6 +13,7 @@ mod input;
 mod inspecting;
 mod mouse;
 mod overlay;
+mod paging;
 mod permissions;
 mod processes;
 mod reading;
@@ -35,6 +36,7 @@ use errand::Borrower;
 pub use errand::Errand;
 use mouse::Drag;
 use overlay::Overlay;
+use paging::Paging;
 use reading::Reading;
 use sending::Turn;
 
@@ -92,6 +94,9 @@ pub struct Workbench {
     /// The record to show once the session that is being resumed has opened.
     opening_at: Option<Uuid>,
 
+    paging: Paging,
+    /// Until it is, the totals are only those of the records that show.
+    is_replayed: bool,
     timeline: Timeline,
     /// The steps whose changes the review pane shows, and how often those have been asked for.
     changes_steps: Vec<Arc<Changes>>,
@@ -144,7 +149,7 @@ impl Workbench {
             is_demo: false,
             has_bad_appearance: false,
             wants_tour: false,
-            conversation: Conversation::default(),
+            conversation: Conversation::new(true),
             reading: None,
             prompt: PromptBox::default(),
             draft_at_start: String::new(),
@@ -155,6 +160,8 @@ impl Workbench {
             preview: None,
             previewed: None,
             opening_at: None,
+            paging: Paging::default(),
+            is_replayed: false,
             timeline: Timeline::default(),
             changes_steps: Vec::new(),
             changes_requested: 0,
@@ -211,7 +218,7 @@ impl Workbench {
             Ok(()) => format!("Not sent, and kept for next time: {}", excerpt(&draft, 60)),
             Err(_) => format!("Not sent:\n{draft}\n"),
         });
-        let cost = self.trace.totals.cost_text();
+        let cost = self.session_cost();
         let way_back = self
             .has_log
             .then(|| format!("Cost {cost}. To go on: crab --resume {}", self.session_id));
@@ -220,20 +227,17 @@ impl Workbench {
 
     pub fn on_event(&mut self, event: Event) {
         match event {
-            Event::Opened { session_id, records } => {
-                (self.session_id, self.has_log, self.has_plan) = (session_id, false, false);
-                (self.conversation, self.trace, self.timeline, self.reading) = Default::default();
-                self.prompt
-                    .give_back(self.review.changes.take().and_then(|diff| diff.typed_text()));
-                records.iter().for_each(|record| self.apply(record));
+            Event::Opened { session_id, records, is_whole } => {
+                self.show_session(session_id, &records, is_whole)
+            }
+            Event::Replayed(replayed) => {
+                (self.trace.totals, self.timeline, self.is_replayed) =
+                    (replayed.totals, replayed.timeline.clone(), true);
+                self.timeline
+                    .prompts
+                    .iter()
+                    .for_each(|prompt| self.prompt.remember(&as_prose(&prompt.content.text)));
                 self.load_changes();
-                if let Some(problem) = self.appearance.problem.take() {
-                    self.use_appearance(Err(problem));
-                }
-                self.opening_at
-                    .take()
-                    .into_iter()
-                    .for_each(|record| self.conversation.scroll_to(record));
             }
             Event::Record(record) => {
                 if let Body::Rewind { to } = record.body {
@@ -245,6 +249,7 @@ impl Workbench {
                     self.load_changes();
                 }
                 self.follow_turn(&record.body);
+                self.page_after(&record);
             }
             Event::Delta { channel, offset, text } => {
                 self.conversation.stream(channel, offset, &text);
@@ -327,12 +332,19 @@ impl Workbench {
         self.conversation.apply(record);
         self.trace.apply(record);
         self.timeline.apply(record);
-        // What is sent in this run is in the history already, as it was typed.
-        if let Body::User(prompt) = &record.body
-            && self.turn.is_none()
-        {
-            self.prompt.remember(&as_prose(&prompt.text));
+    }
+
+    fn show_session(&mut self, session_id: String, records: &[Arc<Record>], is_whole: bool) {
+        (self.session_id, self.has_log, self.has_plan, self.is_replayed) =
+            (session_id, false, false, is_whole);
+        (self.conversation, self.paging) = (Conversation::new(is_whole), Paging::holding(records));
+        (self.trace, self.timeline, self.reading) = Default::default();
+        self.prompt.give_back(self.review.changes.take().and_then(|diff| diff.typed_text()));
+        records.iter().for_each(|record| self.apply(record));
+        if let Some(problem) = self.appearance.problem.take() {
+            self.use_appearance(Err(problem));
         }
+        self.show_hit();
     }
 
     fn on_status(&mut self, status: Arc<Status>) {

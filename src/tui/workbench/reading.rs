@@ -28,8 +28,18 @@ impl Workbench {
             Action::Find if searching_from.is_some() => self.find_again(true),
             Action::Find => self.find(""),
             Action::Copy => self.copy(self.conversation.text_to_copy()),
-            Action::Pager => {
-                self.errand = Some(Errand::Lend(Borrower::Pager(self.conversation.transcript())))
+            Action::Pager => self.with_whole_session(|workbench| {
+                workbench.errand =
+                    Some(Errand::Lend(Borrower::Pager(workbench.conversation.transcript())))
+            }),
+            Action::Top
+                if !self.conversation.is_whole
+                    && matches!(self.focus, Pane::Conversation | Pane::Trace) =>
+            {
+                self.with_whole_session(|workbench| match workbench.focus {
+                    Pane::Trace => workbench.trace.act(Action::Top),
+                    _ => workbench.conversation.travel(Action::Top),
+                })
             }
             _ if self.reading.is_none() => return false,
             Action::Up | Action::Down if searching_from.is_some() => {
@@ -57,6 +67,16 @@ impl Workbench {
         *self.start_reading() = Reading { query: Editor::default(), searching_from: Some(from) };
         self.type_in_search(text);
         self.start_reading().searching_from.take_if(|_| !text.is_empty());
+        if !self.conversation.is_whole {
+            self.with_whole_session(|workbench| {
+                if let Some(reading) = &mut workbench.reading {
+                    let from = (workbench.conversation.text.visible_paragraphs().end, 0);
+                    reading.searching_from = reading.searching_from.and(Some(from));
+                    workbench.flash = None;
+                    workbench.find_from(from, true);
+                }
+            });
+        }
     }
 
     pub(super) fn type_in_search(&mut self, text: &str) {

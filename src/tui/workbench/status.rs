@@ -84,13 +84,18 @@ impl Workbench {
             0,
             (
                 if totals.unpriced_calls > 0 { Role::CostUnpriced } else { Role::Cost },
-                totals.cost_text(),
+                self.session_cost(),
             ),
         ));
         parts.extend(
-            (totals.calls > 0).then(|| (6, (Role::Text, format!("hit {}", totals.hit_rate())))),
+            (totals.calls > 0 && self.is_replayed)
+                .then(|| (6, (Role::Text, format!("hit {}", totals.hit_rate())))),
         );
         parts
+    }
+
+    pub(super) fn session_cost(&self) -> String {
+        if self.is_replayed { self.trace.totals.cost_text() } else { figures::UNKNOWN.into() }
     }
 
     fn state(&self) -> Span {

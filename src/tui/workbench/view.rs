@@ -115,7 +115,7 @@ impl Workbench {
                 frame(&self.sessions.title()),
                 is_focused,
                 &self.session_id,
-                &self.trace.totals.cost_text(),
+                &self.session_cost(),
             ),
             (Pane::Conversation, Some(preview)) => preview.conversation.text.draw(frame("Preview")),
             (Pane::Conversation, None) => {
@@ -135,7 +135,11 @@ impl Workbench {
                 self.prompt.draw(inside, self.conversation.text.has_more_below());
             }
             (Pane::Trace, preview) => trace.draw(
-                frame(&trace.title()),
+                frame(&if self.is_replayed || preview.is_some() {
+                    trace.title()
+                } else {
+                    "Trace".into()
+                }),
                 is_focused,
                 self.status.profile.as_deref().filter(|_| preview.is_none()),
             ),

@@ -24,6 +24,8 @@ use crate::tui::widgets::{Paragraph, Scrollback};
 #[derive(Default)]
 pub struct Conversation {
     pub text: Scrollback,
+    /// Whether it starts where the session does.
+    pub is_whole: bool,
     streaming: Option<Reply>,
     /// In the order of their paragraphs.
     items: Vec<Item>,
@@ -48,6 +50,52 @@ struct Reply {
 }
 
 impl Conversation {
+    pub fn new(is_whole: bool) -> Self {
+        Self { is_whole, has_prefix: !is_whole, ..Self::default() }
+    }
+
+    /// Whether its first row was in view when it was last laid out.
+    pub fn is_at_top(&self) -> bool {
+        self.text.area().height > 0 && !self.text.has_more_above()
+    }
+
+    /// Carries on from one that holds more or less of the same session, and ends in the same way.
+    pub fn take_over_from(&mut self, old: &mut Self) {
+        if old.shows_details {
+            self.toggle_all();
+        }
+        for (new, old) in (0..self.items.len()).rev().zip(old.items.iter().rev()) {
+            if self.items[new].is_open != old.is_open {
+                self.set_open(new, old.is_open);
+            }
+        }
+        if let Some(reply) = &old.streaming {
+            self.stream(Channel::Reasoning, 0, old.text.paragraphs[reply.reasoning].text());
+            self.stream(Channel::Text, 0, &reply.source);
+        }
+        // Notices have paragraphs but no items, so places are carried over by item, counting from the end.
+        let same = |item: usize| (self.items.len() + item).checked_sub(old.items.len());
+        let (selected, anchor) = (
+            old.selected.and_then(same),
+            old.text.anchor.map(|(paragraph, offset)| {
+                let item = old.items.partition_point(|item| item.paragraphs.end <= paragraph);
+                let within = old
+                    .items
+                    .get(item)
+                    .map_or(0, |item| paragraph.saturating_sub(item.paragraphs.start));
+                (
+                    same(item)
+                        .and_then(|item| self.items.get(item))
+                        .map_or(0, |item| item.paragraphs.start + within),
+                    offset,
+                )
+            }),
+        );
+        self.text.anchor = anchor;
+        self.select(selected);
+        self.text.layout(old.text.area());
+    }
+
     pub fn apply(&mut self, record: &Record) {
         match &record.body {
             Body::User(prompt) => {
@@ -62,7 +110,11 @@ impl Conversation {
                 self.set_open(self.items.len() - 1, true);
             }
             Body::Rewind { to } => {
-                self.text.truncate(self.places.remove(to).unwrap_or(usize::MAX));
+                self.text.truncate(self.places.remove(to).unwrap_or(if self.is_whole {
+                    usize::MAX
+                } else {
+                    0
+                }));
                 self.items.retain(|item| item.paragraphs.end <= self.text.paragraphs.len());
                 (self.open_calls, self.selected, self.opened_by_search) = Default::default();
                 self.remark(Level::Info, "rewound to here; the log keeps what came after");

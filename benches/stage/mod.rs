@@ -1,0 +1,206 @@
+//! A scratch project with a scripted model, and the workbench in a pseudo-terminal. It needs Linux.
+
+use std::collections::VecDeque;
+use std::fs;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use bstr::ByteSlice;
+use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+const CRAB: &str = env!("CARGO_BIN_EXE_crab");
+const WINDOW_TOKENS: usize = 64_000;
+
+pub struct Stage {
+    scratch: TempDir,
+    script: Arc<Mutex<Script>>,
+}
+
+#[derive(Default)]
+struct Script {
+    deltas: VecDeque<Value>,
+    answered_at: Option<Instant>,
+    /// From each reply to the request after it.
+    gaps: Vec<Duration>,
+}
+
+pub struct Screen {
+    crab: Box<dyn Child + Send + Sync>,
+    keyboard: Box<dyn Write + Send>,
+    chunks: mpsc::Receiver<(Instant, Vec<u8>)>,
+    emulator: vt100::Parser,
+    arrived: Instant,
+    _master: Box<dyn MasterPty + Send>,
+}
+
+pub fn text(text: &str) -> Value {
+    json!({"content": text})
+}
+
+pub fn read_call(text: &str, path: &str) -> Value {
+    call(text, "read", json!({"path": path}))
+}
+
+pub fn bash_call(command: &str) -> Value {
+    call("", "bash", json!({"command": command}))
+}
+
+fn call(text: &str, name: &str, arguments: Value) -> Value {
+    let function = json!({"name": name, "arguments": arguments.to_string()});
+    json!({"content": text, "tool_calls": [{"index": 0, "id": uuid::Uuid::now_v7(), "function": function}]})
+}
+
+pub fn median<T: PartialOrd + Copy>(mut values: Vec<T>) -> T {
+    values.sort_by(|a, b| a.partial_cmp(b).unwrap_or(std::cmp::Ordering::Equal));
+    values[values.len() / 2]
+}
+
+impl Stage {
+    pub fn new() -> Result<Self> {
+        let (listener, stage) = (
+            TcpListener::bind("127.0.0.1:0")?,
+            Self { scratch: tempfile::tempdir()?, script: Arc::default() },
+        );
+        [".git", "home"]
+            .iter()
+            .try_for_each(|folder| fs::create_dir(stage.folder().join(folder)))?;
+        let provider = format!(
+            "base_url = 'http://{}'\ncontext_window = {WINDOW_TOKENS}\nfree = true",
+            listener.local_addr()?
+        );
+        fs::write(
+            stage.folder().join("home/config.toml"),
+            format!("model = 'bench/m'\n[providers.bench]\n{provider}"),
+        )?;
+        let script = stage.script.clone();
+        thread::spawn(move || {
+            listener.incoming().flatten().for_each(|stream| drop(answer(stream, &script)))
+        });
+        Ok(stage)
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.scratch.path()
+    }
+
+    pub fn play(&self, deltas: Vec<Value>) {
+        *self.script.lock().unwrap_or_else(PoisonError::into_inner) =
+            Script { deltas: deltas.into(), ..Script::default() };
+    }
+
+    /// Plays one turn without the workbench, and returns the gaps between its calls.
+    pub fn run(&self, deltas: Vec<Value>, continues: bool) -> Result<Vec<Duration>> {
+        self.play(deltas);
+        let mut crab = Command::new(CRAB);
+        crab.args(["run", if continues { "--continue" } else { "--" }, "go on"])
+            .current_dir(self.folder());
+        let ran = crab
+            .env("HOME", self.folder().join("home"))
+            .env("CRAB_HOME", self.folder().join("home"))
+            .stdin(Stdio::null())
+            .output()?;
+        ensure!(ran.status.success(), "{}", ran.stderr.as_bstr());
+        Ok(self.script.lock().unwrap_or_else(PoisonError::into_inner).gaps.clone())
+    }
+}
+
+fn answer(mut stream: TcpStream, script: &Mutex<Script>) -> Result<()> {
+    let (mut reader, mut head) = (BufReader::new(&stream), String::new());
+    while reader.read_line(&mut head)? > 2 {}
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let mut body = vec![0; length.context("the request has no length")?];
+    reader.read_exact(&mut body)?;
+    let script = &mut *script.lock().unwrap_or_else(PoisonError::into_inner);
+    script.gaps.extend(script.answered_at.map(|at| at.elapsed()));
+    let delta = match body.contains_str("<note>Summarize") {
+        true => text("So far, so good."),
+        false => script.deltas.pop_front().context("the script is over")?,
+    };
+    let usage = json!({"prompt_tokens": body.len() / 4, "completion_tokens": 400});
+    let event = json!({"choices": [{"delta": delta, "finish_reason": "stop"}], "usage": usage});
+    let response = format!(
+        "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-type: text/event-stream\r\n\r\ndata: {event}\n\ndata: [DONE]\n\n"
+    );
+    script.answered_at = Some(Instant::now());
+    Ok(stream.write_all(response.as_bytes())?)
+}
+
+impl Screen {
+    pub fn open(stage: &Stage, arguments: &[&str]) -> Result<Self> {
+        let (rows, cols) = (48, 160);
+        let pty = native_pty_system().openpty(PtySize { rows, cols, ..PtySize::default() })?;
+        let mut command = CommandBuilder::new(CRAB);
+        command.args(arguments);
+        command.cwd(stage.folder());
+        ["HOME", "CRAB_HOME"]
+            .iter()
+            .for_each(|name| command.env(name, stage.folder().join("home")));
+        command.env("TERM", "xterm-256color");
+        let (mut output, (sender, chunks)) = (pty.master.try_clone_reader()?, mpsc::channel());
+        // Stamped as they arrive, so that emulating them is not measured.
+        thread::spawn(move || {
+            let mut buffer = vec![0; 1 << 16];
+            while let Ok(length @ 1..) = output.read(&mut buffer)
+                && sender.send((Instant::now(), buffer[..length].to_vec())).is_ok()
+            {}
+        });
+        let (crab, keyboard) = (pty.slave.spawn_command(command)?, pty.master.take_writer()?);
+        let emulator = vt100::Parser::new(rows.try_into()?, cols.try_into()?, 0);
+        Ok(Self { crab, keyboard, chunks, emulator, arrived: Instant::now(), _master: pty.master })
+    }
+
+    pub fn press(&mut self, key: char) -> Result<Instant> {
+        let pressed = Instant::now();
+        self.keyboard.write_all(key.to_string().as_bytes())?;
+        Ok(pressed)
+    }
+
+    /// Returns when the output that showed it arrived.
+    pub fn wait_for(&mut self, text: &str) -> Result<Instant> {
+        while !self.emulator.screen().contents().contains(text) {
+            let chunk;
+            (self.arrived, chunk) = self
+                .chunks
+                .recv_timeout(Duration::from_secs(60))
+                .with_context(|| format!("no {text} on the screen"))?;
+            self.emulator.process(&chunk);
+        }
+        Ok(self.arrived)
+    }
+
+    /// A figure from the process's status, such as `VmRSS`.
+    pub fn megabytes(&self, name: &str) -> Result<f64> {
+        let status = self.about("status")?;
+        let kilobytes = status.split_whitespace().skip_while(|word| !word.starts_with(name)).nth(1);
+        Ok(kilobytes.context("no such figure")?.parse::<f64>()? * 1.024e-3)
+    }
+
+    /// Of the thread that draws.
+    pub fn cpu(&self) -> Result<Duration> {
+        Ok(Duration::from_nanos(
+            self.about("schedstat")?.split(' ').next().unwrap_or_default().parse()?,
+        ))
+    }
+
+    fn about(&self, file: &str) -> Result<String> {
+        Ok(fs::read_to_string(format!(
+            "/proc/{}/{file}",
+            self.crab.process_id().context("crab has gone")?
+        ))?)
+    }
+}
+
+impl Drop for Screen {
+    fn drop(&mut self) {
+        self.crab.kill().ok();
+        self.crab.wait().ok();
+    }
+}

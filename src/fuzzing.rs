@@ -1,0 +1,174 @@
+//! What crab parses itself, behind functions that take any bytes. `tests/fuzz` drives them by
+//! coverage, and the test below by seeded mutation. Each panics if a rule of its parser is broken.
+
+use std::sync::{Arc, LazyLock};
+
+use bstr::ByteSlice;
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::agent::request;
+use crate::config::{Config, Home, Permission, UserFile, Wire};
+use crate::gate::{Access, Gate};
+use crate::message::{Message, ToolCall, Usage, tool_calls};
+use crate::pricing::{Call, Table};
+use crate::provider::{Accumulator, LineFilter, Profile};
+use crate::session::{self, Replay};
+use crate::tools::Invocation;
+use crate::workspace::{FileReview, Project, Text};
+
+static SCRATCH: LazyLock<(TempDir, Project)> = LazyLock::new(|| {
+    let scratch = tempfile::tempdir().unwrap();
+    let project = Project::at(scratch.path()).unwrap();
+    (scratch, project)
+});
+static CONFIG: LazyLock<Config> = LazyLock::new(|| {
+    Config::from_text("[permissions]\nallow = ['bash(cargo * x*)', 'edit(a/**)']\ndeny = ['bash(rm)', 'read(*.env)']").unwrap()
+});
+
+/// However the bytes are split, the same reply comes of them, and a failed one has no call to run.
+pub fn stream(bytes: &[u8]) {
+    let lines = |size: usize| {
+        let mut filter = LineFilter::default();
+        let passed: Result<String, _> =
+            bytes.chunks(size).map(|chunk| filter.push(chunk)).collect();
+        Some(passed.ok()? + &filter.finish().ok()?)
+    };
+    let whole = lines(usize::MAX);
+    assert_eq!(whole, lines(3));
+    for wire in [Wire::Chat, Wire::Anthropic, Wire::Responses] {
+        let mut reply = Accumulator::new(wire);
+        whole
+            .iter()
+            .flat_map(|text| text.lines())
+            .filter_map(|line| line.strip_prefix("data:"))
+            .for_each(|data| drop(reply.read(data)));
+        let reply = reply.finish();
+        assert!(reply.ending.is_ok() || tool_calls(&reply.blocks).next().is_none());
+    }
+}
+
+/// Every result answers a call, and forgetting what was compacted changes no request.
+pub fn log(bytes: &[u8]) {
+    let file = tempfile::NamedTempFile::new_in(SCRATCH.0.path()).unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    let Ok(contents) = session::read(file.path()) else { return };
+    let (whole, (forgetful, _)) =
+        (Replay::of(&contents.records), Replay::load(file.path()).unwrap());
+    let mut open_calls = 0;
+    for message in whole.history.messages() {
+        open_calls = match message {
+            Message::ToolResult(_) => usize::checked_sub(open_calls, 1).unwrap(),
+            _ if open_calls > 0 => panic!("a call has no result"),
+            Message::Assistant(reply) => tool_calls(&reply.blocks).count(),
+            Message::User(_) => 0,
+        };
+    }
+    for model in ["deepseek/m", "anthropic/m", "openai/m"] {
+        let shape = Profile::of(&model.parse().unwrap(), &CONFIG).unwrap().shape(None, "s");
+        let [whole, forgetful] = [&whole, &forgetful]
+            .map(|state| request::body(state, &shape, None, &SCRATCH.1.attachments()));
+        assert_eq!(whole, forgetful);
+    }
+}
+
+/// No table makes a call cost less than nothing.
+pub fn prices(bytes: &[u8]) {
+    let Ok((table, _)) =
+        Table::over_built_in(Some(&UserFile::embedded("pricing.toml", &bytes.to_str_lossy())))
+    else {
+        return;
+    };
+    for (hours, tokens) in [(0, 0), (7, 300_000), (50, u64::MAX)] {
+        let usage = Usage {
+            prompt: Some(tokens),
+            completion: Some(tokens),
+            cache_read: Some(tokens / 2),
+            cache_write: Some(tokens / 4),
+            cache_write_long: None,
+        };
+        let sent_at = chrono::DateTime::from_timestamp(1_800_000_000 + hours * 3_600, 0).unwrap();
+        let bill = table.bill(&Call {
+            asked: &"p/m".parse().unwrap(),
+            served: None,
+            sent_at,
+            usage,
+            modes: &[],
+            provider_cost: None,
+        });
+        assert!(bill.cost_usd.is_none_or(|cost| cost >= 0.into()));
+        bill.explain(&usage);
+    }
+}
+
+/// The first line is a rule, and the rest a shell line.
+pub fn shell(bytes: &[u8]) {
+    let text = bytes.to_str_lossy();
+    let (rule, line) = text.split_once('\n').unwrap_or(("", &text));
+    let mut gate = Gate::new(&CONFIG, &Home::at(SCRATCH.0.path().join("home")), &SCRATCH.1);
+    let template = gate.rules[0].clone();
+    gate.rules.extend(rule.parse().map(|rule| Permission { rule, ..template }));
+    gate.judge(Access::Command(line));
+}
+
+/// The file, the old text and the new, parted by NULs. A review writes all of an edit, or none.
+pub fn edit(bytes: &[u8]) {
+    let [file, old, new] = bytes.splitn_str(3, "\0").collect::<Vec<_>>()[..] else { return };
+    let arguments = json!({"path": "f", "old_string": old.to_str_lossy(), "new_string": new.to_str_lossy(), "replace_all": new.len() % 2 == 0});
+    let call =
+        ToolCall { name: "edit".into(), arguments: arguments.to_string(), ..ToolCall::default() };
+    let (Ok(Invocation::Change(tool)), at) = (Invocation::parse(&call), SCRATCH.1.locate("f"))
+    else {
+        panic!("it is a valid call")
+    };
+    let Ok(edited) = tool.rewrite(&at, Some(file)) else { return };
+    for (is_accepted, expected) in [(true, &edited[..]), (false, file)] {
+        let mut review =
+            FileReview::new(at.clone(), Some(Text::new(file)), Some(Text::new(&edited[..])));
+        review.hunks.iter_mut().for_each(|hunk| hunk.accepted = Some(is_accepted));
+        assert_eq!(review.outcome().map(|text: Arc<Text>| text.bytes.clone()).unwrap(), expected);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::Index;
+    use proptest::test_runner::{Config as Runs, RngSeed};
+
+    use super::*;
+
+    /// Copies pieces of each seed over other pieces of it.
+    fn mutate(name: &str, target: fn(&[u8])) {
+        let folder = format!("{}/tests/fuzz/seeds/{name}", env!("CARGO_MANIFEST_DIR"));
+        for seed in std::fs::read_dir(folder)
+            .unwrap()
+            .map(|file| std::fs::read(file.unwrap().path()).unwrap())
+        {
+            target(&seed);
+            let runs = Runs {
+                cases: 40,
+                rng_seed: RngSeed::Fixed(1),
+                failure_persistence: None,
+                ..Runs::default()
+            };
+            proptest!(runs, |(changes in prop::collection::vec((any::<[Index; 2]>(), 0..9_usize, 0..9_usize), 1..4))| {
+                let mut bytes = seed.clone();
+                for ([from, to], copied, dropped) in changes {
+                    let to = to.index(bytes.len() + 1);
+                    bytes.splice(to..bytes.len().min(to + dropped), seed[from.index(seed.len())..].iter().take(copied).copied());
+                }
+                target(&bytes);
+            });
+        }
+    }
+
+    #[test]
+    fn every_parser_keeps_its_rules_on_mangled_input() {
+        mutate("stream", stream);
+        mutate("log", log);
+        mutate("prices", prices);
+        mutate("shell", shell);
+        mutate("edit", edit);
+    }
+}

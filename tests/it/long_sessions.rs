@@ -1,0 +1,88 @@
+//! Sessions that are longer than what the panes and the agent keep in memory.
+
+use crate::rig::*;
+
+/// Three turns of forty calls each, with compactions in every one.
+fn long_session() -> Project {
+    let project = Project::playing([]);
+    project.write("notes", "a line of notes\n".repeat(200));
+    project.server.limit_window(12_000);
+    for turn in ["first", "second", "third"] {
+        let step = |n| Reply {
+            text: format!("{turn} step {n}. {}", "Words. ".repeat(60)),
+            ..Reply::call("read", json!({"path": "notes"}))
+        };
+        project.server.then((1..40).map(step));
+        project.ok(&[
+            "run",
+            if turn == "first" { "--" } else { "--continue" },
+            &format!("{turn} prompt"),
+        ]);
+    }
+    project
+}
+
+#[test]
+fn the_totals_are_whole_and_the_start_is_reached_by_paging_searching_and_the_trace() {
+    let project = long_session();
+    let cost = project.ok(&["sessions", "--json"]).json()[0]["cost_usd"].as_f64().unwrap();
+    let open = || {
+        let terminal = project.workbench(&["--continue"]);
+        assert_has(terminal.wait_for(&format!("${cost:.4} · hit")), "third step 39.");
+        terminal
+    };
+    let mut terminal = open();
+    assert!(eventually(|| {
+        terminal.press(PAGE_UP);
+        terminal.screen().contains("› first prompt")
+    }));
+    terminal.quit();
+
+    let mut terminal = open();
+    terminal.enter("/find first step 7.");
+    terminal.wait_for("▌first step 7.");
+    terminal.quit();
+
+    let terminal = open();
+    terminal.press("\x1b3g");
+    terminal.wait_for("▸  1 ");
+}
+
+#[test]
+fn what_was_forgotten_comes_back_for_an_undone_compaction_and_a_rewind() {
+    let project = long_session();
+    project.server.limit_window(1_000_000);
+    project.configure("model = 'chat/m'\nauto_compact_threshold = 0");
+    let mut terminal = project.workbench(&["--continue", "/uncompact"]);
+    terminal.wait_for("the last compaction is undone");
+    terminal.enter("/rewind");
+    terminal.wait_for("2. second prompt");
+    terminal.press(&format!("{DOWN}\r"));
+    terminal.wait_for("the files stay");
+    terminal.press("\r");
+    assert!(!terminal.wait_for("first step 39.").contains("third step"));
+    terminal.press("\r");
+    assert!(eventually(|| project.server.requests().last().unwrap().last() == "second prompt"));
+    assert!(eventually(|| project.outcomes("turn_end").len() == 4));
+    terminal.quit();
+    project.ok(&["run", "--continue", "more"]);
+    let sent = project.server.requests().pop().unwrap().raw;
+    assert!(sent.contains("first step 39.") && !sent.contains("second step"));
+    // The audit replays without forgetting, and must come to the same bytes.
+    project.ok(&["audit"]);
+}
+
+#[test]
+fn the_panes_let_go_of_a_running_sessions_start_and_get_it_back() {
+    let batch = |n| {
+        (0..50).fold(Reply::text(&format!("Batch {n}.")), |reply, _| {
+            reply.and_call("glob", json!({"pattern": "none"}))
+        })
+    };
+    let project = Project::playing((1..=22).map(batch));
+    let terminal = project.workbench(&["the start"]);
+    terminal.wait_for("Done.");
+    assert_has(terminal.wait_for("ready ·"), "$0.0690");
+    terminal.press("\x1b[1;5H");
+    assert_has(terminal.wait_for("› the start"), "Batch 1.");
+}
