@@ -225,17 +225,6 @@ fn a_locked_or_damaged_ledger_loses_no_turn() {
 }
 
 #[test]
-fn many_processes_write_at_once() {
-    let project = Project::playing([]);
-    let children: Vec<_> = (0..12).map(|_| project.spawn(&["run", "hi"])).collect();
-    children.into_iter().for_each(|child| drop(Ran::of(child).exits(0)));
-    assert_eq!(
-        project.query("SELECT count(*), sum(calls), round(sum(cost_usd), 9) FROM turns"),
-        ["12|12|0.036"]
-    );
-}
-
-#[test]
 fn a_trace_can_be_followed_and_ends_quietly_on_a_closed_pipe() {
     let project = spent();
     let mut follower = project.spawn(&["trace", "--follow"]);

@@ -1,7 +1,6 @@
 //! Landlock, as far as this kernel has it. Where it has none, asking for it must be an error.
 
-use std::os::unix::process::CommandExt;
-use std::{fs, process};
+use std::fs;
 
 use crate::rig::*;
 
@@ -62,29 +61,8 @@ fn a_blocked_command_runs_again_unconfined_only_with_approval() {
 
 #[test]
 fn it_needs_no_privileges() {
-    const NOBODY: u32 = 65_534;
     let project = Project::playing([Reply::bash("id -u > user; : > /dev/random")]);
-    let mut crab = process::Command::new(project.outside("crab"));
-    fs::copy(env!("CARGO_BIN_EXE_crab"), crab.get_program()).unwrap();
-    crab.args(["run", "--sandbox", "--mode", "edits", "go"])
-        .current_dir(&project.root)
-        .env_clear()
-        .envs(project.environment());
-    if rustix::process::getuid().is_root() {
-        process::Command::new("chown")
-            .args(["-R", &NOBODY.to_string()])
-            .arg(project.outside(""))
-            .status()
-            .unwrap();
-        crab.uid(NOBODY).gid(NOBODY);
-    }
-    // Another test's child may still have the copy open for writing.
-    let mut ran = None;
-    eventually(|| {
-        ran = crab.output().ok();
-        ran.is_some()
-    });
-    if ran.unwrap().status.success() {
+    if project.unprivileged(&["run", "--sandbox", "--mode", "edits", "go"]).code == Some(0) {
         assert_ne!(project.line_in("user"), "0");
         assert_has(project.server.request(1).last(), "/dev/random: Permission denied");
     } else {

@@ -6,6 +6,8 @@ mod wires;
 
 use std::time::{Duration, Instant};
 
+use proptest::test_runner::{RngAlgorithm, TestRng};
+
 pub use project::{Project, Ran};
 pub use reply::Reply;
 pub use serde_json::{Value, json};
@@ -35,4 +37,14 @@ pub fn eventually(mut condition: impl FnMut() -> bool) -> bool {
 pub fn assert_has(text: impl ToString, wanted: &str) {
     let text = text.to_string();
     assert!(text.contains(wanted), "no {wanted:?} in:\n{text}");
+}
+
+/// Seeded, so that a failure can be repeated.
+pub fn random() -> TestRng {
+    TestRng::deterministic_rng(RngAlgorithm::ChaCha)
+}
+
+/// `CRAB_TRIALS` runs a test at length.
+pub fn trials(usually: usize) -> usize {
+    std::env::var("CRAB_TRIALS").map_or(usually, |trials| trials.parse().unwrap())
 }

@@ -1,4 +1,6 @@
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
@@ -99,10 +101,27 @@ impl Project {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_crab"));
+        self.command_for(env!("CARGO_BIN_EXE_crab"), arguments)
+    }
+
+    pub fn command_for(&self, program: impl AsRef<OsStr>, arguments: &[&str]) -> Command {
+        let mut command = Command::new(program);
         command.args(arguments).current_dir(&self.root).env_clear().envs(self.environment());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
+    }
+
+    /// Runs crab as a user whom permissions bind, even if the tests run as root.
+    pub fn unprivileged(&self, arguments: &[&str]) -> Ran {
+        const NOBODY: u32 = 65_534;
+        if !rustix::process::getuid().is_root() {
+            return self.crab(arguments);
+        }
+        // By other programs, so that no thread here has the copy open for writing.
+        let (copy, top) = (self.outside("crab"), self.outside(""));
+        Command::new("cp").arg(env!("CARGO_BIN_EXE_crab")).arg(&copy).status().unwrap();
+        Command::new("chown").args(["-R", &NOBODY.to_string()]).arg(top).status().unwrap();
+        Ran::of(self.command_for(copy, arguments).uid(NOBODY).gid(NOBODY).spawn().unwrap())
     }
 
     pub fn spawn(&self, arguments: &[&str]) -> Child {

@@ -100,6 +100,15 @@ impl Terminal {
         self.press(&format!("\x1b[<0;{from}M\x1b[<32;{to}M\x1b[<0;{to}m"));
     }
 
+    /// Nothing is read from crab until the guard is dropped.
+    pub fn stop_reading(&self) -> impl Sized + use<'_> {
+        self.output.lock().unwrap()
+    }
+
+    pub fn is_running(&self) -> bool {
+        !crate::turns::has_ended(&self.child.process_id().unwrap().to_string())
+    }
+
     pub fn has_mouse(&self) -> bool {
         self.emulator.lock().unwrap().screen().mouse_protocol_mode()
             != vt100::MouseProtocolMode::None

@@ -1,0 +1,79 @@
+//! What a release stored must open whole in every later one. A fixture is never edited: a new format gets a new folder.
+
+use std::fs;
+use std::process::Command;
+
+use sha2::{Digest, Sha256};
+
+use crate::rig::*;
+
+const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/fixtures/format-1");
+
+fn stored_project(script: impl IntoIterator<Item = Reply>) -> Project {
+    let project = Project::playing(script);
+    for (from, to) in [
+        ("state", project.root.join(".crab")),
+        ("files", project.root.clone()),
+        ("home", project.home.clone()),
+    ] {
+        assert!(
+            Command::new("cp")
+                .arg("-R")
+                .arg(format!("{FORMAT_1}/{from}/."))
+                .arg(to)
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+    let config = project.home.join("config.toml");
+    fs::write(
+        &config,
+        fs::read_to_string(&config).unwrap().replace("http://127.0.0.1:18731", &project.server.url),
+    )
+    .unwrap();
+    let name = &hex::encode(Sha256::digest(project.root.to_str().unwrap()))[..32];
+    fs::create_dir(project.home.join("grants")).unwrap();
+    fs::copy(format!("{FORMAT_1}/grants.toml"), project.home.join(format!("grants/{name}.toml")))
+        .unwrap();
+    project
+}
+
+#[test]
+fn the_log_and_the_ledger_of_format_1_add_up_and_go_on() {
+    let project = stored_project([
+        Reply::bash("touch made.txt"),
+        Reply::call("read", json!({"path": ".env"})),
+    ]);
+    let totals = || {
+        project.query("SELECT count(*), sum(prompt_tokens), sum(cache_read), round(sum(cost_usd), 4) FROM calls")
+    };
+    assert!(!project.ok(&["audit"]).stdout.contains("damaged"));
+    assert_eq!(totals(), ["7|6822|5053|0.006"]);
+    fs::remove_file(project.root.join(".crab/metrics.sqlite")).unwrap();
+    project.ok(&["audit", "--repair"]);
+    assert_eq!(totals(), ["7|6822|5053|0.006"]);
+
+    project.ok(&["run", "--continue", "More?"]);
+    let sent = project.server.request(0).raw;
+    ["<file path=", "image/png", "$ cat prices.txt", "Tea costs **3** now.", "Still 3."]
+        .iter()
+        .for_each(|part| assert_has(&sent, part));
+    assert!(!sent.contains("Goodbye."));
+    assert_eq!(project.outcomes("tool_call")[3..], ["ok", "denied"]);
+    assert_eq!(project.trace("model_call")[7]["cost_usd"], 0.003);
+    project.ok(&["audit"]);
+}
+
+#[test]
+fn the_checkpoints_draft_theme_and_keymap_of_format_1_still_work() {
+    let project = stored_project([]);
+    let terminal = project.workbench(&["--continue"]);
+    assert_has(terminal.wait_for("● Tea"), "› Bye");
+    assert_eq!(terminal.color_of("› And now?"), vt100::Color::Idx(1));
+    terminal.press("\x18c");
+    terminal.wait_for("$0.0060 in 7 calls");
+    terminal.enter(&format!("{ESC}\x15/undo"));
+    terminal.press_until("A", "restored 2 files");
+    assert_eq!(project.read("prices.txt").unwrap(), "tea 2\ncake 4\n");
+}
