@@ -1,5 +1,6 @@
 //! The session browser's work: listing, searching, previewing, forking and labelling.
 
+use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use super::Workbench;
 use super::overlay::{Choice, Overlay};
 use crate::agent::Command;
 use crate::config::FileWatch;
-use crate::session::{self, Body, Index, Log, Timeline};
+use crate::session::{self, Body, Index, Log, Timeline, Totals};
 use crate::text::excerpt;
 use crate::tui::actions::Action;
 use crate::tui::layout::Pane;
@@ -23,6 +24,9 @@ use crate::workspace::checkpoints::Net;
 /// A busy session appends many times a second, and the list need not follow each.
 const LISTING_PAUSE: Duration = Duration::from_millis(500);
 
+/// The last so many, or as many each side of a search's hit.
+const PREVIEWED_RECORDS: usize = 1_000;
+
 /// Another session, in panes of its own, so that the open one goes on undisturbed.
 #[derive(Default)]
 pub struct Preview {
@@ -33,15 +37,28 @@ pub struct Preview {
 
 impl Preview {
     fn load(project: &Project, log: &Path, hit: Option<Uuid>) -> Result<Self> {
-        let (mut preview, mut timeline) = (
-            Self { conversation: Conversation::new(true), ..Self::default() },
-            Timeline::default(),
-        );
-        for record in session::read(log)?.records {
+        let (mut timeline, mut totals, mut shown, mut has_hit) =
+            (Timeline::default(), Totals::default(), VecDeque::new(), false);
+        session::visit(log, 0..u64::MAX, |record, _| {
+            timeline.apply(&record);
+            totals.add(&record.body);
+            has_hit |= Some(record.id) == hit;
+            if shown.len() < PREVIEWED_RECORDS * (1 + usize::from(has_hit)) {
+                shown.push_back(record);
+            }
+            if !has_hit && shown.len() == PREVIEWED_RECORDS {
+                shown.pop_front();
+            }
+        })?;
+        let mut preview = Self {
+            conversation: Conversation::new(shown.len() + 1 < PREVIEWED_RECORDS),
+            ..Self::default()
+        };
+        for record in shown {
             preview.conversation.apply(&record);
             preview.trace.apply(&record);
-            timeline.apply(&record);
         }
+        preview.trace.totals = totals;
         hit.into_iter().for_each(|record| preview.conversation.scroll_to(record));
         let changes = Net::of(project, timeline.all.iter().map(|changes| &changes.step))?.changes();
         preview.review.changes = (!timeline.all.is_empty()).then(|| DiffView::new(changes, true));

@@ -4,6 +4,7 @@ use std::num::NonZeroU16;
 use std::sync::{Arc, Mutex};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use bstr::ByteSlice;
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -49,10 +50,18 @@ impl Terminal {
         let output = Arc::new(Mutex::new(Vec::new()));
         let written = output.clone();
         std::thread::spawn(move || {
-            let mut buffer = [0; 1 << 16];
+            let (mut buffer, mut unshown) = ([0; 1 << 16], Vec::new());
             while let Ok(length @ 1..) = reader.read(&mut buffer) {
                 written.lock().unwrap().extend(&buffer[..length]);
-                screen.lock().unwrap().process(&buffer[..length]);
+                unshown.extend(&buffer[..length]);
+                // A frame shows whole or not at all, as in a terminal with synchronized output.
+                let open_frame = unshown
+                    .rfind("\x1b[?2026h")
+                    .filter(|&at| !unshown[at..].contains_str("\x1b[?2026l"));
+                screen
+                    .lock()
+                    .unwrap()
+                    .process(unshown.drain(..open_frame.unwrap_or(unshown.len())).as_slice());
             }
         });
         let keyboard = Mutex::new(pty.master.take_writer().unwrap());
