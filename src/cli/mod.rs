@@ -142,3 +142,29 @@ fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     runtime.shutdown_background();
     result
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn describe(command: &mut clap::Command, page: &mut String) {
+        let name = command.get_bin_name().unwrap_or("crab").to_string();
+        *page += &format!(
+            "\n## {name}\n\n```text\n{}\n```\n",
+            command.render_help().to_string().trim_end()
+        );
+        command
+            .get_subcommands_mut()
+            .filter(|command| command.get_name() != "help")
+            .for_each(|command| describe(command, page));
+    }
+
+    #[test]
+    fn the_page_of_the_command_line_is_up_to_date() {
+        let mut page = "# The command line\n\nGenerated from the code: `INSTA_UPDATE=always cargo test` rewrites this page.\n".to_string();
+        let mut command = Arguments::command();
+        command.build();
+        describe(&mut command, &mut page);
+        crate::text::assert_generated("docs/cli.md", &page);
+    }
+}

@@ -56,6 +56,19 @@ pub fn likely_meant<'a>(
         .map(|(_, candidate)| candidate)
 }
 
+/// Holds a page of the manual to what the code generates, or rewrites it if that is asked for.
+#[cfg(test)]
+pub fn assert_generated(path: &str, page: &str) {
+    let file = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
+    if std::env::var("INSTA_UPDATE").is_ok_and(|update| update == "always") {
+        std::fs::write(&file, page).unwrap();
+    }
+    assert!(
+        std::fs::read_to_string(file).unwrap() == page,
+        "{path} is out of date; run `INSTA_UPDATE=always cargo test`"
+    );
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

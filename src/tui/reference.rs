@@ -55,11 +55,8 @@ fn page() -> Result<String, std::fmt::Error> {
 
 #[test]
 fn the_page_of_keys_is_up_to_date() {
-    let (path, page) = (concat!(env!("CARGO_MANIFEST_DIR"), "/docs/keys.md"), page().unwrap());
-    if std::env::var("INSTA_UPDATE").is_ok_and(|update| update == "always") {
-        std::fs::write(path, &page).unwrap();
-    }
-    assert!(std::fs::read_to_string(path).unwrap() == page, "run `INSTA_UPDATE=always cargo test`");
+    let page = page().unwrap();
+    crate::text::assert_generated("docs/keys.md", &page);
     let unlisted: Vec<_> =
         Action::iter().filter(|action| !page.contains(&format!("{action}`"))).collect();
     assert_eq!(unlisted, [], "no key or command leads to these");
