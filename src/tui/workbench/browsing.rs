@@ -118,7 +118,7 @@ impl Workbench {
                 }
             }
             (Action::Choose, _, Some((entry, hit))) => {
-                self.opening_at = hit.map(|hit| hit.record);
+                self.opening_at = hit.map(|hit| (entry.listing.id.clone(), hit.record));
                 if entry.listing.id == self.session_id {
                     self.show_hit();
                     return self.set_focus(Pane::Conversation);
@@ -145,7 +145,9 @@ impl Workbench {
     }
 
     pub(super) fn show_hit(&mut self) {
-        if let Some(record) = self.opening_at.take() {
+        if let Some((_, record)) =
+            self.opening_at.take_if(|(session_id, _)| *session_id == self.session_id)
+        {
             self.with_whole_session(move |workbench| workbench.conversation.scroll_to(record));
         }
     }

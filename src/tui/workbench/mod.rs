@@ -91,8 +91,8 @@ pub struct Workbench {
     preview: Option<Preview>,
     /// What the preview is, or is about to be, of: a log, its length, and any hit in it.
     previewed: Option<(PathBuf, u64, Option<Uuid>)>,
-    /// The record to show once the session that is being resumed has opened.
-    opening_at: Option<Uuid>,
+    /// A session that is being resumed, and the record to show once it has opened.
+    opening_at: Option<(String, Uuid)>,
 
     paging: Paging,
     /// Until it is, the totals are only those of the records that show.
