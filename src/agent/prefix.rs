@@ -95,7 +95,7 @@ impl Agent {
     }
 
     pub(super) fn cost_of_a_miss(&self) -> String {
-        let Some(counted) = &self.journal.state.counted else { return String::new() };
+        let Some(counted) = self.journal.state.current_count() else { return String::new() };
         let cost = cache::resend_costs(&counted.end)
             .map(|[warm, cold]| format!(", for up to {} more", dollars(Some(cold - warm))));
         format!(

@@ -86,3 +86,27 @@ fn the_panes_let_go_of_a_running_sessions_start_and_get_it_back() {
     terminal.press("\x1b[1;5H");
     assert_has(terminal.wait_for("› the start"), "Batch 1.");
 }
+
+#[test]
+fn notices_a_running_line_and_the_place_in_a_reply_outlast_paging() {
+    let project = long_session();
+    let terminal = project.workbench(&["--continue", "/reload"]);
+    terminal.wait_for("are unchanged");
+    terminal.enter("!echo $((6 * 7)); sleep 60");
+    terminal.wait_for("│ 42");
+    terminal.press("\x1b[1;5H");
+    terminal.wait_for("› first prompt");
+    terminal.press("\x1b[1;5F");
+    assert_has(terminal.wait_for("│ 42"), "are unchanged");
+
+    let project = long_session();
+    let long: String = (1..=200).map(|n| format!("line {n}.\n")).collect();
+    project.server.limit_window(1_000_000);
+    project.server.then([Reply { stall_after: Some(400), ..Reply::text(&long) }]);
+    let terminal = project.workbench(&["--continue", "more"]);
+    terminal.wait_for("line 199.");
+    terminal.press(PAGE_UP);
+    terminal.wait_for("line 150.");
+    terminal.press("\x1b3g");
+    assert_has(terminal.wait_for("▸  1 "), "line 150.");
+}

@@ -59,7 +59,7 @@ impl Preview {
             preview.trace.apply(&record);
         }
         preview.trace.totals = totals;
-        hit.into_iter().for_each(|record| preview.conversation.scroll_to(record));
+        hit.into_iter().for_each(|record| _ = preview.conversation.scroll_to(record));
         let changes = Net::of(project, timeline.all.iter().map(|changes| &changes.step))?.changes();
         preview.review.changes = (!timeline.all.is_empty()).then(|| DiffView::new(changes, true));
         preview.review.shows_whole_session = true;
@@ -148,7 +148,10 @@ impl Workbench {
         if let Some((_, record)) =
             self.opening_at.take_if(|(session_id, _)| *session_id == self.session_id)
         {
-            self.with_whole_session(move |workbench| workbench.conversation.scroll_to(record));
+            self.with_whole_session(move |workbench| {
+                workbench.flash = (!workbench.conversation.scroll_to(record))
+                    .then(|| "the match is in a title, or in a part that was rewound".into())
+            });
         }
     }
 

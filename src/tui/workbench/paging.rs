@@ -1,5 +1,6 @@
 //! The panes hold only the end of a long session. More is read from the log when the user looks further back.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -7,7 +8,8 @@ use anyhow::{Result, ensure};
 use uuid::Uuid;
 
 use super::Workbench;
-use crate::session::{self, Body, Outcome, Record, TAIL_RECORDS};
+use crate::agent::Notice;
+use crate::session::{self, Record, TAIL_RECORDS};
 use crate::tui::layout::Pane;
 use crate::tui::panes::{Conversation, Trace};
 
@@ -42,19 +44,37 @@ struct Pages {
     conversation: Conversation,
     trace: Trace,
     records: usize,
+    notices: usize,
 }
 
 impl Pages {
     /// It stops after the record `last`, since the log may be ahead of the workbench.
-    fn load(log: &Path, count: usize, last: Option<Uuid>) -> Result<Self> {
+    fn load(
+        log: &Path,
+        count: usize,
+        last: Option<Uuid>,
+        notices: &[(Option<Uuid>, Notice)],
+    ) -> Result<Self> {
         let tail = session::read_tail(log, count)?;
         let mut pages =
             Self { conversation: Conversation::new(tail.start == 0), ..Self::default() };
         let Some(end) = tail.records.iter().rposition(|record| Some(record.id) == last) else {
             ensure!(tail.start > 0, "{} has lost records that crab wrote to it", log.display());
-            return Self::load(log, count.saturating_mul(GROWTH), last);
+            return Self::load(log, count.saturating_mul(GROWTH), last, notices);
         };
-        tail.records[..=end].iter().for_each(|record| pages.apply(record));
+        let by_record: HashMap<_, _> =
+            notices.chunk_by(|a, b| a.0 == b.0).map(|run| (run[0].0, run)).collect();
+        for record in (tail.start == 0)
+            .then_some(None)
+            .into_iter()
+            .chain(tail.records[..=end].iter().map(Some))
+        {
+            record.into_iter().for_each(|record| pages.apply(record));
+            let following =
+                by_record.get(&record.map(|record| record.id)).copied().unwrap_or_default();
+            following.iter().for_each(|(_, notice)| pages.conversation.notice(notice));
+        }
+        pages.notices = notices.len();
         Ok(pages)
     }
 
@@ -79,13 +99,10 @@ impl Workbench {
     pub(super) fn page_after(&mut self, record: &Arc<Record>) {
         (self.paging.held, self.paging.last) = (self.paging.held + 1, Some(record.id));
         self.paging.loading.iter_mut().for_each(|loading| loading.records.push(record.clone()));
-        // Just then, no notice has yet to be read.
-        let has_replied =
-            matches!(&record.body, Body::CallEnd(call) if call.outcome == Outcome::Ok);
         let is_looking_back = self.reading.is_some()
             || self.focus == Pane::Trace
             || self.conversation.text.has_more_below();
-        if has_replied && self.paging.held > MOST_RECORDS && !is_looking_back {
+        if self.paging.held > MOST_RECORDS && !is_looking_back {
             self.load_pages(TAIL_RECORDS);
         }
     }
@@ -125,9 +142,9 @@ impl Workbench {
             self.session_id.clone(),
             self.project.sessions_folder().join(format!("{}.jsonl", self.session_id)),
         );
-        let last = self.paging.last;
+        let (last, notices) = (self.paging.last, self.conversation.notices.clone());
         self.in_background(
-            move || Pages::load(&log, count, last),
+            move || Pages::load(&log, count, last, &notices),
             move |workbench, pages| {
                 let Some(loading) = workbench
                     .paging
@@ -150,7 +167,7 @@ impl Workbench {
 
     fn turn_to(&mut self, mut pages: Pages, came_meanwhile: &[Arc<Record>]) {
         came_meanwhile.iter().for_each(|record| pages.apply(record));
-        pages.conversation.take_over_from(&mut self.conversation);
+        pages.conversation.take_over_from(&mut self.conversation, pages.notices);
         pages.trace.take_over_from(&self.trace);
         (self.conversation, self.trace, self.paging.held) =
             (pages.conversation, pages.trace, pages.records);

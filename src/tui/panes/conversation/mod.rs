@@ -1,5 +1,6 @@
 //! The conversation: a fold over the session's records, with the reply so far at its end.
 
+mod handover;
 mod item;
 mod markdown;
 mod reading;
@@ -35,6 +36,9 @@ pub struct Conversation {
     opened_by_search: Option<usize>,
     shows_details: bool,
     has_prefix: bool,
+    /// They are not in the log, so each is kept with the record that it followed.
+    pub notices: Vec<(Option<Uuid>, Notice)>,
+    last_record: Option<Uuid>,
     /// Where the paragraphs of each prompt, reply and tool call start, by record.
     places: HashMap<Uuid, usize>,
 }
@@ -54,49 +58,8 @@ impl Conversation {
         Self { is_whole, has_prefix: !is_whole, ..Self::default() }
     }
 
-    /// Whether its first row was in view when it was last laid out.
-    pub fn is_at_top(&self) -> bool {
-        self.text.area().height > 0 && !self.text.has_more_above()
-    }
-
-    /// Carries on from one that holds more or less of the same session, and ends in the same way.
-    pub fn take_over_from(&mut self, old: &mut Self) {
-        if old.shows_details {
-            self.toggle_all();
-        }
-        for (new, old) in (0..self.items.len()).rev().zip(old.items.iter().rev()) {
-            if self.items[new].is_open != old.is_open {
-                self.set_open(new, old.is_open);
-            }
-        }
-        if let Some(reply) = &old.streaming {
-            self.stream(Channel::Reasoning, 0, old.text.paragraphs[reply.reasoning].text());
-            self.stream(Channel::Text, 0, &reply.source);
-        }
-        // Notices have paragraphs but no items, so places are carried over by item, counting from the end.
-        let same = |item: usize| (self.items.len() + item).checked_sub(old.items.len());
-        let (selected, anchor) = (
-            old.selected.and_then(same),
-            old.text.anchor.map(|(paragraph, offset)| {
-                let item = old.items.partition_point(|item| item.paragraphs.end <= paragraph);
-                let within = old
-                    .items
-                    .get(item)
-                    .map_or(0, |item| paragraph.saturating_sub(item.paragraphs.start));
-                (
-                    same(item)
-                        .and_then(|item| self.items.get(item))
-                        .map_or(0, |item| item.paragraphs.start + within),
-                    offset,
-                )
-            }),
-        );
-        self.text.anchor = anchor;
-        self.select(selected);
-        self.text.layout(old.text.area());
-    }
-
     pub fn apply(&mut self, record: &Record) {
+        self.last_record = Some(record.id);
         match &record.body {
             Body::User(prompt) => {
                 self.places.insert(record.id, self.text.paragraphs.len());
@@ -116,6 +79,7 @@ impl Conversation {
                     0
                 }));
                 self.items.retain(|item| item.paragraphs.end <= self.text.paragraphs.len());
+                self.places.retain(|_, place| *place < self.text.paragraphs.len());
                 (self.open_calls, self.selected, self.opened_by_search) = Default::default();
                 self.remark(Level::Info, "rewound to here; the log keeps what came after");
             }
@@ -178,13 +142,7 @@ impl Conversation {
 
     /// Returns the code that has come into view without colours: its place, language and text.
     pub fn layout(&mut self, area: Area) -> Vec<(usize, String, String)> {
-        if let Some(reply) = self.streaming.as_mut().filter(|reply| !reply.is_rendered) {
-            let rendered = markdown::render(&reply.source[reply.open_from..]);
-            let places = self.text.replace(reply.open_paragraphs.clone(), rendered.paragraphs);
-            reply.open_paragraphs = places.start + rendered.last_block_paragraph..places.end;
-            reply.open_from += rendered.last_block_offset;
-            reply.is_rendered = true;
-        }
+        self.render_reply();
         self.text.layout(area);
         let visible = self.text.visible_paragraphs();
         let is_settled = |at: &usize| {
@@ -207,11 +165,13 @@ impl Conversation {
             .for_each(|p| p.marks.clone_from(&marks));
     }
 
-    pub fn scroll_to(&mut self, record: Uuid) {
-        self.places.get(&record).inspect(|&&paragraph| self.text.scroll_to(paragraph));
+    /// Returns whether the record shows.
+    pub fn scroll_to(&mut self, record: Uuid) -> bool {
+        self.places.get(&record).inspect(|&&paragraph| self.text.scroll_to(paragraph)).is_some()
     }
 
     pub fn notice(&mut self, notice: &Notice) {
+        self.notices.push((self.last_record, notice.clone()));
         self.remark(notice.level, &notice.text);
     }
 
@@ -228,6 +188,16 @@ impl Conversation {
 
     pub fn start_users_line(&mut self, line: &str) {
         self.open_calls = vec![self.push(Kind::Call(Call::of_user(line).into()))];
+    }
+
+    fn render_reply(&mut self) {
+        if let Some(reply) = self.streaming.as_mut().filter(|reply| !reply.is_rendered) {
+            let rendered = markdown::render(&reply.source[reply.open_from..]);
+            let places = self.text.replace(reply.open_paragraphs.clone(), rendered.paragraphs);
+            reply.open_paragraphs = places.start + rendered.last_block_paragraph..places.end;
+            reply.open_from += rendered.last_block_offset;
+            reply.is_rendered = true;
+        }
     }
 
     fn remark(&mut self, level: Level, text: &str) {
