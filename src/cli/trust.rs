@@ -23,23 +23,23 @@ pub struct Arguments {
 }
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
-    let given = (arguments.yes || arguments.revoke).then_some(arguments.yes);
-    if decide(|_| true, given)? == 0 {
+    decide(|_| true, (arguments.yes || arguments.revoke).then_some(arguments.yes))?;
+    let config = Config::for_project(&Home::locate()?, &Project::here()?.root)?;
+    config.warnings.iter().for_each(|warning| output::complain("warning", warning));
+    if config.project_files.is_empty() && config.warnings.is_empty() {
         output::line("This project has no settings that need trust.")?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
 pub fn ask_about_new_files() -> Result<()> {
-    decide(|file| file.is_trusted.is_none(), None).map(drop)
+    decide(|file| file.is_trusted.is_none(), None)
 }
 
-/// Returns how many files there were to decide about.
-fn decide(is_open: impl Fn(&&ProjectFile) -> bool, given: Option<bool>) -> Result<usize> {
+fn decide(is_open: impl Fn(&&ProjectFile) -> bool, given: Option<bool>) -> Result<()> {
     let (home, project) = (Home::locate()?, Project::here()?);
     let config = Config::for_project(&home, &project.root)?;
-    let files: Vec<_> = config.project_files.iter().filter(is_open).collect();
-    for file in &files {
+    for file in config.project_files.iter().filter(is_open) {
         output::line(&format!(
             "This project's {} asks for:\n\n{}\n",
             file.name,
@@ -53,7 +53,7 @@ fn decide(is_open: impl Fn(&&ProjectFile) -> bool, given: Option<bool>) -> Resul
             if is_trusted { "" } else { "not " }
         ))?;
     }
-    Ok(files.len())
+    Ok(())
 }
 
 fn ask() -> Result<bool> {

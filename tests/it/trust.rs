@@ -38,6 +38,14 @@ fn until_they_are_trusted_they_can_only_forbid() {
     project.write(".crab/config.toml", project.read(".crab/config.toml").unwrap() + "\n# changed");
     assert_has(project.ok(&["run", "go"]).stderr, "config.toml is not trusted");
     assert_eq!(elsewhere.requests().len(), 1);
+
+    project.write(".mcp.json", "{,}");
+    let warnings = project.ok(&["trust", "--revoke"]).stderr;
+    assert!(
+        warnings.contains(".mcp.json: key must be a string at line 1")
+            && warnings.contains("config.toml is not trusted"),
+        "{warnings}"
+    );
 }
 
 #[test]
