@@ -89,7 +89,8 @@ impl History {
 
     /// Whether the model has yet to answer the last message.
     pub fn awaits_reply(&self) -> bool {
-        self.entries.last().is_some_and(|entry| !matches!(entry.message, Message::Assistant(_)))
+        let last = self.entries[self.view().start..].last();
+        last.map_or(self.has_summary(), |entry| !matches!(entry.message, Message::Assistant(_)))
     }
 
     pub(super) fn compact(&mut self, compaction: &Compaction) {
@@ -171,7 +172,7 @@ impl History {
         if calls.is_empty() && visible_text(&call.content).trim().is_empty() {
             return;
         }
-        if self.entries.is_empty() {
+        if self.len() == 0 {
             self.add_user(Uuid::nil(), &Content::text("(This prompt was lost.)").into());
         }
         let reply = Assistant {
@@ -212,7 +213,12 @@ impl History {
         let (view, made_at) = (self.view(), self.entries.len());
         let is_first_kept =
             |entry: &Entry| entry.record.is_some() && entry.record == compaction.first_kept;
-        let kept = self.entries.iter().rposition(is_first_kept).unwrap_or(made_at);
+        let kept = self
+            .entries
+            .iter()
+            .rposition(is_first_kept)
+            .filter(|&at| at >= view.start)
+            .unwrap_or(made_at);
         match &compaction.summary {
             Some(summary) => {
                 let text =
