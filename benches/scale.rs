@@ -68,6 +68,8 @@ fn main() -> Result<()> {
 
 fn resume(stage: &Stage) -> Result<[f64; 5]> {
     const KEYS: &str = "αβγδεζηθικλμνξοπρστυφχψω";
+    // The last run's draft would have the keys on screen already.
+    fs::remove_file(stage.folder().join(".crab/prompts.json")).ok();
     let started = Instant::now();
     let mut screen = Screen::open(stage, &["--continue"])?;
     let shown = screen.wait_for(LAST)?;
