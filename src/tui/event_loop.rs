@@ -8,7 +8,9 @@ use anyhow::{Context, Result, bail};
 use cursive::view::Nameable;
 use cursive::{Cursive, CursiveRunner};
 
+use futures::FutureExt;
 use tokio::sync::mpsc;
+use tokio::task::unconstrained;
 use tokio::time::timeout;
 
 use super::backend::Screen;
@@ -20,9 +22,11 @@ use crate::agent::{Event, Handle, Level, Subscription};
 use crate::config::Home;
 use crate::workspace::Project;
 
-/// A key is drawn at once unless a frame has only just been; a stream can wait a little longer.
-const KEY_FRAME_GAP: Duration = Duration::from_millis(8);
-const STREAM_FRAME_GAP: Duration = Duration::from_millis(33);
+/// A change is drawn at once unless a frame has only just been.
+const FRAME_GAP: Duration = Duration::from_millis(8);
+/// A stream's deltas gather for this long, so that each does not cost a wake-up and a frame.
+const STREAM_PAUSE: Duration = Duration::from_millis(66);
+const MOST_EVENTS_PER_FRAME: usize = 1_000;
 const SHUTDOWN_WAIT: Duration = Duration::from_secs(10);
 const WORKBENCH: &str = "workbench";
 
@@ -82,6 +86,7 @@ async fn drive(
     let (mut is_watched, mut needed_user) =
         (true, display.with(|workbench| workbench.needs_user()));
     let (mut last_frame, mut next_frame) = (Instant::now(), Some(Instant::now()));
+    let mut paused_until = None;
     loop {
         if next_frame.is_some_and(|due| due <= Instant::now()) && !PANICKED.is_cancelled() {
             (last_frame, next_frame) = (Instant::now(), None);
@@ -90,7 +95,7 @@ async fn drive(
             display.with(Workbench::page_back_if_at_top);
         }
         let wake_at = next_frame.or_else(|| display.with(|workbench| workbench.next_tick()));
-        let mut gap = KEY_FRAME_GAP;
+
         tokio::select! {
             biased;
             () = PANICKED.cancelled() => bail!("this is a bug in crab, and the report is above"),
@@ -106,12 +111,11 @@ async fn drive(
                 Input::Focus(has_focus) => is_watched = has_focus,
             },
             Some(update) = finished_jobs.recv() => display.with(update),
-            event = events.next() => {
-                let event = event.context("the agent has gone")?;
-                if matches!(event, Event::Delta { .. }) {
-                    gap = STREAM_FRAME_GAP;
-                }
-                display.with(|workbench| workbench.on_event(event));
+            batch = next_batch(events, paused_until) => {
+                let batch = batch.context("the agent has gone")?;
+                let is_streaming = matches!(batch.last(), Some(Event::Delta { .. }));
+                paused_until = is_streaming.then(|| Instant::now() + STREAM_PAUSE);
+                display.with(|workbench| batch.into_iter().for_each(|event| workbench.on_event(event)));
             }
             () = sleep_until(wake_at) => {}
         }
@@ -138,8 +142,18 @@ async fn drive(
             }
             None => {}
         }
-        next_frame = Some(next_frame.map_or(last_frame + gap, |due| due.min(last_frame + gap)));
+        next_frame = Some(last_frame + FRAME_GAP);
     }
+}
+
+/// The next event, and any that are waiting behind it. Cancelling it loses nothing.
+async fn next_batch(events: &mut Subscription, not_before: Option<Instant>) -> Option<Vec<Event>> {
+    if not_before.is_some() {
+        sleep_until(not_before).await;
+    }
+    let first = events.next().await?;
+    let waiting = std::iter::from_fn(|| unconstrained(events.next()).now_or_never().flatten());
+    Some([first].into_iter().chain(waiting).take(MOST_EVENTS_PER_FRAME).collect())
 }
 
 /// A terminal that has stopped reading holds the UI thread in a write, where it sees no signal.
