@@ -32,8 +32,10 @@ impl Agent {
         let Some(mut output) = self.run_with_checkpoints(call, &bash, true).await? else {
             return Ok(());
         };
-        let sign = Sandbox::sign_of_a_block(&bash.command, &output.content.text)
-            .filter(|_| self.sandbox.is_some());
+        let sign = self
+            .sandbox
+            .as_ref()
+            .and_then(|_| Sandbox::sign_of_a_block(&bash.command, &output.content.text));
         let Some(sign) = sign else { return self.journal.end_tool(call, output, Some(by)) };
         let question = format!(
             "The sandbox may have blocked this command ({}). Run all of it again, unconfined?",

@@ -120,7 +120,10 @@ impl Walk<'_> {
                 (read, &self.unreadable)
             }
         };
-        self.mentioned(&words).filter(|_| !rules.is_empty()).find_map(|path| rules.covering(&path))
+        if rules.is_empty() {
+            return None;
+        }
+        self.mentioned(&words).find_map(|path| rules.covering(&path))
     }
 
     /// What lets a step go ahead unasked. It is empty for one that does nothing.

@@ -109,14 +109,14 @@ impl Gate {
         let whole_tool = self
             .rules_for(Effect::Deny, READING_TOOLS)
             .find(|denial| denial.rule == Rule { tool: tool.into(), pattern: None });
-        let allowed = PathRules::new(self.path_rules(Effect::Allow, READING_TOOLS), &self.project);
+
         match whole_tool
             .or(unreadable.covering(&real.path))
             .or(unreadable.covering(&as_spelt(&self.project.cwd, path)))
         {
             Some(denial) => Verdict::denied_by(denial),
             None if real.zone != Zone::Outside || self.mode == Mode::Auto => self.by_mode(),
-            None => allowed.covering(&real.path).map_or_else(
+            None => self.allowed(READING_TOOLS).covering(&real.path).map_or_else(
                 || {
                     Verdict::Ask(vec![Rule {
                         tool: "read".into(),
@@ -136,7 +136,7 @@ impl Gate {
         {
             return Verdict::denied_by(denial);
         }
-        let allowed = PathRules::new(self.path_rules(Effect::Allow, WRITING_TOOLS), &self.project);
+
         let is_spelt_as_control = self.zone(&as_spelt(&self.project.cwd, path)) == Zone::Control;
         match (self.mode, if is_spelt_as_control { Zone::Control } else { self.zone(&real) }) {
             (Mode::Plan, _) => Verdict::Deny {
@@ -145,7 +145,10 @@ impl Gate {
             },
             (Mode::Auto, _) | (Mode::Edits, Zone::Project) => self.by_mode(),
             (_, Zone::Control) => Verdict::Ask(Vec::new()),
-            _ => allowed.covering(&real).map_or(Verdict::Ask(Vec::new()), Verdict::allowed_by),
+            _ => self
+                .allowed(WRITING_TOOLS)
+                .covering(&real)
+                .map_or(Verdict::Ask(Vec::new()), Verdict::allowed_by),
         }
     }
 
@@ -165,6 +168,10 @@ impl Gate {
             (_, Some(allowed)) => Verdict::allowed_by(allowed),
             _ => Verdict::Ask(vec![Rule { tool: name.into(), pattern: None }]),
         }
+    }
+
+    fn allowed(&self, tools: &[&str]) -> PathRules {
+        PathRules::new(self.path_rules(Effect::Allow, tools), &self.project)
     }
 
     /// What may not be read may not be changed either, since a failed edit quotes the file.

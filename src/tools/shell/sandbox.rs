@@ -98,8 +98,8 @@ impl Sandbox {
             command.contains("curl") && ["[exit status 6]", "[exit status 7]"].contains(&line)
         };
         output.lines().rfind(|line| {
-            is_silent_curl(line)
-                || SIGNS_OF_A_BLOCK.iter().any(|sign| line.to_lowercase().contains(sign))
+            let lower = line.to_lowercase();
+            is_silent_curl(line) || SIGNS_OF_A_BLOCK.iter().any(|sign| lower.contains(sign))
         })
     }
 }
