@@ -227,7 +227,7 @@ fn the_cache_is_kept_warm_during_a_question_up_to_the_cap_and_outside_the_histor
     );
     terminal.wait_for("expired");
     terminal.press("y");
-    terminal.wait_for("Done.");
+    terminal.wait_for_answer("Done.");
     assert!(!project.server.request(3).raw.contains("discarded"));
     assert!(eventually(|| project.query("SELECT purpose FROM calls ORDER BY n")
         == ["reply", "keep_warm", "keep_warm", "reply"]));

@@ -121,7 +121,7 @@ fn a_read_only_state_folder_is_named_before_anything_is_billed() {
 fn a_state_folder_that_is_deleted_is_named_and_the_prompt_is_kept() {
     let project = Project::playing([Reply::text("One."), Reply::bash("touch a")]);
     let terminal = project.workbench(&["--mode", "auto", "first"]);
-    terminal.wait_for("One.");
+    terminal.wait_for_answer("One.");
     assert!(eventually(|| terminal.screen().contains("ready ·")
         && fs::remove_dir_all(project.root.join(".crab")).is_ok()));
     terminal.enter("second");
@@ -130,7 +130,7 @@ fn a_state_folder_that_is_deleted_is_named_and_the_prompt_is_kept() {
     terminal.enter("\x15/new");
     terminal.wait_until_gone("One.");
     terminal.enter("third");
-    terminal.wait_for("Done.");
+    terminal.wait_for_answer("Done.");
     assert_eq!(project.outcomes("tool_call"), ["ok"]);
 }
 

@@ -17,7 +17,7 @@ fn keys_and_colours_come_from_the_users_files() {
     let terminal = project.workbench(&[]);
     terminal.wait_for("Ctrl+O send");
     terminal.press("a\rb\x0f");
-    terminal.wait_for("Done.");
+    terminal.wait_for_answer("Done.");
     assert_eq!(terminal.color_of("› a"), vt100::Color::Idx(1));
 
     fs::write(project.home.join("themes/mine.toml"), "user = 'blue'").unwrap();
@@ -30,8 +30,7 @@ fn keys_and_colours_come_from_the_users_files() {
 fn the_bell_rings_only_for_a_user_who_is_elsewhere() {
     let project = Project::playing([Reply::text("One."), Reply::bash("touch a")]);
     let terminal = project.workbench(&["first"]);
-    terminal.wait_for("One.");
-    terminal.wait_for("ready ·");
+    terminal.wait_for_answer("One.");
     assert_eq!(terminal.bells(), 0);
     terminal.enter("\x1b[Osecond");
     terminal.wait_for("? keys");

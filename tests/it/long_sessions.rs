@@ -81,7 +81,7 @@ fn the_panes_let_go_of_a_running_sessions_start_and_get_it_back() {
     };
     let project = Project::playing((1..=22).map(batch));
     let terminal = project.workbench(&["the start"]);
-    terminal.wait_for("Done.");
+    terminal.wait_for_answer("Done.");
     assert_has(terminal.wait_for("ready ·"), "$0.0690");
     terminal.press("\x1b[1;5H");
     assert_has(terminal.wait_for("› the start"), "Batch 1.");

@@ -82,7 +82,7 @@ fn rules_are_added_listed_and_removed_in_the_workbench() {
     terminal.wait_for("names no tool");
     terminal.enter("/permissions deny bash(ls)");
     terminal.enter("go");
-    terminal.wait_for("One.");
+    terminal.wait_for_answer("One.");
     terminal.enter("/permissions");
     terminal.wait_for("There is no sandbox.");
     terminal.press("deny\r");
@@ -90,7 +90,7 @@ fn rules_are_added_listed_and_removed_in_the_workbench() {
     terminal.press("\r");
     terminal.wait_for("removed: deny");
     terminal.enter("again");
-    terminal.wait_for("Done.");
+    terminal.wait_for_answer("Done.");
     assert_eq!(project.outcomes("tool_call"), ["denied", "ok"]);
     project.server.assert_each_request_extends_the_last();
 }
@@ -106,7 +106,7 @@ fn a_key_cycles_the_modes_and_a_finished_plan_offers_to_start() {
     terminal.press("\r");
     terminal.wait_for("Start in edits mode");
     terminal.press(&format!("{DOWN}\r"));
-    terminal.wait_for("Done.");
+    terminal.wait_for_answer("Done.");
     assert_eq!(project.read("a").unwrap(), "x");
     assert_has(project.server.request(1).last(), "Plan mode is over");
     project.server.assert_each_request_extends_the_last();

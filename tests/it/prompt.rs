@@ -33,9 +33,9 @@ fn a_prompt_can_come_from_the_history_and_the_users_editor() {
         Project::playing([Reply::text("One."), Reply::text("Two."), Reply::text("Three.")]);
     project.variables.push(("VISUAL", r"printf ' again\r\nplease\r\n' >>".into()));
     let terminal = project.workbench(&["fix the parser"]);
-    terminal.wait_for("One.");
+    terminal.wait_for_answer("One.");
     terminal.enter("add tests");
-    terminal.wait_for("Two.");
+    terminal.wait_for_answer("Two.");
     // Only a list of models takes a name that it does not have.
     terminal.press("\x12no/match\r");
     terminal.wait_for("› no/match");
@@ -48,7 +48,7 @@ fn a_prompt_can_come_from_the_history_and_the_users_editor() {
     terminal.press("\x1f");
     terminal.wait_for("please");
     terminal.press("\r");
-    terminal.wait_for("Three.");
+    terminal.wait_for_answer("Three.");
     assert_eq!(project.server.request(2).last(), "fix the parser again\nplease");
 }
 
@@ -71,7 +71,7 @@ fn a_paste_that_is_not_bracketed_is_still_one_draft_and_survives_quitting() {
     let mut project = Project::playing([]);
     project.variables.push(("TEST_KEY", "sk-0123456789".into()));
     let mut terminal = project.workbench(&["earlier sk-0123456789"]);
-    terminal.wait_for("Done.");
+    terminal.wait_for_answer("Done.");
     terminal.press("one\rtwo\r\r\tthree\r");
     terminal.wait_for("three");
     terminal.press("\x03\x03");
@@ -82,7 +82,7 @@ fn a_paste_that_is_not_bracketed_is_still_one_draft_and_survives_quitting() {
     terminal.wait_for("three");
     terminal.press("\r");
     assert!(project.server.request(1).last().ends_with("\n\none\ntwo\n\n\tthree\n"));
-    terminal.wait_for("Done.");
+    terminal.wait_for_answer("Done.");
     terminal.quit();
 
     let terminal = project.workbench(&[]);
@@ -122,7 +122,7 @@ fn a_mentioned_file_is_completed_and_attached() {
     assert_has(&sent, "<file path=\"src/the parser.rs\">\n1\tfn parse() {}\n</file>\n\nfix @");
     assert!(!sent.contains("hidden"));
     assert_has(terminal.wait_for("+ src/the parser.rs"), "../secret is not attached");
-    terminal.wait_for("Done.");
+    terminal.wait_for_answer("Done.");
     project.ok(&["audit"]);
 }
 
@@ -164,7 +164,7 @@ fn queued_text_reaches_the_model_at_its_next_step_unless_it_is_taken_back() {
         terminal.wait_for("queued: !echo mine");
         project.write("c", "");
         assert_has(project.server.request(3).last(), "$ echo mine\nmine");
-        terminal.wait_for("Done.");
+        terminal.wait_for_answer("Done.");
         project.server.assert_each_request_extends_the_last();
     }
 }

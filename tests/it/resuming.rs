@@ -131,7 +131,7 @@ fn a_session_is_found_by_part_of_its_id_and_has_one_writer() {
     let id = project.logs()[0].file_stem().unwrap().to_str().unwrap().to_string();
     project.ok(&["run", "second"]);
     let terminal = project.workbench(&["--resume", &id[id.len() - 8..]]);
-    terminal.wait_for("One.");
+    terminal.wait_for_answer("One.");
     assert_has(
         project.crab(&["run", "--resume", &id, "hi"]).exits(1).stderr,
         "open in another crab",

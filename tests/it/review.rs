@@ -17,7 +17,7 @@ fn nothing_is_written_until_it_is_accepted() {
     );
     assert_eq!(project.read("a.rs").unwrap(), "let x = 1;\n");
     terminal.press("y");
-    terminal.wait_for("Done.");
+    terminal.wait_for_answer("Done.");
     assert_eq!(project.read("a.rs").unwrap(), "const x = 2;\n");
     assert_eq!(project.outcomes("tool_call"), ["ok", "ok"]);
 }
@@ -32,7 +32,7 @@ fn a_refusal_writes_and_runs_nothing_and_is_no_error() {
     terminal.press("n");
     assert_has(terminal.wait_for("y allow"), "┃ # and more");
     terminal.press("n");
-    terminal.wait_for("Done.");
+    terminal.wait_for_answer("Done.");
     assert!(!project.root.join("new").exists() && project.read("marker").is_none());
     assert_eq!(project.outcomes("tool_call"), ["refused", "refused"]);
 }
@@ -64,7 +64,7 @@ fn an_abort_ends_a_question_and_leaves_a_valid_history() {
         terminal.press(ESC);
         terminal.wait_for("ready");
         terminal.enter("again");
-        terminal.wait_for("Done.");
+        terminal.wait_for_answer("Done.");
         assert_eq!(
             (project.read("a"), project.outcomes("tool_call")),
             (None, vec!["aborted".into(); 2])

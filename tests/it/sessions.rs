@@ -131,7 +131,7 @@ fn a_fork_of_an_open_session_stands_alone_and_counts_no_call_twice() {
     terminal.wait_for("┃ One.");
     terminal.enter(" try");
     assert_eq!(project.server.request(2).ending(2), ["One.", "second try"]);
-    terminal.wait_for("Done.");
+    terminal.wait_for_answer("Done.");
     terminal.quit();
     holder.quit();
 

@@ -15,7 +15,7 @@ fn job(command: &str) -> Reply {
 fn nothing_waits_for_input_a_terminal_or_an_editor() {
     let commit = "git init -q repo && cd repo && git -c user.name=a -c user.email=a@example.com commit --allow-empty";
     let project = Project::playing(["cat", commit, "echo > /dev/tty"].map(Reply::bash));
-    project.workbench(&["--mode", "auto", "go"]).wait_for("Done.");
+    project.workbench(&["--mode", "auto", "go"]).wait_for_answer("Done.");
     let results = project.tool_ends("/result/text");
     assert_eq!(results[0], "[exit status 0, no output]");
     assert_has(&results[1], "empty commit message");
@@ -73,7 +73,7 @@ fn a_job_is_listed_read_and_stopped_without_a_question() {
     let project = Project::playing([job(r"printf '\033[32mserving\n'; echo $$ > pid; sleep 60")]);
     let terminal = project.workbench(&["go"]);
     terminal.press_until("y", "job: printf");
-    terminal.wait_for("Done.");
+    terminal.wait_for_answer("Done.");
     let (started, pid) = (project.server.request(1).last(), project.line_in("pid"));
     let (path, stop) =
         started.split_once(" in ").unwrap().1.split_once(". Stop it with exactly: ").unwrap();

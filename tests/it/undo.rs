@@ -94,7 +94,7 @@ fn a_rewind_takes_back_the_files_the_conversation_or_both() {
             (choice == "files", true)
         );
         assert_eq!(project.read("a").unwrap(), a);
-        terminal.wait_for("Done.");
+        terminal.wait_for_answer("Done.");
         project.ok(&["audit"]);
     }
 }
@@ -120,8 +120,7 @@ fn written_changes_are_reviewed_afterwards() {
     assert_eq!(["gone", "made"].map(|path| project.read(path).unwrap()), ["precious\n", "made\n"]);
 
     // The revert was of an earlier turn's hunk, and is no part of undoing the last one.
-    terminal.wait_for("Done.");
-    terminal.wait_for("ready");
+    terminal.wait_for_answer("Done.");
     accept_all(&terminal, "/undo", "┏ Undo");
     assert_eq!((project.read("gone").unwrap(), project.read("made")), ("precious\n".into(), None));
 }

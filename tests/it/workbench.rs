@@ -65,7 +65,7 @@ fn an_abort_stops_a_stream_and_gives_back_what_was_queued() {
         terminal.press(ESC);
         terminal.wait_for("› and then this");
         terminal.press("\r");
-        terminal.wait_for("Done.");
+        terminal.wait_for_answer("Done.");
         assert_eq!(project.outcomes("model_call"), ["aborted", "ok"]);
         project.server.assert_each_request_extends_the_last();
     }
@@ -79,7 +79,7 @@ fn a_retry_counts_down_until_it_is_cancelled_and_can_be_taken_up_again() {
     terminal.press(ESC);
     terminal.wait_for("ready");
     terminal.enter("/retry");
-    terminal.wait_for("Done.");
+    terminal.wait_for_answer("Done.");
     assert_eq!(project.server.request(0).raw, project.server.request(1).raw);
     terminal.wait_for("ready");
     terminal.enter("/retry");
@@ -116,8 +116,7 @@ fn enter_in_the_sessions_pane_resumes_one() {
     terminal.wait_for("Old answer.");
     terminal.enter("more");
     assert_eq!(project.server.request(2).ending(2), ["Old answer.", "more"]);
-    terminal.wait_for("Done.");
-    terminal.wait_for("ready");
+    terminal.wait_for_answer("Done.");
     terminal.enter("/new");
     terminal.wait_until_gone("Old answer.");
     assert_eq!(project.logs().len(), 2);
@@ -127,7 +126,7 @@ fn enter_in_the_sessions_pane_resumes_one() {
 fn model_and_effort_change_in_mid_session_and_survive_a_restart() {
     let project = Project::playing([]);
     let mut terminal = project.workbench(&["hi"]);
-    terminal.wait_for("Done.");
+    terminal.wait_for_answer("Done.");
     terminal.enter("/model gpt62sol");
     assert_has(terminal.wait_for("▸ openai/gpt-6.2-sol"), "$2 / $10          922k window");
     terminal.press("\x15respm");

@@ -173,6 +173,13 @@ impl Terminal {
         screen
     }
 
+    /// A reply shows before its turn has ended, and until then some keys mean something else.
+    #[track_caller]
+    pub fn wait_for_answer(&self, text: &str) -> String {
+        self.wait_for(text);
+        self.wait_for("ready ·")
+    }
+
     #[track_caller]
     pub fn wait_until_gone(&self, text: &str) {
         assert!(
