@@ -1,8 +1,11 @@
 //! From keys to actions.
 
+use std::sync::OnceLock;
+
 use anyhow::{Result, anyhow};
 use indexmap::IndexMap;
 use serde::Deserialize;
+use strum::{Display, EnumCount, EnumIter};
 use toml::Spanned;
 
 use super::actions::Action;
@@ -20,7 +23,7 @@ pub const KEYMAPS: Shelf = Shelf {
 };
 
 /// A table in a keymap file: where its keys apply.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, strum::Display, strum::EnumIter)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Display, EnumCount, EnumIter)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Scope {
@@ -38,7 +41,11 @@ pub enum Scope {
 }
 
 #[derive(Default)]
-pub struct Keymap(IndexMap<(Scope, Vec<Key>), Vec<Action>>);
+pub struct Keymap {
+    bindings: IndexMap<(Scope, Vec<Key>), Vec<Action>>,
+    /// For each scope, the places in `bindings` of those that apply there.
+    in_force: [OnceLock<Vec<usize>>; Scope::COUNT],
+}
 
 pub enum Meaning {
     Actions(Vec<Action>),
@@ -103,18 +110,15 @@ impl Keymap {
     }
 
     pub fn table(&self, scope: Scope) -> impl Iterator<Item = (&[Key], &[Action])> {
-        let own = self.0.iter().filter(move |((own, _), _)| *own == scope);
+        let own = self.bindings.iter().filter(move |((own, _), _)| *own == scope);
         own.map(|((_, keys), actions)| (&keys[..], &actions[..]))
     }
 
     /// The bindings that apply in `scope`: its own, and the outer ones that those do not hide.
     pub fn in_force(&self, scope: Scope) -> impl Iterator<Item = (&[Key], &[Action])> {
-        let mut inner: Vec<&[Key]> = Vec::new();
-        scope.chain().iter().flat_map(|&scope| self.table(scope)).filter(move |(keys, _)| {
-            let is_hidden = inner.iter().any(|hiding| overlap(hiding, keys));
-            inner.push(keys);
-            !is_hidden
-        })
+        let places = self.in_force[scope as usize].get_or_init(|| self.unhidden(scope));
+        let bindings = places.iter().filter_map(|&place| self.bindings.get_index(place));
+        bindings.map(|((_, keys), actions)| (&keys[..], &actions[..]))
     }
 
     /// The first key that leads to `action` there.
@@ -122,30 +126,44 @@ impl Keymap {
         self.in_force(scope).find(|(_, actions)| *actions == [action]).map(|(keys, _)| spell(keys))
     }
 
+    fn unhidden(&self, scope: Scope) -> Vec<usize> {
+        let (mut places, mut inner) = (Vec::new(), Vec::<&[Key]>::new());
+        for table in scope.chain() {
+            for (place, (_, keys)) in
+                self.bindings.keys().enumerate().filter(|(_, (own, _))| own == table)
+            {
+                if !inner.iter().any(|hiding| overlap(hiding, keys)) {
+                    places.push(place);
+                }
+                inner.push(keys);
+            }
+        }
+        places
+    }
+
     fn lay(&mut self, file: &UserFile) -> Result<()> {
         let tables: IndexMap<Scope, IndexMap<String, Spanned<String>>> =
             file.parse_toml_without(&[EXTENDS])?;
-        let mut own = IndexMap::new();
+        // The new ones go first, so that the hints show the key that was chosen last.
+        let (under, mut own) = (std::mem::take(&mut self.bindings), IndexMap::new());
         for (&scope, bindings) in &tables {
             for (written, actions) in bindings {
                 let fail = |problem| anyhow!(file.locate(actions.span().start, problem));
                 let (keys, meant) = parse_binding(written, actions.as_ref()).map_err(fail)?;
-                let is_new = !self.0.contains_key(&(scope, keys.clone()));
+                let is_new = !under.contains_key(&(scope, keys.clone()));
                 let place = (written, actions.span().start, is_new);
                 if let Some((twin, ..)) = own.insert((scope, keys.clone()), place) {
                     return Err(fail(format!("`{written}` clashes with `{twin}`, the same key")));
                 }
-                self.0.shift_remove(&(scope, keys.clone()));
-                // First, so that the hints show the key that was chosen last.
-                let after_own = self.0.keys().take_while(|bound| own.contains_key(*bound)).count();
                 if !meant.is_empty() {
-                    self.0.shift_insert(after_own, (scope, keys), meant);
+                    self.bindings.insert((scope, keys), meant);
                 }
             }
         }
+        self.bindings.extend(under.into_iter().filter(|(bound, _)| !own.contains_key(bound)));
         for (bound, &(written, offset, is_new)) in &own {
             let clash = self.clash(bound, |other| is_new && !own.contains_key(other));
-            if let Some(clash) = clash.filter(|_| self.0.contains_key(bound)) {
+            if let Some(clash) = clash.filter(|_| self.bindings.contains_key(bound)) {
                 return Err(anyhow!(
                     file.locate(offset, format!("`{written}` clashes with {clash}"))
                 ));
@@ -167,11 +185,11 @@ impl Keymap {
             return Some(format!("typing, since [{scope}] applies where text is typed"));
         }
         let stands_in_the_way = |other @ (inner, others): &(Scope, Vec<Key>)| {
-            let hides = inner.chain().contains(scope) && is_unforeseen(other);
-            other != bound && overlap(keys, others) && (inner == scope || hides)
+            let hides = || inner.chain().contains(scope) && is_unforeseen(other);
+            overlap(keys, others) && other != bound && (inner == scope || hides())
         };
         let ((inner, others), actions) =
-            self.0.iter().find(|(other, _)| stands_in_the_way(other))?;
+            self.bindings.iter().find(|(other, _)| stands_in_the_way(other))?;
         Some(format!(
             "{} in [{inner}], which is `{}`; set that to \"none\"",
             spell(others),
