@@ -67,8 +67,8 @@ impl<'a> Canvas<'a> {
         (0..self.area.height).for_each(|y| self.fill_row(y, Role::Text));
     }
 
-    /// cursive has already cleared the screen to the terminal's own background.
-    pub fn clear_if_tinted(&self) {
+    pub fn clear_screen(&self) {
+        self.printer.clear();
         if self.theme.has_background() {
             self.clear();
         }

@@ -4,10 +4,9 @@ use std::future::pending;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-
 use cursive::view::Nameable;
+use cursive::views::stack_view::{Fullscreen, Transparent};
 use cursive::{Cursive, CursiveRunner};
-
 use futures::FutureExt;
 use tokio::sync::mpsc;
 use tokio::task::unconstrained;
@@ -15,6 +14,7 @@ use tokio::time::timeout;
 
 use super::backend::Screen;
 use super::keyboard::{Input, Keyboard};
+use super::pace::Pace;
 use super::terminal::{PANICKED, Terminal};
 use super::workbench::{Errand, Update, Workbench};
 use super::{Appearance, Ending, Opening, Signals};
@@ -22,10 +22,6 @@ use crate::agent::{Event, Handle, Level, Subscription};
 use crate::config::Home;
 use crate::workspace::Project;
 
-/// A change is drawn at once unless a frame has only just been.
-const FRAME_GAP: Duration = Duration::from_millis(8);
-/// A stream's deltas gather for this long, so that each does not cost a wake-up and a frame.
-const STREAM_PAUSE: Duration = Duration::from_millis(66);
 const MOST_EVENTS_PER_FRAME: usize = 1_000;
 const SHUTDOWN_WAIT: Duration = Duration::from_secs(10);
 const WORKBENCH: &str = "workbench";
@@ -85,36 +81,36 @@ async fn drive(
     let mut keyboard = Keyboard::new();
     let (mut is_watched, mut needed_user) =
         (true, display.with(|workbench| workbench.needs_user()));
-    let (mut last_frame, mut next_frame) = (Instant::now(), Some(Instant::now()));
-    let mut paused_until = None;
+    let mut pace = Pace::new(Instant::now());
     loop {
-        if next_frame.is_some_and(|due| due <= Instant::now()) && !PANICKED.is_cancelled() {
-            (last_frame, next_frame) = (Instant::now(), None);
+        if pace.start_frame(Instant::now()) && !PANICKED.is_cancelled() {
             terminal.set_mouse(display.with(|workbench| workbench.wants_mouse))?;
             display.draw()?;
             display.with(Workbench::page_back_if_at_top);
         }
-        let wake_at = next_frame.or_else(|| display.with(|workbench| workbench.next_tick()));
+        let wake_at = pace.next_frame.or_else(|| display.with(|workbench| workbench.next_tick()));
 
         tokio::select! {
             biased;
             () = PANICKED.cancelled() => bail!("this is a bug in crab, and the report is above"),
             signal = signals.next() => return Ok(Some(signal)),
-            input = keyboard.next() => match input? {
-                Input::Key(key) => display.with(|workbench| workbench.on_key(key)),
-                Input::PastedKey(key, text) => {
-                    keyboard.is_pasting = display.with(|workbench| workbench.on_pasted_key(key, text));
+            input = keyboard.next() => {
+                pace.note_input(Instant::now());
+                match input? {
+                    Input::Key(key) => display.with(|workbench| workbench.on_key(key)),
+                    Input::PastedKey(key, text) => {
+                        keyboard.is_pasting = display.with(|workbench| workbench.on_pasted_key(key, text));
+                    }
+                    Input::Paste(text) => display.with(|workbench| workbench.on_paste(&text)),
+                    Input::Mouse(event) => display.with(|workbench| workbench.on_mouse(event)),
+                    Input::Resize => display.start_afresh(),
+                    Input::Focus(has_focus) => is_watched = has_focus,
                 }
-                Input::Paste(text) => display.with(|workbench| workbench.on_paste(&text)),
-                Input::Mouse(event) => display.with(|workbench| workbench.on_mouse(event)),
-                Input::Resize => display.start_afresh(),
-                Input::Focus(has_focus) => is_watched = has_focus,
-            },
+            }
             Some(update) = finished_jobs.recv() => display.with(update),
-            batch = next_batch(events, paused_until) => {
+            batch = next_batch(events, pace.next_events) => {
                 let batch = batch.context("the agent has gone")?;
-                let is_streaming = matches!(batch.last(), Some(Event::Delta { .. }));
-                paused_until = is_streaming.then(|| Instant::now() + STREAM_PAUSE);
+                pace.note_events(Instant::now(), matches!(batch.last(), Some(Event::Delta { .. })));
                 display.with(|workbench| batch.into_iter().for_each(|event| workbench.on_event(event)));
             }
             () = sleep_until(wake_at) => {}
@@ -142,7 +138,7 @@ async fn drive(
             }
             None => {}
         }
-        next_frame = Some(last_frame + FRAME_GAP);
+        pace.note_change();
     }
 }
 
@@ -179,7 +175,8 @@ impl Display {
     fn new(workbench: Workbench) -> Self {
         let mut cursive = Cursive::new();
         cursive.set_theme(cursive::theme::Theme::terminal_default());
-        cursive.add_fullscreen_layer(workbench.with_name(WORKBENCH));
+        // An opaque layer would clear the screen a cell at a time, which is half of a frame's cost.
+        cursive.screen_mut().add_layer(Transparent(Fullscreen(workbench.with_name(WORKBENCH))));
         Self::showing(cursive)
     }
 

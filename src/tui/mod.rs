@@ -11,6 +11,7 @@ mod key;
 mod keyboard;
 mod keymap;
 mod layout;
+mod pace;
 mod panes;
 #[cfg(test)]
 mod reference;

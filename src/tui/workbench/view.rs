@@ -56,7 +56,7 @@ impl View for Workbench {
 
     fn draw(&self, printer: &Printer) {
         let canvas = Canvas::new(printer, &self.appearance.theme);
-        canvas.clear_if_tinted();
+        canvas.clear_screen();
         self.panes.iter().for_each(|&(pane, area)| self.draw_pane(pane, canvas.at(area)));
         self.overlay.iter().for_each(|overlay| overlay.draw(canvas));
         self.drag.iter().for_each(|drag| drag.draw(canvas));
