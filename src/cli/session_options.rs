@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use rust_decimal::Decimal;
 
+use super::trust;
 use crate::agent::{Selection, Setup};
 use crate::config::{Config, Home, Mode, ModelName, parse_dollars};
 use crate::provider::Connection;
@@ -46,7 +47,11 @@ impl SessionOptions {
     /// The set-up has no model if none can be used, and the error beside it says why.
     pub fn set_up(&self, attended: bool) -> Result<(Setup, Option<anyhow::Error>)> {
         let (home, project) = (Home::locate()?, Project::here()?);
-        let mut config = Config::for_project(&home, &project.root)?;
+        let mut config = if attended {
+            trust::ask_about_new_files(&home, &project)?
+        } else {
+            Config::for_project(&home, &project.root)?
+        };
         config.sandbox.enabled |= self.sandbox;
         let sandbox = Sandbox::new(&config.sandbox, &project)?;
         config.mode = self.mode.unwrap_or(config.mode);

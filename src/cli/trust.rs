@@ -23,8 +23,8 @@ pub struct Arguments {
 }
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
-    decide(|_| true, (arguments.yes || arguments.revoke).then_some(arguments.yes))?;
-    let config = Config::for_project(&Home::locate()?, &Project::here()?.root)?;
+    let given = (arguments.yes || arguments.revoke).then_some(arguments.yes);
+    let config = decide(&Home::locate()?, &Project::here()?, |_| true, given)?;
     config.warnings.iter().for_each(|warning| output::complain("warning", warning));
     if config.project_files.is_empty() && config.warnings.is_empty() {
         output::line("This project has no settings that need trust.")?;
@@ -32,28 +32,37 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn ask_about_new_files() -> Result<()> {
-    decide(|file| file.is_trusted.is_none(), None)
+/// The project's settings, once the user has been asked about any file that is new or has changed.
+pub fn ask_about_new_files(home: &Home, project: &Project) -> Result<Config> {
+    decide(home, project, |file| file.is_trusted.is_none(), None)
 }
 
-fn decide(is_open: impl Fn(&&ProjectFile) -> bool, given: Option<bool>) -> Result<()> {
-    let (home, project) = (Home::locate()?, Project::here()?);
-    let config = Config::for_project(&home, &project.root)?;
-    for file in config.project_files.iter().filter(is_open) {
+/// Returns the settings as they then are.
+fn decide(
+    home: &Home,
+    project: &Project,
+    is_open: impl Fn(&ProjectFile) -> bool,
+    given: Option<bool>,
+) -> Result<Config> {
+    let config = Config::for_project(home, &project.root)?;
+    if !config.project_files.iter().any(&is_open) {
+        return Ok(config);
+    }
+    for file in config.project_files.iter().filter(|file| is_open(file)) {
         output::line(&format!(
             "This project's {} asks for:\n\n{}\n",
             file.name,
             file.asks_for.trim_end()
         ))?;
         let is_trusted = given.map_or_else(ask, Ok)?;
-        file.store_answer(is_trusted, &home, &project.root)?;
+        file.store_answer(is_trusted, home, &project.root)?;
         output::line(&format!(
             "{} is {}trusted.",
             file.name,
             if is_trusted { "" } else { "not " }
         ))?;
     }
-    Ok(())
+    Config::for_project(home, &project.root)
 }
 
 fn ask() -> Result<bool> {

@@ -5,13 +5,13 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
-use super::{SessionOptions, block_on, demo, output, pricing, trust};
+use super::{SessionOptions, block_on, demo, output, pricing};
 use crate::agent::{self, Setup};
 use crate::tui::{self, Appearance, Ending, Opening};
 
 pub fn main(mut prompt: Option<String>, options: SessionOptions) -> Result<ExitCode> {
     require_terminal()?;
-    trust::ask_about_new_files()?;
+
     loop {
         let (setup, problem) = options.set_up(true)?;
         if setup.home.pricing_file().exists() {
