@@ -1,8 +1,4 @@
-//! Server-sent events from eventsource-client, over the process's one reqwest client.
-
-use std::error::Error as _;
-use std::sync::OnceLock;
-use std::time::Duration;
+//! Server-sent events from eventsource-client, over reqwest.
 
 use bytes::Bytes;
 use eventsource_client::{Client, ClientBuilder, Error, ReconnectOptions, SSE};
@@ -10,13 +6,12 @@ use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, future};
 use http::HeaderMap;
 use launchdarkly_sdk_transport::{ByteStream, HttpTransport, ResponseFuture, TransportError};
-use reqwest::{Url, redirect};
+use reqwest::Url;
 use sync_wrapper::{SyncFuture, SyncStream};
 
+use super::client::{http_client, root_cause};
 use super::lines::{LineFilter, MAX_PAGE_BYTES};
 use super::{Cause, Failure};
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub enum Frame {
     Headers(Vec<(String, String)>),
@@ -61,7 +56,7 @@ fn events(url: &str, body: String, transport: impl HttpTransport) -> Frames {
 }
 
 pub async fn get(url: Url, headers: HeaderMap, limit: usize) -> Result<String, Failure> {
-    let response = send(http_client()?.get(url.clone()).headers(headers), &url).await?;
+    let response = send(http_client(&url)?.get(url.clone()).headers(headers), &url).await?;
     Ok(read_up_to(response, limit).await)
 }
 
@@ -81,7 +76,8 @@ impl HttpTransport for Transport {
         let Self { url, headers } = self.clone();
         let respond = async move {
             let (head, body) = request.into_parts();
-            let request = http_client()?.post(url.clone()).headers(head.headers).headers(headers);
+            let request =
+                http_client(&url)?.post(url.clone()).headers(head.headers).headers(headers);
             let response = send(request.body(body.unwrap_or_default()), &url).await?;
             let headers = response.headers().clone();
             let body: ByteStream = Box::pin(SyncStream::new(filtered(response)));
@@ -134,44 +130,6 @@ async fn read_up_to(mut response: reqwest::Response, limit: usize) -> String {
         body.extend_from_slice(&chunk);
     }
     String::from_utf8_lossy(&body).into_owned()
-}
-
-pub fn http_client() -> Result<&'static reqwest::Client, Failure> {
-    static CLIENT: OnceLock<reqwest::Result<reqwest::Client>> = OnceLock::new();
-    let builder = || {
-        reqwest::Client::builder()
-            .user_agent(concat!("crab/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(CONNECT_TIMEOUT)
-            .redirect(redirect::Policy::custom(within_origin))
-    };
-    let client = CLIENT.get_or_init(|| {
-        #[expect(
-            deprecated,
-            reason = "the alternative, aws-lc, adds minutes to every clean build"
-        )]
-        rustls::crypto::ring::default_provider().install_default().ok();
-        // A machine without certificates can still reach a local model.
-        builder().build().or_else(|_| builder().tls_certs_only([]).build())
-    });
-    client.as_ref().map_err(|error| {
-        Failure::refusal(Cause::Permanent, format!("cannot set up HTTP: {}", root_cause(error)))
-    })
-}
-
-/// Only 307 and 308 keep a POST a POST.
-fn within_origin(attempt: redirect::Attempt) -> redirect::Action {
-    let same_origin = attempt.previous().iter().all(|url| url.origin() == attempt.url().origin());
-    let keeps_method = matches!(attempt.status().as_u16(), 307 | 308);
-    if same_origin && keeps_method && attempt.previous().len() < 5 {
-        attempt.follow()
-    } else {
-        attempt.stop()
-    }
-}
-
-fn root_cause(error: &reqwest::Error) -> String {
-    let causes = std::iter::successors(error.source(), |&cause| cause.source());
-    causes.last().map_or("the request failed".into(), ToString::to_string)
 }
 
 fn unwrap_failure(error: Error) -> Failure {

@@ -70,14 +70,11 @@ pub async fn serve(
                 .map(header)
                 .collect::<Option<_>>()
                 .context("a header is not valid")?;
+            let client = http_client(&url.parse().context("its `url` is not valid")?)?;
             let config =
                 StreamableHttpClientTransportConfig::with_uri(&**url).custom_headers(headers);
-            talk(
-                StreamableHttpClientTransport::with_client(http_client()?.clone(), config),
-                state,
-                stop,
-            )
-            .await
+            talk(StreamableHttpClientTransport::with_client(client.clone(), config), state, stop)
+                .await
         }
         _ => bail!("it needs either a `command` or a `url`"),
     }
