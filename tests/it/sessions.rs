@@ -172,3 +172,14 @@ fn an_export_has_diffs_and_costs_and_keeps_text_as_text() {
     assert!(!pulldown_cmark::Parser::new(&markdown).any(is_html), "{markdown}");
     assert!([page, markdown].iter().all(|text| text.contains("$0.0060") && !text.contains('\x1b')));
 }
+
+#[test]
+fn an_export_goes_through_a_link_and_leaves_it_one() {
+    let project = Project::playing([]);
+    project.ok(&["run", "hello"]);
+    project.write("real.md", "x".repeat(10_000));
+    std::os::unix::fs::symlink("real.md", project.root.join("link.md")).unwrap();
+    project.ok(&["export", "-o", "link.md"]);
+    assert!(project.root.join("link.md").is_symlink());
+    assert_eq!(project.read("real.md").unwrap().trim(), project.ok(&["export"]).stdout.trim());
+}

@@ -3,14 +3,17 @@
 mod html;
 mod markdown;
 
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::output;
-use crate::config::{Config, Home, Secrets, write_private};
+use crate::config::{Config, Home, Secrets};
 use crate::message::{ToolCall, tool_calls, visible_text};
 use crate::session::{self, Body, CallPurpose, Record, Summary};
 use crate::text::figures::{count, dollars, plural};
@@ -69,7 +72,13 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
             Format::Html => html::document(&parts),
         };
     match arguments.output {
-        Some(path) => write_private(&std::path::absolute(path)?, printable(&document).as_bytes())?,
+        Some(path) => {
+            // Written through, not replaced, since it may be a link or a device.
+            let file =
+                File::options().write(true).create(true).truncate(true).mode(0o600).open(&path);
+            file.and_then(|mut file| file.write_all(printable(&document).as_bytes()))
+                .with_context(|| format!("cannot write {}", path.display()))?
+        }
         None => output::line(document.trim_end())?,
     }
     Ok(ExitCode::SUCCESS)
