@@ -4,15 +4,12 @@ use std::future::pending;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use cursive::view::Nameable;
-use cursive::views::stack_view::{Fullscreen, Transparent};
-use cursive::{Cursive, CursiveRunner};
 use futures::FutureExt;
 use tokio::sync::mpsc;
 use tokio::task::unconstrained;
 use tokio::time::timeout;
 
-use super::backend::Screen;
+use super::display::Display;
 use super::keyboard::{Input, Keyboard};
 use super::pace::Pace;
 use super::terminal::{PANICKED, Terminal};
@@ -24,7 +21,6 @@ use crate::workspace::Project;
 
 const MOST_EVENTS_PER_FRAME: usize = 1_000;
 const SHUTDOWN_WAIT: Duration = Duration::from_secs(10);
-const WORKBENCH: &str = "workbench";
 
 pub async fn run(
     agent: Handle,
@@ -163,40 +159,5 @@ async fn sleep_until(moment: Option<Instant>) {
     match moment {
         Some(moment) => tokio::time::sleep_until(moment.into()).await,
         None => pending().await,
-    }
-}
-
-struct Display {
-    screen: Screen,
-    runner: CursiveRunner<Cursive>,
-}
-
-impl Display {
-    fn new(workbench: Workbench) -> Self {
-        let mut cursive = Cursive::new();
-        cursive.set_theme(cursive::theme::Theme::terminal_default());
-        // An opaque layer would clear the screen a cell at a time, which is half of a frame's cost.
-        cursive.screen_mut().add_layer(Transparent(Fullscreen(workbench.with_name(WORKBENCH))));
-        Self::showing(cursive)
-    }
-
-    fn showing(cursive: Cursive) -> Self {
-        let screen = Screen::new();
-        Self { runner: CursiveRunner::new(cursive, Box::new(screen.clone())), screen }
-    }
-
-    /// Only a new runner forgets what it believes the terminal shows.
-    fn start_afresh(&mut self) {
-        *self = Self::showing(std::mem::take(&mut *self.runner));
-    }
-
-    fn with<T>(&mut self, act: impl FnOnce(&mut Workbench) -> T) -> T {
-        self.runner.call_on_name(WORKBENCH, act).expect("the workbench is the only layer")
-    }
-
-    fn draw(&mut self) -> std::io::Result<()> {
-        self.runner.refresh();
-        let cursor = self.with(|workbench| workbench.cursor());
-        self.screen.present(cursor)
     }
 }

@@ -4,6 +4,7 @@ mod actions;
 mod appearance;
 mod backend;
 mod canvas;
+mod display;
 mod event_loop;
 mod external;
 mod highlight;

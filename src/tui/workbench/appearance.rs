@@ -3,7 +3,8 @@
 use anyhow::Result;
 
 use super::Workbench;
-use super::overlay::{Choice, Overlay};
+use super::choosing::Choice;
+use super::overlay::Overlay;
 use crate::agent::{Level, Notice};
 use crate::config::{Config, FileWatch, create_private_folder};
 use crate::tui::Appearance;

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use chrono::Utc;
 use clap::ValueEnum;
-
 use uuid::Uuid;
 
-use super::overlay::{Choice, Overlay};
+use super::choosing::Choice;
+use super::overlay::Overlay;
 use super::{Errand, Workbench};
 use crate::agent::{Command, Restore};
 use crate::config::Mode;

@@ -5,7 +5,8 @@ use chrono::Utc;
 use tokio::runtime::Handle;
 
 use super::Workbench;
-use super::overlay::{Choice, Kind, Overlay};
+use super::choosing::Choice;
+use super::overlay::{Kind, Overlay};
 use crate::agent::{Command, Status};
 use crate::config::{Key, ModelName, Provider};
 use crate::provider::{Offer, Profile, Server};

@@ -3,7 +3,8 @@
 use anyhow::Result;
 
 use super::Workbench;
-use super::overlay::{Choice, Overlay};
+use super::choosing::Choice;
+use super::overlay::Overlay;
 use crate::agent::MAX_PROMPT_BYTES;
 use crate::config::Secrets;
 use crate::session::SavedPrompts;

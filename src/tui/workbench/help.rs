@@ -4,7 +4,8 @@ use indexmap::IndexMap;
 use strum::IntoEnumIterator;
 
 use super::Workbench;
-use super::overlay::{Choice, Overlay};
+use super::choosing::Choice;
+use super::overlay::Overlay;
 use crate::tui::actions::Action;
 use crate::tui::key::spell;
 use crate::tui::keymap::Scope;

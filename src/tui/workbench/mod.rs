@@ -1,20 +1,24 @@
-//! The root view: it holds the panes, feeds them the agent's events and sends it commands.
+//! The root view: it holds the panes and what they share. Each file here gives it one ability.
 
 mod appearance;
 mod arranging;
 mod browsing;
+mod choosing;
 mod commands;
 mod completing;
 mod connect;
 mod drafting;
 mod errand;
+mod events;
 mod help;
+mod hints;
 mod input;
 mod inspecting;
 mod mouse;
 mod overlay;
 mod paging;
 mod permissions;
+mod preview;
 mod processes;
 mod reading;
 mod reviewing;
@@ -26,29 +30,27 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::sync::mpsc::UnboundedSender;
-use tokio_util::sync::DropGuard;
-use uuid::Uuid;
-
-use browsing::Preview;
 use completing::FileOffers;
 use errand::Borrower;
 pub use errand::Errand;
 use mouse::Drag;
 use overlay::Overlay;
 use paging::Paging;
+use preview::Preview;
 use reading::Reading;
 use sending::Turn;
+use tokio::sync::mpsc::UnboundedSender;
+use tokio_util::sync::DropGuard;
+use uuid::Uuid;
 
 use super::key::Key;
 use super::layout::{Area, Layout, Pane};
 use super::panes::review::DiffView;
-use super::panes::{Conversation, PromptBox, ReviewPane, Sessions, Trace, as_prose};
+use super::panes::{Conversation, PromptBox, ReviewPane, Sessions, Trace};
 use super::{Appearance, Ending, Opening};
-use crate::agent::{Activity, Command, Event, Level, Notice, Status};
+use crate::agent::{Activity, Command, Level, Notice, Status};
 use crate::config::{Home, Mode};
-use crate::provider::Channel;
-use crate::session::{Body, Changes, Record, Timeline};
+use crate::session::{Changes, Timeline};
 use crate::text::excerpt;
 use crate::workspace::{CustomCommand, Project, custom_commands};
 
@@ -225,45 +227,6 @@ impl Workbench {
         Ending::Quit { parting_words: unsent.into_iter().chain(way_back).collect(), signal: None }
     }
 
-    pub fn on_event(&mut self, event: Event) {
-        match event {
-            Event::Opened { session_id, records, is_whole } => {
-                self.show_session(session_id, &records, is_whole)
-            }
-            Event::Replayed(replayed) => {
-                (self.trace.totals, self.timeline, self.is_replayed) =
-                    (replayed.totals, replayed.timeline.clone(), true);
-                self.timeline
-                    .prompts
-                    .iter()
-                    .for_each(|prompt| self.prompt.remember(&as_prose(&prompt.content.text)));
-                self.load_changes();
-            }
-            Event::Record(record) => {
-                if let Body::Rewind { to } = record.body {
-                    let prompt = self.timeline.prompts.iter().find(|prompt| prompt.id == to);
-                    self.prompt.give_back(prompt.map(|prompt| as_prose(&prompt.content.text)));
-                }
-                self.apply(&record);
-                if matches!(record.body, Body::Changes(_)) {
-                    self.load_changes();
-                }
-                self.follow_turn(&record.body);
-                self.page_after(&record);
-            }
-            Event::Delta { channel, offset, text } => {
-                self.conversation.stream(channel, offset, &text);
-                if let Some(turn) = &mut self.turn {
-                    turn.last_output = Instant::now();
-                    turn.argument_bytes =
-                        if channel == Channel::Arguments { offset + text.len() } else { 0 };
-                }
-            }
-            Event::Status(status) => self.on_status(status),
-            Event::Notice(notice) => self.conversation.notice(&notice),
-        }
-    }
-
     /// Called after everything that happens, to do what was waiting for the right moment.
     pub fn settle(&mut self) -> Option<Errand> {
         if self.question_focus_time().is_some_and(|time| time <= Instant::now()) {
@@ -325,41 +288,6 @@ impl Workbench {
         self.focus = pane;
         self.stop_reading();
         self.question_is_waiting &= pane != Pane::Review;
-    }
-
-    fn apply(&mut self, record: &Record) {
-        self.has_log = true;
-        self.conversation.apply(record);
-        self.trace.apply(record);
-        self.timeline.apply(record);
-    }
-
-    fn show_session(&mut self, session_id: String, records: &[Arc<Record>], is_whole: bool) {
-        (self.session_id, self.has_log, self.has_plan, self.is_replayed) =
-            (session_id, false, false, is_whole);
-        (self.conversation, self.paging) = (Conversation::new(is_whole), Paging::holding(records));
-        (self.trace, self.timeline, self.reading) = Default::default();
-        self.prompt.give_back(self.review.changes.take().and_then(|diff| diff.typed_text()));
-        records.iter().for_each(|record| self.apply(record));
-        if let Some(problem) = self.appearance.problem.take() {
-            self.use_appearance(Err(problem));
-        }
-        self.show_hit();
-    }
-
-    fn on_status(&mut self, status: Arc<Status>) {
-        let earlier = std::mem::replace(&mut self.status, status);
-        let id = |status: &Status| status.question.as_ref().map(|question| question.id);
-        if id(&earlier) != id(&self.status) {
-            self.show_question();
-        }
-        self.prompt.jobs = self.status.jobs.iter().map(|job| job.command.clone()).collect();
-        if earlier.output != self.status.output && !self.status.output.is_empty() {
-            self.conversation.show_output(&self.status.output);
-        }
-        if self.status.turns_finished > earlier.turns_finished {
-            self.finish_turn();
-        }
     }
 
     fn command(&self, command: Command) {

@@ -1,20 +1,11 @@
 //! What opens over the panes: a sheet to read, a list to pick from, or a field for a key.
 
-use std::path::PathBuf;
-
 use cursive::Vec2;
-use uuid::Uuid;
 
-use super::connect::{CONNECT, MODELS};
-use super::{Errand, Workbench};
-use crate::agent::{Answer, Command, Restore};
-use crate::config::{Mode, ModelName, Permission};
+use super::choosing::Choice;
 use crate::text::wrap;
-use crate::tools::Job;
-use crate::tui::actions::Action;
-use crate::tui::appearance::Shelf;
 use crate::tui::canvas::Canvas;
-use crate::tui::layout::{Area, Pane};
+use crate::tui::layout::Area;
 use crate::tui::theme::Role;
 use crate::tui::widgets::{Editor, Item, Paragraph, Picker, Scrollback};
 
@@ -40,29 +31,6 @@ pub enum Kind {
     Reason(Editor),
 }
 
-#[derive(Clone)]
-pub enum Choice {
-    Model(ModelName),
-    /// Also makes it the default, with the address at which its server was found.
-    Connect(ModelName, Option<String>),
-    EnterKey(String),
-    Tour,
-    Action(Action),
-    Prompt(String),
-    Effort(Option<String>),
-    Mode(Mode),
-    StartWork(Mode),
-    Rule(Permission),
-    RemoveRule(Permission),
-    ShowJob(Job),
-    StopJob(Job),
-    Appearance(&'static Shelf, String),
-    RewindTo(Uuid),
-    /// A log, and the prompt in it to fork before.
-    Fork(PathBuf, Option<(Uuid, String)>),
-    Restore(Restore),
-}
-
 impl Overlay {
     fn new(title: String, kind: Kind) -> Self {
         Self { title, lead: String::new(), kind, area: Area::default(), cursor: None }
@@ -82,6 +50,10 @@ impl Overlay {
 
     pub fn reason() -> Self {
         Self::new("Refuse, and tell the model why".into(), Kind::Reason(Editor::default()))
+    }
+
+    pub fn key_field(provider: String) -> Self {
+        Self::new(format!("Key for {provider}"), Kind::KeyField { provider, key: String::new() })
     }
 
     pub fn with_lead(self, lead: String) -> Self {
@@ -154,85 +126,6 @@ impl Overlay {
                     Role::User,
                 );
             }
-        }
-    }
-}
-
-impl Workbench {
-    pub(super) fn act_in_overlay(&mut self, action: Action) {
-        let Some(mut overlay) = self.overlay.take() else { return };
-        match (&mut overlay.kind, action) {
-            (_, Action::Back | Action::Interrupt | Action::Leave)
-            | (Kind::Sheet(_), Action::Choose | Action::Help) => return,
-            (Kind::Sheet(text), _) => text.act(action),
-            (Kind::Picker(picker), Action::Choose) => {
-                // A model that is in no list can be typed in full.
-                let lists_models = [MODELS, CONNECT].contains(&overlay.title.as_str());
-                let typed =
-                    || picker.query().parse().ok().filter(|_| lists_models).map(Choice::Model);
-                if let Some(choice) =
-                    picker.selected().map(|item| item.value.clone()).or_else(typed)
-                {
-                    return self.choose(choice);
-                }
-            }
-            (Kind::Picker(picker), _) => picker.act(action),
-            (Kind::KeyField { provider, key }, Action::Choose) if !key.is_empty() => {
-                return self.store_key(provider.clone(), key.clone());
-            }
-            (Kind::KeyField { key, .. }, Action::DeleteLeft) => drop(key.pop()),
-            (Kind::KeyField { key, .. }, Action::CutToLineStart | Action::CutWordLeft) => {
-                key.clear()
-            }
-            (Kind::KeyField { .. }, _) => {}
-            (Kind::Reason(editor), Action::Choose) => {
-                return self.answer(Answer::No { reason: editor.text().into() });
-            }
-            (Kind::Reason(editor), _) => _ = editor.act(action),
-        }
-        self.overlay = Some(overlay);
-    }
-
-    pub(super) fn choose(&mut self, choice: Choice) {
-        if self.turn.is_some()
-            && matches!(choice, Choice::Model(_) | Choice::Connect(..) | Choice::Effort(_))
-        {
-            self.flash = Some("it takes effect when this turn ends".into());
-        }
-        match choice {
-            Choice::Model(name) => self.command(Command::SetModel(name)),
-            Choice::Effort(effort) => self.command(Command::SetEffort(effort)),
-            Choice::Mode(mode) => self.set_mode(mode),
-            Choice::StartWork(mode) => self.start_on_plan(mode),
-            Choice::Rule(permission) => self.offer_to_remove(permission),
-            Choice::RemoveRule(permission) => self.command(Command::RemoveRule(permission)),
-            Choice::ShowJob(job) => self.show_job(job),
-            Choice::StopJob(job) => job.stop.cancel(),
-            Choice::Connect(name, base_url) => self.connect(name, base_url),
-            Choice::EnterKey(provider) => {
-                let lead = format!(
-                    "Paste your key. It is kept in {}, which only you can read.",
-                    self.home.key_file(&provider).display()
-                );
-                let title = format!("Key for {provider}");
-                self.overlay = Some(
-                    Overlay::new(title, Kind::KeyField { provider, key: String::new() })
-                        .with_lead(lead),
-                );
-            }
-            Choice::Action(action) if action.is_command() => self.run_command(action, ""),
-            Choice::Action(action) => self.act(action),
-            Choice::Appearance(shelf, name) => self.store_appearance(shelf, name),
-            Choice::Prompt(text) => {
-                self.flash = (!self.prompt.is_empty())
-                    .then(|| "your draft is now the latest of the earlier prompts".into());
-                self.prompt.show(text);
-                self.set_focus(Pane::Conversation);
-            }
-            Choice::RewindTo(prompt) => self.pick_rewind(prompt),
-            Choice::Restore(what) => self.restore(what),
-            Choice::Fork(log, before) => self.fork(log, before),
-            Choice::Tour => (self.wants_tour, self.errand) = (true, Some(Errand::Quit)),
         }
     }
 }

@@ -3,7 +3,8 @@
 use clap::ValueEnum;
 
 use super::Workbench;
-use super::overlay::{Choice, Overlay};
+use super::choosing::Choice;
+use super::overlay::Overlay;
 use crate::agent::{Answer, Approval, Command, Level, Notice, Subject};
 use crate::config::{Effect, Mode, Permission, Source};
 use crate::tui::actions::Action;

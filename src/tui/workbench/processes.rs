@@ -3,7 +3,8 @@
 use bstr::ByteSlice;
 
 use super::Workbench;
-use super::overlay::{Choice, Overlay};
+use super::choosing::Choice;
+use super::overlay::Overlay;
 use crate::text::figures::{count, plural};
 use crate::text::{excerpt, first_few};
 use crate::tools::{Job, Server, ServerState};

@@ -9,9 +9,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use uuid::Uuid;
-
 use item::{Call, Item, Kind, State, reasoning_in};
+use uuid::Uuid;
 
 use crate::agent::{Level, Notice};
 use crate::message::{Content, tool_calls, visible_text};

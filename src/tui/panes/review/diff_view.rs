@@ -5,16 +5,15 @@ use std::collections::HashMap;
 use cursive::Vec2;
 
 use super::colors::Colors;
-use super::line::Line;
-use super::rows::{self, Change, Kind, Row, Side};
-use crate::text::figures::{self, plural};
+use super::rows::{self, Kind, Row};
+use crate::text::figures::plural;
 use crate::text::wrap;
 use crate::tui::actions::Action;
 use crate::tui::canvas::Canvas;
 use crate::tui::layout::Area;
 use crate::tui::theme::Role;
 use crate::tui::widgets::{Editor, Paragraph};
-use crate::workspace::{FileReview, Hunk, Review, Text, Zone};
+use crate::workspace::{Hunk, Review};
 
 pub const CONTEXT_LINES: usize = 3;
 const SIDE_BY_SIDE_WIDTH: usize = 150;
@@ -46,7 +45,7 @@ pub struct DiffView {
     pub(super) earlier: Vec<BeforeDecision>,
     pub(super) rows: Vec<Row>,
     pub(super) cursor: Place,
-    colors: Colors,
+    pub(super) colors: Colors,
     top: Place,
     /// The next layout should bring as much of the current hunk into view as fits.
     reveals_hunk: bool,
@@ -299,124 +298,4 @@ impl DiffView {
             .last()
             .unwrap_or(from)
     }
-
-    fn cells_of(&self, row: Row) -> Vec<Paragraph> {
-        if let Kind::Remark(at) = row.kind {
-            return vec![
-                Paragraph::new(Role::Warning, &self.review.remarks[at]).led_by(Role::Warning, "! "),
-            ];
-        }
-        let file = &self.review.files[row.file];
-        let size = |version: &Option<_>| {
-            version
-                .as_ref()
-                .map_or("nothing".into(), |_| figures::size(Text::of(version).bytes.len() as u64))
-        };
-        let (old, new) = (
-            |index, partner| self.line(row, Side::Old, index, partner),
-            |index, partner| self.line(row, Side::New, index, partner),
-        );
-        match row.kind {
-            Kind::File | Kind::Remark(_) => vec![heading(file)],
-            Kind::Hunk => vec![self.hunk_header(file, row)],
-            Kind::Summary => vec![Paragraph::new(
-                Role::Text,
-                format!("A binary file: {} → {}", size(&file.before), size(&file.after)),
-            )],
-            Kind::Comment(at) => vec![
-                Paragraph::new(Role::User, &self.review.comments[at].text).led_by(Role::User, "» "),
-            ],
-            Kind::Same { old: left, new: right }
-                if self.is_side_by_side && rows::has_two_sides(file) =>
-            {
-                vec![old(Some(left), Some(right)), new(Some(right), Some(left))]
-            }
-            Kind::Same { old: left, new: right } => vec![new(Some(right), Some(left))],
-            Kind::Change(Change { old: left, new: right, shows, .. }) => match shows {
-                Side::Old => vec![old(left, right)],
-                Side::New => vec![new(right, left)],
-                Side::Both => vec![old(left, right), new(right, left)],
-            },
-        }
-    }
-
-    fn line(
-        &self,
-        row: Row,
-        side: Side,
-        index: Option<usize>,
-        partner: Option<usize>,
-    ) -> Paragraph {
-        let Some(index) = index else { return Paragraph::default() };
-        let file = &self.review.files[row.file];
-        let [before, after] = [&file.before, &file.after].map(Text::of);
-        let (own, other) = if side == Side::Old { (before, after) } else { (after, before) };
-        let is_changed = matches!(row.kind, Kind::Change(_));
-        let is_refused = file.hunks[row.hunk].accepted == Some(false);
-        let (sign, role, colored_line) = match side {
-            Side::Old if !is_changed => ("  ", Role::Text, partner),
-            _ if !is_changed => ("  ", Role::Text, Some(index)),
-            Side::Old => ("- ", if is_refused { Role::Text } else { Role::DiffRemoved }, None),
-            _ if is_refused => ("+ ", Role::Muted, None),
-            _ => ("+ ", Role::DiffAdded, Some(index)),
-        };
-        let line = Line {
-            bytes: own.line(index),
-            role,
-            is_changed,
-            partner: partner
-                .filter(|_| is_changed && !is_refused)
-                .map(|partner| other.line(partner)),
-            syntax: colored_line.map_or(&[], |line| self.colors.of(&file.after, line)),
-            hides_crlf: before.is_all_crlf && after.is_all_crlf,
-        };
-        let digits = before.line_count().max(after.line_count()).to_string().len();
-        line.paragraph().led_by(Role::Muted, format!("{:>digits$} ", index + 1)).led_by(role, sign)
-    }
-
-    fn hunk_header(&self, file: &FileReview, row: Row) -> Paragraph {
-        let hunk = &file.hunks[row.hunk];
-        let (role, state) = match (hunk.accepted, self.is_written) {
-            _ if hunk.is_conflict => (
-                Role::Warning,
-                "  ! conflict: these lines have been changed since, and stay as they are",
-            ),
-            (None, _) => (Role::Text, ""),
-            (Some(true), false) => (Role::Success, "  ✓ accepted"),
-            (Some(true), true) => (Role::Success, "  ✓ kept"),
-            (Some(false), false) => (Role::Error, "  ✗ refused"),
-            (Some(false), true) => (Role::Error, "  ✗ to be reverted"),
-        };
-        let place = if hunk.blocks.is_empty() {
-            "permissions".into()
-        } else {
-            format!("line {}", rows::line_of(file, &row) + 1)
-        };
-        Paragraph::new(Role::DiffHunk, format!("@@ {place}")).with_suffix(role, state)
-    }
-}
-
-fn heading(file: &FileReview) -> Paragraph {
-    let state = match (&file.before, &file.after) {
-        (None, _) => "  new file",
-        (_, None) => "  deleted",
-        (Some(before), Some(after)) if before.is_all_crlf && after.is_all_crlf => "  CRLF",
-        _ => "",
-    };
-    let mode = file
-        .mode
-        .filter(|_| file.before.is_some())
-        .map(|mode| format!("  mode {mode:o}"))
-        .unwrap_or_default();
-    let cautions = [
-        (file.location.zone == Zone::Control, "  one of git's or crab's own files"),
-        (file.location.zone == Zone::Outside, "  outside the project"),
-        (file.before_editing.is_some(), "  your version"),
-        (file.is_rebased, "  changed on disk: this is against its new text"),
-    ];
-    let cautions: String =
-        cautions.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text).collect();
-    Paragraph::new(Role::DiffFile, &file.location.shown)
-        .with_suffix(Role::Muted, &format!("{state}{mode}  {}", file.tally(&*file.blocks)))
-        .with_suffix(Role::Warning, &cautions)
 }

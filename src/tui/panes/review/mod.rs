@@ -1,5 +1,6 @@
 //! Where the agent's questions wait. With none, it shows what has been changed so far.
 
+mod cells;
 mod colors;
 mod decide;
 mod diff_view;

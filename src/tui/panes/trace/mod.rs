@@ -1,31 +1,27 @@
 //! A row for each model call, under gauges of the cache and the window.
 
+mod details;
+mod gauges;
+
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::{DateTime, Utc};
+pub use details::describe_call;
+use gauges::GAUGE_ROWS;
 
-use crate::agent::resend_costs;
 use crate::message::Usage;
 use crate::provider::Profile;
 use crate::session::{Body, CallEnd, CallPurpose, Outcome, Record, Totals};
-use crate::text::figures::{self, count, dollars, short_count};
+use crate::text::figures::{count, dollars, short_count};
 use crate::text::wrap;
 use crate::tui::actions::Action;
-use crate::tui::canvas::{Canvas, Span};
+use crate::tui::canvas::Canvas;
 use crate::tui::layout::Area;
 use crate::tui::theme::Role;
 use crate::tui::widgets::Selection;
 
 /// From this width on, there is a column for the output.
 const ROOMY: usize = 44;
-const GAUGE_ROWS: usize = 3;
-const WIDEST_GAUGE: usize = 16;
-/// A gauge's label, and the figure after it.
-const BESIDE_GAUGE: usize = 27;
-const SPARKS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-/// Above this many, the countdown goes by minutes.
-const COUNTED_SECONDS: i64 = 300;
 
 #[derive(Default)]
 pub struct Trace {
@@ -107,13 +103,6 @@ impl Trace {
         }
     }
 
-    /// When the countdown next shows another figure.
-    pub fn next_tick(&self, profile: &Profile) -> Option<Instant> {
-        let left = self.cache_time_left(profile)?.to_std().ok()?;
-        let step = if left.as_secs() > COUNTED_SECONDS as u64 { 60_000 } else { 1_000 };
-        Some(Instant::now() + Duration::from_millis(left.as_millis() as u64 % step + 1))
-    }
-
     pub fn act(&mut self, action: Action) {
         self.selection.act(action, self.rows.len());
     }
@@ -136,26 +125,7 @@ impl Trace {
 
     pub fn draw(&self, canvas: Canvas, is_focused: bool, profile: Option<&Profile>) {
         let (gauges, table) = canvas.area.split_top(self.gauge_rows);
-        let width = gauges.width.saturating_sub(BESIDE_GAUGE).clamp(1, WIDEST_GAUGE);
-        for (y, spans) in [
-            self.hit_gauge(width),
-            self.context_gauge(profile, width),
-            self.cache_gauge(profile, width),
-        ]
-        .iter()
-        .enumerate()
-        {
-            // A figure that is cut short would read as another.
-            let mut used = 0;
-            let fitting = spans
-                .iter()
-                .take_while(|(_, text)| {
-                    used += wrap::width(text);
-                    used <= gauges.width
-                })
-                .count();
-            canvas.at(gauges).print_spans(0, y, &spans[..fitting]);
-        }
+        self.draw_gauges(canvas.at(gauges), profile);
         let canvas = canvas.at(table);
         draw_columns(&canvas, 0, "", ["#", "prompt", "cr", "cw", "out", "cost"], [Role::Muted; 2]);
         for (y, at) in (1..).zip(self.selection.visible()) {
@@ -184,73 +154,6 @@ impl Trace {
                 }),
             }
         }
-    }
-
-    fn hit_gauge(&self, width: usize) -> Vec<Span> {
-        let calls = self
-            .rows
-            .iter()
-            .rev()
-            .filter_map(|row| if let Row::Call(call) = row { Some(call) } else { None });
-        let spark = |call: &Arc<CallEnd>| {
-            let eighths =
-                call.usage.cache_read?.saturating_mul(8).checked_div(call.usage.prompt?)?;
-            Some(SPARKS[eighths.min(7) as usize])
-        };
-        let sparks: Vec<char> = calls.take(width).map(|call| spark(call).unwrap_or('·')).collect();
-        let sparks = format!("{:<width$}", sparks.iter().rev().collect::<String>());
-        vec![
-            (Role::Muted, "hit     ".into()),
-            (Role::Success, sparks),
-            (Role::Text, format!(" saved {}", dollars(self.totals.saved))),
-        ]
-    }
-
-    fn context_gauge(&self, profile: Option<&Profile>, width: usize) -> Vec<Span> {
-        let (prompt, window) = (
-            self.last_counted().and_then(|call| call.usage.prompt),
-            profile.and_then(|profile| profile.window),
-        );
-        let filled = prompt.zip(window).map_or(0, |(prompt, window)| {
-            (prompt.min(window) as f64 / window as f64 * width as f64).ceil() as usize
-        });
-        vec![
-            (Role::Muted, "context ".into()),
-            (Role::Key, "█".repeat(filled)),
-            (Role::Muted, "░".repeat(width - filled)),
-            (Role::Text, format!(" {} of {}", short_count(prompt), short_count(window))),
-        ]
-    }
-
-    fn cache_gauge(&self, profile: Option<&Profile>, width: usize) -> Vec<Span> {
-        let (role, state) = match profile
-            .and_then(|profile| self.cache_time_left(profile))
-            .map(|left| left.num_milliseconds().div_euclid(1_000))
-        {
-            None => (Role::Muted, figures::UNKNOWN.into()),
-            Some(..0) => (Role::Warning, "expired".into()),
-            Some(left @ ..=COUNTED_SECONDS) => {
-                (Role::Success, format!("warm {}:{:02}", left / 60, left % 60))
-            }
-            Some(left) => (Role::Success, format!("warm {} min", left / 60)),
-        };
-        let cold = self
-            .last_counted()
-            .and_then(resend_costs)
-            .map(|[_, cold]| format!(" cold send {}", dollars(Some(cold))));
-        vec![
-            (Role::Muted, "cache   ".into()),
-            (role, format!("{state:<width$}")),
-            (Role::Text, cold.unwrap_or_default()),
-        ]
-    }
-
-    fn cache_time_left(&self, profile: &Profile) -> Option<TimeDelta> {
-        let is_cached = |call: &&CallEnd| {
-            call.model == profile.name && call.usage.prompt >= profile.cache_minimum
-        };
-        self.last_counted().filter(is_cached)?;
-        Some(TimeDelta::seconds(profile.cache_seconds?.into()) - (Utc::now() - self.cache_used_at))
     }
 }
 
@@ -296,48 +199,4 @@ fn draw_columns(
         role,
     );
     canvas.print(x, y, &format!(" {cost:>9}"), cost_role);
-}
-
-/// A call's counts, speed and arithmetic.
-pub fn describe_call(call: &CallEnd) -> Vec<String> {
-    let CallEnd { usage, bill, .. } = call;
-    let answered =
-        call.other_model().map(|served| format!(", answered by {served}")).unwrap_or_default();
-    let time =
-        |milliseconds: Option<u64>| milliseconds.map_or(figures::UNKNOWN.into(), figures::duration);
-    let streaming =
-        call.duration_ms.zip(call.first_token_ms).and_then(|(all, first)| all.checked_sub(first));
-    let speed = usage
-        .completion
-        .zip(streaming)
-        .and_then(|(tokens, ms)| tokens.saturating_mul(1_000).checked_div(ms));
-    let [prompt, read, written, completion] =
-        [usage.prompt, usage.cache_read, usage.cache_write, usage.completion].map(count);
-    let mut lines = vec![
-        format!(
-            "{}{answered}, at {}: {}",
-            call.model,
-            call.sent_at.format("%F %T UTC"),
-            call.outcome
-        ),
-        format!(
-            "prompt {prompt} · cache_read {read} · cache_write {written} · completion {completion}"
-        ),
-        format!(
-            "first token {} · in all {} · {} tokens a second",
-            time(call.first_token_ms),
-            time(call.duration_ms),
-            count(speed)
-        ),
-        " ".into(),
-    ];
-    lines.extend(bill.explain(usage));
-    lines.extend(call.miss.iter().map(|miss| {
-        format!("Missed {} cached tokens: {}", count(Some(miss.tokens)), miss.describe())
-    }));
-    lines.extend(
-        bill.saving(usage)
-            .map(|saving| format!("Saved by the cache: {}", figures::dollars(Some(saving)))),
-    );
-    lines
 }
