@@ -188,6 +188,11 @@ pub struct Usage {
     pub cache_write_long: Option<u64>,
 }
 
+/// Whether every provider takes it in the name of a tool or the id of a call.
+pub fn is_name_character(character: char) -> bool {
+    character.is_ascii_alphanumeric() || matches!(character, '_' | '-')
+}
+
 pub fn weight(messages: &[Message]) -> usize {
     messages.iter().map(Message::weight).sum()
 }

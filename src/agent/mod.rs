@@ -9,9 +9,11 @@ mod checkpoints;
 mod commands;
 mod compaction;
 mod journal;
+mod mid_turn;
 mod model;
 mod model_call;
 mod prefix;
+mod prices;
 mod prompt;
 mod protocol;
 pub mod request;
@@ -26,16 +28,8 @@ use std::collections::VecDeque;
 use std::future::pending;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
-use chrono::Utc;
-use rust_decimal::Decimal;
-use tokio::sync::mpsc;
-use tokio::task::JoinHandle;
-use tokio::time::timeout;
-use tokio_util::sync::CancellationToken;
-
 use budget::Allowances;
 use bus::Bus;
 pub use bus::Subscription;
@@ -47,9 +41,12 @@ use prefix::Sources;
 pub use prompt::Prompt;
 pub use protocol::*;
 pub use review_report::comments_as_prompt;
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
 use window::WindowWatch;
 
-use crate::config::{Config, FileWatch, Home, Secrets, create_private_folder};
+use crate::config::{Config, FileWatch, Home, Secrets};
 use crate::gate::Gate;
 use crate::pricing::Table;
 use crate::session::{Contents, Log, Prefix};
@@ -158,19 +155,9 @@ impl Agent {
         self.warn(self.config.warnings.clone());
         self.publish_jobs();
         self.start_servers(|_| true);
-        if self.attended {
-            create_private_folder(self.home.folder()).ok();
-            let watch = FileWatch::new(&[self.home.pricing_file()]);
-            self.price_watch = watch
-                .inspect_err(|error| {
-                    self.warn([format!("edits to pricing.toml need a restart: {error}")])
-                })
-                .ok();
-        }
+        self.load_prices();
         self.load_prefix();
         self.announce_changed_prefix();
-        let (prices, warnings) = Table::load(&self.home);
-        self.use_prices(prices, warnings);
         is_open
     }
 
@@ -245,60 +232,6 @@ impl Agent {
         }
     }
 
-    /// A change of mode or rules applies at once, and an answer that comes too late is dropped.
-    fn take_mid_turn(&mut self, command: Command) {
-        match command {
-            Command::SetMode(mode) => self.gate.mode = mode,
-            Command::AddRule(permission) => {
-                let added = self.add_rule(permission);
-                self.report(added);
-            }
-            Command::RemoveRule(permission) => {
-                let removed = self.remove_rule(&permission);
-                self.report(removed);
-            }
-            Command::Yield(is_wanted) => self.should_yield = is_wanted,
-            Command::Answer { .. } => {}
-            other => self.deferred.push_back(other),
-        }
-    }
-
-    fn take_waiting_commands(&mut self) {
-        while let Ok(command) = self.commands.try_recv() {
-            self.take_mid_turn(command);
-        }
-    }
-
-    /// `None` if the turn is aborted first.
-    async fn ask(&mut self, subject: Subject) -> Option<Answer> {
-        self.questions_asked += 1;
-        let id = self.questions_asked;
-        self.bus.status(|status| status.question = Some(Question { id, subject }.into()));
-        let mut spent_on_warmth = Some(Decimal::ZERO);
-        let answer = loop {
-            let refresh_at = spent_on_warmth.and_then(|spent| self.keep_warm_time(spent));
-            let refresh_in = refresh_at.map(|at| (at - Utc::now()).to_std().unwrap_or_default());
-            let command = self.cancel.run_until_cancelled(self.commands.recv());
-            match timeout(refresh_in.unwrap_or(Duration::MAX), command).await.map(Option::flatten) {
-                Ok(Some(Command::Answer { question, answer })) if question == id => {
-                    break Some(answer);
-                }
-                Ok(Some(other)) => self.take_mid_turn(other),
-                Ok(None) => {
-                    self.cancel.cancel();
-                    break None;
-                }
-                // One that fails or misses is the last of this wait.
-                Err(_) => {
-                    let cost = self.keep_warm().await.unwrap_or_default();
-                    spent_on_warmth = spent_on_warmth.zip(cost).map(|(spent, cost)| spent + cost);
-                }
-            }
-        };
-        self.bus.status(|status| status.question = None);
-        answer
-    }
-
     async fn switch_session(&mut self, path: Option<PathBuf>) -> Result<()> {
         if path.as_ref() == Some(&self.journal.log.path) {
             return Ok(());
@@ -320,29 +253,6 @@ impl Agent {
         ));
         self.window_watch = WindowWatch::default();
         Ok(())
-    }
-
-    /// An edit applies to later calls only. One that breaks the file leaves the old prices.
-    fn refresh_prices(&mut self) {
-        if !self.price_watch.as_ref().is_some_and(FileWatch::take_change) {
-            return;
-        }
-        match Table::try_load(&self.home) {
-            Ok((prices, warnings)) => {
-                self.bus.notice(
-                    Level::Info,
-                    "pricing.toml has changed; its prices apply from the next call",
-                );
-                self.use_prices(prices, warnings);
-            }
-            Err(error) => self.warn([format!("{error:#}; the earlier prices stay in force")]),
-        }
-    }
-
-    fn use_prices(&mut self, prices: Table, warnings: Vec<String>) {
-        self.prices = prices.into();
-        self.bus.status(|status| status.prices = self.prices.clone());
-        self.warn(warnings);
     }
 
     fn show(&self, activity: Activity) {

@@ -4,6 +4,7 @@ mod audit;
 mod demo;
 mod doctor;
 mod export;
+mod grid;
 mod metrics;
 mod output;
 mod pricing;
@@ -19,7 +20,6 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-
 use session_options::SessionOptions;
 
 use crate::text::likely_meant;

@@ -7,7 +7,8 @@ use chrono::{DateTime, FixedOffset, Utc};
 use clap::builder::RangedU64ValueParser;
 use serde_json::{Value, json};
 
-use super::output::{self, Grid};
+use super::grid::Grid;
+use super::output;
 use crate::config::{Config, Home, ModelName, parse_time};
 use crate::message::Usage;
 use crate::pricing::{Basis, Bill, Price, Rates, Source, Table, Version};

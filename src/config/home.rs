@@ -1,16 +1,15 @@
 //! The user's own folder: `~/.crab`, or `$CRAB_HOME`.
 
-use std::fs::{self, DirBuilder};
-use std::io::{self, Write};
+use std::env;
+use std::ffi::OsString;
+use std::fs;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::{env, ffi::OsString};
 
 use anyhow::{Context, Result, ensure};
 use toml_edit::DocumentMut;
 
-use super::{ModelName, UserFile};
+use super::{ModelName, UserFile, write_private};
 use crate::message::sha256;
 
 #[derive(Clone, Debug)]
@@ -90,27 +89,4 @@ fn edit_toml(path: &Path, edit: impl FnOnce(&mut DocumentMut) -> Result<()>) -> 
     let mut document: DocumentMut = text.parse().with_context(failure)?;
     edit(&mut document).with_context(failure)?;
     write_private(&path.canonicalize().unwrap_or(path.into()), document.to_string().as_bytes())
-}
-
-pub fn create_private_folder(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
-}
-
-/// Replaces a file in one step, readable by its owner alone.
-pub fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
-    let write = || -> io::Result<()> {
-        let folder = path.parent().unwrap_or(path);
-        create_private_folder(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(bytes)?;
-        file.persist(path)?;
-        Ok(())
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
-}
-
-/// Makes an empty file for SQLite, which would not make it private. One that exists is never
-/// opened: closing it would drop the locks that SQLite holds on it in this process.
-pub fn reserve_private(path: &Path) {
-    fs::File::options().write(true).create_new(true).mode(0o600).open(path).ok();
 }

@@ -9,11 +9,10 @@ use chrono::Utc;
 use rusqlite::Connection;
 use rust_decimal::Decimal;
 
-use super::report::{text, usage};
+use super::cells::{text, usage};
 use super::rows::{self, NOT_IN_LOG};
 use super::{Ledger, SCHEMA, is_damage};
 use crate::pricing::Rates;
-
 use crate::text::figures::{exact_dollars, to_float};
 
 const TABLES: [&str; 4] = ["calls", "tools", "turns", "daily"];

@@ -2,19 +2,20 @@
 
 mod audit;
 mod bookkeeper;
+mod cells;
 mod report;
 mod rows;
+mod what_if;
 
 use std::collections::HashMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
-
 pub use audit::{Findings, Rebuild};
 pub use bookkeeper::Bookkeeper;
 pub use report::{Days, Grouping, Report, Spending, Sums};
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
 use crate::config::reserve_private;
 use crate::session::{self, Log};

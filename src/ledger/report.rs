@@ -4,15 +4,14 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
-use chrono::{DateTime, Datelike, NaiveDate};
-use rusqlite::Row;
+use chrono::{Datelike, NaiveDate};
 use rusqlite::types::ValueRef;
 use rust_decimal::Decimal;
 use serde_json::{Map, Value};
 
 use super::Ledger;
-use crate::message::Usage;
-use crate::pricing::{Rates, Table, Unpriced, billable_tokens};
+use super::cells::{count, dollars, text};
+use crate::pricing::Unpriced;
 use crate::text::figures;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, strum::Display)]
@@ -69,15 +68,9 @@ pub struct Spending {
     pub month: Sums,
 }
 
-/// Calls on one day, model and session that a what-if prices alike.
-struct Run {
-    place: [String; 3],
-    rates: Result<Rates, Unpriced>,
-}
-
 impl Days {
     /// Bounds for comparing with a day or a timestamp as text.
-    fn bounds(self) -> [String; 2] {
+    pub(super) fn bounds(self) -> [String; 2] {
         let until = self.until.map(|day| day.to_string()).unwrap_or_default();
         [self.since.map(|day| day.to_string()).unwrap_or_default(), until + "~"]
     }
@@ -108,7 +101,7 @@ impl Sums {
         self.usage_unknown_calls += other.usage_unknown_calls;
     }
 
-    fn leave_unpriced(&mut self, reason: &str) {
+    pub(super) fn leave_unpriced(&mut self, reason: &str) {
         self.unpriced_calls = self.calls;
         self.usage_unknown_calls =
             if reason == <&str>::from(Unpriced::UsageUnknown) { self.calls } else { 0 };
@@ -175,55 +168,12 @@ impl Report {
         Ok(())
     }
 
-    /// The same calls at `entry`'s rates: each at its own time of day and prompt size, and in
-    /// the entry's first version if it is older than that.
-    pub fn add_what_if(&mut self, ledger: &Ledger, table: &Table, entry: &str) -> Result<()> {
-        let mut statement = ledger.connection.prepare(
-            "SELECT ts, model, session_id, prompt_tokens, completion_tokens,
-                    cache_read, cache_write, cache_write_long
-             FROM calls WHERE ts BETWEEN ? AND ? AND cost_basis IS NOT 'refused'",
-        )?;
-        let mut rows = statement.query(self.days.bounds())?;
-        // Cost is linear in tokens, so a run of calls at the same rates is priced once.
-        let mut run: Option<(Run, u64, [u64; 5])> = None;
-        while let Some(row) = rows.next()? {
-            let (at, usage) = (DateTime::parse_from_rfc3339(text(row, 0))?.to_utc(), usage(row, 3));
-            let version = table.version_at(entry, at).or(table.versions(entry).first());
-            let rates = version
-                .map(|version| version.rates_at(at, usage.prompt.unwrap_or(0)))
-                .unwrap_or_default();
-            let place = [text(row, 0).get(..10).unwrap_or_default(), text(row, 1), text(row, 2)];
-            let tokens = billable_tokens(&usage);
-            let (rates, tokens) = (tokens.clone().map(|_| rates), tokens.unwrap_or_default());
-            if let Some(ended) = run.take_if(|(run, ..)| run.place != place || run.rates != rates) {
-                self.add_run(ended);
-            }
-            let (_, calls, sums) = run
-                .get_or_insert_with(|| (Run { place: place.map(String::from), rates }, 0, [0; 5]));
-            *calls += 1;
-            sums.iter_mut().zip(tokens).for_each(|(sum, more)| *sum = sum.saturating_add(more));
-        }
-        run.into_iter().for_each(|ended| self.add_run(ended));
-        Ok(())
-    }
-
-    fn add_run(&mut self, (Run { place, rates }, calls, tokens): (Run, u64, [u64; 5])) {
-        let cost = rates.and_then(|mut rates| {
-            // A model that lists no write price has no writes to charge for, only input.
-            rates.cache_write = rates.cache_write.or(Some(Decimal::ZERO));
-            rates.cache_write_long = rates.cache_write_long.or(rates.cache_write);
-            rates.cost_of(tokens)
-        });
-        let mut sums = Sums { calls, cost: cost.clone().ok(), ..Sums::default() };
-        let why = cost.err().inspect(|why| sums.leave_unpriced(why.into()));
-        self.add(
-            place.each_ref().map(String::as_str),
-            &sums,
-            &why.map(|why| why.to_string()).unwrap_or_default(),
-        );
-    }
-
-    fn add(&mut self, [day, model, session]: [&str; 3], sums: &Sums, why_unpriced: &str) {
+    pub(super) fn add(
+        &mut self,
+        [day, model, session]: [&str; 3],
+        sums: &Sums,
+        why_unpriced: &str,
+    ) {
         let group = match self.grouping {
             Grouping::Model => model,
             Grouping::Day => day,
@@ -280,23 +230,4 @@ impl Ledger {
         }
         Ok(())
     }
-}
-
-pub(super) fn text<'a>(row: &'a Row, column: usize) -> &'a str {
-    row.get_ref(column).ok().and_then(|value| value.as_str().ok()).unwrap_or_default()
-}
-
-fn dollars(row: &Row, column: usize) -> Option<Decimal> {
-    row.get(column).ok().map(|picodollars| Decimal::new(picodollars, 12))
-}
-
-fn count(row: &Row, column: usize) -> Option<u64> {
-    row.get_ref(column).ok()?.as_i64().ok()?.try_into().ok()
-}
-
-/// The five counts, from `first` on, in the order of the `calls` table.
-pub(super) fn usage(row: &Row, first: usize) -> Usage {
-    let [prompt, completion, cache_read, cache_write, cache_write_long] =
-        std::array::from_fn(|at| count(row, first + at));
-    Usage { prompt, completion, cache_read, cache_write, cache_write_long }
 }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::Shape;
 use crate::config::Wire;
-use crate::message::{ToolCall, sha256};
+use crate::message::{ToolCall, is_name_character, sha256};
 
 /// Depends only on earlier calls, so a longer history maps the old ids the same way.
 pub struct CallIds<'a> {
@@ -44,17 +44,13 @@ impl<'a> CallIds<'a> {
             return id.len() == 9 && id.chars().all(|c| c.is_ascii_alphanumeric());
         }
         let longest = if self.shape.wire == Wire::Chat { 40 } else { 64 };
-        (1..=longest).contains(&id.len()) && id.chars().all(is_plain)
+        (1..=longest).contains(&id.len()) && id.chars().all(is_name_character)
     }
 }
 
 /// A model can call a tool by any name, but providers refuse a history that holds an odd one.
 pub fn plain_name(call: &ToolCall) -> String {
     let name: String =
-        call.name.chars().take(64).map(|c| if is_plain(c) { c } else { '_' }).collect();
+        call.name.chars().take(64).map(|c| if is_name_character(c) { c } else { '_' }).collect();
     if name.is_empty() { "unnamed".into() } else { name }
-}
-
-fn is_plain(character: char) -> bool {
-    character.is_ascii_alphanumeric() || matches!(character, '_' | '-')
 }

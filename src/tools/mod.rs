@@ -15,14 +15,13 @@ mod walk;
 mod write;
 
 use anyhow::{Context, Result, anyhow, bail};
-use serde::de::DeserializeOwned;
-use serde_json::{Map, Value, json};
-use tokio_util::sync::CancellationToken;
-
 pub use bash::Bash;
 pub use group::Launcher;
 pub use mcp::{Complain, Server, Servers, State as ServerState};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
 pub use shell::{Job, Sandbox, Shell};
+use tokio_util::sync::CancellationToken;
 
 use crate::config::SERVER_TOOL_PREFIX;
 use crate::gate::PathRules;

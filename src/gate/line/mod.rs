@@ -1,30 +1,17 @@
 //! Takes a shell line apart into all that it would run, read and write.
 
+mod parser;
+mod word;
+
 use brush_parser::ast::{
     AndOr, Command, CommandPrefixOrSuffixItem as Item, CompoundCommand, CompoundList,
     CompoundListItem, IoFileRedirectKind, IoFileRedirectTarget, IoRedirect, RedirectList,
 };
-use brush_parser::word::{
-    self, Parameter, ParameterExpr, TildeExpr, WordPiece, WordPieceWithSource,
-};
-use brush_parser::{ParserOptions, parse_tokens, uncached_tokenize_str};
+pub use word::Word;
 
 use super::programs::{program_name, program_starts};
 
-/// The parser recurses and backtracks, so it is given nothing that could nest deeply.
-const LONGEST_LINE: usize = 50_000;
-const MOST_SUBSTITUTIONS: usize = 16;
-const MOST_OPENERS: usize = 10;
 const DEEPEST_NESTING: usize = 4;
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Word {
-    Literal(String),
-    /// With `*` or `?` in it.
-    Glob(String),
-    /// Its value is known only once the line runs.
-    Unknown,
-}
 
 #[derive(Debug)]
 pub enum Step {
@@ -47,12 +34,6 @@ pub struct Line {
     depth: usize,
 }
 
-impl Word {
-    pub fn literal(&self) -> Option<&str> {
-        if let Self::Literal(text) = self { Some(text) } else { None }
-    }
-}
-
 impl Line {
     pub fn parse(text: &str) -> Self {
         // Where bash and the parser might disagree about what a blank is.
@@ -65,16 +46,7 @@ impl Line {
     }
 
     fn program(&mut self, text: &str) {
-        let substitutions: usize =
-            ["$(", "${", "$["].map(|opener| text.matches(opener).count()).iter().sum();
-        let is_small = text.len() <= LONGEST_LINE
-            && substitutions <= MOST_SUBSTITUTIONS
-            && self.depth < DEEPEST_NESTING;
-        let tokens = (is_small && names_its_here_documents(text))
-            .then(|| uncached_tokenize_str(text, &options().tokenizer_options()).ok())
-            .flatten();
-        let program = tokens.filter(|tokens| is_shallow(tokens.iter().map(|token| token.to_str())));
-        let Some(program) = program.and_then(|tokens| parse_tokens(&tokens, &options()).ok())
+        let Some(program) = (self.depth < DEEPEST_NESTING).then(|| parser::program(text)).flatten()
         else {
             return self.is_partial = true;
         };
@@ -271,117 +243,4 @@ impl Line {
         };
         self.steps.push(step);
     }
-
-    fn word(&mut self, written: &str) -> Word {
-        let is_shallow =
-            !written.contains('$') || written.matches(['(', '[', '{']).count() <= MOST_OPENERS;
-        let mut word = Word::Literal(String::new());
-        match is_shallow.then(|| word::parse(written, &options())) {
-            Some(Ok(pieces)) => self.pieces(&pieces, false, &mut word),
-            _ => (self.is_partial, word) = (true, Word::Unknown),
-        }
-        word
-    }
-
-    fn pieces(&mut self, pieces: &[WordPieceWithSource], is_quoted: bool, word: &mut Word) {
-        for (at, WordPieceWithSource { piece, .. }) in pieces.iter().enumerate() {
-            let text = match piece {
-                // What the parser has left as text but bash would expand.
-                WordPiece::Text(text)
-                    if text.contains('`')
-                        || ["$(", "${", "$["].iter().any(|opener| text.contains(opener)) =>
-                {
-                    self.is_partial = true;
-                    None
-                }
-                WordPiece::Text(text) if is_quoted => Some(text.clone()),
-                WordPiece::Text(text)
-                    if text.replace("{}", "").trim_end_matches('$').contains(['{', '[', '$'])
-                        && text != "["
-                        || text.starts_with('~')
-                        || (text.ends_with('$') && at + 1 < pieces.len())
-                        || text.contains("=~") =>
-                {
-                    None
-                }
-                WordPiece::Text(text) => {
-                    if let Word::Literal(so_far) = word
-                        && text.contains(['*', '?'])
-                    {
-                        *word = Word::Glob(std::mem::take(so_far));
-                    }
-                    Some(text.clone())
-                }
-                WordPiece::SingleQuotedText(text) => Some(text.clone()),
-                WordPiece::EscapeSequence(escape) => {
-                    Some(escape.chars().skip(1).filter(|&c| c != '\n').collect())
-                }
-                WordPiece::DoubleQuotedSequence(inner)
-                | WordPiece::GettextDoubleQuotedSequence(inner) => {
-                    self.pieces(inner, true, word);
-                    continue;
-                }
-                WordPiece::TildeExpansion(TildeExpr::Home) => std::env::var("HOME").ok(),
-                WordPiece::CommandSubstitution(inner)
-                | WordPiece::BackquotedCommandSubstitution(inner) => {
-                    // These can make bash end the substitution somewhere else than the parser does.
-                    let is_doubtful = inner.contains(['#', '\\'])
-                        || inner.contains("<<")
-                        || inner.starts_with('(');
-                    // As in a commit message, which can do nothing wherever it ends.
-                    let is_inert = is_quoted
-                        && inner.starts_with("cat <<'")
-                        && !inner.contains(['$', '`', '"', '\\']);
-                    self.is_obscure |= is_doubtful && !is_inert;
-                    self.program(inner);
-                    None
-                }
-                WordPiece::ParameterExpansion(ParameterExpr::Parameter {
-                    parameter:
-                        Parameter::Named(_) | Parameter::Positional(_) | Parameter::Special(_),
-                    indirect: false,
-                })
-                | WordPiece::TildeExpansion(_) => None,
-                WordPiece::AnsiCQuotedText(_)
-                | WordPiece::ParameterExpansion(_)
-                | WordPiece::ArithmeticExpression(_) => {
-                    self.pass_over(&format!("{piece:?}"));
-                    None
-                }
-            };
-            match (&mut *word, text) {
-                (Word::Literal(so_far) | Word::Glob(so_far), Some(text)) => *so_far += &text,
-                _ => *word = Word::Unknown,
-            }
-        }
-    }
-}
-
-/// The tokenizer never returns from a here-document whose end it takes to be blank.
-fn names_its_here_documents(text: &str) -> bool {
-    let joined = text.replace("\\\n", "");
-    [text, &joined].iter().all(|text| {
-        text.match_indices("<<").all(|(at, _)| {
-            let (before, after) = (&text[..at], &text[at + 2..]);
-            let is_here_string = after.starts_with('<')
-                && !after.starts_with("<<")
-                && !before.ends_with(['<', '\\']);
-            let after = after.strip_prefix('-').unwrap_or(after);
-            let name = if before.contains('$') { after } else { after.trim_start_matches(' ') };
-            let name = name.strip_prefix(['\'', '"', '\\']).unwrap_or(name);
-            is_here_string || name.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
-        })
-    })
-}
-
-/// It counts all that opens, since a word such as `fi` need not close anything.
-fn is_shallow<'a>(tokens: impl Iterator<Item = &'a str>) -> bool {
-    const OPENERS: [&str; 11] =
-        ["(", "{", "[[", "!", "if", "case", "for", "while", "until", "coproc", "function"];
-    tokens.filter(|token| OPENERS.contains(token)).count() <= MOST_OPENERS
-}
-
-/// As in `bash -c`.
-fn options() -> ParserOptions {
-    ParserOptions { enable_extended_globbing: false, ..ParserOptions::default() }
 }

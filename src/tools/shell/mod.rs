@@ -12,16 +12,15 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use tokio::sync::Notify;
-use tokio_util::sync::CancellationToken;
-use uuid::Uuid;
-
 pub use capture::Capture;
 pub use jobs::Job;
 use jobs::Jobs;
 use process::Process;
 pub use process::read_for_ever;
 pub use sandbox::Sandbox;
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
 
 use super::{Bash, Launcher, Output};
 use crate::session::Outcome;

@@ -3,28 +3,21 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsString;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, Stat};
 
+use super::listing::{MAX_FILE_BYTES, list, mode};
+use super::stamp::{Stamp, TICK, digest, may_have_changed_since};
 use super::store::Store;
 use super::{FileStep, Saved, Step};
-use crate::text::figures;
 use crate::workspace::files;
 
-pub const MAX_FILE_BYTES: u64 = 2_000_000;
-const MAX_FILES: usize = 100_000;
-const MAX_PROJECT_BYTES: u64 = 500_000_000;
 /// Past this many, one walk of the whole tree is quicker than one for each folder.
 const MANY_FOLDERS: usize = 64;
 const FOLDERS_PER_THREAD: usize = 100;
-
-/// How far a file's times may lag the clock, and on a file system that keeps only seconds.
-const TICK: Duration = Duration::from_millis(20);
-const COARSE_TICK: Duration = Duration::from_secs(2);
 
 pub struct Index {
     root: PathBuf,
@@ -47,23 +40,6 @@ struct File {
     saved: Option<Saved>,
 }
 
-/// A digest of metadata. A file that had only just changed may change again within the same
-/// tick of the clock, so its stamp is not trusted.
-#[derive(Clone, Copy, Default)]
-struct Stamp {
-    digest: i64,
-    is_trusted: bool,
-}
-
-/// A folder as the walker found it.
-#[derive(Default)]
-struct Listing {
-    stamp: Stamp,
-    mode: u32,
-    files: Vec<(OsString, Stat)>,
-    subfolders: HashSet<PathBuf>,
-}
-
 /// One scan's working state.
 struct Scan<'a> {
     store: &'a mut Store,
@@ -77,40 +53,6 @@ struct Scan<'a> {
     vanished_inodes: HashSet<u64>,
     /// Something has gone that cannot be put back, so a new archive may be all that is left of it.
     has_lost_content: bool,
-}
-
-impl Stamp {
-    fn of(stat: &Stat, now: SystemTime) -> Self {
-        Self { digest: digest(stat), is_trusted: !may_have_changed_since(stat, now) }
-    }
-
-    fn holds_for(self, stat: &Stat) -> bool {
-        self.is_trusted && self.digest == digest(stat)
-    }
-}
-
-fn mode(stat: &Stat) -> u32 {
-    Mode::from_raw_mode(stat.st_mode).bits() as _
-}
-
-fn digest(stat: &Stat) -> i64 {
-    let mut hasher = DefaultHasher::new();
-    (
-        stat.st_ino,
-        stat.st_size,
-        stat.st_mtime,
-        stat.st_mtime_nsec,
-        stat.st_ctime,
-        stat.st_ctime_nsec,
-    )
-        .hash(&mut hasher);
-    hasher.finish() as i64
-}
-
-fn may_have_changed_since(stat: &Stat, moment: SystemTime) -> bool {
-    let tick = if stat.st_ctime_nsec == 0 { COARSE_TICK } else { TICK };
-    let changed = Duration::new(stat.st_ctime.max(0) as u64, stat.st_ctime_nsec as u32);
-    moment.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|moment| changed + tick >= moment)
 }
 
 impl Index {
@@ -345,44 +287,4 @@ impl Folder {
         rustix::fs::fstat(&folder).is_ok_and(|stat| self.stamp.holds_for(&stat))
             && self.files.iter().all(is_fresh)
     }
-}
-
-/// `top`, and if `is_deep` every folder under it. Empty if `top` is no folder.
-fn list(top: &Path, is_deep: bool, now: SystemTime) -> Result<BTreeMap<PathBuf, Listing>> {
-    let mut listings = BTreeMap::<PathBuf, Listing>::new();
-    let (mut count, mut bytes) = (0, 0);
-    for entry in files::walker(top).max_depth((!is_deep).then_some(1)).build().flatten() {
-        let Ok(stat) = rustix::fs::lstat(entry.path()) else { continue };
-        let parent = entry.path().parent().and_then(|parent| listings.get_mut(parent));
-        match (FileType::from_raw_mode(stat.st_mode), parent) {
-            (FileType::Directory, parent) => {
-                parent.map(|parent| parent.subfolders.insert(entry.path().into()));
-                if is_deep || entry.depth() == 0 {
-                    listings.insert(
-                        entry.into_path(),
-                        Listing {
-                            stamp: Stamp::of(&stat, now),
-                            mode: mode(&stat),
-                            ..Listing::default()
-                        },
-                    );
-                }
-            }
-            (FileType::RegularFile | FileType::Symlink, Some(parent)) => {
-                bytes +=
-                    Some(stat.st_size as u64).filter(|&size| size <= MAX_FILE_BYTES).unwrap_or(0);
-                parent.files.push((entry.file_name().into(), stat));
-            }
-            (_, None) if entry.depth() == 0 => break,
-            _ => {}
-        }
-        count += 1;
-        ensure!(
-            count <= MAX_FILES && bytes <= MAX_PROJECT_BYTES,
-            "this project has over {} files or {} that are not ignored",
-            figures::count(Some(MAX_FILES as u64)),
-            figures::size(MAX_PROJECT_BYTES)
-        );
-    }
-    Ok(listings)
 }

@@ -2,7 +2,9 @@
 //! It needs no git, and never touches the user's index, stash or history.
 
 mod index;
+mod listing;
 mod net;
+mod stamp;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -13,10 +15,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use serde::{Deserialize, Serialize};
-
 use index::Index;
 pub use net::Net;
+use serde::{Deserialize, Serialize};
 use store::Store;
 
 use super::Project;

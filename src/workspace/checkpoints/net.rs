@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
-use super::index::MAX_FILE_BYTES;
+use super::listing::MAX_FILE_BYTES;
 use super::store::Store;
 use super::{FileStep, Saved, Step, mode_of};
 use crate::text::{figures, first_few};

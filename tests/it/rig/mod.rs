@@ -6,9 +6,8 @@ mod wires;
 
 use std::time::{Duration, Instant};
 
-use proptest::test_runner::{RngAlgorithm, TestRng};
-
 pub use project::{Project, Ran};
+use proptest::test_runner::{RngAlgorithm, TestRng};
 pub use reply::Reply;
 pub use serde_json::{Value, json};
 pub use server::{Request, SUMMARY, Server};

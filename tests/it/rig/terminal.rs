@@ -1,6 +1,5 @@
 use std::io::{Read, Write};
 use std::num::NonZeroU16;
-
 use std::sync::{Arc, Mutex};
 
 use base64::prelude::{BASE64_STANDARD, Engine};

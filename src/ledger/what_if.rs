@@ -1,0 +1,65 @@
+//! Prices the ledger's calls at another model's rates.
+
+use anyhow::Result;
+use chrono::DateTime;
+use rust_decimal::Decimal;
+
+use super::cells::{text, usage};
+use super::{Ledger, Report, Sums};
+use crate::pricing::{Rates, Table, Unpriced, billable_tokens};
+
+/// Calls on one day, model and session that a what-if prices alike.
+struct Run {
+    place: [String; 3],
+    rates: Result<Rates, Unpriced>,
+}
+
+impl Report {
+    /// The same calls at `entry`'s rates: each at its own time of day and prompt size, and in
+    /// the entry's first version if it is older than that.
+    pub fn add_what_if(&mut self, ledger: &Ledger, table: &Table, entry: &str) -> Result<()> {
+        let mut statement = ledger.connection.prepare(
+            "SELECT ts, model, session_id, prompt_tokens, completion_tokens,
+                    cache_read, cache_write, cache_write_long
+             FROM calls WHERE ts BETWEEN ? AND ? AND cost_basis IS NOT 'refused'",
+        )?;
+        let mut rows = statement.query(self.days.bounds())?;
+        // Cost is linear in tokens, so a run of calls at the same rates is priced once.
+        let mut run: Option<(Run, u64, [u64; 5])> = None;
+        while let Some(row) = rows.next()? {
+            let (at, usage) = (DateTime::parse_from_rfc3339(text(row, 0))?.to_utc(), usage(row, 3));
+            let version = table.version_at(entry, at).or(table.versions(entry).first());
+            let rates = version
+                .map(|version| version.rates_at(at, usage.prompt.unwrap_or(0)))
+                .unwrap_or_default();
+            let place = [text(row, 0).get(..10).unwrap_or_default(), text(row, 1), text(row, 2)];
+            let tokens = billable_tokens(&usage);
+            let (rates, tokens) = (tokens.clone().map(|_| rates), tokens.unwrap_or_default());
+            if let Some(ended) = run.take_if(|(run, ..)| run.place != place || run.rates != rates) {
+                self.add_run(ended);
+            }
+            let (_, calls, sums) = run
+                .get_or_insert_with(|| (Run { place: place.map(String::from), rates }, 0, [0; 5]));
+            *calls += 1;
+            sums.iter_mut().zip(tokens).for_each(|(sum, more)| *sum = sum.saturating_add(more));
+        }
+        run.into_iter().for_each(|ended| self.add_run(ended));
+        Ok(())
+    }
+
+    fn add_run(&mut self, (Run { place, rates }, calls, tokens): (Run, u64, [u64; 5])) {
+        let cost = rates.and_then(|mut rates| {
+            // A model that lists no write price has no writes to charge for, only input.
+            rates.cache_write = rates.cache_write.or(Some(Decimal::ZERO));
+            rates.cache_write_long = rates.cache_write_long.or(rates.cache_write);
+            rates.cost_of(tokens)
+        });
+        let mut sums = Sums { calls, cost: cost.clone().ok(), ..Sums::default() };
+        let why = cost.err().inspect(|why| sums.leave_unpriced(why.into()));
+        self.add(
+            place.each_ref().map(String::as_str),
+            &sums,
+            &why.map(|why| why.to_string()).unwrap_or_default(),
+        );
+    }
+}

@@ -1,0 +1,120 @@
+//! Where a path really leads, and whether that is in the project.
+
+use std::env;
+use std::path::{Component, Path, PathBuf};
+
+use super::project::{Project, STATE_FOLDER};
+
+const CONTROL_NAMES: [&str; 6] =
+    [STATE_FOLDER, ".mcp.json", ".git", ".gitconfig", ".githooks", ".husky"];
+
+/// As in Linux.
+const MAX_LINKS: u32 = 40;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Location {
+    /// Absolute, with every link followed.
+    pub path: PathBuf,
+    /// Relative to the working directory, if it lies inside.
+    pub shown: String,
+    pub zone: Zone,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Zone {
+    Project,
+    /// git's and crab's own files, through which an edit could grant itself more.
+    Control,
+    Outside,
+}
+
+impl Project {
+    pub fn locate(&self, written: &str) -> Location {
+        self.locate_from(&self.cwd, &with_home(written))
+    }
+
+    /// `folder` must have had its links followed.
+    pub fn locate_from(&self, folder: &Path, path: &Path) -> Location {
+        let mut real = folder.into();
+        follow(&mut real, path, &mut 0);
+        self.place(real)
+    }
+
+    /// The location of a path whose links have been followed.
+    pub fn place(&self, path: PathBuf) -> Location {
+        let is_control = |part: &std::ffi::OsStr| {
+            CONTROL_NAMES.iter().any(|name| part.eq_ignore_ascii_case(name))
+        };
+        let zone = match path.strip_prefix(&self.root) {
+            Ok(inside) if inside.iter().any(is_control) => Zone::Control,
+            Ok(_) => Zone::Project,
+            Err(_) => Zone::Outside,
+        };
+        let shown = path.strip_prefix(&self.cwd).unwrap_or(&path).to_string_lossy().into_owned();
+        Location { shown: if shown.is_empty() { ".".into() } else { shown }, path, zone }
+    }
+}
+
+/// With a leading `~` spelt out.
+pub fn with_home(written: &str) -> PathBuf {
+    let in_home = Path::new(written).strip_prefix("~").ok().zip(env::home_dir());
+    in_home.map_or(written.into(), |(rest, home)| home.join(rest))
+}
+
+/// Like `canonicalize`, but for a path that need not exist yet.
+fn follow(real: &mut PathBuf, path: &Path, links: &mut u32) {
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => drop(real.pop()),
+            _ => {
+                real.push(component);
+                if *links < MAX_LINKS
+                    && let Ok(target) = real.read_link()
+                {
+                    *links += 1;
+                    real.pop();
+                    follow(real, &target, links);
+                } else if real.is_symlink() {
+                    // Never leave a link unjudged: nothing can be opened below a device.
+                    *real = "/dev/null/too many links".into();
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn a_path_is_judged_by_where_it_leads() {
+        let scratch = tempfile::tempdir().unwrap();
+        let root = scratch.path().join("project");
+        fs::create_dir_all(root.join(".git")).unwrap();
+        fs::create_dir(root.join("src")).unwrap();
+        symlink("../..", root.join("src/up")).unwrap();
+        symlink("../../missing", root.join("src/dangling")).unwrap();
+        symlink("../.git", root.join("src/meta")).unwrap();
+        symlink("loop", root.join("src/loop")).unwrap();
+        let project = Project::at(&root.join("src")).unwrap();
+        for (path, zone) in [
+            ("new/../a.rs", Zone::Project),
+            ("../README.md", Zone::Project),
+            ("up/project/a", Zone::Project),
+            ("../../project-2/a", Zone::Outside),
+            ("up/a", Zone::Outside),
+            ("new/../up/a", Zone::Outside),
+            ("dangling", Zone::Outside),
+            ("loop", Zone::Outside),
+            ("meta/hooks/pre-commit", Zone::Control),
+        ] {
+            assert_eq!(project.locate(path).zone, zone, "{path}");
+        }
+        assert_eq!(project.locate("./new/../a.rs").shown, "a.rs");
+    }
+}
