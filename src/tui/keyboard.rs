@@ -1,13 +1,13 @@
 //! The terminal's input, with pastes recognised even where it does not bracket them.
 
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossterm::event::{
-    Event, EventStream, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseEvent,
+    self, Event, EventStream, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseEvent,
 };
 use futures::StreamExt;
-use tokio::time::{Instant, timeout_at};
+use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::key::Key;
 
@@ -29,12 +29,19 @@ pub enum Input {
 
 pub struct Keyboard {
     events: EventStream,
-    /// An Enter or a Tab, until it is clear whether text follows at once.
-    held: Option<(KeyEvent, Instant)>,
+    held: Option<Held>,
+    /// What came at once after the last key.
     ahead: Option<Event>,
     last_text: Option<Instant>,
     /// While it is, even an Enter that nothing follows is text.
     pub is_pasting: bool,
+}
+
+/// A key that may be part of a paste, until it is clear whether more follows at once.
+struct Held {
+    key: KeyEvent,
+    /// The wait is timed by the thread that reads, so that a busy machine cannot split a paste.
+    next: JoinHandle<io::Result<Option<Event>>>,
 }
 
 impl Keyboard {
@@ -51,26 +58,29 @@ impl Keyboard {
     /// Cancelling it loses nothing.
     pub async fn next(&mut self) -> io::Result<Input> {
         loop {
-            if let Some((key, since)) = self.held {
-                self.ahead = timeout_at(since + BURST, self.read()).await.ok().transpose()?;
+            if let Some(Held { key, next }) = &mut self.held {
+                let (key, next) = (*key, next.await);
                 self.held = None;
-                self.is_pasting |=
-                    self.ahead.as_ref().and_then(Event::as_key_event).and_then(typed).is_some();
-                self.last_text = self.is_pasting.then(Instant::now);
-                return Ok(typed(key)
-                    .filter(|_| self.is_pasting)
-                    .map_or(Input::Key(key.into()), |text| Input::PastedKey(key.into(), text)));
+                self.ahead = next??;
+                return Ok(self.release(key));
             }
+            let came_at_once = self.ahead.is_some();
             let event = match self.ahead.take() {
                 Some(event) => event,
                 None => self.read().await?,
             };
-            let follows_text = self.last_text.take().is_some_and(|at| at.elapsed() < PAUSE);
+            let follows_text =
+                self.last_text.take().is_some_and(|at| came_at_once || at.elapsed() < PAUSE);
             self.is_pasting &= follows_text;
             match event {
                 Event::Key(key) if key.kind != KeyEventKind::Release => match typed(key) {
-                    Some('\n') => self.held = Some((key, Instant::now())),
-                    Some('\t') if follows_text => self.held = Some((key, Instant::now())),
+                    Some(text)
+                        if self.is_pasting || text == '\n' || (text == '\t' && follows_text) =>
+                    {
+                        let next =
+                            spawn_blocking(|| event::poll(BURST)?.then(event::read).transpose());
+                        self.held = Some(Held { key, next });
+                    }
                     text => {
                         self.last_text = text.filter(|&text| text != '\t').map(|_| Instant::now());
                         return Ok(Input::Key(key.into()));
@@ -83,6 +93,16 @@ impl Keyboard {
                 Event::FocusLost => return Ok(Input::Focus(false)),
                 _ => {}
             }
+        }
+    }
+
+    fn release(&mut self, key: KeyEvent) -> Input {
+        self.is_pasting |=
+            self.ahead.as_ref().and_then(Event::as_key_event).and_then(typed).is_some();
+        self.last_text = self.is_pasting.then(Instant::now);
+        match typed(key) {
+            Some(text @ ('\n' | '\t')) if self.is_pasting => Input::PastedKey(key.into(), text),
+            _ => Input::Key(key.into()),
         }
     }
 
