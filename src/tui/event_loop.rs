@@ -79,9 +79,10 @@ async fn drive(
         (true, display.with(|workbench| workbench.needs_user()));
     let mut pace = Pace::new(Instant::now());
     loop {
-        if pace.start_frame(Instant::now()) && !PANICKED.is_cancelled() {
+        if pace.is_frame_due(Instant::now()) && !PANICKED.is_cancelled() {
             terminal.set_mouse(display.with(|workbench| workbench.wants_mouse))?;
             display.draw()?;
+            pace.note_frame(Instant::now());
             display.with(Workbench::page_back_if_at_top);
         }
         let wake_at = pace.next_frame.or_else(|| display.with(|workbench| workbench.next_tick()));

@@ -10,22 +10,33 @@ pub struct Pace {
     pub next_frame: Option<Instant>,
     /// The agent's events are left until then.
     pub next_events: Option<Instant>,
+    /// When the last frame ended, and the last that showed input. Counting from the end leaves a
+    /// slow terminal time to catch up.
     last_frame: Instant,
-    last_input: Option<Instant>,
+    last_echo: Option<Instant>,
+    has_input: bool,
 }
 
 impl Pace {
     pub fn new(now: Instant) -> Self {
-        Self { next_frame: Some(now), next_events: None, last_frame: now, last_input: None }
+        Self {
+            next_frame: Some(now),
+            next_events: None,
+            last_frame: now,
+            last_echo: None,
+            has_input: false,
+        }
     }
 
-    /// Returns whether one is due.
-    pub fn start_frame(&mut self, now: Instant) -> bool {
-        let is_due = self.next_frame.take_if(|due| *due <= now).is_some();
-        if is_due {
-            self.last_frame = now;
+    pub fn is_frame_due(&self, now: Instant) -> bool {
+        self.next_frame.is_some_and(|due| due <= now)
+    }
+
+    pub fn note_frame(&mut self, now: Instant) {
+        (self.next_frame, self.last_frame) = (None, now);
+        if std::mem::take(&mut self.has_input) {
+            self.last_echo = Some(now);
         }
-        is_due
     }
 
     pub fn note_change(&mut self) {
@@ -33,9 +44,8 @@ impl Pace {
     }
 
     pub fn note_input(&mut self, now: Instant) {
-        if self.last_input.replace(now).is_none_or(|last| now >= last + FRAME_GAP) {
-            self.next_frame = Some(now);
-        }
+        self.has_input = true;
+        self.next_frame = Some(self.last_echo.map_or(now, |echo| echo + FRAME_GAP));
     }
 
     pub fn note_events(&mut self, now: Instant, is_streaming: bool) {
@@ -48,15 +58,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_key_is_drawn_at_once_even_just_after_a_frame_but_a_flood_of_them_is_not() {
-        let start = Instant::now();
-        let mut pace = Pace::new(start);
-        assert!(pace.start_frame(start));
-        let is_drawn = |&millisecond: &u64| {
-            let now = start + Duration::from_millis(millisecond);
+    fn a_key_just_after_a_frame_is_drawn_at_once_and_keys_behind_it_share_frames_however_slow() {
+        let mut now = Instant::now();
+        let mut pace = Pace::new(now);
+        pace.note_frame(now);
+        let is_drawn = |_: &u32| {
+            now += Duration::from_millis(1);
             pace.note_input(now);
             pace.note_change();
-            pace.start_frame(now)
+            let is_due = pace.is_frame_due(now);
+            if is_due {
+                now += Duration::from_millis(100);
+                pace.note_frame(now);
+            }
+            is_due
         };
         assert_eq!((1..20).filter(is_drawn).collect::<Vec<_>>(), [1, 9, 17]);
     }
