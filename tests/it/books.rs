@@ -282,6 +282,7 @@ fn the_workbench_shows_the_arithmetic_and_takes_up_new_prices() {
         screen.contains("1,000 ×      $2/M = $0.002") && screen.contains("tokens a second"),
         "{screen}"
     );
+    assert!(eventually(|| project.query("SELECT count(*) FROM calls") == ["2"]));
     terminal.press(&format!("{ESC}{ESC}/cost\r"));
     terminal.wait_for("This month (UTC)  $0.0060 in 2 calls");
     assert_eq!(

@@ -74,6 +74,6 @@ fn the_checkpoints_draft_theme_and_keymap_of_format_1_still_work() {
     terminal.press("\x18c");
     terminal.wait_for("$0.0060 in 7 calls");
     terminal.enter(&format!("{ESC}\x15/undo"));
-    terminal.press_until("A", "restored 2 files");
+    terminal.answer("A", "restored 2 files");
     assert_eq!(project.read("prices.txt").unwrap(), "tea 2\ncake 4\n");
 }

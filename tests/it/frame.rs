@@ -28,14 +28,18 @@ fn keys_and_colours_come_from_the_users_files() {
 
 #[test]
 fn the_bell_rings_only_for_a_user_who_is_elsewhere() {
-    let project = Project::playing([Reply::text("One."), Reply::bash("touch a")]);
+    let project = Project::playing([
+        Reply::text("One."),
+        Reply::bash("until [ -e on ]; do sleep 0.02; done"),
+    ]);
     let terminal = project.workbench(&["first"]);
     terminal.wait_for_answer("One.");
     assert_eq!(terminal.bells(), 0);
     terminal.enter("\x1b[Osecond");
     terminal.wait_for("? keys");
     assert_eq!(terminal.bells(), 1);
-    terminal.press_until("y", "Done.");
+    terminal.answer("y", "  running");
+    project.write("on", "");
     assert!(eventually(|| terminal.bells() == 2));
 }
 
@@ -51,7 +55,7 @@ fn panes_are_focused_by_mouse_resized_hidden_and_brought_back() {
     terminal.wait_until_gone("Trace");
     terminal.enter("go");
     terminal.wait_for("Run this command?");
-    terminal.press_until("n", "Done.");
+    terminal.answer("n", "Done.");
     terminal.wait_until_gone("Review");
     terminal.press("\x1b3");
     terminal.wait_for("┏ Trace");

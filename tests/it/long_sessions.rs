@@ -60,7 +60,7 @@ fn what_was_forgotten_comes_back_for_an_undone_compaction_and_a_rewind() {
     terminal.press(&format!("{DOWN}\r"));
     terminal.wait_for("the files stay");
     terminal.press("\r");
-    assert!(!terminal.wait_for("first step 39.").contains("third step"));
+    assert!(!terminal.wait_for_answer("first step 39.").contains("third step"));
     terminal.press("\r");
     assert!(eventually(|| project.server.requests().last().unwrap().last() == "second prompt"));
     assert!(eventually(|| project.outcomes("turn_end").len() == 4));

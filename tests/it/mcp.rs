@@ -86,8 +86,8 @@ fn a_slow_server_delays_nothing_and_its_tools_ask_first() {
     terminal.wait_for("waiting for MCP servers");
     project.write("go", "");
     terminal.wait_for("always allow mcp__slow__echo");
-    terminal.press_until("y", "allow mcp__slow__hang");
-    terminal.press_until("y", "{}  running");
+    terminal.answer("y", "allow mcp__slow__hang");
+    terminal.answer("y", "{}  running");
     terminal.press(ESC);
     terminal.wait_for("the turn was aborted");
     terminal.enter("/mcp");

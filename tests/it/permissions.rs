@@ -45,16 +45,16 @@ fn a_question_is_answered_once_for_the_session_for_good_or_with_a_reason() {
         ["touch once", "touch once", "touch session", "touch session", "git init a", "git init b"];
     let project = Project::playing(lines.map(Reply::bash));
     let mut terminal = project.workbench(&["go"]);
-    terminal.press_until("y", "✓ bash touch once");
-    terminal.press_until("c", "tell the model why ━");
+    terminal.answer("y", "✓ bash touch once");
+    terminal.answer("c", "tell the model why ━");
     terminal.enter("once is enough");
     assert_eq!(
         project.server.request(2).last(),
         "The user refused this call, and says: once is enough"
     );
     terminal.wait_for("for this session allow bash(touch session)");
-    terminal.press_until("a", "always allow bash(git init *)");
-    terminal.press_until("A", "Done.");
+    terminal.answer("a", "always allow bash(git init *)");
+    terminal.answer("A", "Done.");
     terminal.quit();
     assert_eq!(
         project.tool_ends("/decided_by"),

@@ -197,6 +197,7 @@ fn custom_commands_are_offered_and_take_arguments() {
 fn prose_that_is_given_back_with_a_shell_line_is_not_run() {
     let project = Project::playing([Reply::text("Slow answer").stalling()]);
     let terminal = project.workbench(&["go"]);
+    terminal.wait_for("Slow");
     for line in ["!ls", "touch up the wording"] {
         terminal.enter(line);
         terminal.wait_for(&format!("queued: {line}"));

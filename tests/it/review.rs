@@ -80,7 +80,7 @@ fn the_users_own_change_during_a_review_is_never_overwritten() {
     terminal.wait_for("y accept");
     project.write("a", "user's\n");
     terminal.wait_for("conflict");
-    terminal.press_until("y", "Done.");
+    terminal.answer("y", "Done.");
     assert_has(project.server.request(1).last(), "changed on disk during the review");
     assert_eq!(project.read("a").unwrap(), "user's\n");
 }
@@ -93,7 +93,7 @@ fn a_change_on_disk_is_merged_into_the_open_review() {
     terminal.wait_for("y accept");
     project.write("a", "zero\none\ntwo\n");
     assert_has(terminal.wait_for("changed on disk: this is against its new text"), "2 + ONE");
-    terminal.press_until("y", "Done.");
+    terminal.answer("y", "Done.");
     assert_eq!(project.read("a").unwrap(), "zero\nONE\ntwo\n");
     assert_has(project.server.request(1).last(), "The user also changed this file");
 }
@@ -118,7 +118,7 @@ fn three_files_go_through_accept_reject_comment_edit_and_undo() {
     terminal.wait_for("» keep it small");
     terminal.press("de");
     terminal.wait_for("your version");
-    terminal.press_until("y", "Done.");
+    terminal.answer("y", "Done.");
 
     let files = || ["a", "b", "new/c"].map(|path| project.read(path));
     assert_eq!(
@@ -144,7 +144,7 @@ fn three_files_go_through_accept_reject_comment_edit_and_undo() {
     terminal.enter("/undo");
     terminal.wait_for("┏ Undo");
     terminal.press("A");
-    terminal.wait_for("restored 2 files");
+    terminal.wait_for_answer("restored 2 files");
     assert_eq!(files(), [Some(numbers), Some("b".into()), None]);
     assert!(!project.root.join("new").exists());
     terminal.enter("next");
@@ -166,7 +166,7 @@ fn each_call_gets_its_own_result_after_the_user_has_edited() {
     terminal.wait_for("y accept");
     terminal.press("ne");
     terminal.wait_for("a copy of your version");
-    terminal.press_until("y", "Done.");
+    terminal.answer("y", "Done.");
     assert_eq!(project.outcomes("tool_call"), ["refused", "partly_applied"]);
 }
 

@@ -54,7 +54,7 @@ fn a_blocked_command_runs_again_unconfined_only_with_approval() {
     let terminal = project.workbench(&["--sandbox", "--mode", "auto", "go"]);
     assert_has(terminal.wait_for("unconfined?"), "auto · sandbox, ");
     assert!(!file.exists());
-    terminal.press_until("y", "Done.");
+    terminal.answer("y", "Done.");
     assert!(file.exists());
     assert_eq!(project.tool_ends("/decided_by"), ["mode auto; user, unconfined"]);
 }

@@ -36,7 +36,7 @@ fn walk_through(size: (u16, u16)) {
         });
         screens += &format!("## {name}\n{}\n\n", clock.replace_all(&screen, "hh:mm"));
     };
-    shoot("start", "", "ready");
+    shoot("start", "", "$0");
     shoot("commands", "/co", "/co");
     shoot("review", "\x15Retry on 429.\r", "y accept");
     shoot("reply", "y", "ready");

@@ -72,7 +72,7 @@ fn no_variable_with_a_providers_key_reaches_a_command() {
 fn a_job_is_listed_read_and_stopped_without_a_question() {
     let project = Project::playing([job(r"printf '\033[32mserving\n'; echo $$ > pid; sleep 60")]);
     let terminal = project.workbench(&["go"]);
-    terminal.press_until("y", "job: printf");
+    terminal.answer("y", "job: printf");
     terminal.wait_for_answer("Done.");
     let (started, pid) = (project.server.request(1).last(), project.line_in("pid"));
     let (path, stop) =

@@ -117,7 +117,7 @@ fn control_codes_and_any_script_draw_safely_in_every_pane() {
         Reply::write("a", nasty),
     ]);
     let terminal = project.workbench(&[nasty]);
-    terminal.press_until("y", "+ ␛[2J␛[Hhi␇␍");
+    terminal.answer("y", "+ ␛[2J␛[Hhi␇␍");
     assert_has(terminal.screen(), "│ hi");
     for columns in 38..48 {
         terminal.resize((columns, 10));

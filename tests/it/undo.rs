@@ -105,9 +105,9 @@ fn written_changes_are_reviewed_afterwards() {
     let terminal = project.workbench(&["--continue"]);
     assert!(!terminal.wait_for("Changes · last turn · hunk 1/2").contains("precious"));
     terminal.press("\t\t");
-    terminal.press_until("t", "this session · hunk 1/3");
+    terminal.answer("t", "this session · hunk 1/3");
     terminal.wait_for("1 - precious");
-    terminal.press_until("]n", "to be reverted");
+    terminal.answer("]n", "to be reverted");
     terminal.press("hcwhy delete it?\r");
     terminal.wait_for("» why delete it?");
     assert_eq!(project.read("gone"), None);

@@ -130,19 +130,13 @@ impl Terminal {
         self.press(&format!("{line}\r"));
     }
 
-    /// For a pane that has just changed, and ignores keys for a moment.
+    /// For the review pane, which ignores keys for a moment after it has changed.
     #[track_caller]
-    pub fn press_until(&self, keys: &str, text: &str) {
-        let pressed = || {
-            std::thread::sleep(std::time::Duration::from_millis(300));
-            self.screen().contains(text) || {
-                if self.screen().contains("? keys") {
-                    self.press(keys);
-                }
-                false
-            }
-        };
-        assert!(eventually(pressed), "no {text:?} on:\n{}", self.screen());
+    pub fn answer(&self, keys: &str, outcome: &str) {
+        self.wait_for("? keys");
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        self.press(keys);
+        self.wait_for(outcome);
     }
 
     pub fn paste(&self, text: &str) {
