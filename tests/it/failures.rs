@@ -84,6 +84,22 @@ fn a_redirect_is_followed_only_within_the_origin() {
 }
 
 #[test]
+fn https_works_only_with_a_certificate_that_the_system_trusts() {
+    let mut project = Project::playing([]);
+    project.server = Server::over_tls([Reply::text("Over TLS.")]);
+    project.configure("model = 'chat/m'");
+    assert_has(project.crab(&["run", "go"]).exits(1).stderr, "certificate");
+    assert_eq!((project.outcomes("model_call").len(), project.server.requests().len()), (1, 0));
+
+    // Elsewhere the system's certificates are not in files.
+    if cfg!(target_os = "linux") {
+        let authority = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/rig/tls/authority.pem");
+        project.variables.push(("SSL_CERT_FILE", authority.into()));
+        assert_eq!(project.ok(&["run", "go"]).stdout, "Over TLS.\n");
+    }
+}
+
+#[test]
 fn no_key_reaches_a_command_the_model_the_log_or_the_ledger() {
     let leak = Reply {
         text: format!("It is {KEY}"),

@@ -2,6 +2,7 @@ mod project;
 mod reply;
 mod server;
 mod terminal;
+mod tls;
 mod wires;
 
 use std::time::{Duration, Instant};

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Reply, eventually, wires};
+use super::{Reply, eventually, tls, wires};
 
 pub const SUMMARY: &str = "So far, so good.";
 
@@ -38,8 +38,21 @@ pub struct Server {
 impl Server {
     /// After the script, every request gets "Done."
     pub fn playing(script: impl IntoIterator<Item = Reply>) -> Self {
+        Self::listening("http", script, |stream| stream)
+    }
+
+    /// With a certificate that `tls/authority.pem` has signed.
+    pub fn over_tls(script: impl IntoIterator<Item = Reply>) -> Self {
+        Self::listening("https", script, tls::accept)
+    }
+
+    fn listening<S: Read + Write + Send + 'static>(
+        scheme: &str,
+        script: impl IntoIterator<Item = Reply>,
+        accept: fn(TcpStream) -> S,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
+        let url = format!("{scheme}://{}", listener.local_addr().unwrap());
         let state = Arc::new(Mutex::new(State {
             script: script.into_iter().collect(),
             ..State::default()
@@ -48,7 +61,7 @@ impl Server {
         thread::spawn(move || {
             for stream in listener.incoming().flatten() {
                 let state = shared.clone();
-                thread::spawn(move || serve(stream, &state));
+                thread::spawn(move || serve(accept(stream), &state));
             }
         });
         Self { url, state }
@@ -137,11 +150,14 @@ impl State {
     }
 }
 
-fn serve(mut stream: TcpStream, state: &Mutex<State>) -> io::Result<()> {
-    let (mut reader, mut head) = (BufReader::new(stream.try_clone()?), String::new());
+fn serve(mut stream: impl Read + Write, state: &Mutex<State>) -> io::Result<()> {
+    let (mut reader, mut head) = (BufReader::new(&mut stream), String::new());
     while reader.read_line(&mut head)? > 2 {}
     let head = head.to_lowercase();
     let path = head.split(' ').nth(1).unwrap_or_default().to_string();
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let mut raw = String::new();
+    reader.take(length.unwrap_or(0)).read_to_string(&mut raw)?;
     let mut respond = |status, headers: &str, body: &str| {
         write!(stream, "HTTP/1.1 {status} X\r\nconnection: close\r\n{headers}\r\n{body}")
     };
@@ -149,9 +165,7 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>) -> io::Result<()> {
         let models = json!({"data": [{"id": "m", "meta": {"n_ctx": 64_000}}]}).to_string();
         return if path == "/v1/models" { respond(200, "", &models) } else { respond(404, "", "") };
     }
-    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-    let mut raw = String::new();
-    reader.take(length.unwrap_or(0)).read_to_string(&mut raw)?;
+
     let body: Value = serde_json::from_str(&raw)?;
     if path == "/mcp" {
         let (status, answer) = mcp_answer(&head, &body);
