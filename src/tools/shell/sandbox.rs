@@ -28,6 +28,7 @@ const SIGNS_OF_A_BLOCK: [&str; 11] = [
 
 #[derive(Clone, Debug)]
 pub struct Sandbox {
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Landlock reads it"))]
     pub(super) root: PathBuf,
     pub(super) writable: Vec<PathBuf>,
     pub(super) has_network: bool,
