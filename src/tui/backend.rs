@@ -10,6 +10,7 @@ use cursive::Vec2;
 use cursive::backend::Backend;
 use cursive::event::Event;
 use cursive::style::{Color, ColorPair, ConcreteStyle, Effect};
+use unicode_width::UnicodeWidthStr;
 
 /// What a terminal is taken to be when it does not know its own size.
 const DEFAULT_SIZE: (u16, u16) = (80, 24);
@@ -56,7 +57,9 @@ struct Frame {
     style: ConcreteStyle,
     /// What the terminal was last told; moves and styles are sent only once text needs them.
     sent_style: Option<ConcreteStyle>,
-    pending_move: Option<Vec2>,
+    /// Where the next text goes, and whether the terminal's cursor is known to be there.
+    position: Vec2,
+    is_at_position: bool,
     cursor: Option<Vec2>,
 }
 
@@ -71,7 +74,8 @@ impl Screen {
             text: String::new(),
             style: ConcreteStyle::terminal_default(),
             sent_style: None,
-            pending_move: None,
+            position: Vec2::zero(),
+            is_at_position: false,
             cursor: None,
         })))
     }
@@ -93,6 +97,13 @@ impl Screen {
 }
 
 impl Frame {
+    fn put(&mut self, text: &str) {
+        if !self.is_at_position {
+            write!(self.text, "\x1b[{};{}H", self.position.y + 1, self.position.x + 1).ok();
+        }
+        self.text.push_str(text);
+    }
+
     /// The whole style each time, since bold and dim share the code that ends them.
     fn send_style(&mut self) -> std::fmt::Result {
         self.text.push_str("\x1b[0");
@@ -149,18 +160,24 @@ impl Backend for Screen {
     }
 
     fn move_to(&self, position: Vec2) {
-        self.0.borrow_mut().pending_move = Some(position);
+        let frame = &mut *self.0.borrow_mut();
+        (frame.position, frame.is_at_position) = (position, false);
     }
 
     fn print(&self, text: &str) {
         let frame = &mut *self.0.borrow_mut();
-        if let Some(at) = frame.pending_move.take() {
-            write!(frame.text, "\x1b[{};{}H", at.y + 1, at.x + 1).ok();
-        }
         if frame.sent_style.replace(frame.style) != Some(frame.style) {
             frame.send_style().ok();
         }
-        frame.text.push_str(text);
+        // Terminals disagree on the width of such as ⚠️, so its cells are cleared, and what follows is placed anew.
+        let (width, is_cluster) = (text.width(), text.chars().nth(1).is_some());
+        if is_cluster {
+            frame.put(&" ".repeat(width));
+            frame.is_at_position = false;
+        }
+        frame.put(text);
+        frame.position.x += width;
+        frame.is_at_position = !is_cluster;
     }
 
     fn set_color(&self, colors: ColorPair) -> ColorPair {

@@ -149,3 +149,14 @@ fn a_session_of_ten_thousand_messages_opens_at_its_end_and_scrolls_to_its_start(
     terminal.press("typed\x1b[1;5H");
     assert_has(terminal.wait_for("› PROMPT"), "› typed");
 }
+
+/// tmux gives ⚠️ one cell, and most terminals two.
+#[test]
+fn text_after_an_emoji_of_doubtful_width_stays_in_its_place() {
+    let project = Project::playing([]);
+    let terminal = project.workbench(&[]);
+    terminal.paste("⚠️ab");
+    let (row, _) = terminal.place_of("› ⚠️ab");
+    let at = |column: u16| format!("\x1b[{};{column}H", row + 1);
+    assert_has(terminal.output(), &format!("{0}  {0}⚠️{1}ab", at(31), at(33)));
+}
