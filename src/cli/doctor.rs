@@ -9,13 +9,14 @@ use chrono::Utc;
 use super::session_options::no_model;
 use super::{block_on, output};
 use crate::config::{Config, Home, ModelName, SandboxSettings, Secrets, undated};
+use crate::gate::Gate;
 use crate::ledger::Ledger;
 use crate::pricing::Table;
 use crate::provider::{Cause, Connection, Profile};
 use crate::text::figures;
 use crate::tools::Sandbox;
 use crate::tui::Appearance;
-use crate::workspace::Project;
+use crate::workspace::{Project, instructions, skills};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -62,6 +63,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         );
         checks.require("config", Appearance::load(&config, &home));
         config.warnings.iter().for_each(|warning| checks.warn("config", warning));
+        check_prefix(&config, &home, &project, &mut checks);
         config.sandbox.enabled |= arguments.sandbox;
         check_sandbox(&config, &project, &mut checks);
         let name = arguments.model.or(config.model.clone()).with_context(|| no_model(&home));
@@ -151,6 +153,15 @@ fn check_price(Profile { name, provider, .. }: &Profile, home: &Home, checks: &m
         None => checks
             .warn("price", format!("none, so calls will be unpriced; see `crab pricing {name}`")),
     }
+}
+
+fn check_prefix(config: &Config, home: &Home, project: &Project, checks: &mut Checklist) {
+    let unreadable = Gate::new(config, home, project).unreadable();
+    let (_, left_out) = instructions(project, home, |path| unreadable.covering(path).is_some());
+    left_out
+        .iter()
+        .chain(&skills(project, home).1)
+        .for_each(|warning| checks.warn("prompt", warning));
 }
 
 fn check_sandbox(config: &Config, project: &Project, checks: &mut Checklist) {

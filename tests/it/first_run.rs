@@ -83,7 +83,9 @@ fn the_doctor_checks_each_thing_without_a_billed_call() {
     {
         assert_has(&report, line);
     }
+    project.write("AGENTS.md", "x".repeat(1_000_001));
     let report = project.ok(&["doctor", "--model", "chat/other"]).stdout;
+    assert_has(&report, "AGENTS.md is over the limit");
     assert!(report.contains("does not list other") && report.contains("! price"), "{report}");
     assert_has(
         project.crab(&["doctor", "--model", "xai/grok-4.7"]).exits(1).stdout,
