@@ -91,13 +91,10 @@ async fn drive(
             biased;
             () = PANICKED.cancelled() => bail!("this is a bug in crab, and the report is above"),
             signal = signals.next() => return Ok(Some(signal)),
-            input = keyboard.next() => {
+            input = keyboard.next(|text| display.with(|workbench| workbench.intent_of(text))) => {
                 pace.note_input(Instant::now());
                 match input? {
                     Input::Key(key) => display.with(|workbench| workbench.on_key(key)),
-                    Input::PastedKey(key, text) => {
-                        keyboard.is_pasting = display.with(|workbench| workbench.on_pasted_key(key, text));
-                    }
                     Input::Paste(text) => display.with(|workbench| workbench.on_paste(&text)),
                     Input::Mouse(event) => display.with(|workbench| workbench.on_mouse(event)),
                     Input::Resize => display.start_afresh(),

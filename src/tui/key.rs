@@ -38,6 +38,12 @@ impl Key {
         self.code.as_char().filter(|_| self.modifiers.is_empty())
     }
 
+    /// The character that arrives as this key in a paste that is not bracketed.
+    pub fn as_pasted(self) -> Option<char> {
+        self.character()
+            .or_else(|| ['\r', '\n', '\t'].into_iter().find(|&control| self == control.into()))
+    }
+
     /// The key that most terminals cannot tell this one from.
     pub fn twin(self) -> Option<&'static str> {
         match self.code.as_char().filter(|_| self.modifiers == KeyModifiers::CONTROL)? {
@@ -87,6 +93,18 @@ impl From<KeyEvent> for Key {
             },
             code => Self { code, modifiers },
         }
+    }
+}
+
+impl From<char> for Key {
+    fn from(character: char) -> Self {
+        let (code, modifiers) = match character {
+            '\r' => (KeyCode::Enter, KeyModifiers::NONE),
+            '\n' => (KeyCode::Char('j'), KeyModifiers::CONTROL),
+            '\t' => (KeyCode::Tab, KeyModifiers::NONE),
+            _ => (KeyCode::Char(character), KeyModifiers::NONE),
+        };
+        Self { code, modifiers }
     }
 }
 

@@ -1,25 +1,23 @@
-//! The terminal's input, with pastes recognised even where it does not bracket them.
+//! The terminal's input. Text that comes in a burst is gathered, since it may be a paste that the
+//! terminal did not bracket.
 
 use std::io;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use crossterm::event::{
-    self, Event, EventStream, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseEvent,
-};
+use crossterm::event::{self, Event, EventStream, KeyEventKind, MouseEvent};
 use futures::StreamExt;
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::key::Key;
+use crate::agent::MAX_PROMPT_BYTES;
 
 /// Nobody presses a key this soon after another.
 const BURST: Duration = Duration::from_millis(5);
-/// A paste is over once its keys pause for this long.
+/// A burst of several lines is over once it pauses for this long.
 const PAUSE: Duration = Duration::from_millis(100);
 
 pub enum Input {
     Key(Key),
-    /// An Enter or a Tab that came amid text, too fast to have been pressed.
-    PastedKey(Key, char),
     Paste(String),
     Mouse(MouseEvent),
     Resize,
@@ -27,94 +25,105 @@ pub enum Input {
     Focus(bool),
 }
 
-pub struct Keyboard {
-    events: EventStream,
-    held: Option<Held>,
-    /// What came at once after the last key.
-    ahead: Option<Event>,
-    last_text: Option<Instant>,
-    /// While it is, even an Enter that nothing follows is text.
-    pub is_pasting: bool,
+/// What some text amounts to, as things stand.
+#[derive(PartialEq)]
+pub enum Intent {
+    /// Its first character is simply typed, whatever follows.
+    Typing,
+    /// Its first character is a key that does something.
+    Key,
+    Paste,
 }
 
-/// A key that may be part of a paste, until it is clear whether more follows at once.
-struct Held {
-    key: KeyEvent,
-    /// The wait is timed by the thread that reads, so that a busy machine cannot split a paste.
-    next: JoinHandle<io::Result<Option<Event>>>,
+pub struct Keyboard {
+    events: EventStream,
+    gathering: Option<JoinHandle<io::Result<Burst>>>,
+    burst: Burst,
+}
+
+#[derive(Default)]
+struct Burst {
+    text: String,
+    /// How much of it has been handed on.
+    taken: usize,
+    /// What ended it, unless a pause did.
+    next: Option<Event>,
 }
 
 impl Keyboard {
     pub fn new() -> Self {
-        Self {
-            events: EventStream::new(),
-            held: None,
-            ahead: None,
-            last_text: None,
-            is_pasting: false,
-        }
+        Self { events: EventStream::new(), gathering: None, burst: Burst::default() }
     }
 
     /// Cancelling it loses nothing.
-    pub async fn next(&mut self) -> io::Result<Input> {
+    pub async fn next(&mut self, mut intent_of: impl FnMut(&str) -> Intent) -> io::Result<Input> {
         loop {
-            if let Some(Held { key, next }) = &mut self.held {
-                let (key, next) = (*key, next.await);
-                self.held = None;
-                self.ahead = next??;
-                return Ok(self.release(key));
+            if let Some(gathering) = &mut self.gathering {
+                let gathered = gathering.await;
+                self.gathering = None;
+                self.burst = gathered??;
             }
-            let came_at_once = self.ahead.is_some();
-            let event = match self.ahead.take() {
+            if let Some(input) = self.burst.take(&mut intent_of) {
+                return Ok(input);
+            }
+            let event = match self.burst.next.take() {
                 Some(event) => event,
-                None => self.read().await?,
+                None => self
+                    .events
+                    .next()
+                    .await
+                    .ok_or_else(|| io::Error::other("the terminal has gone"))??,
             };
-            let follows_text =
-                self.last_text.take().is_some_and(|at| came_at_once || at.elapsed() < PAUSE);
-            self.is_pasting &= follows_text;
-            match event {
-                Event::Key(key) if key.kind != KeyEventKind::Release => match typed(key) {
-                    Some(text)
-                        if self.is_pasting || text == '\n' || (text == '\t' && follows_text) =>
-                    {
-                        let next =
-                            spawn_blocking(|| event::poll(BURST)?.then(event::read).transpose());
-                        self.held = Some(Held { key, next });
-                    }
-                    text => {
-                        self.last_text = text.filter(|&text| text != '\t').map(|_| Instant::now());
-                        return Ok(Input::Key(key.into()));
-                    }
-                },
-                Event::Paste(text) => return Ok(Input::Paste(text)),
-                Event::Mouse(event) => return Ok(Input::Mouse(event)),
-                Event::Resize(..) => return Ok(Input::Resize),
-                Event::FocusGained => return Ok(Input::Focus(true)),
-                Event::FocusLost => return Ok(Input::Focus(false)),
+            match (text_of(&event), event) {
+                (Some(first), _) if intent_of(first.encode_utf8(&mut [0; 4])) != Intent::Typing => {
+                    self.gathering = Some(spawn_blocking(move || Burst::gather(first)));
+                }
+                (_, Event::Key(key)) if key.kind != KeyEventKind::Release => {
+                    return Ok(Input::Key(key.into()));
+                }
+                (_, Event::Paste(text)) => return Ok(Input::Paste(text)),
+                (_, Event::Mouse(event)) => return Ok(Input::Mouse(event)),
+                (_, Event::Resize(..)) => return Ok(Input::Resize),
+                (_, Event::FocusGained) => return Ok(Input::Focus(true)),
+                (_, Event::FocusLost) => return Ok(Input::Focus(false)),
                 _ => {}
             }
         }
     }
+}
 
-    fn release(&mut self, key: KeyEvent) -> Input {
-        self.is_pasting |=
-            self.ahead.as_ref().and_then(Event::as_key_event).and_then(typed).is_some();
-        self.last_text = self.is_pasting.then(Instant::now);
-        match typed(key) {
-            Some(text @ ('\n' | '\t')) if self.is_pasting => Input::PastedKey(key.into(), text),
-            _ => Input::Key(key.into()),
+impl Burst {
+    /// The thread that reads also times the gaps, so that a busy machine cannot split a paste.
+    fn gather(first: char) -> io::Result<Self> {
+        let (mut burst, mut gap) = (Self { text: first.into(), ..Self::default() }, BURST);
+        while burst.next.is_none() && event::poll(gap)? {
+            let event = event::read()?;
+            match text_of(&event) {
+                // It will be refused, so the rest need only be read.
+                Some(_) if burst.text.len() > MAX_PROMPT_BYTES => {}
+                Some(character) => {
+                    gap = if burst.text.ends_with('\r') { PAUSE } else { gap };
+                    burst.text.push(character);
+                }
+                None => burst.next = Some(event),
+            }
         }
+        Ok(burst)
     }
 
-    async fn read(&mut self) -> io::Result<Event> {
-        self.events.next().await.unwrap_or_else(|| Err(io::Error::other("the terminal has gone")))
+    /// The rest as a paste, or else its next key.
+    fn take(&mut self, intent_of: impl FnOnce(&str) -> Intent) -> Option<Input> {
+        let rest = &self.text[self.taken..];
+        let first = rest.chars().next()?;
+        if intent_of(rest) == Intent::Paste {
+            self.taken = self.text.len();
+            return Some(Input::Paste(rest.into()));
+        }
+        self.taken += first.len_utf8();
+        Some(Input::Key(first.into()))
     }
 }
 
-fn typed(key: KeyEvent) -> Option<char> {
-    match (key.code, key.modifiers) {
-        (KeyCode::Enter, KeyModifiers::NONE) => Some('\n'),
-        (KeyCode::Tab, KeyModifiers::NONE) => Some('\t'),
-        _ => Key::from(key).character(),
-    }
+fn text_of(event: &Event) -> Option<char> {
+    Key::from(event.as_key_event().filter(|key| key.kind != KeyEventKind::Release)?).as_pasted()
 }

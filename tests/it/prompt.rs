@@ -91,6 +91,49 @@ fn a_paste_that_is_not_bracketed_is_still_one_draft_and_survives_quitting() {
 }
 
 #[test]
+fn a_paste_that_is_not_bracketed_arrives_whole_whatever_it_starts_with() {
+    let project = Project::playing([]);
+    let terminal = project.workbench(&[]);
+    let long = "line\r".repeat(50) + "end";
+    let pastes =
+        ["\t\tdone()\r\t}\rend", "/tmp\r/usr\rend", "?what\rnext\rend", "a\r\nb\r\nend", &long];
+    for (n, paste) in pastes.into_iter().enumerate() {
+        terminal.press(paste);
+        terminal.wait_for(if paste == long { "[paste 1: 51 lines" } else { "┃   end" });
+        // A space first, or `/tmp` would be taken for a command.
+        terminal.enter(&format!("{} ", "\x1b[D".repeat(20)));
+        let expected = paste.replace("\r\n", "\n").replace('\r', "\n");
+        assert!(project.server.request(n).last().ends_with(&expected), "{paste:?}");
+        terminal.wait_for_answer("Done.");
+        terminal.enter("/new");
+        terminal.wait_until_gone("Done.");
+    }
+}
+
+#[test]
+fn a_paste_that_is_not_bracketed_answers_no_question() {
+    for (reply, paste) in
+        [(Reply::bash("touch a"), "always stop\rnow"), (Reply::write("a", "x"), "Yes, but no")]
+    {
+        let project = Project::playing([reply]);
+        let terminal = project.workbench(&["go"]);
+        terminal.answer(paste, &format!("› {}", &paste[..11]));
+        terminal.wait_for("answer the waiting question");
+        assert_eq!(project.read("a"), None);
+    }
+}
+
+#[test]
+fn typing_cannot_take_a_prompt_past_the_limit() {
+    let project = Project::playing([]);
+    let terminal = project.workbench(&[]);
+    terminal.paste(&"x".repeat(4_000_000));
+    terminal.enter("more");
+    assert_has(terminal.wait_for("a prompt is limited to 4.0 MB"), "4.0 MB]more");
+    assert!(project.server.requests().is_empty());
+}
+
+#[test]
 fn a_large_paste_is_folded_and_sent_whole() {
     let (project, paste) = (Project::playing([]), format!("!{}", "touch made\n".repeat(40)));
     let terminal = project.workbench(&[]);

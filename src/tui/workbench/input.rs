@@ -3,12 +3,11 @@
 use std::time::{Duration, Instant};
 
 use super::{Borrower, Errand, Workbench};
-use crate::agent::MAX_PROMPT_BYTES;
+
 use crate::tui::actions::Action;
 use crate::tui::key::Key;
 use crate::tui::keymap::{Meaning, Scope};
 use crate::tui::layout::Pane;
-use crate::workspace::as_command;
 
 const DOUBLE_PRESS: Duration = Duration::from_secs(3);
 
@@ -34,34 +33,6 @@ impl Workbench {
         if self.scope() == Scope::Normal {
             self.prompt.editor.rest_on_character();
         }
-    }
-
-    /// Returns whether it was text, as it is in a prompt. A command or a list takes it as a key.
-    pub fn on_pasted_key(&mut self, key: Key, text: char) -> bool {
-        let is_text = self.is_in_prompt()
-            && self.scope().takes_text()
-            && as_command(self.prompt.editor.text()).is_none();
-        if is_text {
-            self.prompt.editor.insert(text.encode_utf8(&mut [0; 4]));
-        } else {
-            self.on_key(key);
-        }
-        is_text
-    }
-
-    /// A paste is text wherever the focus is, and never keys.
-    pub fn on_paste(&mut self, text: &str) {
-        (self.last_key, self.flash) = (Some(Instant::now()), None);
-        self.cleared_draft = None;
-        if self.prompt.editor.unfolded().len() + text.len() > MAX_PROMPT_BYTES {
-            return self.refuse_as_too_long();
-        }
-        if !self.scope().takes_text() {
-            self.overlay = None;
-            self.set_focus(Pane::Conversation);
-        }
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
-        if self.is_in_prompt() { self.prompt.editor.paste(text) } else { self.type_text(&text) }
     }
 
     pub(super) fn is_in_prompt(&self) -> bool {
@@ -93,7 +64,7 @@ impl Workbench {
         }
     }
 
-    fn type_text(&mut self, text: &str) {
+    pub(super) fn type_text(&mut self, text: &str) {
         match &mut self.overlay {
             Some(overlay) => overlay.insert(text),
             None if self.focus == Pane::Sessions => self.type_in_sessions(text),

@@ -17,6 +17,7 @@ mod inspecting;
 mod mouse;
 mod overlay;
 mod paging;
+mod pasting;
 mod permissions;
 mod preview;
 mod processes;

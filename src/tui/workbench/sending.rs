@@ -5,7 +5,7 @@ use std::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::Workbench;
-use crate::agent::{Command, Prompt};
+use crate::agent::{Command, MAX_PROMPT_BYTES, Prompt};
 use crate::config::Mode;
 use crate::message::Stop;
 use crate::session::{Body, Outcome};
@@ -30,7 +30,9 @@ impl Workbench {
     pub(super) fn send(&mut self) {
         // What a folded paste starts with is never a command.
         let (typed, text) = (self.prompt.editor.text().to_string(), self.prompt.editor.unfolded());
-        let outgoing = if self.prompt.editor.before_cursor().ends_with('\\') {
+        let outgoing = if text.len() > MAX_PROMPT_BYTES {
+            return self.refuse_as_too_long();
+        } else if self.prompt.editor.before_cursor().ends_with('\\') {
             self.prompt.act(Action::DeleteLeft);
             return self.prompt.act(Action::Newline);
         } else if typed.is_empty() && self.has_plan {
