@@ -32,12 +32,13 @@ pub async fn run(
     let Handle { commands, mut events, task } = agent;
     let mut signals = Signals::listen()?;
     tokio::spawn(exit_even_if_stuck(Signals::listen()?));
+    // Before any prompt is sent, so that its panic hook is the innermost.
+    let mut terminal = Terminal::take().context("cannot use the terminal")?;
     let (updates, mut finished_jobs) = mpsc::unbounded_channel();
     let mut workbench =
         Workbench::new(home, project, appearance, events.status(), commands, updates);
     workbench.open(opening);
 
-    let mut terminal = Terminal::take().context("cannot use the terminal")?;
     let mut display = Display::new(workbench);
     let ended =
         drive(&mut display, &mut terminal, &mut events, &mut finished_jobs, &mut signals).await;

@@ -75,6 +75,17 @@ fn a_question_is_answered_once_for_the_session_for_good_or_with_a_reason() {
 }
 
 #[test]
+fn a_line_on_which_the_parser_panics_only_asks() {
+    let lines = ["cat 7777777777<a", "ls ~99999999999999999999999", "echo $(cat <<a)\na"];
+    let project = Project::playing(lines.map(Reply::bash));
+    assert!(!project.ok(&["run", "go"]).stderr.contains("panic"));
+    assert_eq!(project.outcomes("tool_call"), ["denied"; 3]);
+
+    project.server.then([Reply::bash(lines[0])]);
+    project.workbench(&["go"]).answer("n", "Done.");
+}
+
+#[test]
 fn rules_are_added_listed_and_removed_in_the_workbench() {
     let project = Project::playing([Reply::bash("ls"), Reply::text("One."), Reply::bash("ls")]);
     let terminal = project.workbench(&[]);

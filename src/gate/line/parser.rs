@@ -1,4 +1,9 @@
-//! The way to brush-parser. It recurses and backtracks, so it is given nothing that could nest deeply.
+//! The way to brush-parser. It recurses and backtracks, so it is given nothing that could nest
+//! deeply. It also panics on some lines, such as `cat 7777777777<a`, and those count as not parsed.
+
+use std::cell::Cell;
+use std::panic::{self, UnwindSafe};
+use std::sync::Once;
 
 use brush_parser::ast::Program;
 use brush_parser::word::{self, WordPieceWithSource};
@@ -17,15 +22,35 @@ pub fn program(text: &str) -> Option<Program> {
     {
         return None;
     }
-    let tokens = uncached_tokenize_str(text, &options().tokenizer_options()).ok()?;
-    is_shallow(tokens.iter().map(|token| token.to_str()))
-        .then(|| parse_tokens(&tokens, &options()).ok())?
+    surviving_panics(|| {
+        let tokens = uncached_tokenize_str(text, &options().tokenizer_options()).ok()?;
+        is_shallow(tokens.iter().map(|token| token.to_str()))
+            .then(|| parse_tokens(&tokens, &options()).ok())?
+    })
 }
 
 pub fn word(written: &str) -> Option<Vec<WordPieceWithSource>> {
     let is_shallow =
         !written.contains('$') || written.matches(['(', '[', '{']).count() <= MOST_OPENERS;
-    is_shallow.then(|| word::parse(written, &options()).ok())?
+    is_shallow.then(|| surviving_panics(|| word::parse(written, &options()).ok()))?
+}
+
+/// The hook that was there, such as the one that gives the terminal back, hears only of other panics.
+fn surviving_panics<T>(parse: impl FnOnce() -> Option<T> + UnwindSafe) -> Option<T> {
+    thread_local!(static IS_PARSING: Cell<bool> = const { Cell::new(false) });
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            if !IS_PARSING.get() {
+                report(panic);
+            }
+        }));
+    });
+    IS_PARSING.set(true);
+    let parsed = panic::catch_unwind(parse);
+    IS_PARSING.set(false);
+    parsed.ok()?
 }
 
 /// The tokenizer never returns from a here-document whose end it takes to be blank.
