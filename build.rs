@@ -17,7 +17,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-/// lld and GNU ld do; mold and Apple's linker do not.
+/// lld and GNU ld do, but not every linker does.
 fn linker_takes(script: &Path) -> Result<bool, Box<dyn Error>> {
     let folder = PathBuf::from(env::var("OUT_DIR")?);
     std::fs::write(folder.join("probe.rs"), "fn main() {}")?;
