@@ -72,22 +72,9 @@ impl Line {
     fn command(&mut self, command: &Command) {
         match command {
             Command::Simple(simple) => {
-                let mut words = Vec::new();
-                words.extend(
-                    simple
-                        .prefix
-                        .iter()
-                        .flat_map(|items| &items.0)
-                        .filter_map(|item| self.item(item)),
-                );
+                let mut words = self.items(simple.prefix.iter().flat_map(|prefix| &prefix.0));
                 words.extend(simple.word_or_name.iter().map(|name| self.word(&name.value)));
-                words.extend(
-                    simple
-                        .suffix
-                        .iter()
-                        .flat_map(|items| &items.0)
-                        .filter_map(|item| self.item(item)),
-                );
+                words.extend(self.items(simple.suffix.iter().flat_map(|suffix| &suffix.0)));
                 self.run(words);
             }
             Command::Compound(compound, redirects) => self.compound(compound, redirects),
@@ -179,6 +166,10 @@ impl Line {
     fn pass_over(&mut self, text: &str) {
         self.is_obscure = true;
         self.is_partial |= text.contains('`') || text.replace("$((", "").contains("$(");
+    }
+
+    fn items<'a>(&mut self, items: impl Iterator<Item = &'a Item>) -> Vec<Word> {
+        items.filter_map(|item| self.item(item)).collect()
     }
 
     fn item(&mut self, item: &Item) -> Option<Word> {
