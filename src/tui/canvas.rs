@@ -68,10 +68,7 @@ impl<'a> Canvas<'a> {
     }
 
     pub fn clear_screen(&self) {
-        self.printer.clear();
-        if self.theme.has_background() {
-            self.clear();
-        }
+        if self.theme.has_background() { self.clear() } else { self.printer.clear() }
     }
 
     /// Marks what has been drawn from one cell to another, in reading order, and returns its text.
