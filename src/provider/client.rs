@@ -14,7 +14,7 @@ pub fn http_client(url: &Url) -> Result<&'static Client, Failure> {
     static LOCAL: OnceLock<reqwest::Result<Client>> = OnceLock::new();
     static REMOTE: OnceLock<reqwest::Result<Client>> = OnceLock::new();
     let without_certificates = || builder().tls_certs_only([]).build();
-    // Reading the system's certificates takes longer than all the rest of starting.
+    // Reading the system's certificates would be a large part of starting.
     let client = if is_plain_and_local(url) {
         LOCAL.get_or_init(without_certificates)
     } else {

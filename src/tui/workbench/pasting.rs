@@ -1,4 +1,4 @@
-//! A paste is text wherever the focus is, and never keys, even if the terminal does not bracket it.
+//! A paste is text wherever the focus is. One that is not bracketed must first be told from keys.
 
 use std::time::Instant;
 
