@@ -12,6 +12,7 @@ mod message;
 mod pricing;
 mod provider;
 mod session;
+mod storage;
 mod text;
 mod tools;
 mod tui;

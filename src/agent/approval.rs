@@ -126,7 +126,7 @@ impl Agent {
         if *source != Source::Saved {
             return Ok(());
         }
-        Grants::change(&self.home, &self.project.root, |grants| {
+        Grants::change(&self.home, &self.project.main_root, |grants| {
             let rules = grants.permissions.of(*effect);
             rules.retain(|other| other != rule);
             rules.extend(is_kept.then(|| rule.clone()));

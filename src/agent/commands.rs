@@ -74,7 +74,7 @@ impl Agent {
 
     /// The user's own command needs no approval, and is no change of the model's to undo.
     pub(super) async fn run_users_line(&mut self, command: String) -> Result<()> {
-        self.project.prepare_state()?;
+        self.project.store.prepare()?;
         self.show(Activity::RunningTool);
         let Output { outcome, content, summary, .. } =
             self.run_in_view(&Bash::unhurried(&command), false).await;

@@ -12,7 +12,7 @@ use crate::ledger::Bookkeeper;
 use crate::message::{Block, Content, ToolCall, Usage};
 use crate::pricing::{Bill, Unpriced};
 use crate::session::{
-    Body, CallEnd, Contents, Log, Outcome, Record, Replay, ShellLine, ToolEnd, TurnEnd,
+    Body, CallEnd, Contents, FORMAT, Log, Outcome, Record, Replay, ShellLine, ToolEnd, TurnEnd,
 };
 use crate::tools::Output;
 use crate::workspace::Project;
@@ -61,16 +61,19 @@ impl Journal {
             self.bus.notice(Level::Warning, warning);
         }
         if contents.end > 0 {
-            self.project.prepare_state()?;
+            self.project.store.prepare()?;
             self.books.catch_up(&self.log, contents.end, self.state.totals.calls);
         }
         self.end_turn(Outcome::Interrupted)
     }
 
     pub fn record(&mut self, mut body: Body) -> Result<Arc<Record>> {
-        if !self.state.has_header && !matches!(body, Body::Session { .. }) {
-            self.project.prepare_state()?;
-            self.record(self.log.header())?;
+        if self.state.format != Some(FORMAT) && body.format().is_none() {
+            self.project.store.prepare()?;
+            self.record(match self.state.format {
+                None => Body::header(&self.log.id, &self.project.work_tree),
+                Some(_) => Body::continued(&self.project.work_tree),
+            })?;
         }
         self.redact(&mut body);
         let mut record = Record::new(self.state.turn.as_ref().map(|turn| turn.id), body);

@@ -245,7 +245,9 @@ impl Agent {
         self.allowances.start_session();
         self.gate.end_session();
         self.publish_rules();
-        self.journal.open(stored)?;
+        let opened = self.journal.open(stored);
+        self.shell.output_files.session_id.clone_from(&self.journal.log.id);
+        opened?;
         self.warn(request::lost_image(&self.journal.state, &self.project.attachments()).map(
             |name| {
                 format!("the image {name} is no longer stored, so the model is told that instead")

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use tokio::task::JoinHandle;
 
 use super::{Agent, Level, Status};
-use crate::config::{Config, ModelName};
+use crate::config::ModelName;
 use crate::provider::{Connection, Shape};
 use crate::session::{Body, Choice};
 
@@ -141,14 +141,14 @@ impl Agent {
     }
 
     fn log_choice_if_started(&mut self) -> Result<()> {
-        if self.journal.state.has_header { self.log_choice() } else { Ok(()) }
+        if self.journal.state.format.is_some() { self.log_choice() } else { Ok(()) }
     }
 
     /// Reads the settings again, so that a provider or key added since the start is found.
     async fn connect(&mut self, Choice { model, effort }: Choice) -> Result<()> {
-        let (home, root) = (self.home.clone(), self.project.root.clone());
+        let (home, project) = (self.home.clone(), self.project.clone());
         let open = move || -> Result<_> {
-            let config = Config::for_project(&home, &root)?;
+            let config = project.config(&home)?;
             Ok((Connection::open(&model, &config, &home)?, config.providers))
         };
         let (connection, providers) = tokio::task::spawn_blocking(open).await??;

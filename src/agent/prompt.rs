@@ -66,7 +66,7 @@ impl Agent {
                 () if is_image(&path) => {
                     let bytes =
                         files::read(&at.path).with_context(|| format!("cannot attach {path}"))?;
-                    self.project.prepare_state()?;
+                    self.project.store.prepare()?;
                     content.images.push(
                         self.project.attachments().store(&at.shown, &bytes.unwrap_or_default())?,
                     );

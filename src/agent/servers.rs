@@ -107,7 +107,9 @@ impl Agent {
         self.cancel.run_until_cancelled(server.check()).await;
         self.start_servers(|other| other.name == server.name);
         self.journal.start_tool(call)?;
-        let output = server.call(&call.name, arguments, &self.project, &self.cancel).await;
+        let output = server
+            .call(&call.name, arguments, &self.project, &self.shell.output_files, &self.cancel)
+            .await;
         self.journal.end_tool(call, output.unwrap_or_else(|error| Output::error(&error)), Some(by))
     }
 }

@@ -103,7 +103,9 @@ impl Agent {
         self.log_choice()?;
         // A read-only home folder only keeps this project out of `crab metrics --all`.
         self.home.register_project(&self.project.main_root).ok();
-        self.journal.record(Body::TurnStart { model }).map(drop)
+        self.project.store.prepare()?;
+        let work_tree = self.project.work_tree.clone();
+        self.journal.record(Body::TurnStart { model, work_tree }).map(drop)
     }
 
     /// Of the modes, only `plan` changes what the model should do.

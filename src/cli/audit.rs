@@ -22,14 +22,10 @@ pub struct Arguments {
 }
 
 pub fn main(Arguments { repair }: Arguments) -> Result<ExitCode> {
-    let project = Project::here()?;
+    let project = super::project()?;
     let ledger_file = project.ledger_file();
-    let logs: Vec<_> = (project.work_trees().into_iter())
-        .flat_map(|tree| {
-            session::list(&tree.sessions_folder()).into_iter().map(move |log| (tree.clone(), log))
-        })
-        .collect();
-    if logs.is_empty() && !ledger_file.exists() {
+    let logs = session::list(&project.sessions_folder());
+    if logs.is_empty() && !ledger_file.metadata().is_ok_and(|file| file.len() > 0) {
         output::line("Nothing to check: this project has no sessions.")?;
         return Ok(ExitCode::SUCCESS);
     }
@@ -42,7 +38,7 @@ pub fn main(Arguments { repair }: Arguments) -> Result<ExitCode> {
     findings.remarks.extend(
         moved.map(|path| format!("the ledger was damaged, and is kept as {}", path.display())),
     );
-    for (tree, log) in &logs {
+    for log in &logs {
         let is_live = Log::is_held(&log.path);
         findings.remarks.extend(
             is_live.then(|| format!("session {} is open, so its rows are not compared", log.id)),
@@ -50,7 +46,7 @@ pub fn main(Arguments { repair }: Arguments) -> Result<ExitCode> {
         match session::read(&log.path) {
             Ok(contents) => {
                 findings.remarks.extend(contents.warning(&log.path));
-                requests += check_requests(&log.id, &contents.records, tree, &mut findings);
+                requests += check_requests(&log.id, &contents.records, &project, &mut findings);
                 rebuild.add_log(&log.id, &log.path, is_live)?;
             }
             Err(error) => findings.mismatches.push(format!("{error:#}")),

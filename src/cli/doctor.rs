@@ -13,10 +13,11 @@ use crate::gate::Gate;
 use crate::ledger::Ledger;
 use crate::pricing::Table;
 use crate::provider::{Cause, Connection, Profile};
+use crate::storage;
 use crate::text::figures;
 use crate::tools::Sandbox;
 use crate::tui::Appearance;
-use crate::workspace::{Project, instructions, skills};
+use crate::workspace::{Part, Project, instructions, skills};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -50,8 +51,8 @@ impl Checklist {
 }
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
-    let (home, project, mut checks) = (Home::locate()?, Project::here()?, Checklist::default());
-    if let Some(mut config) = checks.require("config", Config::for_project(&home, &project.root)) {
+    let (home, project, mut checks) = (Home::locate()?, super::project()?, Checklist::default());
+    if let Some(mut config) = checks.require("config", project.config(&home)) {
         let file = home.config_file();
         checks.pass(
             "config",
@@ -82,6 +83,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     if let Some(Some(_)) = checks.require("ledger", Ledger::read(&ledger)) {
         checks.pass("ledger", ledger.to_string_lossy());
     }
+    check_store(&project, &mut checks);
     check_terminal(&mut checks);
     checks.lines.iter().try_for_each(|line| output::paragraph(line))?;
     Ok(if checks.has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
@@ -177,6 +179,27 @@ fn check_sandbox(config: &Config, project: &Project, checks: &mut Checklist) {
             checks.pass("sandbox", "off, and this system has none")
         }
         failed => _ = checks.require("sandbox", failed),
+    }
+}
+
+fn check_store(project: &Project, checks: &mut Checklist) {
+    let store = &project.store;
+    checks.pass("store", store.folder.to_string_lossy());
+    for (name, bytes, cap) in storage::usage(store) {
+        checks.lines.push(format!("  {name:<19}{:>9}  {cap}", figures::size(bytes)));
+    }
+    if project.repository.as_ref().is_some_and(|git| git.ask(&["--version"]).is_none()) {
+        checks.warn(
+            "store",
+            "git is not installed, so tracked files that a pattern ignores are missed",
+        );
+    }
+    if project.repository.is_some() && !store.is_in_git() && !store.folder.is_symlink() {
+        checks.warn("store", "git's folder cannot be written, so `git clean -x` would remove this");
+    }
+    let unlinked: Vec<&str> = store.missing_links().into_iter().map(Part::name).collect();
+    if store.folder.exists() && !unlinked.is_empty() {
+        checks.warn("store", format!(".crab/ has no link to {}", unlinked.join(", ")));
     }
 }
 

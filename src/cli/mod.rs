@@ -22,7 +22,10 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use session_options::SessionOptions;
 
+use crate::config::Home;
+use crate::storage;
 use crate::text::likely_meant;
+use crate::workspace::Project;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -61,7 +64,7 @@ enum Command {
     Pricing(pricing::Arguments),
     /// Check the logs, their requests and the ledger against each other
     Audit(audit::Arguments),
-    /// List this project's sessions, or search their text
+    /// List this project's sessions, search their text, or delete one
     Sessions(sessions::Arguments),
     /// Write a session out as Markdown or as one HTML page
     Export(export::Arguments),
@@ -116,6 +119,17 @@ fn dispatch(Arguments { command, prompt, session }: Arguments) -> Result<ExitCod
             Ok(std::io::stdout().write_all(&script).map(|()| ExitCode::SUCCESS)?)
         }
     }
+}
+
+/// The project here, with whatever an older crab has left in `.crab/` moved into its store.
+fn project() -> Result<Project> {
+    Ok(migrated(Project::here()?))
+}
+
+fn migrated(project: Project) -> Project {
+    let warnings = storage::migrate(&project, Home::locate().ok().as_ref());
+    warnings.iter().for_each(|warning| output::complain("warning", warning));
+    project
 }
 
 /// A slip would otherwise be sent to the model, and billed.

@@ -9,12 +9,11 @@ use serde_json::{Value, json};
 
 use super::grid::Grid;
 use super::output;
-use crate::config::{Config, Home, ModelName, parse_time};
+use crate::config::{Home, ModelName, parse_time};
 use crate::message::Usage;
 use crate::pricing::{Basis, Bill, Price, Rates, Source, Table, Version};
 use crate::text::figures::{self, UNKNOWN, to_float};
 use crate::text::likely_meant;
-use crate::workspace::Project;
 
 const UNITS: &str = "Dollars per million tokens. cw and cw-long are charged on top of input.";
 
@@ -102,7 +101,8 @@ pub fn no_price(model: &str, table: &Table, home: &Home) -> String {
 
 fn is_free(model: &str, home: &Home) -> Result<bool> {
     let Ok(name) = model.parse::<ModelName>() else { return Ok(false) };
-    Ok(Config::for_project(home, &Project::here()?.root)?
+    Ok(super::project()?
+        .config(home)?
         .providers
         .get(&name.provider)
         .is_some_and(|provider| provider.free))

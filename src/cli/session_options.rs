@@ -5,11 +5,10 @@ use rust_decimal::Decimal;
 
 use super::trust;
 use crate::agent::{Selection, Setup};
-use crate::config::{Config, Home, Mode, ModelName, parse_dollars};
+use crate::config::{Home, Mode, ModelName, parse_dollars};
 use crate::provider::Connection;
 use crate::session::{self, Log};
 use crate::tools::Sandbox;
-use crate::workspace::Project;
 
 #[derive(clap::Args, Clone, Default, PartialEq)]
 pub struct SessionOptions {
@@ -46,11 +45,11 @@ impl SessionOptions {
 
     /// The set-up has no model if none can be used, and the error beside it says why.
     pub fn set_up(&self, attended: bool) -> Result<(Setup, Option<anyhow::Error>)> {
-        let (home, project) = (Home::locate()?, Project::here()?);
+        let (home, project) = (Home::locate()?, super::project()?);
         let mut config = if attended {
             trust::ask_about_new_files(&home, &project)?
         } else {
-            Config::for_project(&home, &project.root)?
+            project.config(&home)?
         };
         config.sandbox.enabled |= self.sandbox;
         let sandbox = Sandbox::new(&config.sandbox, &project)?;

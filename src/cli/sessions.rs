@@ -1,15 +1,16 @@
-//! `crab sessions`: lists this project's sessions, or searches their text.
+//! `crab sessions`: lists this project's sessions, searches their text, or deletes one.
 
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::builder::NonEmptyStringValueParser;
 use serde_json::{Value, json};
 
 use super::output;
-use crate::session::{Entry, Hit, Index, MOST_HITS};
+use crate::session::{self, Entry, Hit, Index, MOST_HITS};
+use crate::storage;
 use crate::text::figures::{UNKNOWN, plural, to_float};
 use crate::text::wrap;
-use crate::workspace::Project;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -21,10 +22,19 @@ pub struct Arguments {
     /// Print a JSON array
     #[arg(long)]
     json: bool,
+    /// Delete a session and all its text, for good; its cost stays in the ledger
+    #[arg(long, value_name = "SESSION", exclusive = true, value_parser = NonEmptyStringValueParser::new())]
+    delete: Option<String>,
 }
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
-    let (mut index, query) = (Index::open(&Project::here()?)?, arguments.query.join(" "));
+    let project = super::project()?;
+    if let Some(wanted) = &arguments.delete {
+        let deleted = storage::delete(&project, &session::find(&project, Some(wanted))?)?;
+        output::paragraph(&deleted.describe())?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let (mut index, query) = (Index::open(&project)?, arguments.query.join(" "));
     let found: Vec<(&Entry, Option<Hit>)> = if query.trim().is_empty() {
         index
             .entries
@@ -62,7 +72,7 @@ fn as_json((Entry { listing, summary, .. }, hit): &(&Entry, Option<Hit>)) -> Val
     json!({
         "id": listing.id,
         "title": summary.title,
-        "modified": listing.modified,
+        "modified": summary.last_used,
         "model": summary.model,
         "turns": summary.turns,
         "cost_usd": to_float(summary.totals.cost),
@@ -77,7 +87,7 @@ fn as_json((Entry { listing, summary, .. }, hit): &(&Entry, Option<Hit>)) -> Val
 fn as_lines((Entry { listing, summary, .. }, hit): &(&Entry, Option<Hit>)) -> Vec<String> {
     let (model, totals) =
         (summary.model.as_ref().map_or(UNKNOWN.into(), ToString::to_string), summary.totals);
-    let (modified, turns) = (listing.modified.format("%F %R UTC"), plural(summary.turns, "turn"));
+    let (modified, turns) = (summary.last_used.format("%F %R UTC"), plural(summary.turns, "turn"));
     let mut lines = vec![
         format!(
             "{}  {}{}",

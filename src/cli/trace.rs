@@ -16,7 +16,6 @@ use crate::session::{
 use crate::text::figures::{self, UNKNOWN, plural, to_float};
 use crate::text::wrap;
 use crate::tools;
-use crate::workspace::Project;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -34,7 +33,7 @@ pub struct Arguments {
 }
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
-    let project = Project::here()?;
+    let project = super::project()?;
     let listing = session::find(&project, arguments.session.as_deref())?;
     let mut tracer = Tracer { json: arguments.json, ..Tracer::default() };
     if arguments.follow {

@@ -24,7 +24,7 @@ pub struct Arguments {
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let given = (arguments.yes || arguments.revoke).then_some(arguments.yes);
-    let config = decide(&Home::locate()?, &Project::here()?, |_| true, given)?;
+    let config = decide(&Home::locate()?, &super::project()?, |_| true, given)?;
     config.warnings.iter().for_each(|warning| output::complain("warning", warning));
     if config.project_files.is_empty() && config.warnings.is_empty() {
         output::line("This project has no settings that need trust.")?;
@@ -44,7 +44,7 @@ fn decide(
     is_open: impl Fn(&ProjectFile) -> bool,
     given: Option<bool>,
 ) -> Result<Config> {
-    let config = Config::for_project(home, &project.root)?;
+    let config = project.config(home)?;
     if !config.project_files.iter().any(&is_open) {
         return Ok(config);
     }
@@ -55,14 +55,14 @@ fn decide(
             file.asks_for.trim_end()
         ))?;
         let is_trusted = given.map_or_else(ask, Ok)?;
-        file.store_answer(is_trusted, home, &project.root)?;
+        file.store_answer(is_trusted, home, &project.root, &project.main_root)?;
         output::line(&format!(
             "{} is {}trusted.",
             file.name,
             if is_trusted { "" } else { "not " }
         ))?;
     }
-    Config::for_project(home, &project.root)
+    project.config(home)
 }
 
 fn ask() -> Result<bool> {

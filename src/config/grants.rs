@@ -1,41 +1,79 @@
 //! What the user has decided about one project. It is kept outside the project, which cannot forge it.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Home, Rules, UserFile, write_private};
+use super::{Effect, Home, Rules, UserFile, write_private};
 use crate::message::sha256;
 
+/// A project's work trees share one of these, which goes by the main one's root.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Grants {
     /// Only for whoever reads the file.
     project: String,
     pub permissions: Rules,
-    /// By the name of a settings file in the project.
-    pub trust: BTreeMap<String, Trust>,
+    /// By the path of a settings file from the main root. A linked work tree's has its whole path.
+    trust: BTreeMap<PathBuf, Trust>,
 }
 
-/// An answer, which holds for as long as the file has this content.
+/// An answer, which holds for a file with this name and content in any of the work trees.
 #[derive(Serialize, Deserialize)]
-pub struct Trust {
-    pub sha256: String,
-    pub is_trusted: bool,
+struct Trust {
+    sha256: String,
+    is_trusted: bool,
 }
 
 impl Grants {
-    pub fn load(home: &Home, root: &Path) -> Result<Self> {
-        UserFile::read(&path(home, root))?.map_or(Ok(Self::default()), |file| file.parse_toml())
+    pub fn load(home: &Home, main_root: &Path) -> Result<Self> {
+        let file = UserFile::read(&path(home, main_root))?;
+        file.map_or(Ok(Self::default()), |file| file.parse_toml())
     }
 
-    pub fn change(home: &Home, root: &Path, change: impl FnOnce(&mut Self)) -> Result<()> {
-        let mut grants = Self { project: root.display().to_string(), ..Self::load(home, root)? };
+    pub fn change(home: &Home, main_root: &Path, change: impl FnOnce(&mut Self)) -> Result<()> {
+        let project = main_root.display().to_string();
+        let mut grants = Self { project, ..Self::load(home, main_root)? };
         change(&mut grants);
-        write_private(&path(home, root), toml::to_string_pretty(&grants)?.as_bytes())
+        write_private(&path(home, main_root), toml::to_string_pretty(&grants)?.as_bytes())
+    }
+
+    /// Format 1 kept a linked work tree's grants apart. This adds them to the project's.
+    pub fn share(home: &Home, root: &Path, main_root: &Path) -> Result<()> {
+        if root == main_root || !path(home, root).exists() {
+            return Ok(());
+        }
+        let mut own = Self::load(home, root)?;
+        Self::change(home, main_root, |shared| {
+            for effect in [Effect::Allow, Effect::Deny] {
+                let rules = shared.permissions.of(effect);
+                own.permissions.of(effect).retain(|rule| !rules.contains(rule));
+                rules.append(own.permissions.of(effect));
+            }
+            shared
+                .trust
+                .extend(own.trust.into_iter().map(|(name, trust)| (root.join(name), trust)));
+        })?;
+        Ok(fs::remove_file(path(home, root))?)
+    }
+
+    /// `None` if the user has not been asked. A no in any work tree outweighs a yes.
+    pub fn trusts(&self, name: &str, sha256: &str) -> Option<bool> {
+        let answers = self
+            .trust
+            .iter()
+            .filter(|(file, trust)| file.ends_with(name) && trust.sha256 == sha256);
+        answers.map(|(_, trust)| trust.is_trusted).min()
+    }
+
+    pub fn set_trust(&mut self, file: PathBuf, sha256: &str, is_trusted: bool) {
+        let same_content = self.trust.values_mut().filter(|trust| trust.sha256 == sha256);
+        same_content.for_each(|trust| trust.is_trusted = is_trusted);
+        self.trust.insert(file, Trust { sha256: sha256.into(), is_trusted });
     }
 }
 

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use toml::{Spanned, Table, Value};
 
-use super::{Config, Grants, Home, ServerSettings, Source, Trust, UserFile};
+use super::{Config, Grants, Home, ServerSettings, Source, UserFile};
 use crate::message::sha256;
 
 const PRESETS: &str = include_str!("presets.toml");
@@ -46,13 +46,18 @@ impl ProjectFile {
         grants: &Grants,
     ) -> Self {
         let sha256 = sha256(&file.text);
-        let answer = grants.trust.get(name).filter(|trust| trust.sha256 == sha256);
-        Self { name, asks_for, keys, sha256, is_trusted: answer.map(|trust| trust.is_trusted) }
+        Self { name, asks_for, keys, is_trusted: grants.trusts(name, &sha256), sha256 }
     }
 
-    pub fn store_answer(&self, is_trusted: bool, home: &Home, root: &Path) -> Result<()> {
-        let trust = Trust { sha256: self.sha256.clone(), is_trusted };
-        Grants::change(home, root, |grants| _ = grants.trust.insert(self.name.into(), trust))
+    pub fn store_answer(
+        &self,
+        is_trusted: bool,
+        home: &Home,
+        root: &Path,
+        main_root: &Path,
+    ) -> Result<()> {
+        let file = if root == main_root { self.name.into() } else { root.join(self.name) };
+        Grants::change(home, main_root, |grants| grants.set_trust(file, &self.sha256, is_trusted))
     }
 
     fn warning(&self) -> Option<String> {
@@ -68,8 +73,9 @@ impl Config {
         Self::of(UserFile::read(&home.config_file())?.iter().map(|file| (file, Vec::new())))
     }
 
-    pub fn for_project(home: &Home, root: &Path) -> Result<Self> {
-        let (own, grants) = (UserFile::read(&home.config_file())?, Grants::load(home, root)?);
+    /// The settings files are those of the work tree at `root`, and the grants go by `main_root`.
+    pub fn for_project(home: &Home, root: &Path, main_root: &Path) -> Result<Self> {
+        let (own, grants) = (UserFile::read(&home.config_file())?, Grants::load(home, main_root)?);
         // In the home folder, the project's file is the user's own.
         let path = root.join(PROJECT_CONFIG);
         let is_own = path

@@ -1,5 +1,6 @@
 //! Settings: the built-in presets, with the user's and the project's `config.toml` laid over them.
 
+mod database;
 mod grants;
 mod home;
 mod keys;
@@ -18,14 +19,15 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
 use anyhow::{Context, Result};
-pub use grants::{Grants, Trust};
+pub use database::{is_damage, wipe_deleted_rows};
+pub use grants::Grants;
 pub use home::Home;
 use indexmap::IndexMap;
 pub use keys::Key;
 pub use layers::ProjectFile;
 pub use model_name::{ModelName, undated};
 pub use private::{create_private_folder, reserve_private, write_private};
-pub use provider::{Dialect, Fields, Model, Provider, Wire};
+pub use provider::{DialectSettings, Fields, Model, Provider, Wire};
 pub use rule::{Effect, Permission, Rule, Rules, SERVER_TOOL_PREFIX, Source};
 use rust_decimal::Decimal;
 pub use secrets::Secrets;
@@ -193,7 +195,7 @@ mod tests {
     #[test]
     fn another_wire_drops_the_presets_dialect() {
         let config = Config::from_text("[providers.openai]\nwire = 'chat'").unwrap();
-        assert_eq!(config.providers["openai"].dialect, Dialect::default());
+        assert_eq!(config.providers["openai"].dialect, DialectSettings::default());
     }
 
     #[test]

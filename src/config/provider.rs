@@ -49,7 +49,7 @@ pub struct Provider {
     pub images: Option<bool>,
     pub efforts: Option<Vec<String>>,
     pub effort_fields: BTreeMap<String, Fields>,
-    pub dialect: Dialect,
+    pub dialect: DialectSettings,
     pub cache: CacheRules,
     /// By id, or by the start of an id followed by `*`.
     pub models: IndexMap<String, Model>,
@@ -82,28 +82,21 @@ pub struct CacheRules {
     pub minimum: Option<u64>,
 }
 
-/// How a provider wants requests shaped. It is logged with each call, so it holds no secret.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// How a provider wants requests shaped.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Dialect {
+pub struct DialectSettings {
     /// Chat: the name of the output cap, if it is not `max_tokens`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub output_cap_field: Option<String>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub omit_stream_options: bool,
     /// Chat: a field that each reply with tool calls must carry, even if it is empty.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub required_reasoning_field: Option<String>,
     /// Chat: added to tool calls where the model has not signed them itself.
-    #[serde(skip_serializing_if = "Map::is_empty")]
     pub unsigned_call_fields: Fields,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub nine_character_ids: bool,
     /// Chat: a user message may not follow a tool's.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub assistant_after_tools: bool,
     /// Added to every request, with `$session` for the session's id.
-    #[serde(skip_serializing_if = "Map::is_empty")]
     pub fields: Fields,
 }
 

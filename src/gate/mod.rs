@@ -16,7 +16,7 @@ pub use paths::PathRules;
 use paths::{READING_TOOLS, WRITING_TOOLS, as_spelt};
 
 use crate::config::{Config, Effect, Home, Mode, Permission, Rule, Source};
-use crate::workspace::{Project, Zone, with_home};
+use crate::workspace::{Project, Repository, Zone, with_home};
 
 pub struct Gate {
     pub mode: Mode,
@@ -184,7 +184,9 @@ impl Gate {
     }
 
     fn zone(&self, real: &Path) -> Zone {
-        let holders = self.project.git_paths().into_iter().chain([self.home.clone()]);
+        let in_git = self.project.repository.iter().flat_map(Repository::control_paths);
+        let in_git = in_git.map(|path| self.project.locate_from(&self.project.root, &path).path);
+        let holders = in_git.chain([self.home.clone()]);
         let is_control = holders
             .filter(|folder| !self.project.root.starts_with(folder))
             .any(|folder| real.starts_with(folder));

@@ -21,6 +21,7 @@ fn gate(settings: &str) -> (TempDir, Gate) {
     for file in ["../secret", "a.txt", "src/b.rs", "bare/HEAD", "options/-omarker", "real.env"] {
         fs::write(root.join(file), "").unwrap();
     }
+    fs::write(root.join(".git/HEAD"), "ref: refs/heads/main\n").unwrap();
     fs::write(root.join(".git/config"), "[core]\n\thooksPath = tools/hooks\n").unwrap();
     for (link, target) in [
         ("out.md", "../secret"),

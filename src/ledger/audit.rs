@@ -11,7 +11,8 @@ use rust_decimal::Decimal;
 
 use super::cells::{text, usage};
 use super::rows::{self, NOT_IN_LOG};
-use super::{Ledger, SCHEMA, is_damage};
+use super::{Ledger, SCHEMA};
+use crate::config::is_damage;
 use crate::pricing::Rates;
 use crate::text::figures::{exact_dollars, to_float};
 

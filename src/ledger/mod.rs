@@ -3,11 +3,12 @@
 mod audit;
 mod bookkeeper;
 mod cells;
+mod merging;
 mod report;
 mod rows;
 mod what_if;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -17,8 +18,8 @@ pub use bookkeeper::Bookkeeper;
 pub use report::{Days, Grouping, Report, Spending, Sums};
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
-use crate::config::reserve_private;
-use crate::session::{self, Log};
+use crate::config::{is_damage, reserve_private, wipe_deleted_rows};
+use crate::session::{self, Listing, Log};
 use crate::workspace::Project;
 
 const FORMAT: u32 = 1;
@@ -55,10 +56,7 @@ impl Ledger {
             let mut statement = ledger.connection.prepare("SELECT session_id, length FROM logs")?;
             booked = statement.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
         }
-        let logs = project
-            .work_trees()
-            .into_iter()
-            .flat_map(|tree| session::list(&tree.sessions_folder()));
+        let logs = session::list(&project.sessions_folder()).into_iter();
         let mut ledger = None;
         let mut unreadable = Ok(());
         for log in logs.filter(|log| {
@@ -77,6 +75,25 @@ impl Ledger {
             }
         }
         unreadable
+    }
+
+    /// Books all of a log that is about to be deleted, and takes the wording out of the errors in
+    /// the rows with these ids. The counts and the costs stay.
+    pub fn forget_text(mut self, log: &Listing, ids: &HashSet<String>) -> Result<()> {
+        let transaction =
+            self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        rows::catch_up(&transaction, &log.id, &log.path)?;
+        let mut changed = 0;
+        for table in ["calls", "tools", "turns"] {
+            let mut blank = transaction.prepare(&format!(
+                "UPDATE {table} SET outcome = 'error: (deleted)' WHERE id = ? AND outcome LIKE 'error%'"
+            ))?;
+            for id in ids {
+                changed += blank.execute([id])?;
+            }
+        }
+        transaction.commit()?;
+        if changed > 0 { wipe_deleted_rows(&self.connection) } else { Ok(()) }
     }
 
     /// `None` if nothing has been booked yet.
@@ -128,10 +145,4 @@ fn create(connection: &mut Connection) -> Result<()> {
         transaction.pragma_update(None, "user_version", FORMAT)?;
     }
     Ok(transaction.commit()?)
-}
-
-/// As opposed to a lock or a lack of permission, which leave the file sound.
-fn is_damage(error: &anyhow::Error) -> bool {
-    let code = error.downcast_ref::<rusqlite::Error>().and_then(rusqlite::Error::sqlite_error_code);
-    matches!(code, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown))
 }

@@ -66,7 +66,7 @@ pub fn book(connection: &Connection, session_id: &str, record: &Record) -> Resul
         connection.prepare_cached(sql)?.execute(values).map(drop)
     };
     match &record.body {
-        Body::TurnStart { model } => run(
+        Body::TurnStart { model, .. } => run(
             "INSERT INTO turns (id, ts, session_id, model) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
             params![turn, ts, session_id, model.to_string()],
         ),

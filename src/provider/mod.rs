@@ -6,6 +6,7 @@ mod call_ids;
 mod chat;
 mod client;
 mod connection;
+mod dialect;
 mod discovery;
 mod failure;
 mod lines;

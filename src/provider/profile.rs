@@ -5,6 +5,7 @@ use std::num::NonZeroU64;
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
+use super::dialect::Dialect;
 use super::{ENCODER_VERSION, Shape};
 use crate::config::{Config, Fields, Model, ModelName, Provider, Wire};
 use crate::text::figures;
@@ -82,7 +83,7 @@ impl Profile {
     }
 
     pub fn shape(&self, effort: Option<&str>, session_id: &str) -> Shape {
-        let mut dialect = self.provider.dialect.clone();
+        let mut dialect = Dialect::from(self.provider.dialect.clone());
         dialect.fields.extend(self.model.fields.clone());
         dialect.fields.extend(effort.map(|level| self.effort_fields(level)).unwrap_or_default());
         let long_fields = [&self.provider.cache, &self.model.cache]

@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::dialect::Dialect;
 use super::{anthropic, chat, responses};
-use crate::config::{Dialect, Fields, ModelName, Wire};
+use crate::config::{Fields, ModelName, Wire};
 use crate::message::{Assistant, Content, Message, ToolCall, ToolSpec};
 
 /// Raise this when the same request would be encoded as other bytes.

@@ -1,4 +1,4 @@
-//! The logs in a project's folder.
+//! The logs in a project's store.
 
 use std::cmp::Reverse;
 use std::fs;
@@ -7,18 +7,19 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use chrono::{DateTime, Utc};
 
-use super::{Body, Choice, Contents, Record, Summary, log, read_tail, visit};
-use crate::workspace::Project;
+use super::{Body, Choice, Contents, Record, backwards, log, visit};
+use crate::workspace::{Project, WorkTree};
 
 #[derive(Clone, Debug)]
 pub struct Listing {
     pub id: String,
     pub path: PathBuf,
+    /// The file's own time, which a copy changes. The records say when the session was last used.
     pub modified: DateTime<Utc>,
     pub length: u64,
 }
 
-/// Newest first.
+/// In order of id, which is the order in which they were started.
 pub fn list(folder: &Path) -> Vec<Listing> {
     let listing = |path: PathBuf| {
         let metadata = path.metadata().ok().filter(|metadata| metadata.is_file())?;
@@ -32,23 +33,16 @@ pub fn list(folder: &Path) -> Vec<Listing> {
     };
     let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
     let mut listings: Vec<Listing> = paths.filter_map(listing).collect();
-    listings.sort_by_key(|listing| Reverse((listing.modified, listing.id.clone())));
+    listings.sort_by(|a, b| a.id.cmp(&b.id));
     listings
 }
 
-/// The session whose id, or its random part, starts or ends with `wanted`; with none, the newest
-/// that is not archived.
+/// The session whose id, or its random part, starts or ends with `wanted`; with none, this work
+/// tree's latest that is not archived.
 pub fn find(project: &Project, wanted: Option<&str>) -> Result<Listing> {
-    let Some(wanted) = wanted else {
-        return list(&project.sessions_folder())
-            .into_iter()
-            .find(|listing| !is_archived(&listing.path))
-            .context(
-                "this project has no session yet, or only archived ones; start one with `crab`",
-            );
-    };
     let folder = project.sessions_folder();
     let mut listings = list(&folder);
+    let Some(wanted) = wanted else { return latest(project, listings) };
     let wanted = log::id_of(Path::new(wanted));
     let is_exact = listings.iter().any(|listing| listing.id == wanted);
     listings.retain(|Listing { id, .. }| {
@@ -69,14 +63,27 @@ pub fn find(project: &Project, wanted: Option<&str>) -> Result<Listing> {
     }
 }
 
-/// Archiving is the last thing that happens to a log, or nearly.
+/// The work tree that a session was last used in.
+pub fn work_tree_of(log: &Path) -> WorkTree {
+    backwards(log).find_map(|record| record.body.work_tree().cloned()).unwrap_or_default()
+}
+
+fn latest(project: &Project, mut listings: Vec<Listing>) -> Result<Listing> {
+    listings.sort_by_cached_key(|listing| {
+        let last_used = backwards(&listing.path).find(|record| record.body.is_use());
+        Reverse((last_used.map_or(listing.modified, |record| record.ts), listing.id.clone()))
+    });
+    let is_own = |listing: &Listing| {
+        !is_archived(&listing.path) && work_tree_of(&listing.path) == project.work_tree
+    };
+    let place = if project.work_tree.linked_name().is_some() { "work tree" } else { "project" };
+    listings.into_iter().find(is_own).with_context(|| {
+        format!("this {place} has no session yet, or only archived ones; start one with `crab`")
+    })
+}
+
 fn is_archived(log: &Path) -> bool {
-    let mut summary = Summary::default();
-    read_tail(log, 10)
-        .iter()
-        .flat_map(|tail| &tail.records)
-        .for_each(|record| summary.apply(record));
-    summary.is_archived
+    backwards(log).find_map(|record| record.body.archives()) == Some(true)
 }
 
 /// The model and the effort that a session last had. Its end nearly always tells.

@@ -6,10 +6,11 @@ use anyhow::{Context, Result};
 use uuid::Uuid;
 
 use super::{Body, Log, Record, read};
+use crate::workspace::WorkTree;
 
 /// Forks just before the prompt with the id `before`, or else after the last finished turn. The
 /// records keep their ids, so the ledger counts none of them twice.
-pub fn fork(parent: &Path, before: Option<Uuid>) -> Result<PathBuf> {
+pub fn fork(parent: &Path, before: Option<Uuid>, work_tree: &WorkTree) -> Result<PathBuf> {
     let records = read(parent)?.records;
     let end = match before {
         Some(prompt) => {
@@ -30,6 +31,6 @@ pub fn fork(parent: &Path, before: Option<Uuid>) -> Result<PathBuf> {
     for record in &records[..end] {
         log.append(record)?;
     }
-    log.append(&Record::new(None, log.header()))?;
+    log.append(&Record::new(None, Body::header(&log.id, work_tree)))?;
     Ok(log.path)
 }

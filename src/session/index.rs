@@ -1,21 +1,21 @@
 //! A cache of what each log amounts to, and of its text for searching. It can be deleted at will.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
-use rusqlite::{Connection, ErrorCode, TransactionBehavior, params};
+use chrono::{DateTime, Utc};
+use rusqlite::{Connection, TransactionBehavior, params};
 use serde::{Deserialize, Serialize};
 
 use super::search::{OFFSET_BITS, searchable_text};
 use super::{Body, Listing, Record, Totals, list, reader};
-use crate::config::{ModelName, reserve_private};
+use crate::config::{ModelName, is_damage, reserve_private, wipe_deleted_rows};
 use crate::text::excerpt;
-use crate::workspace::Project;
+use crate::workspace::{Part, Project};
 
-/// Raise the number when what is cached changes.
-const FILE_NAME: &str = "search-1.sqlite";
 const SCHEMA: &str = "
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = OFF;
@@ -35,6 +35,8 @@ pub struct Summary {
     pub title: String,
     pub model: Option<ModelName>,
     pub turns: u64,
+    /// The time of its last record. A summary that was cached without one is made again.
+    pub last_used: DateTime<Utc>,
     pub totals: Totals,
     pub is_archived: bool,
     pub forked_from: Option<String>,
@@ -64,10 +66,12 @@ impl Summary {
     }
     pub fn apply(&mut self, record: &Record) {
         self.totals.add(&record.body);
+        self.is_archived = record.body.archives().unwrap_or(self.is_archived);
+        if record.body.is_use() {
+            self.last_used = record.ts;
+        }
         match &record.body {
-            // A fork does not inherit being archived.
             Body::Session { session_id, .. } => {
-                self.is_archived = false;
                 if let Some(parent) =
                     self.id.replace(session_id.clone()).filter(|id| id != session_id)
                 {
@@ -75,14 +79,13 @@ impl Summary {
                 }
             }
             Body::User(prompt) => {
-                (self.turns, self.is_archived) = (self.turns + 1, false);
+                self.turns += 1;
                 if self.title.is_empty() {
                     self.title = excerpt(&prompt.text, 120);
                 }
             }
             Body::Model(choice) => self.model = Some(choice.model.clone()),
             Body::Title { text } => self.title = excerpt(text, 120),
-            Body::Archive { archived } => self.is_archived = *archived,
             _ => {}
         }
     }
@@ -92,8 +95,8 @@ impl Index {
     /// Brings every summary up to date, reading only what has been appended.
     pub fn open(project: &Project) -> Result<Self> {
         let (listings, path) =
-            (list(&project.sessions_folder()), project.state_folder().join(FILE_NAME));
-        if !listings.is_empty() {
+            (list(&project.sessions_folder()), project.store.path(Part::SearchIndex));
+        if !listings.is_empty() || path.exists() {
             match Self::load(Some(&path), &listings) {
                 Ok(index) => return Ok(index),
                 Err(error) if is_damage(&error) => {
@@ -105,6 +108,15 @@ impl Index {
             }
         }
         Self::load(None, &listings)
+    }
+
+    /// Takes out the text of logs that have gone. Unlike `open`, it fails if that cannot be done.
+    pub fn purge(project: &Project) -> Result<()> {
+        let path = project.store.path(Part::SearchIndex);
+        match Self::load(Some(&path), &list(&project.sessions_folder())) {
+            Err(error) if is_damage(&error) => Ok(fs::remove_file(path)?),
+            loaded => loaded.map(drop),
+        }
     }
 
     /// Makes the text that has been appended searchable. The first time, this takes a while, and
@@ -154,29 +166,27 @@ impl Index {
         path.into_iter().for_each(reserve_private);
         let connection = path.map_or_else(Connection::open_in_memory, Connection::open)?;
         connection.execute_batch(SCHEMA)?;
-        let mut known: HashMap<String, (i64, String, i64)> = connection
-            .prepare("SELECT id, number, summary, summarized FROM logs")?
-            .query_map([], |row| Ok((row.get(0)?, (row.get(1)?, row.get(2)?, row.get(3)?))))?
-            .collect::<Result<_, _>>()?;
+        let mut known = cached_logs(&connection)?;
+        let lengths: HashMap<&str, u64> =
+            listings.iter().map(|log| (&*log.id, log.length)).collect();
+        let outdated = known.extract_if(|id, log| {
+            log.summary.is_none()
+                || lengths.get(&**id).is_none_or(|&length| length < log.summarized)
+        });
+        forget(&connection, outdated.map(|(_, log)| log).collect())?;
         let mut entries = Vec::new();
         // Oldest first, so that a higher number is a newer session.
-        for listing in listings.iter().rev() {
-            let cached =
-                known.remove(&listing.id).filter(|&(.., length)| length as u64 <= listing.length);
-            let cached = cached.and_then(|(number, summary, length)| {
-                Some((number, serde_json::from_str(&summary).ok()?, length as u64))
-            });
-            let (number, mut summary, from) = cached
-                .map_or((None, Summary::default(), 0), |(number, summary, length)| {
-                    (Some(number), summary, length)
-                });
+        for listing in listings {
+            let (number, mut summary, from) = match known.remove(&listing.id) {
+                Some(log) => (Some(log.number), log.summary.unwrap_or_default(), log.summarized),
+                None => (None, Summary { last_used: listing.modified, ..Summary::default() }, 0),
+            };
             let number = match number {
                 Some(number) if from == listing.length => number,
                 _ => {
                     let length = summarize(listing, from, &mut summary) as i64;
                     let values =
                         params![number, listing.id, serde_json::to_string(&summary)?, length];
-                    // A log that has shrunk gets a new number, which orphans its old text.
                     let sql = match number {
                         Some(_) => {
                             "UPDATE logs SET summary = ?3, summarized = ?4 WHERE number = ?1 AND id = ?2"
@@ -191,9 +201,44 @@ impl Index {
             };
             entries.push(Entry { listing: listing.clone(), summary, number });
         }
-        entries.reverse();
+        entries.sort_by_key(|entry| Reverse((entry.summary.last_used, entry.number)));
         Ok(Self { connection, entries })
     }
+}
+
+struct CachedLog {
+    number: i64,
+    /// `None` if another version of crab cached it.
+    summary: Option<Summary>,
+    summarized: u64,
+    has_text: bool,
+}
+
+fn cached_logs(connection: &Connection) -> Result<HashMap<String, CachedLog>> {
+    let mut logs =
+        connection.prepare("SELECT id, number, summary, summarized, indexed > 0 FROM logs")?;
+    let logs = logs.query_map([], |row| {
+        let summary = serde_json::from_str(&row.get::<_, String>(2)?).ok();
+        let summarized = row.get::<_, i64>(3)? as u64;
+        Ok((
+            row.get(0)?,
+            CachedLog { number: row.get(1)?, summary, summarized, has_text: row.get(4)? },
+        ))
+    })?;
+    Ok(logs.collect::<Result<_, _>>()?)
+}
+
+/// One log's text cannot be taken out without that text, so the next search indexes the others anew.
+fn forget(connection: &Connection, logs: Vec<CachedLog>) -> Result<()> {
+    if logs.iter().any(|log| log.has_text) {
+        connection.execute_batch(
+            "BEGIN IMMEDIATE; INSERT INTO texts (texts) VALUES ('delete-all'); UPDATE logs SET indexed = 0; COMMIT",
+        )?;
+    }
+    for log in &logs {
+        connection.execute("DELETE FROM logs WHERE number = ?", [log.number])?;
+    }
+    if logs.is_empty() { Ok(()) } else { wipe_deleted_rows(connection) }
 }
 
 /// Returns how much of the log the summary now covers.
@@ -213,9 +258,4 @@ fn summarize(listing: &Listing, from: u64, summary: &mut Summary) -> u64 {
             from
         }
     }
-}
-
-fn is_damage(error: &anyhow::Error) -> bool {
-    let code = error.downcast_ref::<rusqlite::Error>().and_then(rusqlite::Error::sqlite_error_code);
-    matches!(code, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use chrono::Utc;
 use uuid::Uuid;
 
-use super::{Body, Contents, FORMAT, Record, TAIL_RECORDS, read_tail, visit};
+use super::{Body, Contents, Record, TAIL_RECORDS, read_tail, visit};
 use crate::config::create_private_folder;
 
 const FIRST_LINE_BYTES: u64 = 4_096;
@@ -44,20 +44,9 @@ impl Log {
         Ok((Self { id, path: path.into(), file: Some(file) }, read_tail(path, TAIL_RECORDS)?))
     }
 
-    /// Adds a title or the like to a session that is not open, without making it the latest.
+    /// Adds a title or the like to a session that is not open.
     pub fn label(path: &Path, label: Body) -> Result<()> {
-        let (mut log, _) = Self::open(path)?;
-        let modified = path.metadata()?.modified()?;
-        log.append(&Record::new(None, label))?;
-        Ok(log.file.map_or(Ok(()), |file| file.set_modified(modified))?)
-    }
-
-    pub fn header(&self) -> Body {
-        Body::Session {
-            format: FORMAT,
-            session_id: self.id.clone(),
-            crab_version: env!("CARGO_PKG_VERSION").into(),
-        }
+        Self::open(path)?.0.append(&Record::new(None, label)).map(drop)
     }
 
     pub fn is_held(path: &Path) -> bool {

@@ -15,13 +15,13 @@ mod shed;
 mod timeline;
 mod totals;
 
-pub use catalog::{Listing, find, last_choice, list};
+pub use catalog::{Listing, find, last_choice, list, work_tree_of};
 pub use fork::fork;
 pub use history::summary_message;
 pub use index::{Entry, Index, Summary};
 pub use log::Log;
 pub use outcome::Outcome;
-pub use reader::{Contents, TAIL_RECORDS, read, read_range, read_tail, visit};
+pub use reader::{Contents, TAIL_RECORDS, backwards, read, read_range, read_tail, visit};
 pub use record::*;
 pub use replay::{Counted, Replay};
 pub use saved_prompts::SavedPrompts;

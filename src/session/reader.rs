@@ -11,11 +11,12 @@ use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 use serde::Deserialize;
 
-use super::{Body, FORMAT, Record};
+use super::{FORMAT, Record};
 use crate::workspace::files::BYTE_ORDER_MARK;
 
 /// How much of a session is shown at first: some fifty calls.
 pub const TAIL_RECORDS: usize = 200;
+const FIRST_BLOCK_BYTES: usize = 1 << 12;
 const BLOCK_BYTES: usize = 1 << 16;
 
 #[derive(Debug, Default)]
@@ -76,6 +77,27 @@ pub fn read_tail(path: &Path, count: usize) -> Result<Contents> {
     read_range(path, start().with_context(|| format!("cannot read {}", path.display()))?..u64::MAX)
 }
 
+/// The records from the last to the first, read only as far as they are asked for.
+pub fn backwards(path: &Path) -> impl Iterator<Item = Record> + use<> {
+    let file = File::open(path).ok();
+    let mut unread = file.as_ref().and_then(|file| file.metadata().ok()).map_or(0, |it| it.len());
+    let mut held = Vec::new();
+    let lines = std::iter::from_fn(move || {
+        while unread > 0 && !held.contains(&b'\n') {
+            // Each read is as large as what is held, so that a long line is not copied over and over.
+            let mut block =
+                vec![0; (held.len().max(FIRST_BLOCK_BYTES) as u64).min(unread) as usize];
+            unread -= block.len() as u64;
+            file.as_ref()?.read_exact_at(&mut block, unread).ok()?;
+            block.append(&mut held);
+            held = block;
+        }
+        let newline = held.rfind_byte(b'\n');
+        (!held.is_empty()).then(|| held.split_off(newline.unwrap_or(0)))
+    });
+    lines.filter_map(|line| parse(&line).ok()?)
+}
+
 /// Gives each record and its offset to `take`, and keeps none.
 pub fn visit(
     path: &Path,
@@ -117,8 +139,7 @@ pub(super) fn parse(line: &[u8]) -> Result<Option<Record>> {
     let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
     let record = serde_json::from_slice::<Record>(line).ok();
     let format = match &record {
-        Some(Record { body: Body::Session { format, .. }, .. }) => u64::from(*format),
-        Some(_) => 0,
+        Some(record) => record.body.format().map_or(0, u64::from),
         None => serde_json::from_slice::<AnyHeader>(line).map_or(0, |header| header.format),
     };
     ensure!(

@@ -17,9 +17,10 @@ use crate::pricing::Bill;
 use crate::provider::Shape;
 use crate::text::figures;
 use crate::workspace::checkpoints::Step;
-use crate::workspace::{Comment, Review};
+use crate::workspace::{Comment, Review, WorkTree};
 
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -46,11 +47,21 @@ pub enum Body {
         format: u32,
         session_id: String,
         crab_version: String,
+        #[serde(default)]
+        work_tree: WorkTree,
+    },
+    /// A log that began in an older format goes on in this one.
+    Continued {
+        format: u32,
+        crab_version: String,
+        work_tree: WorkTree,
     },
     Prefix(Arc<Prefix>),
     Model(Choice),
     TurnStart {
         model: ModelName,
+        #[serde(default)]
+        work_tree: WorkTree,
     },
     /// Something that the model must learn along the way, kept out of the cached prefix.
     Note {
@@ -85,6 +96,53 @@ pub enum Body {
     Archive {
         archived: bool,
     },
+}
+
+impl Body {
+    pub fn header(session_id: &str, work_tree: &WorkTree) -> Self {
+        let (session_id, work_tree) = (session_id.into(), work_tree.clone());
+        Self::Session { format: FORMAT, session_id, crab_version: VERSION.into(), work_tree }
+    }
+
+    pub fn continued(work_tree: &WorkTree) -> Self {
+        Self::Continued {
+            format: FORMAT,
+            crab_version: VERSION.into(),
+            work_tree: work_tree.clone(),
+        }
+    }
+
+    /// The format of the log from this record on, if it says.
+    pub fn format(&self) -> Option<u32> {
+        match self {
+            Self::Session { format, .. } | Self::Continued { format, .. } => Some(*format),
+            _ => None,
+        }
+    }
+
+    /// The work tree that the session is in from this record on, if it says.
+    pub fn work_tree(&self) -> Option<&WorkTree> {
+        match self {
+            Self::Session { work_tree, .. }
+            | Self::Continued { work_tree, .. }
+            | Self::TurnStart { work_tree, .. } => Some(work_tree),
+            _ => None,
+        }
+    }
+
+    /// Whether the session is archived from this record on, if it says. A fork starts out unarchived.
+    pub fn archives(&self) -> Option<bool> {
+        match self {
+            Self::Archive { archived } => Some(*archived),
+            Self::Session { .. } | Self::User(_) => Some(false),
+            _ => None,
+        }
+    }
+
+    /// Naming, archiving or moving a session does not make it the latest.
+    pub fn is_use(&self) -> bool {
+        !matches!(self, Self::Title { .. } | Self::Archive { .. } | Self::Continued { .. })
+    }
 }
 
 /// What comes before the history in every request.

@@ -17,7 +17,8 @@ use crate::message::Stop;
 
 #[derive(Debug, Default)]
 pub struct Replay {
-    pub has_header: bool,
+    /// `None` until the log has a header.
+    pub format: Option<u32>,
     /// It no longer has what came before the last compaction.
     has_forgotten: bool,
     pub prefix: Option<Arc<Prefix>>,
@@ -134,7 +135,9 @@ impl Replay {
             turn.totals.add(&record.body);
         }
         match &record.body {
-            Body::Session { .. } => self.has_header = true,
+            Body::Session { format, .. } | Body::Continued { format, .. } => {
+                self.format = Some(*format)
+            }
             Body::Prefix(prefix) => {
                 if let Some(old) = self.prefix.replace(prefix.clone()) {
                     self.breaks.push((

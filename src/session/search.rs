@@ -96,7 +96,7 @@ impl Index {
                 hits.push((entry, hit));
             }
         }
-        hits.sort_by_key(|(entry, _)| std::cmp::Reverse(entry.listing.modified));
+        hits.sort_by_key(|(entry, _)| std::cmp::Reverse(entry.summary.last_used));
         Ok(hits)
     }
 

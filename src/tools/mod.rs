@@ -20,7 +20,7 @@ pub use group::Launcher;
 pub use mcp::{Complain, Server, Servers, State as ServerState};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
-pub use shell::{Job, Sandbox, Shell};
+pub use shell::{Job, OutputFiles, Sandbox, Shell};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::SERVER_TOOL_PREFIX;

@@ -7,7 +7,7 @@ use globset::GlobBuilder;
 
 use super::{MAX_OUTPUT_BYTES, Output, Sight};
 use crate::text::figures;
-use crate::workspace::{Location, files};
+use crate::workspace::{Location, walk};
 
 /// Regular files under `at` that match `glob` and are neither ignored nor denied, in order of name.
 pub fn files(
@@ -29,12 +29,11 @@ pub fn files(
     let matcher = GlobBuilder::new(&anchored).literal_separator(true).build()?.compile_matcher();
     let (base, cancel, unreadable) =
         (at.path.clone(), sight.cancel.clone(), sight.unreadable.clone());
-    let entries = files::walker(&base).sort_by_file_name(Ord::cmp).build();
-    Ok(entries
-        .take_while(move |_| !cancel.is_cancelled())
-        .flatten()
-        .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()))
-        .map(|entry| entry.into_path())
+    let below = walk(&sight.project, &base).take_while(move |_| !cancel.is_cancelled());
+    Ok(below
+        .filter(|entry| entry.kind.is_file())
+        .map(|entry| entry.path)
+        .chain(base.is_file().then(|| base.clone()))
         .filter(move |path| unreadable.covering(path).is_none())
         .filter(move |path| {
             *path == base || path.strip_prefix(&base).is_ok_and(|p| matcher.is_match(p))

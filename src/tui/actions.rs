@@ -220,6 +220,8 @@ pub enum Action {
     ShowArchived,
     /// Start a copy of the session from any of its prompts
     Fork,
+    /// Delete the session and all its text, after asking
+    DeleteSession,
     /// Move back a character
     CursorLeft,
     /// Move on a character

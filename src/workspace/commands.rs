@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use ignore::WalkBuilder;
+use walkdir::WalkDir;
 
 use super::{Project, front_matter};
 use crate::config::{Home, UserFile};
@@ -27,13 +27,10 @@ pub fn as_command(text: &str) -> Option<(&str, &str)> {
 
 /// In order of name. The project's hide the user's own of the same name.
 pub fn custom_commands(project: &Project, home: &Home) -> Vec<CustomCommand> {
-    let owners = [project.state_folder(), project.root.join(".claude"), home.folder().into()];
+    let owners =
+        [project.store.crab_folder.clone(), project.root.join(".claude"), home.folder().into()];
     let in_folder = |folder: PathBuf| {
-        let files = WalkBuilder::new(&folder)
-            .standard_filters(false)
-            .follow_links(true)
-            .max_depth(Some(3))
-            .build();
+        let files = WalkDir::new(&folder).follow_links(true).max_depth(3).into_iter();
         files.flatten().filter_map(move |file| load(file.path(), &folder))
     };
     let mut commands: Vec<_> =

@@ -5,7 +5,6 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
 
-use ignore::WalkBuilder;
 use rustix::fs::{Access, XattrFlags};
 
 use crate::text::figures;
@@ -34,15 +33,6 @@ pub fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
         return Err(io::Error::other(format!("it is over the limit of {limit}; use grep or bash")));
     }
     Ok(Some(bytes))
-}
-
-/// Walks the files worth looking at. Hidden files count; ignored ones do not, with or without
-/// git. Links are not followed, since they may lead out of the project.
-pub fn walker(top: &Path) -> WalkBuilder {
-    let mut walker = WalkBuilder::new(top);
-    walker.hidden(false).require_git(false);
-    walker.filter_entry(|entry| ![".git", ".crab"].iter().any(|name| entry.file_name() == *name));
-    walker
 }
 
 pub fn is_binary(bytes: &[u8]) -> bool {

@@ -1,33 +1,80 @@
-//! What crab reads of git's own files: the work trees, and where the hooks are.
+//! What crab knows of a git repository: its folders, its work trees, its hooks and its HEAD.
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
-use super::{Project, with_home};
+use super::with_home;
 
-impl Project {
-    /// Every work tree that writes to this project's ledger.
-    pub fn work_trees(&self) -> Vec<Self> {
-        let links =
-            fs::read_dir(self.main_root.join(".git/worktrees")).into_iter().flatten().flatten();
-        let linked = links
-            .filter_map(|link| Some(path_in(&link.path().join("gitdir"), "")?.parent()?.into()));
-        let mut roots: Vec<PathBuf> =
-            linked.chain([self.main_root.clone(), self.root.clone()]).collect();
-        roots.sort();
-        roots.dedup();
-        roots.into_iter().map(|root| Self { cwd: root.clone(), root, ..self.clone() }).collect()
+#[derive(Clone, Debug, PartialEq)]
+pub struct Repository {
+    pub work_tree: PathBuf,
+    /// The folder with this work tree's HEAD and index.
+    pub own: PathBuf,
+    /// The folder that all the work trees share. For the main one, it is `own`.
+    pub common: PathBuf,
+}
+
+impl Repository {
+    /// The repository that has a work tree at exactly this folder.
+    pub fn at(work_tree: &Path) -> Option<Self> {
+        let link = work_tree.join(".git");
+        let own = path_in(&link, "gitdir:").or_else(|| link.canonicalize().ok())?;
+        let common = path_in(&own.join("commondir"), "").unwrap_or(own.clone());
+        own.join("HEAD").exists().then(|| Self { work_tree: work_tree.into(), own, common })
+    }
+
+    pub fn bare(folder: &Path) -> Option<Self> {
+        let is_bare = folder.join("HEAD").is_file() && folder.join("objects").is_dir();
+        is_bare.then(|| Self {
+            work_tree: folder.into(),
+            own: folder.into(),
+            common: folder.into(),
+        })
+    }
+
+    /// git's name for this work tree, if it is a linked one. Any folder can claim to be that, so
+    /// the repository must not know the name as another folder's.
+    pub fn linked_name(&self) -> Option<String> {
+        let name = self.own.strip_prefix(self.common.join("worktrees")).ok()?;
+        let registered = path_in(&self.own.join("gitdir"), "");
+        registered
+            .is_none_or(|link| link.parent() == Some(&self.work_tree))
+            .then(|| name.to_string_lossy().into())
+    }
+
+    /// The main work tree, or the repository itself if it is bare.
+    pub fn main_root(&self) -> &Path {
+        match self.linked_name() {
+            None => &self.work_tree,
+            Some(_) if self.common.ends_with(".git") => {
+                self.common.parent().unwrap_or(&self.common)
+            }
+            Some(_) => &self.common,
+        }
+    }
+
+    /// A copy of a repository still lists the original's work trees, and those are left out.
+    pub fn linked_work_trees(&self) -> Vec<PathBuf> {
+        let entries = fs::read_dir(self.common.join("worktrees")).into_iter().flatten().flatten();
+        entries
+            .filter_map(|entry| Self::at(path_in(&entry.path().join("gitdir"), "")?.parent()?))
+            .filter(|linked| linked.common == self.common)
+            .map(|linked| linked.work_tree)
+            .collect()
+    }
+
+    /// The folders that git writes to when it stages and commits.
+    pub fn written_folders(&self) -> Vec<PathBuf> {
+        let shared =
+            ["objects", "refs", "reftable", "logs", "lfs"].map(|name| self.common.join(name));
+        let shared = shared.into_iter().filter(|folder| self.own != self.common && folder.is_dir());
+        shared.chain([self.own.clone()]).collect()
     }
 
     /// Where git keeps its settings and looks for hooks, wherever those have been moved to.
-    pub fn git_paths(&self) -> Vec<PathBuf> {
-        let link = self.root.join(".git");
-        let folders = [
-            path_in(&link, "gitdir:"),
-            link.canonicalize().ok(),
-            Some(self.main_root.join(".git")),
-        ];
-        let folders: Vec<PathBuf> = folders.into_iter().flatten().collect();
+    pub fn control_paths(&self) -> Vec<PathBuf> {
+        let folders = [&self.own, &self.common];
         let settings: String = folders
             .iter()
             .filter_map(|folder| fs::read_to_string(folder.join("config")).ok())
@@ -38,29 +85,36 @@ impl Project {
             .map(|(_, path)| with_home(path.trim().trim_matches('"')));
         let inside = folders
             .iter()
-            .flat_map(|folder| [folder.clone(), folder.join("hooks"), folder.join("config")]);
+            .flat_map(|&folder| [folder.clone(), folder.join("hooks"), folder.join("config")]);
         let installed = folders
             .iter()
             .filter_map(|folder| folder.join("hooks").read_dir().ok())
             .flatten()
             .flatten()
             .map(|hook| hook.path());
-        hooks
-            .chain(inside)
-            .chain(installed)
-            .map(|path| self.locate_from(&self.root, &path).path)
-            .collect()
+        hooks.chain(inside).chain(installed).collect()
     }
-}
 
-pub(super) fn main_work_tree(root: &Path) -> Option<PathBuf> {
-    let git_folder = path_in(&root.join(".git"), "gitdir:")?;
-    let common = path_in(&git_folder.join("commondir"), "")?;
-    Some(if common.ends_with(".git") { common.parent()?.into() } else { common })
+    /// Runs a git command that only reads, and returns what it printed if it succeeded. The
+    /// repository's own settings cannot make it start another program.
+    pub fn ask(&self, arguments: &[&str]) -> Option<Vec<u8>> {
+        let output = Command::new("git")
+            .args(["-c", "core.fsmonitor="])
+            .args(arguments)
+            .current_dir(&self.work_tree)
+            .envs([("GIT_DIR", &self.own), ("GIT_WORK_TREE", &self.work_tree)])
+            .envs([("GIT_ALLOW_PROTOCOL", ""), ("GIT_OPTIONAL_LOCKS", "0")])
+            .env_remove("GIT_INDEX_FILE")
+            .env_remove("GIT_COMMON_DIR")
+            .stdin(Stdio::null())
+            .output()
+            .ok()?;
+        output.status.success().then_some(output.stdout)
+    }
 }
 
 /// The path that one of git's pointer files names.
 fn path_in(file: &Path, label: &str) -> Option<PathBuf> {
-    let text = fs::read_to_string(file).ok()?;
+    let text = file.is_file().then(|| fs::read_to_string(file))?.ok()?;
     file.parent()?.join(text.strip_prefix(label)?.trim()).canonicalize().ok()
 }

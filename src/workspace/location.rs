@@ -3,10 +3,11 @@
 use std::env;
 use std::path::{Component, Path, PathBuf};
 
-use super::project::{Project, STATE_FOLDER};
+use super::Project;
+use super::store::CRAB_FOLDER;
 
 const CONTROL_NAMES: [&str; 6] =
-    [STATE_FOLDER, ".mcp.json", ".git", ".gitconfig", ".githooks", ".husky"];
+    [CRAB_FOLDER, ".mcp.json", ".git", ".gitconfig", ".githooks", ".husky"];
 
 /// As in Linux.
 const MAX_LINKS: u32 = 40;
@@ -45,12 +46,16 @@ impl Project {
         let is_control = |part: &std::ffi::OsStr| {
             CONTROL_NAMES.iter().any(|name| part.eq_ignore_ascii_case(name))
         };
-        let zone = match path.strip_prefix(&self.root) {
+        // The store is part of every work tree, wherever it lies.
+        let zone = match self.store.alias(&path).as_ref().unwrap_or(&path).strip_prefix(&self.root)
+        {
             Ok(inside) if inside.iter().any(is_control) => Zone::Control,
             Ok(_) => Zone::Project,
             Err(_) => Zone::Outside,
         };
-        let shown = path.strip_prefix(&self.cwd).unwrap_or(&path).to_string_lossy().into_owned();
+        let public = self.store.public_path(&path);
+        let shown =
+            public.strip_prefix(&self.cwd).unwrap_or(&public).to_string_lossy().into_owned();
         Location { shown: if shown.is_empty() { ".".into() } else { shown }, path, zone }
     }
 }

@@ -14,13 +14,18 @@ mod review;
 #[cfg(test)]
 mod review_tests;
 mod skills;
+mod store;
 mod text;
+mod walk;
 
 pub use attachments::Attachments;
 pub use commands::{CustomCommand, as_command, custom_commands};
+pub use git::Repository;
 pub use instructions::{Instructions, instruction_files, instructions};
 pub use location::{Location, Zone, with_home};
-pub use project::Project;
+pub use project::{Project, WorkTree};
 pub use review::{Comment, FileReview, Hunk, Review};
 pub use skills::{Skill, skill_files, skill_folders, skills};
+pub use store::{Part, Store};
 pub use text::{Text, Version};
+pub use walk::walk;

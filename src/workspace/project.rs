@@ -1,31 +1,29 @@
-//! Where the project is, and where crab keeps its state in it.
+//! Where the project is, which work tree of it this is, and where its store is.
 
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
 
-use super::Attachments;
-use super::git::main_work_tree;
-use crate::config::create_private_folder;
-
-pub(super) const STATE_FOLDER: &str = ".crab";
-const STATE_GITIGNORE: &str = "\
-# crab's logs and ledger are private. Settings that a team shares stay trackable.
-/*
-!/config.toml
-!/skills/
-!/commands/
-";
+use super::{Attachments, Part, Repository, Store};
+use crate::config::{Config, Home};
 
 #[derive(Clone, Debug)]
 pub struct Project {
     /// The enclosing git work tree, or else the working directory.
     pub root: PathBuf,
     pub cwd: PathBuf,
-    /// The root whose ledger this one shares: the main work tree's, for a linked one.
+    /// The root that the project's rules and trust go by: the main work tree's, for a linked one.
     pub main_root: PathBuf,
+    pub work_tree: WorkTree,
+    pub repository: Option<Repository>,
+    pub store: Store,
 }
+
+/// A work tree by git's name for it, which survives a move or a copy. The main one is `.`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WorkTree(String);
 
 impl Project {
     pub fn here() -> Result<Self> {
@@ -35,36 +33,62 @@ impl Project {
     pub fn at(cwd: &Path) -> io::Result<Self> {
         let cwd = cwd.canonicalize()?;
         let root = cwd.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&cwd);
-        let main_root = main_work_tree(root).unwrap_or(root.into());
-        Ok(Self { root: root.into(), main_root, cwd })
+        let project = Self::of(root, Repository::at(root));
+        Ok(Self { cwd, ..project })
     }
 
-    pub fn state_folder(&self) -> PathBuf {
-        self.root.join(STATE_FOLDER)
+    /// The project with exactly this root, whatever encloses it.
+    pub fn rooted_at(root: &Path) -> Self {
+        Self::of(root, Repository::at(root).or_else(|| Repository::bare(root)))
+    }
+
+    fn of(root: &Path, repository: Option<Repository>) -> Self {
+        let linked_name = repository.as_ref().and_then(Repository::linked_name);
+        Self {
+            root: root.into(),
+            cwd: root.into(),
+            main_root: repository.as_ref().map_or(root, Repository::main_root).into(),
+            work_tree: linked_name.map(WorkTree).unwrap_or_default(),
+            store: Store::of(root, repository.as_ref()),
+            repository,
+        }
+    }
+
+    /// Every work tree of the repository, the main one first.
+    pub fn work_trees(&self) -> Vec<Self> {
+        let linked = self.repository.iter().flat_map(Repository::linked_work_trees);
+        let mut roots = vec![self.main_root.clone()];
+        for root in linked.chain([self.root.clone()]) {
+            roots.extend(Some(root).filter(|root| !roots.contains(root)));
+        }
+        roots.iter().map(|root| Self::rooted_at(root)).collect()
+    }
+
+    pub fn config(&self, home: &Home) -> Result<Config> {
+        Config::for_project(home, &self.root, &self.main_root)
     }
 
     pub fn sessions_folder(&self) -> PathBuf {
-        self.state_folder().join("sessions")
+        self.store.path(Part::Sessions)
     }
 
     pub fn attachments(&self) -> Attachments {
-        Attachments::in_folder(self.state_folder().join("attachments"))
+        Attachments::in_folder(self.store.path(Part::Attachments))
     }
 
     pub fn ledger_file(&self) -> PathBuf {
-        self.main_root.join(STATE_FOLDER).join("metrics.sqlite")
+        self.store.path(Part::Ledger)
     }
+}
 
-    /// Called before the first write, so that looking at a project leaves nothing in it.
-    pub fn prepare_state(&self) -> Result<()> {
-        let prepare = |folder: &Path| {
-            create_private_folder(folder)?;
-            let ignore_file = folder.join(".gitignore");
-            if ignore_file.exists() { Ok(()) } else { fs::write(ignore_file, STATE_GITIGNORE) }
-        };
-        // If the main work tree is out of reach, only the ledger suffers, and it says so itself.
-        prepare(&self.main_root.join(STATE_FOLDER)).ok();
-        let folder = self.state_folder();
-        prepare(&folder).with_context(|| format!("cannot write to {}", folder.display()))
+impl WorkTree {
+    pub fn linked_name(&self) -> Option<&str> {
+        Some(&*self.0).filter(|&name| name != ".")
+    }
+}
+
+impl Default for WorkTree {
+    fn default() -> Self {
+        Self(".".into())
     }
 }

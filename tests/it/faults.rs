@@ -59,7 +59,7 @@ fn a_kill_at_any_moment_loses_no_record_repeats_no_command_and_tears_no_file() {
 fn a_log_cut_at_any_byte_resumes() {
     let project = Project::on("anthropic", [Reply::bash("echo é >> runs").thinking("Hm.")]);
     project.ok(&["run", "--mode", "auto", "go"]);
-    let (log, ledger) = (project.logs().remove(0), project.root.join(".crab/metrics.sqlite"));
+    let (log, ledger) = (project.logs().remove(0), project.store().join("metrics.sqlite"));
     project.ledger().execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
     let [whole, books] = [&log, &ledger].map(|file| fs::read(file).unwrap());
     for length in (0..whole.len()).step_by(whole.len().div_ceil(trials(15))) {
@@ -101,7 +101,7 @@ fn a_read_only_state_folder_is_named_before_anything_is_billed() {
     let log = project.logs().remove(0);
     let (before, paths) = (
         fs::read(&log).unwrap(),
-        [log.clone(), log.parent().unwrap().into(), project.root.join(".crab")],
+        [log.clone(), log.parent().unwrap().into(), project.root.join(".crab"), project.store(), project.root.clone()],
     );
     let set_mode = |mode| {
         paths
@@ -111,7 +111,7 @@ fn a_read_only_state_folder_is_named_before_anything_is_billed() {
     set_mode(0o500);
     for way in ["--continue", "--"] {
         let error = project.unprivileged(&["run", way, "more"]).exits(1).stderr;
-        assert!(error.contains(".crab/sessions") && error.contains("Permission denied"), "{error}");
+        assert!(error.contains("crab/sessions") && error.contains("Permission denied"), "{error}");
     }
     set_mode(0o700);
     assert_eq!((fs::read(&log).unwrap(), project.server.requests().len()), (before, 1));
@@ -123,7 +123,7 @@ fn a_state_folder_that_is_deleted_is_named_and_the_prompt_is_kept() {
     let terminal = project.workbench(&["--mode", "auto", "first"]);
     terminal.wait_for_answer("One.");
     assert!(eventually(|| terminal.screen().contains("ready ·")
-        && fs::remove_dir_all(project.root.join(".crab")).is_ok()));
+        && fs::remove_dir_all(project.store()).is_ok()));
     terminal.enter("second");
     terminal.wait_for("deleted");
     terminal.wait_for("┃ › second");

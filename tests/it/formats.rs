@@ -50,7 +50,7 @@ fn the_log_and_the_ledger_of_format_1_add_up_and_go_on() {
     };
     assert!(!project.ok(&["audit"]).stdout.contains("damaged"));
     assert_eq!(totals(), ["7|6822|5053|0.006"]);
-    fs::remove_file(project.root.join(".crab/metrics.sqlite")).unwrap();
+    fs::remove_file(project.store().join("metrics.sqlite")).unwrap();
     project.ok(&["audit", "--repair"]);
     assert_eq!(totals(), ["7|6822|5053|0.006"]);
 

@@ -3,10 +3,11 @@
 use std::fs;
 use std::path::Path;
 
-const LAYERS: [&[&str]; 8] = [
+const LAYERS: [&[&str]; 9] = [
     &["cli"],
     &["tui"],
     &["agent"],
+    &["storage"],
     &["ledger", "tools"],
     &["session"],
     &["gate"],

@@ -112,7 +112,7 @@ fn a_newer_log_or_ledger_is_refused_untouched() {
     let project = Project::playing([]);
     project.ok(&["run", "hi"]);
     let newer =
-        fs::read_to_string(&project.logs()[0]).unwrap().replace("\"format\":1", "\"format\":2");
+        fs::read_to_string(&project.logs()[0]).unwrap().replace("\"format\":2", "\"format\":3");
     fs::write(&project.logs()[0], &newer).unwrap();
     assert_has(project.crab(&["run", "--continue", "hi"]).exits(1).stderr, "upgrade crab");
     assert_eq!(fs::read_to_string(&project.logs()[0]).unwrap(), newer);

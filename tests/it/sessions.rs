@@ -141,7 +141,7 @@ fn a_fork_of_an_open_session_stands_alone_and_counts_no_call_twice() {
         (vec!["3|2".into()], &json!(0.003))
     );
     assert_has(project.ok(&["sessions"]).stdout, "↳ first");
-    fs::remove_file(project.root.join(".crab/metrics.sqlite")).unwrap();
+    fs::remove_file(project.store().join("metrics.sqlite")).unwrap();
     project.ok(&["audit", "--repair"]);
     assert_eq!(spent(), ["3|2"]);
     fs::remove_file(parent).unwrap();

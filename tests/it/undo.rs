@@ -43,7 +43,8 @@ fn commands_are_undone_and_redone_after_a_restart_around_the_users_edits() {
     accept_all(&terminal, "/redo", "┏ Redo");
     accept_all(&terminal, "/redo", "┏ Redo");
     assert_eq!(files(), ["mine\nmiddle\nfirst\nsecond\n", "", "made\n"]);
-    assert_eq!(fs::read_dir(project.root.join(".git")).unwrap().count(), 0);
+    assert!(!project.root.join(".git/index").exists());
+assert_eq!(fs::read_dir(project.root.join(".git/objects")).unwrap().count(), 0);
 }
 
 #[test]

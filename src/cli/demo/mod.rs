@@ -41,8 +41,7 @@ pub fn main() -> Result<ExitCode> {
     borrow_appearance(&home).ok();
     fs::write(home.pricing_file(), PRICING)?;
     script::FILES.iter().try_for_each(|(name, text)| fs::write(root.join(name), text))?;
-    let root = root.canonicalize()?;
-    let project = Project { cwd: root.clone(), main_root: root.clone(), root };
+    let project = Project::rooted_at(&root.canonicalize()?);
 
     let mouse = Home::locate().and_then(|own| Config::load(&own)).map_or(true, |own| own.mouse);
     let mut config = Config::load(&home)?;

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::output;
-use crate::config::{Config, Home, Secrets};
+use crate::config::{Home, Secrets};
 use crate::message::{ToolCall, tool_calls, visible_text};
 use crate::session::{self, Body, CallPurpose, Record, Summary};
 use crate::text::figures::{count, dollars, plural};
@@ -53,13 +53,13 @@ enum Part {
 }
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
-    let (project, home) = (Project::here()?, Home::locate()?);
+    let (project, home) = (super::project()?, Home::locate()?);
     let listing = session::find(&project, arguments.session.as_deref())?;
     let contents = session::read(&listing.path)?;
     contents.warning(&listing.path).inspect(|warning| output::complain("warning", warning));
     // Diffs come from the checkpoints, which hold files as they were, keys and all.
     let mut secrets = Secrets::default();
-    secrets.add_known(&Config::for_project(&home, &project.root)?, &home);
+    secrets.add_known(&project.config(&home)?, &home);
     let parts = parts(&listing.id, &contents.records, &project, &secrets);
     let is_page = arguments.output.as_ref().is_some_and(|path| {
         path.extension().is_some_and(|ending| {

@@ -80,7 +80,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
 }
 
 fn ledgers(home: &Home, all: bool) -> Result<Vec<Ledger>> {
-    let here = Project::here()?;
+    let here = super::project()?;
     let read = |project: &Project| {
         let caught_up = Ledger::catch_up(project);
         let ledger = Ledger::read(&project.ledger_file())?;
@@ -92,7 +92,7 @@ fn ledgers(home: &Home, all: bool) -> Result<Vec<Ledger>> {
     let mut ledgers = Vec::from_iter(read(&here)?);
     for root in home.registered_projects().into_iter().filter(|root| all && *root != here.main_root)
     {
-        match read(&Project { cwd: root.clone(), root: root.clone(), main_root: root.clone() }) {
+        match read(&super::migrated(Project::rooted_at(&root))) {
             Ok(Some(ledger)) => ledgers.push(ledger),
             Ok(None) => output::complain(
                 "warning",
@@ -103,7 +103,7 @@ fn ledgers(home: &Home, all: bool) -> Result<Vec<Ledger>> {
             }
         }
     }
-    Ok(ledgers)
+    Ledger::without_repeats(ledgers)
 }
 
 fn sums_of(report: &Report, group: Option<&str>) -> Sums {

@@ -7,12 +7,17 @@ use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 use crate::session::Outcome;
 use crate::text::{excerpt, figures};
 use crate::tools::Output;
-use crate::tools::shell::{Capture, output_file};
+use crate::tools::shell::{Capture, OutputFiles};
 use crate::workspace::Project;
 
 const MOST_IMAGES: usize = 4;
 
-pub fn output(result: CallToolResult, tool: &str, project: &Project) -> Output {
+pub fn output(
+    result: CallToolResult,
+    tool: &str,
+    project: &Project,
+    files: &OutputFiles,
+) -> Output {
     let mut images = Vec::new();
     let store = |data: &str| -> Result<_> {
         project.attachments().store(tool, &BASE64_STANDARD.decode(data)?)
@@ -40,7 +45,7 @@ pub fn output(result: CallToolResult, tool: &str, project: &Project) -> Output {
     let text = text
         .or(result.structured_content.map(|value| value.to_string()))
         .unwrap_or("[no output]".into());
-    let mut capture = Capture::new(output_file(project));
+    let mut capture = Capture::new(files.clone());
     capture.push(text.as_bytes());
     let mut output = Output::ok(capture.text(), figures::size(text.len() as u64));
     output.content.images = images;

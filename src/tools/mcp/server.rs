@@ -18,7 +18,7 @@ use super::{State, connection, results};
 use crate::config::{SERVER_TOOL_PREFIX, ServerSettings};
 use crate::message::{ToolSpec, is_name_character, sha256};
 use crate::session::Outcome;
-use crate::tools::Output;
+use crate::tools::{Output, OutputFiles};
 use crate::workspace::Project;
 
 const DEFAULT_TIMEOUT_SECONDS: u32 = 120;
@@ -100,6 +100,7 @@ impl Server {
         name: &str,
         arguments: JsonObject,
         project: &Project,
+        files: &OutputFiles,
         cancel: &CancellationToken,
     ) -> Result<Output> {
         cancel.run_until_cancelled(self.started()).await;
@@ -143,7 +144,7 @@ impl Server {
         };
         match answer {
             Ok(Ok(ServerResult::CallToolResult(result))) => {
-                Ok(results::output(result, name, project))
+                Ok(results::output(result, name, project, files))
             }
             Err(_) | Ok(Err(ServiceError::TransportClosed)) => Err(self.stopped().await),
             Ok(Err(error)) => {

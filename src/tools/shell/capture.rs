@@ -3,40 +3,40 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use crate::config::create_private_folder;
+use super::OutputFiles;
 use crate::text::figures;
 use crate::tools::MAX_OUTPUT_BYTES;
 
 const HEAD_BYTES: usize = MAX_OUTPUT_BYTES / 3;
 const TAIL_BYTES: usize = MAX_OUTPUT_BYTES - HEAD_BYTES;
 const LATEST_BYTES: usize = 4_000;
-pub const MAX_FILE_BYTES: u64 = 16_000_000;
+const MAX_FILE_BYTES: u64 = OutputFiles::MAX_FILE_BYTES;
 
 pub struct Capture {
     head: Vec<u8>,
     tail: VecDeque<u8>,
     total: u64,
-    path: PathBuf,
+    files: OutputFiles,
     /// Made once there is more output than the model is sent.
-    file: Option<io::Result<File>>,
+    file: Option<io::Result<(File, PathBuf)>>,
 }
 
 impl Capture {
-    pub fn new(path: PathBuf) -> Self {
-        Self { head: Vec::new(), tail: VecDeque::new(), total: 0, path, file: None }
+    pub fn new(files: OutputFiles) -> Self {
+        Self { head: Vec::new(), tail: VecDeque::new(), total: 0, files, file: None }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
         if self.file.is_none() && self.total as usize + bytes.len() > MAX_OUTPUT_BYTES {
             let so_far = [&self.head, &*self.tail.make_contiguous()].concat();
             self.file = Some(
-                create(&self.path).and_then(|mut file| file.write_all(&so_far).map(|()| file)),
+                self.files.create().and_then(|mut made| made.0.write_all(&so_far).map(|()| made)),
             );
         }
         let room = MAX_FILE_BYTES.saturating_sub(self.total) as usize;
-        if let Some(Ok(file)) = &mut self.file
+        if let Some(Ok((file, _))) = &mut self.file
             && let Err(error) = file.write_all(&bytes[..bytes.len().min(room)])
         {
             self.file = Some(Err(error));
@@ -64,21 +64,16 @@ impl Capture {
         if omitted == 0 {
             return clean(&[&self.head, &*tail].concat());
         }
-        let path = self.path.display();
         let rest = match &self.file {
-            Some(Err(error)) => format!("They could not be saved: {error}"),
-            _ if self.total > MAX_FILE_BYTES => {
-                format!("The first {} are in {path}", figures::size(MAX_FILE_BYTES))
+            Some(Ok((_, path))) if self.total > MAX_FILE_BYTES => {
+                format!("The first {} are in {}", figures::size(MAX_FILE_BYTES), path.display())
             }
-            _ => format!("The whole output is in {path}"),
+            Some(Ok((_, path))) => format!("The whole output is in {}", path.display()),
+            Some(Err(error)) => format!("They could not be saved: {error}"),
+            None => String::new(),
         };
         format!("{}\n[{omitted} bytes omitted. {rest}]\n{}", clean(&self.head), clean(tail))
     }
-}
-
-pub fn create(path: &Path) -> io::Result<File> {
-    create_private_folder(path.parent().unwrap_or(path))?;
-    File::create(path)
 }
 
 /// Text as a terminal would leave it: no escape codes, and only the last state of a progress bar.

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::capture::{MAX_FILE_BYTES, create};
+use super::OutputFiles;
 use super::process::Process;
 use crate::text::excerpt;
 
@@ -54,10 +54,11 @@ impl Jobs {
         &mut self,
         mut process: Process,
         command: &str,
-        output: PathBuf,
+        files: &OutputFiles,
         is_stray: bool,
     ) -> io::Result<Job> {
-        let mut log = JobLog { file: create(&output)?, length: 0, stripper: StripBytes::new() };
+        let (file, output) = files.create()?;
+        let mut log = JobLog { file, length: 0, stripper: StripBytes::new() };
         let job = Job {
             id: process.group.id(),
             command: command.into(),
@@ -128,7 +129,7 @@ impl JobLog {
     /// A full disk must not stop the job.
     fn push(&mut self, bytes: &[u8]) {
         let mut text: Vec<u8> = self.stripper.strip_next(bytes).flatten().copied().collect();
-        if self.length + text.len() as u64 > MAX_FILE_BYTES {
+        if self.length + text.len() as u64 > OutputFiles::MAX_FILE_BYTES {
             self.file.set_len(0).and_then(|()| self.file.rewind()).ok();
             text.splice(..0, *b"[earlier output was dropped]\n");
             self.length = 0;

@@ -3,10 +3,10 @@
 mod capture;
 mod jobs;
 mod kernel;
+mod output_files;
 mod process;
 mod sandbox;
 
-use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -15,12 +15,12 @@ use anyhow::{Context, Result};
 pub use capture::Capture;
 pub use jobs::Job;
 use jobs::Jobs;
+pub use output_files::OutputFiles;
 use process::Process;
 pub use process::read_for_ever;
 pub use sandbox::Sandbox;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
-use uuid::Uuid;
 
 use super::{Bash, Launcher, Output};
 use crate::session::Outcome;
@@ -32,7 +32,7 @@ const SHOWING_GAP: Duration = Duration::from_millis(80);
 pub struct Shell {
     pub launcher: Launcher,
     pub jobs: Jobs,
-    project: Project,
+    pub output_files: OutputFiles,
 }
 
 impl Shell {
@@ -40,7 +40,7 @@ impl Shell {
         Self {
             launcher: Launcher { cwd: project.cwd.clone(), hidden_variables: Vec::new() },
             jobs: Jobs::default(),
-            project,
+            output_files: OutputFiles::new(project.store),
         }
     }
 
@@ -57,7 +57,7 @@ impl Shell {
         if bash.background {
             let job = self
                 .jobs
-                .adopt(process, &bash.command, output_file(&self.project), false)
+                .adopt(process, &bash.command, &self.output_files, false)
                 .context("cannot store the job's output")?;
             let text = format!(
                 "Started. Read its output in {}. Stop it with exactly: {}",
@@ -67,7 +67,7 @@ impl Shell {
             return Ok(Output::ok(text, "in the background"));
         }
         let (started, capture, has_grown) =
-            (Instant::now(), Mutex::new(Capture::new(output_file(&self.project))), Notify::new());
+            (Instant::now(), Mutex::new(Capture::new(self.output_files.clone())), Notify::new());
         let captured = || capture.lock().unwrap_or_else(PoisonError::into_inner);
         let keep_showing = async {
             loop {
@@ -95,15 +95,11 @@ impl Shell {
         process.drain(take);
         if has_exited && process.group.has_members() {
             // If there is nowhere to keep its output, it is ended instead.
-            self.jobs.adopt(process, &bash.command, output_file(&self.project), true).ok();
+            self.jobs.adopt(process, &bash.command, &self.output_files, true).ok();
         }
         let text = captured().text();
         Ok(conclude(text.trim_end().into(), outcome, started.elapsed()))
     }
-}
-
-pub fn output_file(project: &Project) -> PathBuf {
-    project.state_folder().join(format!("output/{}.txt", Uuid::now_v7()))
 }
 
 fn conclude(mut text: String, outcome: Outcome, elapsed: Duration) -> Output {

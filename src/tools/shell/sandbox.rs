@@ -8,7 +8,7 @@ use tokio::process::Command;
 
 use super::kernel::{self, Powers};
 use crate::config::SandboxSettings;
-use crate::workspace::{Project, with_home};
+use crate::workspace::{Project, Repository, with_home};
 
 const TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 /// How programs word what the sandbox does to them.
@@ -45,7 +45,12 @@ impl Sandbox {
         let listed = settings.writable.iter().map(|folder| project.root.join(with_home(folder)));
         let temporary = TEMPORARY.map(PathBuf::from).into_iter().chain([env::temp_dir()]);
         let mut writable = Vec::new();
-        for folder in [project.root.clone()].into_iter().chain(temporary).chain(listed) {
+        // A linked work tree or a submodule has its git folder elsewhere.
+        let in_git = project.repository.iter().flat_map(Repository::written_folders);
+        let in_git = in_git.filter(|folder| !folder.starts_with(&project.root));
+        for folder in
+            [project.root.clone()].into_iter().chain(in_git).chain(temporary).chain(listed)
+        {
             writable.extend(Some(folder).filter(|folder| !writable.contains(folder)));
         }
         Ok(Some(Self {

@@ -82,6 +82,12 @@ impl PromptBox {
         }
     }
 
+    pub fn forget(&mut self, is_unwanted: impl Fn(&str) -> bool) {
+        self.recalled = None;
+        self.history.retain(|text| !is_unwanted(text));
+        self.taken.retain(|text| !is_unwanted(text));
+    }
+
     /// Newest first, each once.
     pub fn history(&self) -> impl Iterator<Item = &String> {
         let mut seen = HashSet::new();

@@ -141,7 +141,7 @@ impl Sessions {
             let title = &summary.heading();
             canvas.print(0, y, &format!("{marker} {}", wrap::clip(title, room)), role);
             let cost = if is_open { live_cost.into() } else { summary.totals.cost_text() };
-            let figures = format!("{} · {cost}", when(listing.modified));
+            let figures = format!("{} · {cost}", when(summary.last_used));
             let with_hits = format!("{figures} · hit {}", summary.totals.hit_rate());
             let figures = if wrap::width(&with_hits) <= room { with_hits } else { figures };
             canvas.print(2, y + 1, &wrap::clip(&figures, room), Role::Muted);

@@ -9,9 +9,10 @@ use uuid::Uuid;
 use super::Workbench;
 use super::choosing::Choice;
 use super::overlay::Overlay;
-use crate::agent::Command;
+use crate::agent::{Command, Level, Notice};
 use crate::config::FileWatch;
-use crate::session::{self, Body, Index, Log, Timeline};
+use crate::session::{self, Body, Entry, Index, Listing, Log, Timeline};
+use crate::storage::{self, Deleted};
 use crate::text::excerpt;
 use crate::tui::actions::Action;
 use crate::tui::layout::Pane;
@@ -26,7 +27,7 @@ impl Workbench {
     pub(super) fn watch_sessions(&self) {
         let (project, updates) = (self.project.clone(), self.updates.clone());
         let paths = [
-            project.state_folder(),
+            project.store.folder.clone(),
             project.sessions_folder(),
             project.sessions_folder().join("*"),
         ];
@@ -94,6 +95,7 @@ impl Workbench {
             (Action::Archive, _, Some((entry, _))) => self
                 .label(entry.listing.path, Body::Archive { archived: !entry.summary.is_archived }),
             (Action::Fork, _, Some((entry, _))) => self.pick_fork_point(entry.listing.path),
+            (Action::DeleteSession, _, Some((entry, _))) => self.offer_to_delete(entry),
             _ => self.sessions.act(action),
         }
     }
@@ -126,14 +128,50 @@ impl Workbench {
     /// The prompt that it is forked before goes back into the editor.
     pub(super) fn fork(&mut self, parent: PathBuf, before: Option<(Uuid, String)>) {
         let (prompt, text) = before.unzip();
+        let work_tree = self.project.work_tree.clone();
         self.in_background(
-            move || session::fork(&parent, prompt),
+            move || session::fork(&parent, prompt, &work_tree),
             move |workbench, forked| match forked {
                 Ok(log) => {
                     workbench.prompt.give_back(text.as_deref().map(as_prose));
                     workbench.open_session(Some(log));
                 }
                 Err(error) => workbench.complain(&error),
+            },
+        );
+    }
+
+    fn offer_to_delete(&mut self, Entry { listing, summary, .. }: Entry) {
+        if listing.id == self.session_id {
+            return self.flash = Some("this session is open; leave it first, with /new".into());
+        }
+        let item = |label: &str, value| Item { label: label.into(), detail: String::new(), value };
+        let items = vec![
+            item("Keep it", Choice::Nothing),
+            item("Delete it", Choice::DeleteSession(listing)),
+        ];
+        let lead = format!(
+            "{}\nIts log, output and checkpoints go for good. Its cost stays in the ledger.",
+            summary.heading()
+        );
+        self.overlay = Some(Overlay::picker("Delete this session?", items).with_lead(lead));
+    }
+
+    pub(super) fn delete_session(&self, log: Listing) {
+        let project = self.project.clone();
+        self.in_background(
+            move || storage::delete(&project, &log),
+            |workbench, deleted: Result<Deleted>| match deleted {
+                Ok(deleted) => {
+                    workbench.prompt.forget(|text| deleted.was_typed(text));
+                    let text = deleted.describe();
+                    workbench.flash = Some(text.clone());
+                    workbench.conversation.notice(&Notice { level: Level::Info, text });
+                }
+                Err(error) => {
+                    workbench.flash = Some(format!("{error:#}"));
+                    workbench.complain(&error);
+                }
             },
         );
     }

@@ -9,6 +9,7 @@ use super::overlay::{Kind, Overlay};
 use super::{Errand, Workbench};
 use crate::agent::{Answer, Command, Restore};
 use crate::config::{Mode, ModelName, Permission};
+use crate::session::Listing;
 use crate::tools::Job;
 use crate::tui::actions::Action;
 use crate::tui::appearance::Shelf;
@@ -35,6 +36,8 @@ pub enum Choice {
     /// A log, and the prompt in it to fork before.
     Fork(PathBuf, Option<(Uuid, String)>),
     Restore(Restore),
+    DeleteSession(Listing),
+    Nothing,
 }
 
 impl Workbench {
@@ -107,6 +110,8 @@ impl Workbench {
             Choice::RewindTo(prompt) => self.pick_rewind(prompt),
             Choice::Restore(what) => self.restore(what),
             Choice::Fork(log, before) => self.fork(log, before),
+            Choice::DeleteSession(log) => self.delete_session(log),
+            Choice::Nothing => {}
             Choice::Tour => (self.wants_tour, self.errand) = (true, Some(Errand::Quit)),
         }
     }

@@ -7,7 +7,7 @@ use crate::tui::actions::Action;
 use crate::tui::keymap::Scope;
 use crate::tui::panes::Completion;
 use crate::tui::widgets::best_matches;
-use crate::workspace::{Project, as_command, custom_commands, files};
+use crate::workspace::{Project, as_command, custom_commands, walk};
 
 const MOST_LISTED_FILES: usize = 200_000;
 const MOST_OFFERS: usize = 50;
@@ -143,13 +143,10 @@ impl Workbench {
 
 /// The shallowest first, with a slash after each folder.
 fn list_files(project: &Project) -> Arc<[String]> {
-    let entries = files::walker(&project.cwd).build().flatten().skip(1).take(MOST_LISTED_FILES);
-    let named = entries.filter_map(|entry| {
-        let slash = if entry.file_type()?.is_dir() { "/" } else { "" };
-        Some((
-            entry.depth(),
-            format!("{}{slash}", entry.path().strip_prefix(&project.cwd).ok()?.to_str()?),
-        ))
+    let named = walk(project, &project.cwd).take(MOST_LISTED_FILES).filter_map(|entry| {
+        let path = entry.path.strip_prefix(&project.cwd).ok()?;
+        let slash = if entry.kind.is_dir() { "/" } else { "" };
+        Some((path.iter().count(), format!("{}{slash}", path.to_str()?)))
     });
     let mut names: Vec<(usize, String)> = named.collect();
     names.sort();

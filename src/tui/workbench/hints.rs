@@ -147,6 +147,7 @@ impl Workbench {
                 (Rename, "rename"),
                 (Archive, "archive"),
                 (Sort, "sort"),
+                (DeleteSession, "delete"),
             ],
         };
         [own, anywhere.into()].concat()

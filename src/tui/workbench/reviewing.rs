@@ -16,7 +16,7 @@ use crate::tui::layout::Pane;
 use crate::tui::panes::Outgoing;
 use crate::tui::panes::review::{Colors, DiffView, Effect};
 use crate::workspace::checkpoints::Net;
-use crate::workspace::{FileReview, Text};
+use crate::workspace::{FileReview, Part, Text};
 
 impl Workbench {
     pub(super) fn show_question(&mut self) {
@@ -91,11 +91,8 @@ impl Workbench {
             Ok(own) => {
                 // A review can still be aborted, or its write fail, and this is the user's own work.
                 let name = file.location.path.file_name().unwrap_or_default();
-                let copy = self
-                    .project
-                    .state_folder()
-                    .join(format!("edits/{}", Utc::now().format("%Y%m%d-%H%M%S")))
-                    .join(name);
+                let folder = format!("{}.{}", Utc::now().format("%Y%m%d-%H%M%S"), self.session_id);
+                let copy = self.project.store.path(Part::Edits).join(folder).join(name);
                 let keep = move || {
                     (write_private(&copy, &own).map(|()| copy), file.edited(Text::new(own)), file)
                 };

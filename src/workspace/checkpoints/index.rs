@@ -9,9 +9,9 @@ use std::time::SystemTime;
 use anyhow::Result;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, Stat};
 
+use super::database::Database;
 use super::listing::{MAX_FILE_BYTES, list, mode};
 use super::stamp::{Stamp, TICK, digest, may_have_changed_since};
-use super::store::Store;
 use super::{FileStep, Saved, Step};
 use crate::workspace::files;
 
@@ -42,7 +42,7 @@ struct File {
 
 /// One scan's working state.
 struct Scan<'a> {
-    store: &'a mut Store,
+    database: &'a mut Database,
     started: SystemTime,
     /// What an earlier process knew, on the first scan.
     known: HashMap<String, (i64, String)>,
@@ -60,11 +60,11 @@ impl Index {
         Self { root, folders: HashMap::new(), scanned_at: SystemTime::now() }
     }
 
-    pub fn refresh(&mut self, store: &mut Store) -> Result<Step> {
+    pub fn refresh(&mut self, database: &mut Database) -> Result<Step> {
         let is_first = self.folders.is_empty();
-        let known = if is_first { store.known_files()? } else { HashMap::new() };
+        let known = if is_first { database.known_files()? } else { HashMap::new() };
         let mut scan = Scan {
-            store,
+            database,
             started: SystemTime::now(),
             known,
             step: Step::default(),
@@ -88,14 +88,14 @@ impl Index {
         if needs_whole_walk {
             self.relist(&self.root.clone(), true, &mut scan)?;
         }
-        scan.known.keys().try_for_each(|path| scan.store.forget(path))?;
+        scan.known.keys().try_for_each(|path| scan.database.forget(path))?;
         self.scanned_at = scan.started;
         if is_first {
             return Ok(Step::default());
         }
         // An old file surfaces when it is renamed, or when it stops being ignored. Unless its old
         // name can be restored, an undo must not delete it: it may be something such as `.env`.
-        let Scan { mut step, surfaced, store, vanished_inodes, has_lost_content, .. } = scan;
+        let Scan { mut step, surfaced, database, vanished_inodes, has_lost_content, .. } = scan;
         if has_lost_content {
             let is_binary = |path: &str| {
                 files::read(&self.root.join(path))
@@ -119,7 +119,7 @@ impl Index {
         step.files
             .iter()
             .flat_map(|file| &file.before)
-            .try_for_each(|saved| store.touch(&saved.sha256).map(drop))?;
+            .try_for_each(|saved| database.touch(&saved.sha256).map(drop))?;
         Ok(step)
     }
 
@@ -150,7 +150,8 @@ impl Index {
     }
 
     fn relist(&mut self, top: &Path, is_deep: bool, scan: &mut Scan) -> Result<()> {
-        let listings = list(top, is_deep, scan.started)?;
+        let listings =
+            list(&crate::workspace::walk::Folder::top(&self.root), top, is_deep, scan.started)?;
         if listings.is_empty() {
             return self.forget_folder(top, scan);
         }
@@ -209,8 +210,8 @@ impl Index {
         if sha256.is_none()
             && let Some(Ok(Some(bytes))) = is_coverable.then(|| files::read(path))
         {
-            let hash = sha256.insert(scan.store.put(&bytes)?);
-            scan.store.remember(&name, if stamp.is_trusted { stamp.digest } else { 0 }, hash)?;
+            let hash = sha256.insert(scan.database.put(&bytes)?);
+            scan.database.remember(&name, if stamp.is_trusted { stamp.digest } else { 0 }, hash)?;
         }
         let saved = sha256.map(|sha256| Saved { sha256, mode: mode(stat) });
         let is_recent = may_have_changed_since(stat, self.scanned_at);
@@ -247,7 +248,7 @@ impl Index {
                 .ok()
                 .filter(|stat| !FileType::from_raw_mode(stat.st_mode).is_dir());
             let name = self.name_of(&path.join(name));
-            scan.store.forget(&name)?;
+            scan.database.forget(&name)?;
             match (found, file.saved) {
                 (Some(stat), _) => scan
                     .step

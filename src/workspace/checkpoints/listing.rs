@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
-use rustix::fs::{FileType, Mode, Stat};
+use rustix::fs::{Mode, Stat};
 
 use super::stamp::Stamp;
 use crate::text::figures;
-use crate::workspace::files;
+use crate::workspace::walk::Folder;
 
 pub const MAX_FILE_BYTES: u64 = 2_000_000;
 const MAX_FILES: usize = 100_000;
@@ -26,41 +26,39 @@ pub struct Listing {
 }
 
 /// `top`, and if `is_deep` every folder under it. Empty if `top` is no folder.
-pub fn list(top: &Path, is_deep: bool, now: SystemTime) -> Result<BTreeMap<PathBuf, Listing>> {
+pub fn list(
+    root: &Folder,
+    top: &Path,
+    is_deep: bool,
+    now: SystemTime,
+) -> Result<BTreeMap<PathBuf, Listing>> {
     let mut listings = BTreeMap::<PathBuf, Listing>::new();
     let (mut count, mut bytes) = (0, 0);
-    for entry in files::walker(top).max_depth((!is_deep).then_some(1)).build().flatten() {
-        let Ok(stat) = rustix::fs::lstat(entry.path()) else { continue };
-        let parent = entry.path().parent().and_then(|parent| listings.get_mut(parent));
-        match (FileType::from_raw_mode(stat.st_mode), parent) {
-            (FileType::Directory, parent) => {
-                parent.map(|parent| parent.subfolders.insert(entry.path().into()));
-                if is_deep || entry.depth() == 0 {
-                    listings.insert(
-                        entry.into_path(),
-                        Listing {
-                            stamp: Stamp::of(&stat, now),
-                            mode: mode(&stat),
-                            ..Listing::default()
-                        },
-                    );
-                }
-            }
-            (FileType::RegularFile | FileType::Symlink, Some(parent)) => {
+    let mut folders =
+        Vec::from_iter(top.is_dir().then(|| root.descend(top)).filter(|_| !top.is_symlink()));
+    while let Some(folder) = folders.pop() {
+        let Ok(stat) = rustix::fs::lstat(&folder.path) else { continue };
+        let mut listing =
+            Listing { stamp: Stamp::of(&stat, now), mode: mode(&stat), ..Listing::default() };
+        for entry in folder.entries().into_iter().flatten().filter(|entry| !entry.is_ignored) {
+            let Ok(stat) = rustix::fs::lstat(&entry.path) else { continue };
+            if entry.kind.is_dir() {
+                folders.extend(is_deep.then(|| folder.descend(&entry.path)));
+                listing.subfolders.insert(entry.path);
+            } else if entry.kind.is_file() || entry.kind.is_symlink() {
                 bytes +=
                     Some(stat.st_size as u64).filter(|&size| size <= MAX_FILE_BYTES).unwrap_or(0);
-                parent.files.push((entry.file_name().into(), stat));
+                listing.files.push((entry.name, stat));
             }
-            (_, None) if entry.depth() == 0 => break,
-            _ => {}
+            count += 1;
+            ensure!(
+                count <= MAX_FILES && bytes <= MAX_PROJECT_BYTES,
+                "this project has over {} files or {} that are not ignored",
+                figures::count(Some(MAX_FILES as u64)),
+                figures::size(MAX_PROJECT_BYTES)
+            );
         }
-        count += 1;
-        ensure!(
-            count <= MAX_FILES && bytes <= MAX_PROJECT_BYTES,
-            "this project has over {} files or {} that are not ignored",
-            figures::count(Some(MAX_FILES as u64)),
-            figures::size(MAX_PROJECT_BYTES)
-        );
+        listings.insert(folder.path, listing);
     }
     Ok(listings)
 }

@@ -1,24 +1,25 @@
 //! What files held before and after each step, so that any step can be shown or reversed.
 //! It needs no git, and never touches the user's index, stash or history.
 
+mod database;
 mod index;
 mod listing;
 mod net;
 mod stamp;
-mod store;
 #[cfg(test)]
 mod tests;
 mod writing;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use database::Database;
+pub use database::MAX_PAST_BYTES;
 use index::Index;
 pub use net::Net;
 use serde::{Deserialize, Serialize};
-use store::Store;
 
 use super::Project;
 
@@ -51,7 +52,7 @@ pub struct Saved {
 /// Does nothing on disk until it is first used.
 pub struct Checkpoints {
     project: Project,
-    store: Option<Store>,
+    database: Option<Database>,
     index: Option<Index>,
 }
 
@@ -63,7 +64,7 @@ impl Step {
 
 impl Checkpoints {
     pub fn new(project: Project) -> Self {
-        Self { project, store: None, index: None }
+        Self { project, database: None, index: None }
     }
 
     /// Saves every file that has changed since the last scan, and says which those are.
@@ -72,20 +73,34 @@ impl Checkpoints {
             .and_then(|home| home.canonicalize().ok())
             .is_some_and(|home| home.starts_with(&self.project.root));
         ensure!(!is_home, "this project is a whole home folder");
+        if self.database.take_if(|database| database.is_outdated()).is_some() {
+            self.index = None;
+        }
         let mut index = self.index.take().unwrap_or_else(|| Index::new(self.project.root.clone()));
-        let step = self.with_store(|store| index.refresh(store))?;
+        let step = self.with_database(|database| index.refresh(database))?;
         self.index = Some(index);
         Ok(step)
     }
 
     /// On a failure the store is dropped, which rolls it back and frees its lock.
-    fn with_store<T>(&mut self, work: impl FnOnce(&mut Store) -> Result<T>) -> Result<T> {
-        let mut store = self.store.take().map_or_else(|| Store::open(&self.project), Ok)?;
-        let result = work(&mut store)?;
-        store.commit()?;
-        self.store = Some(store);
+    fn with_database<T>(&mut self, work: impl FnOnce(&mut Database) -> Result<T>) -> Result<T> {
+        let mut database =
+            self.database.take().map_or_else(|| Database::open(&self.project), Ok)?;
+        let result = work(&mut database)?;
+        database.commit()?;
+        self.database = Some(database);
         Ok(result)
     }
+}
+
+/// Adds the contents of another checkpoint database to the project's.
+pub fn absorb(project: &Project, other: &Path) -> Result<()> {
+    Database::open(project)?.absorb(other)
+}
+
+/// Wipes the contents with these hashes.
+pub fn forget(project: &Project, hashes: &HashSet<String>) -> Result<()> {
+    Database::open(project)?.wipe(hashes)
 }
 
 fn mode_of(path: &Path) -> Option<u32> {

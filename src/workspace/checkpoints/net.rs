@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
+use super::database::Database;
 use super::listing::MAX_FILE_BYTES;
-use super::store::Store;
 use super::{FileStep, Saved, Step, mode_of};
 use crate::text::{figures, first_few};
 use crate::workspace::{FileReview, Location, Project, Review, Text, Version};
@@ -51,9 +51,11 @@ impl Net {
             remarks: Vec::from_iter(Self::not_covered(not_covered)),
         };
         if !runs.is_empty() {
-            let store = Store::open(project)?;
+            let database = Database::open(project)?;
             for (path, runs) in runs {
-                if let Err(error) = net.add(project.place(project.root.join(path)), &runs, &store) {
+                if let Err(error) =
+                    net.add(project.place(project.root.join(path)), &runs, &database)
+                {
                     net.remarks.push(format!("{path} is left out: {error:#}"));
                 }
             }
@@ -72,10 +74,10 @@ impl Net {
     }
 
     /// Each run is unbroken by anyone else's change.
-    fn add(&mut self, location: Location, runs: &[FileStep], store: &Store) -> Result<()> {
+    fn add(&mut self, location: Location, runs: &[FileStep], database: &Database) -> Result<()> {
         let load = |saved: &Option<Saved>| -> Result<Version> {
             let bytes = saved.as_ref().map(|saved| {
-                store.get(&saved.sha256)?.context("its checkpoint is no longer stored")
+                database.get(&saved.sha256)?.context("its checkpoint is no longer stored")
             });
             Ok(bytes.transpose()?.map(Text::new))
         };

@@ -128,7 +128,7 @@ fn what_is_not_covered_is_named() {
 fn the_store_keeps_the_present_and_only_so_much_of_the_past() {
     let mut scratch = Scratch::after("seq 1000 > a");
     scratch.checkpoints.scan().unwrap();
-    scratch.checkpoints.store.as_mut().unwrap().max_past_bytes = 5_000;
+    scratch.checkpoints.database.as_mut().unwrap().max_past_bytes = 5_000;
     scratch.agent("seq 1001 > a");
     scratch.agent("seq 1002 > a");
     assert_eq!(scratch.undo(), ["a is left out: its checkpoint is no longer stored"]);

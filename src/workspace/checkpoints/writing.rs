@@ -61,12 +61,15 @@ impl Checkpoints {
         if written.is_empty() {
             return Written { step: Ok(step), failures };
         }
-        let step = self.with_store(|store| {
+        let step = self.with_database(|database| {
             let mut saved = |version: &Version, mode: Option<u32>| -> Result<Option<Saved>> {
                 version
                     .as_ref()
                     .map(|text| {
-                        Ok(Saved { sha256: store.put(&text.bytes)?, mode: mode.unwrap_or(0o644) })
+                        Ok(Saved {
+                            sha256: database.put(&text.bytes)?,
+                            mode: mode.unwrap_or(0o644),
+                        })
                     })
                     .transpose()
             };

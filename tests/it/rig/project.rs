@@ -40,7 +40,11 @@ impl Project {
         let scratch = tempfile::tempdir().unwrap();
         let [root, home] =
             ["project", "home/.crab"].map(|name| scratch.path().canonicalize().unwrap().join(name));
-        fs::create_dir_all(root.join(".git")).unwrap();
+        // This much makes an empty repository, without git itself.
+        for folder in ["objects", "refs"] {
+            fs::create_dir_all(root.join(".git").join(folder)).unwrap();
+        }
+        fs::write(root.join(".git/HEAD"), "ref: refs/heads/main\n").unwrap();
         fs::create_dir_all(&home).unwrap();
         fs::write(home.join("pricing.toml"), PRICING).unwrap();
         let project = Self {
@@ -66,6 +70,10 @@ impl Project {
             format!("{settings}\n{}\n{}\n", wires.join("\n"), local.join("\n")),
         )
         .unwrap();
+    }
+
+    pub fn store(&self) -> PathBuf {
+        self.root.join(".git/crab")
     }
 
     pub fn outside(&self, name: &str) -> PathBuf {

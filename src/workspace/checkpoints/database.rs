@@ -1,14 +1,16 @@
 //! Files' contents by their hash, in one SQLite file of bounded size.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use rusqlite::{Connection, OptionalExtension, params};
 
-use crate::config::reserve_private;
+use crate::config::{reserve_private, wipe_deleted_rows};
 use crate::message::sha256;
-use crate::workspace::Project;
+use crate::workspace::{Part, Project};
 
 const FORMAT: u32 = 1;
 const SCHEMA: &str = "
@@ -20,27 +22,43 @@ const SCHEMA: &str = "
     -- The project as last scanned, so that the next process need not read it all again.
     CREATE TABLE IF NOT EXISTS files (path TEXT PRIMARY KEY, stamp INTEGER, sha256 TEXT) WITHOUT ROWID;
 ";
+const COPY_CONTENTS: &str = "
+    BEGIN IMMEDIATE;
+    INSERT OR IGNORE INTO main.contents (sha256, size, used) SELECT sha256, size, used FROM other.contents;
+    INSERT INTO main.bytes SELECT new.id, bytes
+      FROM main.contents AS new JOIN other.contents AS old USING (sha256) JOIN other.bytes ON bytes.id = old.id
+      WHERE new.id NOT IN (SELECT id FROM main.bytes);
+    COMMIT;
+";
+/// The part of a row's key that [`key_prefix`] made.
+const KEY_PREFIX: &str =
+    "iif(path LIKE '/%', substr(path, 1, instr(substr(path, 2), '/') + 1), '')";
 const SETTINGS: &str = "PRAGMA journal_size_limit = 4000000; PRAGMA synchronous = NORMAL";
 /// Besides the project's present files. The contents used longest ago go first.
-const MAX_PAST_BYTES: i64 = 250_000_000;
+pub const MAX_PAST_BYTES: i64 = 250_000_000;
 /// A commit lets other processes in, and keeps the work of a scan that is abandoned.
 const BYTES_PER_COMMIT: usize = 8_000_000;
 
-pub struct Store {
+pub struct Database {
     connection: Connection,
+    project: Project,
+    /// Starts the key of each of this work tree's rows in `files`.
+    key_prefix: String,
+    identity: Option<(u64, i64)>,
     uncommitted_bytes: usize,
     bytes_since_pruning: usize,
     pub(super) max_past_bytes: i64,
 }
 
-impl Store {
+impl Database {
     pub fn open(project: &Project) -> Result<Self> {
-        let path = project.state_folder().join("checkpoints.sqlite");
+        let path = project.store.path(Part::Checkpoints);
         let open = || -> Result<Connection> {
-            project.prepare_state()?;
+            project.store.create()?;
             reserve_private(&path);
             // SQLite does not wait for the lock that setting a new file up takes.
-            let folder = File::open(project.state_folder())?;
+            let folder =
+                File::open(project.sessions_folder()).or(File::open(&project.store.folder))?;
             folder.lock().ok();
             let connection = Connection::open(&path)?;
             let format: u32 =
@@ -55,11 +73,41 @@ impl Store {
         };
         let connection = open().with_context(|| format!("cannot open {}", path.display()))?;
         Ok(Self {
+            identity: identity(&path, &connection),
             connection,
+            project: project.clone(),
+            key_prefix: key_prefix(project),
             uncommitted_bytes: 0,
             bytes_since_pruning: usize::MAX,
             max_past_bytes: MAX_PAST_BYTES,
         })
+    }
+
+    /// Whether the file has been deleted, or had a session wiped from it, since it was opened.
+    pub fn is_outdated(&self) -> bool {
+        identity(&self.project.store.path(Part::Checkpoints), &self.connection) != self.identity
+    }
+
+    /// Adds the contents of another such file.
+    pub fn absorb(&self, other: &Path) -> Result<()> {
+        self.connection.pragma_update(None, "synchronous", "FULL")?;
+        self.connection.execute("ATTACH ? AS other", [other.to_string_lossy()])?;
+        let format: u32 =
+            self.connection.query_row("PRAGMA other.user_version", [], |row| row.get(0))?;
+        ensure!(format <= FORMAT, "a newer crab wrote it; upgrade crab");
+        Ok(self.connection.execute_batch(if format == 0 { "" } else { COPY_CONTENTS })?)
+    }
+
+    /// Wipes the contents with these hashes, whatever else might have needed them.
+    pub fn wipe(mut self, hashes: &HashSet<String>) -> Result<()> {
+        let mut removed = 0;
+        for sha256 in hashes {
+            removed += self.run("DELETE FROM contents WHERE sha256 = ?", params![sha256])?;
+        }
+        self.run("DELETE FROM bytes WHERE id NOT IN (SELECT id FROM contents)", params![])?;
+        self.run("DELETE FROM files WHERE sha256 NOT IN (SELECT sha256 FROM contents)", params![])?;
+        self.end_transaction()?;
+        if removed > 0 { wipe_deleted_rows(&self.connection) } else { Ok(()) }
     }
 
     /// `None` if it has been pruned.
@@ -90,18 +138,24 @@ impl Store {
     }
 
     pub fn known_files(&self) -> Result<HashMap<String, (i64, String)>> {
-        let mut statement = self.connection.prepare("SELECT path, stamp, sha256 FROM files")?;
-        let rows = statement.query_map([], |row| Ok((row.get(0)?, (row.get(1)?, row.get(2)?))))?;
+        let mut statement = self.connection.prepare(&format!(
+            "SELECT substr(path, length(?1) + 1), stamp, sha256 FROM files WHERE {KEY_PREFIX} = ?1"
+        ))?;
+        let rows = statement
+            .query_map([&self.key_prefix], |row| Ok((row.get(0)?, (row.get(1)?, row.get(2)?))))?;
         Ok(rows.collect::<Result<_, _>>()?)
     }
 
     pub fn remember(&mut self, path: &str, stamp: i64, sha256: &str) -> Result<()> {
-        self.run("REPLACE INTO files VALUES (?, ?, ?)", params![path, stamp, sha256])?;
+        self.run(
+            "REPLACE INTO files VALUES (? || ?, ?, ?)",
+            params![self.key_prefix, path, stamp, sha256],
+        )?;
         if self.uncommitted_bytes > BYTES_PER_COMMIT { self.end_transaction() } else { Ok(()) }
     }
 
     pub fn forget(&self, path: &str) -> Result<()> {
-        self.run("DELETE FROM files WHERE path = ?", params![path]).map(drop)
+        self.run("DELETE FROM files WHERE path = ? || ?", params![self.key_prefix, path]).map(drop)
     }
 
     pub fn commit(&mut self) -> Result<()> {
@@ -113,6 +167,13 @@ impl Store {
     }
 
     fn prune(&mut self) -> Result<()> {
+        let living: Vec<String> = self.project.work_trees().iter().map(key_prefix).collect();
+        self.run(
+            &format!(
+                "DELETE FROM files WHERE {KEY_PREFIX} NOT IN (SELECT value FROM json_each(?))"
+            ),
+            params![serde_json::to_string(&living)?],
+        )?;
         let oldest = "SELECT id FROM (
             SELECT id, sum(size) OVER (ORDER BY used DESC, id DESC) AS newer FROM contents
             WHERE sha256 NOT IN (SELECT sha256 FROM files)
@@ -145,4 +206,15 @@ impl Store {
         }
         Ok(self.connection.prepare_cached(sql)?.execute(values)?)
     }
+}
+
+/// Empty for the main work tree, and `/NAME/` for a linked one.
+fn key_prefix(project: &Project) -> String {
+    project.work_tree.linked_name().map(|name| format!("/{name}/")).unwrap_or_default()
+}
+
+/// A wipe writes the file anew, which raises its schema's version.
+fn identity(path: &Path, connection: &Connection) -> Option<(u64, i64)> {
+    let version = connection.pragma_query_value(None, "schema_version", |row| row.get(0));
+    Some((path.metadata().ok()?.ino(), version.ok()?))
 }

@@ -1,0 +1,10 @@
+//! The store as a whole: moving older data into it, deleting a session from it, and its size.
+
+mod deletion;
+mod logs;
+mod migration;
+mod usage;
+
+pub use deletion::{Deleted, delete};
+pub use migration::migrate;
+pub use usage::usage;
