@@ -121,7 +121,7 @@ pub fn edit(bytes: &[u8]) {
     else {
         panic!("it is a valid call")
     };
-    let Ok(edited) = tool.rewrite(&at, Some(file)) else { return };
+    let Ok(edited) = tool.rewrite(&at, Some(file), &Default::default()) else { return };
     for (is_accepted, expected) in [(true, &edited[..]), (false, file)] {
         let mut review =
             FileReview::new(at.clone(), Some(Text::new(file)), Some(Text::new(&edited[..])));

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::config::{ModelName, Wire};
+use crate::config::{ModelName, SERVER_TOOL_PREFIX, Wire};
 
 /// One step of the history that the model sees.
 #[derive(Clone, Debug, PartialEq)]
@@ -57,6 +57,47 @@ pub struct Content {
 pub struct AttachedFile {
     pub name: String,
     pub text: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seen: Option<Box<Seen>>,
+}
+
+/// A version of a file that the model has been shown, or has made.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Seen {
+    pub path: String,
+    /// The path from the project's root, which still holds in a copy of the project.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    pub sha256: String,
+    /// The first and the last line that were read, from 1, and how many the file has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lines: Option<[usize; 3]>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub flaw: Option<Flaw>,
+}
+
+/// Why a view of a file is not exact.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Flaw {
+    Masked,
+    Undecodable,
+    Clipped,
+    Partial,
+}
+
+impl Flaw {
+    /// For the model.
+    pub fn describe(self, file: &str) -> String {
+        match self {
+            Self::Masked => format!("{file} holds a key that is masked in what you see"),
+            Self::Undecodable => {
+                format!("{file} has text that is not UTF-8, which you see as U+FFFD")
+            }
+            Self::Clipped => format!("{file} has a long line whose end you have not seen"),
+            Self::Partial => format!("you have seen only part of {file}"),
+        }
+    }
 }
 
 impl Content {
@@ -142,6 +183,11 @@ pub struct ToolCall {
 impl ToolCall {
     pub fn parse_arguments(&self) -> serde_json::Result<Value> {
         serde_json::from_str(if self.arguments.trim().is_empty() { "{}" } else { &self.arguments })
+    }
+
+    /// Only such a call changes files in ways that it does not spell out.
+    pub fn runs_a_program(&self) -> bool {
+        self.name == "bash" || self.name.starts_with(SERVER_TOOL_PREFIX)
     }
 
     pub fn parsed_or_raw_arguments(&self) -> Value {

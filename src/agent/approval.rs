@@ -7,7 +7,6 @@ use crate::config::{Effect, Grants, Permission, Rule, Source};
 use crate::gate::{Access, Verdict};
 use crate::message::ToolCall;
 use crate::session::Outcome;
-use crate::text::excerpt;
 use crate::tools::Output;
 
 pub const BY_USER: &str = "user";
@@ -59,7 +58,7 @@ impl Agent {
             Ok(Clearance::NeedsApproval(rules)) => {
                 let approval =
                     Approval { question, text, rules: rules.clone(), can_be_remembered: true };
-                match self.ask(Subject::Call(approval)).await {
+                match self.ask(Subject::Call(approval)).await? {
                     None => return Ok(None),
                     Some(Answer::Yes) => return Ok(Some(BY_USER.into())),
                     Some(Answer::Remember(source)) => {
@@ -138,7 +137,7 @@ fn refusal(reason: &str) -> Output {
     match reason.trim() {
         "" => Output::stopped(Outcome::Refused, "The user refused this call."),
         reason => Output {
-            summary: format!("refused: {}", excerpt(reason, 160)),
+            summary: format!("refused: {reason}"),
             ..Output::stopped(
                 Outcome::Refused,
                 format!("The user refused this call, and says: {reason}"),

@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 
+use anyhow::{Context, Result};
 use chrono::Utc;
 use rust_decimal::Decimal;
 
+use super::model::NO_MODEL;
 use super::{Agent, Answer, Subject};
 use crate::config::{Budgets, ModelName};
 use crate::pricing::Unpriced;
@@ -29,8 +31,8 @@ impl Allowances {
 
 impl Agent {
     /// The outcome with which the turn must end, if it may not make another call.
-    pub(super) async fn stop_for_budget(&mut self) -> Option<Outcome> {
-        let profile = &self.selection.as_ref()?.connection.profile;
+    pub(super) async fn stop_for_budget(&mut self) -> Result<Option<Outcome>> {
+        let profile = &self.selection.as_ref().context(NO_MODEL)?.connection.profile;
         if self.prices.entry_for(&profile.name, None, Utc::now()).is_none()
             && !profile.provider.free
             && self.journal.state.totals.cost.is_none()
@@ -47,20 +49,16 @@ impl Agent {
                 self.warn([format!(
                     "{reached}; raise it with --budget, or under [budget] in config.toml"
                 )]);
-                return Some(Outcome::OverBudget);
+                return Ok(Some(Outcome::OverBudget));
             }
-            match self
-                .ask(Subject::Budget(format!(
-                    "{reached}. Go on, and ask again after {limit} more?"
-                )))
-                .await
-            {
+            let text = format!("{reached}. Go on, and ask again after {limit} more?");
+            match self.ask(Subject::GoOn { heading: "Over budget", text }).await? {
                 Some(Answer::Yes) => drop(self.allowances.raised.insert(period, spent + budget)),
-                Some(_) => return Some(Outcome::OverBudget),
-                None => return Some(Outcome::Aborted),
+                Some(_) => return Ok(Some(Outcome::OverBudget)),
+                None => return Ok(Some(Outcome::Aborted)),
             }
         }
-        None
+        Ok(None)
     }
 
     pub(super) async fn is_over_budget(&self) -> bool {

@@ -131,7 +131,7 @@ impl Bus {
 
     pub fn notice(&self, level: Level, text: impl Into<String>) {
         self.publish(|present| {
-            let notice = Notice { level, text: text.into() };
+            let notice = Notice { level, text: present.status.secrets.mask(&text.into()) };
             present.notices.push(notice.clone());
             present.position.notices += 1;
             Event::Notice(notice)

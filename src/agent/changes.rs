@@ -1,187 +1,144 @@
 //! Gathers a run of edits into one change set, has it reviewed, and writes what is accepted.
 
-use std::sync::Arc;
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
+use indexmap::IndexMap;
+use indexmap::map::Entry;
 
 use super::approval::{BY_USER, Clearance};
-use super::{Agent, Purpose, review_report};
+use super::draft::Draft;
+use super::review_report::Report;
+use super::{Agent, Purpose};
+use crate::config::Secrets;
 use crate::gate::Access;
-use crate::message::{ToolCall, sha256};
-use crate::session::{Cause, Seen};
+use crate::message::ToolCall;
+use crate::session::View;
 use crate::tools::{Change, Invocation, Output};
-use crate::workspace::{FileReview, Hunk, Location, Review, Text, Version, diff};
+use crate::workspace::{FileReview, Location, Review};
 
-/// One file, as each call in turn would leave it.
-struct Draft {
+/// A call that the gate has let through, with the model's view of its file.
+struct Cleared {
+    tool: Box<dyn Change>,
     location: Location,
-    on_disk: Version,
-    versions: Vec<Arc<Text>>,
-    /// A call has replaced all of it, so the model knows all that it would hold.
-    is_rewritten: bool,
+    view: Option<View>,
 }
 
-/// A call's draft and its version there, or the reason that it proposes nothing.
+/// A call's draft and its number there, or the reason that it proposes nothing.
 type Part = Result<(usize, usize), Output>;
+
+#[derive(Default)]
+struct Drafts(IndexMap<PathBuf, Draft>);
+
+impl Drafts {
+    fn add(
+        &mut self,
+        Cleared { tool, location, view }: Cleared,
+        secrets: &Secrets,
+    ) -> Result<(usize, usize)> {
+        ensure!(!tool.path().ends_with('/'), "{} names a folder", tool.path());
+        let entry = self.0.entry(location.path.clone());
+        let at = entry.index();
+        let draft = match entry {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(Draft::open(location, view)?),
+        };
+        Ok((at, draft.apply(&*tool, secrets)?))
+    }
+
+    fn review(&self) -> Review {
+        Review::of(self.0.values().map(|draft| {
+            FileReview::new(draft.location.clone(), draft.on_disk.clone(), draft.text.clone())
+        }))
+    }
+}
 
 impl Agent {
     pub(super) async fn change_files(&mut self) -> Result<()> {
-        let (mut drafts, mut calls, mut needs_review) =
-            (Vec::new(), Vec::<(ToolCall, Part, Option<String>)>::new(), false);
+        // With each call goes who decided on it, which is nobody yet if it needs a review.
+        let (mut calls, mut cleared) = (Vec::<(ToolCall, Option<String>)>::new(), Vec::new());
         for call in &self.journal.state.history.unanswered {
             let Ok(Invocation::Change(tool)) = Invocation::parse(call) else { break };
-            let at = self.project.locate(tool.path());
-            let (part, by) = match self.judge(Access::Edit(tool.path())) {
-                Err(denial) => (Err(*denial.output), Some(denial.by)),
-                Ok(clearance) => {
-                    let part = self
-                        .propose(&*tool, at, &mut drafts)
-                        .map_err(|error| Output::error(&error));
-                    needs_review |=
-                        part.is_ok() && matches!(clearance, Clearance::NeedsApproval(_));
-                    (part, if let Clearance::Granted { by } = clearance { Some(by) } else { None })
-                }
+            let location = self.project.locate(tool.path());
+            let view = self.journal.state.views.of(&self.project, &location.path).cloned();
+            let (by, outcome) = match self.judge(Access::Edit(tool.path())) {
+                Err(denial) => (Some(denial.by), Err(*denial.output)),
+                Ok(Clearance::Granted { by }) => (Some(by), Ok(Cleared { tool, location, view })),
+                Ok(Clearance::NeedsApproval(_)) => (None, Ok(Cleared { tool, location, view })),
             };
-            calls.push((call.clone(), part, by));
+            calls.push((call.clone(), by));
+            cleared.push(outcome);
         }
-        let mut review = Review::of(drafts.iter().map(|draft| {
-            FileReview::new(
-                draft.location.clone(),
-                draft.on_disk.clone(),
-                draft.versions.last().cloned(),
-            )
-        }));
+        let (secrets, cancel) = (self.journal.secrets.clone(), self.cancel.clone());
+        let drafting = tokio::task::spawn_blocking(move || {
+            let mut drafts = Drafts::default();
+            let wanted = cleared.into_iter().take_while(|_| !cancel.is_cancelled());
+            let parts: Vec<Part> = wanted
+                .map(|call| drafts.add(call?, &secrets).map_err(|error| Output::error(&error)))
+                .collect();
+            (drafts.review(), drafts, parts)
+        });
+        let drafted = self.cancel.run_until_cancelled(drafting).await;
+        let Some(drafted) = drafted.filter(|_| !self.cancel.is_cancelled()) else { return Ok(()) };
+        let (mut review, drafts, parts) = drafted?;
 
+        let needs_review =
+            calls.iter().zip(&parts).any(|((_, by), part)| by.is_none() && part.is_ok());
         if needs_review && !review.files.is_empty() {
             let Some(reviewed) = self.ask_review(Purpose::Proposal, review).await? else {
                 return Ok(());
             };
             review = reviewed;
-            calls
-                .iter_mut()
-                .filter(|(_, part, _)| part.is_ok())
-                .for_each(|(.., by)| *by = Some(BY_USER.into()));
+            let reviewed = calls.iter_mut().zip(&parts).filter(|(_, part)| part.is_ok());
+            reviewed.for_each(|((_, by), _)| *by = Some(BY_USER.into()));
         } else {
             review.decide_rest(true);
         }
 
-        let is_written = |part: &Part| {
-            part.as_ref().is_ok_and(|&(at, _)| {
-                review.file(&drafts[at].location).is_some_and(FileReview::accepts_any)
-            })
-        };
-        for (call, ..) in calls.iter().filter(|(_, part, _)| is_written(part)) {
-            self.journal.start_tool(call)?;
+        let files: Vec<_> = drafts.0.values().map(|draft| review.file(&draft.location)).collect();
+        for ((call, _), part) in calls.iter().zip(&parts) {
+            if part.as_ref().is_ok_and(|&(at, _)| files[at].is_some_and(FileReview::accepts_any)) {
+                self.journal.start_tool(call)?;
+            }
         }
-        let failures = self.write_files(&review, Cause::Tool).await?;
-        for (call, part, by) in calls {
-            let output = part.map(|(at, version)| {
-                let failure =
-                    failures.iter().find(|(location, _)| *location == drafts[at].location);
-                self.result(&drafts[at], version, &review, failure.map(|(_, error)| error))
+        let (written, coverage) = self.write_proposal(&review).await?;
+        let results = |(draft, file): (&Draft, Option<&FileReview>)| {
+            let failure = written.failures.iter().find(|(at, _)| *at == draft.location);
+            let mut results = self.results(draft, file?, &review, failure.map(|(_, error)| error));
+            results.iter_mut().for_each(|output| coverage.mark(output));
+            Some(results)
+        };
+        let results: Vec<_> = drafts.0.values().zip(files).map(results).collect();
+        for ((call, by), part) in calls.into_iter().zip(parts) {
+            let output = part.map(|(at, number)| match &results[at] {
+                Some(results) => results[number].clone(),
+                None => Output::ok(
+                    format!("{} is unchanged.", drafts.0[at].location.shown),
+                    "no change",
+                ),
             });
             self.journal.end_tool(&call, output.unwrap_or_else(|output| output), by)?;
         }
         Ok(())
     }
 
-    fn propose(
-        &self,
-        tool: &dyn Change,
-        location: Location,
-        drafts: &mut Vec<Draft>,
-    ) -> Result<(usize, usize)> {
-        let name = location.shown.clone();
-        ensure!(!tool.path().ends_with('/'), "{} names a folder", tool.path());
-        let at = drafts.iter().position(|draft| draft.location == location).unwrap_or(drafts.len());
-        let on_disk = match drafts.get(at) {
-            Some(draft) => draft.on_disk.clone(),
-            None => Text::read(&location.path).with_context(|| format!("cannot change {name}"))?,
-        };
-        ensure!(
-            !tool.is_blind() || self.knows(&location, &on_disk),
-            "{name} has changed since you last saw it; read it again before replacing it"
-        );
-        let current = drafts.get(at).and_then(|draft| draft.versions.last()).or(on_disk.as_ref());
-        let version = Text::new(tool.rewrite(&location, current.map(|text| &*text.bytes))?);
-        if at == drafts.len() {
-            drafts.push(Draft { location, on_disk, versions: Vec::new(), is_rewritten: false });
-        }
-        drafts[at].is_rewritten |= tool.is_blind();
-        drafts[at].versions.push(version);
-        Ok((at, drafts[at].versions.len() - 1))
-    }
-
-    /// The details of a file's review go with its last call.
-    fn result(
+    /// A result for each of a file's calls. The details of its review go with the last.
+    fn results(
         &self,
         draft: &Draft,
-        version: usize,
+        file: &FileReview,
         review: &Review,
         failure: Option<&anyhow::Error>,
-    ) -> Output {
-        let (at, is_last) = (&draft.location, version + 1 == draft.versions.len());
-        let Some(file) = review.file(at) else {
-            return Output::ok(format!("{} is unchanged.", at.shown), "no change");
-        };
-        let (hunks, is_edited) = draft.share_of(version, file);
-        let mut output =
-            failure.map_or_else(|| review_report::verdict(file, &hunks, is_edited), Output::error);
-        if is_last {
-            output.content.text +=
-                &review_report::details(file, &review.comments, failure.is_none());
+    ) -> Vec<Output> {
+        let report = Report { file, secrets: &self.journal.secrets };
+        let result = |share| failure.map_or_else(|| report.verdict(&share), Output::error);
+        let mut results: Vec<Output> = draft.shares(file).into_iter().map(result).collect();
+        if let Some(last) = results.last_mut() {
+            last.content.text += &report.details(&review.comments, failure.is_none());
+            // If less was written than the model proposed, this makes it read before its next `write`.
+            last.seen =
+                draft.seen(&self.project).filter(|_| failure.is_none() && file.accepts_any());
         }
-        // If less was written than the model proposed, this makes it read before its next `write`.
-        if is_last
-            && failure.is_none()
-            && file.accepts_any()
-            && (draft.is_rewritten || self.knows(at, &draft.on_disk))
-        {
-            output.seen = Some(Seen::of(&at.path, &draft.versions[version].bytes));
-        }
-        output
-    }
-
-    /// False if the model has seen the file, and it was different then.
-    fn knows(&self, at: &Location, version: &Version) -> bool {
-        let seen = self.journal.state.seen.get(&*at.path.to_string_lossy());
-        seen.zip(version.as_ref()).is_none_or(|(seen, text)| *seen == sha256(&text.bytes))
-    }
-}
-
-impl Draft {
-    /// The hunks that one call had a part in, and whether the user's own editing touched it.
-    fn share_of<'a>(&self, version: usize, file: &'a FileReview) -> (Vec<&'a Hunk>, bool) {
-        let (all, is_edited) = (|| file.hunks.iter().collect(), file.before_editing.is_some());
-        if self.versions.len() == 1
-            || file.hunks.iter().all(|hunk| hunk.accepted == Some(true) && !is_edited)
-        {
-            return (all(), is_edited);
-        }
-        let earlier = version
-            .checked_sub(1)
-            .map_or(Text::of(&self.on_disk), |earlier| &self.versions[earlier]);
-        let mut lines: Vec<_> = diff::blocks(earlier, &self.versions[version])
-            .into_iter()
-            .map(|block| block.new)
-            .collect();
-        let later: Vec<&Text> = self.versions[version..]
-            .iter()
-            .map(|text| &**text)
-            .chain([Text::of(&file.after)])
-            .collect();
-        let mut by_user = Vec::new();
-        for pair in later.windows(2) {
-            by_user = diff::blocks(pair[0], pair[1]);
-            lines.iter_mut().for_each(|lines| *lines = diff::carry(lines, &by_user));
-        }
-        let touches = |block: &diff::Block| {
-            lines.iter().any(|lines| lines.start <= block.new.end && block.new.start <= lines.end)
-        };
-        let own: Vec<_> =
-            file.hunks.iter().filter(|hunk| file.blocks_of(hunk).iter().any(touches)).collect();
-        // With no hunk of its own, a later call overwrote it, unless the user took it out.
-        let is_edited = is_edited && by_user.iter().any(touches);
-        (if own.is_empty() && !is_edited { all() } else { own }, is_edited)
+        results
     }
 }

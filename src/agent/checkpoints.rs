@@ -1,36 +1,51 @@
 //! Records what each command and each accepted review does to the files.
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
+use chrono::{DateTime, Utc};
 use tokio::task::JoinHandle;
+use uuid::Uuid;
 
-use super::{Agent, Answer, Purpose, Subject};
-use crate::session::{Body, Cause, Changes, Decisions};
-use crate::workspace::checkpoints::{Checkpoints, Net, Step};
-use crate::workspace::{FileReview, Location, Project, Review};
+use super::attribution::Attribution;
+use super::{Activity, Agent, Answer, Level, Purpose, Subject};
+use crate::session::{self, Body, Cause, Changes, Decisions};
+use crate::text::first_few;
+use crate::tools::Output;
+use crate::workspace::checkpoints::{Checkpoints, FileStep, Step, Writer, Written};
+use crate::workspace::{FileReview, Project, Review};
+
+const MOST_NAMED_FILES: usize = 5;
+const FILES_PER_PROGRESS_REPORT: usize = 500;
 
 pub struct Recorder {
     checkpoints: Arc<Mutex<Checkpoints>>,
-    /// The first scan, which reads the whole project while the model is thinking.
-    first_scan: Option<JoinHandle<Result<Step>>>,
     has_scanned: bool,
-    is_off: bool,
+    /// The other sessions in this work tree that the user has been told of.
+    known_others: HashSet<String>,
+    /// The turn in which those were last looked for.
+    looked_in: Option<Uuid>,
 }
+
+/// The tree just before a command: when it was saved, or why it could not be.
+pub type Baseline = Result<DateTime<Utc>, String>;
+
+/// Whether a step can be undone, for its call's row to say.
+#[derive(Clone, Copy)]
+pub struct Coverage(bool);
 
 impl Recorder {
     pub fn new(project: Project) -> Self {
-        Self {
-            checkpoints: Arc::new(Checkpoints::new(project).into()),
-            first_scan: None,
-            has_scanned: false,
-            is_off: false,
-        }
+        let checkpoints = Arc::new(Checkpoints::new(project).into());
+        Self { checkpoints, has_scanned: false, known_others: HashSet::new(), looked_in: None }
     }
 
+    /// Starts the first scan, which reads the whole project while the model is thinking. If it
+    /// fails, the first command meets the same failure and reports it.
     pub fn warm_up(&mut self) {
         if !std::mem::replace(&mut self.has_scanned, true) {
-            self.first_scan = Some(self.spawn(Checkpoints::scan));
+            self.spawn(Checkpoints::catch_up);
         }
     }
 
@@ -43,43 +58,70 @@ impl Recorder {
             work(&mut checkpoints.lock().unwrap_or_else(PoisonError::into_inner))
         })
     }
+}
 
-    /// What has changed since the last scan. Only the first failure is reported.
-    async fn scan(&mut self) -> Result<Step> {
-        if self.is_off {
-            return Ok(Step::default());
+impl Coverage {
+    pub fn mark(self, output: &mut Output) {
+        if !self.0 {
+            output.summary += ", cannot be undone";
         }
-        self.has_scanned = true;
-        let scanned = async {
-            if let Some(first_scan) = self.first_scan.take() {
-                first_scan.await??;
-            }
-            self.spawn(Checkpoints::scan).await?
-        };
-        let scanned = scanned.await;
-        self.is_off = scanned.is_err();
-        scanned
     }
 }
 
 impl Agent {
-    /// What has changed up to now is not the command's doing.
-    pub(super) async fn checkpoint_before_command(&mut self) {
-        if let Some(Err(error)) =
-            self.cancel.clone().run_until_cancelled(self.recorder.scan()).await
-        {
-            self.warn_checkpoints_off(&error);
-        }
+    /// Every command tries afresh, so checkpoints come back as soon as they can. `None` if it is aborted.
+    pub(super) async fn take_baseline(&mut self) -> Result<Option<Baseline>> {
+        self.recorder.has_scanned = true;
+        let started = Utc::now();
+        let scan = self.recorder.spawn(|it| it.catch_up().map(|()| it.take_losses()));
+        let scanned = self.cancel.run_until_cancelled(scan).await;
+        let Some(scanned) = scanned.filter(|_| !self.cancel.is_cancelled()) else {
+            return Ok(None);
+        };
+        Ok(Some(match scanned? {
+            Ok(losses) if self.journal.state.timeline.has_changes() => {
+                self.record_step(Cause::Tool, losses).map(|_| Ok(started))?
+            }
+            Ok(_) => Ok(started),
+            Err(error) => Err(format!("{error:#}")),
+        }))
     }
 
-    pub(super) async fn checkpoint_after_command(&mut self) -> Result<()> {
-        let step = self
-            .recorder
-            .scan()
-            .await
-            .inspect_err(|error| self.warn_checkpoints_off(error))
-            .unwrap_or_default();
-        self.warn(Net::not_covered(step.not_covered.iter().map(String::as_str)));
+    pub(super) async fn record_command(
+        &mut self,
+        baseline: Baseline,
+        command: &str,
+    ) -> Result<Coverage> {
+        let scanned = match baseline {
+            Ok(started) => {
+                let step = self.recorder.spawn(Checkpoints::after_command).await?;
+                step.map(|step| (step, started)).map_err(|error| format!("{error:#}"))
+            }
+            Err(why) => Err(why),
+        };
+        // The command may have been `git clean`. If it has taken the store itself, the log says so next.
+        self.project.store.prepare().ok();
+        let (mut step, started) = match scanned {
+            Ok(scanned) => scanned,
+            Err(why) => return self.record_step(Cause::Tool, Step::gap(why)),
+        };
+        let turn_started = self.journal.state.turn.as_ref().map_or(started, |turn| turn.started);
+        step.unwatched.iter_mut().for_each(|unwatched| unwatched.since = turn_started);
+        let others =
+            if step.files.is_empty() { Vec::new() } else { self.others_since(started).await? };
+        for other in others {
+            let theirs = Attribution { root: &self.project.root, command, started }
+                .separate(&mut step, &other);
+            if !theirs.is_empty() {
+                let (id, names) = (&other.session_id, first_few(&theirs, MOST_NAMED_FILES));
+                self.bus.notice(
+                    Level::Info,
+                    format!(
+                        "the session {id} changed {names} meanwhile; /undo here leaves that alone"
+                    ),
+                );
+            }
+        }
         self.record_step(Cause::Tool, step)
     }
 
@@ -89,7 +131,7 @@ impl Agent {
         purpose: Purpose,
         review: Review,
     ) -> Result<Option<Review>> {
-        let Some(Answer::Reviewed(review)) = self.ask(Subject::Review(purpose, review)).await
+        let Some(Answer::Reviewed(review)) = self.ask(Subject::Review(purpose, review)).await?
         else {
             return Ok(None);
         };
@@ -97,34 +139,84 @@ impl Agent {
         Ok(Some(review))
     }
 
-    /// Returns the files that could not be written.
-    pub(super) async fn write_files(
-        &mut self,
-        review: &Review,
-        cause: Cause,
-    ) -> Result<Vec<(Location, anyhow::Error)>> {
+    /// The step is saved and logged first, so that a kill in mid-write leaves it to be undone.
+    pub(super) async fn write_proposal(&mut self, review: &Review) -> Result<(Written, Coverage)> {
         if !review.files.iter().any(FileReview::accepts_any) {
-            return Ok(Vec::new());
+            return Ok((Written::default(), Coverage(true)));
         }
+        let turn = self.journal.state.turn.as_ref().map(|turn| turn.id);
+        if std::mem::replace(&mut self.recorder.looked_in, turn) != turn {
+            self.others_since(Utc::now()).await?;
+        }
+        let mut step =
+            self.save(review).await?.unwrap_or_else(|error| Step::gap(format!("{error:#}")));
+        let coverage = self.record_step(Cause::Tool, step.clone())?;
+        let written = self.write(review).await?;
+        let unwritten = step.files.drain(..).filter(|file| !written.files.contains(&file.path));
+        let files =
+            unwritten.map(|file| FileStep::new(file.path, file.after, file.before)).collect();
+        self.record_step(Cause::Tool, Step { files, origin: step.origin, ..Step::default() })?;
+        Ok((written, coverage))
+    }
+
+    /// Writes nothing unless what it replaces is saved. Also returns the step, for the caller to log.
+    pub(super) async fn write_reversal(&mut self, review: &Review) -> Result<(Written, Step)> {
+        if !review.files.iter().any(FileReview::accepts_any) {
+            return Ok(Default::default());
+        }
+        self.show(Activity::Writing { done: 0, total: review.files.len() });
+        let saved = self.save(review).await?;
+        let mut step = saved.map_err(|error| {
+            error.context("nothing was changed, because the files could not be saved first")
+        })?;
+        let written = self.write(review).await?;
+        step.files.retain(|file| written.files.contains(&file.path));
+        step.folders.clone_from(&written.folders);
+        Ok((written, step))
+    }
+
+    pub(super) fn record_step(&mut self, cause: Cause, step: Step) -> Result<Coverage> {
+        let coverage = Coverage(step.gap.is_none());
+        if !step.is_empty() {
+            self.journal.record(Body::Changes(Changes::new(cause, step, &self.project).into()))?;
+        }
+        Ok(coverage)
+    }
+
+    async fn save(&self, review: &Review) -> Result<Result<Step>> {
         let review = review.clone();
-        let written = self.recorder.spawn(move |checkpoints| checkpoints.write(&review)).await?;
-        match written.step {
-            Ok(step) => self.record_step(cause, step)?,
-            Err(error) => self.warn([format!("this change cannot be undone: {error:#}")]),
-        }
-        Ok(written.failures)
+        Ok(self.recorder.spawn(move |checkpoints| checkpoints.save(&review)).await?)
     }
 
-    pub(super) fn record_step(&mut self, cause: Cause, step: Step) -> Result<()> {
-        if !step.is_empty() || cause == Cause::Undo {
-            self.journal.record(Body::Changes(Changes { cause, step }.into()))?;
-        }
-        Ok(())
+    /// Only a reversal shows its progress and can be stopped, since only that can be so large.
+    async fn write(&self, review: &Review) -> Result<Written> {
+        let (project, review) = (self.project.clone(), review.clone());
+        let (bus, cancel) = (self.bus.clone(), self.cancel.clone());
+        let write = move || {
+            Writer::new(&project, &review).write(|done, total| {
+                if review.is_reversal && done.is_multiple_of(FILES_PER_PROGRESS_REPORT) {
+                    bus.status(|status| status.activity = Activity::Writing { done, total });
+                }
+                !(review.is_reversal && cancel.is_cancelled())
+            })
+        };
+        Ok(tokio::task::spawn_blocking(write).await?)
     }
 
-    fn warn_checkpoints_off(&self, error: &anyhow::Error) {
-        self.warn([format!(
-            "checkpoints are off, so what commands change cannot be undone: {error:#}"
-        )]);
+    /// Tells the user of each such session once.
+    async fn others_since(&mut self, since: DateTime<Utc>) -> Result<Vec<session::Activity>> {
+        let (project, id) = (self.project.clone(), self.journal.log.id.clone());
+        let others =
+            tokio::task::spawn_blocking(move || session::others_since(&project, &id, since))
+                .await?;
+        for other in &others {
+            if self.recorder.known_others.insert(other.session_id.clone()) {
+                self.warn([format!(
+                    "another session, {}, is also working in this folder",
+                    other.session_id
+                )]);
+            }
+        }
+        Ok(others)
     }
 }

@@ -1,9 +1,10 @@
 //! Shell commands: the model's, in the sandbox if there is one, and the user's own.
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 
 use super::approval::BY_USER;
 use super::{Activity, Agent, Answer, Approval, Subject};
+use crate::config::Secrets;
 use crate::gate::Access;
 use crate::message::ToolCall;
 use crate::session::{Body, Outcome, ShellLine};
@@ -20,6 +21,13 @@ impl Agent {
                 Output::ok("Stopped.", "stopped"),
                 Some("its own job".into()),
             );
+        }
+        if bash.would_write(Secrets::MASK) {
+            let error = anyhow!(
+                "{} stands for a key that you cannot see, so this did not run; have the command take the key from where it is",
+                Secrets::MASK
+            );
+            return self.journal.end_tool(call, Output::error(&error), None);
         }
         let question =
             format!("Run this command{}?", if bash.background { " in the background" } else { "" });
@@ -48,7 +56,7 @@ impl Agent {
             can_be_remembered: false,
         };
         match if self.attended && output.outcome.is_error() {
-            self.ask(Subject::Call(approval)).await
+            self.ask(Subject::Call(approval)).await?
         } else {
             None
         } {
@@ -75,6 +83,7 @@ impl Agent {
     /// The user's own command needs no approval, and is no change of the model's to undo.
     pub(super) async fn run_users_line(&mut self, command: String) -> Result<()> {
         self.project.store.prepare()?;
+        self.journal.record(Body::ShellStart { command: command.clone() })?;
         self.show(Activity::RunningTool);
         let Output { outcome, content, summary, .. } =
             self.run_in_view(&Bash::unhurried(&command), false).await;
@@ -111,20 +120,15 @@ impl Agent {
         bash: &Bash,
         is_confined: bool,
     ) -> Result<Option<Output>> {
-        self.checkpoint_before_command().await;
-        if self.cancel.is_cancelled() {
-            return Ok(None);
-        }
+        let Some(baseline) = self.take_baseline().await? else { return Ok(None) };
         self.journal.start_tool(call)?;
-        let output = self.run_in_view(bash, is_confined).await;
-        self.checkpoint_after_command().await.map(|()| Some(output))
+        let mut output = self.run_in_view(bash, is_confined).await;
+        self.record_command(baseline, &bash.command).await?.mark(&mut output);
+        Ok(Some(output))
     }
 
     async fn run_in_view(&mut self, bash: &Bash, is_confined: bool) -> Output {
-        let show = |mut output: String| {
-            self.journal.secrets.redact(&mut output);
-            self.bus.status(|status| status.output = output.into());
-        };
+        let show = |output: String| self.bus.status(|status| status.output = output.into());
         let output = self
             .shell
             .run(bash, self.sandbox.as_ref().filter(|_| is_confined), &self.cancel, show)

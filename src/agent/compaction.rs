@@ -173,13 +173,13 @@ impl Agent {
                 "the summary failed, so the history is as it was: {why}"
             ))))
         };
-        let mut request = format!(
+        let request = format!(
             "{SUMMARY_REQUEST}{}</note>",
             focus
                 .map(|focus| format!(" The user asks you to focus on: {focus}"))
                 .unwrap_or_default()
         );
-        self.journal.secrets.redact(&mut request);
+        let request = self.journal.secrets.mask(&request);
         self.bus.notice(Level::Info, "summarizing the earlier conversation");
         let (mut start, mut summary, mut too_long) = (0, None::<String>, 0);
         while start < end {

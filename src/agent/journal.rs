@@ -9,13 +9,18 @@ use serde_json::Value;
 use super::{Bus, Level, Replayed};
 use crate::config::Secrets;
 use crate::ledger::Bookkeeper;
-use crate::message::{Block, Content, ToolCall, Usage};
+use crate::message::{Content, ToolCall, Usage};
 use crate::pricing::{Bill, Unpriced};
 use crate::session::{
-    Body, CallEnd, Contents, FORMAT, Log, Outcome, Record, Replay, ShellLine, ToolEnd, TurnEnd,
+    Body, CallEnd, Cause, Changes, Contents, FORMAT, Log, Outcome, Record, Replay, ShellLine,
+    ToolEnd, TurnEnd,
 };
+use crate::text::excerpt;
 use crate::tools::Output;
 use crate::workspace::Project;
+use crate::workspace::checkpoints::Step;
+
+const LONGEST_SUMMARY: usize = 170;
 
 pub struct Journal {
     pub log: Log,
@@ -67,7 +72,7 @@ impl Journal {
         self.end_turn(Outcome::Interrupted)
     }
 
-    pub fn record(&mut self, mut body: Body) -> Result<Arc<Record>> {
+    pub fn record(&mut self, body: Body) -> Result<Arc<Record>> {
         if self.state.format != Some(FORMAT) && body.format().is_none() {
             self.project.store.prepare()?;
             self.record(match self.state.format {
@@ -75,7 +80,7 @@ impl Journal {
                 Some(_) => Body::continued(&self.project.work_tree),
             })?;
         }
-        self.redact(&mut body);
+        let body = self.secrets.mask_fields(body)?;
         let mut record = Record::new(self.state.turn.as_ref().map(|turn| turn.id), body);
         if matches!(record.body, Body::TurnStart { .. }) {
             record.turn = Some(record.id);
@@ -94,7 +99,7 @@ impl Journal {
 
     /// Tells the model something, unless that is what it was last told on the topic.
     pub fn note(&mut self, topic: &str, text: String) -> Result<()> {
-        if self.state.notes.get(topic) != Some(&text) {
+        if self.state.notes.get(topic) != Some(&self.secrets.mask(&text)) {
             self.record(Body::Note { topic: topic.into(), text })?;
         }
         Ok(())
@@ -127,6 +132,10 @@ impl Journal {
         let duration_ms =
             started.and_then(|&started| (Utc::now() - started).num_milliseconds().try_into().ok());
         let Output { outcome, content, summary, seen } = output;
+        let brief = |text: &str| excerpt(&self.secrets.mask(text), LONGEST_SUMMARY);
+        let summary = brief(&summary);
+        let outcome =
+            if let Outcome::Error(why) = outcome { Outcome::Error(brief(&why)) } else { outcome };
         let (call_id, name, result) = (call.id.clone(), call.name.clone(), content.into());
         let end =
             ToolEnd { call_id, name, outcome, decided_by, result, summary, seen, duration_ms };
@@ -156,11 +165,26 @@ impl Journal {
             };
             self.end_call(end)?;
         }
+        if let Some(command) = self.state.running_line.clone() {
+            let text =
+                "crab was interrupted while this ran. It may have taken effect in part or in full.";
+            let (outcome, result) = (Outcome::Interrupted, Content::text(text).into());
+            self.record(Body::Shell(
+                ShellLine { command, summary: outcome.to_string(), outcome, result }.into(),
+            ))?;
+        }
         while let Some(call) = self.state.history.unanswered.front().cloned() {
             let (outcome, cause) = match outcome {
                 Outcome::Aborted => (Outcome::Aborted, "The user aborted the turn"),
                 _ => (Outcome::Interrupted, "crab was interrupted"),
             };
+            if outcome == Outcome::Interrupted
+                && self.state.running_tools.contains_key(&call.id)
+                && call.runs_a_program()
+            {
+                let step = Step::gap("crab was interrupted while it ran");
+                self.record(Body::Changes(Changes::new(Cause::Tool, step, &self.project).into()))?;
+            }
             let effect = if self.state.running_tools.contains_key(&call.id) {
                 "while this ran. It may have taken effect in part or in full."
             } else {
@@ -179,51 +203,5 @@ impl Journal {
             outcome,
         }))?;
         Ok(self.log.sync()?)
-    }
-
-    /// Masks keys in all that comes from the user, the model, the disk or an error.
-    fn redact(&self, body: &mut Body) {
-        fn message(outcome: &mut Outcome) -> Option<&mut String> {
-            if let Outcome::Error(message) = outcome { Some(message) } else { None }
-        }
-        let texts: Vec<&mut String> = match body {
-            Body::User(content) => {
-                let Content { text, files, .. } = Arc::make_mut(content);
-                files.iter_mut().map(|file| &mut file.text).chain([text]).collect()
-            }
-            Body::Shell(line) => {
-                let ShellLine { command, result, .. } = Arc::make_mut(line);
-                vec![command, &mut Arc::make_mut(result).text]
-            }
-            Body::CallEnd(call) => {
-                let CallEnd { outcome, content, .. } = Arc::make_mut(call);
-                for (text, opaque) in Arc::make_mut(content).iter_mut().map(Block::parts) {
-                    // The provider's own copy would hold the key too.
-                    if self.secrets.redact(text) {
-                        *opaque = Value::Null;
-                    }
-                }
-                message(outcome).into_iter().collect()
-            }
-            Body::Review(decisions) => Arc::make_mut(decisions)
-                .comments
-                .iter_mut()
-                .flat_map(|comment| comment.quote.iter_mut().chain([&mut comment.text]))
-                .collect(),
-            Body::Title { text } | Body::Note { text, .. } => vec![text],
-            Body::TurnEnd(end) => message(&mut end.outcome).into_iter().collect(),
-            Body::ToolEnd(tool) => {
-                let ToolEnd { outcome, result, summary, decided_by, .. } = Arc::make_mut(tool);
-                [&mut Arc::make_mut(result).text, summary]
-                    .into_iter()
-                    .chain(message(outcome))
-                    .chain(decided_by)
-                    .collect()
-            }
-            _ => Vec::new(),
-        };
-        for text in texts {
-            self.secrets.redact(text);
-        }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use anyhow::Result;
 use chrono::Utc;
 use rust_decimal::Decimal;
 use tokio::time::timeout;
@@ -10,7 +11,7 @@ use super::{Agent, Answer, Command, Question, Subject};
 
 impl Agent {
     /// `None` if the turn is aborted first.
-    pub(super) async fn ask(&mut self, subject: Subject) -> Option<Answer> {
+    pub(super) async fn ask(&mut self, subject: Subject) -> Result<Option<Answer>> {
         self.questions_asked += 1;
         let id = self.questions_asked;
         self.bus.status(|status| status.question = Some(Question { id, subject }.into()));
@@ -21,18 +22,21 @@ impl Agent {
             let command = self.cancel.run_until_cancelled(self.commands.recv());
             match timeout(refresh_in.unwrap_or(Duration::MAX), command).await.map(Option::flatten) {
                 Ok(Some(Command::Answer { question, answer })) if question == id => {
-                    break Some(answer);
+                    break Ok(Some(answer));
                 }
                 Ok(Some(other)) => self.take_mid_turn(other),
                 Ok(None) => {
                     self.cancel.cancel();
-                    break None;
+                    break Ok(None);
                 }
                 // One that fails or misses is the last of this wait.
-                Err(_) => {
-                    let cost = self.keep_warm().await.unwrap_or_default();
-                    spent_on_warmth = spent_on_warmth.zip(cost).map(|(spent, cost)| spent + cost);
-                }
+                Err(_) => match self.keep_warm().await {
+                    Ok(cost) => {
+                        spent_on_warmth =
+                            spent_on_warmth.zip(cost).map(|(spent, cost)| spent + cost)
+                    }
+                    Err(log_failure) => break Err(log_failure),
+                },
             }
         };
         self.bus.status(|status| status.question = None);

@@ -1,6 +1,7 @@
 //! The agent: one task that takes commands, runs turns and publishes events.
 
 mod approval;
+mod attribution;
 mod budget;
 mod bus;
 mod cache;
@@ -8,6 +9,7 @@ mod changes;
 mod checkpoints;
 mod commands;
 mod compaction;
+mod draft;
 mod journal;
 mod mid_turn;
 mod model;
@@ -24,7 +26,7 @@ mod tool_calls;
 mod turn;
 mod window;
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::future::pending;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -44,9 +46,10 @@ pub use review_report::comments_as_prompt;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
 use window::WindowWatch;
 
-use crate::config::{Config, FileWatch, Home, Secrets};
+use crate::config::{Config, FileWatch, Home};
 use crate::gate::Gate;
 use crate::pricing::Table;
 use crate::session::{Contents, Log, Prefix};
@@ -89,6 +92,8 @@ struct Agent {
     allowances: Allowances,
     shell: Shell,
     recorder: Recorder,
+    /// The turns that the user has been told are undone as far as they can be.
+    exhausted_undos: HashSet<Uuid>,
     journal: Journal,
     bus: Bus,
     commands: mpsc::UnboundedReceiver<Command>,
@@ -107,13 +112,15 @@ pub fn spawn(setup: Setup) -> Handle {
     let servers = Servers::new(&config.mcp_servers);
     (status.sandbox, status.servers) =
         (sandbox.clone().map(Arc::new), servers.all.as_slice().into());
+    let secrets = status.secrets.clone();
     let (bus, events) = Bus::new(status);
     let (commands, inbox) = mpsc::unbounded_channel();
     let task = tokio::spawn(async move {
         let mut agent = Agent {
-            journal: Journal::new(project.clone(), Secrets::default(), bus.clone()),
-            shell: Shell::new(project.clone()),
+            journal: Journal::new(project.clone(), secrets.clone(), bus.clone()),
+            shell: Shell::new(project.clone(), secrets),
             recorder: Recorder::new(project.clone()),
+            exhausted_undos: HashSet::new(),
             gate: Gate::new(&config, &home, &project),
             sandbox,
             servers,

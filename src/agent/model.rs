@@ -67,21 +67,10 @@ impl Agent {
     pub(super) fn select(&mut self, selection: Option<Selection>) {
         self.journal.secrets.add_known(&self.config, &self.home);
         self.selection = selection;
-        if let Some(selection) = &mut self.selection {
-            selection
-                .connection
-                .server
-                .key
-                .iter()
-                .for_each(|key| self.journal.secrets.add(&key.secret));
-            selection.request_window();
-        }
-        let named =
-            self.config.providers.values().flat_map(|provider| provider.api_key_env.clone());
-        let holding_a_key = std::env::vars_os()
-            .filter(|(_, value)| self.journal.secrets.has(&value.to_string_lossy()));
-        self.shell.launcher.hidden_variables =
-            named.chain(holding_a_key.filter_map(|(name, _)| name.into_string().ok())).collect();
+        self.selection.iter_mut().for_each(Selection::request_window);
+        let key = self.selection.as_ref().and_then(|it| it.connection.server.key.as_ref());
+        key.inspect(|key| self.journal.secrets.add(&key.secret));
+        self.shell.launcher.hidden_variables = self.config.key_variables(&self.home, key);
         self.publish_selection();
     }
 

@@ -9,7 +9,6 @@ use tokio_util::sync::CancellationToken;
 use super::compaction::Trigger;
 use super::model::NO_MODEL;
 use super::{Activity, Agent, Level, cache, request};
-use crate::config::Secrets;
 use crate::message::{Stop, sha256};
 use crate::pricing::{Basis, Bill, Call};
 use crate::provider::{Accumulator, Cause, Connection, Failure, Shape};
@@ -56,7 +55,7 @@ impl Agent {
             last_shape.is_some_and(|last| last.drop_stale_reasoning && last.model == shape.model);
         let mut retries = 0;
         while !cancel.is_cancelled() {
-            if let Some(outcome) = self.stop_for_budget().await {
+            if let Some(outcome) = self.stop_for_budget().await? {
                 return Ok(Err((outcome, None)));
             }
             self.show(Activity::Calling);
@@ -105,17 +104,16 @@ impl Agent {
         let connection = &self.selection.as_ref().context(NO_MODEL)?.connection;
         let (started, mut first_token, mut reply) =
             (Instant::now(), None, Accumulator::new(shape.wire));
-        let mut held: [String; 3] = Default::default();
+        let mut masks: [_; 3] = std::array::from_fn(|_| self.journal.secrets.stream());
         let streaming = connection.call(shape, body, &mut reply, |channel, text| {
             first_token.get_or_insert_with(|| started.elapsed());
-            held[channel as usize] += &text;
-            self.bus.delta(channel, self.journal.secrets.release(&mut held[channel as usize]));
+            self.bus.delta(channel, masks[channel as usize].push(&text));
         });
         let is_aborted = cancel.run_until_cancelled(streaming).await.is_none();
         let mut reply = reply.finish();
-        if let (Err(failure), Some(key)) = (&mut reply.ending, &connection.server.key) {
-            Secrets::redact_echo(&key.secret, &mut failure.message);
-        }
+        reply.ending = reply.ending.map_err(|failure| {
+            failure.fit_to_show(connection.server.key.as_ref(), &self.journal.secrets)
+        });
 
         let mut metering = reply.metering;
         if shape.long_cache {
@@ -186,8 +184,7 @@ impl Agent {
 
     async fn wait_to_retry(&mut self, delay: Duration, retry: u8, failure: &Failure) {
         let (wait, most) = (figures::duration(milliseconds(delay)), self.config.max_retries);
-        let mut notice = format!("{failure} (retry {retry} of {most} in {wait})");
-        self.journal.secrets.redact(&mut notice);
+        let notice = format!("{failure} (retry {retry} of {most} in {wait})");
         self.bus.notice(Level::Warning, notice);
         self.show(Activity::Retrying { at: Instant::now() + delay });
         self.cancel.run_until_cancelled(tokio::time::sleep(delay)).await;

@@ -149,9 +149,9 @@ fn build(
     project: &Project,
     secrets: &Secrets,
 ) -> Prefix {
-    let part = |source: &str, mut text: String| {
-        secrets.redact(&mut text);
-        PrefixPart { source: source.into(), text }
+    let part = |source: &str, text: String| PrefixPart {
+        source: source.into(),
+        text: secrets.mask(&text),
     };
     let mut system = vec![part("the base prompt", BASE_PROMPT.trim().into())];
     for Instructions { source, text } in instructions {

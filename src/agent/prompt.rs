@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 use super::Agent;
 use crate::gate::{Access, Verdict};
 use crate::message::{AttachedFile, Content};
-use crate::tools;
+use crate::tools::{self, Output};
 use crate::workspace::{Zone, files};
 
 const MOST_ATTACHMENTS: usize = 20;
@@ -77,11 +77,12 @@ impl Agent {
                     "it is outside the project; the model can ask to read it".into()
                 }
                 () => match tools::contents(&at, &self.sight()) {
-                    Ok(read) => {
+                    Ok(Output { content: read, seen, .. }) => {
                         content.images.extend(read.images);
                         content.files.push(AttachedFile {
                             name: at.shown,
                             text: read.text.trim_end().into(),
+                            seen,
                         });
                         continue;
                     }

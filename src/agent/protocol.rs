@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::Prompt;
-use crate::config::{Config, Mode, ModelName, Permission, Rule, Source};
+use crate::config::{Config, Mode, ModelName, Permission, Rule, Secrets, Source};
 use crate::pricing::Table;
 use crate::provider::{Channel, Profile};
 use crate::session::{Body, Changes, Prefix, Record, Timeline, Totals};
@@ -115,6 +115,7 @@ pub struct Status {
     /// The end of what the running command has printed.
     pub output: Arc<str>,
     pub config: Arc<Config>,
+    pub secrets: Secrets,
     pub prices: Arc<Table>,
     pub prefix: Arc<Prefix>,
 }
@@ -124,8 +125,15 @@ pub enum Activity {
     Idle,
     AwaitingServers,
     Calling,
-    Retrying { at: Instant },
+    Retrying {
+        at: Instant,
+    },
     RunningTool,
+    /// How many of a reversal's files are written.
+    Writing {
+        done: usize,
+        total: usize,
+    },
 }
 
 #[derive(Debug)]
@@ -138,7 +146,11 @@ pub struct Question {
 pub enum Subject {
     Call(Approval),
     Review(Purpose, Review),
-    Budget(String),
+    /// Whether a turn that crab would stop should go on.
+    GoOn {
+        heading: &'static str,
+        text: String,
+    },
 }
 
 #[derive(Debug)]
@@ -158,6 +170,7 @@ pub enum Purpose {
     Undo,
     Redo,
     Rewind,
+    Revert,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -195,6 +208,7 @@ impl Status {
             turns_finished: 0,
             has_yielded: false,
             output: Arc::default(),
+            secrets: Secrets::default(),
             prices: Arc::default(),
             prefix: Arc::default(),
             config,

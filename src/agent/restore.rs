@@ -1,36 +1,36 @@
 //! Undo, redo and rewind. Each is a review of a reversal, and the model is told what came of it.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use super::{Agent, Level, Purpose, Restore, review_report};
-use crate::session::{Body, Cause, Changes, Decisions};
+use super::review_report::Report;
+use super::{Agent, Level, Purpose, Restore};
+use crate::session::{Body, Cause, Changes, Decisions, Group};
 use crate::text::figures::plural;
 use crate::text::first_few;
-use crate::workspace::checkpoints::{Net, Step};
+use crate::workspace::checkpoints::{Net, Reversal, Step};
 use crate::workspace::{FileReview, Review};
 
 const MOST_NAMED_FILES: usize = 20;
+
+/// A reversal that has been written, as far as it was accepted and could be.
+struct Applied {
+    step: Step,
+    /// Each file that was written, with what became of it.
+    restored: Vec<String>,
+    /// The files that still hold some of the change.
+    kept: Vec<String>,
+}
 
 impl Agent {
     pub(super) async fn restore(&mut self, what: Restore) -> Result<()> {
         match what {
             Restore::Undo => self.undo().await,
-            Restore::Redo => {
-                let reversal = self.reversal(self.journal.state.timeline.to_redo()).await?;
-                ensure!(!reversal.files.is_empty(), "there is nothing to redo");
-                let Some(review) = self.ask_review(Purpose::Redo, reversal).await? else {
-                    return Ok(());
-                };
-                self.apply_reversal(
-                    &review,
-                    if review.takes_all_it_can() { Cause::Redo } else { Cause::PartialRedo },
-                    "The user put back changes that they had undone, in",
-                )
-                .await
-            }
+            Restore::Redo => self.redo().await,
             Restore::Rewind { prompt, files, conversation } => {
                 self.rewind(prompt, files, conversation).await
             }
@@ -39,56 +39,103 @@ impl Agent {
 
     /// Takes back the hunks that were refused in a review of what has already been written.
     pub(super) async fn revert(&mut self, reviewed: Review, steps: &[Arc<Changes>]) -> Result<()> {
+        self.cancel = CancellationToken::new();
         self.journal.record(Body::Review(Decisions::of(&reviewed).into()))?;
-        let mut reversal = self.net(steps).await?.refused_in(&reviewed).reversal();
-        reversal.decide_rest(true);
-        self.warn(reversal.remarks.clone());
-        let conflicts = reversal.files.iter().filter(|file| !file.accepts_all());
-        self.warn(conflicts.map(|file| {
+        let Some(Reversal { mut review, .. }) = self.reversal(steps, Some(reviewed)).await? else {
+            return Ok(());
+        };
+        if review.files.iter().any(|file| file.is_held) {
+            let Some(confirmed) = self.ask_review(Purpose::Revert, review).await? else {
+                return Ok(());
+            };
+            review = confirmed;
+        } else {
+            review.decide_rest(true);
+            self.warn(review.remarks.clone());
+        }
+        let conflicts = review.files.iter().filter(|file| file.has_conflict());
+        self.warn(conflicts.take(MOST_NAMED_FILES).map(|file| {
             format!(
                 "{}: a hunk is not reverted, because its lines have changed since",
                 file.location.shown
             )
         }));
+        let unreadable = self.gate.unreadable();
+        let is_quoted = |file: &&FileReview| {
+            file.accepts_any() && unreadable.covering(&file.location.path).is_none()
+        };
         let quoted = |file: &FileReview| {
-            format!("\n{}{}", file.location.shown, review_report::accepted(file))
+            format!(
+                "\n{}{}",
+                file.location.shown,
+                Report { file, secrets: &self.journal.secrets }.accepted()
+            )
         };
         let reverted: String =
-            reversal.files.iter().filter(|file| file.accepts_any()).map(quoted).collect();
-        self.apply_reversal(
-            &reversal,
-            Cause::Revert,
+            review.files.iter().filter(is_quoted).take(MOST_NAMED_FILES).map(quoted).collect();
+        let Applied { step, restored, .. } = self.apply(&review).await?;
+        self.record_step(Cause::Revert, step)?;
+        self.announce(
+            &restored,
             &format!(
                 "The user took back some of your changes, like this:{reverted}\nThat was done in"
             ),
         )
-        .await
     }
 
+    /// A turn is passed over only while it has nothing to offer, and the user has been told so. Its
+    /// changes may come back, as they do with `git stash pop`.
     async fn undo(&mut self) -> Result<()> {
-        let steps = self.journal.state.timeline.to_undo();
-        ensure!(!steps.is_empty(), "there is nothing to undo; ignored files are not covered");
-        let reversal = self.reversal(steps).await?;
-        if reversal.files.is_empty() {
-            self.warn(reversal.remarks);
+        let mut groups = self.journal.state.timeline.undoable().to_vec();
+        let (group, Reversal { review, absent }) = loop {
+            let group =
+                groups.pop().context("there is nothing to undo; ignored files are not covered")?;
+            let Some(reversal) = self.reversal(&group.steps, None).await? else { return Ok(()) };
+            if reversal.review.offers_any() || !self.exhausted_undos.contains(&group.id) {
+                break (group, reversal);
+            }
+        };
+        if review.files.is_empty() {
+            self.warn(review.remarks);
             self.bus.notice(
                 Level::Info,
                 "nothing of that turn is left to undo; /undo again goes further back",
             );
-            return self.record_step(Cause::Undo, Step::default());
+            self.exhausted_undos.insert(group.id);
+            return Ok(());
         }
-        let Some(review) = self.ask_review(Purpose::Undo, reversal).await? else { return Ok(()) };
-        let is_whole = review.takes_all_it_can();
-        if is_whole && !review.files.iter().any(FileReview::accepts_any) {
-            // All of it conflicts, and would stand in the way of undoing earlier turns for ever.
-            self.record_step(Cause::Undo, Step::default())?;
+        let Some(review) = self.ask_review(Purpose::Undo, review).await? else { return Ok(()) };
+        let Applied { step, restored, kept } = self.apply(&review).await?;
+        // What is held is offered once more, for the user to pick from.
+        if restored.is_empty()
+            || !review.files.iter().any(|file| file.is_held && !file.accepts_any())
+        {
+            self.exhausted_undos.insert(group.id);
         }
-        self.apply_reversal(
-            &review,
-            if is_whole { Cause::Undo } else { Cause::PartialUndo },
-            "The user undid your latest changes to",
-        )
-        .await
+        let cause = if kept.is_empty() && was_undone_earlier(&absent, &group) {
+            Cause::Undo
+        } else {
+            Cause::PartialUndo
+        };
+        if !step.is_empty() {
+            let changes =
+                Changes { undoes: Some(group.id), ..Changes::new(cause, step, &self.project) };
+            self.journal.record(Body::Changes(changes.into()))?;
+        }
+        self.announce(&restored, "The user undid your latest changes to")
+    }
+
+    async fn redo(&mut self) -> Result<()> {
+        let steps = self.journal.state.timeline.to_redo().to_vec();
+        let Some(Reversal { review, .. }) = self.reversal(&steps, None).await? else {
+            return Ok(());
+        };
+        ensure!(!review.files.is_empty(), "there is nothing to redo");
+        let Some(review) = self.ask_review(Purpose::Redo, review).await? else { return Ok(()) };
+        let Applied { step, restored, .. } = self.apply(&review).await?;
+        let is_whole = review.takes_all_it_can() && !self.cancel.is_cancelled();
+        self.record_step(if is_whole { Cause::Redo } else { Cause::PartialRedo }, step)?;
+        self.announce(&restored, "The user put back changes that they had undone, in")
     }
 
     async fn rewind(&mut self, prompt: Uuid, files: bool, conversation: bool) -> Result<()> {
@@ -97,9 +144,11 @@ impl Agent {
             .state
             .timeline
             .since(prompt)
-            .context("that prompt is not in the history")?;
-        let mut review = self.reversal(steps).await?;
-        let left_out = review.remarks.clone();
+            .context("that prompt is not in the history")?
+            .to_vec();
+        let Some(Reversal { mut review, .. }) = self.reversal(&steps, None).await? else {
+            return Ok(());
+        };
         if files && !review.files.is_empty() {
             let Some(reviewed) = self.ask_review(Purpose::Rewind, review).await? else {
                 return Ok(());
@@ -109,85 +158,109 @@ impl Agent {
             self.warn(std::mem::take(&mut review.remarks));
             self.bus.notice(Level::Info, "no files have changed since that prompt");
         }
+        let Applied { step, restored, mut kept } = self.apply(&review).await?;
+        self.record_step(Cause::Rewind(prompt), step)?;
         if !conversation {
-            return self
-                .apply_reversal(
-                    &review,
-                    Cause::Rewind(prompt),
-                    "The user took your work back to an earlier point in",
-                )
-                .await;
+            return self.announce(&restored, "The user took your work back to an earlier point in");
         }
-        let failures = self.write_files(&review, Cause::Rewind(prompt)).await?;
-        self.warn(failures.iter().map(|(_, error)| format!("{error:#}")));
         self.journal.record(Body::Rewind { to: prompt })?;
-        let is_kept = |file: &&FileReview| {
-            !file.accepts_all() || failures.iter().any(|(location, _)| *location == file.location)
-        };
-        let kept: Vec<String> = review
-            .files
-            .iter()
-            .filter(is_kept)
-            .map(|file| file.location.shown.clone())
-            .chain(left_out)
-            .collect();
+        kept.extend(steps.iter().flat_map(|changes| changes.step.not_covered.clone()));
         if kept.is_empty() {
             return Ok(());
         }
         self.tell_model(format!("These files hold changes from later turns, which the user has discarded from this conversation: {}.", first_few(&kept, MOST_NAMED_FILES)))
     }
 
-    /// `what_happened` leads up to the names of the files.
-    async fn apply_reversal(
-        &mut self,
-        review: &Review,
-        cause: Cause,
-        what_happened: &str,
-    ) -> Result<()> {
-        let failures = self.write_files(review, cause).await?;
-        self.warn(failures.iter().map(|(_, error)| format!("{error:#}")));
-        let written = review.files.iter().filter(|file| {
-            file.accepts_any() && failures.iter().all(|(location, _)| *location != file.location)
-        });
-        let described = |file: &FileReview| {
-            let state = match file.outcome() {
+    async fn apply(&mut self, review: &Review) -> Result<Applied> {
+        let (written, step) = self.write_reversal(review).await?;
+        let advice = if written.files.is_empty() {
+            "; nothing was changed, so refuse that file to go on without it"
+        } else {
+            ""
+        };
+        self.warn(written.failures.iter().map(|(_, error)| format!("{error:#}{advice}")));
+        let (mut restored, mut kept, mut held) = (Vec::new(), Vec::new(), Vec::new());
+        for file in &review.files {
+            let (name, is_written) = (
+                &file.location.shown,
+                written.files.contains(&self.project.name_of(&file.location.path)),
+            );
+            let state = match file.after {
                 None => " (now deleted)",
                 _ if !file.accepts_all() || file.before_editing.is_some() => " (in part)",
                 _ => "",
             };
-            format!("{}{state}", file.location.shown)
-        };
-        let names: Vec<String> = written.map(described).collect();
-        if names.is_empty() {
+            restored.extend(is_written.then(|| format!("{name}{state}")));
+            kept.extend((!is_written || !file.accepts_all()).then(|| name.clone()));
+            held.extend(
+                (file.is_held && file.hunks.iter().all(|hunk| hunk.accepted == Some(false)))
+                    .then_some(&**name),
+            );
+        }
+        self.warn((!held.is_empty()).then(|| {
+            format!(
+                "kept, in case they are the only copy of something: {}",
+                first_few(&held, MOST_NAMED_FILES)
+            )
+        }));
+        self.warn(
+            self.cancel
+                .is_cancelled()
+                .then(|| "stopped part of the way; run it again for the rest".into()),
+        );
+        Ok(Applied { step, restored, kept })
+    }
+
+    /// `what_happened` leads up to the names of the files.
+    fn announce(&mut self, restored: &[String], what_happened: &str) -> Result<()> {
+        if restored.is_empty() {
             return Ok(());
         }
-        self.bus.notice(
-            Level::Info,
-            format!(
-                "restored {}: {}",
-                plural(names.len() as u64, "file"),
-                first_few(&names, MOST_NAMED_FILES)
-            ),
-        );
-        self.tell_model(format!(
-            "{what_happened} {}. Read them before you rely on them.",
-            first_few(&names, MOST_NAMED_FILES)
-        ))
+        let (count, names) =
+            (plural(restored.len() as u64, "file"), first_few(restored, MOST_NAMED_FILES));
+        self.bus.notice(Level::Info, format!("restored {count}: {names}"));
+        self.tell_model(format!("{what_happened} {names}. Read them before you rely on them."))
     }
 
     fn tell_model(&mut self, text: String) -> Result<()> {
         self.journal.record(Body::Note { topic: "files".into(), text }).map(drop)
     }
 
-    async fn reversal(&self, steps: &[Arc<Changes>]) -> Result<Review> {
-        Ok(self.net(steps).await?.reversal())
+    /// Of all that the steps did, or of what was refused in a review of that. `None` if it is aborted.
+    async fn reversal(
+        &mut self,
+        steps: &[Arc<Changes>],
+        reviewed: Option<Review>,
+    ) -> Result<Option<Reversal>> {
+        // The user may have removed the original of a copy since.
+        let has_new_files =
+            steps.iter().flat_map(|it| &it.step.files).any(|file| file.before.is_none());
+        if has_new_files && self.take_baseline().await?.is_none() {
+            return Ok(None);
+        }
+        let (project, since) =
+            (self.project.clone(), self.journal.state.timeline.starting_with(steps).to_vec());
+        let is_here = |it: &&Arc<Changes>| {
+            it.work_tree.as_ref().is_none_or(|tree| *tree == project.work_tree)
+        };
+        let here: Vec<_> = steps.iter().filter(is_here).cloned().collect();
+        let elsewhere = (here.len() < steps.len()).then(|| {
+            "changes that were made in another work tree are left out; undo them there".into()
+        });
+        let work = tokio::task::spawn_blocking(move || {
+            let net = Net::of(&project, here.iter().map(|changes| &changes.step))?;
+            let net = if let Some(reviewed) = &reviewed { net.refused_in(reviewed) } else { net };
+            let since: Vec<&Step> = since.iter().map(|changes| &changes.step).collect();
+            let mut reversal = Reversal::of(&project, net, &since);
+            reversal.review.remarks.extend(elsewhere);
+            Ok(reversal)
+        });
+        self.cancel.run_until_cancelled(work).await.transpose()?.transpose()
     }
+}
 
-    async fn net(&self, steps: &[Arc<Changes>]) -> Result<Net> {
-        let (project, steps) = (self.project.clone(), steps.to_vec());
-        tokio::task::spawn_blocking(move || {
-            Net::of(&project, steps.iter().map(|changes| &changes.step))
-        })
-        .await?
-    }
+fn was_undone_earlier(paths: &[String], group: &Group) -> bool {
+    let undone = group.partial_undos.iter().flat_map(|changes| &changes.step.files);
+    let undone: HashSet<&String> = undone.map(|file| &file.path).collect();
+    paths.iter().all(|path| undone.contains(path))
 }

@@ -17,12 +17,9 @@ const FIRST_PROMPT_WAIT: Duration = Duration::from_secs(10);
 
 impl Agent {
     pub(super) fn start_servers(&mut self, is_wanted: impl Fn(&Server) -> bool) {
-        let (bus, secrets) = (self.bus.clone(), self.journal.secrets.clone());
-        let complain: Complain = Arc::new(move |mut text| {
-            secrets.redact(&mut text);
-            bus.notice(Level::Warning, text);
-        });
-        self.servers.start(&self.shell.launcher, &complain, is_wanted);
+        let bus = self.bus.clone();
+        let complain: Complain = Arc::new(move |text| bus.notice(Level::Warning, text));
+        self.servers.start(&self.shell.launcher, &self.journal.secrets, &complain, is_wanted);
     }
 
     pub(super) async fn wait_for_servers(&mut self) {
@@ -73,11 +70,12 @@ impl Agent {
         let kept = |server: &Server| {
             logged.tools.iter().filter(|tool| server.owns(&tool.name)).cloned().collect()
         };
-        self.servers
+        let specs = self
+            .servers
             .all
             .iter()
-            .flat_map(|server| server.specs().unwrap_or_else(|| kept(server)))
-            .collect()
+            .flat_map(|server| server.specs().unwrap_or_else(|| kept(server)));
+        specs.filter_map(|spec| self.journal.secrets.mask_fields(spec).ok()).collect()
     }
 
     pub(super) async fn call_server(
@@ -106,10 +104,14 @@ impl Agent {
         // One that has crashed gets another chance with each call.
         self.cancel.run_until_cancelled(server.check()).await;
         self.start_servers(|other| other.name == server.name);
+        // A server can change files as a command can.
+        let Some(baseline) = self.take_baseline().await? else { return Ok(()) };
         self.journal.start_tool(call)?;
         let output = server
             .call(&call.name, arguments, &self.project, &self.shell.output_files, &self.cancel)
             .await;
-        self.journal.end_tool(call, output.unwrap_or_else(|error| Output::error(&error)), Some(by))
+        let mut output = output.unwrap_or_else(|error| Output::error(&error));
+        self.record_command(baseline, &call.arguments).await?.mark(&mut output);
+        self.journal.end_tool(call, output, Some(by))
     }
 }

@@ -60,6 +60,7 @@ impl Agent {
         Sight {
             project: self.project.clone(),
             unreadable: self.gate.unreadable(),
+            secrets: self.journal.secrets.clone(),
             cancel: self.cancel.clone(),
         }
     }

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use chrono::Local;
 
 use super::{Agent, Prompt};
-use crate::config::Mode;
+use crate::config::{KeyHashes, Mode};
 use crate::message::Stop;
 use crate::session::{Body, Outcome};
 use crate::tools::Output;
@@ -101,8 +101,9 @@ impl Agent {
             self.journal.record(Body::Prefix(self.prefix.clone()))?;
         }
         self.log_choice()?;
-        // A read-only home folder only keeps this project out of `crab metrics --all`.
+        // A read-only home folder only costs `crab metrics --all` this project, and an export its old keys.
         self.home.register_project(&self.project.main_root).ok();
+        KeyHashes::remember(&self.home, &self.journal.secrets).ok();
         self.project.store.prepare()?;
         let work_tree = self.project.work_tree.clone();
         self.journal.record(Body::TurnStart { model, work_tree }).map(drop)

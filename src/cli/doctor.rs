@@ -8,7 +8,7 @@ use chrono::Utc;
 
 use super::session_options::no_model;
 use super::{block_on, output};
-use crate::config::{Config, Home, ModelName, SandboxSettings, Secrets, undated};
+use crate::config::{Config, Home, ModelName, SandboxSettings, undated};
 use crate::gate::Gate;
 use crate::ledger::Ledger;
 use crate::pricing::Table;
@@ -98,10 +98,7 @@ async fn check_server(
         server.key.as_ref().map_or("none is needed".into(), |key| format!("from {}", key.source)),
     );
     let name = profile.name.clone();
-    let listing = server.models().await.map_err(|mut failure| {
-        server.key.iter().for_each(|key| Secrets::redact_echo(&key.secret, &mut failure.message));
-        failure
-    });
+    let listing = server.models().await;
     match listing {
         Ok(offers) => {
             checks.pass(

@@ -88,7 +88,14 @@ fn piped_input() -> Result<String> {
         "the piped input is over the limit of {}",
         figures::size(MAX_PROMPT_BYTES as u64)
     );
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.trim_end().into())
+    let (text, _, is_garbled) = encoding_rs::UTF_8.decode(&bytes);
+    if is_garbled {
+        output::complain(
+            "warning",
+            "the piped input is not UTF-8, so some of its letters are garbled",
+        );
+    }
+    Ok(text.trim_end().into())
 }
 
 async fn run(setup: Setup, prompt: Prompt, mut printer: Printer) -> Result<ExitCode> {
@@ -130,6 +137,8 @@ struct Printer {
     purpose: CallPurpose,
     calls: Vec<ToolCall>,
     totals: Totals,
+    /// The last warning about a change, which the next command would often repeat.
+    warned_of: Option<String>,
     /// Why the first unpriced call was.
     unpriced: Option<Unpriced>,
     /// Of this run's turn, not of one that it closed after a crash.
@@ -170,6 +179,12 @@ impl Printer {
         match &record.body {
             Body::TurnStart { .. } => (self.totals, self.outcome) = (Totals::default(), None),
             Body::CallStart(start) => self.purpose = start.purpose,
+            Body::Changes(changes) => {
+                let warning =
+                    changes.step.warning().filter(|text| self.warned_of.as_ref() != Some(text));
+                warning.iter().for_each(|warning| output::complain("warning", warning));
+                self.warned_of = warning.or(self.warned_of.take());
+            }
             Body::Compaction(compaction) => output::progress(&compaction.describe()),
             Body::CallEnd(call) if call.purpose == CallPurpose::Reply => {
                 let text = visible_text(&call.content);

@@ -6,10 +6,10 @@ use std::fs;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use toml_edit::DocumentMut;
+use anyhow::{Context, Result};
 
-use super::{ModelName, UserFile, write_private};
+use super::editing::set_values;
+use super::{ModelName, write_private};
 use crate::message::sha256;
 
 #[derive(Clone, Debug)]
@@ -48,22 +48,14 @@ impl Home {
     }
 
     pub fn store_default_model(&self, model: &ModelName, base_url: Option<&str>) -> Result<()> {
-        edit_toml(&self.config_file(), |document| {
-            document["model"] = toml_edit::value(model.to_string());
-            if let Some(base_url) = base_url {
-                let providers = document.entry("providers").or_insert(toml_edit::table());
-                ensure!(providers.is_table_like(), "`providers` is not a table");
-                providers[&model.provider]["base_url"] = toml_edit::value(base_url);
-            }
-            Ok(())
-        })
+        let (name, url_key) = (model.to_string(), ["providers", &model.provider, "base_url"]);
+        let mut values = vec![(&["model"][..], &*name)];
+        values.extend(base_url.map(|url| (&url_key[..], url)));
+        set_values(&self.config_file(), &values)
     }
 
     pub fn store_setting(&self, key: &str, value: &str) -> Result<()> {
-        edit_toml(&self.config_file(), |document| {
-            document[key] = toml_edit::value(value);
-            Ok(())
-        })
+        set_values(&self.config_file(), &[(&[key], value)])
     }
 
     /// Notes a project for `crab metrics --all`. A file each, so that writers need no lock.
@@ -80,13 +72,4 @@ impl Home {
         roots.sort();
         roots
     }
-}
-
-/// Keeps the rest of the file as the user wrote it.
-fn edit_toml(path: &Path, edit: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<()> {
-    let text = UserFile::read(path)?.map(|file| file.text).unwrap_or_default();
-    let failure = || format!("cannot update {}", path.display());
-    let mut document: DocumentMut = text.parse().with_context(failure)?;
-    edit(&mut document).with_context(failure)?;
-    write_private(&path.canonicalize().unwrap_or(path.into()), document.to_string().as_bytes())
 }

@@ -99,6 +99,7 @@ impl Config {
             .map(|file| (file, Vec::new()))
             .chain(shared.iter().map(|file| (file, withheld.clone())));
         let mut config = Self::of(layers)?;
+        config.warnings.extend(own.iter().chain(&shared).filter_map(UserFile::encoding_warning));
         config.project_files.extend(asking);
         if let Err(error) = config.add_project_servers(root, &grants) {
             config.warnings.push(format!("{error:#}; that file is ignored"));

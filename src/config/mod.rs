@@ -1,8 +1,11 @@
 //! Settings: the built-in presets, with the user's and the project's `config.toml` laid over them.
 
+mod credentials;
 mod database;
+mod editing;
 mod grants;
 mod home;
+mod key_hashes;
 mod keys;
 mod layers;
 mod model_name;
@@ -23,6 +26,7 @@ pub use database::{is_damage, wipe_deleted_rows};
 pub use grants::Grants;
 pub use home::Home;
 use indexmap::IndexMap;
+pub use key_hashes::KeyHashes;
 pub use keys::Key;
 pub use layers::ProjectFile;
 pub use model_name::{ModelName, undated};
@@ -30,7 +34,7 @@ pub use private::{create_private_folder, reserve_private, write_private};
 pub use provider::{DialectSettings, Fields, Model, Provider, Wire};
 pub use rule::{Effect, Permission, Rule, Rules, SERVER_TOOL_PREFIX, Source};
 use rust_decimal::Decimal;
-pub use secrets::Secrets;
+pub use secrets::{Secrets, StreamMask};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 pub use server::ServerSettings;
@@ -164,6 +168,17 @@ pub fn parse_dollars(written: &str) -> Result<Decimal, String> {
 }
 
 impl Config {
+    /// The variables that hold providers' keys, which commands are not given.
+    pub fn key_variables(&self, home: &Home, key_in_use: Option<&Key>) -> Vec<String> {
+        let mut keys = credentials::of_providers(self, home);
+        keys.extend(key_in_use.map(|key| key.secret.clone()));
+        keys.retain(|key| credentials::is_worth_masking(key));
+        let holders = std::env::vars_os()
+            .filter(|(_, value)| keys.iter().any(|key| key == value.to_string_lossy().trim()));
+        let named = self.providers.values().flat_map(|provider| provider.api_key_env.clone());
+        named.chain(holders.filter_map(|(name, _)| name.into_string().ok())).collect()
+    }
+
     pub fn provider(&self, name: &str) -> Result<&Provider> {
         self.providers.get(name).with_context(|| {
             let known = self.providers.keys().cloned().collect::<Vec<_>>().join(", ");

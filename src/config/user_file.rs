@@ -16,11 +16,13 @@ const MAX_BYTES: u64 = 1_000_000;
 pub struct UserFile {
     pub name: String,
     pub text: String,
+    /// Some of its bytes are not UTF-8, and have become U+FFFD in `text`.
+    is_garbled: bool,
 }
 
 impl UserFile {
     pub fn embedded(name: &str, text: &str) -> Self {
-        Self { name: name.into(), text: text.into() }
+        Self { name: name.into(), text: text.into(), is_garbled: false }
     }
 
     /// `None` if there is no such file.
@@ -39,8 +41,18 @@ impl UserFile {
             "{name} is over the limit of {}",
             figures::size(MAX_BYTES)
         );
-        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-        Ok(Some(Self { name, text: text.into_owned() }))
+        let (text, _, is_garbled) = encoding_rs::UTF_8.decode(&bytes);
+        Ok(Some(Self { name, text: text.into_owned(), is_garbled }))
+    }
+
+    pub fn encoding_warning(&self) -> Option<String> {
+        let first = self.text.find(char::REPLACEMENT_CHARACTER).filter(|_| self.is_garbled)?;
+        Some(
+            self.locate(
+                first,
+                "this is not UTF-8, so its letters are garbled; save the file as UTF-8",
+            ),
+        )
     }
 
     pub fn parse_toml<T: DeserializeOwned>(&self) -> Result<T> {

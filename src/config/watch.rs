@@ -1,5 +1,6 @@
 //! Notices when files change on disk.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -27,7 +28,7 @@ impl FileWatch {
     /// `*` stands for everything in its folder.
     pub fn new(files: &[PathBuf]) -> notify::Result<Self> {
         let real = files.iter().filter_map(|file| file.canonicalize().ok());
-        let files: Vec<PathBuf> = files.iter().cloned().chain(real).collect();
+        let files: HashSet<PathBuf> = files.iter().cloned().chain(real).collect();
         let flag = Arc::new(Flag::default());
         let (raised, watched) = (flag.clone(), files.clone());
         let on_event = move |event: notify::Result<notify::Event>| {
@@ -42,7 +43,8 @@ impl FileWatch {
         };
         let changes_only = notify::Config::default().with_event_kinds(EventKindMask::CORE);
         let mut watcher = RecommendedWatcher::new(on_event, changes_only)?;
-        for folder in files.iter().filter_map(|file| file.parent()).filter(|f| Path::exists(f)) {
+        let folders: HashSet<&Path> = files.iter().filter_map(|file| file.parent()).collect();
+        for folder in folders.into_iter().filter(|folder| folder.exists()) {
             watcher.watch(folder, RecursiveMode::NonRecursive)?;
         }
         Ok(Self { flag, _watcher: watcher })

@@ -8,7 +8,7 @@ use super::usage::{Metering, UsageReport};
 use super::{Cause, Failure, anthropic, chat, responses};
 use crate::config::Wire;
 use crate::message::{Block, Stop, ToolCall};
-use crate::text::{excerpt, figures};
+use crate::text::figures;
 
 pub const MAX_REPLY_BYTES: usize = 8_000_000;
 const MAX_BLOCKS: usize = 1_000;
@@ -86,7 +86,7 @@ impl Accumulator {
             self.ended |= self.wire == Wire::Chat;
         } else if data.starts_with('{') && !self.is_complete() {
             // It may have held a piece of a call, which must not run without it.
-            let problem = format!("the stream broke off in an event: {}", excerpt(data, 120));
+            let problem = format!("the stream broke off in an event: {data}");
             self.fail(Failure::new(Cause::Temporary, problem));
         }
     }

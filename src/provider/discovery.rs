@@ -9,7 +9,7 @@ use reqwest::Url;
 use serde_json::Value;
 
 use super::{Cause, Failure, transport};
-use crate::config::{Home, Key, Provider, Wire};
+use crate::config::{Home, Key, Provider, Secrets, Wire};
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_LISTING_BYTES: usize = 16_000_000;
@@ -86,7 +86,11 @@ impl Server {
     }
 
     pub async fn models(&self) -> Result<Vec<Offer>, Failure> {
-        Ok(offers(&self.get(self.url("models")).await?))
+        let listed = self.get(self.url("models")).await;
+        Ok(offers(
+            &listed
+                .map_err(|failure| failure.fit_to_show(self.key.as_ref(), &Secrets::default()))?,
+        ))
     }
 
     pub async fn window(&self, model: &str) -> Option<u64> {

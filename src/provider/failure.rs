@@ -6,12 +6,14 @@ use chrono::{DateTime, Utc};
 use http::{HeaderMap, StatusCode};
 use serde_json::Value;
 
+use crate::config::{Key, Secrets};
 use crate::text::excerpt;
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(500);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(8);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(120);
 
+const LONGEST_MESSAGE: usize = 680;
 const OUT_OF_CREDIT: [&str; 10] = [
     "insufficient_quota",
     "credit_balance_exhausted",
@@ -136,6 +138,12 @@ impl Failure {
         Self::new(Cause::Permanent, problem)
     }
 
+    /// With its message masked, and only then cut to a line.
+    pub fn fit_to_show(mut self, key: Option<&Key>, secrets: &Secrets) -> Self {
+        key.inspect(|key| Secrets::mask_echo(&key.secret, &mut self.message));
+        Self { message: excerpt(&secrets.mask(&self.message), LONGEST_MESSAGE), ..self }
+    }
+
     /// How long to wait before the next attempt, if there should be one.
     pub fn delay(&self, retries_made: u8) -> Option<Duration> {
         let back_off = (FIRST_BACK_OFF * (1 << retries_made.min(8))).min(LONGEST_BACK_OFF);
@@ -184,7 +192,8 @@ fn words(json: &Value, body: &str) -> String {
         (None, _) if body.trim().is_empty() => "no reason given".into(),
         (None, _) => body.into(),
     };
-    excerpt(&words, 600)
+    // It is cut later, once it has been masked.
+    excerpt(&words, usize::MAX)
 }
 
 fn without_markup(html: &str) -> String {

@@ -1,5 +1,6 @@
 //! The log, which is the truth, and the folds that rebuild a session from it.
 
+mod activity;
 mod catalog;
 mod fork;
 mod history;
@@ -14,7 +15,9 @@ mod search;
 mod shed;
 mod timeline;
 mod totals;
+mod views;
 
+pub use activity::{Activity, OtherCommand, others_since};
 pub use catalog::{Listing, find, last_choice, list, work_tree_of};
 pub use fork::fork;
 pub use history::summary_message;
@@ -26,5 +29,6 @@ pub use record::*;
 pub use replay::{Counted, Replay};
 pub use saved_prompts::SavedPrompts;
 pub use search::{Hit, MOST_HITS};
-pub use timeline::Timeline;
+pub use timeline::{Group, Timeline};
 pub use totals::Totals;
+pub use views::{View, Views};

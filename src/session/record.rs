@@ -1,7 +1,6 @@
 //! The lines of a log. Stored logs must open for ever: docs/sessions.md has the rules.
 
 use std::ops::Range;
-use std::path::Path;
 use std::sync::Arc;
 
 use chrono::{DateTime, SubsecRound, Utc};
@@ -12,12 +11,12 @@ use uuid::Uuid;
 
 use super::{Outcome, Totals};
 use crate::config::{ModelName, Wire};
-use crate::message::{Block, Content, Stop, ToolSpec, Usage, sha256};
+use crate::message::{Block, Content, Seen, Stop, ToolSpec, Usage};
 use crate::pricing::Bill;
 use crate::provider::Shape;
 use crate::text::figures;
 use crate::workspace::checkpoints::Step;
-use crate::workspace::{Comment, Review, WorkTree};
+use crate::workspace::{Comment, Project, Review, WorkTree};
 
 pub const FORMAT: u32 = 2;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -77,6 +76,10 @@ pub enum Body {
     },
     ToolEnd(Arc<ToolEnd>),
     TurnEnd(TurnEnd),
+    /// Written before a command of the user's runs.
+    ShellStart {
+        command: String,
+    },
     /// A command that the user ran, and whose output the model is shown.
     Shell(Arc<ShellLine>),
     /// What the user decided about a change set.
@@ -294,13 +297,6 @@ pub struct ShellLine {
     pub summary: String,
 }
 
-/// A file as the model now knows it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Seen {
-    pub path: String,
-    pub sha256: String,
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TurnEnd {
     pub outcome: Outcome,
@@ -334,6 +330,12 @@ pub struct HunkDecision {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Changes {
     pub cause: Cause,
+    /// Format 1 did not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub work_tree: Option<WorkTree>,
+    /// For an undo, the first `changes` record of the turn that it reverses. In format 1, the latest turn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undoes: Option<Uuid>,
     #[serde(flatten)]
     pub step: Step,
 }
@@ -351,6 +353,12 @@ pub enum Cause {
     Redo,
     /// Files went back to how they were at the prompt with this id.
     Rewind(Uuid),
+}
+
+impl Changes {
+    pub fn new(cause: Cause, step: Step, project: &Project) -> Self {
+        Self { cause, work_tree: Some(project.work_tree.clone()), undoes: None, step }
+    }
 }
 
 impl Decisions {
@@ -374,12 +382,6 @@ impl Decisions {
             edited: edited.map(|file| file.location.shown.clone()).collect(),
             comments: review.comments.clone(),
         }
-    }
-}
-
-impl Seen {
-    pub fn of(path: &Path, content: &[u8]) -> Box<Self> {
-        Box::new(Self { path: path.to_string_lossy().into(), sha256: sha256(content) })
     }
 }
 

@@ -11,7 +11,7 @@ use uuid::Uuid;
 use super::history::{Bookmark, History};
 use super::{
     Body, CallEnd, CallPurpose, CallStart, Choice, Contents, MissCause, Outcome, Prefix, Record,
-    Timeline, Totals, visit,
+    Timeline, Totals, Views, visit,
 };
 use crate::message::Stop;
 
@@ -27,11 +27,10 @@ pub struct Replay {
     pub history: History,
     /// The latest note on each topic.
     pub notes: HashMap<String, String>,
-    /// The hash of each file as the model last saw it.
-    pub seen: HashMap<String, String>,
+    pub views: Views,
     pub timeline: Timeline,
-    /// By prompt: the history and the notes as they were before it.
-    bookmarks: HashMap<Uuid, (Bookmark, HashMap<String, String>)>,
+    /// By prompt: the history, the notes and the views as they were before it.
+    bookmarks: HashMap<Uuid, (Bookmark, HashMap<String, String>, usize)>,
     pub totals: Totals,
     pub last_call: Option<Arc<CallStart>>,
     /// The latest reply whose prompt was counted, and what has since broken the prefix it left.
@@ -43,6 +42,8 @@ pub struct Replay {
     pub turn: Option<OpenTurn>,
     /// When `last_call` was sent, if it has not ended.
     pub call_open_since: Option<DateTime<Utc>>,
+    /// A command of the user's that has started and not ended.
+    pub running_line: Option<String>,
     /// When each tool call that has not ended started.
     pub running_tools: HashMap<String, DateTime<Utc>>,
 }
@@ -117,6 +118,7 @@ impl Replay {
         self.apply(record);
         if matches!(record.body, Body::Compaction(_)) {
             self.history.forget();
+            self.views.forget_replaced();
             (self.bookmarks, self.has_forgotten) = (HashMap::new(), true);
         }
     }
@@ -166,18 +168,24 @@ impl Replay {
                 self.notes.insert(topic.clone(), text.clone());
                 self.history.add_note(record.id, text);
             }
+            Body::ShellStart { command } => self.running_line = Some(command.clone()),
             Body::Shell(line) => {
+                self.running_line = None;
                 let note =
                     format!("The user ran a command:\n$ {}\n{}", line.command, line.result.text);
                 self.history.add_note(record.id, &note);
             }
             Body::User(content) => {
-                self.bookmarks.insert(record.id, (self.history.bookmark(), self.notes.clone()));
+                self.bookmarks.insert(
+                    record.id,
+                    (self.history.bookmark(), self.notes.clone(), self.views.bookmark()),
+                );
                 self.history.add_user(record.id, content);
             }
             Body::Rewind { to } => {
-                if let Some((bookmark, notes)) = self.bookmarks.remove(to) {
+                if let Some((bookmark, notes, views)) = self.bookmarks.remove(to) {
                     self.history.rewind(bookmark);
+                    self.views.rewind(views);
                     self.breaks.push((MissCause::Rewind, "rewind".into()));
                     (self.notes, self.last_outcome) = (notes, None);
                 }
@@ -203,7 +211,6 @@ impl Replay {
             }
             Body::ToolEnd(tool) => {
                 self.running_tools.remove(&tool.call_id);
-                self.seen.extend(tool.seen.clone().map(|seen| (seen.path, seen.sha256)));
                 self.history.add_result(tool);
             }
             Body::TurnEnd(end) => {
@@ -213,6 +220,7 @@ impl Replay {
                 self.history.mark_sent();
             }
         }
+        self.views.apply(&record.body);
     }
 
     fn count(&mut self, end: &Arc<CallEnd>) {

@@ -29,10 +29,13 @@ pub struct PromptMark {
 
 /// What one undo reverses: a turn's steps, or a redo.
 #[derive(Clone, Debug)]
-struct Group {
+pub struct Group {
+    /// Its first record's.
+    pub id: Uuid,
     turn: Option<Uuid>,
     first_step: usize,
-    steps: Steps,
+    pub steps: Steps,
+    pub partial_undos: Steps,
 }
 
 impl Timeline {
@@ -46,17 +49,30 @@ impl Timeline {
             Body::Rewind { to } => self.prompts.truncate(
                 self.prompts.iter().position(|prompt| prompt.id == *to).unwrap_or(usize::MAX),
             ),
-            Body::Changes(changes) => self.add(changes, record.turn),
+            Body::Changes(changes) => self.add(changes, record),
             _ => {}
         }
     }
 
-    /// The latest turn that changed files and has not been undone.
-    pub fn to_undo(&self) -> &[Arc<Changes>] {
-        self.undoable.last().map_or(&[], |group| &group.steps)
+    pub fn has_changes(&self) -> bool {
+        self.all.iter().any(|changes| changes.step.is_change())
     }
 
-    /// The same, and whatever has since been taken back in its files.
+    /// The turns that changed files and have not been wholly undone, the latest last.
+    pub fn undoable(&self) -> &[Group] {
+        &self.undoable
+    }
+
+    /// Every step from the first of these on. A loss just before it may be of the same turn, and counts.
+    pub fn starting_with(&self, steps: &[Arc<Changes>]) -> &[Arc<Changes>] {
+        let first = steps.first().and_then(|first| self.all.iter().position(|step| step == first));
+        let Some(first) = first else { return &[] };
+        let prompt = self.prompts.iter().rfind(|prompt| prompt.steps <= first);
+        let is_tools = self.all[first].cause == Cause::Tool;
+        &self.all[prompt.filter(|_| is_tools).map_or(first, |prompt| prompt.steps)..]
+    }
+
+    /// The steps of the latest undoable turn, and whatever has since been taken back in its files.
     pub fn last_turn(&self) -> Steps {
         let Some(group) = self.undoable.last() else { return Vec::new() };
         let paths: HashSet<&String> = group
@@ -84,9 +100,16 @@ impl Timeline {
         self.prompts.iter().find(|mark| mark.id == prompt).map(|mark| &self.all[mark.steps..])
     }
 
-    fn add(&mut self, changes: &Arc<Changes>, turn: Option<Uuid>) {
+    fn add(&mut self, changes: &Arc<Changes>, record: &Record) {
+        let turn = record.turn;
+        let undone =
+            self.undoable.iter().rposition(|group| changes.undoes.is_none_or(|id| id == group.id));
         match changes.cause {
-            Cause::Undo => drop(self.undoable.pop()),
+            // Any later turn was passed over, because nothing of it was left.
+            Cause::Undo => self.undoable.truncate(undone.unwrap_or(usize::MAX)),
+            Cause::PartialUndo => undone
+                .into_iter()
+                .for_each(|at| self.undoable[at].partial_undos.push(changes.clone())),
             Cause::Redo => drop(self.redoable.pop()),
             Cause::Rewind(prompt) => {
                 let kept = self.all.len() - self.since(prompt).map_or(0, <[_]>::len);
@@ -96,15 +119,18 @@ impl Timeline {
         }
         match (changes.cause, self.undoable.last_mut()) {
             (Cause::Undo | Cause::PartialUndo | Cause::Revert | Cause::Rewind(_), _) => {}
+            _ if !changes.step.is_change() => {}
             (Cause::Tool, Some(group)) if group.turn == turn => group.steps.push(changes.clone()),
             _ => self.undoable.push(Group {
+                id: record.id,
+                partial_undos: Vec::new(),
                 turn,
                 first_step: self.all.len(),
                 steps: vec![changes.clone()],
             }),
         }
         if !matches!(changes.cause, Cause::Tool | Cause::Redo | Cause::PartialRedo)
-            && !changes.step.is_empty()
+            && changes.step.is_change()
         {
             self.redoable.push(changes.clone());
         }

@@ -73,6 +73,7 @@ impl Deleted {
             deleted.typed.extend(match &record.body {
                 Body::User(prompt) => Some(prompt.text.clone()),
                 Body::Shell(line) => Some(line.command.clone()),
+                Body::ShellStart { command } => Some(command.clone()),
                 Body::Title { text } => Some(text.clone()),
                 Body::CallStart(call) => call.excerpt.clone().and_then(|excerpt| excerpt.after),
                 _ => None,

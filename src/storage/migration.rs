@@ -19,7 +19,7 @@ use super::logs;
 use crate::config::{Grants, Home, create_private_folder, is_damage};
 use crate::ledger::Ledger;
 use crate::session::{self, Log, SavedPrompts};
-use crate::workspace::{Part, Project, checkpoints};
+use crate::workspace::{Part, Project, checkpoints, files};
 
 /// Migrates every work tree of the project, and remakes this one's links. Returns warnings.
 pub fn migrate(project: &Project, home: Option<&Home>) -> Vec<String> {
@@ -182,7 +182,7 @@ impl<'a> Migration<'a> {
 
     /// What a link leads to is only copied, because a clone could have brought that link along.
     fn may_remove(&self, old: &Path) -> bool {
-        !self.tracked.contains(old) && !old.ancestors().skip(1).any(Path::is_symlink)
+        !self.tracked.contains(old) && !files::is_behind_link(old)
     }
 }
 

@@ -36,6 +36,14 @@ impl Bash {
         }
     }
 
+    /// Whether it has the text, and one of the usual ways of putting text into a file.
+    pub fn would_write(&self, text: &str) -> bool {
+        let is_writer =
+            |word: &str| word == "tee" || word.starts_with("-i") || word.contains("write");
+        self.command.contains(text)
+            && (self.command.contains('>') || self.command.split_whitespace().any(is_writer))
+    }
+
     pub fn timeout(&self) -> Duration {
         let seconds = self.timeout_seconds.filter(|&seconds| seconds > 0);
         Duration::from_secs(seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS).min(MAX_TIMEOUT_SECONDS))

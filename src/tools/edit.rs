@@ -3,8 +3,10 @@ use bstr::ByteSlice;
 use serde::Deserialize;
 
 use super::{Change, clipped_line};
-use crate::message::ToolSpec;
-use crate::workspace::{Location, Zone};
+use crate::config::Secrets;
+use crate::message::{Flaw, ToolSpec};
+use crate::text::figures;
+use crate::workspace::{Location, Zone, files};
 
 const MAX_QUOTED_LINES: usize = 12;
 const MAX_QUOTED_LINE_BYTES: usize = 240;
@@ -39,7 +41,7 @@ impl Change for Edit {
         false
     }
 
-    fn rewrite(&self, at: &Location, current: Option<&[u8]>) -> Result<Vec<u8>> {
+    fn rewrite(&self, at: &Location, current: Option<&[u8]>, secrets: &Secrets) -> Result<Vec<u8>> {
         let name = &at.shown;
         let file =
             current.with_context(|| format!("there is no file {name}; create it with write"))?;
@@ -52,7 +54,15 @@ impl Change for Edit {
         // Quoting a file outside the project would be a read that nobody approved.
         let may_quote = at.zone != Zone::Outside;
         match starts[..] {
-            [] if may_quote => bail!("old_string is not in {name}.{}", self.nearest(&view.text)),
+            [] if self.old_string.contains(Secrets::MASK) && secrets.count_in(file) > 0 => {
+                bail!("{}; quote only the text around that", Flaw::Masked.describe(name))
+            }
+            [] if !self.old_string.is_ascii() && !file.is_utf8() => {
+                bail!("{}; quote only the text around that", Flaw::Undecodable.describe(name))
+            }
+            [] if may_quote => {
+                bail!("old_string is not in {name}.{}", self.nearest(&view.text, secrets))
+            }
             [] => bail!("old_string is not in {name}; read the file"),
             [first, ..]
                 if !self.replace_all && view.text[first + 1..].contains_str(&self.old_string) =>
@@ -63,10 +73,22 @@ impl Change for Edit {
                     .map(|&at| view.text[..at].find_iter("\n").count());
                 bail!(
                     "old_string is in {name} more than once; quote more of the text around it, or set replace_all.{}",
-                    if may_quote { quote(&view.text, lines) } else { String::new() }
+                    if may_quote { quote(&view.text, lines, secrets) } else { String::new() }
                 )
             }
-            _ => Ok(self.replace(file, &view, &starts)),
+            _ => {
+                ensure!(
+                    self.new_string.is_ascii() || file.is_utf8(),
+                    "{name} is not UTF-8, so new_string must be ASCII, or the file would have two encodings; ask the user before you convert it"
+                );
+                let growth = self.new_string.len().saturating_sub(self.old_string.len());
+                ensure!(
+                    (file.len() + growth * starts.len()) as u64 <= files::MAX_FILE_BYTES,
+                    "this would take {name} over the limit of {}",
+                    figures::size(files::MAX_FILE_BYTES)
+                );
+                Ok(self.replace(file, &view, &starts))
+            }
         }
     }
 }
@@ -86,12 +108,19 @@ impl Edit {
         let (head, tail) = if is_literal { (0, 0) } else { (head, tail) };
         let inserted = &new[head..new.len() - tail];
         let (mut edited, mut copied) = (Vec::with_capacity(file.len()), 0);
+        let (with_crlf, mut endings) =
+            (inserted.replace("\n", "\r\n"), view.line_endings().peekable());
+        let mut has_crlf = false;
         for start in starts {
             let from = view.in_file(start + head);
             edited.extend_from_slice(&file[copied..from]);
+            // New lines end as the line does that they go into or, if that has no ending, the one before.
+            while let Some((_, is_crlf)) = endings.next_if(|&(at, _)| at < start + head) {
+                has_crlf = is_crlf;
+            }
             let wants_crlf =
-                !is_literal && inserted.contains(&b'\n') && view.has_crlf_near(start + head);
-            edited.extend(inserted.replace("\n", if wants_crlf { "\r\n" } else { "\n" }));
+                !is_literal && endings.peek().map_or(has_crlf, |&(_, is_crlf)| is_crlf);
+            edited.extend_from_slice(if wants_crlf { &with_crlf } else { inserted });
             copied = view.in_file(start + old.len() - tail);
         }
         edited.extend_from_slice(&file[copied..]);
@@ -99,7 +128,7 @@ impl Edit {
     }
 
     /// The lines most like `old_string`, whitespace aside.
-    fn nearest(&self, text: &[u8]) -> String {
+    fn nearest(&self, text: &[u8], secrets: &Secrets) -> String {
         let squeezed = |line: &[u8]| -> Vec<u8> {
             line.iter()
                 .copied()
@@ -122,7 +151,7 @@ impl Edit {
             .filter(|&start| score(start) > 0)
         {
             Some(start) => {
-                format!(" The nearest text:{}", quote(text, start..start + wanted.len()))
+                format!(" The nearest text:{}", quote(text, start..start + wanted.len(), secrets))
             }
             None => " Nothing in it is close; read it again.".into(),
         }
@@ -130,9 +159,9 @@ impl Edit {
 }
 
 /// Lines by their index, in quotes that show tabs and trailing spaces.
-fn quote(text: &[u8], indexes: impl Iterator<Item = usize>) -> String {
+fn quote(text: &[u8], indexes: impl Iterator<Item = usize>, secrets: &Secrets) -> String {
     let quoted = |index| {
-        let line = clipped_line(text.lines().nth(index)?, MAX_QUOTED_LINE_BYTES);
+        let line = clipped_line(text.lines().nth(index)?, MAX_QUOTED_LINE_BYTES, secrets);
         Some(format!("\n{}: {line:?}", index + 1))
     };
     indexes.filter_map(quoted).collect()
@@ -160,11 +189,8 @@ impl View {
         at + self.crlf_at.partition_point(|&crlf| crlf < at)
     }
 
-    /// Whether the line at `at` ends in CRLF or, if it has no ending, the line before does.
-    fn has_crlf_near(&self, at: usize) -> bool {
-        let ending = self.text[at..].find_byte(b'\n').map(|ahead| at + ahead);
-        ending
-            .or_else(|| self.text.rfind_byte(b'\n'))
-            .is_some_and(|at| self.crlf_at.binary_search(&at).is_ok())
+    /// Where each line ends, and whether in CRLF.
+    fn line_endings(&self) -> impl Iterator<Item = (usize, bool)> {
+        self.text.find_iter("\n").map(|at| (at, self.crlf_at.binary_search(&at).is_ok()))
     }
 }

@@ -50,7 +50,7 @@ impl Look for Grep {
         for path in walk::files(at, self.glob.as_deref(), sight)? {
             let file = sight.project.place(path);
             let sink = sinks::Bytes(|number, line: &[u8]| {
-                let line = clipped_line(line.trim_ascii_end(), MAX_LINE_BYTES);
+                let line = clipped_line(line.trim_ascii_end(), MAX_LINE_BYTES, &sight.secrets);
                 Ok(results.push(&format!("{}:{number}:{line}", file.shown)))
             });
             if let Err(error) = searcher.search_path(&matcher, &file.path, sink) {

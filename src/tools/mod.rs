@@ -23,15 +23,16 @@ use serde_json::{Map, Value, json};
 pub use shell::{Job, OutputFiles, Sandbox, Shell};
 use tokio_util::sync::CancellationToken;
 
-use crate::config::SERVER_TOOL_PREFIX;
+use crate::config::{SERVER_TOOL_PREFIX, Secrets};
 use crate::gate::PathRules;
-use crate::message::{Content, ToolCall, ToolSpec};
-use crate::session::{Outcome, Seen};
+use crate::message::{Content, Seen, ToolCall, ToolSpec};
+use crate::session::Outcome;
 use crate::text::excerpt;
 use crate::workspace::{Location, Project};
 
 /// The most that a search or a command sends to the model.
 const MAX_OUTPUT_BYTES: usize = 30_000;
+pub const CLIPPED_LINE_MARK: &str = "… [a line of ";
 const MAX_QUOTED_ARGUMENTS: usize = 4_000;
 
 pub fn specs() -> Vec<ToolSpec> {
@@ -51,6 +52,7 @@ pub enum Invocation {
 pub struct Sight {
     pub project: Project,
     pub unreadable: PathRules,
+    pub secrets: Secrets,
     pub cancel: CancellationToken,
 }
 
@@ -69,7 +71,7 @@ pub trait Change: Send + Sync {
     /// Whether it replaces text that it does not quote.
     fn is_blind(&self) -> bool;
 
-    fn rewrite(&self, at: &Location, current: Option<&[u8]>) -> Result<Vec<u8>>;
+    fn rewrite(&self, at: &Location, current: Option<&[u8]>, secrets: &Secrets) -> Result<Vec<u8>>;
 }
 
 /// What a tool call came to, for the model and for the user.
@@ -77,6 +79,7 @@ pub trait Change: Send + Sync {
 pub struct Output {
     pub outcome: Outcome,
     pub content: Box<Content>,
+    /// The journal cuts a long one, once it has masked it.
     pub summary: String,
     pub seen: Option<Box<Seen>>,
 }
@@ -93,7 +96,7 @@ impl Output {
 
     pub fn error(error: &anyhow::Error) -> Self {
         let text = format!("{error:#}");
-        let summary = excerpt(text.lines().next().unwrap_or_default(), 160);
+        let summary = text.lines().next().unwrap_or_default().to_string();
         Self {
             outcome: Outcome::Error(summary.clone()),
             ..Self::ok(format!("Error: {text}"), summary)
@@ -129,10 +132,10 @@ impl Invocation {
 }
 
 /// A file as `read` gives it, or a folder as `glob` does.
-pub fn contents(at: &Location, sight: &Sight) -> Result<Content> {
+pub fn contents(at: &Location, sight: &Sight) -> Result<Output> {
     let tool: &dyn Look =
         if at.path.is_dir() { &glob::Glob::default() } else { &read::Read::default() };
-    Ok(*tool.run(at, sight)?.content)
+    tool.run(at, sight)
 }
 
 /// What a call is about, in one line: its command, pattern or path.
@@ -195,12 +198,13 @@ fn spec(name: &str, description: impl Into<String>, parameters: &[(&str, &str)])
     ToolSpec { name: name.into(), description: description.into(), parameters }
 }
 
-/// One line of a file as text, cut to `limit` bytes.
-fn clipped_line(line: &[u8], limit: usize) -> String {
+/// One line of a file as text, masked and then cut to `limit` bytes.
+fn clipped_line(line: &[u8], limit: usize, secrets: &Secrets) -> String {
+    let line = secrets.mask_bytes(line);
     let mut text = String::from_utf8_lossy(&line[..line.len().min(limit + 4)]).into_owned();
     if line.len() > limit {
         text.truncate(text.floor_char_boundary(limit));
-        text += &format!("… [a line of {} bytes; see the rest with bash]", line.len());
+        text += &format!("{CLIPPED_LINE_MARK}{} bytes; see the rest with bash]", line.len());
     }
     text
 }

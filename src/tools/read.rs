@@ -3,8 +3,8 @@ use bstr::ByteSlice;
 use serde::Deserialize;
 
 use super::{Look, Output, Sight, clipped_line};
-use crate::message::ToolSpec;
-use crate::session::Seen;
+use crate::config::Secrets;
+use crate::message::{Flaw, Seen, ToolSpec};
 use crate::text::figures;
 use crate::workspace::{Attachments, Location, files};
 
@@ -41,24 +41,26 @@ impl Look for Read {
         let bytes = files::read(&at.path).with_context(|| format!("cannot read {name}"))?;
         let bytes = bytes.with_context(|| format!("there is no file {name}"))?;
         let size = figures::size(bytes.len() as u64);
-        let mut output = if Attachments::media_type(&bytes).is_some() {
+        let seen = sight.project.seen(&at.path, &bytes);
+        if Attachments::media_type(&bytes).is_some() {
             let mut output = Output::ok(format!("The image {name}."), format!("image, {size}"));
             output.content.images.push(sight.project.attachments().store(name, &bytes)?);
-            output
-        } else {
-            ensure!(!files::is_binary(&bytes), "{name} is a binary file of {size}");
-            self.numbered_lines(bytes.strip_prefix(files::BYTE_ORDER_MARK).unwrap_or(&bytes))?
-        };
-        output.seen = Some(Seen::of(&at.path, &bytes));
-        Ok(output)
+            return Ok(Output { seen: Some(seen.into()), ..output });
+        }
+        ensure!(!files::is_binary(&bytes), "{name} is a binary file of {size}");
+        let text = bytes.strip_prefix(files::BYTE_ORDER_MARK).unwrap_or(&bytes);
+        self.numbered_lines(text, seen, &sight.secrets)
     }
 }
 
 impl Read {
-    fn numbered_lines(&self, bytes: &[u8]) -> Result<Output> {
+    fn numbered_lines(&self, bytes: &[u8], mut seen: Seen, secrets: &Secrets) -> Result<Output> {
         let total = bytes.lines().count();
         if total == 0 {
-            return Ok(Output::ok("(The file is empty.)", "empty"));
+            return Ok(Output {
+                seen: Some(seen.into()),
+                ..Output::ok("(The file is empty.)", "empty")
+            });
         }
         let first = self.offset.unwrap_or(1).max(1);
         ensure!(
@@ -72,13 +74,30 @@ impl Read {
             if text.len() >= MAX_BYTES {
                 break;
             }
-            text += &format!("{next}\t{}\n", clipped_line(line, MAX_LINE_BYTES));
+            text += &format!("{next}\t{}\n", clipped_line(line, MAX_LINE_BYTES, secrets));
+            seen.flaw = seen.flaw.or_else(|| flaw_in(line, secrets));
             next += 1;
+        }
+        if !bytes.is_utf8() {
+            text +=
+                "[This file is not UTF-8, and each U+FFFD stands for bytes that you cannot see.]\n";
         }
         if next <= total {
             text +=
                 &format!("[Lines {first}-{} of {total}. Read on with offset {next}.]", next - 1);
         }
-        Ok(Output::ok(text, figures::plural((next - first) as u64, "line")))
+        seen.lines = Some([first, next - 1, total]);
+        let summary = figures::plural((next - first) as u64, "line");
+        Ok(Output { seen: Some(seen.into()), ..Output::ok(text, summary) })
+    }
+}
+
+fn flaw_in(line: &[u8], secrets: &Secrets) -> Option<Flaw> {
+    if secrets.count_in(line) > 0 {
+        Some(Flaw::Masked)
+    } else if !line.is_utf8() {
+        Some(Flaw::Undecodable)
+    } else {
+        (line.len() > MAX_LINE_BYTES).then_some(Flaw::Clipped)
     }
 }

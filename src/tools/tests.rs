@@ -25,6 +25,7 @@ fn look(project: &Project, name: &str, arguments: Value) -> String {
         &Sight {
             project: project.clone(),
             unreadable: PathRules::default(),
+            secrets: Secrets::default(),
             cancel: CancellationToken::new(),
         },
     );
@@ -34,7 +35,7 @@ fn look(project: &Project, name: &str, arguments: Value) -> String {
 fn change(name: &str, file: &[u8], mut arguments: Value) -> Result<Vec<u8>> {
     arguments["path"] = "f".into();
     let Invocation::Change(tool) = invocation(name, arguments)? else { panic!() };
-    tool.rewrite(&project(&[]).1.locate("f"), Some(file))
+    tool.rewrite(&project(&[]).1.locate("f"), Some(file), &Secrets::default())
 }
 
 fn edit(file: &[u8], old: &str, new: &str) -> Result<Vec<u8>> {
@@ -44,7 +45,13 @@ fn edit(file: &[u8], old: &str, new: &str) -> Result<Vec<u8>> {
 async fn bash(arguments: Value) -> (TempDir, Output) {
     let (scratch, project) = project(&[]);
     let Invocation::Command(bash) = invocation("bash", arguments).unwrap() else { panic!() };
-    (scratch, Shell::new(project).run(&bash, None, &CancellationToken::new(), drop).await.unwrap())
+    (
+        scratch,
+        Shell::new(project, Secrets::default())
+            .run(&bash, None, &CancellationToken::new(), drop)
+            .await
+            .unwrap(),
+    )
 }
 
 #[test]

@@ -3,6 +3,7 @@ use bstr::ByteSlice;
 use serde::Deserialize;
 
 use super::Change;
+use crate::config::Secrets;
 use crate::message::ToolSpec;
 use crate::workspace::Location;
 use crate::workspace::files::BYTE_ORDER_MARK;
@@ -29,7 +30,7 @@ impl Change for Write {
     }
 
     /// The model sees neither a byte-order mark nor CRs, so a file keeps those that it has.
-    fn rewrite(&self, _: &Location, current: Option<&[u8]>) -> Result<Vec<u8>> {
+    fn rewrite(&self, _: &Location, current: Option<&[u8]>, _: &Secrets) -> Result<Vec<u8>> {
         let (current, content) = (current.unwrap_or_default(), self.content.as_bytes());
         let needs_mark =
             current.starts_with(BYTE_ORDER_MARK) && !content.starts_with(BYTE_ORDER_MARK);

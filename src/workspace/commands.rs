@@ -59,6 +59,7 @@ fn read(path: &Path) -> Result<(String, String)> {
     );
     let file =
         UserFile::read(path)?.with_context(|| format!("{} leads nowhere", path.display()))?;
+    file.encoding_warning().map_or(Ok(()), |warning| Err(anyhow!(warning)))?;
     let (front, body) = front_matter::split(&file)?;
     let template = body.trim().to_string();
     ensure!(!template.is_empty(), "{} holds no prompt", file.name);

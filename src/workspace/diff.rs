@@ -21,8 +21,16 @@ pub struct Block {
 }
 
 pub fn blocks(before: &Text, after: &Text) -> Vec<Block> {
-    let (before, after) = (before.lines(), after.lines());
-    let (mut blocks, mut old, mut new) = (Vec::<Block>::new(), 0, 0);
+    // Most changes are small, and the lines around one need no diffing.
+    let [old_count, new_count] = [before, after].map(Text::line_count);
+    let shared = old_count.min(new_count);
+    let head = (0..shared).take_while(|&at| before.line(at) == after.line(at)).count();
+    let is_same_from_end =
+        |&back: &usize| before.line(old_count - back) == after.line(new_count - back);
+    let tail = (1..=shared - head).take_while(is_same_from_end).count();
+    let [before, after]: [Vec<&[u8]>; 2] = [before, after]
+        .map(|text| (head..text.line_count() - tail).map(|at| text.line(at)).collect());
+    let (mut blocks, mut old, mut new) = (Vec::<Block>::new(), head, head);
     for op in TextDiff::configure().timeout(TIME_LIMIT).diff_slices(&before, &after).ops() {
         let (old_end, new_end) = (old + op.old_range().len(), new + op.new_range().len());
         match blocks.last_mut() {
@@ -53,16 +61,23 @@ pub fn apply<'a>(
 
 /// Where some lines of the old text are in the new one, widened to any block that they run into.
 pub fn carry(lines: &Range<usize>, blocks: &[Block]) -> Range<usize> {
-    let start = match blocks.iter().rfind(|block| block.old.start <= lines.start) {
-        Some(block) if lines.start < block.old.end => block.new.start,
-        Some(block) => block.new.end + lines.start - block.old.end,
-        None => lines.start,
-    };
-    let end = match blocks.iter().rfind(|block| block.old.start < lines.end) {
+    let start =
+        match blocks[..blocks.partition_point(|block| block.old.start <= lines.start)].last() {
+            Some(block) if lines.start < block.old.end => block.new.start,
+            Some(block) => block.new.end + lines.start - block.old.end,
+            None => lines.start,
+        };
+    let end = match blocks[..blocks.partition_point(|block| block.old.start < lines.end)].last() {
         Some(block) => block.new.end + lines.end.saturating_sub(block.old.end),
         None => lines.end,
     };
     start..end.max(start)
+}
+
+/// The places of the blocks that overlap or adjoin these lines of the new text.
+pub fn touching(lines: &Range<usize>, blocks: &[Block]) -> Range<usize> {
+    blocks.partition_point(|block| block.new.end < lines.start)
+        ..blocks.partition_point(|block| block.new.start <= lines.end)
 }
 
 /// Makes in `ours` the changes that lead from `base` to `theirs`. Returns the result, in which

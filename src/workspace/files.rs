@@ -1,8 +1,10 @@
 //! Reads and writes the user's files without hanging on them or damaging them.
 
+use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown, symlink};
 use std::path::Path;
 
 use rustix::fs::{Access, XattrFlags};
@@ -70,10 +72,26 @@ pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
         }
         new.as_file().set_permissions(old.permissions())?;
         copy_attributes(path, new.as_file());
+        // A power cut must not leave an empty file in place of the old one.
+        new.as_file().sync_data()?;
     }
-    new.as_file().sync_data()?;
     new.persist(path)?;
     Ok(())
+}
+
+/// Gives the name to a new file or link in one step. Whatever it named is left as it is.
+pub fn replace(path: &Path, bytes: &[u8], is_link: bool) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder)?;
+    let make = |new: &Path| match is_link {
+        true => symlink(OsStr::from_bytes(bytes), new),
+        false => File::create_new(new)?.write_all(bytes),
+    };
+    Ok(tempfile::Builder::new().prefix(".crab-").make_in(folder, make)?.persist(path)?)
+}
+
+pub fn is_behind_link(path: &Path) -> bool {
+    path.ancestors().skip(1).any(Path::is_symlink)
 }
 
 /// For a file that cannot be replaced and stay itself. It grows first, so that a full disk

@@ -95,6 +95,28 @@ impl Repository {
         hooks.chain(inside).chain(installed).collect()
     }
 
+    /// The commit that is checked out, with any that is being merged into it.
+    pub fn head(&self) -> Option<String> {
+        let read = |folder: &Path, name: &str| fs::read_to_string(folder.join(name)).ok();
+        let short = |id: &str| id.trim().chars().take(8).collect::<String>();
+        let head = read(&self.own, "HEAD")?;
+        let commit = match head.trim().strip_prefix("ref: ") {
+            None => Some(head.clone()),
+            Some(_) if self.common.join("reftable").exists() => {
+                String::from_utf8(self.ask(&["rev-parse", "HEAD"])?).ok()
+            }
+            Some(name) => read(&self.common, name).or_else(|| {
+                let packed = read(&self.common, "packed-refs")?;
+                packed
+                    .lines()
+                    .find_map(|line| Some(line.strip_suffix(name)?.strip_suffix(' ')?.into()))
+            }),
+        };
+        let merging =
+            read(&self.own, "MERGE_HEAD").map(|other| format!(" (merging {})", short(&other)));
+        Some(commit.map_or("no commit".into(), |id| short(&id)) + &merging.unwrap_or_default())
+    }
+
     /// Runs a git command that only reads, and returns what it printed if it succeeded. The
     /// repository's own settings cannot make it start another program.
     pub fn ask(&self, arguments: &[&str]) -> Option<Vec<u8>> {

@@ -66,6 +66,7 @@ pub fn instructions(
         }
         match UserFile::read(&path) {
             Ok(Some(file)) if !file.text.trim().is_empty() => {
+                warnings.extend(file.encoding_warning());
                 found.push(Instructions { source, text: file.text.trim().replace("\r\n", "\n") });
             }
             Ok(_) => {}

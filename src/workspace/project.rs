@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Attachments, Part, Repository, Store};
 use crate::config::{Config, Home};
+use crate::message::{Seen, sha256};
 
 #[derive(Clone, Debug)]
 pub struct Project {
@@ -66,6 +67,17 @@ impl Project {
 
     pub fn config(&self, home: &Home) -> Result<Config> {
         Config::for_project(home, &self.root, &self.main_root)
+    }
+
+    /// A path as the log names it: from the root, if it lies inside.
+    pub fn name_of(&self, path: &Path) -> String {
+        path.strip_prefix(&self.root).unwrap_or(path).to_string_lossy().into()
+    }
+
+    /// An exact view of a file with this content.
+    pub fn seen(&self, path: &Path, content: &[u8]) -> Seen {
+        let (name, sha256) = (Some(self.name_of(path)), sha256(content));
+        Seen { path: path.to_string_lossy().into(), name, sha256, ..Seen::default() }
     }
 
     pub fn sessions_folder(&self) -> PathBuf {

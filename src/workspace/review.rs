@@ -2,7 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::ops::Range;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -23,6 +23,8 @@ pub struct Review {
     pub remarks: Vec<String>,
     /// The mode that each of these folders is to have, or `None` if it is to go once it is empty.
     pub folders: Vec<(PathBuf, Option<u32>)>,
+    /// It takes changes back, so what it deletes may be the only copy of what it fails to restore.
+    pub is_reversal: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -38,9 +40,13 @@ pub struct FileReview {
     pub before_editing: Option<Arc<Text>>,
     /// The file has changed on disk, and this is the change against its new text.
     pub is_rebased: bool,
+    /// It is written only if it is accepted by itself, and not along with all the rest.
+    pub is_held: bool,
+    /// Its other names get the new content too.
+    pub keeps_hard_links: bool,
     /// The change as it was first asked for. `after` cannot stand in for it: that has already
     /// overwritten any conflict.
-    asked: [Version; 2],
+    pub(super) asked: [Version; 2],
 }
 
 /// What one key decides.
@@ -86,8 +92,28 @@ impl Review {
         self.hunks().all(|hunk| hunk.accepted.is_some())
     }
 
+    /// Whether accepting all the rest would write anything.
+    pub fn offers_any(&self) -> bool {
+        self.files
+            .iter()
+            .any(|file| !file.is_held && file.hunks.iter().any(|hunk| !hunk.is_conflict))
+    }
+
     pub fn decide_rest(&mut self, accept: bool) {
-        self.files.iter_mut().for_each(|file| file.decide_rest(accept));
+        let is_left_removed = |file: &FileReview| {
+            file.asked[0].is_none()
+                && file.hunks.iter().any(|hunk| {
+                    hunk.accepted == Some(false) || (file.is_rebased && hunk.is_conflict)
+                })
+        };
+        // A removed file that the user does not bring back may live on under a new name.
+        let holds_new_files = accept && self.is_reversal && self.files.iter().any(is_left_removed);
+        for file in &mut self.files {
+            file.is_held |= holds_new_files
+                && file.after.is_none()
+                && file.hunks.iter().all(|hunk| hunk.accepted.is_none());
+            file.decide_rest(accept && !file.is_held);
+        }
     }
 }
 
@@ -109,7 +135,7 @@ impl FileReview {
         let [old, new, now] = [base, &wanted, &current].map(Text::of);
         let goes_by_line = [base, &wanted, &current]
             .iter()
-            .all(|version| version.as_ref().is_some_and(|text| !text.is_binary));
+            .all(|version| version.as_ref().is_some_and(|text| !text.is_binary && !text.is_link));
         let (after, blocks) = if wanted == current || wanted == *base {
             (current.clone(), Vec::new())
         } else if !goes_by_line {
@@ -147,13 +173,15 @@ impl FileReview {
             hunks,
             before_editing: None,
             is_rebased: false,
+            is_held: false,
+            keeps_hard_links: true,
             asked,
         }
     }
 
     /// A change of permissions goes with any accepted hunk, and is a hunk itself if it is alone.
     pub fn with_mode(mut self, mode: Option<u32>) -> Self {
-        self.mode = mode.filter(|_| self.after.is_some());
+        self.mode = mode.filter(|_| self.after.as_ref().is_some_and(|text| !text.is_link));
         if self.mode.is_some() && self.hunks.is_empty() {
             self.hunks.push(Hunk { blocks: 0..0, is_conflict: false, accepted: None });
         }
@@ -166,6 +194,8 @@ impl FileReview {
             Self::onto(self.location.clone(), &self.asked[0], self.asked[1].clone(), current);
         Self {
             is_rebased: true,
+            is_held: self.is_held,
+            keeps_hard_links: self.keeps_hard_links,
             before_editing: self.before_editing.clone(),
             ..file.with_mode(self.mode)
         }
@@ -263,6 +293,10 @@ impl FileReview {
         self.hunks.iter().all(|hunk| hunk.accepted == Some(true))
     }
 
+    pub fn has_conflict(&self) -> bool {
+        self.hunks.iter().any(|hunk| hunk.is_conflict)
+    }
+
     pub fn is_binary(&self) -> bool {
         Text::of(&self.before).is_binary || Text::of(&self.after).is_binary
     }
@@ -297,15 +331,25 @@ impl FileReview {
     pub fn write(&self) -> Result<()> {
         let Location { path, shown, .. } = &self.location;
         let write = || -> Result<()> {
-            let is_untouched = Text::read(path)? == self.before && !path.is_symlink();
+            let (current, outcome) = (Text::read(path)?, self.outcome());
+            // Another name of the same file may just have been written.
+            let is_untouched =
+                (current == self.before || current == outcome) && !files::is_behind_link(path);
             ensure!(is_untouched, "it changed on disk during the review, so nothing was written");
-            match self.outcome() {
-                outcome if outcome == self.before => {}
-                Some(text) => files::write(path, &text.bytes)?,
+            let found = path.symlink_metadata().ok();
+            let shared =
+                found.filter(|file| file.is_file() && file.nlink() > 1 && !self.keeps_hard_links);
+            match &outcome {
+                _ if outcome == current => {}
                 None => fs::remove_file(path)?,
+                Some(text) if text.is_link || Text::of(&current).is_link || shared.is_some() => {
+                    files::replace(path, &text.bytes, text.is_link)?
+                }
+                Some(text) => files::write(path, &text.bytes)?,
             }
-            Ok(self
-                .mode
+            let mode = self.mode.or(shared.map(|file| file.mode()));
+            let mode = mode.filter(|_| outcome.is_some_and(|text| !text.is_link));
+            Ok(mode
                 .map_or(Ok(()), |mode| fs::set_permissions(path, Permissions::from_mode(mode)))?)
         };
         write().with_context(|| format!("cannot write {shown}"))

@@ -47,7 +47,7 @@ pub fn skill_files(folder: &Path) -> Vec<PathBuf> {
 pub fn skills(project: &Project, home: &Home) -> (Vec<Skill>, Vec<String>) {
     let (mut skills, mut warnings) = (Vec::<Skill>::new(), Vec::new());
     for file in skill_folders(project, home).iter().flat_map(|folder| skill_files(folder)) {
-        match load(file) {
+        match load(file, &mut warnings) {
             Ok(skill) => skills.extend(
                 skill.filter(|skill| skills.iter().all(|earlier| earlier.name != skill.name)),
             ),
@@ -58,8 +58,9 @@ pub fn skills(project: &Project, home: &Home) -> (Vec<Skill>, Vec<String>) {
     (skills, warnings)
 }
 
-fn load(path: PathBuf) -> Result<Option<Skill>> {
+fn load(path: PathBuf, warnings: &mut Vec<String>) -> Result<Option<Skill>> {
     let Some(file) = UserFile::read(&path)? else { return Ok(None) };
+    warnings.extend(file.encoding_warning());
     let front = front_matter::split(&file)?
         .0
         .with_context(|| file.locate(0, "it must start with front matter between `---` lines"))?;
@@ -98,7 +99,10 @@ mod tests {
             let file = tempfile::NamedTempFile::new().unwrap();
             fs::write(&file, format!("---\n{front}\n---\n")).unwrap();
             assert_eq!(
-                load(file.path().into()).unwrap().map(|skill| skill.description).as_deref(),
+                load(file.path().into(), &mut Vec::new())
+                    .unwrap()
+                    .map(|skill| skill.description)
+                    .as_deref(),
                 expected
             );
         }

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::ops::Range;
+use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -20,11 +21,20 @@ pub struct Text {
     bounds: Vec<usize>,
     pub is_binary: bool,
     pub is_all_crlf: bool,
+    /// It is a symbolic link, and the bytes are its target.
+    pub is_link: bool,
 }
 
 impl Text {
     pub fn new(bytes: impl Into<Vec<u8>>) -> Arc<Self> {
-        let bytes = bytes.into();
+        Self::with_lines(bytes.into(), false)
+    }
+
+    pub fn link(target: Vec<u8>) -> Arc<Self> {
+        Self::with_lines(target, true)
+    }
+
+    fn with_lines(bytes: Vec<u8>, is_link: bool) -> Arc<Self> {
         let mut bounds: Vec<usize> =
             [0].into_iter().chain(bytes.find_iter("\n").map(|at| at + 1)).collect();
         let is_all_crlf =
@@ -32,11 +42,18 @@ impl Text {
         if bounds.last() != Some(&bytes.len()) {
             bounds.push(bytes.len());
         }
-        Arc::new(Self { is_binary: files::is_binary(&bytes), is_all_crlf, bytes, bounds })
+        Arc::new(Self { is_binary: files::is_binary(&bytes), is_all_crlf, is_link, bytes, bounds })
     }
 
+    /// It follows no link. Whatever lies behind one is not at this path.
     pub fn read(path: &Path) -> io::Result<Version> {
-        Ok(files::read(path)?.map(Self::new))
+        if files::is_behind_link(path) {
+            return Ok(None);
+        }
+        match path.read_link() {
+            Ok(target) => Ok(Some(Self::link(target.into_os_string().into_vec()))),
+            Err(_) => Ok(files::read(path)?.map(Self::new)),
+        }
     }
 
     /// A file that does not exist has no lines.
@@ -57,7 +74,7 @@ impl Text {
         &self.bytes[self.bounds[lines.start]..self.bounds[lines.end]]
     }
 
-    pub fn lines(&self) -> Vec<&[u8]> {
-        (0..self.line_count()).map(|index| self.line(index)).collect()
+    pub fn lines(&self) -> impl Iterator<Item = &[u8]> {
+        (0..self.line_count()).map(|index| self.line(index))
     }
 }

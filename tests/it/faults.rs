@@ -101,7 +101,13 @@ fn a_read_only_state_folder_is_named_before_anything_is_billed() {
     let log = project.logs().remove(0);
     let (before, paths) = (
         fs::read(&log).unwrap(),
-        [log.clone(), log.parent().unwrap().into(), project.root.join(".crab"), project.store(), project.root.clone()],
+        [
+            log.clone(),
+            log.parent().unwrap().into(),
+            project.root.join(".crab"),
+            project.store(),
+            project.root.clone(),
+        ],
     );
     let set_mode = |mode| {
         paths
@@ -122,8 +128,9 @@ fn a_state_folder_that_is_deleted_is_named_and_the_prompt_is_kept() {
     let project = Project::playing([Reply::text("One."), Reply::bash("touch a")]);
     let terminal = project.workbench(&["--mode", "auto", "first"]);
     terminal.wait_for_answer("One.");
-    assert!(eventually(|| terminal.screen().contains("ready ·")
-        && fs::remove_dir_all(project.store()).is_ok()));
+    assert!(eventually(
+        || terminal.screen().contains("ready ·") && fs::remove_dir_all(project.store()).is_ok()
+    ));
     terminal.enter("second");
     terminal.wait_for("deleted");
     terminal.wait_for("┃ › second");

@@ -44,7 +44,7 @@ fn commands_are_undone_and_redone_after_a_restart_around_the_users_edits() {
     accept_all(&terminal, "/redo", "┏ Redo");
     assert_eq!(files(), ["mine\nmiddle\nfirst\nsecond\n", "", "made\n"]);
     assert!(!project.root.join(".git/index").exists());
-assert_eq!(fs::read_dir(project.root.join(".git/objects")).unwrap().count(), 0);
+    assert_eq!(fs::read_dir(project.root.join(".git/objects")).unwrap().count(), 0);
 }
 
 #[test]
@@ -137,7 +137,7 @@ fn what_cannot_be_undone_is_said_at_the_time() {
     project.write("big", vec![b'x'; 2_000_001]);
     assert_has(
         project.ok(&["run", "--mode", "auto", "go"]).stderr,
-        "cannot be undone (a link, ignored, over 2.0 MB, or perhaps the only copy of such a file): big",
+        "cannot be undone (ignored, over 2.0 MB, or perhaps the only copy of such a file): big",
     );
     let mut at_home = project.command(&["run", "--mode", "auto", "go"]);
     let ran =

@@ -1,5 +1,6 @@
 //! `crab export`: a session as a document, with its diffs and costs.
 
+mod diffs;
 mod html;
 mod markdown;
 
@@ -11,16 +12,16 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
 
+use self::diffs::Diffs;
 use super::output;
-use crate::config::{Home, Secrets};
+use crate::config::Home;
 use crate::message::{ToolCall, tool_calls, visible_text};
 use crate::session::{self, Body, CallPurpose, Record, Summary};
 use crate::text::figures::{count, dollars, plural};
 use crate::text::printable::printable;
 use crate::tools;
-use crate::workspace::checkpoints::{Net, Step};
-use crate::workspace::{Project, Text};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -43,6 +44,7 @@ enum Format {
 }
 
 /// What a document is made of. Every string in one is text, never markup.
+#[derive(Serialize, Deserialize)]
 enum Part {
     Title(String),
     Prompt(String),
@@ -57,10 +59,8 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let listing = session::find(&project, arguments.session.as_deref())?;
     let contents = session::read(&listing.path)?;
     contents.warning(&listing.path).inspect(|warning| output::complain("warning", warning));
-    // Diffs come from the checkpoints, which hold files as they were, keys and all.
-    let mut secrets = Secrets::default();
-    secrets.add_known(&project.config(&home)?, &home);
-    let parts = parts(&listing.id, &contents.records, &project, &secrets);
+    let diffs = Diffs::new(&project, &home)?;
+    let parts = parts(&listing.id, &contents.records, &diffs)?;
     let is_page = arguments.output.as_ref().is_some_and(|path| {
         path.extension().is_some_and(|ending| {
             ["html", "htm"].iter().any(|html| ending.eq_ignore_ascii_case(html))
@@ -84,7 +84,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn parts(id: &str, records: &[Arc<Record>], project: &Project, secrets: &Secrets) -> Vec<Part> {
+fn parts(id: &str, records: &[Arc<Record>], diffs: &Diffs) -> Result<Vec<Part>> {
     let (mut parts, mut summary, mut calls) =
         (Vec::new(), Summary::default(), Vec::<ToolCall>::new());
     for record in records {
@@ -130,9 +130,7 @@ fn parts(id: &str, records: &[Arc<Record>], project: &Project, secrets: &Secrets
                 output: line.result.text.clone(),
             }),
             Body::Changes(changes) => {
-                let mut diff =
-                    diff(&changes.step, project).unwrap_or_else(|error| format!("{error:#}"));
-                secrets.redact(&mut diff);
+                let diff = diffs.of(&changes.step);
                 parts.extend((!diff.is_empty()).then_some(Part::Diff(diff)));
             }
             Body::Compaction(compaction) => parts.push(Part::Aside(compaction.describe())),
@@ -146,24 +144,7 @@ fn parts(id: &str, records: &[Arc<Record>], project: &Project, secrets: &Secrets
     let (turns, totals) = (plural(summary.turns, "turn"), summary.totals);
     let overview =
         format!("Session {id} · {turns} · hit {} · {}", totals.hit_rate(), totals.cost_text());
-    [Part::Title(summary.heading()), Part::Aside(overview)].into_iter().chain(parts).collect()
-}
-
-fn diff(step: &Step, project: &Project) -> Result<String> {
-    let review = Net::of(project, [step])?.changes();
-    let mut diff: String = review.remarks.iter().map(|remark| format!("{remark}\n")).collect();
-    for file in &review.files {
-        diff += &format!("{}  {}\n", file.location.shown, file.tally(&*file.blocks));
-        let [before, after] = [&file.before, &file.after]
-            .map(|version| String::from_utf8_lossy(&Text::of(version).bytes));
-        if !file.is_binary() {
-            let mut config = similar::TextDiff::configure();
-            diff += &config
-                .timeout(std::time::Duration::from_secs(1))
-                .diff_lines(&*before, &*after)
-                .unified_diff()
-                .to_string();
-        }
-    }
-    Ok(diff)
+    let parts: Vec<Part> =
+        [Part::Title(summary.heading()), Part::Aside(overview)].into_iter().chain(parts).collect();
+    Ok(diffs.secrets.mask_fields(parts)?)
 }

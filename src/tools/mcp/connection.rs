@@ -13,12 +13,11 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use crate::config::ServerSettings;
+use crate::config::{Secrets, ServerSettings};
 use crate::provider::http_client;
-use crate::text::excerpt;
 use crate::tools::Launcher;
 use crate::tools::group::Group;
-use crate::tools::shell::read_for_ever;
+use crate::tools::shell::{TextStream, read_for_ever};
 
 /// `npx` may have to download the server first.
 const START_TIME_LIMIT: Duration = Duration::from_secs(120);
@@ -41,6 +40,7 @@ pub enum State {
 pub async fn serve(
     settings: ServerSettings,
     launcher: &Launcher,
+    secrets: &Secrets,
     state: &watch::Sender<State>,
     stop: &CancellationToken,
 ) -> Result<()> {
@@ -56,6 +56,7 @@ pub async fn serve(
                 .stderr(Stdio::piped());
             over_stdio(
                 Group::spawn(&mut command).with_context(|| format!("cannot run {program}"))?,
+                secrets,
                 state,
                 stop,
             )
@@ -82,6 +83,7 @@ pub async fn serve(
 
 async fn over_stdio(
     mut group: Group,
+    secrets: &Secrets,
     state: &watch::Sender<State>,
     stop: &CancellationToken,
 ) -> Result<()> {
@@ -92,9 +94,9 @@ async fn over_stdio(
         .zip(child.stdin.take())
         .zip(child.stderr.take())
         .context("it has no pipes")?;
-    let mut last_words = Vec::new();
+    let (mut last_words, mut stream) = (Vec::new(), TextStream::new(secrets));
     let mut keep = |bytes: &[u8]| {
-        last_words.extend_from_slice(bytes);
+        last_words.extend(stream.push(bytes).bytes());
         last_words.drain(..last_words.len().saturating_sub(LAST_WORDS_BYTES));
     };
     let ended = tokio::select! {
@@ -105,12 +107,7 @@ async fn over_stdio(
     group.stop().await;
     let Err(error) = ended else { return Ok(()) };
     timeout(PARTING_TIME / 10, read_for_ever(&mut errors, &mut keep)).await.ok();
-    match excerpt(
-        &anstream::adapter::strip_str(&String::from_utf8_lossy(&last_words)).to_string(),
-        LAST_WORDS_BYTES,
-    )
-    .as_str()
-    {
+    match (String::from_utf8_lossy(&last_words).into_owned() + &stream.finish()).trim() {
         "" => Err(error),
         words => bail!("{error:#}; it last said: {words}"),
     }
@@ -165,5 +162,5 @@ async fn talk<E: std::error::Error + Send + Sync + 'static, A>(
 /// Without the names of the SDK's types, which its errors start with.
 pub fn plainly(error: &impl std::error::Error) -> String {
     let text = error.to_string();
-    excerpt(text.rsplit_once("] error: ").map_or(&text, |(_, cause)| cause), 300)
+    text.rsplit_once("] error: ").map_or(&*text, |(_, cause)| cause).into()
 }

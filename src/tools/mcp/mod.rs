@@ -14,7 +14,10 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::Launcher;
-use crate::config::ServerSettings;
+use crate::config::{Secrets, ServerSettings};
+use crate::text::excerpt;
+
+const LONGEST_FAILURE: usize = 700;
 
 #[derive(Default)]
 pub struct Servers {
@@ -44,6 +47,7 @@ impl Servers {
     pub fn start(
         &mut self,
         launcher: &Launcher,
+        secrets: &Secrets,
         complain: &Complain,
         is_wanted: impl Fn(&Server) -> bool,
     ) {
@@ -56,12 +60,15 @@ impl Servers {
             server.state.send_replace(State::Starting);
             let (server, launcher, complain, stop) =
                 (server.clone(), launcher.clone(), complain.clone(), self.stop.clone());
+            let secrets = secrets.clone();
             self.tasks.spawn(async move {
                 if let Err(error) =
-                    connection::serve(server.settings, &launcher, &server.state, &stop).await
+                    connection::serve(server.settings, &launcher, &secrets, &server.state, &stop)
+                        .await
                 {
-                    complain(format!("the MCP server {} has failed: {error:#}", server.name));
-                    server.state.send_replace(State::Failed(format!("{error:#}")));
+                    let why = excerpt(&secrets.mask(&format!("{error:#}")), LONGEST_FAILURE);
+                    complain(format!("the MCP server {} has failed: {why}", server.name));
+                    server.state.send_replace(State::Failed(why));
                 }
             });
         }

@@ -18,6 +18,7 @@ use super::{State, connection, results};
 use crate::config::{SERVER_TOOL_PREFIX, ServerSettings};
 use crate::message::{ToolSpec, is_name_character, sha256};
 use crate::session::Outcome;
+use crate::text::excerpt;
 use crate::tools::{Output, OutputFiles};
 use crate::workspace::Project;
 
@@ -148,7 +149,8 @@ impl Server {
             }
             Err(_) | Ok(Err(ServiceError::TransportClosed)) => Err(self.stopped().await),
             Ok(Err(error)) => {
-                bail!("the server {} failed: {}", self.name, connection::plainly(&error))
+                let why = excerpt(&files.secrets.mask(&connection::plainly(&error)), 300);
+                bail!("the server {} failed: {why}", self.name)
             }
             _ => bail!("the server {} answered with something other than a result", self.name),
         }

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use super::OutputFiles;
+use super::{OutputFiles, TextStream};
 use crate::text::figures;
 use crate::tools::MAX_OUTPUT_BYTES;
 
@@ -15,6 +15,7 @@ const LATEST_BYTES: usize = 4_000;
 const MAX_FILE_BYTES: u64 = OutputFiles::MAX_FILE_BYTES;
 
 pub struct Capture {
+    stream: TextStream,
     head: Vec<u8>,
     tail: VecDeque<u8>,
     total: u64,
@@ -25,10 +26,22 @@ pub struct Capture {
 
 impl Capture {
     pub fn new(files: OutputFiles) -> Self {
-        Self { head: Vec::new(), tail: VecDeque::new(), total: 0, files, file: None }
+        Self {
+            stream: TextStream::new(&files.secrets),
+            head: Vec::new(),
+            tail: VecDeque::new(),
+            total: 0,
+            files,
+            file: None,
+        }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
+        let text = self.stream.push(bytes);
+        self.keep(text.as_bytes());
+    }
+
+    fn keep(&mut self, bytes: &[u8]) {
         if self.file.is_none() && self.total as usize + bytes.len() > MAX_OUTPUT_BYTES {
             let so_far = [&self.head, &*self.tail.make_contiguous()].concat();
             self.file = Some(
@@ -59,6 +72,8 @@ impl Capture {
     }
 
     pub fn text(&mut self) -> String {
+        let rest = self.stream.finish();
+        self.keep(rest.as_bytes());
         let tail = self.tail.make_contiguous();
         let omitted = self.total - (self.head.len() + tail.len()) as u64;
         if omitted == 0 {
@@ -76,9 +91,9 @@ impl Capture {
     }
 }
 
-/// Text as a terminal would leave it: no escape codes, and only the last state of a progress bar.
+/// Text as a terminal would leave it: with only the last state of a progress bar.
 fn clean(bytes: &[u8]) -> String {
-    let text = anstream::adapter::strip_str(&String::from_utf8_lossy(bytes)).to_string();
+    let text = String::from_utf8_lossy(bytes);
     let lines = text
         .split('\n')
         .map(|line| line.rsplit('\r').find(|state| !state.is_empty()).unwrap_or(""));

@@ -5,13 +5,12 @@ use std::io::{self, Seek, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anstream::adapter::StripBytes;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::OutputFiles;
 use super::process::Process;
+use super::{OutputFiles, TextStream};
 use crate::text::excerpt;
 
 /// What a command leaves running for less than this is not worth a mention.
@@ -34,11 +33,11 @@ pub struct Jobs {
     stop_all: CancellationToken,
 }
 
-/// Text without escape codes. A full file starts again, so that the latest output is always there.
+/// A full file starts again, so that the latest output is always there.
 struct JobLog {
     file: File,
     length: u64,
-    stripper: StripBytes,
+    stream: TextStream,
 }
 
 impl Job {
@@ -58,7 +57,7 @@ impl Jobs {
         is_stray: bool,
     ) -> io::Result<Job> {
         let (file, output) = files.create()?;
-        let mut log = JobLog { file, length: 0, stripper: StripBytes::new() };
+        let mut log = JobLog { file, length: 0, stream: TextStream::new(&files.secrets) };
         let job = Job {
             id: process.group.id(),
             command: command.into(),
@@ -128,7 +127,7 @@ impl Jobs {
 impl JobLog {
     /// A full disk must not stop the job.
     fn push(&mut self, bytes: &[u8]) {
-        let mut text: Vec<u8> = self.stripper.strip_next(bytes).flatten().copied().collect();
+        let mut text: Vec<u8> = self.stream.push(bytes).into();
         if self.length + text.len() as u64 > OutputFiles::MAX_FILE_BYTES {
             self.file.set_len(0).and_then(|()| self.file.rewind()).ok();
             text.splice(..0, *b"[earlier output was dropped]\n");

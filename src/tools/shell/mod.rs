@@ -6,6 +6,7 @@ mod kernel;
 mod output_files;
 mod process;
 mod sandbox;
+mod text_stream;
 
 use std::process::ExitStatus;
 use std::sync::{Mutex, PoisonError};
@@ -19,10 +20,12 @@ pub use output_files::OutputFiles;
 use process::Process;
 pub use process::read_for_ever;
 pub use sandbox::Sandbox;
+pub use text_stream::TextStream;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::{Bash, Launcher, Output};
+use crate::config::Secrets;
 use crate::session::Outcome;
 use crate::text::figures;
 use crate::workspace::Project;
@@ -36,11 +39,11 @@ pub struct Shell {
 }
 
 impl Shell {
-    pub fn new(project: Project) -> Self {
+    pub fn new(project: Project, secrets: Secrets) -> Self {
         Self {
             launcher: Launcher { cwd: project.cwd.clone(), hidden_variables: Vec::new() },
             jobs: Jobs::default(),
-            output_files: OutputFiles::new(project.store),
+            output_files: OutputFiles::new(project.store, secrets),
         }
     }
 

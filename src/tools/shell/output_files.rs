@@ -7,12 +7,14 @@ use std::path::PathBuf;
 
 use uuid::Uuid;
 
-use crate::config::create_private_folder;
+use crate::config::{Secrets, create_private_folder};
 use crate::workspace::{Part, Store};
 
 #[derive(Clone)]
 pub struct OutputFiles {
     store: Store,
+    /// What is masked in them.
+    pub secrets: Secrets,
     /// Goes into each name, so that deleting the session finds its files.
     pub session_id: String,
 }
@@ -22,8 +24,8 @@ impl OutputFiles {
     pub const MAX_TOTAL_BYTES: u64 = 200_000_000;
     const MOST_FILES: usize = 1_000;
 
-    pub fn new(store: Store) -> Self {
-        Self { store, session_id: String::new() }
+    pub fn new(store: Store, secrets: Secrets) -> Self {
+        Self { store, secrets, session_id: String::new() }
     }
 
     /// A new file, and the path to give the model. The file is locked, so that it stays while it is open.

@@ -8,6 +8,7 @@ use uuid::Uuid;
 
 use super::Workbench;
 use super::choosing::Choice;
+use super::latest::Latest;
 use super::overlay::Overlay;
 use crate::agent::{Command, Level, Notice};
 use crate::config::FileWatch;
@@ -240,14 +241,19 @@ impl Workbench {
                 .map(|(entry, hit)| (entry.clone(), hit))
                 .collect())
         };
-        self.in_background(find, move |workbench, hits| {
-            if workbench.sessions.query() == Some(&asked) {
-                let hits = hits
-                    .inspect_err(|error| workbench.flash = Some(format!("{error:#}")))
-                    .unwrap_or_default();
-                workbench.sessions.set_hits(Some(hits));
-            }
-        });
+        Latest::run(
+            self,
+            |it| &mut it.lanes.search,
+            find,
+            move |workbench, hits| {
+                if workbench.sessions.query() == Some(&asked) {
+                    let hits = hits
+                        .inspect_err(|error| workbench.flash = Some(format!("{error:#}")))
+                        .unwrap_or_default();
+                    workbench.sessions.set_hits(Some(hits));
+                }
+            },
+        );
     }
 
     fn label(&self, log: PathBuf, label: Body) {

@@ -6,7 +6,6 @@ use super::Workbench;
 use super::choosing::Choice;
 use super::overlay::Overlay;
 use crate::agent::MAX_PROMPT_BYTES;
-use crate::config::Secrets;
 use crate::session::SavedPrompts;
 use crate::text::{excerpt, figures};
 use crate::tui::widgets::Item;
@@ -34,13 +33,11 @@ impl Workbench {
     pub(super) fn save_prompts(&mut self, draft: &str) -> Result<()> {
         let mut saved =
             SavedPrompts { draft: draft.into(), history: std::mem::take(&mut self.prompt.taken) };
-        let mut secrets = Secrets::default();
-        secrets.add_known(&self.status.config, &self.home);
         saved
             .history
             .iter_mut()
             .chain([&mut saved.draft])
-            .for_each(|text| _ = secrets.redact(text));
+            .for_each(|text| *text = self.status.secrets.mask(text));
         saved.save(&self.project, &self.draft_at_start)
     }
 

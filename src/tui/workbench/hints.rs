@@ -126,7 +126,7 @@ impl Workbench {
                 (NextHunk, "next hunk"),
                 (ChangesScope, "turn or session"),
             ],
-            (_, Pane::Review, Some(Subject::Budget(_))) => {
+            (_, Pane::Review, Some(Subject::GoOn { .. })) => {
                 vec![(Accept, "go on"), (Reject, "stop")]
             }
             (_, Pane::Review, Some(_)) => vec![(Accept, "allow"), (Reject, "refuse")],

@@ -14,6 +14,7 @@ mod help;
 mod hints;
 mod input;
 mod inspecting;
+mod latest;
 mod mouse;
 mod overlay;
 mod paging;
@@ -28,12 +29,13 @@ mod status;
 mod view;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use completing::FileOffers;
 use errand::Borrower;
 pub use errand::Errand;
+use latest::Lanes;
 use mouse::Drag;
 use overlay::Overlay;
 use paging::Paging;
@@ -53,6 +55,7 @@ use crate::agent::{Activity, Command, Level, Notice, Status};
 use crate::config::{Home, Mode};
 use crate::session::{Changes, Timeline};
 use crate::text::excerpt;
+use crate::workspace::checkpoints::NetCache;
 use crate::workspace::{CustomCommand, Project, custom_commands};
 
 /// A question does not take the focus this soon after a key.
@@ -101,9 +104,10 @@ pub struct Workbench {
     /// Until it is, the totals are only those of the records that show.
     is_replayed: bool,
     timeline: Timeline,
-    /// The steps whose changes the review pane shows, and how often those have been asked for.
+    /// The steps whose changes the review pane shows, and its files as they were last loaded.
     changes_steps: Vec<Arc<Changes>>,
-    changes_requested: u64,
+    changes_cache: Arc<Mutex<NetCache>>,
+    lanes: Lanes,
     /// Watches the files of a pending review.
     review_watch: Option<DropGuard>,
 
@@ -167,7 +171,8 @@ impl Workbench {
             is_replayed: false,
             timeline: Timeline::default(),
             changes_steps: Vec::new(),
-            changes_requested: 0,
+            changes_cache: Arc::default(),
+            lanes: Lanes::default(),
             review_watch: None,
             sessions: Sessions::default(),
             overlay: None,

@@ -7,6 +7,7 @@ use anyhow::Result;
 use uuid::Uuid;
 
 use super::Workbench;
+use super::latest::Latest;
 use crate::session::{self, Timeline, Totals};
 use crate::tui::layout::Pane;
 use crate::tui::panes::review::{DiffView, ReviewPane};
@@ -51,7 +52,7 @@ impl Preview {
         preview.trace.totals = totals;
         hit.into_iter().for_each(|record| _ = preview.conversation.scroll_to(record));
         let changes = Net::of(project, timeline.all.iter().map(|changes| &changes.step))?.changes();
-        preview.review.changes = (!timeline.all.is_empty()).then(|| DiffView::new(changes, true));
+        preview.review.changes = timeline.has_changes().then(|| DiffView::new(changes, true));
         preview.review.shows_whole_session = true;
         Ok(preview)
     }
@@ -70,7 +71,9 @@ impl Workbench {
         }
         let Some((log, _, hit)) = wanted.clone() else { return self.preview = None };
         let project = self.project.clone();
-        self.in_background(
+        Latest::run(
+            self,
+            |it| &mut it.lanes.preview,
             move || Preview::load(&project, &log, hit),
             move |workbench, preview| {
                 if workbench.previewed == wanted {

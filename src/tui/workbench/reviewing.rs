@@ -1,22 +1,26 @@
 //! Connects the review pane to the agent, the disk and the user's editor.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use anyhow::Result;
 use chrono::Utc;
 use tokio_util::sync::CancellationToken;
 
+use super::latest::Latest;
 use super::{Borrower, Errand, Workbench};
 use crate::agent::{Answer, Command, Level, Notice, comments_as_prompt};
 use crate::config::{FileWatch, Mode, write_private};
+use crate::text::first_few;
 use crate::tui::actions::Action;
 use crate::tui::keymap::Scope;
 use crate::tui::layout::Pane;
 use crate::tui::panes::Outgoing;
 use crate::tui::panes::review::{Colors, DiffView, Effect};
-use crate::workspace::checkpoints::Net;
 use crate::workspace::{FileReview, Part, Text};
+
+const MOST_NAMED_FILES: usize = 5;
 
 impl Workbench {
     pub(super) fn show_question(&mut self) {
@@ -32,8 +36,8 @@ impl Workbench {
             self.focus = self.focus_before_question.unwrap_or(Pane::Conversation);
         }
         self.focus_before_question = None;
+        self.color_pending();
         self.review_watch = self.review.pending.as_ref().map(|diff| {
-            self.color(diff.review.files.clone());
             self.watch(diff.review.files.iter().map(|file| file.location.path.clone()).collect())
                 .drop_guard()
         });
@@ -107,7 +111,7 @@ impl Workbench {
                         }
                         Err(error) => workbench.complain(&error),
                     }
-                    workbench.replace_file(&file, edited);
+                    workbench.replace_files(vec![(edited, file)]);
                 });
             }
             Err(error) => self.flash = Some(format!("{error:#}")),
@@ -121,27 +125,31 @@ impl Workbench {
         } else {
             self.timeline.last_turn()
         };
-        self.changes_requested += 1;
-        let (project, request) = (self.project.clone(), self.changes_requested);
+        let (project, cache) = (self.project.clone(), self.changes_cache.clone());
         let load = move || {
-            (Net::of(&project, steps.iter().map(|changes| &changes.step)).map(Net::changes), steps)
+            let mut cache = cache.lock().unwrap_or_else(PoisonError::into_inner);
+            let changes = cache.changes(&project, steps.iter().map(|changes| &changes.step));
+            (changes, steps)
         };
-        self.in_background(load, move |workbench, (changes, steps)| {
-            if request != workbench.changes_requested
-                || workbench.review.changes.as_ref().is_some_and(DiffView::is_touched)
-            {
-                return;
-            }
-            let changes =
-                changes.inspect_err(|error| workbench.complain(error)).unwrap_or_default();
-            workbench.color(changes.files.clone());
-            workbench.changes_steps = steps;
-            workbench.review.changes =
-                (!workbench.timeline.all.is_empty()).then(|| DiffView::new(changes, true));
-            if workbench.review.shows_changes() {
-                workbench.review.mark_changed();
-            }
-        });
+        Latest::run(
+            self,
+            |it| &mut it.lanes.changes,
+            load,
+            move |workbench, (changes, steps)| {
+                if workbench.review.changes.as_ref().is_some_and(DiffView::is_touched) {
+                    return;
+                }
+                let changes =
+                    changes.inspect_err(|error| workbench.complain(error)).unwrap_or_default();
+                workbench.color(changes.files.clone(), |it| &mut it.lanes.colors_of_changes);
+                workbench.changes_steps = steps;
+                workbench.review.changes =
+                    workbench.timeline.has_changes().then(|| DiffView::new(changes, true));
+                if workbench.review.shows_changes() {
+                    workbench.review.mark_changed();
+                }
+            },
+        );
     }
 
     pub(super) fn answer(&self, answer: Answer) {
@@ -153,8 +161,8 @@ impl Workbench {
     fn submit_pending(&mut self) {
         let Some(DiffView { review, .. }) = self.review.pending.take() else { return };
         // Comments on a reversal have no tool result to go back in.
-        if let Some(comments) =
-            comments_as_prompt(&review).filter(|_| !self.review.asks_about_proposal())
+        if let Some(comments) = comments_as_prompt(&review, &self.status.secrets)
+            .filter(|_| !self.review.asks_about_proposal())
         {
             self.prompt.give_back(Some(comments));
         }
@@ -163,7 +171,7 @@ impl Workbench {
 
     fn submit_changes(&mut self) {
         let Some(DiffView { review, .. }) = self.review.changes.take() else { return };
-        let comments = comments_as_prompt(&review);
+        let comments = comments_as_prompt(&review, &self.status.secrets);
         if self.turn.is_some() {
             self.flash = Some("it takes effect when this turn ends".into());
         }
@@ -173,9 +181,16 @@ impl Workbench {
         self.load_changes();
     }
 
-    fn color(&self, files: Vec<FileReview>) {
+    fn color_pending(&mut self) {
+        let files = self.review.pending.as_ref().map(|diff| diff.review.files.clone());
+        self.color(files.unwrap_or_default(), |it| &mut it.lanes.colors_of_pending);
+    }
+
+    fn color(&mut self, files: Vec<FileReview>, lane: fn(&mut Self) -> &mut Latest) {
         if !files.is_empty() {
-            self.in_background(
+            Latest::run(
+                self,
+                lane,
                 move || Colors::of_files(&files),
                 |workbench, colors| {
                     let diffs =
@@ -190,7 +205,8 @@ impl Workbench {
     fn watch(&self, paths: Vec<PathBuf>) -> CancellationToken {
         let (stop, updates) = (CancellationToken::new(), self.updates.clone());
         tokio::spawn(stop.clone().run_until_cancelled_owned(async move {
-            let Ok(watch) = FileWatch::new(&paths) else { return };
+            let watch = tokio::task::spawn_blocking(move || FileWatch::new(&paths)).await;
+            let Ok(Ok(watch)) = watch else { return };
             while updates.send(Box::new(Self::rebase_changed_files)).is_ok() {
                 watch.changed().await;
                 watch.take_change();
@@ -208,40 +224,50 @@ impl Workbench {
                 Text::read(&file.location.path).ok().filter(|current| *current != file.before)?;
             Some((file.rebased(current), file))
         };
-        self.in_background(
-            move || files.into_iter().filter_map(rebase).collect::<Vec<_>>(),
+        let work = move || files.into_iter().filter_map(rebase).collect::<Vec<_>>();
+        Latest::run(
+            self,
+            |it| &mut it.lanes.rebase,
+            work,
             |workbench, rebased| {
-                for (new, old) in rebased {
-                    let text = format!(
-                        "{} has changed on disk; the review now keeps that change",
-                        old.location.shown
-                    );
+                let names: Vec<&str> =
+                    rebased.iter().map(|(_, old)| &*old.location.shown).collect();
+                if !names.is_empty() && workbench.review.pending.is_some() {
+                    let verb = if names.len() == 1 { "has" } else { "have" };
+                    let names = first_few(&names, MOST_NAMED_FILES);
+                    let text =
+                        format!("{names} {verb} changed on disk; the review now keeps that change");
                     workbench.conversation.notice(&Notice { level: Level::Warning, text });
-                    workbench.replace_file(&old, new);
+                    workbench.replace_files(rebased);
                 }
             },
         );
     }
 
-    /// Does nothing if the review has ended meanwhile.
-    fn replace_file(&mut self, old: &FileReview, new: FileReview) {
+    /// Each new file comes with the one that it replaces. Does nothing if the review has ended meanwhile.
+    fn replace_files(&mut self, files: Vec<(FileReview, FileReview)>) {
         let Some(diff) = &mut self.review.pending else { return };
-        let is_same = |file: &FileReview| {
-            let same_text = |a: &Option<Arc<Text>>, b: &Option<Arc<Text>>| {
-                a.as_ref().map(Arc::as_ptr) == b.as_ref().map(Arc::as_ptr)
-            };
+        let mut by_path: HashMap<_, _> =
+            files.into_iter().map(|pair| (pair.1.location.path.clone(), pair)).collect();
+        let replacement = |(at, file): (usize, &FileReview)| {
+            let (new, old) = by_path.remove(&file.location.path)?;
+            let is_same_text =
+                file.after.as_ref().map(Arc::as_ptr) == old.after.as_ref().map(Arc::as_ptr);
             // The user's own version replaces whatever is there, and is then merged in its turn.
-            file.location == old.location
-                && (same_text(&file.after, &old.after) || new.before_editing != old.before_editing)
+            (is_same_text || new.before_editing != old.before_editing).then_some((at, new))
         };
-        let Some(at) = diff.review.files.iter().position(is_same) else { return };
-        diff.replace_file(at, new.clone());
+        let replacements: Vec<_> =
+            diff.review.files.iter().enumerate().filter_map(replacement).collect();
+        if replacements.is_empty() {
+            return;
+        }
+        diff.replace_files(replacements);
         let is_done = diff.review.is_decided() && !diff.is_commenting();
         self.review.mark_changed();
         if is_done {
             return self.submit_pending();
         }
-        self.color(vec![new]);
+        self.color_pending();
         self.rebase_changed_files();
     }
 }

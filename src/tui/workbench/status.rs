@@ -109,6 +109,10 @@ impl Workbench {
                 format!("writing a call, {},", figures::size(turn.argument_bytes as u64))
             }
             Activity::AwaitingServers => "waiting for MCP servers".into(),
+            Activity::Writing { done, total } => {
+                let [done, total] = [done, total].map(|files| figures::count(Some(files as u64)));
+                format!("restoring {done} of {total} files,")
+            }
             Activity::RunningTool => "running".into(),
             Activity::Calling | Activity::Idle => "working".into(),
         };

@@ -83,6 +83,11 @@ impl Database {
         })
     }
 
+    pub fn is_deleted(&self) -> bool {
+        let inode = self.project.store.path(Part::Checkpoints).metadata().map(|file| file.ino());
+        inode.ok() != self.identity.map(|(inode, _)| inode)
+    }
+
     /// Whether the file has been deleted, or had a session wiped from it, since it was opened.
     pub fn is_outdated(&self) -> bool {
         identity(&self.project.store.path(Part::Checkpoints), &self.connection) != self.identity

@@ -2,15 +2,20 @@
 //! It needs no git, and never touches the user's index, stash or history.
 
 mod database;
+mod ignored;
 mod index;
 mod listing;
+mod losses;
 mod net;
+mod reversal;
+mod scan;
 mod stamp;
+mod step;
 #[cfg(test)]
 mod tests;
 mod writing;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -18,71 +23,114 @@ use anyhow::{Result, ensure};
 use database::Database;
 pub use database::MAX_PAST_BYTES;
 use index::Index;
-pub use net::Net;
-use serde::{Deserialize, Serialize};
+use losses::Loss;
+pub use net::{Net, NetCache};
+pub use reversal::Reversal;
+pub use step::{FileStep, Origin, Saved, Step, hash_of};
+pub use writing::{Writer, Written};
 
-use super::Project;
-
-/// What one command, one accepted review or one reversal did.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Step {
-    pub files: Vec<FileStep>,
-    /// Files that changed in a way that cannot be reversed safely.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub not_covered: Vec<String>,
-    /// Folders that it removed, with the mode that they had, and those that it made, with none.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub folders: BTreeMap<String, Option<u32>>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct FileStep {
-    /// Relative to the project's root, if it lies inside.
-    pub path: String,
-    pub before: Option<Saved>,
-    pub after: Option<Saved>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Saved {
-    pub sha256: String,
-    pub mode: u32,
-}
+use super::{Project, Repository, Review, Version};
 
 /// Does nothing on disk until it is first used.
 pub struct Checkpoints {
     project: Project,
     database: Option<Database>,
     index: Option<Index>,
-}
-
-impl Step {
-    pub fn is_empty(&self) -> bool {
-        self.files.is_empty() && self.not_covered.is_empty()
-    }
+    /// git's HEAD at the last scan.
+    head: Option<String>,
+    /// The files that crab has written since the last scan.
+    written: HashSet<String>,
+    /// What others have removed between the steps, until it is logged.
+    losses: Vec<Loss>,
 }
 
 impl Checkpoints {
     pub fn new(project: Project) -> Self {
-        Self { project, database: None, index: None }
+        let (database, index, head, written, losses) = Default::default();
+        Self { project, database, index, head, written, losses }
     }
 
-    /// Saves every file that has changed since the last scan, and says which those are.
-    pub fn scan(&mut self) -> Result<Step> {
+    /// Saves the tree as it is now. What has changed up to here is no command's doing.
+    pub fn catch_up(&mut self) -> Result<()> {
+        self.drop_if_outdated();
+        let (step, written) = (self.scan()?, std::mem::take(&mut self.written));
+        let by_others = step.files.iter().filter(|file| !written.contains(&file.path));
+        let present = std::cell::LazyCell::new(|| {
+            self.index.iter().flat_map(Index::hashes).collect::<HashSet<_>>()
+        });
+        // A copy or an archive that a turn has made may be all that is left of these.
+        let gone = by_others.filter(|file| {
+            hash_of(&file.before).is_some_and(|old| file.after.is_none() || present.contains(old))
+        });
+        let uncovered = step.losses.iter().filter(|loss| loss.is_removal()).map(|loss| &loss.path);
+        self.losses.extend(gone.map(|file| &file.path).chain(uncovered).map(Loss::by_others));
+        Loss::keep_gravest(&mut self.losses);
+        Ok(())
+    }
+
+    /// A step with nothing but the losses that catching up has found.
+    pub fn take_losses(&mut self) -> Step {
+        Step { losses: std::mem::take(&mut self.losses), ..Step::default() }
+    }
+
+    /// What a command has changed since [`Self::catch_up`].
+    pub fn after_command(&mut self) -> Result<Step> {
+        let is_deleted = self.database.as_ref().is_none_or(Database::is_deleted);
+        ensure!(!is_deleted, "the checkpoints were deleted while it ran");
+        let before = self.head.take();
+        let step = self.scan()?;
+        let head = before.zip(self.head.clone()).filter(|(before, after)| before != after);
+        Ok(Step { origin: Some(Origin::Command), head: head.map(Into::into), ..step })
+    }
+
+    /// Saves both sides of each file that has an accepted hunk, before any of them is written.
+    pub fn save(&mut self, review: &Review) -> Result<Step> {
+        self.drop_if_outdated();
+        let (project, mut step) =
+            (self.project.clone(), Step { origin: Some(Origin::Review), ..Step::default() });
+        self.with_database(|database| {
+            for file in review.files.iter().filter(|file| file.accepts_any()) {
+                let mut saved = |version: &Version, mode: Option<u32>| {
+                    let save = |text: &super::Text| -> Result<Saved> {
+                        let (sha256, is_link) = (database.put(&text.bytes)?, text.is_link);
+                        Ok(Saved { sha256, mode: mode.unwrap_or(0o644), is_link })
+                    };
+                    version.as_deref().map(save).transpose()
+                };
+                let (path, mode) = (&file.location.path, mode_of(&file.location.path));
+                let (before, after) =
+                    (saved(&file.before, mode)?, saved(&file.outcome(), file.mode.or(mode))?);
+                database.forget(&project.name_of(path))?;
+                step.files.push(FileStep::new(project.name_of(path), before, after));
+                let missing = path.ancestors().skip(1).take_while(|folder| !folder.is_dir());
+                step.folders.extend(missing.map(|folder| (project.name_of(folder), None)));
+            }
+            Ok(())
+        })?;
+        self.written.extend(step.files.iter().map(|file| file.path.clone()));
+        Ok(step)
+    }
+
+    fn scan(&mut self) -> Result<Step> {
         let is_home = std::env::home_dir()
             .and_then(|home| home.canonicalize().ok())
             .is_some_and(|home| home.starts_with(&self.project.root));
         ensure!(!is_home, "this project is a whole home folder");
-        if self.database.take_if(|database| database.is_outdated()).is_some() {
-            self.index = None;
-        }
-        let mut index = self.index.take().unwrap_or_else(|| Index::new(self.project.root.clone()));
+        let mut index = self.index.take().unwrap_or_else(|| Index::new(self.project.clone()));
         let step = self.with_database(|database| index.refresh(database))?;
-        self.index = Some(index);
+        (self.index, self.head) =
+            (Some(index), self.project.repository.as_ref().and_then(Repository::head));
         Ok(step)
     }
 
-    /// On a failure the store is dropped, which rolls it back and frees its lock.
+    /// The index takes it that the database has every content that it names.
+    fn drop_if_outdated(&mut self) {
+        if self.database.as_ref().is_none_or(Database::is_outdated) {
+            (self.database, self.index) = (None, None);
+        }
+    }
+
+    /// On a failure the database is dropped, which rolls it back and frees its lock.
     fn with_database<T>(&mut self, work: impl FnOnce(&mut Database) -> Result<T>) -> Result<T> {
         let mut database =
             self.database.take().map_or_else(|| Database::open(&self.project), Ok)?;
@@ -104,5 +152,5 @@ pub fn forget(project: &Project, hashes: &HashSet<String>) -> Result<()> {
 }
 
 fn mode_of(path: &Path) -> Option<u32> {
-    path.metadata().ok().map(|metadata| metadata.mode() & 0o7777)
+    path.symlink_metadata().ok().map(|metadata| metadata.mode() & 0o7777)
 }

@@ -1,159 +1,180 @@
 //! What a run of steps comes to, leaving out whatever anyone else did between them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use super::database::Database;
-use super::listing::MAX_FILE_BYTES;
-use super::{FileStep, Saved, Step, mode_of};
-use crate::text::{figures, first_few};
+use super::step::not_covered;
+use super::{FileStep, Origin, Saved, Step};
 use crate::workspace::{FileReview, Location, Project, Review, Text, Version};
 
-const MOST_NAMED: usize = 5;
-
 pub struct Net {
-    files: Vec<NetFile>,
-    remarks: Vec<String>,
+    pub(super) files: Vec<NetFile>,
+    pub(super) remarks: Vec<String>,
+    /// Files that had a content which cannot be worked out any more.
+    pub(super) incomplete: Vec<String>,
     /// As they were before the first step that made or removed them.
-    folders: BTreeMap<PathBuf, Option<u32>>,
+    pub(super) folders: BTreeMap<PathBuf, Option<u32>>,
 }
 
-struct NetFile {
-    location: Location,
+pub(super) struct NetFile {
+    pub location: Location,
     /// As it would be if the steps had never been taken.
-    without: Version,
-    with: Version,
-    modes: [Option<u32>; 2],
+    pub without: Version,
+    pub with: Version,
+    pub modes: [Option<u32>; 2],
+    pub history: History,
 }
+
+/// What the steps did to one file.
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct History {
+    /// Each is unbroken by anyone else's change.
+    pub runs: Vec<FileStep>,
+    /// No command had a part in it.
+    pub is_reviewed: bool,
+    pub disputed_with: Option<String>,
+}
+
+/// Shows a growing list of steps again and again, and loads only the files whose history has changed.
+#[derive(Default)]
+pub struct NetCache(HashMap<String, (History, Review)>);
 
 impl Net {
     pub fn of<'a>(project: &Project, steps: impl IntoIterator<Item = &'a Step>) -> Result<Self> {
-        let (mut runs, mut not_covered) = (BTreeMap::<&str, Vec<FileStep>>::new(), BTreeSet::new());
-        let mut folders = BTreeMap::new();
-        for step in steps {
-            for (folder, mode) in &step.folders {
-                folders.entry(project.root.join(folder)).or_insert(*mode);
-            }
-            not_covered.extend(step.not_covered.iter().map(String::as_str));
-            for file in &step.files {
-                let runs = runs.entry(&file.path).or_default();
-                match runs.last_mut().filter(|run| run.after == file.before) {
-                    Some(run) => run.after = file.after.clone(),
-                    None => runs.push(file.clone()),
-                }
-            }
-        }
-        let mut net = Self {
-            folders,
-            files: Vec::new(),
-            remarks: Vec::from_iter(Self::not_covered(not_covered)),
-        };
-        if !runs.is_empty() {
+        let (mut net, histories) = Self::outline(project, steps);
+        if !histories.is_empty() {
             let database = Database::open(project)?;
-            for (path, runs) in runs {
-                if let Err(error) =
-                    net.add(project.place(project.root.join(path)), &runs, &database)
-                {
-                    net.remarks.push(format!("{path} is left out: {error:#}"));
-                }
-            }
+            histories
+                .into_iter()
+                .for_each(|(path, history)| net.add(project, path, history, &database));
         }
         Ok(net)
     }
 
-    pub fn not_covered<'a>(paths: impl IntoIterator<Item = &'a str>) -> Option<String> {
-        let paths: Vec<&str> = paths.into_iter().collect();
-        let (named, limit) = (first_few(&paths, MOST_NAMED), figures::size(MAX_FILE_BYTES));
-        (!paths.is_empty()).then(|| {
-            format!(
-                "cannot be undone (a link, ignored, over {limit}, or perhaps the only copy of such a file): {named}"
-            )
-        })
-    }
-
-    /// Each run is unbroken by anyone else's change.
-    fn add(&mut self, location: Location, runs: &[FileStep], database: &Database) -> Result<()> {
-        let load = |saved: &Option<Saved>| -> Result<Version> {
-            let bytes = saved.as_ref().map(|saved| {
-                database.get(&saved.sha256)?.context("its checkpoint is no longer stored")
-            });
-            Ok(bytes.transpose()?.map(Text::new))
-        };
-        let (Some(first), Some(last)) = (runs.first(), runs.last()) else { return Ok(()) };
-        let with = load(&last.after)?;
-        let mut without = with.clone();
-        for run in runs.iter().rev() {
-            let mut reversal =
-                FileReview::onto(location.clone(), &load(&run.after)?, load(&run.before)?, without);
-            reversal.decide_rest(true);
-            if !reversal.accepts_all() {
-                self.remarks.push(format!(
-                    "{}: an earlier change is left out, because it was edited afterwards",
-                    location.shown
-                ));
-            }
-            without = reversal.outcome();
-        }
-        let modes =
-            [&first.before, &last.after].map(|saved| saved.as_ref().map(|saved| saved.mode));
-        self.files.push(NetFile { location, without, with, modes });
-        Ok(())
-    }
-
     /// What the steps changed.
     pub fn changes(self) -> Review {
-        let change = |NetFile { location, without, with, modes: [old, new] }| {
+        let change = |NetFile { location, without, with, modes: [old, new], .. }| {
             FileReview::new(location, without, with)
                 .with_mode(new.filter(|_| old.is_some() && old != new))
         };
         Review { remarks: self.remarks, ..Review::of(self.files.into_iter().map(change)) }
     }
 
-    /// What would take the steps back out of the files as they are now.
-    pub fn reversal(mut self) -> Review {
-        let mut files = Vec::new();
-        for NetFile { location, without, with, modes: [old, new] } in self.files {
-            let mode = old.filter(|_| old != new && mode_of(&location.path) == new);
-            // A folder that has taken a file's place goes first, if the reversal empties it.
-            let is_displaced =
-                self.folders.get(&location.path) == Some(&None) && location.path.is_dir();
-            match if is_displaced { Ok(None) } else { current(&location) } {
-                Ok(current) => {
-                    files.push(FileReview::onto(location, &with, without, current).with_mode(mode))
-                }
-                Err(error) => self.remarks.push(format!("{} is left out: {error}", location.shown)),
-            }
-        }
-        Review {
-            remarks: self.remarks,
-            folders: self.folders.into_iter().collect(),
-            ..Review::of(files)
-        }
+    /// The part of the net that was refused in a review of [`Self::changes`].
+    pub fn refused_in(mut self, reviewed: &Review) -> Self {
+        let refused = reviewed.files.iter().filter(|file| !file.accepts_all());
+        let refused: HashMap<_, _> = refused.map(|file| (&file.location.path, file)).collect();
+        self.files.retain_mut(|net| {
+            let Some(file) = refused.get(&net.location.path) else { return false };
+            (net.without, net.with) = (file.outcome(), file.after.clone());
+            net.modes = if file.accepts_any() { [None; 2] } else { net.modes };
+            true
+        });
+        Self { remarks: Vec::new(), ..self }
     }
 
-    /// The part of the net that was refused in a review of [`Self::changes`].
-    pub fn refused_in(self, reviewed: &Review) -> Self {
-        let refused = reviewed.files.iter().filter(|file| !file.accepts_all()).map(|file| {
-            let net = self
-                .files
-                .iter()
-                .find(|net| net.location == file.location)
-                .filter(|_| !file.accepts_any());
-            let modes = net.map_or([None; 2], |net| net.modes);
-            NetFile {
-                location: file.location.clone(),
-                without: file.outcome(),
-                with: file.after.clone(),
-                modes,
+    /// A net with no files in it yet, and their histories.
+    fn outline<'a>(
+        project: &Project,
+        steps: impl IntoIterator<Item = &'a Step>,
+    ) -> (Self, BTreeMap<&'a str, History>) {
+        let (mut histories, mut folders) = (BTreeMap::<&str, History>::new(), BTreeMap::new());
+        let (mut uncovered, mut gaps) = (Vec::new(), Vec::new());
+        for step in steps {
+            for (folder, mode) in &step.folders {
+                folders.entry(project.root.join(folder)).or_insert(*mode);
             }
-        });
-        Self { files: refused.collect(), remarks: Vec::new(), folders: self.folders }
+            uncovered.extend(step.not_covered.iter().cloned());
+            gaps.extend(step.gap.iter().map(|why| {
+                format!("part of this is not covered, because checkpoints were off: {why}")
+            }));
+            for file in &step.files {
+                let history = histories.entry(&file.path).or_default();
+                history.is_reviewed = (history.is_reviewed || history.runs.is_empty())
+                    && step.origin == Some(Origin::Review);
+                history.disputed_with = history.disputed_with.take().or(file.disputed_with.clone());
+                match history.runs.last_mut().filter(|run| run.after == file.before) {
+                    Some(run) => run.after = file.after.clone(),
+                    None => history.runs.push(file.clone()),
+                }
+            }
+        }
+        for texts in [&mut uncovered, &mut gaps] {
+            texts.sort();
+            texts.dedup();
+        }
+        let remarks = gaps.into_iter().chain(not_covered(&uncovered)).collect();
+        (Self { files: Vec::new(), remarks, incomplete: Vec::new(), folders }, histories)
+    }
+
+    fn add(&mut self, project: &Project, path: &str, history: History, database: &Database) {
+        let problem = match NetFile::load(project.place(project.root.join(path)), history, database)
+        {
+            Ok((file, is_whole)) => {
+                self.files.push(file);
+                (!is_whole).then(|| {
+                    format!(
+                        "{path}: an earlier change is left out, because it was edited afterwards"
+                    )
+                })
+            }
+            Err(error) => Some(format!("{path} is left out: {error:#}")),
+        };
+        self.incomplete.extend(problem.is_some().then(|| path.into()));
+        self.remarks.extend(problem);
     }
 }
 
-fn current(Location { path, .. }: &Location) -> Result<Version> {
-    ensure!(!path.ancestors().any(|part| part.is_symlink()), "it is behind a link now");
-    Ok(Text::read(path)?)
+impl NetFile {
+    /// Also says whether every run could be taken out.
+    fn load(location: Location, history: History, database: &Database) -> Result<(Self, bool)> {
+        let load = |saved: &Option<Saved>| -> Result<Version> {
+            let Some(saved) = saved else { return Ok(None) };
+            let bytes =
+                database.get(&saved.sha256)?.context("its checkpoint is no longer stored")?;
+            Ok(Some(if saved.is_link { Text::link(bytes) } else { Text::new(bytes) }))
+        };
+        let (last, earlier) = history.runs.split_last().context("it has no history")?;
+        let (with, mut without, mut is_whole) = (load(&last.after)?, load(&last.before)?, true);
+        for run in earlier.iter().rev() {
+            let mut reversal =
+                FileReview::onto(location.clone(), &load(&run.after)?, load(&run.before)?, without);
+            reversal.decide_rest(true);
+            is_whole &= reversal.accepts_all();
+            without = reversal.outcome();
+        }
+        let modes = [&history.runs[0].before, &last.after]
+            .map(|saved| saved.as_ref().map(|saved| saved.mode));
+        Ok((Self { location, without, with, modes, history }, is_whole))
+    }
+}
+
+impl NetCache {
+    /// As [`Net::changes`] would give them.
+    pub fn changes<'a>(
+        &mut self,
+        project: &Project,
+        steps: impl IntoIterator<Item = &'a Step>,
+    ) -> Result<Review> {
+        let (outline, histories) = Net::outline(project, steps);
+        self.0.retain(|path, (history, _)| histories.get(&**path) == Some(history));
+        let database =
+            (histories.len() > self.0.len()).then(|| Database::open(project)).transpose()?;
+        let mut all = outline.changes();
+        for (path, history) in histories {
+            let (_, own) = self.0.entry(path.into()).or_insert_with(|| {
+                let (mut net, _) = Net::outline(project, []);
+                database
+                    .iter()
+                    .for_each(|database| net.add(project, path, history.clone(), database));
+                (history, net.changes())
+            });
+            all.files.extend_from_slice(&own.files);
+            all.remarks.extend_from_slice(&own.remarks);
+        }
+        Ok(all)
+    }
 }

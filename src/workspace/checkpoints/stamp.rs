@@ -1,12 +1,13 @@
 //! Tells from its metadata whether a file may have changed.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use rustix::fs::Stat;
 
 /// How far a file's times may lag the clock, and on a file system that keeps only seconds.
-pub const TICK: Duration = Duration::from_millis(20);
+const TICK: Duration = Duration::from_millis(20);
 const COARSE_TICK: Duration = Duration::from_secs(2);
 
 /// A digest of metadata. A file that had only just changed may change again within the same
@@ -45,4 +46,9 @@ pub fn may_have_changed_since(stat: &Stat, moment: SystemTime) -> bool {
     let tick = if stat.st_ctime_nsec == 0 { COARSE_TICK } else { TICK };
     let changed = Duration::new(stat.st_ctime.max(0) as u64, stat.st_ctime_nsec as u32);
     moment.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|moment| changed + tick >= moment)
+}
+
+/// False on a file system that does not keep the time of a file's birth.
+pub fn was_born_before(path: &Path, moment: SystemTime) -> bool {
+    path.symlink_metadata().and_then(|file| file.created()).is_ok_and(|born| born + TICK < moment)
 }

@@ -31,16 +31,36 @@ impl Scratch {
     }
 
     fn agent(&mut self, script: &str) -> Vec<&str> {
-        self.checkpoints.scan().unwrap();
+        self.catch_up();
         self.user(script);
-        self.steps.push(self.checkpoints.scan().unwrap());
+        self.steps.push(self.checkpoints.after_command().unwrap());
         self.steps.last().unwrap().files.iter().map(|file| &*file.path).collect()
     }
 
-    fn undo(&mut self) -> Vec<String> {
-        let mut review = Net::of(&self.checkpoints.project, &self.steps).unwrap().reversal();
+    fn catch_up(&mut self) {
+        self.checkpoints.catch_up().unwrap();
+        let losses = self.checkpoints.take_losses();
+        self.steps.extend((!self.steps.is_empty()).then_some(losses));
+    }
+
+    fn reversal(&mut self) -> Review {
+        self.catch_up();
+        let project = &self.checkpoints.project;
+        let net = Net::of(project, &self.steps).unwrap();
+        Reversal::of(project, net, &self.steps.iter().collect::<Vec<_>>()).review
+    }
+
+    fn accept_all(&mut self, mut review: Review) -> Written {
         review.decide_rest(true);
-        assert!(self.checkpoints.write(&review).failures.is_empty());
+        self.checkpoints.save(&review).unwrap();
+        Writer::new(&self.checkpoints.project, &review).write(|_, _| true)
+    }
+
+    /// Returns the remarks.
+    fn undo(&mut self) -> Vec<String> {
+        let review = self.reversal();
+        let failures = self.accept_all(review.clone()).failures;
+        assert!(failures.is_empty(), "{failures:?}");
         review.remarks
     }
 }
@@ -99,7 +119,6 @@ fn an_undo_never_deletes_what_may_be_the_only_copy() {
     for (command, survivor) in [
         ("mv .env env.bak", "env.bak"),
         ("echo out > .gitignore; echo more >> .env", ".env"),
-        ("mv a b; ln -s b a", "b"),
         ("gzip big", "big.gz"),
         ("echo a >> .gitignore; echo changed > a", "a"),
     ] {
@@ -107,7 +126,7 @@ fn an_undo_never_deletes_what_may_be_the_only_copy() {
             "echo .env > .gitignore; echo key > .env; echo 1 > a; head -c 2000001 /dev/zero > big",
         );
         scratch.agent(command);
-        assert!(scratch.undo()[0].contains(survivor), "{command}");
+        assert!(scratch.undo().concat().contains(survivor), "{command}");
         scratch.user(&format!("test -s {survivor}"));
     }
 }
@@ -115,19 +134,17 @@ fn an_undo_never_deletes_what_may_be_the_only_copy() {
 #[test]
 fn what_is_not_covered_is_named() {
     let mut scratch = Scratch::after("head -c 2000001 /dev/zero > big; mkfifo pipe");
-    assert_eq!(scratch.agent("echo small > big; ln -s big link; echo > new"), ["new"]);
+    assert_eq!(scratch.agent("echo small > big; ln -s big link; echo > new"), ["link", "new"]);
     assert_eq!(
-        scratch.undo(),
-        [
-            "cannot be undone (a link, ignored, over 2.0 MB, or perhaps the only copy of such a file): big, link"
-        ]
+        scratch.undo().last().unwrap(),
+        "cannot be undone (ignored, over 2.0 MB, or perhaps the only copy of such a file): big"
     );
 }
 
 #[test]
 fn the_store_keeps_the_present_and_only_so_much_of_the_past() {
     let mut scratch = Scratch::after("seq 1000 > a");
-    scratch.checkpoints.scan().unwrap();
+    scratch.catch_up();
     scratch.checkpoints.database.as_mut().unwrap().max_past_bytes = 5_000;
     scratch.agent("seq 1001 > a");
     scratch.agent("seq 1002 > a");

@@ -1,86 +1,138 @@
-//! Writes an accepted review, and saves what it takes to reverse that.
+//! Writes an accepted review: what it restores first, and what it deletes last.
 
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Checkpoints, FileStep, Saved, Step, mode_of};
-use crate::workspace::{FileReview, Location, Review, Version};
+use super::listing::is_folder;
+use super::mode_of;
+use crate::workspace::{FileReview, Location, Project, Review};
 
+#[derive(Default)]
 pub struct Written {
-    /// An error here means that the files are written, but that this cannot be undone.
-    pub step: Result<Step>,
+    /// The files, by their names in the log.
+    pub files: HashSet<String>,
+    /// As in a step.
+    pub folders: BTreeMap<String, Option<u32>>,
     pub failures: Vec<(Location, anyhow::Error)>,
 }
 
-impl Checkpoints {
-    /// Writes each file that has an accepted hunk, once.
-    pub fn write(&mut self, review: &Review) -> Written {
-        let root = self.project.root.clone();
-        let name =
-            |path: &Path| path.strip_prefix(&root).unwrap_or(path).to_string_lossy().into_owned();
-        let (mut step, mut written, mut failures) = (Step::default(), Vec::new(), Vec::new());
-        let accepted = review.files.iter().filter(|file| file.accepts_any());
-        let (deletions, others): (Vec<_>, Vec<_>) = accepted.partition(|file| file.after.is_none());
-        let mut write = |file: &FileReview, step: &mut Step| {
-            let path = &file.location.path;
-            let (mode, missing) = (
-                mode_of(path),
-                path.ancestors().skip(1).take_while(|folder| !folder.is_dir()).collect::<Vec<_>>(),
-            );
-            match file.write() {
-                Ok(()) => written.push((file.clone(), mode)),
-                Err(error) => failures.push((file.location.clone(), error)),
-            }
-            for folder in missing.into_iter().filter(|folder| folder.is_dir()) {
-                step.folders.insert(name(folder), None);
-                if let Some(mode) = review
-                    .folders
-                    .iter()
-                    .find(|(path, _)| path == folder)
-                    .and_then(|(_, mode)| *mode)
-                {
-                    fs::set_permissions(folder, Permissions::from_mode(mode)).ok();
-                }
-            }
-        };
-        // Deletions go first, since a file may be taking the place of a folder, or the reverse.
-        deletions.iter().for_each(|file| write(file, &mut step));
-        let unwanted = review
-            .folders
-            .iter()
-            .rev()
-            .filter(|(folder, mode)| mode.is_none() && !self.project.cwd.starts_with(folder));
-        for (folder, _) in unwanted.filter(|_| !deletions.is_empty() || !others.is_empty()) {
-            let mode = mode_of(folder);
-            step.folders.extend(fs::remove_dir(folder).ok().map(|()| (name(folder), mode)));
-        }
-        others.iter().for_each(|file| write(file, &mut step));
-        if written.is_empty() {
-            return Written { step: Ok(step), failures };
-        }
-        let step = self.with_database(|database| {
-            let mut saved = |version: &Version, mode: Option<u32>| -> Result<Option<Saved>> {
-                version
-                    .as_ref()
-                    .map(|text| {
-                        Ok(Saved {
-                            sha256: database.put(&text.bytes)?,
-                            mode: mode.unwrap_or(0o644),
-                        })
-                    })
-                    .transpose()
-            };
-            for (file, mode_before) in written {
-                let path = &file.location.path;
-                let (before, after) =
-                    (saved(&file.before, mode_before)?, saved(&file.outcome(), mode_of(path))?);
-                step.files.push(FileStep { path: name(path), before, after });
-            }
-            Ok(step)
-        });
-        Written { step, failures }
+pub struct Writer<'a> {
+    project: &'a Project,
+    review: &'a Review,
+    folder_modes: HashMap<&'a Path, Option<u32>>,
+    /// In order, each with the mode that it had.
+    done: Vec<(&'a FileReview, Option<u32>)>,
+    written: Written,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(project: &'a Project, review: &'a Review) -> Self {
+        let folder_modes = review.folders.iter().map(|(path, mode)| (&**path, *mode)).collect();
+        Self { project, review, folder_modes, done: Vec::new(), written: Written::default() }
     }
+
+    /// Writes each file that has an accepted hunk, once. `go_on` is told how many are done and how
+    /// many there are, and can stop it.
+    pub fn write(mut self, mut go_on: impl FnMut(usize, usize) -> bool) -> Written {
+        let accepted: Vec<_> = self.review.files.iter().filter(|file| file.accepts_any()).collect();
+        let [free, blockers, blocked, deletions] = in_safe_order(&accepted);
+        let mut write_all = |writer: &mut Self, files: Vec<&'a FileReview>, can_stop: bool| {
+            files.into_iter().all(|file| {
+                (go_on(writer.done.len(), accepted.len()) || !can_stop) && writer.put(file)
+            })
+        };
+        let is_restored =
+            write_all(&mut self, free, true) && write_all(&mut self, blockers, false) && {
+                blocked.iter().for_each(|file| self.remove_empty_tree(&file.location.path));
+                write_all(&mut self, blocked, false)
+            };
+        if is_restored {
+            write_all(&mut self, deletions, true);
+            let unwanted = self
+                .review
+                .folders
+                .iter()
+                .rev()
+                .filter(|(_, mode)| mode.is_none() && !accepted.is_empty());
+            unwanted.for_each(|(folder, _)| self.remove_if_empty(folder));
+        } else if !self.written.failures.is_empty() {
+            self.roll_back();
+        }
+        let names = self.done.iter().map(|(file, _)| self.project.name_of(&file.location.path));
+        Written { files: names.collect(), ..self.written }
+    }
+
+    /// Returns whether to go on. A reversal does not, since the next file may be the only copy of this one.
+    fn put(&mut self, file: &'a FileReview) -> bool {
+        let path = &file.location.path;
+        let missing: Vec<_> = path.ancestors().skip(1).take_while(|it| !it.is_dir()).collect();
+        let (mode, result) = (mode_of(path), file.write());
+        for folder in missing.into_iter().filter(|folder| folder.is_dir()) {
+            self.written.folders.insert(self.project.name_of(folder), None);
+            if let Some(&Some(mode)) = self.folder_modes.get(folder) {
+                fs::set_permissions(folder, Permissions::from_mode(mode)).ok();
+            }
+        }
+        match result {
+            Ok(()) => self.done.push((file, mode)),
+            Err(error) => self.written.failures.push((file.location.clone(), error)),
+        }
+        !self.review.is_reversal || self.written.failures.is_empty()
+    }
+
+    /// Whatever cannot be taken back stays among the files that are written.
+    fn roll_back(&mut self) {
+        while let Some(&(file, mode)) = self.done.last() {
+            if is_folder(&file.location.path) {
+                self.remove_empty_tree(&file.location.path);
+            }
+            if take_back(file, mode).is_err() {
+                break;
+            }
+            self.done.pop();
+        }
+    }
+
+    fn remove_empty_tree(&mut self, top: &Path) {
+        let entries = walkdir::WalkDir::new(top).follow_root_links(false).contents_first(true);
+        entries.into_iter().flatten().for_each(|entry| self.remove_if_empty(entry.path()));
+    }
+
+    fn remove_if_empty(&mut self, folder: &Path) {
+        let mode = mode_of(folder);
+        if !self.project.cwd.starts_with(folder) && fs::remove_dir(folder).is_ok() {
+            self.written.folders.insert(self.project.name_of(folder), mode);
+        }
+    }
+}
+
+/// The files that can be written at once, new ones first; the deletions that make way for a file or a
+/// folder; the files that take their place; and the other deletions.
+fn in_safe_order<'a>(files: &[&'a FileReview]) -> [Vec<&'a FileReview>; 4] {
+    let (deletions, others): (Vec<&FileReview>, Vec<_>) =
+        files.iter().partition(|file| file.after.is_none());
+    let deleted: HashSet<&Path> = deletions.iter().map(|file| &*file.location.path).collect();
+    let (blocked, mut free): (Vec<_>, Vec<_>) = others.into_iter().partition(|file| {
+        is_folder(&file.location.path)
+            || file.location.path.ancestors().any(|above| deleted.contains(above))
+    });
+    free.sort_by_key(|file| file.before.is_some());
+    let waiting: HashSet<&Path> = blocked.iter().map(|file| &*file.location.path).collect();
+    let their_folders: HashSet<&Path> = waiting.iter().flat_map(|path| path.ancestors()).collect();
+    let (blockers, deletions) = deletions.into_iter().partition(|file| {
+        let path = &*file.location.path;
+        their_folders.contains(path) || path.ancestors().any(|above| waiting.contains(above))
+    });
+    [free, blockers, blocked, deletions]
+}
+
+fn take_back(file: &FileReview, mode: Option<u32>) -> Result<()> {
+    let mut back =
+        FileReview::new(file.location.clone(), file.outcome(), file.before.clone()).with_mode(mode);
+    back.decide_rest(true);
+    back.write()
 }

@@ -38,6 +38,8 @@ pub struct Conversation {
     /// They are not in the log, so each is kept with the record that it followed.
     pub notices: Vec<(Option<Uuid>, Notice)>,
     last_record: Option<Uuid>,
+    /// The last warning about a change and its turn, in which the next command would often repeat it.
+    warned_of: Option<(Option<Uuid>, String)>,
     /// Where the paragraphs of each prompt, reply and tool call start, by record.
     places: HashMap<Uuid, usize>,
 }
@@ -103,6 +105,13 @@ impl Conversation {
                     Paragraph::new(Role::Muted, compaction.summary.clone().unwrap_or_default())
                         .after_gap(),
                 );
+            }
+            Body::Changes(changes) => {
+                let warning = changes.step.warning().map(|text| (record.turn, text));
+                if let Some((_, text)) = warning.as_ref().filter(|_| warning != self.warned_of) {
+                    self.remark(Level::Warning, text);
+                    self.warned_of = warning;
+                }
             }
             Body::CompactionUndone => self.remark(Level::Info, "the last compaction is undone"),
             Body::ToolStart { call_id, .. } => {

@@ -107,6 +107,10 @@ impl DiffView {
 
 fn heading(file: &FileReview) -> Paragraph {
     let state = match (&file.before, &file.after) {
+        (None, Some(after)) if after.is_link => "  new link",
+        (Some(before), None) if before.is_link => "  link, deleted",
+        (Some(_), Some(after)) if after.is_link => "  becomes a link",
+        (Some(before), Some(_)) if before.is_link => "  a link, becomes a file",
         (None, _) => "  new file",
         (_, None) => "  deleted",
         (Some(before), Some(after)) if before.is_all_crlf && after.is_all_crlf => "  CRLF",
@@ -120,6 +124,7 @@ fn heading(file: &FileReview) -> Paragraph {
     let cautions = [
         (file.location.zone == Zone::Control, "  one of git's or crab's own files"),
         (file.location.zone == Zone::Outside, "  outside the project"),
+        (file.is_held, "  stays unless you accept it by itself"),
         (file.before_editing.is_some(), "  your version"),
         (file.is_rebased, "  changed on disk: this is against its new text"),
     ];

@@ -14,9 +14,9 @@ const COLORED_CONTEXT: usize = 60;
 
 type MarksByLine = HashMap<usize, Marks>;
 
-/// The colours of files' new texts.
+/// The colours of files' new texts, by the address of each text, which is kept alive with them.
 #[derive(Default)]
-pub struct Colors(Vec<(Arc<Text>, Arc<MarksByLine>)>);
+pub struct Colors(HashMap<usize, (Arc<Text>, Arc<MarksByLine>)>);
 
 impl Colors {
     /// It takes a while, so it belongs off the UI thread.
@@ -37,16 +37,14 @@ impl Colors {
                         .map(|line| (line, highlighter.marks(line))),
                 );
             }
-            Some((text, marks.into()))
+            Some((address(&text), (text, marks.into())))
         };
         Self(files.iter().filter_map(color).collect())
     }
 
     pub fn among(&self, files: &[FileReview]) -> Self {
-        let is_wanted = |text: &Arc<Text>| {
-            files.iter().flat_map(|file| &file.after).any(|after| Arc::ptr_eq(after, text))
-        };
-        Self(self.0.iter().filter(|(text, _)| is_wanted(text)).cloned().collect())
+        let wanted = files.iter().flat_map(|file| &file.after).map(address);
+        Self(wanted.filter_map(|at| Some((at, self.0.get(&at)?.clone()))).collect())
     }
 
     pub fn extend(&mut self, more: Self) {
@@ -54,10 +52,11 @@ impl Colors {
     }
 
     pub fn of(&self, version: &Version, line: usize) -> &[(Range<usize>, Role)] {
-        let marks = self
-            .0
-            .iter()
-            .find(|(text, _)| version.as_ref().is_some_and(|own| Arc::ptr_eq(own, text)));
+        let marks = version.as_ref().and_then(|text| self.0.get(&address(text)));
         marks.and_then(|(_, marks)| marks.get(&line)).map_or(&[], Vec::as_slice)
     }
+}
+
+fn address(text: &Arc<Text>) -> usize {
+    Arc::as_ptr(text).addr()
 }

@@ -76,8 +76,10 @@ impl DiffView {
         Some(texts.join("\n")).filter(|text| !text.trim().is_empty())
     }
 
-    pub fn replace_file(&mut self, at: usize, file: FileReview) {
-        self.review.files[at] = file;
+    /// Each file comes with its place.
+    pub fn replace_files(&mut self, files: Vec<(usize, FileReview)>) {
+        let at = files.first().map_or(0, |(at, _)| *at);
+        files.into_iter().for_each(|(at, file)| self.review.files[at] = file);
         self.earlier.clear();
         self.rebuild();
         if !self.is_commenting() {
@@ -87,7 +89,10 @@ impl DiffView {
 
     fn decide(&mut self, action: Action) -> Effect {
         let (at, hunk) = self.current();
-        let hunks_before = self.review.files.iter().map(|file| file.hunks.clone()).collect();
+        let is_for_all =
+            matches!(action, Action::AcceptAll | Action::RejectAll | Action::AcceptAlways);
+        let affected = if is_for_all { 0..self.review.files.len() } else { at..at + 1 };
+        let hunks_before = affected.map(|at| (at, self.review.files[at].hunks.clone())).collect();
         let accept = matches!(
             action,
             Action::Accept | Action::AcceptFile | Action::AcceptAll | Action::AcceptAlways
@@ -129,7 +134,7 @@ impl DiffView {
         let Some(BeforeDecision { hunks, current }) = self.earlier.pop() else {
             return Effect::Explain("there is no decision to take back");
         };
-        self.review.files.iter_mut().zip(hunks).for_each(|(file, hunks)| file.hunks = hunks);
+        hunks.into_iter().for_each(|(at, hunks)| self.review.files[at].hunks = hunks);
         self.rebuild();
         self.go_to(current);
         Effect::None

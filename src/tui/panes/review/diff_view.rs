@@ -28,8 +28,8 @@ const COMMENT_LABEL: &str = "Comment › ";
 type Place = (usize, usize);
 
 pub(super) struct BeforeDecision {
-    /// For each file.
-    pub hunks: Vec<Vec<Hunk>>,
+    /// For each file that it was about, by its place.
+    pub hunks: Vec<(usize, Vec<Hunk>)>,
     pub current: (usize, usize),
 }
 

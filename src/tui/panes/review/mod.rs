@@ -47,7 +47,7 @@ impl ReviewPane {
         self.mark_changed();
         let (heading, body) = match question.as_ref().map(|question| &question.subject) {
             Some(Subject::Call(approval)) => (&*approval.question, &approval.text),
-            Some(Subject::Budget(text)) => ("Over budget", text),
+            Some(Subject::GoOn { heading, text }) => (*heading, text),
             Some(Subject::Review(_, review)) => {
                 return self.pending = Some(DiffView::new(review.clone(), false));
             }

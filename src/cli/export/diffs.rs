@@ -1,0 +1,76 @@
+//! The diffs of an export. They come from the checkpoints, which hold files as they were, keys and all.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::cli::output;
+use crate::config::{Home, Key, KeyHashes, Secrets};
+use crate::gate::{Gate, PathRules};
+use crate::workspace::checkpoints::{Net, Step};
+use crate::workspace::{FileReview, Project, Text};
+
+pub struct Diffs<'a> {
+    /// Gains each remembered key that a diff turns out to hold.
+    pub secrets: Secrets,
+    project: &'a Project,
+    earlier_keys: KeyHashes,
+    unreadable: PathRules,
+}
+
+impl<'a> Diffs<'a> {
+    pub fn new(project: &'a Project, home: &Home) -> Result<Self> {
+        let (config, secrets) = (project.config(home)?, Secrets::default());
+        secrets.add_known(&config, home);
+        for (name, provider) in
+            config.providers.iter().filter(|(_, it)| it.api_key_command.is_some())
+        {
+            match Key::find(name, provider, home) {
+                Ok(key) => key.iter().for_each(|key| secrets.add(&key.secret)),
+                Err(error) => output::complain(
+                    "warning",
+                    &format!("{error:#}; that key is masked only if crab has used it before"),
+                ),
+            }
+        }
+        let unreadable = Gate::new(&config, home, project).unreadable();
+        Ok(Self { secrets, project, earlier_keys: KeyHashes::load(home), unreadable })
+    }
+
+    pub fn of(&self, step: &Step) -> String {
+        let review = match Net::of(self.project, [step]) {
+            Ok(net) => net.changes(),
+            Err(error) => return format!("{error:#}"),
+        };
+        let remarks = review.remarks.iter().map(|remark| format!("{remark}\n"));
+        // A denied file that has been renamed is no less secret.
+        let denied = review.files.iter().filter(|file| self.is_denied(file));
+        let denied: Vec<_> =
+            denied.flat_map(|file| [&file.before, &file.after]).flatten().collect();
+        let files = review.files.iter().map(|file| {
+            let is_copy = file.after.as_ref().is_some_and(|text| denied.contains(&text));
+            if is_copy || self.is_denied(file) {
+                format!("{}  left out, because a rule denies reading it\n", file.location.shown)
+            } else {
+                format!("{}  {}\n{}", file.location.shown, file.tally(&*file.blocks), unified(file))
+            }
+        });
+        let diff: String = remarks.chain(files).collect();
+        self.earlier_keys.recognise(&diff, &self.secrets);
+        diff
+    }
+
+    fn is_denied(&self, file: &FileReview) -> bool {
+        self.unreadable.covering(&file.location.path).is_some()
+    }
+}
+
+fn unified(file: &FileReview) -> String {
+    if file.is_binary() {
+        return String::new();
+    }
+    let [before, after] = [&file.before, &file.after]
+        .map(|version| String::from_utf8_lossy(&Text::of(version).bytes));
+    let mut config = similar::TextDiff::configure();
+    config.timeout(Duration::from_secs(1)).diff_lines(&*before, &*after).unified_diff().to_string()
+}

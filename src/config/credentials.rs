@@ -1,0 +1,88 @@
+//! Finds the keys, tokens and passwords in the settings and the environment.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::path::Path;
+
+use reqwest::Url;
+
+use super::{Config, Home, Key, ServerSettings};
+
+/// A name that ends in one of these is a credential's.
+const ENDINGS: [&str; 9] =
+    ["key", "token", "secret", "password", "passwd", "auth", "authorization", "cookie", "_pat"];
+/// The environment is not the user's word that something is a key, so more is asked of it.
+const SHORTEST_IN_ENVIRONMENT: usize = 16;
+
+/// Placeholders such as `ollama` are no secret, and masking them would mangle ordinary text.
+pub fn is_worth_masking(secret: &str) -> bool {
+    secret.len() >= if has_digit(secret) { 8 } else { 12 }
+}
+
+pub fn of_providers(config: &Config, home: &Home) -> Vec<String> {
+    let mut found = Vec::new();
+    for (name, provider) in &config.providers {
+        found.extend(Key::at_hand(name, provider, home).map(|key| key.secret));
+        found.extend(in_headers(&provider.headers));
+        found.extend(provider.base_url.iter().flat_map(in_url));
+    }
+    found
+}
+
+pub fn of_servers(config: &Config) -> Vec<String> {
+    let mut found = Vec::new();
+    for settings in config.mcp_servers.values() {
+        let ServerSettings { args, env, url, headers, .. } =
+            settings.clone().expanded().unwrap_or(settings.clone());
+        found.extend(in_headers(&headers));
+        found.extend(env.iter().filter_map(|(name, value)| named(name, value)));
+        // As in `--api-key X`, `--token=X` and `--header "Authorization: Bearer X"`.
+        let options = args.windows(2).filter(|pair| pair[0].starts_with('-'));
+        found.extend(options.filter_map(|pair| named(&pair[0], &pair[1])));
+        let joined = args.iter().filter_map(|argument| argument.split_once(['=', ':']));
+        found.extend(joined.filter_map(|(name, value)| named(name, value)));
+        let urls = url.iter().chain(&args).chain(env.values()).filter_map(|it| it.parse().ok());
+        found.extend(urls.flat_map(|url| in_url(&url)));
+    }
+    found
+}
+
+pub fn in_environment() -> Vec<String> {
+    let values = env::vars_os().filter_map(|(name, value)| named(name.to_str()?, value.to_str()?));
+    values.filter(|value| value.len() >= SHORTEST_IN_ENVIRONMENT && has_digit(value)).collect()
+}
+
+fn in_headers(headers: &BTreeMap<String, String>) -> impl Iterator<Item = String> {
+    let is_credential = |name: &str| {
+        let name = name.to_lowercase();
+        ENDINGS.iter().any(|word| name.contains(word))
+    };
+    let credentials =
+        headers.iter().filter(move |(name, value)| is_credential(name) || is_bearer(value));
+    credentials.map(|(_, value)| without_scheme(value))
+}
+
+fn in_url(url: &Url) -> Vec<String> {
+    let in_query = url.query_pairs().filter_map(|(name, value)| named(&name, &value));
+    in_query.chain(url.password().map(String::from)).collect()
+}
+
+/// The value, if its name or its form says that it is a credential. A path only leads to one.
+fn named(name: &str, value: &str) -> Option<String> {
+    let name = name.to_lowercase();
+    let is_named = ENDINGS.iter().any(|ending| name.ends_with(ending));
+    let is_path = || value.starts_with("~/") || Path::new(value).exists();
+    ((is_named && !is_path()) || is_bearer(value)).then(|| without_scheme(value))
+}
+
+fn is_bearer(value: &str) -> bool {
+    value.trim_start().get(..7).is_some_and(|start| start.eq_ignore_ascii_case("bearer "))
+}
+
+fn without_scheme(value: &str) -> String {
+    value.split_whitespace().next_back().unwrap_or_default().into()
+}
+
+fn has_digit(text: &str) -> bool {
+    text.contains(|character: char| character.is_ascii_digit())
+}

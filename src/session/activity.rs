@@ -1,0 +1,73 @@
+//! What the other sessions in a work tree have been doing, as their logs tell it.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, TimeDelta, Utc};
+
+use super::{Body, Changes, Log, backwards, list, work_tree_of};
+use crate::message::tool_calls;
+use crate::workspace::Project;
+
+/// No command runs for longer, so an older log has nothing under way.
+const LONGEST_COMMAND: TimeDelta = TimeDelta::days(1);
+/// A write is logged just before it is made, and a file's time lags the clock.
+const SLACK: TimeDelta = TimeDelta::seconds(2);
+
+pub struct Activity {
+    pub session_id: String,
+    /// Oldest first.
+    pub changes: Vec<(DateTime<Utc>, Arc<Changes>)>,
+    /// Commands that no `changes` record accounts for: those still running, and the user's own.
+    pub commands: Vec<OtherCommand>,
+}
+
+pub struct OtherCommand {
+    pub text: String,
+    pub started: DateTime<Utc>,
+    pub ended: Option<DateTime<Utc>>,
+}
+
+/// One for each other session that is open in this work tree, or has been used in it since then.
+pub fn others_since(project: &Project, own_id: &str, since: DateTime<Utc>) -> Vec<Activity> {
+    let logs = list(&project.sessions_folder()).into_iter();
+    let logs = logs.filter(|log| log.id != own_id && log.modified > since - LONGEST_COMMAND);
+    logs.filter_map(|log| {
+        let is_open = Log::is_held(&log.path);
+        let was_used = log.modified >= since - SLACK
+            && backwards(&log.path).next().is_some_and(|last| last.ts >= since);
+        if !(is_open || was_used) || work_tree_of(&log.path) != project.work_tree {
+            return None;
+        }
+        let mut activity =
+            Activity { session_id: log.id, changes: Vec::new(), commands: Vec::new() };
+        let (mut running, mut line_ended) = (None, None);
+        for (from_end, record) in backwards(&log.path).enumerate() {
+            match &record.body {
+                Body::Changes(changes) => activity.changes.insert(0, (record.ts, changes.clone())),
+                Body::ToolStart { call_id, .. } if from_end == 0 && is_open => {
+                    running = Some((call_id.clone(), record.ts));
+                }
+                Body::CallEnd(call) if let Some((id, started)) = running.take() => {
+                    let call = tool_calls(&call.content)
+                        .find(|call| call.id == id && call.runs_a_program());
+                    activity.commands.extend(call.map(|call| OtherCommand {
+                        text: call.arguments.replace("\\n", " "),
+                        started,
+                        ended: None,
+                    }));
+                }
+                Body::Shell(_) => line_ended = Some(record.ts),
+                Body::ShellStart { command } if is_open || line_ended.is_some() => {
+                    let (text, ended) = (command.clone(), line_ended.take());
+                    activity.commands.push(OtherCommand { text, started: record.ts, ended });
+                }
+                _ => {}
+            }
+            if record.ts < since - SLACK && running.is_none() {
+                break;
+            }
+        }
+        Some(activity)
+    })
+    .collect()
+}

@@ -1,0 +1,113 @@
+//! What would take a net's steps back out of the files as they are now.
+
+use std::collections::HashSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use walkdir::WalkDir;
+
+use super::listing::is_folder;
+use super::losses::{LossKind, Losses};
+use super::net::NetFile;
+use super::step::MOST_NAMED;
+use super::{Net, Step, mode_of};
+use crate::text::first_few;
+use crate::workspace::{FileReview, Project, Review, Text, Version};
+
+pub struct Reversal {
+    pub review: Review,
+    /// Files whose change is not in the tree just now, as after `git stash`.
+    pub absent: Vec<String>,
+}
+
+impl Reversal {
+    /// `since` is every step from the net's first up to now.
+    pub fn of(project: &Project, net: Net, since: &[&Step]) -> Self {
+        let Net { files, mut remarks, incomplete, folders } = net;
+        let own = files.iter().map(|file| project.name_of(&file.location.path)).collect();
+        let mut losses = Losses::in_steps(project, since, &own);
+        incomplete.iter().for_each(|path| losses.add(path, LossKind::Overwritten));
+        let new_files = files.iter().filter(|file| file.without.is_none() && file.with.is_some());
+        let new_files: HashSet<PathBuf> =
+            new_files.map(|file| file.location.path.clone()).collect();
+        let (mut candidates, mut absent, mut disputed) = (Vec::new(), Vec::new(), Vec::new());
+        for file in files {
+            let name = project.name_of(&file.location.path);
+            let is_change = file.without != file.with;
+            match current(&file.location.path, &new_files) {
+                Ok(current) => match reverse(&file, current) {
+                    review if review.hunks.is_empty() => absent.extend(is_change.then_some(name)),
+                    review => {
+                        disputed.extend(
+                            file.history.disputed_with.map(|other| (candidates.len(), other)),
+                        );
+                        candidates.push((review, file.history.is_reviewed));
+                    }
+                },
+                Err(error) => {
+                    remarks.push(format!("{} is left out: {error}", file.location.shown));
+                    file.without.inspect(|_| losses.add(&name, LossKind::Removed));
+                }
+            }
+        }
+        disputed.iter().for_each(|&(at, _)| candidates[at].0.is_held = true);
+        let holding = losses.hold(&mut candidates);
+        let names: Vec<&str> =
+            disputed.iter().map(|&(at, _)| &*candidates[at].0.location.shown).collect();
+        let dispute = disputed.first().map(|(_, other)| {
+            let named = first_few(&names, MOST_NAMED);
+            format!("the session {other} was running a command too. These may be its work, so they stay unless you accept them one by one: {named}")
+        });
+        let review = Review {
+            remarks: moved_head(since)
+                .into_iter()
+                .chain(holding)
+                .chain(dispute)
+                .chain(remarks)
+                .collect(),
+            folders: folders.into_iter().collect(),
+            is_reversal: true,
+            ..Review::of(candidates.into_iter().map(|(file, _)| file))
+        };
+        Self { review, absent }
+    }
+}
+
+fn reverse(file: &NetFile, current: Version) -> FileReview {
+    let NetFile { location, without, with, modes: [old, new], history } = file;
+    let mode_now = current.as_ref().and_then(|_| mode_of(&location.path));
+    let inode = location.path.symlink_metadata().ok().map(|found| found.ino());
+    let mut review = FileReview::onto(location.clone(), with, without.clone(), current)
+        .with_mode(old.filter(|_| old != new && mode_now == *new));
+    // A command may have made it another name for a file that the reversal knows nothing of.
+    review.keeps_hard_links = history.is_reviewed || history.runs[0].shared_inode == inode;
+    review
+}
+
+/// What is at `path` once the new files that are in its way have gone.
+fn current(path: &Path, new_files: &HashSet<PathBuf>) -> Result<Version> {
+    let is_in_the_way = |above: &&Path| above.symlink_metadata().is_ok_and(|found| !found.is_dir());
+    if let Some(blocker) = path.ancestors().skip(1).filter(is_in_the_way).last() {
+        let kind = if blocker.is_symlink() { "link" } else { "file" };
+        ensure!(new_files.contains(blocker), "it is behind a {kind} now");
+        return Ok(None);
+    }
+    if is_folder(path) {
+        let mut inside = WalkDir::new(path).into_iter().flatten();
+        let will_empty =
+            inside.all(|entry| entry.file_type().is_dir() || new_files.contains(entry.path()));
+        ensure!(will_empty, "it is a folder now");
+        return Ok(None);
+    }
+    Ok(Text::read(path)?)
+}
+
+fn moved_head(steps: &[&Step]) -> Option<String> {
+    let mut moves = steps.iter().filter_map(|step| step.head.as_ref());
+    let first = moves.next()?;
+    let (from, to) = (&first[0], &moves.next_back().unwrap_or(first)[1]);
+    (from != to).then(|| {
+        format!("git's HEAD moved from {from} to {to}. This changes files only: the commits stay, and what they brought in is reversed in the tree. To take a merge or a checkout back, use git")
+    })
+}

@@ -1,0 +1,241 @@
+//! One scan: saves each file that has changed, and sorts the changes by whether they can be reversed.
+
+use std::collections::{HashMap, HashSet};
+use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
+use std::time::SystemTime;
+
+use anyhow::Result;
+use rustix::fs::FileType;
+use rustix::io::Errno;
+
+use super::database::Database;
+use super::listing::{Listed, MAX_FILE_BYTES, mode};
+use super::losses::{Loss, LossKind};
+use super::stamp::{Stamp, digest, may_have_changed_since, was_born_before};
+use super::step::Unwatched;
+use super::{FileStep, Saved, Step};
+use crate::workspace::{Project, files};
+
+/// A file or a link, as a scan found it.
+pub struct File {
+    pub stamp: Stamp,
+    /// `None` if it is not covered.
+    pub saved: Option<Saved>,
+    inode: u64,
+    has_other_names: bool,
+    is_ignored: bool,
+}
+
+pub struct Scan<'a> {
+    pub started: SystemTime,
+    /// An ignore file has changed, and with it perhaps what is ignored in folders that have not.
+    pub has_met_new_rules: bool,
+    project: &'a Project,
+    database: &'a mut Database,
+    /// When the last scan started. `None` on the first.
+    since: Option<SystemTime>,
+    /// What an earlier process knew, on the first scan.
+    known: HashMap<String, (i64, String)>,
+    step: Step,
+    /// Changes that brought a file which is older than the last scan to a new name, with its inode
+    /// and whether it has changed since.
+    surfaced: Vec<(FileStep, u64, bool)>,
+    /// The inodes of covered files that have left their names.
+    departed: HashSet<u64>,
+}
+
+impl<'a> Scan<'a> {
+    pub fn new(
+        project: &'a Project,
+        database: &'a mut Database,
+        since: Option<SystemTime>,
+    ) -> Result<Self> {
+        let known = if since.is_none() { database.known_files()? } else { HashMap::new() };
+        let (started, (step, surfaced, departed)) = (SystemTime::now(), Default::default());
+        Ok(Self {
+            started,
+            has_met_new_rules: false,
+            project,
+            database,
+            since,
+            known,
+            step,
+            surfaced,
+            departed,
+        })
+    }
+
+    pub fn check(&mut self, path: &Path, listed: &Listed, old: Option<File>) -> Result<File> {
+        let Listed { stat, is_ignored, .. } = listed;
+        let old = match old {
+            Some(file) if file.stamp.holds_for(stat) && file.is_ignored == *is_ignored => {
+                return Ok(file);
+            }
+            other => other,
+        };
+        let (name, stamp) = (self.project.name_of(path), Stamp::of(stat, self.started));
+        let saved = self.save(path, &name, listed, stamp)?;
+        let new = File {
+            stamp,
+            saved,
+            inode: stat.st_ino,
+            has_other_names: stat.st_nlink > 1,
+            is_ignored: *is_ignored,
+        };
+        let Some(since) = self.since else { return Ok(new) };
+        let is_recent = may_have_changed_since(stat, since);
+        let is_untouched = old.as_ref().is_some_and(|old| old.stamp.digest == stamp.digest);
+        self.has_met_new_rules |= !is_untouched && is_ignore_file(path);
+        match (old, &new.saved) {
+            (Some(old @ File { saved: Some(_), .. }), Some(_)) if old.saved != new.saved => {
+                let is_replaced = old.inode != new.inode;
+                self.departed.extend(is_replaced.then_some(old.inode));
+                let change = old.into_step(name, new.saved.clone());
+                self.add(change, &new, is_replaced && was_born_before(path, since), true);
+            }
+            (Some(File { saved: Some(_), .. }), Some(_)) => {}
+            (Some(_), _) if is_untouched => {}
+            (Some(old), _) => {
+                // A build rewrites ignored files all the time, and nobody expects to undo that.
+                self.step
+                    .not_covered
+                    .extend((!old.is_ignored || !is_ignored).then(|| name.clone()));
+                self.note_loss(path, LossKind::Overwritten);
+            }
+            (None, Some(_)) => {
+                let is_old = !is_recent || was_born_before(path, since);
+                self.add(FileStep::new(name, None, new.saved.clone()), &new, is_old, is_recent);
+            }
+            (None, None) => {
+                self.step.not_covered.extend((is_recent && !is_ignored).then_some(name))
+            }
+        }
+        Ok(new)
+    }
+
+    /// For a file that its folder no longer lists. It has gone, or the folder is now ignored or unreadable.
+    pub fn note_unlisted(&mut self, path: &Path, file: File, is_behind_link: bool) -> Result<()> {
+        let name = self.project.name_of(path);
+        self.has_met_new_rules |= is_ignore_file(path);
+        self.database.forget(&name)?;
+        let is_gone = match rustix::fs::lstat(path) {
+            _ if is_behind_link => true,
+            Ok(stat) if digest(&stat) == file.stamp.digest => return Ok(()),
+            Ok(stat) => FileType::from_raw_mode(stat.st_mode).is_dir(),
+            Err(error) => matches!(error, Errno::NOENT | Errno::NOTDIR),
+        };
+        if is_gone && file.saved.is_some() {
+            self.departed.insert(file.inode);
+            self.step.files.push(file.into_step(name, None));
+        } else if is_gone {
+            self.note_loss(path, LossKind::Removed);
+        } else {
+            self.step.not_covered.push(name);
+            self.note_loss(path, LossKind::Overwritten);
+        }
+        Ok(())
+    }
+
+    pub fn note_loss(&mut self, path: &Path, kind: LossKind) {
+        let path = self.project.name_of(path);
+        self.step.not_covered.extend((kind == LossKind::Removed).then(|| path.clone()));
+        self.step.losses.push(Loss { path, kind });
+    }
+
+    /// `mode` is that of a folder which has gone, and `None` for a new one.
+    pub fn note_folder(&mut self, path: &Path, mode: Option<u32>) {
+        self.step.folders.insert(self.project.name_of(path), mode);
+    }
+
+    pub fn finish<'b>(mut self, unwatched: impl Iterator<Item = &'b Path>) -> Result<Step> {
+        for (path, (_, sha256)) in std::mem::take(&mut self.known) {
+            self.database.forget(&path)?;
+            self.note_earlier_content(path, sha256, None);
+        }
+        // An old file surfaces when it is renamed, or when it stops being ignored. Unless its old
+        // name can be restored, an undo must not take it away: it may be something such as `.env`.
+        for (file, inode, has_changed) in std::mem::take(&mut self.surfaced) {
+            if self.departed.contains(&inode) {
+                self.step.files.push(file);
+            } else if file.before.is_some() {
+                self.step.losses.push(Loss { path: file.path.clone(), kind: LossKind::MovedIn });
+                self.step.files.push(file);
+            } else if has_changed {
+                self.step.not_covered.push(file.path);
+            }
+        }
+        let Self { mut step, database, project, since, .. } = self;
+        for saved in step.files.iter().flat_map(|file| &file.before) {
+            database.touch(&saved.sha256)?;
+        }
+        step.files.sort_by(|a, b| a.path.cmp(&b.path));
+        step.not_covered.sort();
+        Loss::keep_gravest(&mut step.losses);
+        let folders: Vec<String> = unwatched.map(|path| project.name_of(path)).collect();
+        step.unwatched = since
+            .filter(|_| !folders.is_empty())
+            .map(|since| Unwatched { folders, since: since.into() });
+        Ok(step)
+    }
+
+    fn add(&mut self, change: FileStep, file: &File, is_old: bool, has_changed: bool) {
+        if is_old {
+            self.surfaced.push((change, file.inode, has_changed))
+        } else {
+            self.step.files.push(change)
+        }
+    }
+
+    /// `None` for what checkpoints do not cover.
+    fn save(
+        &mut self,
+        path: &Path,
+        name: &str,
+        listed: &Listed,
+        stamp: Stamp,
+    ) -> Result<Option<Saved>> {
+        let is_link = FileType::from_raw_mode(listed.stat.st_mode).is_symlink();
+        let saved = |sha256| Some(Saved { sha256, mode: mode(&listed.stat), is_link });
+        if listed.is_ignored
+            || listed.stat.st_size as u64 > MAX_FILE_BYTES
+            || path.to_str().is_none()
+        {
+            return Ok(None);
+        }
+        let earlier = match self.known.remove(name) {
+            Some((digest, sha256)) if digest == stamp.digest => return Ok(saved(sha256)),
+            known => known.map(|(_, sha256)| sha256),
+        };
+        let target = || path.read_link().ok().map(|target| target.into_os_string().into_vec());
+        let Some(bytes) = (if is_link { target() } else { files::read(path).ok().flatten() })
+        else {
+            return Ok(None);
+        };
+        let sha256 = self.database.put(&bytes)?;
+        self.database.remember(name, if stamp.is_trusted { stamp.digest } else { 0 }, &sha256)?;
+        if let Some(earlier) = earlier.filter(|earlier| *earlier != sha256) {
+            self.note_earlier_content(name.into(), earlier, saved(sha256.clone()));
+        }
+        Ok(saved(sha256))
+    }
+
+    fn note_earlier_content(&mut self, path: String, sha256: String, now: Option<Saved>) {
+        self.step.files.push(FileStep::new(
+            path,
+            Some(Saved { sha256, mode: 0, is_link: false }),
+            now,
+        ));
+    }
+}
+
+impl File {
+    fn into_step(self, path: String, after: Option<Saved>) -> FileStep {
+        let shared_inode = self.has_other_names.then_some(self.inode);
+        FileStep { shared_inode, ..FileStep::new(path, self.saved, after) }
+    }
+}
+
+fn is_ignore_file(path: &Path) -> bool {
+    path.ends_with(".gitignore") || path.ends_with(".ignore")
+}

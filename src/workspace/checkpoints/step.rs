@@ -1,0 +1,118 @@
+//! What one command, one accepted review or one reversal did to the files. This is logged.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::listing::MAX_FILE_BYTES;
+use super::losses::Loss;
+use crate::text::{figures, first_few};
+
+pub const MOST_NAMED: usize = 5;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub files: Vec<FileStep>,
+    /// Files that changed in a way that cannot be reversed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_covered: Vec<String>,
+    /// Folders that it removed, with the mode that they had, and those that it made, with none.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub folders: BTreeMap<String, Option<u32>>,
+    /// Format 1 did not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
+    /// The gravest few of the contents that went without a checkpoint.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub losses: Vec<Loss>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unwatched: Option<Unwatched>,
+    /// Why there is no checkpoint of it at all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gap: Option<String>,
+    /// git's HEAD before and after, if it moved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub head: Option<[String; 2]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    /// It was found by comparing the tree, so its files may hold anything.
+    Command,
+    /// crab wrote it, from text that was there to be reviewed.
+    Review,
+}
+
+/// Ignored folders that are too large to compare for each command. An undo looks at their times.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Unwatched {
+    pub folders: Vec<String>,
+    pub since: DateTime<Utc>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct FileStep {
+    /// Relative to the project's root, if it lies inside.
+    pub path: String,
+    pub before: Option<Saved>,
+    pub after: Option<Saved>,
+    /// The inode that it had before, if other names had that too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared_inode: Option<u64>,
+    /// Another session, whose command was running too and may have made this change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub disputed_with: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Saved {
+    pub sha256: String,
+    pub mode: u32,
+    /// The content is the target of a symbolic link.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_link: bool,
+}
+
+impl Step {
+    pub fn gap(why: impl Into<String>) -> Self {
+        Self { gap: Some(why.into()), ..Self::default() }
+    }
+
+    /// Whether an undo has something to reverse in it, or to say about it.
+    pub fn is_change(&self) -> bool {
+        !self.files.is_empty() || !self.not_covered.is_empty() || self.gap.is_some()
+    }
+
+    /// Whether it has nothing that this or another undo would need to know.
+    pub fn is_empty(&self) -> bool {
+        !self.is_change() && self.losses.is_empty() && self.head.is_none()
+    }
+
+    /// What the user should know at the time.
+    pub fn warning(&self) -> Option<String> {
+        match &self.gap {
+            Some(why) => Some(format!("checkpoints are off, so this cannot be undone: {why}")),
+            None => not_covered(&self.not_covered),
+        }
+    }
+}
+
+impl FileStep {
+    pub fn new(path: String, before: Option<Saved>, after: Option<Saved>) -> Self {
+        Self { path, before, after, ..Self::default() }
+    }
+}
+
+pub fn not_covered(paths: &[String]) -> Option<String> {
+    let (named, limit) = (first_few(paths, MOST_NAMED), figures::size(MAX_FILE_BYTES));
+    (!paths.is_empty()).then(|| {
+        format!("cannot be undone (ignored, over {limit}, or perhaps the only copy of such a file): {named}")
+    })
+}
+
+/// The hash of a version, or `None` for a file that is not there.
+pub fn hash_of(saved: &Option<Saved>) -> Option<&str> {
+    saved.as_ref().map(|saved| &*saved.sha256)
+}
