@@ -20,9 +20,9 @@ const QUERIES: [&str; 4] = ["ticket-0007", "impl Self", "src/no/such.rs", "ç¼“å­
 
 /// The text is crab's own source, since most of a real log is code.
 fn write_logs(folder: &Path) -> Result<(), Box<dyn Error>> {
-    let files = ignore::WalkBuilder::new(concat!(env!("CARGO_MANIFEST_DIR"), "/src/tui"))
-        .sort_by_file_path(Path::cmp)
-        .build();
+    let files = walkdir::WalkDir::new(concat!(env!("CARGO_MANIFEST_DIR"), "/src/tui"))
+        .sort_by_file_name()
+        .into_iter();
     let source: String = files.flatten().flat_map(|file| fs::read_to_string(file.path())).collect();
     let lines: Vec<&str> = source.lines().filter(|line| line.is_ascii()).collect();
     let mut passages = lines.chunks(LINES_PER_RECORD).cycle();

@@ -52,7 +52,7 @@ pub fn bash_call(command: &str) -> Value {
     call("", "bash", json!({"command": command}))
 }
 
-fn call(text: &str, name: &str, arguments: Value) -> Value {
+pub fn call(text: &str, name: &str, arguments: Value) -> Value {
     let function = json!({"name": name, "arguments": arguments.to_string()});
     json!({"content": text, "tool_calls": [{"index": 0, "id": uuid::Uuid::now_v7(), "function": function}]})
 }

@@ -39,11 +39,12 @@ impl Agent {
         {
             self.warn_of_blind_budget(profile.name.clone());
         }
-        for (period, budget, spent) in self.budgets_in_force().await {
+        for (period, budget, spent, is_floor) in self.budgets_in_force().await {
             if spent < self.allowances.raised.get(&period).copied().unwrap_or(budget) {
                 continue;
             }
             let (limit, so_far) = (exact_dollars(budget), dollars(Some(spent)));
+            let so_far = if is_floor { format!("at least {so_far}") } else { so_far };
             let reached = format!("the budget of {limit} for {period} is used up: {so_far} spent");
             if !self.attended {
                 self.warn([format!(
@@ -62,7 +63,7 @@ impl Agent {
     }
 
     pub(super) async fn is_over_budget(&self) -> bool {
-        self.budgets_in_force().await.iter().any(|(period, budget, spent)| {
+        self.budgets_in_force().await.iter().any(|(period, budget, spent, _)| {
             spent >= self.allowances.raised.get(period).unwrap_or(budget)
         })
     }
@@ -83,15 +84,26 @@ impl Agent {
         }
     }
 
-    /// Each period that has a budget, with that budget and what has been spent.
-    async fn budgets_in_force(&self) -> Vec<(String, Decimal, Decimal)> {
+    /// Each period that has a budget, with that budget and what has been spent, and whether that is only a floor.
+    async fn budgets_in_force(&self) -> Vec<(String, Decimal, Decimal, bool)> {
         let Budgets { session, day, month } = self.config.budget;
-        let mut periods = vec![(SESSION.to_string(), session, self.journal.state.totals.cost)];
+        let totals = self.journal.state.totals;
+        let mut periods = vec![(SESSION.to_string(), session, totals.at_least(), totals.floor)];
         if day.or(month).is_some() {
             match self.cancel.run_until_cancelled(self.journal.books.spending()).await {
                 Some(Ok(spending)) => periods.extend([
-                    (Utc::now().format("the day %F").to_string(), day, spending.today.cost),
-                    (Utc::now().format("the month %Y-%m").to_string(), month, spending.month.cost),
+                    (
+                        Utc::now().format("the day %F").to_string(),
+                        day,
+                        spending.today.at_least(),
+                        spending.today.floor,
+                    ),
+                    (
+                        Utc::now().format("the month %Y-%m").to_string(),
+                        month,
+                        spending.month.at_least(),
+                        spending.month.floor,
+                    ),
                 ]),
                 Some(Err(error)) => self
                     .warn([format!("the day's and month's budgets cannot be enforced: {error:#}")]),
@@ -100,8 +112,8 @@ impl Agent {
         }
         periods
             .into_iter()
-            .filter_map(|(period, budget, spent)| {
-                Some((period, budget?, spent.unwrap_or_default()))
+            .filter_map(|(period, budget, spent, floor)| {
+                Some((period, budget?, spent.unwrap_or_default(), floor.is_some()))
             })
             .collect()
     }

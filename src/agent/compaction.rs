@@ -1,13 +1,15 @@
 //! Makes room in the window: by shedding old output if that is enough, else by a summary.
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use uuid::Uuid;
 
 use super::model_call::Errand;
 use super::{Agent, Level};
-use crate::message::{Message, Stop, visible_text, weight};
+use crate::message::{Message, Stop, tool_calls, visible_text, weight};
 use crate::provider::Cause;
-use crate::session::{Body, CallPurpose, Compaction, Excerpt, Outcome, Stage, summary_message};
+use crate::session::{
+    Body, CallEnd, CallPurpose, Compaction, Excerpt, Outcome, Stage, summary_message,
+};
 
 const SUMMARY_REQUEST: &str = "<note>Summarize the conversation so far, for yourself to carry on from once it \
     is removed. Give the goal and the user's constraints, what is done and verified, decisions and why, the files \
@@ -16,6 +18,10 @@ const SUMMARY_REQUEST: &str = "<note>Summarize the conversation so far, for your
 const CAUTIOUS_BYTES_PER_TOKEN: f64 = 2.5;
 /// A short history's summary may be a little longer than it, and still be what was asked for.
 const TOLERATED_GROWTH: usize = 2_000;
+/// About as many words as are asked for.
+const LONG_SUMMARY_BYTES: usize = 4_000;
+const SECOND_REQUEST: &str =
+    "\n<note>Tools cannot be used now. Reply with the summary itself, and nothing else.</note>";
 const MOST_SUMMARY_ATTEMPTS_TOO_LONG: usize = 6;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -83,19 +89,23 @@ impl Agent {
             if end > first
                 && weight(&self.journal.state.history.excerpt(&older)) >= plan.worth_summarizing
             {
-                let summary = match self.summarize(end, focus, plan.room).await? {
-                    Ok(summary) => summary,
+                match self.summarize(end, focus, plan.room).await? {
+                    Ok(Some(summary)) => {
+                        let used = self.prefix.weight() + summary.len() + weight(&messages[end..]);
+                        let carried = self.carried(
+                            &messages[end..],
+                            plan.enough.saturating_sub(used),
+                            plan.spared / 2,
+                        );
+                        let first_kept = kept.map(|(_, record)| record);
+                        compaction =
+                            self.draft(Stage::Summarize, first_kept, Some((summary, carried)));
+                    }
+                    Ok(None) => {
+                        self.warn(["the model gave no summary, so only old output is shed".into()])
+                    }
                     Err(setback) => return Ok(Err(setback)),
-                };
-                let left = plan.enough.saturating_sub(
-                    self.prefix.weight() + summary.len() + weight(&messages[end..]),
-                );
-                let carried = self.carried(&messages[end..], left, plan.spared / 2);
-                compaction = self.draft(
-                    Stage::Summarize,
-                    kept.map(|(_, record)| record),
-                    Some((summary, carried)),
-                );
+                }
             }
         }
         let allowance = if compaction.stage == Stage::Summarize { TOLERATED_GROWTH } else { 0 };
@@ -118,6 +128,9 @@ impl Agent {
         let threshold =
             Some(self.config.auto_compact_threshold).filter(|&share| share > 0.0).unwrap_or(0.8);
         let by_threshold = window.map_or(f64::MAX, |window| window * threshold * 0.75);
+        if let Some(window) = window.filter(|_| self.prefix.weight() as f64 > by_threshold) {
+            return self.plan_beside_large_prefix(window as usize, trigger);
+        }
         // Being asked to, or being refused, says that the present size is too much, whatever the window.
         let enough =
             if *trigger == Trigger::Threshold { by_threshold } else { by_threshold.min(now / 2.0) };
@@ -135,6 +148,24 @@ impl Agent {
                 .filter(|_| *trigger == Trigger::Threshold && measured >= Some(1.5))
                 .map_or(0.0, |window| window / 10.0) as usize,
             room: if *trigger == Trigger::Overflow { room.min(now * 0.9) } else { room } as usize,
+        }
+    }
+
+    /// No compaction can reach the usual target, so the shares are of what the prefix leaves.
+    fn plan_beside_large_prefix(&self, window: usize, trigger: &Trigger) -> Plan {
+        let (prefix, now) = (self.prefix.weight(), self.next_request_bytes());
+        let free = if *trigger == Trigger::Overflow { window.min(now) } else { window }
+            .saturating_sub(prefix);
+        let is_asked_for = matches!(trigger, Trigger::User { .. });
+        Plan {
+            enough: if is_asked_for { 0 } else { prefix + free * 3 / 4 },
+            spared: free / 4,
+            room: prefix + free * 19 / 20,
+            worth_summarizing: if is_asked_for {
+                0
+            } else {
+                (free / 2).max(2 * LONG_SUMMARY_BYTES)
+            },
         }
     }
 
@@ -161,13 +192,13 @@ impl Agent {
     }
 
     /// Summarizes the first `end` messages: as they are if that fits, since that is what the
-    /// cache holds; else cut down, and in as many pieces as it takes.
+    /// cache holds; else cut down, and in as many pieces as it takes. `None` if the model gives none.
     async fn summarize(
         &mut self,
         end: usize,
         focus: Option<&str>,
         mut room: usize,
-    ) -> Result<Result<String, Setback>> {
+    ) -> Result<Result<Option<String>, Setback>> {
         let failed = |why: &dyn std::fmt::Display| {
             Ok(Err(Outcome::Error(format!(
                 "the summary failed, so the history is as it was: {why}"
@@ -179,7 +210,7 @@ impl Agent {
                 .map(|focus| format!(" The user asks you to focus on: {focus}"))
                 .unwrap_or_default()
         );
-        let request = self.journal.secrets.mask(&request);
+        let mut request = self.journal.secrets.mask(&request);
         self.bus.notice(Level::Info, "summarizing the earlier conversation");
         let (mut start, mut summary, mut too_long) = (0, None::<String>, 0);
         while start < end {
@@ -195,12 +226,10 @@ impl Agent {
                 .call(Errand { purpose: CallPurpose::Summary, excerpt: Some(excerpt) })
                 .await?
             {
-                Ok(call) if call.stop == Some(Stop::Length) => {
-                    return failed(&"it was cut off by the output limit");
-                }
-                Ok(call) => match visible_text(&call.content).trim() {
-                    "" => return failed(&"the model gave no text"),
-                    text => (start, summary) = (covered, Some(text.into())),
+                Ok(call) => match summary_in(&call) {
+                    Some(text) => (start, summary) = (covered, Some(text)),
+                    None if request.ends_with(SECOND_REQUEST) => return Ok(Ok(None)),
+                    None => request += SECOND_REQUEST,
                 },
                 Err((_, Some(Cause::Overflow))) if too_long < MOST_SUMMARY_ATTEMPTS_TOO_LONG => {
                     (room, too_long) = (
@@ -212,7 +241,7 @@ impl Agent {
                 Err((outcome, _)) => return Ok(Err(outcome)),
             }
         }
-        summary.map(Ok).ok_or_else(|| anyhow!("there was nothing to summarize"))
+        Ok(Ok(summary))
     }
 
     /// As much of `excerpt` as fits, and at least one step of it. Also returns its size.
@@ -268,6 +297,15 @@ impl Agent {
             .map(|(prompt, _)| format!("\n\n<note>The user had said:</note>\n{prompt}"));
         notes.chain(prompts).collect()
     }
+}
+
+/// A reply that goes on with the work, or that is refused or cut off, is no summary.
+fn summary_in(call: &CallEnd) -> Option<String> {
+    let text = visible_text(&call.content).trim().to_string();
+    // A server that does not parse a model's calls leaves them in its text.
+    let has_call = tool_calls(&call.content).next().is_some() || text.ends_with("</tool_call>");
+    let is_finished = !matches!(call.stop, Some(Stop::Length | Stop::Refusal | Stop::ToolUse));
+    (is_finished && !has_call && !text.is_empty() && !text.ends_with(':')).then_some(text)
 }
 
 /// The earliest step from which the rest fits in `spared`. The last step may go over that, up to

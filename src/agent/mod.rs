@@ -18,6 +18,7 @@ mod prefix;
 mod prices;
 mod prompt;
 mod protocol;
+mod repeats;
 pub mod request;
 mod restore;
 mod review_report;
@@ -26,7 +27,7 @@ mod tool_calls;
 mod turn;
 mod window;
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, VecDeque};
 use std::future::pending;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -92,8 +93,8 @@ struct Agent {
     allowances: Allowances,
     shell: Shell,
     recorder: Recorder,
-    /// The turns that the user has been told are undone as far as they can be.
-    exhausted_undos: HashSet<Uuid>,
+    /// How often each turn has been put up for an undo.
+    undo_offers: HashMap<Uuid, usize>,
     journal: Journal,
     bus: Bus,
     commands: mpsc::UnboundedReceiver<Command>,
@@ -120,7 +121,7 @@ pub fn spawn(setup: Setup) -> Handle {
             journal: Journal::new(project.clone(), secrets.clone(), bus.clone()),
             shell: Shell::new(project.clone(), secrets),
             recorder: Recorder::new(project.clone()),
-            exhausted_undos: HashSet::new(),
+            undo_offers: HashMap::new(),
             gate: Gate::new(&config, &home, &project),
             sandbox,
             servers,

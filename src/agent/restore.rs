@@ -91,7 +91,11 @@ impl Agent {
             let group =
                 groups.pop().context("there is nothing to undo; ignored files are not covered")?;
             let Some(reversal) = self.reversal(&group.steps, None).await? else { return Ok(()) };
-            if reversal.review.offers_any() || !self.exhausted_undos.contains(&group.id) {
+            // What is held is offered a second time, for the user to pick from.
+            let has_held = reversal.review.files.iter().any(|file| file.is_held);
+            let offers = self.undo_offers.entry(group.id).or_default();
+            if reversal.review.offers_any() || *offers <= usize::from(has_held) {
+                *offers += 1;
                 break (group, reversal);
             }
         };
@@ -101,17 +105,10 @@ impl Agent {
                 Level::Info,
                 "nothing of that turn is left to undo; /undo again goes further back",
             );
-            self.exhausted_undos.insert(group.id);
             return Ok(());
         }
         let Some(review) = self.ask_review(Purpose::Undo, review).await? else { return Ok(()) };
         let Applied { step, restored, kept } = self.apply(&review).await?;
-        // What is held is offered once more, for the user to pick from.
-        if restored.is_empty()
-            || !review.files.iter().any(|file| file.is_held && !file.accepts_any())
-        {
-            self.exhausted_undos.insert(group.id);
-        }
         let cause = if kept.is_empty() && was_undone_earlier(&absent, &group) {
             Cause::Undo
         } else {

@@ -3,7 +3,8 @@
 use anyhow::{Result, ensure};
 use chrono::Local;
 
-use super::{Agent, Prompt};
+use super::repeats::{Repeats, Verdict};
+use super::{Agent, Answer, Prompt, Subject};
 use crate::config::{KeyHashes, Mode};
 use crate::message::Stop;
 use crate::session::{Body, Outcome};
@@ -33,7 +34,7 @@ impl Agent {
     }
 
     async fn steps(&mut self) -> Result<Outcome> {
-        let mut cut_off_replies = 0;
+        let (mut cut_off_replies, mut repeats) = (0, Repeats::default());
         loop {
             // 1 to 3. Build a request, stream the reply, and record it.
             let stop = match self.reply().await? {
@@ -43,6 +44,7 @@ impl Agent {
             if self.journal.state.history.unanswered.is_empty() {
                 return Ok(Outcome::Ok);
             }
+            let earlier_changes = self.journal.state.timeline.all.len();
             // 4. Run its calls in order, through the gate, with one observation each.
             match stop {
                 Stop::Length => self.fail_calls(
@@ -65,7 +67,43 @@ impl Agent {
                 self.bus.status(|status| status.has_yielded = true);
                 return Ok(Outcome::Ok);
             }
+            if let Some(outcome) = self.stop_for_repeats(&mut repeats, earlier_changes).await? {
+                return Ok(outcome);
+            }
         }
+    }
+
+    /// The outcome with which the turn must end, if the model keeps failing and nobody wants it to go on.
+    async fn stop_for_repeats(
+        &mut self,
+        repeats: &mut Repeats,
+        earlier_changes: usize,
+    ) -> Result<Option<Outcome>> {
+        let state = &self.journal.state;
+        let has_changed_files =
+            state.timeline.all[earlier_changes..].iter().any(|it| it.step.is_change());
+        let reason = match repeats.judge(&state.history.last_step(), has_changed_files) {
+            _ if self.cancel.is_cancelled() => return Ok(None),
+            Verdict::GoOn => return Ok(None),
+            Verdict::Tell(text) => {
+                return self
+                    .journal
+                    .record(Body::Note { topic: "repeat".into(), text })
+                    .map(|_| None);
+            }
+            Verdict::Stop(reason) if !self.attended => return Ok(Some(Outcome::Error(reason))),
+            Verdict::Stop(reason) => reason,
+        };
+        *repeats = Repeats::default();
+        let question = Subject::GoOn {
+            heading: "Going round in circles",
+            text: format!("{reason}. Let it go on?"),
+        };
+        Ok(match self.ask(question).await? {
+            Some(Answer::Yes) => None,
+            Some(_) => Some(Outcome::Error(reason)),
+            None => Some(Outcome::Aborted),
+        })
     }
 
     /// Records nothing unless the turn can start.

@@ -10,6 +10,8 @@ use crate::session::Outcome;
 use crate::text::figures::{self, exact_dollars};
 
 const MOST_STEPS_TOO_LARGE: u32 = 3;
+/// A prefix with this share of the window leaves a compaction little to work with.
+const CROWDED: f64 = 0.6;
 const NEARLY: f64 = 0.9;
 
 #[derive(Default)]
@@ -23,6 +25,7 @@ pub struct WindowWatch {
     /// The last scale measured, for while a cut history has no count of its own.
     bytes_per_token: Option<f64>,
     has_warned_of_window: bool,
+    has_warned_of_prefix: bool,
     warned_of_tier: Option<u64>,
 }
 
@@ -45,6 +48,7 @@ impl WindowWatch {
 impl Agent {
     /// The outcome with which the turn must end, if it cannot go on.
     pub(super) async fn make_room(&mut self) -> Result<Option<Outcome>> {
+        self.warn_of_large_prefix();
         if self.is_over_threshold() {
             match self.compact(Trigger::Threshold).await? {
                 Ok(()) => {}
@@ -103,7 +107,34 @@ impl Agent {
         would_overflow || (is_over && prompt >= self.window_watch.wait_until)
     }
 
-    /// The only use of chars/4.
+    fn warn_of_large_prefix(&mut self) {
+        let Some(window) = self.window() else { return };
+        // Measuring takes a pass over the history, which a prefix this small does not deserve.
+        let may_crowd = self.prefix.weight() as f64 > window as f64 * CROWDED;
+        let ratio =
+            may_crowd.then(|| self.bytes_per_token().filter(|&ratio| ratio >= 1.5).unwrap_or(4.0));
+        let tokens = ratio.map_or(0.0, |ratio| self.prefix.weight() as f64 / ratio);
+        if tokens > window as f64 * CROWDED
+            && !std::mem::replace(&mut self.window_watch.has_warned_of_prefix, true)
+        {
+            let mut parts: Vec<_> =
+                self.prefix.system.iter().map(|part| (part.text.len(), &*part.source)).collect();
+            parts.push((self.prefix.tools_weight(), "the tools"));
+            parts.sort();
+            let largest = parts
+                .iter()
+                .rev()
+                .take(3)
+                .map(|(bytes, name)| format!("{name} {}", figures::size(*bytes as u64)));
+            self.warn([format!(
+                "the instructions and tools fill about {} of the window, and no compaction can shrink them: {}",
+                figures::percent(tokens as u64, window),
+                largest.collect::<Vec<_>>().join(", ")
+            )]);
+        }
+    }
+
+    /// Counting characters only ever warns.
     fn warn_of_window(&mut self) {
         let is_near = self
             .window()

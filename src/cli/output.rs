@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 
 use serde::Serialize;
 
-use crate::text::printable::printable;
+use crate::text::printable::{printable, stand_in};
 use crate::text::wrap;
 
 /// A line on stdout, with any control codes in it made visible.
@@ -19,7 +19,20 @@ pub fn paragraph(text: &str) -> io::Result<()> {
 }
 
 pub fn json(value: &impl Serialize) -> io::Result<()> {
-    writeln!(io::stdout(), "{}", serde_json::to_string(value)?)
+    writeln!(io::stdout(), "{}", inert_json(value)?)
+}
+
+/// JSON may hold characters raw that command a terminal. Escaped, they read back the same.
+pub fn inert_json(value: &impl Serialize) -> io::Result<String> {
+    let json = serde_json::to_string(value)?;
+    if json.is_ascii() && !json.contains('\x7f') {
+        return Ok(json);
+    }
+    let inert = |character: char| match stand_in(character) {
+        Some(_) => format!("\\u{:04x}", u32::from(character)),
+        None => character.into(),
+    };
+    Ok(json.chars().map(inert).collect())
 }
 
 /// A line on stderr. If nobody reads that, there is nowhere left to say so.

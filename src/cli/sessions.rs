@@ -76,6 +76,7 @@ fn as_json((Entry { listing, summary, .. }, hit): &(&Entry, Option<Hit>)) -> Val
         "model": summary.model,
         "turns": summary.turns,
         "cost_usd": to_float(summary.totals.cost),
+        "at_least_usd": to_float(summary.totals.at_least()),
         "unpriced_calls": summary.totals.unpriced_calls,
         "archived": summary.is_archived,
         "forked_from": summary.forked_from,

@@ -121,7 +121,7 @@ impl Tracer {
         let [prompt, read, written, completion] =
             [usage.prompt, usage.cache_read, usage.cache_write, usage.completion]
                 .map(figures::count);
-        let (cost, time) = (figures::dollars(bill.cost_usd), elapsed(call.duration_ms));
+        let (cost, time) = (bill.cost_text(usage), elapsed(call.duration_ms));
         let mut text = format!(
             "#{n:<3} prompt {prompt:>7}  cr {read:>7}  cw {written:>6}  out {completion:>5}  {cost}  {time}"
         );
@@ -150,6 +150,7 @@ impl Tracer {
             "cache_read": usage.cache_read,
             "cache_write": usage.cache_write,
             "cost_usd": to_float(bill.cost_usd),
+            "at_least_usd": to_float(bill.cost_usd.or(bill.floor(usage))),
             "unpriced": bill.unpriced.as_ref().map(<&str>::from),
             "modes": bill.modes,
             "outcome": outcome,

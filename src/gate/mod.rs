@@ -6,6 +6,7 @@ mod paths;
 mod patterns;
 mod programs;
 mod readers;
+mod readings;
 #[cfg(test)]
 mod tests;
 

@@ -4,6 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher, escape};
 
+use super::readings::readings;
 use crate::config::{Effect, Permission};
 use crate::workspace::{Project, Store, with_home};
 
@@ -62,13 +63,21 @@ impl PathRules {
 
 /// Where there is doubt, a deny rule takes every reading and an allow rule the narrowest.
 fn globs(Permission { effect, rule, .. }: &Permission, project: &Project) -> Vec<Glob> {
-    let is_denial = *effect == Effect::Deny;
+    let (pattern, is_denial) = (rule.pattern.as_deref(), *effect == Effect::Deny);
+    let patterns = if is_denial {
+        readings(pattern.unwrap_or("/"))
+    } else {
+        vec![pattern.unwrap_or(".").into()]
+    };
+    patterns.iter().flat_map(|pattern| globs_for(pattern, is_denial, project)).collect()
+}
+
+fn globs_for(pattern: &str, is_denial: bool, project: &Project) -> Vec<Glob> {
     let compile = |glob: &str| {
         let mut builder = GlobBuilder::new(glob);
         builder.literal_separator(true).case_insensitive(is_denial);
         Some(builder.build().ok()?.compile_matcher())
     };
-    let pattern = rule.pattern.as_deref().unwrap_or(if is_denial { "/" } else { "." });
     let path = with_home(pattern);
     let is_plain =
         |part: &Component| !part.as_os_str().to_string_lossy().contains(['*', '?', '[', '{', '\\']);
@@ -79,9 +88,14 @@ fn globs(Permission { effect, rule, .. }: &Permission, project: &Project) -> Vec
     bases.extend(
         (is_denial || path.is_absolute()).then(|| project.locate_from(&project.root, &plain).path),
     );
-    bases.extend(
-        plain.strip_prefix("/").ok().filter(|_| is_denial).map(|inside| project.root.join(inside)),
-    );
+    if is_denial {
+        // It may be meant from the root or from here, and the work trees share their rules.
+        let inside = [Path::new("/"), &project.main_root].map(|top| plain.strip_prefix(top).ok());
+        bases.extend(inside.into_iter().flatten().map(|inside| project.root.join(inside)));
+        bases.extend([&project.cwd, &project.main_root].map(|folder| as_spelt(folder, &plain)));
+    }
+    bases.sort();
+    bases.dedup();
     let absolute = bases.iter().filter_map(|base| {
         let glob: PathBuf =
             Path::new(&escape(&base.to_string_lossy())).join(&wild).components().collect();

@@ -17,23 +17,67 @@ pub fn allows(rule: &Rule, command: &[Word]) -> bool {
     matches(&words(&pattern_of(rule)), command)
 }
 
-/// It sees through a path, a program that runs another, and options before a subcommand.
+/// It sees through a path, a program that runs another, and options wherever they stand.
 pub fn denies(rule: &Rule, command: &[Word]) -> bool {
     let pattern = pattern_of(rule) + " *";
     let pattern = words(&pattern);
     let matches_from = |start: usize| {
         let Some(path) = command[start].literal() else { return false };
-        let is_option = |at: usize| command[at].literal().is_some_and(|word| word.starts_with('-'));
-        let skippable = (start + 1..command.len()).take_while(|&at| {
-            is_option(at)
-                || (is_option(at - 1)
-                    && command[at - 1].literal().is_some_and(|option| option.len() == 2))
-        });
+        let (wanted, arguments) = (&pattern[1..], &command[start + 1..]);
         [path, program_name(path)].iter().any(|name| fits(&pattern[0], name))
-            && (0..=skippable.count())
-                .any(|skipped| matches(&pattern[1..], &command[start + 1 + skipped..]))
+            && (matches(wanted, arguments) || matches_around_options(wanted, arguments))
     };
     matches(&pattern, command) || program_starts(command).into_iter().any(matches_from)
+}
+
+/// The pattern's options may be anywhere, and its other words must come first and in order. Most
+/// options may have a value, so the word after one can be passed over too.
+fn matches_around_options(pattern: &[text::Word], arguments: &[Word]) -> bool {
+    let text = |at: usize| arguments.get(at).and_then(Word::literal);
+    let is_option = |text: &str| text.starts_with(['-', '+']);
+    let may_take_value =
+        |text: &str| text.starts_with('-') && !text.starts_with("--no-") && !text.contains('=');
+    let can_pass = |&at: &usize| {
+        text(at).is_some_and(is_option)
+            || at.checked_sub(1).and_then(text).is_some_and(may_take_value)
+    };
+    let (options, operands): (Vec<_>, Vec<_>) =
+        pattern.iter().partition(|word| is_option(word.text));
+    // Where the next operand may stand.
+    let mut next = vec![0];
+    for operand in operands {
+        let mut places = Vec::new();
+        for from in next {
+            let passed = (from..arguments.len()).take_while(|at| is_any(operand) || can_pass(at));
+            places.extend(from..=from + passed.count());
+        }
+        places.sort_unstable();
+        places.dedup();
+        if !is_any(operand) {
+            places.retain(|&at| text(at).is_some_and(|text| fits(operand, text)));
+            places.iter_mut().for_each(|at| *at += 1);
+        }
+        next = places;
+    }
+    let given: Vec<&str> = arguments.iter().filter_map(Word::literal).collect();
+    !next.is_empty() && options.iter().all(|option| has_option(&given, option))
+}
+
+/// `-rf` is also in `-fr` and in `-r -f`, and `--force` in `--force=yes`.
+fn has_option(arguments: &[&str], option: &text::Word) -> bool {
+    let letters = |text| {
+        str::strip_prefix(text, '-').filter(|it| it.chars().all(|c| c.is_ascii_alphabetic()))
+    };
+    let has_letter =
+        |letter| arguments.iter().filter_map(|it| letters(it)).any(|it| it.contains(letter));
+    arguments.iter().any(|it| {
+        fits(option, it) || it.split_once('=').is_some_and(|(name, _)| fits(option, name))
+    }) || letters(option.text)
+        .is_some_and(|wanted| !wanted.is_empty() && wanted.chars().all(has_letter))
+}
+
+fn is_any(word: &text::Word) -> bool {
+    word.text == "*" && !word.is_quoted
 }
 
 /// The rule that would let the command run another time, if one can be written.
@@ -87,7 +131,6 @@ fn pattern_of(rule: &Rule) -> String {
 
 /// A `*` by itself stands for any words. Only a last one stands for words that are not yet known.
 fn matches(pattern: &[text::Word], command: &[Word]) -> bool {
-    let is_any = |word: &text::Word| word.text == "*" && !word.is_quoted;
     // How many words of the command the pattern so far can have taken.
     let mut taken = vec![0];
     for (at, word) in pattern.iter().enumerate() {

@@ -422,3 +422,42 @@ fn no_line_that_runs_unasked_makes_a_file() {
         }
     });
 }
+
+#[test]
+fn a_deny_rule_binds_what_a_person_would_mean_by_it() {
+    for (pattern, path) in [
+        ("app/[id]/secret.ts", "app/[id]/secret.ts"),
+        ("app/[id]/secret.ts", "app/d/secret.ts"),
+        ("app/[...slug]/*.{ts,js}", "app/[...slug]/a.js"),
+        ("[id].ts", "src/[id].ts"),
+        ("{{name}}/key", "{{name}}/key"),
+        ("\"my notes.txt\"", "my notes.txt"),
+        ("src\\b.rs", "src/b.rs"),
+        ("a.txt, b.txt", "b.txt"),
+        ("src/**.pem", "src/deep/a.pem"),
+        ("$HOME/.ssh/*", "~/.ssh/id"),
+    ] {
+        let (_scratch, gate) = gate(&format!("[permissions]\ndeny = ['read({pattern})']"));
+        let verdict = |path| letter(&gate.judge(Access::Read { tool: "read", path }));
+        assert_eq!([verdict(path), verdict("other.md")], ['n', 'y'], "{pattern}");
+    }
+    let settings = "mode = 'auto'\n[permissions]\ndeny = ['bash(vcs push)', 'bash(box compose down)', 'bash(wipe -rf)', 'bash(vcs reset --hard)']";
+    check(
+        settings,
+        'n',
+        &[
+            "vcs --git-dir .git push",
+            "vcs -C \"$DIR\" --work-tree=. push origin",
+            "vcs +nightly push",
+            "box compose --file a.yml down",
+            "wipe a -f -r",
+            "wipe -fr a",
+            "vcs reset HEAD~1 --hard",
+        ],
+    );
+    check(
+        settings,
+        'y',
+        &["vcs stash push", "vcs commit -m push", "wipe -r a", "vcs reset --soft"],
+    );
+}

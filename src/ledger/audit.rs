@@ -9,11 +9,10 @@ use chrono::Utc;
 use rusqlite::Connection;
 use rust_decimal::Decimal;
 
-use super::cells::{text, usage};
+use super::cells::{rates, text, usage};
 use super::rows::{self, NOT_IN_LOG};
 use super::{Ledger, SCHEMA};
 use crate::config::is_damage;
-use crate::pricing::Rates;
 use crate::text::figures::{exact_dollars, to_float};
 
 const TABLES: [&str; 4] = ["calls", "tools", "turns", "daily"];
@@ -142,10 +141,8 @@ impl Rebuild {
             let call = || format!("session {}, call {}", text(row, 0), text(row, 1));
             let (stored, own) = (row.get::<_, f64>(4).ok(), row.get::<_, f64>(5).ok());
             let exact: Option<Decimal> = text(row, 3).parse().ok();
-            let rates =
-                Rates::from_array(std::array::from_fn(|at| text(row, 11 + at).parse().ok()));
             let expected = match text(row, 2) {
-                "table" => rates.cost(&usage(row, 6)).ok(),
+                "table" => rates(row, 11).cost(&usage(row, 6)).ok(),
                 "provider" => exact.filter(|_| stored == own),
                 "free" | "refused" => Some(Decimal::ZERO),
                 _ => None,

@@ -4,6 +4,7 @@ use rusqlite::Row;
 use rust_decimal::Decimal;
 
 use crate::message::Usage;
+use crate::pricing::Rates;
 
 pub fn text<'a>(row: &'a Row, column: usize) -> &'a str {
     row.get_ref(column).ok().and_then(|value| value.as_str().ok()).unwrap_or_default()
@@ -22,4 +23,9 @@ pub fn usage(row: &Row, first: usize) -> Usage {
     let [prompt, completion, cache_read, cache_write, cache_write_long] =
         std::array::from_fn(|at| count(row, first + at));
     Usage { prompt, completion, cache_read, cache_write, cache_write_long }
+}
+
+/// The five rates, likewise.
+pub fn rates(row: &Row, first: usize) -> Rates {
+    Rates::from_array(std::array::from_fn(|at| text(row, first + at).parse().ok()))
 }

@@ -10,7 +10,7 @@ use rust_decimal::Decimal;
 use serde_json::{Map, Value};
 
 use super::Ledger;
-use super::cells::{count, dollars, text};
+use super::cells::{count, dollars, rates, text, usage};
 use crate::pricing::Unpriced;
 use crate::text::figures;
 
@@ -41,6 +41,8 @@ pub struct Sums {
     pub hit_tokens: u64,
     pub counted_tokens: u64,
     pub cost: Option<Decimal>,
+    /// The least that the unpriced calls have cost.
+    pub floor: Option<Decimal>,
     pub saved: Option<Decimal>,
     pub tool_calls: u64,
     pub tool_errors: u64,
@@ -77,8 +79,13 @@ impl Days {
 }
 
 impl Sums {
+    /// All that is known to have been spent.
+    pub fn at_least(&self) -> Option<Decimal> {
+        figures::sum_of_known([self.cost, self.floor])
+    }
+
     pub fn cost_text(&self) -> String {
-        figures::partial_dollars(self.cost, self.calls, self.unpriced_calls)
+        figures::partial_dollars(self.cost, self.floor, self.calls, self.unpriced_calls)
     }
 
     fn add(&mut self, other: &Self) {
@@ -94,6 +101,7 @@ impl Sums {
         self.hit_tokens += other.hit_tokens;
         self.counted_tokens += other.counted_tokens;
         known(&mut self.cost, other.cost);
+        known(&mut self.floor, other.floor);
         known(&mut self.saved, other.saved);
         self.tool_calls += other.tool_calls;
         self.tool_errors += other.tool_errors;
@@ -144,6 +152,25 @@ impl Report {
                 sums.leave_unpriced(text(row, 3));
             }
             self.add([0, 1, 2].map(|column| text(row, column)), &sums, text(row, 4));
+        }
+        self.add_floors(ledger)
+    }
+
+    /// From the counts and the rates in each unpriced call's own row.
+    fn add_floors(&mut self, ledger: &Ledger) -> Result<()> {
+        let mut statement = ledger.connection.prepare(
+            "SELECT substr(ts, 1, 10), model, session_id,
+                    prompt_tokens, completion_tokens, cache_read, cache_write, cache_write_long,
+                    input_rate, output_rate, cache_read_rate, cache_write_rate, cache_write_long_rate
+             FROM calls WHERE cost_usd IS NULL AND ts BETWEEN ?1 AND ?2 AND session_id IN (
+               SELECT session_id FROM daily
+               WHERE day BETWEEN ?1 AND ?2 AND unpriced IN ('usage_unknown', 'missing_rate') AND prompt_tokens > 0
+             )",
+        )?;
+        let mut rows = statement.query(self.days.bounds())?;
+        while let Some(row) = rows.next()? {
+            let sums = Sums { floor: rates(row, 8).known_part(&usage(row, 3)), ..Sums::default() };
+            self.add([0, 1, 2].map(|column| text(row, column)), &sums, "");
         }
         Ok(())
     }

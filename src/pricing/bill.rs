@@ -138,6 +138,19 @@ impl Bill {
         Self { unpriced: Some(why), ..Self::default() }
     }
 
+    /// The least that an unpriced call has cost, such as one that was cut off after its input was counted.
+    pub fn floor(&self, usage: &Usage) -> Option<Decimal> {
+        self.price.as_ref().filter(|_| self.cost_usd.is_none())?.rates.known_part(usage)
+    }
+
+    /// The cost, or with `≥` its floor.
+    pub fn cost_text(&self, usage: &Usage) -> String {
+        match self.floor(usage) {
+            None => figures::dollars(self.cost_usd),
+            floor => format!("≥{}", figures::dollars(floor)),
+        }
+    }
+
     pub fn saving(&self, usage: &Usage) -> Option<Decimal> {
         self.price.as_ref()?.rates.saving(usage)
     }
@@ -166,7 +179,8 @@ impl Bill {
                 ));
             }
         }
-        let cost = self.cost_usd.map_or(figures::UNKNOWN.into(), exact_dollars);
+        let floor = self.floor(usage).map(|floor| format!("at least {}", exact_dollars(floor)));
+        let cost = self.cost_usd.map(exact_dollars).or(floor).unwrap_or(figures::UNKNOWN.into());
         lines.push(match self.basis {
             Basis::Table | Basis::None => format!("Cost: {cost}"),
             Basis::Provider => format!("Cost: {cost}, the provider's own figure"),

@@ -77,6 +77,13 @@ impl Rates {
         self.cost_of(billable_tokens(usage)?)
     }
 
+    /// What the counts and the rates that are known come to, if that is anything.
+    pub fn known_part(&self, usage: &Usage) -> Option<Decimal> {
+        let counts = Usage { completion: usage.completion.or(Some(0)), ..*usage };
+        let rates = Self::from_array(self.to_array().map(|rate| rate.or(Some(Decimal::ZERO))));
+        rates.cost(&counts).ok().filter(|cost| !cost.is_zero())
+    }
+
     pub fn cost_of(&self, tokens: [u64; 5]) -> Result<Decimal, Unpriced> {
         Ok(self
             .terms(tokens)?

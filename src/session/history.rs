@@ -87,6 +87,25 @@ impl History {
         user(&excerpt.before).into_iter().chain(chosen).chain(user(&excerpt.after)).collect()
     }
 
+    /// The last reply's calls that have ended, each with its result.
+    pub fn last_step(&self) -> Vec<(&ToolCall, &ToolResult)> {
+        let mut results = Vec::<&ToolResult>::new();
+        for entry in self.entries.iter().rev() {
+            match &entry.message {
+                Message::ToolResult(result) => results.push(result),
+                Message::User(_) => {}
+                Message::Assistant(reply) => {
+                    let result_of =
+                        |call: &ToolCall| results.iter().copied().find(|it| it.call_id == call.id);
+                    return tool_calls(&reply.blocks)
+                        .filter_map(|call| Some((call, result_of(call)?)))
+                        .collect();
+                }
+            }
+        }
+        Vec::new()
+    }
+
     /// Whether the model has yet to answer the last message.
     pub fn awaits_reply(&self) -> bool {
         let last = self.entries[self.view().start..].last();

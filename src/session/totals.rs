@@ -14,6 +14,9 @@ pub struct Totals {
     pub tool_errors: u64,
     /// The sum of the priced calls, if there are any.
     pub cost: Option<Decimal>,
+    /// The least that the unpriced calls have cost.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub floor: Option<Decimal>,
     pub saved: Option<Decimal>,
     cache_read: u64,
     /// The prompts of calls that came with a cache count.
@@ -33,6 +36,7 @@ impl Totals {
                     }
                     None => self.unpriced_calls += 1,
                 }
+                self.floor = figures::sum_of_known([self.floor, call.bill.floor(&call.usage)]);
                 if let Some(saving) = call.bill.saving(&call.usage) {
                     self.saved = Some(self.saved.unwrap_or_default().saturating_add(saving));
                 }
@@ -54,7 +58,12 @@ impl Totals {
         figures::percent(self.cache_read, self.counted_prompt)
     }
 
+    /// All that is known to have been spent.
+    pub fn at_least(&self) -> Option<Decimal> {
+        figures::sum_of_known([self.cost, self.floor])
+    }
+
     pub fn cost_text(&self) -> String {
-        figures::partial_dollars(self.cost, self.calls, self.unpriced_calls)
+        figures::partial_dollars(self.cost, self.floor, self.calls, self.unpriced_calls)
     }
 }

@@ -18,9 +18,20 @@ pub fn dollars(amount: Option<Decimal>) -> String {
     format!("{sign}${:.*}", places as usize, rounded(places))
 }
 
-/// A total, marked if it leaves calls out.
-pub fn partial_dollars(amount: Option<Decimal>, calls: u64, unpriced_calls: u64) -> String {
+/// The sum of those amounts that are known, if any is.
+pub fn sum_of_known(amounts: [Option<Decimal>; 2]) -> Option<Decimal> {
+    amounts.into_iter().flatten().reduce(Decimal::saturating_add)
+}
+
+/// A total, marked if it leaves calls out. `floor` is the least that those have cost.
+pub fn partial_dollars(
+    amount: Option<Decimal>,
+    floor: Option<Decimal>,
+    calls: u64,
+    unpriced_calls: u64,
+) -> String {
     match amount {
+        _ if floor.is_some() => format!("at least {}", dollars(sum_of_known([amount, floor]))),
         None if calls == 0 => dollars(Some(Decimal::ZERO)),
         Some(_) if unpriced_calls > 0 => format!("{} + {unpriced_calls} unpriced", dollars(amount)),
         _ => dollars(amount),

@@ -274,3 +274,37 @@ proptest! {
         assert_has(project.ok(&["audit"]).stdout, &format!("{} requests", requests.len()));
     }
 }
+
+#[test]
+fn a_reply_that_is_no_summary_is_asked_for_again_and_then_output_is_shed() {
+    let goes_on = || Reply { text: "Let me check the file first.".into(), ..Reply::read("a") };
+    for (refusals, stage) in [(1, "summarize"), (2, "shed")] {
+        let project = Project::playing((1..=6).map(noisy_step));
+        project.ok(&["run", "--mode", "auto", "the task"]);
+        project.server.summarize_with(vec![goes_on(); refusals]);
+        let terminal = project.workbench(&["--continue"]);
+        terminal.enter("/compact the task");
+        terminal.wait_for_answer("═ compaction");
+        terminal.enter("next");
+        let sent = project.server.request(9).raw;
+        assert!(!sent.contains("Let me check") && sent.contains(SUMMARY) == (refusals == 1));
+        terminal.wait_for("ready ·");
+        assert_eq!(stages(&project), [stage]);
+    }
+}
+
+#[test]
+fn beside_a_large_prefix_every_summary_that_is_bought_is_kept() {
+    for (window, most_summaries) in [(WINDOW, 0), (32_000, 6)] {
+        let mut project = Project::playing((1..=40).map(wordy_step));
+        project.server.limit_window(window);
+        project.provider_settings = format!("context_window = {window}");
+        project.configure("model = 'chat/m'");
+        project.write("AGENTS.md", "rule ".repeat((window * 4 * 88 / 100 - 3_500) / 5));
+        let ran = project.crab(&["run", "--mode", "auto", "go"]).exits(i32::from(window == WINDOW));
+        assert_eq!(ran.stderr.matches("no compaction can shrink them: AGENTS.md").count(), 1);
+        let bought = project.server.requests().iter().filter(|it| it.asks_for_summary()).count();
+        assert_eq!(bought, stages(&project).iter().filter(|stage| *stage == "summarize").count());
+        assert!(bought <= most_summaries, "{bought}");
+    }
+}

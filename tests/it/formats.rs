@@ -7,9 +7,9 @@ use sha2::{Digest, Sha256};
 
 use crate::rig::*;
 
-const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/fixtures/format-1");
+pub const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/fixtures/format-1");
 
-fn stored_project(script: impl IntoIterator<Item = Reply>) -> Project {
+pub fn stored_project(script: impl IntoIterator<Item = Reply>) -> Project {
     let project = Project::playing(script);
     for (from, to) in [
         ("state", project.root.join(".crab")),

@@ -69,3 +69,37 @@ fn it_needs_no_privileges() {
         assert_has(project.crab(&["doctor", "--sandbox"]).stdout, "✗ sandbox");
     }
 }
+
+#[test]
+#[ignore = "needs git and python3"]
+fn git_and_pseudo_terminals_work_and_no_kind_of_socket_gets_out() {
+    let project = Project::playing([]);
+    let Some(outside) = outside(&project) else { return };
+    let (main, port) =
+        (outside.path().join("main"), project.server.url.rsplit(':').next().unwrap());
+    let (main, linked) = (main.display(), project.outside("linked"));
+    project.shell(&format!(
+        "git init -q {main}; cd {main}; git commit -q --allow-empty -m a; git worktree add -q {}",
+        linked.display()
+    ));
+    let python = |code: &str| format!("/usr/bin/env python3 -c 'import os, socket; {code}'");
+    let lines = [
+        "echo 1 > a && git add a && git commit -m b".into(),
+        python("a, b = os.openpty(); os.write(b, b\"x\"); open(os.ttyname(b), \"w\")"),
+        format!("touch {main}/.git/hooks/pre-commit"),
+        format!("touch {main}/.git/crab/sessions/a.jsonl"),
+        python(&format!("socket.socket(2, 1, 262).connect((\"127.0.0.1\", {port}))")),
+        python(&format!(
+            "socket.socket().sendto(b\"x\", socket.MSG_FASTOPEN, (\"127.0.0.1\", {port}))"
+        )),
+    ];
+    project.server.then(lines.iter().map(|line| Reply::bash(line)));
+    let ran = project.crab_in("../linked", &["run", "--json", "--sandbox", "--mode", "auto", "go"]);
+    let ends = ran.json_lines().into_iter().filter(|record| record["type"] == "tool_end");
+    let is_blocked: Vec<bool> = ends.map(|end| end["outcome"] != "ok").collect();
+    assert_eq!(is_blocked[..4], [false, false, true, true], "{}", ran.stderr);
+    let report = project.crab(&["doctor", "--sandbox"]).stdout;
+    let is_named =
+        report.split_once("cannot block").is_some_and(|(_, open)| open.contains("MPTCP"));
+    assert!(is_named || is_blocked[4..] == [true, true], "{report}");
+}

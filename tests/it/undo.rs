@@ -19,7 +19,7 @@ fn two_turns() -> Project {
     project
 }
 
-fn accept_all(terminal: &Terminal, command: &str, title: &str) {
+pub fn accept_all(terminal: &Terminal, command: &str, title: &str) {
     terminal.enter(command);
     terminal.wait_for(title);
     terminal.press("A");

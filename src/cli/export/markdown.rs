@@ -1,17 +1,15 @@
-use pulldown_cmark::{Event, Parser, Tag};
+use pulldown_cmark::{Event, Options, Parser, Tag};
 
 use super::Part;
+use crate::text::printable::printable;
+
+const MOST_PASSES: usize = 40;
 
 pub fn document(parts: &[Part]) -> String {
     let part = |part: &Part| match part {
         Part::Title(title) => format!("# {}", escaped(title)),
         Part::Prompt(text) => format!("## You\n\n{}", fenced("text", text)),
-        // Quoted, so that a fence which it leaves open ends with it.
-        Part::Reply(text) => made_inert(text.trim())
-            .lines()
-            .map(|line| format!("> {line}"))
-            .collect::<Vec<_>>()
-            .join("\n"),
+        Part::Reply(text) => inert_quote(text),
         Part::Tool { heading, output } => {
             format!("{}\n\n{}", escaped(heading), fenced("text", output))
         }
@@ -39,9 +37,34 @@ fn fenced(language: &str, text: &str) -> String {
 }
 
 /// A reply is Markdown already, but whatever a viewer would run or fetch must show as it was written.
-fn made_inert(text: &str) -> String {
+/// It is quoted, so that a fence which it leaves open ends with it.
+fn inert_quote(reply: &str) -> String {
+    // Quoting changes what a tab means, so the text is judged just as it will be read.
+    let mut quote = printable(reply.trim())
+        .lines()
+        .map(|line| format!("> {line}"))
+        .collect::<Vec<_>>()
+        .join("\n");
+    // Escaping HTML turns what was in it into Markdown, and viewers differ on tables.
+    for _ in 0..MOST_PASSES {
+        let inert = made_inert(&made_inert(&quote, Options::empty()), Options::ENABLE_TABLES);
+        if inert == quote {
+            return quote;
+        }
+        quote = inert;
+    }
+    fenced("text", reply)
+}
+
+fn made_inert(text: &str, options: Options) -> String {
+    let parser = Parser::new_ext(text, options);
+    // A definition would bring to life a link or an image in any other reply.
+    if let Some(start) = parser.reference_definitions().iter().map(|(_, it)| it.span.start).min() {
+        let (before, after) = text.split_at(start);
+        return format!("{before}{}", after.replacen('[', "\\[", 1));
+    }
     let (mut safe, mut copied) = (String::new(), 0);
-    for (event, range) in Parser::new(text).into_offset_iter() {
+    for (event, range) in parser.into_offset_iter() {
         let source = &text[range.clone()];
         let inert = match event {
             _ if range.start < copied => continue,
@@ -62,13 +85,16 @@ fn made_inert(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     #[test]
     fn only_web_links_stay_live() {
         let reply =
             "![a](http://a) [b](javascript:b) [![c](http://c)](https://d) ![e]\n\n[e]: http://e";
-        let inert = made_inert(reply);
+        let inert = inert_quote(reply);
         let live = Parser::new(&inert).filter_map(|event| match event {
             Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
                 Some(dest_url.to_string())
@@ -76,5 +102,44 @@ mod tests {
             _ => None,
         });
         assert_eq!(live.collect::<Vec<_>>(), ["https://d"], "{inert}");
+    }
+
+    #[test]
+    fn no_reply_brings_html_or_an_image_to_life() {
+        let pieces = [
+            "\t",
+            "  ",
+            "\n",
+            "\r",
+            "\n\n",
+            "- ",
+            "> ",
+            "`",
+            "```",
+            "|",
+            "|-|\n",
+            "\\",
+            "<b>",
+            "<div>\n",
+            "![a]",
+            "(http://a)",
+            "[a]: http://a",
+            "a",
+        ];
+        let reply = prop::collection::vec(prop::sample::select(pieces.to_vec()), 1..12)
+            .prop_map(|it| it.concat());
+        let runs = ProptestConfig {
+            cases: 3_000,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        };
+        proptest!(runs, |(first in reply.clone(), second in reply)| {
+            let page = printable(&document(&[Part::Reply(first), Part::Reply(second)]));
+            for options in [Options::empty(), Options::ENABLE_TABLES] {
+                let is_live = |event| matches!(event, Event::Html(_) | Event::InlineHtml(_) | Event::Start(Tag::Image { .. }));
+                prop_assert!(!Parser::new_ext(&page, options).any(is_live), "{page:?}");
+            }
+        });
     }
 }

@@ -19,7 +19,7 @@ use super::output;
 use crate::config::Home;
 use crate::message::{ToolCall, tool_calls, visible_text};
 use crate::session::{self, Body, CallPurpose, Record, Summary};
-use crate::text::figures::{count, dollars, plural};
+use crate::text::figures::{count, plural};
 use crate::text::printable::printable;
 use crate::tools;
 
@@ -112,7 +112,7 @@ fn parts(id: &str, records: &[Arc<Record>], diffs: &Diffs) -> Result<Vec<Part>> 
                     call.usage.completion,
                 ]
                 .map(count);
-                let (n, model, cost) = (call.n, &call.model, dollars(call.bill.cost_usd));
+                let (n, model, cost) = (call.n, &call.model, call.bill.cost_text(&call.usage));
                 parts.push(Part::Aside(format!("Call {n} · {model} · prompt {prompt} · cr {read} · cw {written} · out {out} · {cost}")));
             }
             Body::ToolEnd(tool) => {

@@ -16,16 +16,24 @@ pub(super) fn print_json(
     what_if: Option<&WhatIf>,
     ledgers: &[Ledger],
 ) -> Result<()> {
-    let groups: Vec<_> =
-        report.groups.keys().map(|group| fields(report, Some(group), what_if)).collect();
+    // The CSV lacks this field, since a script may take its columns by their places.
+    let with_floor = |group| {
+        let mut fields = fields(report, group, what_if);
+        fields.insert("at_least_usd".into(), json!(to_float(sums_of(report, group).at_least())));
+        fields
+    };
+    let groups: Vec<_> = report.groups.keys().map(|group| with_floor(Some(group))).collect();
     let left_out = report
         .left_out
         .iter()
         .map(|((model, why), calls)| json!({"model": model, "calls": calls, "why": why}));
     let (total, groups, left_out) =
-        (json!(fields(report, None, what_if)), json!(groups), Value::from_iter(left_out));
+        (json!(with_floor(None)), json!(groups), Value::from_iter(left_out));
     let miss = |(cause, sums): (_, &Sums)| json!({"cause": cause, "calls": sums.calls, "tokens": sums.prompt_tokens, "extra_cost_usd": to_float(sums.cost)});
     let misses = Value::from_iter(report.misses.iter().map(miss));
+    let [total, groups, left_out, misses] =
+        [total, groups, left_out, misses].map(|it| output::inert_json(&it));
+    let (total, groups, left_out, misses) = (total?, groups?, left_out?, misses?);
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     write!(
         out,
@@ -35,7 +43,7 @@ pub(super) fn print_json(
     for ledger in ledgers {
         ledger.each_turn(report.days, |turn| {
             out.write_all(std::mem::replace(&mut separator, ",").as_bytes())?;
-            Ok(serde_json::to_writer(&mut out, turn).map_err(io::Error::from)?)
+            Ok(out.write_all(output::inert_json(turn)?.as_bytes())?)
         })?;
     }
     writeln!(out, "]}}")?;

@@ -78,7 +78,9 @@ pub(super) fn print_text(report: &Report, what_if: Option<&WhatIf>) -> io::Resul
 }
 
 fn marked_cost(sums: &Sums) -> String {
-    dollars(sums.cost) + if sums.unpriced_calls > 0 && sums.cost.is_some() { "*" } else { "" }
+    let lead = if sums.floor.is_some() { "≥" } else { "" };
+    let mark = if sums.unpriced_calls > 0 && sums.at_least().is_some() { "*" } else { "" };
+    format!("{lead}{}{mark}", dollars(sums.at_least()))
 }
 
 fn print_chart(report: &Report) -> io::Result<()> {
@@ -128,7 +130,14 @@ fn print_left_out(subject: &str, report: &Report) -> io::Result<()> {
             plural(report.total.unpriced_calls, "unpriced call")
         ))?;
     }
-    report.left_out.iter().try_for_each(|((model, why), &calls)| {
-        output::paragraph(&format!("  {} to {model}, {why}", plural(calls, "call")))
-    })
+    for ((model, why), &calls) in &report.left_out {
+        output::paragraph(&format!("  {} to {model}, {why}", plural(calls, "call")))?;
+    }
+    match report.total.floor {
+        None => Ok(()),
+        floor => output::paragraph(&format!(
+            "  They cost at least {}, and that much is counted.",
+            dollars(floor)
+        )),
+    }
 }

@@ -7,6 +7,8 @@ pub use linux::{confine, powers};
 #[derive(Clone, Copy, Debug)]
 pub struct Powers {
     pub truncation: bool,
+    /// Every kind of network socket. Landlock knows only plain TCP and UDP.
+    pub network: bool,
     pub tcp: bool,
     pub udp: bool,
     pub signals: bool,
@@ -25,19 +27,27 @@ pub fn confine(_: &super::Sandbox, _: &mut tokio::process::Command) -> anyhow::R
 
 #[cfg(target_os = "linux")]
 mod linux {
+    use std::env::consts::ARCH;
     use std::io;
+    use std::path::Path;
 
     use anyhow::Result;
     use landlock::{
         ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, Ruleset, RulesetAttr,
         RulesetCreatedAttr, RulesetError, RulesetStatus, Scope, path_beneath_rules,
     };
+    use seccompiler::{
+        BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+        SeccompRule,
+    };
     use tokio::process::Command;
 
     use super::Powers;
     use crate::tools::Sandbox;
 
-    const DEVICES: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/full"];
+    /// A command has no terminal of its own, so `/dev/tty` can only be one that it has made.
+    const DEVICES: [&str; 6] =
+        ["/dev/null", "/dev/zero", "/dev/full", "/dev/ptmx", "/dev/pts", "/dev/tty"];
 
     pub fn powers() -> Option<Powers> {
         let strict = || Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
@@ -45,6 +55,7 @@ mod linux {
             |ruleset: Result<Ruleset, RulesetError>| ruleset.and_then(Ruleset::create).is_ok();
         works(strict().handle_access(AccessFs::WriteFile)).then(|| Powers {
             truncation: works(strict().handle_access(AccessFs::Truncate)),
+            network: can_filter_sockets(),
             tcp: works(strict().handle_access(AccessNet::ConnectTcp)),
             udp: works(strict().handle_access(AccessNet::ConnectSendUdp)),
             signals: works(strict().scope(Scope::Signal)),
@@ -73,12 +84,33 @@ mod linux {
                 AccessFs::ResolveUnix,
             ))?;
         let mut ruleset = Some(ruleset);
+        let filter = (!sandbox.has_network && sandbox.powers.network)
+            .then(local_sockets_only)
+            .transpose()?;
         let restrict = move || match ruleset.take().map(|ruleset| ruleset.restrict_self()) {
-            Some(Ok(status)) if status.ruleset != RulesetStatus::NotEnforced => Ok(()),
+            Some(Ok(status)) if status.ruleset != RulesetStatus::NotEnforced => {
+                let filtered = filter.as_deref().map_or(Ok(()), seccompiler::apply_filter);
+                filtered.map_err(|_| io::ErrorKind::Unsupported.into())
+            }
             _ => Err(io::ErrorKind::Unsupported.into()),
         };
-        // SAFETY: it makes two system calls and closes a descriptor, and allocates nothing.
+        // SAFETY: it makes a few system calls and closes a descriptor, and allocates nothing.
         unsafe { command.pre_exec(restrict) };
         Ok(())
+    }
+
+    fn can_filter_sockets() -> bool {
+        Path::new("/proc/sys/kernel/seccomp").exists() && local_sockets_only().is_ok()
+    }
+
+    /// io_uring can open a socket without the system call, so it is refused too.
+    fn local_sockets_only() -> Result<BpfProgram> {
+        let is_not = |family: i32| {
+            SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, family as u64)
+        };
+        let is_remote = SeccompRule::new(vec![is_not(libc::AF_UNIX)?, is_not(libc::AF_NETLINK)?])?;
+        let rules = [(libc::SYS_socket, vec![is_remote]), (libc::SYS_io_uring_setup, Vec::new())];
+        let (refusal, machine) = (SeccompAction::Errno(libc::EPERM as u32), ARCH.try_into()?);
+        Ok(SeccompFilter::new(rules.into(), SeccompAction::Allow, refusal, machine)?.try_into()?)
     }
 }

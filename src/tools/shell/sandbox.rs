@@ -32,7 +32,7 @@ pub struct Sandbox {
     pub(super) root: PathBuf,
     pub(super) writable: Vec<PathBuf>,
     pub(super) has_network: bool,
-    powers: Powers,
+    pub(super) powers: Powers,
 }
 
 impl Sandbox {
@@ -69,8 +69,8 @@ impl Sandbox {
     pub fn summary(&self) -> &'static str {
         match self.powers {
             _ if self.has_network => "sandbox, network allowed",
-            Powers { tcp: true, udp: true, .. } => "sandbox, no network",
-            Powers { tcp: true, .. } => "sandbox, no TCP",
+            Powers { network: true, .. } => "sandbox, no network",
+            Powers { tcp: true, .. } => "sandbox, no plain TCP",
             _ => "sandbox, network not blocked",
         }
     }
@@ -78,8 +78,13 @@ impl Sandbox {
     pub fn describe(&self) -> String {
         let folders: Vec<String> =
             self.writable.iter().map(|folder| folder.display().to_string()).collect();
-        let Powers { truncation, tcp, udp, signals, sockets } = self.powers;
-        let network = [(tcp, "TCP"), (udp, "UDP"), (sockets, "Unix sockets outside the project")];
+        let Powers { truncation, network, tcp, udp, signals, sockets } = self.powers;
+        let network = [
+            (tcp || network, "TCP"),
+            (udp || network, "UDP"),
+            (network, "MPTCP, TCP Fast Open and other protocols"),
+            (sockets, "Unix sockets outside the project"),
+        ];
         let others =
             [(signals, "signals to other processes"), (truncation, "truncating other files")];
         let wanted = network.into_iter().filter(|_| !self.has_network).chain(others);
@@ -89,7 +94,7 @@ impl Sandbox {
             if names.is_empty() { String::new() } else { format!(" {lead}: {}.", names.join(", ")) }
         };
         format!(
-            "Commands can read all that you can, and write only in {}.{}{}{}",
+            "Commands can read all that you can, and write only in {}, and to pseudo-terminals.{}{}{}",
             folders.join(", "),
             if self.has_network { " The network is allowed." } else { "" },
             list("Blocked", blocked),

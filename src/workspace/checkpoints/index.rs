@@ -9,11 +9,11 @@ use std::time::SystemTime;
 use anyhow::Result;
 use rustix::fs::{AtFlags, Mode, OFlags};
 
+use super::Step;
 use super::database::Database;
 use super::ignored::IgnoredFolders;
 use super::listing::{Outline, Size, is_folder, list};
 use super::scan::{File, Scan};
-use super::{Step, hash_of};
 use crate::workspace::{Project, walk};
 
 /// Past this many, one walk of the whole tree is quicker than one for each folder.
@@ -39,14 +39,6 @@ impl Index {
     pub fn new(project: Project) -> Self {
         let (folders, ignored, fingerprint, scanned_at) = Default::default();
         Self { project, folders, ignored, fingerprint, scanned_at }
-    }
-
-    /// The contents that the tree holds.
-    pub fn hashes(&self) -> impl Iterator<Item = &str> {
-        self.folders
-            .values()
-            .flat_map(|it| it.files.values())
-            .filter_map(|file| hash_of(&file.saved))
     }
 
     /// Saves every file that has changed since the last scan, and says which those are. The first

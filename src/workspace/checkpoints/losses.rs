@@ -4,27 +4,32 @@
 //! that has gone. Once something cannot come back, whatever could hold it is held: it stays unless
 //! the user accepts it by itself.
 
-use std::collections::{BTreeMap, HashSet};
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use super::database::Database;
 use super::ignored::may_have_lost_since;
 use super::step::MOST_NAMED;
 use super::{Step, hash_of};
 use crate::text::first_few;
-use crate::workspace::{FileReview, Project, Text};
+use crate::workspace::{FileReview, Project, Text, Version};
 
 const MOST_LOGGED: usize = 20;
 /// A shorter line, such as a closing brace, is in too many files to say where a text went.
 const SHORTEST_TELLING_LINE: usize = 4;
 
-/// Content that has gone, and that no checkpoint has.
+/// Content that has gone, and that no reversal brings back.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Loss {
     pub path: String,
     pub kind: LossKind,
+    /// The content, if it is only out of the tree and a checkpoint does have it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sha256: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,6 +48,8 @@ pub enum LossKind {
 /// How much a loss puts in doubt. Each takes in the one before.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reach {
+    /// Files that have its lines, and binary ones, since its text is known.
+    Likenesses,
     /// The new files that commands have made.
     CommandsNewFiles,
     /// The files that commands have changed.
@@ -51,16 +58,28 @@ pub enum Reach {
     AllNewFiles,
 }
 
-/// The gravest of the losses that one reversal has to reckon with, and the words for it.
+/// The losses that one reversal has to reckon with.
 #[derive(Default)]
-pub struct Losses(Option<(Reach, String)>);
+pub struct Losses {
+    /// With the words for it.
+    gravest: Option<(Reach, String)>,
+    /// Lines that the reversal cannot restore.
+    unrestored_lines: HashSet<Vec<u8>>,
+    /// Lines that others have removed. Only a command's files are compared with these, because the
+    /// model often writes a line that the user happens to delete elsewhere.
+    removed_lines: HashSet<Vec<u8>>,
+}
 
 /// A file of the reversal, and whether only reviews have written it.
 pub type Candidate = (FileReview, bool);
 
 impl Loss {
-    pub fn by_others(path: impl Into<String>) -> Self {
-        Self { path: path.into(), kind: LossKind::ByOthers }
+    pub fn new(path: String, kind: LossKind) -> Self {
+        Self { path, kind, sha256: None }
+    }
+
+    pub fn by_others(path: &str, sha256: Option<&str>) -> Self {
+        Self { path: path.into(), kind: LossKind::ByOthers, sha256: sha256.map(String::from) }
     }
 
     pub fn is_removal(&self) -> bool {
@@ -69,7 +88,11 @@ impl Loss {
 
     pub fn keep_gravest(losses: &mut Vec<Self>) {
         losses.sort_by_key(|loss| std::cmp::Reverse(loss.kind.meaning().0));
-        losses.truncate(MOST_LOGGED);
+        // With no content, the last one stands for all that are cut off.
+        if losses.len() > MOST_LOGGED {
+            losses.truncate(MOST_LOGGED);
+            losses[MOST_LOGGED - 1].sha256 = None;
+        }
     }
 }
 
@@ -89,17 +112,19 @@ impl LossKind {
 
 impl Losses {
     /// `steps` are all since the first that is being reversed, since a copy and the loss of its
-    /// original need not be in one turn. The reversal itself answers for the paths in `own`.
-    pub fn in_steps(project: &Project, steps: &[&Step], own: &HashSet<String>) -> Self {
-        let (mut losses, mut others) = (Self::default(), BTreeMap::new());
+    /// original need not be in one turn. The reversal is of the paths in `own`, each with
+    /// whether the steps made it.
+    pub fn in_steps(project: &Project, steps: &[&Step], own: &HashMap<String, bool>) -> Self {
+        let (mut losses, mut others, mut known) = (Self::default(), BTreeMap::new(), Vec::new());
         let mut unwatched = BTreeMap::<&str, SystemTime>::new();
         for step in steps {
-            let is_answered =
-                |loss: &&Loss| loss.kind == LossKind::ByOthers && own.contains(&loss.path);
-            step.losses
-                .iter()
-                .filter(|loss| !is_answered(loss))
-                .for_each(|loss| losses.add(&loss.path, loss.kind));
+            for Loss { path, kind, sha256 } in &step.losses {
+                match sha256 {
+                    _ if *kind == LossKind::ByOthers && own.get(path) == Some(&true) => {}
+                    Some(sha256) => known.push((path, &**sha256)),
+                    None => losses.add(path, *kind),
+                }
+            }
             // Format 1 did not say which of these were lost.
             let unknown = step.not_covered.iter().filter(|_| step.origin.is_none());
             unknown.for_each(|path| losses.add(path, LossKind::Overwritten));
@@ -108,7 +133,7 @@ impl Losses {
                     "a step has no checkpoint, and may have removed something".into()
                 });
             }
-            for file in step.files.iter().filter(|file| !own.contains(&file.path)) {
+            for file in step.files.iter().filter(|file| !own.contains_key(&file.path)) {
                 others.entry(&file.path).or_insert([hash_of(&file.before); 2])[1] =
                     hash_of(&file.after);
             }
@@ -118,11 +143,21 @@ impl Losses {
                     .for_each(|folder| _ = unwatched.entry(folder).or_insert(it.since.into()));
             }
         }
-        let changed =
-            others.iter().filter(|(_, [before, after])| before.is_some() && before != after);
-        changed.for_each(|(path, _)| losses.add(path, LossKind::ByOthers));
+        let changed = others.into_iter().filter(|(_, [before, after])| before != after);
+        known.extend(changed.filter_map(|(path, [before, _])| Some((path, before?))));
+        let database = LazyCell::new(|| Database::open(project).ok());
+        for (path, sha256) in known {
+            let old = database.as_ref().and_then(|database| database.get(sha256).ok()?);
+            losses.count_removed(
+                path,
+                old,
+                Text::read(&project.root.join(path)).unwrap_or_default(),
+            );
+        }
         for (folder, since) in unwatched {
-            if losses.0.is_none() && may_have_lost_since(&project.root.join(folder), since) {
+            if losses.reach() < Some(Reach::CommandsNewFiles)
+                && may_have_lost_since(&project.root.join(folder), since)
+            {
                 losses.raise(Reach::CommandsNewFiles, || {
                     format!("{folder} has changed, and has no checkpoint")
                 });
@@ -138,85 +173,99 @@ impl Losses {
 
     /// Holds each file that could hold what is lost, and says why.
     pub fn hold(mut self, files: &mut [Candidate]) -> Option<String> {
-        let (mut lost_lines, mut counted) = (HashSet::new(), vec![false; files.len()]);
+        let mut counted = vec![false; files.len()];
         // What a held file had before does not come back either, so it goes round until nothing is added.
         loop {
             let mut is_settled = true;
             for ((file, _), is_counted) in files.iter().zip(&mut counted) {
                 if !*is_counted && (file.is_held || file.has_conflict()) {
                     (*is_counted, is_settled) = (true, false);
-                    self.count_unrestored(file, &mut lost_lines);
+                    self.count_unrestored(file);
                 }
             }
-            let has_held_more =
-                self.0.as_ref().is_some_and(|(reach, _)| hold_within(*reach, &lost_lines, files));
+            let has_held_more = self.hold_within_reach(files);
             if !hold_blocked(files) && !has_held_more && is_settled {
                 break;
             }
         }
         let held =
             files.iter().filter(|(file, _)| file.is_held).map(|(file, _)| &*file.location.shown);
-        let (held, (_, reason)) = (held.collect::<Vec<_>>(), self.0?);
+        let (held, (_, reason)) = (held.collect::<Vec<_>>(), self.gravest?);
         let named = first_few(&held, MOST_NAMED);
         (!held.is_empty()).then(|| format!("{reason}. These may be its only copy, so they stay unless you accept them one by one: {named}"))
     }
 
     fn raise(&mut self, reach: Reach, reason: impl FnOnce() -> String) {
-        if self.0.as_ref().is_none_or(|(so_far, _)| reach > *so_far) {
-            self.0 = Some((reach, reason()));
+        if Some(reach) > self.reach() {
+            self.gravest = Some((reach, reason()));
         }
     }
 
-    fn count_unrestored(&mut self, file: &FileReview, lost_lines: &mut HashSet<Vec<u8>>) {
+    fn reach(&self) -> Option<Reach> {
+        self.gravest.as_ref().map(|(reach, _)| *reach)
+    }
+
+    fn count_removed(&mut self, path: &str, old: Option<Vec<u8>>, now: Version) {
+        let Some(old) = old.map(Text::new) else { return self.add(path, LossKind::ByOthers) };
+        let lines = lines_lost(&old, Text::of(&now));
+        if !lines.is_empty() {
+            self.raise(Reach::Likenesses, || format!("{path} {}", LossKind::ByOthers.meaning().1));
+            self.removed_lines.extend(lines);
+        }
+    }
+
+    fn count_unrestored(&mut self, file: &FileReview) {
         let mut best = file.clone();
         best.decide_rest(!file.is_held);
-        let (outcome, [changed, original]) = (best.outcome(), &file.asked);
-        let [outcome_lines, changed_lines] = [&outcome, changed].map(|it| lines_of(Text::of(it)));
-        let mut lines = lines_of(Text::of(original));
-        // If the user has since removed or rewritten the file, its unchanged lines have gone too.
-        lines.retain(|line| !outcome_lines.contains(line));
-        if lines.is_empty() {
-            return;
+        let [changed, original] = &file.asked;
+        let lines = lines_lost(Text::of(original), Text::of(&best.outcome()));
+        if !lines.is_empty() {
+            let reach = if changed.is_none() { Reach::CommandsChanges } else { Reach::Likenesses };
+            self.raise(reach, || format!("what {} held cannot all come back", file.location.shown));
+            self.unrestored_lines.extend(lines);
         }
-        let is_whole = changed.is_none() || file.is_binary();
-        let reach = if is_whole { Reach::CommandsChanges } else { Reach::CommandsNewFiles };
-        self.raise(reach, || format!("what {} held cannot all come back", file.location.shown));
-        lines.retain(|line| line.len() >= SHORTEST_TELLING_LINE && !changed_lines.contains(line));
-        lost_lines.extend(lines.into_iter().map(Vec::from));
     }
-}
 
-/// Returns whether it held any.
-fn hold_within(reach: Reach, lost_lines: &HashSet<Vec<u8>>, files: &mut [Candidate]) -> bool {
-    let restored = files
-        .iter()
-        .filter(|(file, _)| file.before.is_none() && !file.is_held && !file.has_conflict());
-    let restored: Vec<_> = restored.filter_map(|(file, _)| file.after.clone()).collect();
-    let restored: HashSet<&[u8]> = restored.iter().map(|text| &*text.bytes).collect();
-    let mut has_held = false;
-    for (file, is_reviewed) in files.iter_mut().filter(|(file, _)| !file.is_held) {
-        // A file that was only renamed is about to be there under its old name.
-        let Some(text) =
-            file.before.as_ref().filter(|text| !text.is_link && !restored.contains(&*text.bytes))
-        else {
-            continue;
-        };
-        let removed = file
-            .blocks
+    /// Returns whether it held any.
+    fn hold_within_reach(&self, files: &mut [Candidate]) -> bool {
+        let Some(reach) = self.reach() else { return false };
+        let restored = files
             .iter()
-            .filter(|block| !block.is_conflict)
-            .flat_map(|block| block.old.clone());
-        let mut removed = removed.map(|line| text.line(line).trim_ascii()).peekable();
-        let is_in_reach = match (*is_reviewed, file.after.is_none()) {
-            (false, true) => true,
-            (false, false) => reach >= Reach::CommandsChanges,
-            (true, is_new) => is_new && reach >= Reach::AllNewFiles,
-        };
-        file.is_held = removed.peek().is_some()
-            && (is_in_reach || removed.any(|line| lost_lines.contains(line)));
-        has_held |= file.is_held;
+            .filter(|(file, _)| file.before.is_none() && !file.is_held && !file.has_conflict());
+        let restored: Vec<_> = restored.filter_map(|(file, _)| file.after.clone()).collect();
+        let restored: HashSet<&[u8]> = restored.iter().map(|text| &*text.bytes).collect();
+        let mut has_held = false;
+        for (file, is_reviewed) in files.iter_mut().filter(|(file, _)| !file.is_held) {
+            // A file that was only renamed is about to be there under its old name.
+            let Some(text) = file
+                .before
+                .as_ref()
+                .filter(|text| !text.is_link && !restored.contains(&*text.bytes))
+            else {
+                continue;
+            };
+            let doomed = file
+                .blocks
+                .iter()
+                .filter(|block| !block.is_conflict)
+                .flat_map(|block| block.old.clone());
+            let mut doomed = doomed.map(|line| text.line(line).trim_ascii()).peekable();
+            let least_reach = match (*is_reviewed, file.after.is_none()) {
+                (false, _) if text.is_binary => Some(Reach::Likenesses),
+                (false, true) => Some(Reach::CommandsNewFiles),
+                (false, false) => Some(Reach::CommandsChanges),
+                (true, is_new) => is_new.then_some(Reach::AllNewFiles),
+            };
+            let is_lost = |line| {
+                self.unrestored_lines.contains(line)
+                    || (!*is_reviewed && self.removed_lines.contains(line))
+            };
+            file.is_held = doomed.peek().is_some()
+                && (least_reach.is_some_and(|least| reach >= least) || doomed.any(is_lost));
+            has_held |= file.is_held;
+        }
+        has_held
     }
-    has_held
 }
 
 /// A file cannot come back while something that stays is in its way. Returns whether it held any.
@@ -236,6 +285,11 @@ fn hold_blocked(files: &mut [Candidate]) -> bool {
     has_held
 }
 
-fn lines_of(text: &Text) -> HashSet<&[u8]> {
-    text.lines().map(<[u8]>::trim_ascii).filter(|line| !line.is_empty()).collect()
+/// The lines of `old` that `new` lacks. Short ones count only where there are no others.
+fn lines_lost(old: &Text, new: &Text) -> Vec<Vec<u8>> {
+    let kept: HashSet<&[u8]> = new.lines().map(<[u8]>::trim_ascii).chain([&b""[..]]).collect();
+    let lost = old.lines().map(<[u8]>::trim_ascii).filter(|line| !kept.contains(line));
+    let (telling, short): (Vec<_>, Vec<_>) =
+        lost.map(Vec::from).partition(|line| line.len() >= SHORTEST_TELLING_LINE);
+    if telling.is_empty() { short } else { telling }
 }

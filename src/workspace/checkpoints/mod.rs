@@ -4,6 +4,8 @@
 mod database;
 mod ignored;
 mod index;
+#[cfg(test)]
+mod invariant_tests;
 mod listing;
 mod losses;
 mod net;
@@ -55,15 +57,11 @@ impl Checkpoints {
         self.drop_if_outdated();
         let (step, written) = (self.scan()?, std::mem::take(&mut self.written));
         let by_others = step.files.iter().filter(|file| !written.contains(&file.path));
-        let present = std::cell::LazyCell::new(|| {
-            self.index.iter().flat_map(Index::hashes).collect::<HashSet<_>>()
-        });
         // A copy or an archive that a turn has made may be all that is left of these.
-        let gone = by_others.filter(|file| {
-            hash_of(&file.before).is_some_and(|old| file.after.is_none() || present.contains(old))
-        });
-        let uncovered = step.losses.iter().filter(|loss| loss.is_removal()).map(|loss| &loss.path);
-        self.losses.extend(gone.map(|file| &file.path).chain(uncovered).map(Loss::by_others));
+        let covered = by_others.filter(|file| file.before.is_some());
+        self.losses.extend(covered.map(|file| Loss::by_others(&file.path, hash_of(&file.before))));
+        let uncovered = step.losses.iter().filter(|loss| loss.is_removal());
+        self.losses.extend(uncovered.map(|loss| Loss::by_others(&loss.path, None)));
         Loss::keep_gravest(&mut self.losses);
         Ok(())
     }

@@ -25,7 +25,10 @@ impl Reversal {
     /// `since` is every step from the net's first up to now.
     pub fn of(project: &Project, net: Net, since: &[&Step]) -> Self {
         let Net { files, mut remarks, incomplete, folders } = net;
-        let own = files.iter().map(|file| project.name_of(&file.location.path)).collect();
+        let own = files
+            .iter()
+            .map(|file| (project.name_of(&file.location.path), file.without.is_none()))
+            .collect();
         let mut losses = Losses::in_steps(project, since, &own);
         incomplete.iter().for_each(|path| losses.add(path, LossKind::Overwritten));
         let new_files = files.iter().filter(|file| file.without.is_none() && file.with.is_some());

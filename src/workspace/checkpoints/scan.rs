@@ -140,7 +140,7 @@ impl<'a> Scan<'a> {
     pub fn note_loss(&mut self, path: &Path, kind: LossKind) {
         let path = self.project.name_of(path);
         self.step.not_covered.extend((kind == LossKind::Removed).then(|| path.clone()));
-        self.step.losses.push(Loss { path, kind });
+        self.step.losses.push(Loss::new(path, kind));
     }
 
     /// `mode` is that of a folder which has gone, and `None` for a new one.
@@ -159,7 +159,7 @@ impl<'a> Scan<'a> {
             if self.departed.contains(&inode) {
                 self.step.files.push(file);
             } else if file.before.is_some() {
-                self.step.losses.push(Loss { path: file.path.clone(), kind: LossKind::MovedIn });
+                self.step.losses.push(Loss::new(file.path.clone(), LossKind::MovedIn));
                 self.step.files.push(file);
             } else if has_changed {
                 self.step.not_covered.push(file.path);

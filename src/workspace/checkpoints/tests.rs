@@ -1,13 +1,14 @@
 use std::process::Command;
+use std::time::SystemTime;
 
 use tempfile::TempDir;
 
 use super::*;
 
-struct Scratch {
-    checkpoints: Checkpoints,
-    steps: Vec<Step>,
-    folder: TempDir,
+pub(super) struct Scratch {
+    pub checkpoints: Checkpoints,
+    pub steps: Vec<Step>,
+    pub folder: TempDir,
 }
 
 impl Scratch {
@@ -18,8 +19,12 @@ impl Scratch {
             steps: Vec::new(),
             folder,
         };
-        // Long enough for the files to be older than the first scan.
-        scratch.user(&format!("{script}; sleep 0.1"));
+        scratch.user(script);
+        // The files must be older than the first scan, as far as their times can tell.
+        let made = rustix::fs::fstat(tempfile::tempfile_in(&scratch.folder).unwrap()).unwrap();
+        while stamp::may_have_changed_since(&made, SystemTime::now()) {
+            std::thread::yield_now();
+        }
         scratch
     }
 
@@ -37,7 +42,7 @@ impl Scratch {
         self.steps.last().unwrap().files.iter().map(|file| &*file.path).collect()
     }
 
-    fn catch_up(&mut self) {
+    pub fn catch_up(&mut self) {
         self.checkpoints.catch_up().unwrap();
         let losses = self.checkpoints.take_losses();
         self.steps.extend((!self.steps.is_empty()).then_some(losses));
@@ -50,7 +55,7 @@ impl Scratch {
         Reversal::of(project, net, &self.steps.iter().collect::<Vec<_>>()).review
     }
 
-    fn accept_all(&mut self, mut review: Review) -> Written {
+    pub fn accept_all(&mut self, mut review: Review) -> Written {
         review.decide_rest(true);
         self.checkpoints.save(&review).unwrap();
         Writer::new(&self.checkpoints.project, &review).write(|_, _| true)
@@ -151,4 +156,69 @@ fn the_store_keeps_the_present_and_only_so_much_of_the_past() {
     assert_eq!(scratch.undo(), ["a is left out: its checkpoint is no longer stored"]);
     scratch.steps.remove(0);
     assert_eq!((scratch.undo(), scratch.user("tail -n 1 a")), (vec![], "1001\n".into()));
+}
+
+#[test]
+fn links_come_and_go_like_files() {
+    let state =
+        "find . -path ./.crab -prune -o -print | sort | xargs ls -ld | cut -c1; cat a d/x old";
+    for command in
+        ["mv a b; ln -s b a", "mv d e; ln -s e d", "rm old; echo 3 > old", "ln -sf d/x old"]
+    {
+        let mut scratch = Scratch::after("echo 1 > a; mkdir d; echo 2 > d/x; ln -s a old");
+        let before = scratch.user(state);
+        scratch.agent(command);
+        assert_eq!((scratch.undo(), scratch.user(state)), (vec![], before), "{command}");
+    }
+}
+
+#[test]
+fn an_undo_does_not_write_through_a_hard_link_that_a_command_made() {
+    let mut scratch = Scratch::after("echo .env > .gitignore; echo key > .env; echo 1 > a");
+    scratch.agent("ln -f .env a");
+    let mut review = scratch.reversal();
+    review.files[0].decide_rest(true);
+    scratch.accept_all(review);
+    assert_eq!(scratch.user("cat .env a"), "key\n1\n");
+}
+
+#[test]
+fn builds_and_the_users_other_work_hold_nothing_up() {
+    let mut scratch = Scratch::after(
+        "printf 'out\\n__pycache__\\n' > .gitignore; mkdir out __pycache__; echo 1 > __pycache__/a; echo first > a; echo mine > b; echo old > c",
+    );
+    scratch.agent("echo second > a; echo made > new; echo 2 > __pycache__/a; echo 3 > out/added");
+    scratch.user("echo changed > b; rm c");
+    assert_eq!(
+        (scratch.undo(), scratch.user("cat a; ls")),
+        (vec![], "first\n__pycache__\na\nb\nout\n".into())
+    );
+}
+
+#[test]
+fn a_loss_in_a_large_ignored_folder_is_noticed() {
+    for (command, is_kept) in [("cp data/7 copy; rm data/7", true), ("cp data/7 copy", false)] {
+        let mut scratch = Scratch::after(
+            "echo data > .gitignore; mkdir data; cd data; seq 1100 | xargs touch; echo x > 7",
+        );
+        scratch.agent(command);
+        scratch.undo();
+        assert_eq!(scratch.folder.path().join("copy").exists(), is_kept);
+    }
+}
+
+#[test]
+fn a_copy_stays_if_the_original_is_refused_or_cannot_be_written() {
+    let mut scratch = Scratch::after("echo 1 > a; mkdir d; echo 2 > d/b");
+    scratch.agent("mv a new-a; mv d/b new-b");
+    let mut review = scratch.reversal();
+    review.files[0].decide_rest(false);
+    scratch.accept_all(review);
+    assert_eq!(scratch.user("cat new-a d/b; rm -r d"), "1\n2\n");
+
+    let review = scratch.reversal();
+    scratch.user("touch d");
+    let written = scratch.accept_all(review);
+    assert_eq!((written.files.len(), written.failures.len()), (0, 1));
+    assert_eq!(scratch.user("cat new-a new-b; test ! -e a"), "1\n2\n");
 }

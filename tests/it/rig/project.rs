@@ -4,6 +4,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
+use bstr::ByteSlice;
 use rusqlite::Connection;
 use rusqlite::types::ValueRef;
 use serde_json::Value;
@@ -130,6 +131,26 @@ impl Project {
         Command::new("cp").arg(env!("CARGO_BIN_EXE_crab")).arg(&copy).status().unwrap();
         Command::new("chown").args(["-R", &NOBODY.to_string()]).arg(top).status().unwrap();
         Ran::of(self.command_for(copy, arguments).uid(NOBODY).gid(NOBODY).spawn().unwrap())
+    }
+
+    /// Runs a script in the project, as its user, and returns what it printed.
+    #[track_caller]
+    pub fn shell(&self, script: &str) -> String {
+        let identity = "[user]\nname = t\nemail = t@example.com\n";
+        fs::write(self.home.with_file_name(".gitconfig"), identity).unwrap();
+        Ran::of(self.command_for("sh", &["-ec", script]).spawn().unwrap()).exits(0).stdout
+    }
+
+    /// Runs crab in another folder, such as a work tree or a copy.
+    pub fn crab_in(&self, folder: &str, arguments: &[&str]) -> Ran {
+        Ran::of(self.command(arguments).current_dir(self.root.join(folder)).spawn().unwrap())
+    }
+
+    /// The files in the store that hold the text.
+    pub fn stored_files_with(&self, text: &str) -> Vec<PathBuf> {
+        let paths =
+            walkdir::WalkDir::new(self.store()).into_iter().flatten().map(|it| it.into_path());
+        paths.filter(|path| fs::read(path).is_ok_and(|bytes| bytes.contains_str(text))).collect()
     }
 
     pub fn spawn(&self, arguments: &[&str]) -> Child {

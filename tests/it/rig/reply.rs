@@ -30,6 +30,10 @@ impl Reply {
         Self::call("bash", json!({"command": command}))
     }
 
+    pub fn read(path: &str) -> Self {
+        Self::call("read", json!({"path": path}))
+    }
+
     pub fn write(path: &str, content: &str) -> Self {
         Self::call("write", json!({"path": path, "content": content}))
     }

@@ -12,7 +12,7 @@ use gauges::GAUGE_ROWS;
 use crate::message::Usage;
 use crate::provider::Profile;
 use crate::session::{Body, CallEnd, CallPurpose, Outcome, Record, Totals};
-use crate::text::figures::{count, dollars, short_count};
+use crate::text::figures::{count, short_count};
 use crate::text::wrap;
 use crate::tui::actions::Action;
 use crate::tui::canvas::Canvas;
@@ -179,7 +179,7 @@ fn draw_call(canvas: &Canvas, y: usize, call: &CallEnd, is_selected: bool) {
         canvas,
         y,
         marker,
-        [&call.n.to_string(), &prompt, &read, &written, &output, &dollars(call.bill.cost_usd)],
+        [&call.n.to_string(), &prompt, &read, &written, &output, &call.bill.cost_text(&call.usage)],
         roles,
     );
 }

@@ -1,0 +1,142 @@
+//! An undo keeps the only copy, takes only its own work, and is never quietly off.
+
+use std::fs;
+
+use crate::rig::*;
+use crate::undo::accept_all;
+
+fn after_command(project: &Project, command: &str) -> Terminal {
+    project.server.then([Reply::bash(command), Reply::text("Did it.")]);
+    let terminal = project.workbench(&["--mode", "auto", "go"]);
+    terminal.wait_for_answer("Did it.");
+    terminal
+}
+
+#[test]
+fn a_file_that_became_a_link_comes_back() {
+    let project = Project::playing([]);
+    project.write("CLAUDE.md", "rules\n");
+    let terminal = after_command(&project, "mv CLAUDE.md AGENTS.md; ln -s AGENTS.md CLAUDE.md");
+    accept_all(&terminal, "/undo", "┏ Undo");
+    assert_eq!(project.shell("test ! -L CLAUDE.md; ls; cat CLAUDE.md"), "CLAUDE.md\nrules\n");
+}
+
+#[test]
+#[ignore = "needs gzip"]
+fn what_may_be_the_only_copy_stays_until_it_is_picked() {
+    for (command, lost, copy) in [
+        ("gzip -k big.csv; rm big.csv", "big.csv", "big.csv.gz"),
+        ("cp .env app.conf; rm .env; sed -i s/a/b/ app.conf", ".env", "app.conf"),
+    ] {
+        let project = Project::playing([]);
+        project.write("big.csv", vec![b'x'; 2_000_001]);
+        project.shell("echo .env > .gitignore; echo a=1 > .env");
+        let terminal = after_command(&project, command);
+        terminal.enter("/undo");
+        terminal.wait_for(&format!("{lost} was removed and cannot come back"));
+        terminal.answer("A", "kept, in case they are the only copy");
+        assert!(project.root.join(copy).exists());
+        terminal.wait_for("ready ·");
+        terminal.enter("/undo");
+        terminal.wait_for("┏ Undo");
+        terminal.answer("y", "restored 1 file");
+        assert!(!project.root.join(copy).exists());
+    }
+}
+
+#[test]
+fn another_sessions_work_is_not_undone_here() {
+    for other in [Reply::write("theirs", "x"), Reply::bash("echo x > theirs")] {
+        let waits = "echo > mine; until test -e ../go-on; do sleep 0.02; done";
+        let project = Project::playing([
+            Reply::bash(waits),
+            other,
+            Reply::text("Other."),
+            Reply::text("Did it."),
+        ]);
+        let terminal = project.workbench(&["--mode", "auto", "go"]);
+        project.line_in("mine");
+        assert_has(
+            project.ok(&["run", "--mode", "auto", "other"]).stderr,
+            "is also working in this folder",
+        );
+        fs::write(project.outside("go-on"), "").unwrap();
+        assert_has(terminal.wait_for_answer("Did it."), "changed theirs meanwhile");
+        accept_all(&terminal, "/undo", "┏ Undo");
+        assert_eq!(project.shell("ls"), "theirs\n");
+    }
+}
+
+#[test]
+#[ignore = "needs git"]
+fn a_turn_that_was_stashed_is_undone_once_it_is_back() {
+    let project =
+        Project::playing([Reply::bash("echo one >> a; git commit -am one"), Reply::text("One.")]);
+    project.shell("echo 0 | tee a b; git add .; git commit -m a");
+    project.ok(&["run", "--mode", "auto", "one"]);
+    project.server.then([Reply::bash("echo two >> b")]);
+    let terminal = project.workbench(&["--continue", "--mode", "auto", "two"]);
+    terminal.wait_for_answer("Done.");
+    project.shell("git stash");
+    terminal.enter("/undo");
+    terminal.wait_for_answer("nothing of that turn is left");
+    project.shell("git stash pop");
+    accept_all(&terminal, "/undo", "┏ Undo");
+    assert_eq!(project.shell("cat a b"), "0\none\n0\n");
+}
+
+#[test]
+#[ignore = "needs git"]
+fn the_pane_first_says_that_head_has_moved() {
+    let project = Project::playing([]);
+    project.shell("git commit --allow-empty -m a; git switch -c theirs; echo 1 > a; git add a; git commit -m b; git switch main");
+    let terminal = after_command(&project, "git merge theirs");
+    terminal.enter("/undo");
+    assert!(terminal.place_of("git's HEAD moved from").0 < terminal.place_of("a  deleted").0);
+}
+
+#[test]
+fn checkpoints_come_back_and_a_turn_without_them_says_so() {
+    let grow = "for n in $(seq 251); do truncate -s 2000000 big$n; done";
+    for (command, why) in [
+        (grow, "500.0 MB"),
+        ("rm .git/crab/checkpoints.sqlite*", "were deleted"),
+        ("touch b", "locked"),
+    ] {
+        let project = Project::playing([]);
+        let terminal = after_command(&project, "echo 1 > first");
+        let lock = rusqlite::Connection::open(project.store().join("checkpoints.sqlite")).unwrap();
+        let lock = (why == "locked")
+            .then(|| lock.execute_batch("BEGIN IMMEDIATE").map(|()| lock).unwrap());
+        project.server.then([Reply::bash(command), Reply::text("Second.")]);
+        terminal.enter("second");
+        assert_has(terminal.wait_for_answer("Second."), ", cannot be undone");
+        assert_has(project.records().iter().find_map(|it| it["gap"].as_str()).unwrap(), why);
+        terminal.enter("/undo");
+        terminal.wait_for_answer("nothing of that turn is left");
+        terminal.wait_for("! part of this is not covered");
+        assert!(project.read("first").is_some());
+
+        drop(lock);
+        project.shell("rm -f big*");
+        project.server.then([Reply::bash("echo 3 > third"), Reply::text("Third.")]);
+        terminal.enter("third");
+        terminal.wait_for_answer("Third.");
+        accept_all(&terminal, "/undo", "┏ Undo");
+        assert_eq!(project.read("third"), None);
+    }
+}
+
+#[test]
+fn a_command_that_outlives_a_kill_is_in_the_log() {
+    for line in ["!echo > started; sleep 60", "go"] {
+        let project = Project::playing([Reply::bash("echo > started; sleep 60")]);
+        let terminal = project.workbench(&["--mode", "auto"]);
+        terminal.enter(line);
+        project.line_in("started");
+        terminal.signal(rustix::process::Signal::KILL);
+        assert!(eventually(|| !terminal.is_running()));
+        let screen = project.workbench(&["--continue"]).wait_for("sleep 60  interrupted");
+        assert_eq!(screen.contains("cannot be undone"), line == "go");
+    }
+}
