@@ -82,8 +82,9 @@ impl Loss {
         Self { path: path.into(), kind: LossKind::ByOthers, sha256: sha256.map(String::from) }
     }
 
-    pub fn is_removal(&self) -> bool {
-        self.kind == LossKind::Removed
+    /// Whether it is what was at the path that has gone, and no cache.
+    pub fn is_of_own_content(&self) -> bool {
+        matches!(self.kind, LossKind::Removed | LossKind::Overwritten)
     }
 
     pub fn keep_gravest(losses: &mut Vec<Self>) {

@@ -60,7 +60,10 @@ impl Checkpoints {
         // A copy or an archive that a turn has made may be all that is left of these.
         let covered = by_others.filter(|file| file.before.is_some());
         self.losses.extend(covered.map(|file| Loss::by_others(&file.path, hash_of(&file.before))));
-        let uncovered = step.losses.iter().filter(|loss| loss.is_removal());
+        let uncovered = step
+            .losses
+            .iter()
+            .filter(|loss| loss.is_of_own_content() && !written.contains(&loss.path));
         self.losses.extend(uncovered.map(|loss| Loss::by_others(&loss.path, None)));
         Loss::keep_gravest(&mut self.losses);
         Ok(())
