@@ -139,9 +139,9 @@ impl Screen {
         let mut command = CommandBuilder::new(CRAB);
         command.args(arguments);
         command.cwd(stage.folder());
-        ["HOME", "CRAB_HOME"]
-            .iter()
-            .for_each(|name| command.env(name, stage.folder().join("home")));
+        // A project that holds the home folder gets no checkpoints.
+        command.env("HOME", stage.folder().with_extension("absent"));
+        command.env("CRAB_HOME", stage.folder().join("home"));
         command.env("TERM", "xterm-256color");
         let (mut output, (sender, chunks)) = (pty.master.try_clone_reader()?, mpsc::channel());
         // Stamped as they arrive, so that emulating them is not measured.

@@ -107,6 +107,7 @@ impl Agent {
         };
         let turn_started = self.journal.state.turn.as_ref().map_or(started, |turn| turn.started);
         step.unwatched.iter_mut().for_each(|unwatched| unwatched.since = turn_started);
+        step.command = (!step.files.is_empty()).then(|| command.into());
         let others =
             if step.files.is_empty() { Vec::new() } else { self.others_since(started).await? };
         for other in others {

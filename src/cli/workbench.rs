@@ -16,7 +16,7 @@ pub fn main(mut prompt: Option<String>, options: SessionOptions) -> Result<ExitC
         let (setup, problem) = options.set_up(true)?;
         if setup.home.pricing_file().exists() {
             // For its warnings, which stay on the terminal after the workbench has gone.
-            pricing::load_table(&setup.home);
+            pricing::load_table(&setup.home, &setup.config);
         }
         let is_first_run = setup.config.model.is_none() && !options.names_a_model();
         let problem = problem.filter(|_| !is_first_run).map(|problem| format!("{problem:#}"));
@@ -42,7 +42,11 @@ pub fn require_terminal() -> Result<()> {
 pub fn open(setup: Setup, opening: Opening) -> Result<Ending> {
     let appearance = Appearance::load_or_default(&setup.config, &setup.home)?;
     let (home, project) = (setup.home.clone(), setup.project.clone());
-    block_on(async { tui::run(agent::spawn(setup), home, project, appearance, opening).await })
+    let store = project.store.clone();
+    let ending =
+        block_on(async { tui::run(agent::spawn(setup), home, project, appearance, opening).await });
+    store.follow_git_init().ok();
+    ending
 }
 
 pub fn finish(ending: Ending) -> ExitCode {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::line::{Line, Step, Word};
 use super::paths::{PathRules, READING_TOOLS, as_spelt};
-use super::programs::{program_name, program_starts};
+use super::programs::{changed_files, program_name, program_starts};
 use super::{Gate, Verdict, patterns, readers};
 use crate::config::{Effect, Mode, Permission};
 use crate::workspace::Zone;
@@ -112,11 +112,26 @@ impl Walk<'_> {
                 if let Some(denial) = denials.find(|denial| patterns::denies(&denial.rule, words)) {
                     return Some(denial);
                 }
-                let read: Vec<Word> = match readers::reading(words) {
+                let changed =
+                    if self.unwritable.is_empty() { Vec::new() } else { changed_files(words) };
+                if let Some(denial) =
+                    self.mentioned(&changed).find_map(|path| self.unwritable.covering(&path))
+                {
+                    return Some(denial);
+                }
+                let mut read: Vec<Word> = match readers::reading(words) {
                     Some(reading) => reading.paths.into_iter().cloned().collect(),
                     None if matches!(words[0].literal(), Some("echo" | "printf")) => Vec::new(),
                     None => words.clone(),
                 };
+                // git names a committed file as `REVISION:PATH`, from the root.
+                let revisions =
+                    words.iter().filter(|_| words.iter().any(|word| word.literal() == Some("git")));
+                let committed =
+                    revisions.filter_map(|word| Some(word.literal()?.rsplit_once(':')?.1));
+                read.extend(committed.map(|path| {
+                    Word::Literal(self.gate.project.root.join(path).to_string_lossy().into())
+                }));
                 (read, &self.unreadable)
             }
         };

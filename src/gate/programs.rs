@@ -28,6 +28,26 @@ pub fn program_starts(words: &[Word]) -> Vec<usize> {
     starts
 }
 
+/// The words that may name a file which one of the everyday file programs changes.
+pub fn changed_files(words: &[Word]) -> Vec<Word> {
+    let changed_from = |at: usize| {
+        let arguments = &words[at + 1..];
+        let is_in_place = |word: &str| {
+            word.starts_with("--in-place")
+                || (word.starts_with('-') && !word.starts_with("--") && word.contains('i'))
+        };
+        match words[at].literal().map(program_name) {
+            Some("chmod" | "mv" | "rm" | "tee" | "touch" | "truncate" | "unlink") => arguments,
+            Some("perl" | "sed") if arguments.iter().filter_map(Word::literal).any(is_in_place) => {
+                arguments
+            }
+            Some("cp" | "install" | "ln") => &arguments[arguments.len().saturating_sub(1)..],
+            _ => &[],
+        }
+    };
+    program_starts(words).into_iter().flat_map(changed_from).cloned().collect()
+}
+
 pub fn program_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }

@@ -424,6 +424,24 @@ fn no_line_that_runs_unasked_makes_a_file() {
 }
 
 #[test]
+fn a_deny_rule_binds_the_files_that_a_line_spells_out() {
+    let rules = "mode = 'auto'\n[permissions]\ndeny = ['read(./secrets/**)', 'edit(b.txt)']";
+    let denied = [
+        "git show HEAD:secrets/k",
+        "sed -Ei s/a/b/ b.txt",
+        "echo | tee b.txt",
+        "cp a b.txt",
+        "sudo rm b.txt",
+    ];
+    check(rules, 'n', &denied);
+    check(
+        rules,
+        'y',
+        &["git show HEAD:b.txt", "sed s/a/b/ b.txt", "cp b.txt a", "cat b.txt | tee a"],
+    );
+}
+
+#[test]
 fn a_deny_rule_binds_what_a_person_would_mean_by_it() {
     for (pattern, path) in [
         ("app/[id]/secret.ts", "app/[id]/secret.ts"),

@@ -22,6 +22,10 @@ pub struct Deleted {
     header: String,
     /// Sessions that began as a copy of this one, and so keep its start.
     forks: Vec<String>,
+    /// The ids in its log that another log has too.
+    shared: HashSet<String>,
+    /// Where its log lies in a work tree, because git tracks it or a link leads to it.
+    copies: Vec<PathBuf>,
     /// All that the user typed in it.
     typed: Vec<String>,
     /// When each review was logged in which the user edited a file, with the time of the record before.
@@ -36,7 +40,7 @@ pub fn delete(project: &Project, log: &Listing) -> Result<Deleted> {
         for other in session::list(&project.sessions_folder()).iter().filter(|it| it.id != log.id) {
             let shared = ids_in(&other.path)?;
             deleted.forks.extend(shared.contains(&deleted.header).then(|| other.id.clone()));
-            shared.iter().for_each(|id| _ = own.remove(id));
+            deleted.shared.extend(shared.iter().filter_map(|id| own.take(id)));
         }
         project.store.prepare()?;
         Ledger::open(&project.ledger_file())?.forget_text(log, &own)?;
@@ -47,6 +51,11 @@ pub fn delete(project: &Project, log: &Listing) -> Result<Deleted> {
         SavedPrompts::forget(project, |text| deleted.was_typed(text))?;
         fs::remove_file(&log.path)?;
         Index::purge(project)?;
+        let in_tree = |tree: Project| {
+            tree.store.crab_folder.join(Part::Sessions.name()).join(format!("{}.jsonl", log.id))
+        };
+        deleted.copies =
+            project.work_trees().into_iter().map(in_tree).filter(|copy| copy.exists()).collect();
         Ok(deleted)
     };
     delete().with_context(|| format!("cannot delete the session {}", log.id))
@@ -58,7 +67,12 @@ impl Deleted {
             [] => String::new(),
             forks => format!(" What it shares with a fork stays in {}.", forks.join(", ")),
         };
-        format!("Deleted the session {}. Its cost stays in the ledger.{forks}", self.id)
+        let copies = self.copies.iter().map(|copy| format!(" {} is a copy that is not crab's to remove, and brings it back: remove that, and delete the session again.", copy.display()));
+        format!(
+            "Deleted the session {}. Its cost stays in the ledger.{forks}{}",
+            self.id,
+            copies.collect::<String>()
+        )
     }
 
     /// Whether a line in the prompt's history went into this session.
@@ -104,7 +118,9 @@ impl Deleted {
         };
         let is_own = |name: &str| {
             let mut pieces = name.split('.');
-            pieces.any(|piece| piece == self.id || own.contains(piece)) || was_edited_here(name)
+            !pieces.clone().any(|piece| self.shared.contains(piece))
+                && (pieces.any(|piece| piece == self.id || own.contains(piece))
+                    || was_edited_here(name))
         };
         let folders = [Part::Attachments, Part::Output, Part::Edits];
         let entries = folders.into_iter().flat_map(|part| fs::read_dir(project.store.path(part)));

@@ -30,7 +30,7 @@ pub fn migrate(project: &Project, home: Option<&Home>) -> Vec<String> {
             .and_then(|()| Migration::run(project, &tree, &mut warnings));
         warnings.extend(moved.err().map(|error| format!("{error:#}")));
     }
-    if store.folder.exists() && !store.missing_links().is_empty() {
+    if store.folder().exists() && !store.missing_links().is_empty() {
         let would_block_stash = store.links_are_stashed();
         if store.create().and_then(|()| store.link()).is_ok() && would_block_stash {
             warnings.push(
@@ -60,7 +60,7 @@ impl<'a> Migration<'a> {
         if !store.is_in_git() || old.is_symlink() || !Part::iter().any(|part| is_old(&part)) {
             return Ok(());
         }
-        let failure = || format!("cannot write to {}", store.folder.display());
+        let failure = || format!("cannot write to {}", store.folder().display());
         store.create().with_context(failure)?;
         let _lock = store.lock().with_context(failure)?;
         let tracked =
@@ -166,7 +166,7 @@ impl<'a> Migration<'a> {
                 }
                 merged => merged?,
             }
-            File::open(&self.project.store.folder)?.sync_all()?;
+            File::open(self.project.store.folder())?.sync_all()?;
         }
         if is_free { self.remove_database(old) } else { Ok(()) }
     }

@@ -14,7 +14,7 @@ use crate::workspace::{Part, Store, checkpoints};
 pub fn usage(store: &Store) -> Vec<(&'static str, u64, String)> {
     let bytes = |part: Part| {
         // A database comes with files whose names start with its own.
-        let entries = fs::read_dir(&store.folder).into_iter().flatten().flatten();
+        let entries = fs::read_dir(store.folder()).into_iter().flatten().flatten();
         let own =
             entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(part.name()));
         let files = own.flat_map(|entry| WalkDir::new(entry.path())).flatten();

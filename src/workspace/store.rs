@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
 use rustix::fs::Access;
@@ -24,11 +25,10 @@ const GITIGNORE: &str = "\
 
 #[derive(Clone, Debug)]
 pub struct Store {
-    pub folder: PathBuf,
     /// The work tree's `.crab/`. Without git, that is the store itself.
     pub crab_folder: PathBuf,
-    /// The repository, if the store is inside it.
-    repository: Option<Repository>,
+    /// The repository, if the store is inside it. Clones share it, since one can appear later.
+    repository: Arc<OnceLock<Repository>>,
 }
 
 /// A file or a folder in the store.
@@ -76,21 +76,28 @@ impl Store {
             let main = repository.main_root().join(CRAB_FOLDER);
             is_writable(&repository.common) && !(main.is_symlink() && main.is_dir())
         });
-        let in_git = repository.as_ref().map(|repository| repository.common.join(FOLDER_IN_GIT));
-        Self { folder: in_git.unwrap_or(crab_folder.clone()), crab_folder, repository }
+        Self {
+            crab_folder,
+            repository: Arc::new(repository.map(OnceLock::from).unwrap_or_default()),
+        }
+    }
+
+    pub fn folder(&self) -> PathBuf {
+        let in_git = self.repository.get().map(|repository| repository.common.join(FOLDER_IN_GIT));
+        in_git.unwrap_or(self.crab_folder.clone())
     }
 
     pub fn is_in_git(&self) -> bool {
-        self.repository.is_some()
+        self.repository.get().is_some()
     }
 
     pub fn path(&self, part: Part) -> PathBuf {
-        self.folder.join(part.name())
+        self.folder().join(part.name())
     }
 
     /// The name under `.crab/` of a path in the store, which is the name that rules go by.
     pub fn alias(&self, path: &Path) -> Option<PathBuf> {
-        Some(self.crab_folder.join(path.strip_prefix(&self.folder).ok()?))
+        Some(self.crab_folder.join(path.strip_prefix(self.folder()).ok()?))
     }
 
     /// The path to tell a person or the model: the one under `.crab/`, if that leads to the file.
@@ -101,7 +108,9 @@ impl Store {
 
     /// Called before a write, so that looking at a project leaves nothing in it.
     pub fn prepare(&self) -> Result<()> {
-        self.create().with_context(|| format!("cannot write to {}", self.folder.display()))?;
+        // Whatever cannot be moved now is moved at the next start, which says what is wrong.
+        self.follow_git_init().ok();
+        self.create().with_context(|| format!("cannot write to {}", self.folder().display()))?;
         // The links are only a convenience, and `crab doctor` names any that is missing.
         if !self.missing_links().is_empty() && !self.links_are_stashed() {
             self.link().ok();
@@ -109,9 +118,44 @@ impl Store {
         Ok(())
     }
 
+    /// Moves into a repository that was made while crab ran, before a `git clean` can take it all.
+    /// Each part is renamed, so the files that are open stay good.
+    pub fn follow_git_init(&self) -> io::Result<()> {
+        let Some(root) = self.crab_folder.parent().filter(|_| !self.is_in_git()) else {
+            return Ok(());
+        };
+        let moved = Self::of(root, Repository::at(root).as_ref());
+        let Some(repository) = moved.repository.get() else { return Ok(()) };
+        if !moved.folder().exists() && self.path(Part::Sessions).is_dir() {
+            create_private_folder(&moved.folder())?;
+            // A database goes last, so that the next start brings it to its journal after a kill.
+            let names = Part::iter().flat_map(|part| {
+                ["-wal", "-shm", ""].map(|ending| format!("{}{ending}", part.name()))
+            });
+            for name in names.filter(|name| self.crab_folder.join(name).exists()) {
+                fs::rename(self.crab_folder.join(&name), moved.folder().join(&name))?;
+            }
+        }
+        if moved.folder().exists()
+            && (self.has_own_link(Part::Sessions) || !self.path(Part::Sessions).exists())
+        {
+            self.repository.set(repository.clone()).ok();
+            self.create()?;
+            self.link()?;
+        }
+        Ok(())
+    }
+
     /// Makes the store, with no links to it.
     pub fn create(&self) -> io::Result<()> {
-        create_private_folder(&self.folder)?;
+        // A `.git` of crab's making would be in the way of the real one when that is moved back.
+        if self.repository.get().is_some_and(|repository| !repository.common.join("HEAD").exists())
+        {
+            return Err(io::Error::other(
+                "git's folder has been moved or deleted; put it back, or start crab again",
+            ));
+        }
+        create_private_folder(&self.folder())?;
         if !self.is_in_git() {
             // These would lead to a store that has gone with its repository, or is out of reach.
             let mut links = Part::iter().filter(|&part| self.has_own_link(part));
@@ -131,7 +175,7 @@ impl Store {
 
     /// Keeps other processes from setting up or rearranging the store until the file is dropped.
     pub fn lock(&self) -> io::Result<File> {
-        let folder = File::open(&self.folder)?;
+        let folder = File::open(self.folder())?;
         // A file system without locks is no reason to refuse the store.
         folder.lock().ok();
         Ok(folder)
@@ -165,7 +209,7 @@ impl Store {
 
     /// After `git stash --all`, new links would make `git stash pop` fail.
     pub fn links_are_stashed(&self) -> bool {
-        self.repository.as_ref().is_some_and(|repository| {
+        self.repository.get().is_some_and(|repository| {
             let in_stash = format!("refs/stash^3:{CRAB_FOLDER}/.gitignore");
             !self.crab_folder.join(".gitignore").exists()
                 && ["refs/stash", "logs/refs/stash", "reftable"]

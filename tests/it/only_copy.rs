@@ -140,3 +140,22 @@ fn a_command_that_outlives_a_kill_is_in_the_log() {
         assert_eq!(screen.contains("cannot be undone"), line == "go");
     }
 }
+
+#[test]
+fn an_edit_that_its_command_spells_out_is_no_copy_of_what_was_lost() {
+    let project = Project::playing([]);
+    project
+        .shell("echo '*.log' > .gitignore; echo secret > a.log; echo 'a  bee' | tee edited filled");
+    let command = "sed -i 's/ *bee/ wasp/' edited; cat a.log >> filled; echo t > new; : > a.log";
+    accept_all(&after_command(&project, command), "/undo", "┏ Undo");
+    assert_eq!(project.shell("test ! -e new && cat edited filled"), "a  bee\na  bee\nsecret\n");
+}
+
+#[test]
+fn a_warning_is_in_view_above_a_long_diff() {
+    let project = Project::playing([]);
+    project.shell("echo .env > .gitignore; echo a > .env; seq 900 > long");
+    let terminal = after_command(&project, "rm .env; sed -i s/0$/x/ long");
+    terminal.enter("/undo");
+    terminal.wait_for(".env was removed and cannot come back");
+}

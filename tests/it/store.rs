@@ -214,3 +214,61 @@ fn an_ignore_file_above_the_repository_hides_nothing() {
     accept_all(&terminal, "/undo", "┏ Undo");
     assert_eq!(project.shell("cat a.py kept.log"), "needle\nneedle\n");
 }
+
+#[test]
+#[ignore = "needs git"]
+fn the_store_follows_a_git_init_before_a_clean_can_take_it() {
+    let project = Project::playing([]);
+    project.shell("rm -r .git");
+    project.ok(&["run", "first"]);
+    project.server.then(
+        ["echo a > a", "git init; git add a", "git clean -fdx", "echo b > a"].map(Reply::bash),
+    );
+    let mut terminal = project.workbench(&["--mode", "auto", "second"]);
+    terminal.wait_for_answer("Done.");
+    accept_all(&terminal, "/undo", "┏ Undo");
+    assert_eq!(project.read("a"), None);
+    terminal.quit();
+    project.shell("git clean -fdx");
+    assert_eq!(titles(project.crab(&["sessions", "--json"])), ["second", "first"]);
+    assert_eq!(project.query("SELECT count(*) FROM calls"), ["6"]);
+    project.ok(&["audit"]);
+}
+
+#[test]
+fn no_false_git_folder_is_made_while_the_real_one_is_away() {
+    let commands = ["mv .git ../away", "seq 100000", "test ! -e .git && mv ../away .git"];
+    let project = Project::playing(commands.map(Reply::bash));
+    project.ok(&["run", "--mode", "auto", "go"]);
+    assert_eq!(project.outcomes("tool_call").concat(), "okokok");
+    project.ok(&["audit"]);
+}
+
+#[test]
+fn a_session_that_an_open_workbench_has_left_is_deleted_with_its_prompts() {
+    let project = Project::playing([]);
+    let mut terminal = project.workbench(&[]);
+    terminal.wait_for("ready ·");
+    terminal.enter("about a wombat");
+    terminal.wait_for_answer("Done.");
+    terminal.enter("/new");
+    terminal.wait_until_gone("Done.");
+    let log = project.logs().remove(0);
+    let delete =
+        || project.command(&["sessions", "--delete"]).arg(log.file_stem().unwrap()).output();
+    assert!(eventually(|| delete().unwrap().status.success()));
+    terminal.quit();
+    assert_eq!(project.stored_files_with("wombat").len(), 0);
+}
+
+#[test]
+fn output_that_a_copy_of_the_session_names_outlives_the_original() {
+    let project = Project::playing([Reply::bash("seq 100000")]);
+    project.ok(&["run", "--mode", "auto", "go"]);
+    let log = project.logs().remove(0);
+    fs::copy(&log, log.with_file_name("20260101-000000-00000000.jsonl")).unwrap();
+    for (id, left) in [(log.file_stem().unwrap().to_str().unwrap(), 1), ("20260101", 0)] {
+        project.ok(&["sessions", "--delete", id]);
+        assert_eq!(project.stored_files_with("\n50000\n").len(), left);
+    }
+}

@@ -28,7 +28,7 @@ impl Workbench {
     pub(super) fn watch_sessions(&self) {
         let (project, updates) = (self.project.clone(), self.updates.clone());
         let paths = [
-            project.store.folder.clone(),
+            project.store.folder(),
             project.sessions_folder(),
             project.sessions_folder().join("*"),
         ];

@@ -30,6 +30,15 @@ impl Workbench {
         self.draft_at_start = draft;
     }
 
+    /// Called on leaving a session, so that another process which deletes it finds its prompts.
+    pub(super) fn save_history(&mut self) {
+        let (taken, draft) = (self.prompt.taken.clone(), self.draft_at_start.clone());
+        // The exit tries again, and reports a failure.
+        if self.save_prompts(&draft).is_err() {
+            self.prompt.taken = taken;
+        }
+    }
+
     pub(super) fn save_prompts(&mut self, draft: &str) -> Result<()> {
         let mut saved =
             SavedPrompts { draft: draft.into(), history: std::mem::take(&mut self.prompt.taken) };

@@ -14,6 +14,7 @@ impl Workbench {
     pub fn on_event(&mut self, event: Event) {
         match event {
             Event::Opened { session_id, records, is_whole } => {
+                self.save_history();
                 self.show_session(session_id, &records, is_whole)
             }
             Event::Replayed(replayed) => {

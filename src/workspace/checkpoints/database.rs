@@ -58,7 +58,7 @@ impl Database {
             reserve_private(&path);
             // SQLite does not wait for the lock that setting a new file up takes.
             let folder =
-                File::open(project.sessions_folder()).or(File::open(&project.store.folder))?;
+                File::open(project.sessions_folder()).or(File::open(project.store.folder()))?;
             folder.lock().ok();
             let connection = Connection::open(&path)?;
             let format: u32 =

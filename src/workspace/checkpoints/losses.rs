@@ -68,6 +68,8 @@ pub struct Losses {
     /// Lines that others have removed. Only a command's files are compared with these, because the
     /// model often writes a line that the user happens to delete elsewhere.
     removed_lines: HashSet<Vec<u8>>,
+    /// The words of the steps' shell lines, which are in the log whatever happens to the files.
+    spelt_out: HashSet<Vec<u8>>,
 }
 
 /// A file of the reversal, and whether only reviews have written it.
@@ -102,11 +104,11 @@ impl LossKind {
         match self {
             Self::Removed => (Reach::AllNewFiles, "was removed and cannot come back"),
             Self::Overwritten => {
-                (Reach::CommandsChanges, "was changed or removed and cannot come back")
+                (Reach::CommandsChanges, "was changed or removed, and has no checkpoint")
             }
             Self::MovedIn => (Reach::CommandsChanges, "came from a place that has no checkpoint"),
             Self::CacheRemoved => (Reach::CommandsNewFiles, "was removed and cannot come back"),
-            Self::ByOthers => (Reach::CommandsNewFiles, "has been removed or changed since"),
+            Self::ByOthers => (Reach::CommandsChanges, "has been removed or changed since"),
         }
     }
 }
@@ -126,6 +128,9 @@ impl Losses {
                     None => losses.add(path, *kind),
                 }
             }
+            losses
+                .spelt_out
+                .extend(step.command.iter().flat_map(|line| words(line.as_bytes())).map(Vec::from));
             // Format 1 did not say which of these were lost.
             let unknown = step.not_covered.iter().filter(|_| step.origin.is_none());
             unknown.for_each(|path| losses.add(path, LossKind::Overwritten));
@@ -261,12 +266,31 @@ impl Losses {
                 self.unrestored_lines.contains(line)
                     || (!*is_reviewed && self.removed_lines.contains(line))
             };
-            file.is_held = doomed.peek().is_some()
-                && (least_reach.is_some_and(|least| reach >= least) || doomed.any(is_lost));
+            let is_in_reach = least_reach.is_some_and(|least| reach >= least)
+                && self.has_unexplained_words(text, Text::of(&file.after));
+            file.is_held = doomed.peek().is_some() && (is_in_reach || doomed.any(is_lost));
             has_held |= file.is_held;
         }
         has_held
     }
+
+    /// A formatter's work, or a replacement that its command spells out, has come from no other file.
+    fn has_unexplained_words(&self, now: &Text, restored: &Text) -> bool {
+        let mut spare = HashMap::<&[u8], isize>::new();
+        words(&restored.bytes).for_each(|word| *spare.entry(word).or_default() += 1);
+        now.is_binary
+            || words(&now.bytes).filter(|word| !self.spelt_out.contains(*word)).any(|word| {
+                let left = spare.entry(word).or_default();
+                *left -= 1;
+                *left < 0
+            })
+    }
+}
+
+fn words(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    bytes
+        .split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty())
 }
 
 /// A file cannot come back while something that stays is in its way. Returns whether it held any.

@@ -80,6 +80,9 @@ impl DiffView {
         };
         view.rebuild();
         view.go_to((0, 0));
+        if !view.review.remarks.is_empty() {
+            view.top = (0, 0);
+        }
         view
     }
 
