@@ -209,6 +209,12 @@ pub struct ToolSpec {
     pub parameters: Value,
 }
 
+impl ToolSpec {
+    pub fn is_a_servers(&self) -> bool {
+        self.name.starts_with(SERVER_TOOL_PREFIX)
+    }
+}
+
 /// Why a model stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]

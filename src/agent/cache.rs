@@ -1,7 +1,5 @@
 //! Explains a cache miss from the log, and keeps the cache warm while a question waits.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use chrono::{DateTime, TimeDelta, Utc};
 use rust_decimal::Decimal;
@@ -18,7 +16,6 @@ use crate::text::figures;
 /// Providers cache in blocks, so a few tokens at the end are never read back.
 const UNCACHED_TAIL: u64 = 256;
 const KEEP_WARM_OUTPUT: u64 = 16;
-const KEEP_WARM_TIME_LIMIT: Duration = Duration::from_secs(20);
 
 /// `None` unless the call read markedly less from the cache than the last one left there.
 pub fn diagnose(state: &Replay, shape: &Shape, call: &CallEnd, profile: &Profile) -> Option<Miss> {
@@ -40,7 +37,12 @@ pub fn diagnose(state: &Replay, shape: &Shape, call: &CallEnd, profile: &Profile
             .or(state.breaks.last())
             .cloned(),
         () if call.purpose == CallPurpose::Summary => cause(MissCause::Compaction, "compaction"),
-        () if *old != Shape { max_output: old.max_output, ..shape.clone() } => {
+        () if old.mends != shape.mends => {
+            cause(MissCause::SettingsChanged, "the request was mended")
+        }
+        () if *old
+            != Shape { encoder: old.encoder, max_output: old.max_output, ..shape.clone() } =>
+        {
             cause(MissCause::SettingsChanged, "the provider's settings changed")
         }
         () => None,
@@ -123,15 +125,7 @@ impl Agent {
             purpose: CallPurpose::KeepWarm,
             excerpt: Some(Excerpt { messages: 0..messages, ..Excerpt::default() }),
         };
-        // The user's answer waits for this, so it may not take long.
-        let limit = self.cancel.child_token();
-        let timer = limit.clone();
-        tokio::spawn(limit.clone().run_until_cancelled_owned(async move {
-            tokio::time::sleep(KEEP_WARM_TIME_LIMIT).await;
-            timer.cancel();
-        }));
-        let (call, _) = self.attempt(&shape, &errand, &limit).await?;
-        limit.cancel();
+        let (call, _) = self.attempt(&shape, &errand, &self.cancel.clone()).await?;
         Ok(call.bill.cost_usd.filter(|_| call.usage.cache_read.is_some_and(|read| read > 0)))
     }
 }

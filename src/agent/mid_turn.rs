@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use chrono::Utc;
+use futures::FutureExt;
 use rust_decimal::Decimal;
+use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::{Agent, Answer, Command, Question, Subject};
@@ -30,8 +32,9 @@ impl Agent {
                     break Ok(None);
                 }
                 // One that fails or misses is the last of this wait.
-                Err(_) => match self.keep_warm().await {
-                    Ok(cost) => {
+                Err(_) => match self.keep_warm_until_answered(id).await {
+                    Ok((_, Some(answer))) => break Ok(Some(answer)),
+                    Ok((cost, None)) => {
                         spent_on_warmth =
                             spent_on_warmth.zip(cost).map(|(spent, cost)| spent + cost)
                     }
@@ -41,6 +44,35 @@ impl Agent {
         };
         self.bus.status(|status| status.question = None);
         answer
+    }
+
+    /// The answer ends the call, so that it never has to wait. Also returns the call's cost, if it hit the cache.
+    async fn keep_warm_until_answered(
+        &mut self,
+        id: u64,
+    ) -> Result<(Option<Decimal>, Option<Answer>)> {
+        let (turn, call) = (self.cancel.clone(), self.cancel.child_token());
+        let mut commands = std::mem::replace(&mut self.commands, mpsc::unbounded_channel().1);
+        let (mut answer, mut others) = (None, Vec::new());
+        self.cancel = call.clone();
+        let listening = call.run_until_cancelled(async {
+            while let Some(command) = commands.recv().await {
+                match command {
+                    Command::Answer { question, answer: given } if question == id => {
+                        answer = Some(given)
+                    }
+                    other => others.push(other),
+                }
+                if answer.is_some() {
+                    break;
+                }
+            }
+            call.cancel();
+        });
+        let (cost, _) = tokio::join!(self.keep_warm().inspect(|_| call.cancel()), listening);
+        (self.cancel, self.commands) = (turn, commands);
+        others.into_iter().for_each(|command| self.take_mid_turn(command));
+        Ok((cost?, answer))
     }
 
     pub(super) fn take_waiting_commands(&mut self) {

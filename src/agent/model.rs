@@ -2,16 +2,20 @@
 
 use std::future::pending;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tokio::task::JoinHandle;
 
 use super::{Agent, Level, Status};
 use crate::config::ModelName;
+use crate::pricing::Table;
 use crate::provider::{Connection, Shape};
 use crate::session::{Body, Choice};
 
 pub const NO_MODEL: &str = "no model is chosen; pick one with /connect";
+
+const LOADED_WINDOW_WAIT: Duration = Duration::from_secs(1);
 
 pub struct Selection {
     pub(super) connection: Connection,
@@ -81,6 +85,37 @@ impl Agent {
         }
     }
 
+    /// Some local servers know their window only once a call has made them load the model.
+    pub(super) async fn learn_loaded_window(&mut self) {
+        let Some(selection) = &mut self.selection else { return };
+        let profile = &selection.connection.profile;
+        if profile.window.is_none() && profile.provider.window_path.is_some() {
+            selection.window_request = None;
+            selection.request_window();
+            let asking =
+                self.cancel.run_until_cancelled(Selection::ask_window(&mut self.selection));
+            let window = tokio::time::timeout(LOADED_WINDOW_WAIT, asking).await;
+            self.learn_window(window.ok().flatten().flatten());
+        }
+    }
+
+    /// Returns whether the key command has given another key, as it does once a token has expired.
+    pub(super) async fn renew_key(&mut self) -> Result<bool> {
+        let (connection, home) = (self.selected()?.connection.clone(), self.home.clone());
+        let renewing = tokio::task::spawn_blocking(move || connection.with_fresh_key(&home));
+        let Some(renewed) = self.cancel.run_until_cancelled(renewing).await else {
+            return Ok(false);
+        };
+        let Some(server) =
+            renewed?.inspect_err(|error| self.warn([format!("{error:#}")])).unwrap_or_default()
+        else {
+            return Ok(false);
+        };
+        server.key.iter().for_each(|key| self.journal.secrets.add(&key.secret));
+        self.selected()?.connection.server = server;
+        Ok(true)
+    }
+
     /// Takes the server's answer if it has come, for use in mid-turn.
     pub(super) async fn take_window(&mut self) {
         let request =
@@ -142,6 +177,7 @@ impl Agent {
         };
         let (connection, providers) = tokio::task::spawn_blocking(open).await??;
         Arc::make_mut(&mut self.config).providers = providers;
+        self.use_prices(Table::clone(&self.prices).with_resellers(&self.config), Vec::new());
         self.select(Some(Selection::new(connection, effort)));
         Ok(())
     }

@@ -11,7 +11,7 @@ use super::model::NO_MODEL;
 use super::{Activity, Agent, Level, cache, request};
 use crate::message::{Stop, sha256};
 use crate::pricing::{Basis, Bill, Call};
-use crate::provider::{Accumulator, Cause, Connection, Failure, Shape};
+use crate::provider::{Accumulator, Cause, Connection, Failure, Mend, Mender, Request, Shape};
 use crate::session::{Body, CallEnd, CallPurpose, CallStart, Excerpt, Outcome};
 use crate::text::figures;
 
@@ -48,26 +48,32 @@ impl Agent {
 
     /// Tries until it succeeds, is aborted, or has spent its retries.
     pub(super) async fn call(&mut self, errand: Errand) -> Result<Called> {
-        let (session_id, cancel) = (self.journal.log.id.clone(), self.cancel.clone());
-        let mut shape = self.selected()?.shape(&session_id);
-        let last_shape = self.journal.state.last_call.as_ref().map(|call| &call.shape);
-        shape.drop_stale_reasoning =
-            last_shape.is_some_and(|last| last.drop_stale_reasoning && last.model == shape.model);
-        let mut retries = 0;
+        let (cancel, mut mender) = (self.cancel.clone(), Mender::default());
+        let (mut retries, mut may_renew_key) = (0, true);
+        self.mend_for_known_limits()?;
         while !cancel.is_cancelled() {
             if let Some(outcome) = self.stop_for_budget().await? {
                 return Ok(Err((outcome, None)));
             }
             self.show(Activity::Calling);
+            let shape = self.shape()?.mended(mender.guess.clone());
             let failure = match self.attempt(&shape, &errand, &cancel).await? {
-                (call, None) => {
-                    self.selected()?.connection.profile.takes_images = shape.images;
-                    return Ok(Ok(call));
-                }
+                (call, None) => return self.record_mends(mender.guess).map(|()| Ok(call)),
                 (call, _) if call.outcome == Outcome::Aborted => break,
                 (_, Some(failure)) => failure,
             };
-            if self.adapt(&mut shape, &failure) {
+            let (state, attachments) = (&self.journal.state, self.project.attachments());
+            let mend = |request: &Request| mender.mend(&failure, request);
+            if let Some(mends) =
+                request::with(state, &shape, errand.excerpt.as_ref(), &attachments, mend)
+            {
+                self.record_mends(mends)?;
+                continue;
+            }
+            if failure.cause == Cause::Key
+                && std::mem::take(&mut may_renew_key)
+                && self.renew_key().await?
+            {
                 continue;
             }
             let Some(delay) = failure.delay(retries).filter(|_| retries < self.config.max_retries)
@@ -161,25 +167,31 @@ impl Agent {
         Ok((self.journal.end_call(end)?, reply.ending.err()))
     }
 
-    /// Changes the request, once, if the provider has said what it objects to.
-    fn adapt(&self, shape: &mut Shape, failure: &Failure) -> bool {
-        let has_images = || {
-            self.journal.state.history.messages().iter().any(|message| !message.images().is_empty())
-        };
-        match failure.cause {
-            Cause::StaleReasoning if !shape.drop_stale_reasoning => {
-                shape.drop_stale_reasoning = true
-            }
-            Cause::Images if shape.images && has_images() => {
-                shape.images = false;
-                self.warn([format!(
-                    "{} refused an image, so images are left out ({failure})",
-                    shape.model
-                )]);
-            }
-            _ => return false,
-        }
-        true
+    /// The selected model's shape, with all that it has been found to need in this session.
+    fn shape(&mut self) -> Result<Shape> {
+        let session_id = self.journal.log.id.clone();
+        let shape = self.selected()?.shape(&session_id);
+        let mends = self.journal.state.mends_for(&shape.model).to_vec();
+        Ok(shape.mended(mends))
+    }
+
+    /// A limit that the preset states needs no refusal to be learned.
+    fn mend_for_known_limits(&mut self) -> Result<()> {
+        let (tools, profile) = (
+            self.prefix.tools.len(),
+            &self.selection.as_ref().context(NO_MODEL)?.connection.profile,
+        );
+        let mends = self.journal.state.mends_for(&profile.name);
+        let is_mended = mends.iter().any(|mend| matches!(mend, Mend::ToolCount { .. }));
+        let most = profile.provider.max_tools.filter(|&most| tools > most && !is_mended);
+        self.record_mends(Vec::from_iter(most.map(|most| Mend::ToolCount { most })))
+    }
+
+    fn record_mends(&mut self, mends: Vec<Mend>) -> Result<()> {
+        let model = self.selected()?.choice().model;
+        mends.into_iter().try_for_each(|mend| {
+            self.journal.record(Body::Mend { model: model.clone(), mend }).map(drop)
+        })
     }
 
     async fn wait_to_retry(&mut self, delay: Duration, retry: u8, failure: &Failure) {
@@ -208,7 +220,7 @@ fn advise(failure: &Failure, connection: &Connection) -> String {
         (Cause::Temporary, _, Some(wait)) => {
             format!("it asks for a wait of {}", figures::duration(milliseconds(wait)))
         }
-        _ if failure.message.starts_with("HTTP 404") => {
+        (Cause::NotFound, ..) => {
             "check the model's name and base_url; `crab doctor` lists what the server has".into()
         }
         _ => return failure.message.clone(),

@@ -14,7 +14,7 @@ impl Agent {
                 })
                 .ok();
         }
-        let (prices, warnings) = Table::load(&self.home);
+        let (prices, warnings) = Table::load(&self.home, &self.config);
         self.use_prices(prices, warnings);
     }
 
@@ -23,7 +23,7 @@ impl Agent {
         if !self.price_watch.as_ref().is_some_and(FileWatch::take_change) {
             return;
         }
-        match Table::try_load(&self.home) {
+        match Table::try_load(&self.home, &self.config) {
             Ok((prices, warnings)) => {
                 self.bus.notice(
                     Level::Info,
@@ -35,7 +35,7 @@ impl Agent {
         }
     }
 
-    fn use_prices(&mut self, prices: Table, warnings: Vec<String>) {
+    pub(super) fn use_prices(&mut self, prices: Table, warnings: Vec<String>) {
         self.prices = prices.into();
         self.bus.status(|status| status.prices = self.prices.clone());
         self.warn(warnings);

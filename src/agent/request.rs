@@ -17,6 +17,17 @@ pub fn body(
     excerpt: Option<&Excerpt>,
     attachments: &Attachments,
 ) -> String {
+    with(state, shape, excerpt, attachments, |request| request.encode())
+}
+
+/// Gathers a request, and lends it to `work`.
+pub fn with<T>(
+    state: &Replay,
+    shape: &Shape,
+    excerpt: Option<&Excerpt>,
+    attachments: &Attachments,
+    work: impl FnOnce(&Request) -> T,
+) -> T {
     let messages =
         &excerpt.map_or_else(|| state.history.messages(), |excerpt| state.history.excerpt(excerpt));
     let images = messages.iter().filter(|_| shape.images).flat_map(Message::images);
@@ -24,14 +35,13 @@ pub fn body(
         .filter_map(|image| Some((image.sha256.clone(), attachments.base64(image)?)))
         .collect();
     let prefix = state.prefix.clone().unwrap_or_default();
-    Request {
+    work(&Request {
         shape,
         system: &prefix.system_text(),
         tools: &prefix.tools,
         messages,
         images: &images,
-    }
-    .encode()
+    })
 }
 
 /// The exact body of call `n`.
@@ -43,8 +53,8 @@ pub fn rebuild(records: &[Arc<Record>], n: u64, attachments: &Attachments) -> Re
     let (at, start) = start
         .with_context(|| format!("the session has no model call {n}; `crab trace` lists them"))?;
     ensure!(
-        start.shape.encoder == ENCODER_VERSION,
-        "call {n} was encoded by another version of crab, and cannot be rebuilt"
+        start.shape.encoder <= ENCODER_VERSION,
+        "call {n} was encoded by a newer crab, and cannot be rebuilt"
     );
     let body =
         body(&Replay::of(&records[..=at]), &start.shape, start.excerpt.as_ref(), attachments);

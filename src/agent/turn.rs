@@ -24,23 +24,21 @@ impl Agent {
         let outcome =
             self.steps().await.unwrap_or_else(|error| Outcome::Error(format!("{error:#}")));
         self.take_window().await;
-        // Some local servers know their window only once they have loaded the model.
-        let selection = self.selected()?;
-        if outcome == Outcome::Ok && selection.connection.profile.provider.window_path.is_some() {
-            selection.request_window();
-        }
         // 6. Close the turn, and any call that it leaves open.
         self.journal.end_turn(outcome)
     }
 
     async fn steps(&mut self) -> Result<Outcome> {
-        let (mut cut_off_replies, mut repeats) = (0, Repeats::default());
+        let (mut cut_off_replies, mut repeats, mut is_first_reply) = (0, Repeats::default(), true);
         loop {
             // 1 to 3. Build a request, stream the reply, and record it.
             let stop = match self.reply().await? {
                 Ok(stop) => stop,
                 Err(outcome) => return Ok(outcome),
             };
+            if std::mem::take(&mut is_first_reply) {
+                self.learn_loaded_window().await;
+            }
             if self.journal.state.history.unanswered.is_empty() {
                 return Ok(Outcome::Ok);
             }
@@ -142,7 +140,8 @@ impl Agent {
         // A read-only home folder only costs `crab metrics --all` this project, and an export its old keys.
         self.home.register_project(&self.project.main_root).ok();
         KeyHashes::remember(&self.home, &self.journal.secrets).ok();
-        self.project.store.prepare()?;
+        // An open log outlives a move of git's folder, and speaks for itself if it cannot be written.
+        self.project.store.prepare().ok();
         let work_tree = self.project.work_tree.clone();
         self.journal.record(Body::TurnStart { model, work_tree }).map(drop)
     }

@@ -92,12 +92,12 @@ fn check_requests(
     project: &Project,
     findings: &mut Findings,
 ) -> u64 {
-    let (mut state, mut rebuilt, mut older) = (Replay::default(), 0, 0);
+    let (mut state, mut rebuilt, mut newer) = (Replay::default(), 0, 0);
     for record in records {
         state.apply(record);
         let Body::CallStart(start) = &record.body else { continue };
-        if start.shape.encoder != ENCODER_VERSION {
-            older += 1;
+        if start.shape.encoder > ENCODER_VERSION {
+            newer += 1;
             continue;
         }
         rebuilt += 1;
@@ -117,10 +117,10 @@ fn check_requests(
             findings.mismatches.push(format!("session {session_id}, call {}: {problem}", start.n));
         }
     }
-    if older > 0 {
+    if newer > 0 {
         findings.remarks.push(format!(
-            "session {session_id}: {} by another encoder, not re-checkable",
-            plural(older, "request")
+            "session {session_id}: {} by a newer encoder, not re-checkable",
+            plural(newer, "request")
         ));
     }
     rebuilt

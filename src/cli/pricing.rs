@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 
 use super::grid::Grid;
 use super::output;
-use crate::config::{Home, ModelName, parse_time};
+use crate::config::{Config, Home, ModelName, parse_time};
 use crate::message::Usage;
-use crate::pricing::{Basis, Bill, Price, Rates, Source, Table, Version};
+use crate::pricing::{Basis, Bill, Price, Rates, Source, Table, Unpriced, Version};
 use crate::text::figures::{self, UNKNOWN, to_float};
 use crate::text::likely_meant;
 
@@ -64,30 +64,45 @@ fn tokens() -> RangedU64ValueParser {
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let home = Home::locate()?;
-    let table = load_table(&home);
+    let config = settings(&home);
+    let table = load_table(&home, &config);
     match (arguments.command, arguments.model) {
-        (Some(Command::Quote(quote)), _) => print_quote(&quote, &table, &home)?,
-        (None, Some(model)) if is_free(&model, &home)? => {
+        (Some(Command::Quote(quote)), _) => print_quote(&quote, &table, &config)?,
+        (None, Some(model)) if is_free(&model, &config) => {
             output::paragraph(&format!("{model} costs $0: its provider is marked free."))?
         }
-        (None, Some(model)) => print_model(
-            table
-                .entry_named(&model, Utc::now())
-                .with_context(|| no_price(&model, &table, &home))?,
-            &table,
-        )?,
+        (None, Some(model)) => {
+            let entry = table.entry_named(&model, Utc::now());
+            print_model(entry.with_context(|| no_price(&model, &table, &home))?, &table)?;
+            let price =
+                model.parse().ok().and_then(|name| table.price_now(&name, None, Utc::now(), 0));
+            if let Some(factor) = price.and_then(|price| price.factor) {
+                output::paragraph(&format!("{model} costs {factor} times these rates."))?;
+            }
+        }
         (None, None) => print_all(&table)?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn load_table(home: &Home) -> Table {
-    let (table, warnings) = Table::load(home);
+/// Prices can be looked up even while the settings are broken.
+pub fn settings(home: &Home) -> Config {
+    super::project().and_then(|project| project.config(home)).unwrap_or_else(|error| {
+        output::complain("warning", &format!("{error:#}; no provider's own terms are applied"));
+        Config::default()
+    })
+}
+
+pub fn load_table(home: &Home, config: &Config) -> Table {
+    let (table, warnings) = Table::load(home, config);
     warnings.iter().for_each(|warning| output::complain("warning", warning));
     table
 }
 
 pub fn no_price(model: &str, table: &Table, home: &Home) -> String {
+    if let Some((provider, _)) = model.split_once('/').filter(|(it, _)| table.lacks_factor(it)) {
+        return Unpriced::NoFactor(provider.into()).to_string();
+    }
     let guess = likely_meant(model, table.entries())
         .map(|entry| format!(" (did you mean {entry}?)"))
         .unwrap_or_default();
@@ -99,16 +114,12 @@ pub fn no_price(model: &str, table: &Table, home: &Home) -> String {
     )
 }
 
-fn is_free(model: &str, home: &Home) -> Result<bool> {
-    let Ok(name) = model.parse::<ModelName>() else { return Ok(false) };
-    Ok(super::project()?
-        .config(home)?
-        .providers
-        .get(&name.provider)
-        .is_some_and(|provider| provider.free))
+fn is_free(model: &str, config: &Config) -> bool {
+    let name = model.parse::<ModelName>().ok();
+    name.and_then(|name| config.providers.get(&name.provider)).is_some_and(|provider| provider.free)
 }
 
-fn print_quote(quote: &Quote, table: &Table, home: &Home) -> Result<()> {
+fn print_quote(quote: &Quote, table: &Table, config: &Config) -> Result<()> {
     let at = quote.at.map_or_else(Utc::now, |at| at.to_utc());
     let usage = Usage {
         prompt: Some(quote.prompt),
@@ -117,10 +128,11 @@ fn print_quote(quote: &Quote, table: &Table, home: &Home) -> Result<()> {
         cache_write: quote.cache_write.or(quote.cache_write_long),
         cache_write_long: quote.cache_write_long,
     };
-    let bill = if is_free(&quote.model, home)? {
+    let bill = if is_free(&quote.model, config) {
         Bill::nothing(Basis::Free)
     } else {
-        table.bill_entry(table.entry_named(&quote.model, at).ok_or(&quote.model), at, &usage, &[])
+        let entry = table.entry_named(&quote.model, at).ok_or(&*quote.model);
+        table.bill_entry(entry, quote.model.parse().ok().as_ref(), at, &usage, &[])
     };
     if !quote.json {
         return Ok(bill.explain(&usage).iter().try_for_each(|line| output::paragraph(line))?);

@@ -185,6 +185,9 @@ impl Printer {
                 warning.iter().for_each(|warning| output::complain("warning", warning));
                 self.warned_of = warning.or(self.warned_of.take());
             }
+            Body::Mend { model, mend } => {
+                output::complain("warning", &format!("{model} {}", mend.describe()))
+            }
             Body::Compaction(compaction) => output::progress(&compaction.describe()),
             Body::CallEnd(call) if call.purpose == CallPurpose::Reply => {
                 let text = visible_text(&call.content);

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use reqwest::Url;
 
-use super::{Config, Home, Key, ServerSettings};
+use super::{Config, Home, Key, Provider, ServerSettings};
 
 /// A name that ends in one of these is a credential's.
 const ENDINGS: [&str; 9] =
@@ -19,9 +19,12 @@ pub fn is_worth_masking(secret: &str) -> bool {
     secret.len() >= if has_digit(secret) { 8 } else { 12 }
 }
 
-pub fn of_providers(config: &Config, home: &Home) -> Vec<String> {
+pub fn of_providers<'a>(
+    providers: impl Iterator<Item = (&'a String, &'a Provider)>,
+    home: &Home,
+) -> Vec<String> {
     let mut found = Vec::new();
-    for (name, provider) in &config.providers {
+    for (name, provider) in providers {
         found.extend(Key::at_hand(name, provider, home).map(|key| key.secret));
         found.extend(in_headers(&provider.headers));
         found.extend(provider.base_url.iter().flat_map(in_url));

@@ -193,7 +193,7 @@ fn lay_providers(providers: &mut Table, presets: &Table, file: &UserFile) -> Res
             forget_dialect(&mut provider);
         }
         overlay(&mut provider, entry);
-        if !provider.contains_key("base_url") {
+        if !provider.contains_key("base_url") && !provider.contains_key("cloud") {
             return Err(fail(format!("the provider `{name}` needs a base_url")));
         }
         providers.insert(name.clone(), provider.into());

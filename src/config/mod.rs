@@ -1,5 +1,6 @@
 //! Settings: the built-in presets, with the user's and the project's `config.toml` laid over them.
 
+mod cloud;
 mod credentials;
 mod database;
 mod editing;
@@ -22,6 +23,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
 use anyhow::{Context, Result};
+pub use cloud::{Cloud, makers_id};
 pub use database::{is_damage, wipe_deleted_rows};
 pub use grants::Grants;
 pub use home::Home;
@@ -31,7 +33,7 @@ pub use keys::Key;
 pub use layers::ProjectFile;
 pub use model_name::{ModelName, undated};
 pub use private::{create_private_folder, reserve_private, write_private};
-pub use provider::{DialectSettings, Fields, Model, Provider, Wire};
+pub use provider::{Bearer, DialectSettings, Fields, Model, Provider, Wire};
 pub use rule::{Effect, Permission, Rule, Rules, SERVER_TOOL_PREFIX, Source};
 use rust_decimal::Decimal;
 pub use secrets::{Secrets, StreamMask};
@@ -170,12 +172,14 @@ pub fn parse_dollars(written: &str) -> Result<Decimal, String> {
 impl Config {
     /// The variables that hold providers' keys, which commands are not given.
     pub fn key_variables(&self, home: &Home, key_in_use: Option<&Key>) -> Vec<String> {
-        let mut keys = credentials::of_providers(self, home);
+        // A project's own programs often need its cloud's keys, so only one that is in use is withheld.
+        let providers = self.providers.iter().filter(|(_, provider)| provider.cloud.is_none());
+        let mut keys = credentials::of_providers(providers.clone(), home);
         keys.extend(key_in_use.map(|key| key.secret.clone()));
         keys.retain(|key| credentials::is_worth_masking(key));
         let holders = std::env::vars_os()
             .filter(|(_, value)| keys.iter().any(|key| key == value.to_string_lossy().trim()));
-        let named = self.providers.values().flat_map(|provider| provider.api_key_env.clone());
+        let named = providers.flat_map(|(_, provider)| provider.api_key_env.clone());
         named.chain(holders.filter_map(|(name, _)| name.into_string().ok())).collect()
     }
 

@@ -5,11 +5,12 @@ use std::num::NonZeroU64;
 
 use indexmap::IndexMap;
 use reqwest::Url;
+use rust_decimal::Decimal;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
-use super::undated;
+use super::{Cloud, undated};
 
 /// Top-level fields of a request body.
 pub type Fields = Map<String, Value>;
@@ -38,6 +39,15 @@ pub struct Provider {
     pub api_key_optional: bool,
     /// Carries the bare key, in place of the wire's usual header.
     pub api_key_header: Option<String>,
+    pub bearer: Bearer,
+    pub cloud: Option<Cloud>,
+    pub region: Option<String>,
+    pub resource: Option<String>,
+    pub project: Option<String>,
+    /// What it charges as a multiple of the prices that the models' makers list.
+    #[serde(deserialize_with = "factor")]
+    pub(super) price_factor: Option<Decimal>,
+    pub max_tools: Option<usize>,
     pub headers: BTreeMap<String, String>,
     pub free: bool,
     /// Where on the server to ask for the context window, before trying the model list.
@@ -53,6 +63,16 @@ pub struct Provider {
     pub cache: CacheRules,
     /// By id, or by the start of an id followed by `*`.
     pub models: IndexMap<String, Model>,
+}
+
+/// When a key is sent as `Authorization: Bearer`, if that is not the wire's own way.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Bearer {
+    #[default]
+    ByWire,
+    ForTokens,
+    Always,
 }
 
 /// What a model sets apart from its provider.
@@ -98,6 +118,8 @@ pub struct DialectSettings {
     pub assistant_after_tools: bool,
     /// Added to every request, with `$session` for the session's id.
     pub fields: Fields,
+    /// The endpoint's path with `{model}` in it, for a server that takes the model there and not in the body.
+    pub model_path: Option<String>,
 }
 
 impl Provider {
@@ -109,12 +131,26 @@ impl Provider {
     }
 
     pub fn model_ids(&self) -> impl Iterator<Item = &String> {
-        self.models.keys().filter(|id| !id.ends_with('*'))
+        let own = self.models.keys().filter(|id| !id.ends_with('*'));
+        own.chain(
+            self.cloud
+                .iter()
+                .flat_map(|cloud| &cloud.offers)
+                .filter(|id| !self.models.contains_key(*id)),
+        )
     }
 
     pub fn needs_key(&self) -> bool {
         !self.api_key_optional && (!self.api_key_env.is_empty() || self.api_key_command.is_some())
     }
+}
+
+fn factor<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Decimal>, D::Error> {
+    let factor = Decimal::try_from(f64::deserialize(deserializer)?).ok();
+    let factor = factor.filter(|factor| *factor > Decimal::ZERO && *factor <= Decimal::ONE_HUNDRED);
+    factor
+        .map(Some)
+        .ok_or_else(|| D::Error::custom("price_factor must be a number such as 1 or 1.1"))
 }
 
 fn http_url<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Url>, D::Error> {

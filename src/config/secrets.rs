@@ -32,7 +32,7 @@ impl Secrets {
 
     /// Adds the keys that can be found without running anything.
     pub fn add_known(&self, config: &Config, home: &Home) {
-        let known = credentials::of_providers(config, home).into_iter();
+        let known = credentials::of_providers(config.providers.iter(), home).into_iter();
         let known =
             known.chain(credentials::of_servers(config)).chain(credentials::in_environment());
         known.for_each(|secret| self.add(&secret));

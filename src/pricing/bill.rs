@@ -57,6 +57,8 @@ pub enum Unpriced {
     NoPrice(String),
     /// Holds the entry whose first version is later than the call.
     NoVersion(String),
+    /// Holds the provider, whose prices are some unknown multiple of the makers'.
+    NoFactor(String),
     MissingRate(String),
     Mode(String),
 }
@@ -75,6 +77,10 @@ impl fmt::Display for Unpriced {
                     "no price for {entry} at that time: add an earlier version to pricing.toml"
                 )
             }
+            Self::NoFactor(provider) => write!(
+                f,
+                "what {provider} charges depends on your deployment: set price_factor under [providers.{provider}] in config.toml, to 1 for list prices"
+            ),
             Self::MissingRate(rate) => {
                 write!(f, "no `{rate}` rate: add it to the model's version in pricing.toml")
             }
@@ -92,7 +98,7 @@ impl Table {
     pub fn bill(&self, call: &Call) -> Bill {
         let name = call.served.unwrap_or(&call.asked.id);
         let entry = self.entry_for(call.asked, call.served, call.sent_at).ok_or(name);
-        let bill = self.bill_entry(entry, call.sent_at, &call.usage, call.modes);
+        let bill = self.bill_entry(entry, Some(call.asked), call.sent_at, &call.usage, call.modes);
         let (cost_usd, basis) = match (bill.cost_usd, call.provider_cost) {
             (None, Some(cost)) => (Some(cost), Basis::Provider),
             _ => (bill.cost_usd, bill.basis),
@@ -104,14 +110,20 @@ impl Table {
     pub fn bill_entry(
         &self,
         entry: Result<&str, &str>,
+        asked: Option<&ModelName>,
         at: DateTime<Utc>,
         usage: &Usage,
         modes: &[String],
     ) -> Bill {
-        let price = entry.map_err(|name| Unpriced::NoPrice(name.into())).and_then(|entry| {
+        let unpriced = |name: &str| match asked.filter(|asked| self.lacks_factor(&asked.provider)) {
+            Some(asked) => Unpriced::NoFactor(asked.provider.clone()),
+            None => Unpriced::NoPrice(name.into()),
+        };
+        let price = entry.map_err(unpriced).and_then(|entry| {
             let version =
                 self.version_at(entry, at).ok_or_else(|| Unpriced::NoVersion(entry.into()))?;
             let price = version.price(entry, at, usage.prompt.unwrap_or(0));
+            let price = asked.into_iter().fold(price, |price, asked| self.as_resold(price, asked));
             Ok(Price { rates: version.rates_in_modes(price.rates, modes)?, ..price })
         });
         // Counts come first: no entry in the table would mend a call that lacks them.

@@ -29,6 +29,9 @@ pub struct Price {
     /// The prompt size above which these rates apply.
     pub tier: Option<u64>,
     pub rates: Rates,
+    /// The provider's `price_factor`, which is in the rates already.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub factor: Option<Decimal>,
 }
 
 /// One term of the formula.
@@ -55,6 +58,10 @@ impl Rates {
 
     pub fn to_array(self) -> [Option<Decimal>; 5] {
         [self.input, self.output, self.cache_read, self.cache_write, self.cache_write_long]
+    }
+
+    pub fn times(self, factor: Decimal) -> Self {
+        Self::from_array(self.to_array().map(|rate| Some(rate?.saturating_mul(factor).normalize())))
     }
 
     /// These rates, with `base`'s for any that they omit.
@@ -120,6 +127,7 @@ impl Price {
         origin.extend(self.period.map(|period| format!(", {period} rate")));
         origin.extend(self.window.iter().map(|window| format!(", window {window}")));
         origin.extend(self.tier.map(|tier| format!(", tier above {tier} tokens")));
+        origin.extend(self.factor.map(|factor| format!(", times {factor} at this provider")));
         origin
     }
 }

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
+use rust_decimal::Decimal;
 
 use super::{Price, Source, Version, file};
-use crate::config::{Home, ModelName, UserFile, undated};
+use crate::config::{Config, Home, ModelName, UserFile, makers_id, undated};
 
 const BUILT_IN: &str = include_str!("../../pricing.default.toml");
 
@@ -15,6 +16,8 @@ pub struct Table {
     /// Each entry's versions, oldest first.
     pub(super) entries: BTreeMap<String, Vec<Version>>,
     pub(super) aliases: BTreeMap<String, String>,
+    /// The providers that charge a multiple of the makers' prices, each with that factor if it is known.
+    resellers: BTreeMap<String, Option<Decimal>>,
 }
 
 impl Table {
@@ -27,8 +30,42 @@ impl Table {
     }
 
     /// The built-in table under the user's, and warnings about what was skipped in theirs.
-    pub fn try_load(home: &Home) -> Result<(Self, Vec<String>)> {
-        Self::over_built_in(UserFile::read(&home.pricing_file())?.as_ref())
+    pub fn try_load(home: &Home, config: &Config) -> Result<(Self, Vec<String>)> {
+        let (table, warnings) =
+            Self::over_built_in(UserFile::read(&home.pricing_file())?.as_ref())?;
+        Ok((table.with_resellers(config), warnings))
+    }
+
+    pub fn with_resellers(self, config: &Config) -> Self {
+        let resellers = config
+            .providers
+            .iter()
+            .filter(|(_, it)| it.cloud.is_some() || it.price_factor().is_some());
+        Self {
+            resellers: resellers.map(|(name, it)| (name.clone(), it.price_factor())).collect(),
+            ..self
+        }
+    }
+
+    /// The price as this provider charges it. An entry that is the provider's own needs no factor.
+    pub fn as_resold(&self, price: Price, asked: &ModelName) -> Price {
+        let is_own =
+            price.entry.split_once('/').is_some_and(|(provider, _)| provider == asked.provider);
+        // Bedrock's global routes have no regional surcharge.
+        let factor = self.resellers.get(&asked.provider).copied().flatten();
+        match factor
+            .filter(|&factor| factor != Decimal::ONE && !is_own && !asked.id.starts_with("global."))
+        {
+            Some(factor) => {
+                Price { rates: price.rates.times(factor), factor: Some(factor), ..price }
+            }
+            None => price,
+        }
+    }
+
+    /// Whether the provider's prices cannot be told from the makers'.
+    pub fn lacks_factor(&self, provider: &str) -> bool {
+        self.resellers.get(provider) == Some(&None)
     }
 
     pub fn over_built_in(file: Option<&UserFile>) -> Result<(Self, Vec<String>)> {
@@ -38,9 +75,12 @@ impl Table {
     }
 
     /// A file that cannot be read at all is one more warning.
-    pub fn load(home: &Home) -> (Self, Vec<String>) {
-        Self::try_load(home).unwrap_or_else(|error| {
-            (Self::built_in(), vec![format!("{error:#}; only the built-in prices are in force")])
+    pub fn load(home: &Home, config: &Config) -> (Self, Vec<String>) {
+        Self::try_load(home, config).unwrap_or_else(|error| {
+            (
+                Self::built_in().with_resellers(config),
+                vec![format!("{error:#}; only the built-in prices are in force")],
+            )
         })
     }
 
@@ -70,7 +110,7 @@ impl Table {
         prompt: u64,
     ) -> Option<Price> {
         let entry = self.entry_for(asked, served, now)?;
-        Some(self.version_at(entry, now)?.price(entry, now, prompt))
+        Some(self.as_resold(self.version_at(entry, now)?.price(entry, now, prompt), asked))
     }
 
     /// The entry of the model that answered. Names match exactly, never by likeness.
@@ -81,12 +121,19 @@ impl Table {
         at: DateTime<Utc>,
     ) -> Option<&str> {
         let of = |id: &str| {
-            self.first_in_force(
-                [self.exact(&format!("{}/{id}", asked.provider)), self.exact(id)],
-                at,
-            )
+            let makers = match self.resellers.get(&asked.provider) {
+                None => self.exact(id),
+                Some(factor) => factor
+                    .and_then(|_| self.exact(makers_id(id)).or(self.exact(undated(makers_id(id))))),
+            };
+            self.first_in_force([self.exact(&format!("{}/{id}", asked.provider)), makers], at)
         };
-        let Some(served) = served.filter(|&served| served != asked.id) else {
+        let is_asked_for = |served: &str| {
+            served == asked.id
+                || (self.resellers.contains_key(&asked.provider)
+                    && undated(makers_id(served)) == undated(makers_id(&asked.id)))
+        };
+        let Some(served) = served.filter(|&served| !is_asked_for(served)) else {
             return of(&asked.id);
         };
         of(served).or_else(|| {

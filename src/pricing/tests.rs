@@ -26,7 +26,7 @@ fn usage([prompt, cache_read, cache_write, completion]: [u64; 4]) -> Usage {
 
 fn bill(table: &Table, model: &str, at: &str, usage: Usage) -> Bill {
     let at = parse_time(at).unwrap().to_utc();
-    table.bill_entry(table.entry_named(model, at).ok_or(model), at, &usage, &[])
+    table.bill_entry(table.entry_named(model, at).ok_or(model), None, at, &usage, &[])
 }
 
 fn cost(table: &Table, model: &str, at: &str, counts: [u64; 4]) -> String {

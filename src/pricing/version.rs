@@ -61,6 +61,7 @@ impl Version {
     pub fn price(&self, entry: &str, at: DateTime<Utc>, prompt: u64) -> Price {
         let tier = self.tier(prompt);
         Price {
+            factor: None,
             entry: entry.into(),
             since: self.since,
             source: self.source,
@@ -92,9 +93,7 @@ impl Version {
     pub fn rates_in_modes(&self, rates: Rates, modes: &[String]) -> Result<Rates, Unpriced> {
         modes.iter().try_fold(rates, |rates, mode| {
             let factor = self.modes.get(mode).ok_or_else(|| Unpriced::Mode(mode.clone()))?;
-            Ok(Rates::from_array(
-                rates.to_array().map(|rate| rate.map(|r| (r * factor).normalize())),
-            ))
+            Ok(rates.times(*factor))
         })
     }
 

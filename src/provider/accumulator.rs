@@ -38,6 +38,7 @@ pub struct Accumulator {
     pub(super) stop: Option<Stop>,
     /// The wire's own end marker has come.
     pub(super) ended: bool,
+    think_tags: chat::ThinkTags,
     served_model: Option<String>,
     failure: Option<Failure>,
     deltas: Vec<(Channel, String)>,
@@ -53,6 +54,7 @@ impl Accumulator {
             usage: UsageReport::default(),
             stop: None,
             ended: false,
+            think_tags: chat::ThinkTags::default(),
             served_model: None,
             failure: None,
             deltas: Vec::new(),
@@ -113,6 +115,7 @@ impl Accumulator {
     }
 
     pub fn finish(mut self) -> Reply {
+        self.add_tagged_text("", true);
         self.disconnect(Failure::new(Cause::Temporary, "the stream ended before the reply did"));
         self.usage.is_final |= self.is_complete();
         let metering = self.usage.metering(self.wire, &self.blocks);
@@ -181,6 +184,13 @@ impl Accumulator {
         if let Some(fragment) = filled(fragment) {
             let at = self.slot(channel, index);
             self.append(at, fragment);
+        }
+    }
+
+    /// For text that may start with reasoning in tags.
+    pub(super) fn add_tagged_text(&mut self, fragment: &str, is_last: bool) {
+        for (channel, text) in self.think_tags.push(fragment, is_last) {
+            self.add(channel, None, &text.into());
         }
     }
 

@@ -4,6 +4,7 @@ use std::error::Error as _;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::{Client, Url, redirect};
 
 use super::{Cause, Failure};
@@ -11,19 +12,42 @@ use super::{Cause, Failure};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn http_client(url: &Url) -> Result<&'static Client, Failure> {
-    static LOCAL: OnceLock<reqwest::Result<Client>> = OnceLock::new();
-    static REMOTE: OnceLock<reqwest::Result<Client>> = OnceLock::new();
+    static CLIENTS: [OnceLock<reqwest::Result<Client>>; 4] = [const { OnceLock::new() }; 4];
+    let (is_local, is_direct) = (is_plain_and_local(url), bypasses_proxy(url));
+    let builder = || if is_direct { builder().no_proxy() } else { builder() };
     let without_certificates = || builder().tls_certs_only([]).build();
-    // Reading the system's certificates would be a large part of starting.
-    let client = if is_plain_and_local(url) {
-        LOCAL.get_or_init(without_certificates)
-    } else {
-        // A machine that has none can still reach a model on its own network.
-        REMOTE.get_or_init(|| builder().build().or_else(|_| without_certificates()))
-    };
+    let client =
+        CLIENTS[usize::from(is_local) * 2 + usize::from(is_direct)].get_or_init(
+            || match is_local {
+                // Reading the system's certificates would be a large part of starting.
+                true => without_certificates(),
+                // A machine that has none can still reach a model on its own network.
+                false => builder().build().or_else(|_| without_certificates()),
+            },
+        );
     client.as_ref().map_err(|error| {
         Failure::refusal(Cause::Permanent, format!("cannot set up HTTP: {}", root_cause(error)))
     })
+}
+
+/// Words that name the proxy which a request to `url` goes through, if there is one.
+pub fn by_way_of_proxy(url: &Url) -> String {
+    let proxy = url.as_str().parse().ok().and_then(|uri| Matcher::from_env().intercept(&uri));
+    let address = proxy
+        .filter(|_| !bypasses_proxy(url))
+        .and_then(|proxy| Some(proxy.uri().authority()?.as_str().rsplit('@').next()?.to_string()));
+    address.map(|address| format!(" through the proxy {address}")).unwrap_or_default()
+}
+
+/// reqwest knows neither a port in `NO_PROXY`, nor that `*` also stands for addresses.
+fn bypasses_proxy(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default();
+    let with_port = format!("{host}:{}", url.port_or_known_default().unwrap_or_default());
+    let lists = ["NO_PROXY", "no_proxy"].map(|name| std::env::var(name).unwrap_or_default());
+    lists
+        .iter()
+        .flat_map(|list| list.split([',', ' ']))
+        .any(|entry| ["*", host, &with_port].contains(&entry))
 }
 
 pub fn root_cause(error: &reqwest::Error) -> String {

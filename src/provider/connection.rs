@@ -35,6 +35,17 @@ impl Connection {
         Ok(Self { profile, server, script: None, stall_timeout })
     }
 
+    /// Runs the key command again, and returns a server for the new key. `None` if there is no other key to try.
+    pub fn with_fresh_key(&self, home: &Home) -> Result<Option<Server>> {
+        let Profile { name, provider, .. } = &self.profile;
+        let fresh = provider
+            .api_key_command
+            .as_ref()
+            .map(|_| Server::with_key(&name.provider, provider, home));
+        let secret = |server: &Server| server.key.as_ref().map(|key| key.secret.clone());
+        Ok(fresh.transpose()?.filter(|fresh| secret(fresh) != secret(&self.server)))
+    }
+
     /// Streams a reply into `reply`, which keeps what has come if this future is dropped.
     pub async fn call(
         &self,
@@ -88,7 +99,9 @@ impl Connection {
             Wire::Anthropic => "messages",
             Wire::Responses => "responses",
         };
-        transport::post(self.server.url(path), headers, body)
+        let own_path =
+            shape.dialect.model_path.as_ref().map(|path| path.replace("{model}", &shape.model.id));
+        transport::post(self.server.url(own_path.as_deref().unwrap_or(path)), headers, body)
     }
 
     fn stall(&self) -> Failure {

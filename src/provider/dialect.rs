@@ -24,6 +24,8 @@ pub struct Dialect {
     pub assistant_after_tools: bool,
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub fields: Fields,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model_path: Option<String>,
 }
 
 impl From<DialectSettings> for Dialect {
@@ -36,6 +38,7 @@ impl From<DialectSettings> for Dialect {
             nine_character_ids,
             assistant_after_tools,
             fields,
+            model_path,
         } = settings;
         Self {
             output_cap_field,
@@ -45,6 +48,7 @@ impl From<DialectSettings> for Dialect {
             nine_character_ids,
             assistant_after_tools,
             fields,
+            model_path,
         }
     }
 }

@@ -9,10 +9,12 @@ use reqwest::Url;
 use serde_json::Value;
 
 use super::{Cause, Failure, transport};
-use crate::config::{Home, Key, Provider, Secrets, Wire};
+use crate::config::{Bearer, Home, Key, Provider, Secrets, Wire};
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_LISTING_BYTES: usize = 16_000_000;
+
+const MOST_PAGES: usize = 50;
 
 /// Where servers state the window that is in force, which is not the one trained for.
 const WINDOW_POINTERS: [&str; 8] = [
@@ -43,8 +45,10 @@ pub struct Offer {
 
 impl Server {
     pub fn with_key(name: &str, provider: &Provider, home: &Home) -> Result<Self> {
-        Self::new(provider, Key::find(name, provider, home)?)
-            .with_context(|| format!("cannot use the provider {name}"))
+        let failure = || format!("cannot use the provider {name}");
+        // No key command is run for an address that cannot be had.
+        provider.url().with_context(failure)?;
+        Self::new(provider, Key::find(name, provider, home)?).with_context(failure)
     }
 
     pub fn new(provider: &Provider, key: Option<Key>) -> Result<Self> {
@@ -61,17 +65,22 @@ impl Server {
             Ok(())
         };
         if let Some(Key { secret, source }) = &key {
-            match (&provider.api_key_header, provider.wire) {
-                (Some(header), _) => add(header, secret),
-                (None, Wire::Anthropic) => add("x-api-key", secret),
-                (None, _) => add(AUTHORIZATION.as_str(), &format!("Bearer {secret}")),
+            // A token from a sign-in is a JWT, where a key that was issued for an account is not.
+            let is_bearer = match provider.bearer {
+                Bearer::Always => true,
+                Bearer::ForTokens if secret.starts_with("eyJ") => true,
+                _ => provider.api_key_header.is_none() && provider.wire != Wire::Anthropic,
+            };
+            match is_bearer {
+                true => add(AUTHORIZATION.as_str(), &format!("Bearer {secret}")),
+                false => add(provider.api_key_header.as_deref().unwrap_or("x-api-key"), secret),
             }
             .with_context(|| format!("the key from {source} cannot be sent"))?;
         }
         for (name, value) in &provider.headers {
             add(name, value).with_context(|| format!("the header `{name}` cannot be sent"))?;
         }
-        let base_url = provider.base_url.clone().context("it has no base_url")?;
+        let base_url = provider.url()?;
         Ok(Self { base_url, key, headers, window_path: provider.window_path.clone() })
     }
 
@@ -86,11 +95,19 @@ impl Server {
     }
 
     pub async fn models(&self) -> Result<Vec<Offer>, Failure> {
-        let listed = self.get(self.url("models")).await;
-        Ok(offers(
-            &listed
-                .map_err(|failure| failure.fit_to_show(self.key.as_ref(), &Secrets::default()))?,
-        ))
+        let (mut url, mut all) = (self.url("models"), Vec::new());
+        for _ in 0..MOST_PAGES {
+            let page = self.get(url).await;
+            let page = page
+                .map_err(|failure| failure.fit_to_show(self.key.as_ref(), &Secrets::default()))?;
+            all.extend(offers(&page));
+            let Some(last) = page["last_id"].as_str().filter(|_| page["has_more"] == true) else {
+                break;
+            };
+            url = self.url("models");
+            url.query_pairs_mut().append_pair("after_id", last);
+        }
+        Ok(all)
     }
 
     pub async fn window(&self, model: &str) -> Option<u64> {

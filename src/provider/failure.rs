@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use http::{HeaderMap, StatusCode};
+use serde::Deserialize;
 use serde_json::Value;
 
+use super::refusals::{Objection, REFUSALS, search};
 use crate::config::{Key, Secrets};
 use crate::text::excerpt;
 
@@ -14,52 +16,19 @@ const LONGEST_BACK_OFF: Duration = Duration::from_secs(8);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(120);
 
 const LONGEST_MESSAGE: usize = 680;
-const OUT_OF_CREDIT: [&str; 10] = [
-    "insufficient_quota",
-    "credit_balance_exhausted",
-    "spend_limit",
-    "spend limit",
-    "credit balance is too low",
-    "billing_error",
-    "exceeded_current_quota_error",
-    "arrearage",
-    "insufficient balance",
-    "available credits",
-];
-const OUT_OF_CREDIT_CODES: [&str; 2] = ["1113", "1308"];
-const OVERFLOW: [&str; 15] = [
-    "prompt is too long",
-    "prompt too long",
-    "prompt exceeds max length",
-    "exceeds the context",
-    "context_length_exceeded",
-    "context_window_exceeded",
-    "maximum context length",
-    "input token count",
-    "maximum prompt length is",
-    "reduce the length of the messages",
-    "exceeded model token limit",
-    "range of input length should be",
-    "exceeds the available context size",
-    "greater than the context length",
-    "longer than the context length",
-];
-const RATE_LIMIT: [&str; 3] = ["rate limit", "rate_limit", "too many requests"];
-const BAD_KEY: [&str; 4] =
-    ["authentication_error", "invalid_api_key", "valid api key", "api key not valid"];
-const BAD_REQUEST: [&str; 4] =
-    ["invalid_request", "invalid_prompt", "not_found", "permission_error"];
-const IMAGES: [&str; 3] = ["image", "vision", "multimodal"];
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Cause {
     Temporary,
+    /// The provider has thrown out the model's own tool call, and another try may go better.
+    BadCall,
     Key,
     Credit,
     Overflow,
-    /// Signed reasoning no longer matches what precedes it.
-    StaleReasoning,
-    Images,
+    /// The provider's terms forbid the request.
+    Policy,
+    NotFound,
     Permanent,
 }
 
@@ -70,6 +39,8 @@ pub struct Failure {
     pub retry_after: Option<Duration>,
     /// The model never started, so the call is known to have cost nothing.
     pub refused: bool,
+    pub status: Option<u16>,
+    pub(super) objection: Box<Objection>,
 }
 
 impl std::fmt::Display for Failure {
@@ -82,7 +53,14 @@ impl std::error::Error for Failure {}
 
 impl Failure {
     pub fn new(cause: Cause, message: impl Into<String>) -> Self {
-        Self { cause, message: message.into(), retry_after: None, refused: false }
+        Self {
+            cause,
+            message: message.into(),
+            retry_after: None,
+            refused: false,
+            status: None,
+            objection: Box::default(),
+        }
     }
 
     pub fn refusal(cause: Cause, message: impl Into<String>) -> Self {
@@ -97,11 +75,13 @@ impl Failure {
     pub fn from_response(status: StatusCode, headers: &HeaderMap, body: &str) -> Self {
         let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
         let json = serde_json::from_str(body).unwrap_or(Value::Null);
-        let retry_after = retry_after(header("retry-after-ms"), header("retry-after"), &json);
-        let cause = match (classify(Some(status.as_u16()), &json, body), header("x-should-retry")) {
+        let failure = Self::of_error(Some(status.as_u16()), &json, body);
+        let retry_after = wait_in_headers(header("retry-after-ms"), header("retry-after"))
+            .or(failure.retry_after);
+        let cause = match (failure.cause, header("x-should-retry")) {
             (Cause::Credit, _) if status == 402 && retry_after.is_some() => Cause::Temporary,
             (Cause::Temporary, Some("false")) => Cause::Permanent,
-            (Cause::Permanent, Some("true")) => Cause::Temporary,
+            (Cause::Permanent | Cause::NotFound, Some("true")) => Cause::Temporary,
             (cause, _) => cause,
         };
         let words = match header("location").filter(|_| status.is_redirection()) {
@@ -109,17 +89,25 @@ impl Failure {
                 "redirected to {}, where crab will not send the key; change base_url if you trust it",
                 target.split('?').next().unwrap_or(target)
             ),
-            None => words(&json, body),
+            None => failure.message,
         };
-        Self { retry_after, ..Self::refusal(cause, format!("HTTP {}: {words}", status.as_u16())) }
+        let (message, refused) =
+            (format!("HTTP {}: {words}", status.as_u16()), cause != Cause::BadCall);
+        Self { cause, message, retry_after, refused, ..failure }
     }
 
     /// An error that arrives after the status 200.
     pub fn in_stream(frame: &Value) -> Self {
         let text = frame.get("error").unwrap_or(frame).to_string();
         let status = error_of(frame)["code"].as_u64().filter(|code| (400..600).contains(code));
-        let cause = classify(status.map(|code| code as u16), frame, &text);
-        Self::new(cause, words(frame, &text))
+        Self::of_error(status.map(|code| code as u16), frame, &text)
+    }
+
+    fn of_error(status: Option<u16>, json: &Value, body: &str) -> Self {
+        let (message, param) = (words(json, body), error_of(json)["param"].as_str());
+        let (cause, objection) = REFUSALS.read(status, &codes_in(json), param, &message);
+        let retry_after = wait_in_body(json, &message);
+        Self { status, retry_after, objection: objection.into(), ..Self::new(cause, message) }
     }
 
     /// A reply with the status 200 that is no event stream.
@@ -129,11 +117,9 @@ impl Failure {
             return Self::in_stream(&json);
         }
         let kind = if json.is_null() { "a page" } else { "plain JSON" };
-        let said = ["/choices/0/message/content", "/content/0/text", "/output/0/content/0/text"];
-        let said = said.iter().find_map(|at| json.pointer(at)?.as_str()).unwrap_or(body);
         let problem = format!(
             "the server sent {kind}, not an event stream (check base_url and any proxy): {}",
-            words(&Value::Null, said)
+            words(&Value::Null, body)
         );
         Self::new(Cause::Permanent, problem)
     }
@@ -148,7 +134,8 @@ impl Failure {
     pub fn delay(&self, retries_made: u8) -> Option<Duration> {
         let back_off = (FIRST_BACK_OFF * (1 << retries_made.min(8))).min(LONGEST_BACK_OFF);
         let delay = self.retry_after.unwrap_or(back_off);
-        (self.cause == Cause::Temporary && delay <= LONGEST_RETRY_AFTER).then_some(delay)
+        (matches!(self.cause, Cause::Temporary | Cause::BadCall) && delay <= LONGEST_RETRY_AFTER)
+            .then_some(delay)
     }
 }
 
@@ -158,28 +145,22 @@ fn error_of(body: &Value) -> &Value {
     body.get("error").filter(|error| !error.is_null()).unwrap_or(body)
 }
 
-fn classify(status: Option<u16>, json: &Value, body: &str) -> Cause {
-    let body = body.to_lowercase();
-    let says = |phrases: &[&str]| phrases.iter().any(|phrase| body.contains(phrase));
-    let code = error_of(json)["code"].to_string();
-    let code = code.trim_matches('"');
-    let is_bad_request = matches!(status, Some(400 | 404 | 415 | 422));
-    match status {
-        Some(402) => Cause::Credit,
-        _ if says(&OUT_OF_CREDIT) || OUT_OF_CREDIT_CODES.contains(&code) => Cause::Credit,
-        Some(401 | 403) => Cause::Key,
-        Some(408 | 409 | 429) => Cause::Temporary,
-        _ if says(&RATE_LIMIT) && !is_bad_request => Cause::Temporary,
-        Some(413) => Cause::Overflow,
-        _ if says(&OVERFLOW) || code == "1261" => Cause::Overflow,
-        _ if says(&BAD_KEY) => Cause::Key,
-        _ if says(&["bound to a different conversation"]) => Cause::StaleReasoning,
-        // llama.cpp refuses an image with a 500.
-        _ if says(&IMAGES) && (is_bad_request || says(&["not supported"])) => Cause::Images,
-        Some(500..) => Cause::Temporary,
-        None if !says(&BAD_REQUEST) => Cause::Temporary,
-        _ => Cause::Permanent,
-    }
+fn codes_in(body: &Value) -> Vec<String> {
+    let error = error_of(body);
+    let places = [
+        &error["code"],
+        &error["type"],
+        &error["status"],
+        &error["details"]["error_code"],
+        &error["innererror"]["code"],
+    ];
+    let given = places.into_iter().filter(|code| code.is_string() || code.is_number());
+    let mut codes: Vec<String> =
+        given.map(|code| code.to_string().trim_matches('"').into()).collect();
+    // A gateway passes the upstream's error on as text.
+    let upstream = error["metadata"]["raw"].as_str().and_then(|raw| serde_json::from_str(raw).ok());
+    codes.extend(upstream.iter().flat_map(codes_in));
+    codes
 }
 
 fn words(json: &Value, body: &str) -> String {
@@ -202,15 +183,29 @@ fn without_markup(html: &str) -> String {
     tagged.filter(|(tag, _)| !is_code(tag)).flat_map(|(_, text)| [text, " "]).collect()
 }
 
-fn retry_after(milliseconds: Option<&str>, header: Option<&str>, body: &Value) -> Option<Duration> {
-    let seconds = |text: &str| Duration::try_from_secs_f64(text.trim().parse().ok()?).ok();
+fn wait_in_headers(milliseconds: Option<&str>, header: Option<&str>) -> Option<Duration> {
     let date = |text: &str| {
         let until = DateTime::parse_from_rfc2822(text).ok()?.to_utc() - Utc::now();
         Some(until.to_std().unwrap_or_default())
     };
-    let details = error_of(body)["details"].as_array().into_iter().flatten();
-    let mut in_body = details.filter_map(|detail| detail["retryDelay"].as_str()?.strip_suffix('s'));
     (milliseconds.and_then(seconds).map(|delay| delay / 1_000))
         .or_else(|| header.and_then(|text| seconds(text).or_else(|| date(text))))
-        .or_else(|| in_body.find_map(seconds))
+}
+
+/// An error inside a stream has no headers, so its wait is in words: "try again in 1m2.5s".
+fn wait_in_body(body: &Value, message: &str) -> Option<Duration> {
+    let details = error_of(body)["details"].as_array().into_iter().flatten();
+    let mut given = details.filter_map(|detail| detail["retryDelay"].as_str()?.strip_suffix('s'));
+    given.find_map(seconds).or_else(|| {
+        let pattern = r"(?:try again|retry) (?:in|after) (?:(\d+) ?h[a-z]* ?)?(?:(\d+) ?m(?:inutes?)? ?)?(?:([\d.]+) ?(?:(ms|millis)|s)[a-z]*|\.|$)";
+        let found = search(pattern, message)?;
+        let part = |group| found.get(group).and_then(|it| seconds(str::from_utf8(it.as_bytes()).ok()?));
+        let last = part(3).map(|wait| if found.get(4).is_some() { wait / 1_000 } else { wait });
+        let parts = [part(1).map(|hours| hours.saturating_mul(3_600)), part(2).map(|minutes| minutes.saturating_mul(60)), last];
+        parts.into_iter().flatten().reduce(Duration::saturating_add)
+    })
+}
+
+fn seconds(text: &str) -> Option<Duration> {
+    Duration::try_from_secs_f64(text.trim().parse().ok()?).ok()
 }

@@ -1,6 +1,7 @@
 //! Cleans a response body into what eventsource-client can read without losing events.
 
 use bstr::ByteSlice;
+use serde_json::Value;
 
 use super::accumulator::MAX_REPLY_BYTES;
 use super::{Cause, Failure};
@@ -37,15 +38,19 @@ impl LineFilter {
         }
         self.after_carriage_return &= chunk.is_empty();
         self.partial.extend_from_slice(chunk);
-        let (part, limit) = if self.event_bytes + self.partial.len() > MAX_REPLY_BYTES {
-            ("an event", MAX_REPLY_BYTES)
-        } else if self.total_bytes > MAX_STREAM_BYTES {
-            ("the stream", MAX_STREAM_BYTES)
-        } else if !self.has_data && self.other_text.len() > MAX_PAGE_BYTES {
-            return Err(Failure::not_a_stream(&self.other_text));
-        } else {
-            return Ok(clean);
-        };
+        let (part, limit) =
+            if self.event_bytes + self.partial.len() + self.other_text.len() > MAX_REPLY_BYTES {
+                ("an event", MAX_REPLY_BYTES)
+            } else if self.total_bytes > MAX_STREAM_BYTES {
+                ("the stream", MAX_STREAM_BYTES)
+            } else if !self.has_data
+                && self.other_text.len() > MAX_PAGE_BYTES
+                && !self.other_text.starts_with('{')
+            {
+                return Err(Failure::not_a_stream(&self.other_text));
+            } else {
+                return Ok(clean);
+            };
         let problem = format!("{part} is over the limit of {}", figures::size(limit as u64));
         Err(Failure::new(Cause::Permanent, problem))
     }
@@ -58,7 +63,16 @@ impl LineFilter {
         if self.has_data || self.other_text.trim().is_empty() {
             return Ok(clean);
         }
-        Err(Failure::not_a_stream(&self.other_text))
+        // Some servers and proxies answer a request for a stream with the whole reply.
+        let whole: Value = serde_json::from_str(&self.other_text).unwrap_or_default();
+        let is_reply = whole["choices"][0]["message"].is_object()
+            || whole["type"] == "message"
+            || whole["output"].is_array();
+        if is_reply && whole["error"].is_null() {
+            Ok(format!("data: {whole}\n\n"))
+        } else {
+            Err(Failure::not_a_stream(&self.other_text))
+        }
     }
 
     fn end_line(&mut self, clean: &mut String) {

@@ -10,9 +10,12 @@ mod dialect;
 mod discovery;
 mod failure;
 mod lines;
+mod mending;
 mod profile;
+mod refusals;
 mod request;
 mod responses;
+mod schema;
 #[cfg(test)]
 mod tests;
 mod transport;
@@ -25,5 +28,6 @@ pub use discovery::{Offer, Server};
 pub use failure::{Cause, Failure};
 #[cfg(any(test, fuzzing))]
 pub use lines::LineFilter;
+pub use mending::{Mend, Mender};
 pub use profile::Profile;
 pub use request::{ENCODER_VERSION, Request, Shape};

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::dialect::Dialect;
 use super::{ENCODER_VERSION, Shape};
-use crate::config::{Config, Fields, Model, ModelName, Provider, Wire};
+use crate::config::{Config, Fields, Model, ModelName, Provider, Wire, makers_id};
 use crate::text::figures;
 
 const SMALLEST_USEFUL_WINDOW: u64 = 16_000;
@@ -18,7 +18,7 @@ pub struct Profile {
     pub name: ModelName,
     pub provider: Provider,
     pub window: Option<u64>,
-    /// Assumed of an unknown model, until its provider refuses an image.
+    /// Assumed of an unknown model.
     pub takes_images: bool,
     pub efforts: Vec<String>,
     pub cache_seconds: Option<u32>,
@@ -30,7 +30,9 @@ pub struct Profile {
 impl Profile {
     pub fn of(name: &ModelName, config: &Config) -> Result<Self> {
         let provider = config.provider(&name.provider)?.clone();
-        let model = provider.model(&name.id).cloned().unwrap_or_default();
+        let maker = provider.cloud.as_ref().and_then(|cloud| config.providers.get(&cloud.maker));
+        let model = provider.model(&name.id).or_else(|| maker?.model(makers_id(&name.id)));
+        let model = model.cloned().unwrap_or_default();
         // A hosted model is the same behind a gateway; a local server has limits of its own.
         let elsewhere = config.providers.values().find_map(|other| other.model(&name.id));
         let elsewhere = elsewhere.filter(|_| provider.window_path.is_none());
@@ -71,6 +73,10 @@ impl Profile {
         ))
     }
 
+    pub fn limit_output(&mut self, tokens: u64) {
+        self.model.max_output = NonZeroU64::new(tokens);
+    }
+
     pub fn check_effort(&self, effort: &str) -> Result<()> {
         let Self { name, efforts, .. } = self;
         ensure!(!efforts.is_empty(), "{name} has no setting for reasoning effort");
@@ -104,6 +110,7 @@ impl Profile {
             drop_stale_reasoning: false,
             long_cache: self.has_long_cache,
             dialect,
+            mends: Vec::new(),
         }
     }
 

@@ -6,12 +6,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::dialect::Dialect;
-use super::{anthropic, chat, responses};
+use super::mending::{mend_body, mended_messages, mended_tools};
+use super::{Mend, anthropic, chat, responses, schema};
 use crate::config::{Fields, ModelName, Wire};
-use crate::message::{Assistant, Content, Message, ToolCall, ToolSpec};
+use crate::message::{Assistant, Content, Message, ToolCall, ToolSpec, weight};
 
-/// Raise this when the same request would be encoded as other bytes.
-pub const ENCODER_VERSION: u32 = 1;
+/// Raise this when the same request would be encoded as other bytes, and keep the old way for
+/// shapes with the old number, so that every logged request can still be rebuilt.
+pub const ENCODER_VERSION: u32 = 2;
 
 /// Everything besides the prompt that decides a request's bytes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,6 +30,8 @@ pub struct Shape {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub long_cache: bool,
     pub dialect: Dialect,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mends: Vec<Mend>,
 }
 
 pub struct Request<'a> {
@@ -52,8 +56,29 @@ impl InlineImage<'_> {
 
 impl Request<'_> {
     pub fn encode(&self) -> String {
+        let (mut tools, messages) =
+            (mended_tools(self.tools, self.shape), mended_messages(self.messages, self.shape));
+        if self.shape.encoder > 1 && tools.iter().any(ToolSpec::is_a_servers) {
+            let of_servers = tools.to_mut().iter_mut().filter(|tool| tool.is_a_servers());
+            of_servers.for_each(|tool| tool.parameters = schema::acceptable(&tool.parameters));
+        }
+        let mended = Request { tools: &tools, messages: &messages, ..*self };
+        let mut body = mended.body();
+        mend_body(&mended, &mut body);
+        body.to_string()
+    }
+
+    /// The size of its prompt in bytes, by which a provider's count of an earlier one is scaled.
+    pub(super) fn weight(&self) -> u64 {
+        let tools = serde_json::to_string(self.tools).unwrap_or_default();
+        (self.system.len() + tools.len() + weight(self.messages)) as u64
+    }
+
+    fn body(&self) -> Value {
         let mut body = Fields::new();
-        body.insert("model".into(), self.shape.model.id.as_str().into());
+        if self.shape.dialect.model_path.is_none() {
+            body.insert("model".into(), self.shape.model.id.as_str().into());
+        }
         body.insert("stream".into(), true.into());
         body.extend(self.shape.dialect.fields.clone());
         match self.shape.wire {
@@ -61,7 +86,7 @@ impl Request<'_> {
             Wire::Anthropic => anthropic::encode(self, &mut body),
             Wire::Responses => responses::encode(self, &mut body),
         }
-        Value::Object(body).to_string()
+        body.into()
     }
 
     pub(super) fn is_own(&self, reply: &Assistant) -> bool {

@@ -9,7 +9,7 @@ use launchdarkly_sdk_transport::{ByteStream, HttpTransport, ResponseFuture, Tran
 use reqwest::Url;
 use sync_wrapper::{SyncFuture, SyncStream};
 
-use super::client::{http_client, root_cause};
+use super::client::{by_way_of_proxy, http_client, root_cause};
 use super::lines::{LineFilter, MAX_PAGE_BYTES};
 use super::{Cause, Failure};
 
@@ -107,7 +107,7 @@ fn filtered(response: reqwest::Response) -> impl Stream<Item = Result<Bytes, Tra
 
 async fn send(request: reqwest::RequestBuilder, url: &Url) -> Result<reqwest::Response, Failure> {
     let response = request.send().await.map_err(|error| {
-        let (url, cause) = (shown(url), root_cause(&error));
+        let (url, cause) = (shown(url) + &by_way_of_proxy(url), root_cause(&error));
         if !error.is_connect() {
             return Failure::new(Cause::Temporary, format!("no reply from {url}: {cause}"));
         }
@@ -119,7 +119,13 @@ async fn send(request: reqwest::RequestBuilder, url: &Url) -> Result<reqwest::Re
         return Ok(response);
     }
     let (status, headers) = (response.status(), response.headers().clone());
-    Err(Failure::from_response(status, &headers, &read_up_to(response, MAX_PAGE_BYTES).await))
+    let mut failure =
+        Failure::from_response(status, &headers, &read_up_to(response, MAX_PAGE_BYTES).await);
+    // These may well be the proxy's own words.
+    if matches!(status.as_u16(), 403 | 407 | 502..=504) {
+        failure.message = failure.message.replacen(':', &format!("{}:", by_way_of_proxy(url)), 1);
+    }
+    Err(failure)
 }
 
 async fn read_up_to(mut response: reqwest::Response, limit: usize) -> String {

@@ -13,7 +13,7 @@ use super::{Outcome, Totals};
 use crate::config::{ModelName, Wire};
 use crate::message::{Block, Content, Seen, Stop, ToolSpec, Usage};
 use crate::pricing::Bill;
-use crate::provider::Shape;
+use crate::provider::{Mend, Shape};
 use crate::text::figures;
 use crate::workspace::checkpoints::Step;
 use crate::workspace::{Comment, Project, Review, WorkTree};
@@ -70,6 +70,11 @@ pub enum Body {
     User(Arc<Content>),
     CallStart(Arc<CallStart>),
     CallEnd(Arc<CallEnd>),
+    /// From here on, requests to this model are changed in a way that it has been found to need.
+    Mend {
+        model: ModelName,
+        mend: Mend,
+    },
     ToolStart {
         call_id: String,
         name: String,

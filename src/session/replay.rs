@@ -13,7 +13,9 @@ use super::{
     Body, CallEnd, CallPurpose, CallStart, Choice, Contents, MissCause, Outcome, Prefix, Record,
     Timeline, Totals, Views, visit,
 };
+use crate::config::ModelName;
 use crate::message::Stop;
+use crate::provider::Mend;
 
 #[derive(Debug, Default)]
 pub struct Replay {
@@ -28,6 +30,7 @@ pub struct Replay {
     /// The latest note on each topic.
     pub notes: HashMap<String, String>,
     pub views: Views,
+    mends: HashMap<String, Vec<Mend>>,
     pub timeline: Timeline,
     /// By prompt: the history, the notes and the views as they were before it.
     bookmarks: HashMap<Uuid, (Bookmark, HashMap<String, String>, usize)>,
@@ -75,6 +78,11 @@ impl Replay {
             .any(|(cause, _)| matches!(cause, MissCause::Compaction | MissCause::Rewind));
         self.counted.as_ref().filter(|_| !is_cut)
     }
+
+    pub fn mends_for(&self, model: &ModelName) -> &[Mend] {
+        self.mends.get(&model.to_string()).map_or(&[], Vec::as_slice)
+    }
+
     pub fn of(records: &[Arc<Record>]) -> Self {
         let mut replay = Self::default();
         records.iter().for_each(|record| replay.apply(record));
@@ -158,6 +166,9 @@ impl Replay {
                 self.history.undo_compaction();
                 self.breaks.push((MissCause::Compaction, "compaction undone".into()));
             }
+            Body::Mend { model, mend } => {
+                mend.clone().add_to(self.mends.entry(model.to_string()).or_default())
+            }
             Body::Model(choice) => self.choice = Some(choice.clone()),
             Body::TurnStart { .. }
             | Body::Review(_)
@@ -191,6 +202,11 @@ impl Replay {
                 }
             }
             Body::CallStart(call) => {
+                // Format 1 kept this mend only in the shape.
+                if call.shape.drop_stale_reasoning && call.shape.mends.is_empty() {
+                    Mend::StaleReasoning
+                        .add_to(self.mends.entry(call.shape.model.to_string()).or_default());
+                }
                 self.last_call = Some(call.clone());
                 self.call_open_since = Some(record.ts);
                 if call.purpose == CallPurpose::Reply {

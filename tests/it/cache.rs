@@ -233,3 +233,15 @@ fn the_cache_is_kept_warm_during_a_question_up_to_the_cap_and_outside_the_histor
         == ["reply", "keep_warm", "keep_warm", "reply"]));
     project.ok(&["audit"]);
 }
+
+#[test]
+fn an_answer_does_not_wait_for_a_call_that_keeps_the_cache_warm() {
+    let first = Reply::bash("touch a").usage([10_000, 0, 10_000, 0]);
+    let mut project = Project::on("anthropic", [first, Reply::text("never ends").stalling()]);
+    project.provider_settings = "cache.seconds = 2".into();
+    project.configure("model = 'anthropic/m'\ncache.keep_warm_usd = 0.005");
+    let terminal = project.workbench(&["go"]);
+    project.server.request(1);
+    terminal.answer("y", "Done.");
+    assert_eq!(project.outcomes("model_call"), ["ok", "aborted", "ok"]);
+}

@@ -189,3 +189,107 @@ fn settings_read_the_same_however_they_were_saved() {
     assert!(!project.ok(&["run", "go"]).stderr.contains("warning"));
     assert_eq!(project.query("SELECT cost_usd FROM calls"), ["0.003"]);
 }
+
+fn failed_response(code: &str, message: &str) -> Reply {
+    Reply::event(
+        json!({"type": "response.failed", "response": {"error": {"code": code, "message": message}}}),
+    )
+}
+
+#[test]
+fn a_wait_that_is_asked_for_in_a_stream_is_kept() {
+    let project = Project::on(
+        "responses",
+        [failed_response("rate_limit_exceeded", "Please try again in 20ms.")],
+    );
+    assert_has(project.ok(&["run", "go"]).stderr, "(retry 1 of 3 in 20 ms)");
+}
+
+#[test]
+fn what_a_policy_forbids_is_never_sent_again() {
+    for code in ["bio_policy", "misalignment_policy_violation", "data_residency_mismatch"] {
+        let forbidden =
+            Reply::raw(403, "", json!({"error": {"code": code, "message": "Not here."}}));
+        for reply in [failed_response(code, "Not here."), forbidden] {
+            let project = Project::on("responses", [reply]);
+            assert_has(project.crab(&["run", "go"]).exits(1).stderr, "Not here.\n");
+            assert_eq!(project.server.requests().len(), 1);
+        }
+    }
+}
+
+#[test]
+fn a_tool_call_that_the_provider_throws_out_is_tried_again() {
+    let reason = "function_call_filter: MALFORMED_FUNCTION_CALL";
+    let project = Project::playing([Reply::event(
+        json!({"choices": [{"delta": {}, "finish_reason": reason}]}),
+    )]);
+    assert_eq!(project.ok(&["run", "go"]).stdout, "Done.\n");
+}
+
+#[test]
+fn a_cold_models_small_window_is_learned_within_the_turn() {
+    let project = Project::playing([]);
+    let url = &project.server.url;
+    project.configure(&format!(
+        "model = 'cold/m'\n[providers.cold]\npreset = 'ollama'\nbase_url = '{url}/cold'"
+    ));
+    assert_has(project.ok(&["run", "go"]).stderr, "4,096");
+}
+
+#[test]
+fn reasoning_in_tags_is_not_the_answer() {
+    let project =
+        Project::playing([Reply::text("<think>Let me see. </think>\n\nUse <think> tags.")]);
+    assert_eq!(project.ok(&["run", "go"]).stdout, "Use <think> tags.\n");
+}
+
+#[test]
+fn no_proxy_is_obeyed_and_a_proxy_that_fails_is_named() {
+    let mut project = Project::playing([]);
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    project.configure("model = 'chat/m'\nmax_retries = 0");
+    project.variables.push(("http_proxy", format!("http://me:password@{closed}")));
+    assert_has(
+        project.crab(&["run", "go"]).exits(1).stderr,
+        &format!("through the proxy {closed}"),
+    );
+    for list in ["*", &project.server.url.replace("http://", "localhost, ")] {
+        project.variables.push(("NO_PROXY", list.into()));
+        project.ok(&["run", "go"]);
+    }
+}
+
+#[test]
+fn a_whole_reply_in_place_of_a_stream_is_understood() {
+    let (arguments, usage) =
+        (json!({"path": "a"}), json!({"input_tokens": 1_000, "output_tokens": 100}));
+    let call =
+        |id| json!({"id": id, "function": {"name": "read", "arguments": arguments.to_string()}});
+    let bodies = [
+        json!({"choices": [{"message": {"content": "Hi.", "tool_calls": [call("a"), call("b")]}, "finish_reason": "tool_calls"}], "usage": {"prompt_tokens": 1_000, "completion_tokens": 100}}),
+        json!({"type": "message", "content": [{"type": "text", "text": "Hi."}, {"type": "tool_use", "id": "a", "name": "read", "input": arguments}], "stop_reason": "tool_use", "usage": usage}),
+        json!({"object": "response", "status": "completed", "error": null, "usage": usage, "output": [
+            {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Hi."}]},
+            {"type": "function_call", "call_id": "a", "name": "read", "arguments": arguments.to_string()},
+        ]}),
+    ];
+    for (wire, body) in WIRES.into_iter().zip(bodies) {
+        let project = Project::on(
+            wire,
+            [Reply::raw(200, "content-type: application/json\r\n", format!("{body:#}"))],
+        );
+        project.write("a", "wombat");
+        assert_eq!(project.ok(&["run", "go"]).stdout, "Hi.\nDone.\n", "{wire}");
+        assert_has(project.server.request(1).last(), "wombat");
+        assert_eq!(project.ok(&["metrics", "--json"]).json()["total"]["cost_usd"], 0.006);
+    }
+}
+
+#[test]
+fn a_model_on_a_later_page_of_the_list_is_found() {
+    let project = Project::playing([]);
+    let url = &project.server.url;
+    project.configure(&format!("model = 'far/m'\n[providers.far]\nbase_url = '{url}/paged'"));
+    assert_has(project.ok(&["doctor"]).stdout, "far/m is listed");
+}

@@ -2,6 +2,7 @@
 
 mod books;
 mod cache;
+mod clouds;
 mod compaction;
 mod failures;
 mod faults;
@@ -9,9 +10,12 @@ mod first_run;
 mod formats;
 mod frame;
 mod growth;
+mod histories;
 mod layering;
+mod live;
 mod long_sessions;
 mod mcp;
+mod mending;
 mod migration;
 mod only_copy;
 mod permissions;

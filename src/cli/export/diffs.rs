@@ -19,12 +19,16 @@ pub struct Diffs<'a> {
 }
 
 impl<'a> Diffs<'a> {
-    pub fn new(project: &'a Project, home: &Home) -> Result<Self> {
+    /// `used` names the providers that the session has called.
+    pub fn new(project: &'a Project, home: &Home, used: &[&str]) -> Result<Self> {
         let (config, secrets) = (project.config(home)?, Secrets::default());
         secrets.add_known(&config, home);
-        for (name, provider) in
-            config.providers.iter().filter(|(_, it)| it.api_key_command.is_some())
-        {
+        // A cloud's preset has a key command whether or not the user has that cloud.
+        let own = config
+            .providers
+            .iter()
+            .filter(|(name, it)| it.cloud.is_none() || used.contains(&name.as_str()));
+        for (name, provider) in own.filter(|(_, it)| it.api_key_command.is_some()) {
             match Key::find(name, provider, home) {
                 Ok(key) => key.iter().for_each(|key| secrets.add(&key.secret)),
                 Err(error) => output::complain(

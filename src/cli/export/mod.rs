@@ -59,7 +59,11 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let listing = session::find(&project, arguments.session.as_deref())?;
     let contents = session::read(&listing.path)?;
     contents.warning(&listing.path).inspect(|warning| output::complain("warning", warning));
-    let diffs = Diffs::new(&project, &home)?;
+    let used = contents.records.iter().filter_map(|record| match &record.body {
+        Body::Model(choice) => Some(&*choice.model.provider),
+        _ => None,
+    });
+    let diffs = Diffs::new(&project, &home, &used.collect::<Vec<_>>())?;
     let parts = parts(&listing.id, &contents.records, &diffs)?;
     let is_page = arguments.output.as_ref().is_some_and(|path| {
         path.extension().is_some_and(|ending| {

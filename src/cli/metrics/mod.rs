@@ -62,7 +62,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         report.add_ledger(ledger).and_then(|()| report.add_misses(ledger))
     })?;
     let what_if = arguments.as_model.map(|name| -> Result<_> {
-        let table = pricing::load_table(&home);
+        let table = pricing::load_table(&home, &pricing::settings(&home));
         let model = table
             .entry_named(&name, Utc::now())
             .with_context(|| pricing::no_price(&name, &table, &home))?;

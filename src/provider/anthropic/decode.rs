@@ -18,6 +18,15 @@ pub fn decode(frame: &Value, reply: &mut Accumulator) {
             reply.usage.is_final = true;
             read_stop(&frame["delta"], reply);
         }
+        // A server that does not stream sends the whole message.
+        Some("message") => {
+            reply.served_by(&frame["model"]);
+            reply.usage.merge(&frame["usage"]);
+            let blocks = frame["content"].as_array().into_iter().flatten();
+            blocks.zip(0..).for_each(|(block, index)| start_block(block, Some(index), reply));
+            read_stop(frame, reply);
+            reply.ended = true;
+        }
         Some("message_stop") => reply.ended = true,
         _ if !frame["error"].is_null() => reply.fail(Failure::in_stream(frame)),
         _ => {}
@@ -81,7 +90,7 @@ fn read_stop(delta: &Value, reply: &mut Accumulator) {
             reply.fail(Failure::stopped(Cause::Overflow, reason))
         }
         Some(reason @ "schema_enforcement_failed") => {
-            reply.fail(Failure::stopped(Cause::Temporary, reason))
+            reply.fail(Failure::stopped(Cause::BadCall, reason))
         }
         _ => {}
     }

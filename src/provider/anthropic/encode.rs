@@ -16,7 +16,7 @@ pub fn encode(request: &Request, body: &mut Fields) {
     body.insert("max_tokens".into(), request.shape.max_output.unwrap_or(DEFAULT_MAX_OUTPUT).into());
     if request.shape.drop_stale_reasoning {
         let thinking = body.entry("thinking").or_insert(json!({"type": "adaptive"}));
-        if thinking.is_object() && thinking["type"] != "disabled" {
+        if thinking.is_object() && !is_off(thinking, request) {
             thinking["block_binding"] = json!({"prefix_mismatch_behavior": "drop_block"});
         }
     }
@@ -28,16 +28,21 @@ pub fn encode(request: &Request, body: &mut Fields) {
     mark_for_cache(&mut system, request);
     body.insert("system".into(), json!([system]));
     // With thinking off there is no asking for stale blocks to be dropped, so none is sent.
-    let omits_reasoning =
-        request.shape.drop_stale_reasoning && body["thinking"]["type"] == "disabled";
+    let omits_reasoning = request.shape.drop_stale_reasoning && is_off(&body["thinking"], request);
     body.insert("messages".into(), messages(request, omits_reasoning));
+}
+
+fn is_off(thinking: &Value, request: &Request) -> bool {
+    thinking["type"] == "disabled"
+        || (request.shape.encoder > 1 && thinking["type"] == "between_tools")
 }
 
 fn messages(request: &Request, omits_reasoning: bool) -> Value {
     let mut ids = CallIds::new(request.shape);
     let mut turns: Vec<(&str, Vec<Value>)> = Vec::new();
-    for message in request.messages {
-        let (role, blocks) = match message {
+    let (mut history, mut errors_images) = (request.messages.iter().peekable(), Vec::new());
+    while let Some(message) = history.next() {
+        let (role, mut blocks) = match message {
             Message::User(content) => ("user", content_blocks(request, content)),
             Message::Assistant(reply) => {
                 ("assistant", reply_blocks(request, reply, omits_reasoning, &mut ids))
@@ -45,7 +50,12 @@ fn messages(request: &Request, omits_reasoning: bool) -> Value {
             Message::ToolResult(result) => {
                 let mut block =
                     json!({"type": "tool_result", "tool_use_id": ids.of_result(&result.call_id)});
-                block["content"] = match content_blocks(request, &result.content).as_mut_slice() {
+                let mut content = content_blocks(request, &result.content);
+                // An error holds text only, so its images follow the results.
+                if result.is_error && request.shape.encoder > 1 {
+                    errors_images.extend(content.drain(..content.len() - 1));
+                }
+                block["content"] = match content.as_mut_slice() {
                     [text] => text["text"].take(),
                     blocks => blocks.iter_mut().map(Value::take).collect(),
                 };
@@ -55,6 +65,9 @@ fn messages(request: &Request, omits_reasoning: bool) -> Value {
                 ("user", vec![block])
             }
         };
+        if !matches!(history.peek(), Some(Message::ToolResult(_))) {
+            blocks.append(&mut errors_images);
+        }
         match turns.last_mut() {
             Some((last_role, last_blocks)) if *last_role == role => last_blocks.extend(blocks),
             _ => turns.push((role, blocks)),

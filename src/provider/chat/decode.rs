@@ -14,7 +14,11 @@ pub fn decode(frame: &Value, reply: &mut Accumulator) {
     for beside_usage in ["service_tier", "timings"] {
         reply.usage.set(beside_usage, &frame[beside_usage]);
     }
-    read_delta(&choice["delta"], reply);
+    // A server that does not stream sends the whole message.
+    let is_whole =
+        choice["delta"].is_null() && choice["message"].is_object() && reply.blocks.is_empty();
+    read_delta(&choice[if is_whole { "message" } else { "delta" }], reply);
+    reply.ended |= is_whole;
     let has_error =
         |holder: &&Value| holder["error"].is_object() || filled(&holder["error"]).is_some();
     let holder = [frame, &frame[0], choice, &frame["x_groq"]].into_iter().find(has_error);
@@ -27,7 +31,9 @@ pub fn decode(frame: &Value, reply: &mut Accumulator) {
 
 fn read_delta(delta: &Value, reply: &mut Accumulator) {
     read_reasoning(delta, reply);
-    reply.add(Channel::Text, None, &delta["content"]);
+    // Text that is held back in case it starts a tag must not end up behind a call.
+    let is_last = delta["tool_calls"].get(0).is_some() || delta["function_call"].is_object();
+    reply.add_tagged_text(delta["content"].as_str().unwrap_or_default(), is_last);
     for part in delta["content"].as_array().into_iter().flatten() {
         read_content_part(part, reply);
     }
@@ -141,17 +147,22 @@ fn read_call(fragment: &Value, reply: &mut Accumulator) {
 
 fn read_finish(choice: &Value, reply: &mut Accumulator) {
     let Some(reason) = filled(&choice["finish_reason"]) else { return };
-    let native = filled(&choice["native_finish_reason"]).filter(|r| r.starts_with("MALFORMED"));
-    let stop = match native.filter(|_| reply.blocks.is_empty()).unwrap_or(reason) {
+    reply.add_tagged_text("", true);
+    // Gemini's reasons come after a word of its own, or beside a gateway's `stop`.
+    let mut reasons = [reason].into_iter().chain(filled(&choice["native_finish_reason"]));
+    let bad_call =
+        reasons.find(|it| it.contains("MALFORMED") || it.contains("UNEXPECTED_TOOL_CALL"));
+    if let Some(reason) = bad_call.filter(|_| reply.find(Channel::Arguments, None).is_none()) {
+        return reply.fail(Failure::stopped(Cause::BadCall, reason));
+    }
+    let stop = match reason.split(':').next().unwrap_or(reason) {
         "length" | "model_length" | "max_tokens" => Stop::Length,
         "content_filter" | "sensitive" => Stop::Refusal,
+        "function_call_filter" => return reply.fail(Failure::stopped(Cause::BadCall, reason)),
         "model_context_window_exceeded" => {
             return reply.fail(Failure::stopped(Cause::Overflow, reason));
         }
-        reason @ ("error" | "network_error" | "insufficient_system_resource") => {
-            return reply.fail(Failure::stopped(Cause::Temporary, reason));
-        }
-        reason if native == Some(reason) => {
+        "error" | "network_error" | "insufficient_system_resource" => {
             return reply.fail(Failure::stopped(Cause::Temporary, reason));
         }
         _ => Stop::EndTurn,

@@ -2,6 +2,8 @@
 
 mod decode;
 mod encode;
+mod think_tags;
 
 pub use decode::decode;
 pub use encode::encode;
+pub use think_tags::ThinkTags;

@@ -21,6 +21,11 @@ pub fn decode(frame: &Value, reply: &mut Accumulator) {
             end(response, reply);
         }
         "error" => reply.fail(Failure::in_stream(frame)),
+        // A server that does not stream sends the whole response.
+        "" if frame["output"].is_array() => {
+            reply.served_by(&frame["model"]);
+            end(frame, reply);
+        }
         _ if !frame["error"].is_null() => reply.fail(Failure::in_stream(frame)),
         _ => {}
     }

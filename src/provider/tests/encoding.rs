@@ -209,3 +209,26 @@ fn images_reach_every_wire_or_leave_a_note() {
         );
     }
 }
+
+#[test]
+fn the_tables_hold_what_each_model_takes() {
+    let config = Config::from_text("").unwrap();
+    let profile = |model: &str| Profile::of(&model.parse().unwrap(), &config).unwrap();
+    for model in ["openai/gpt-5.5", "openai/gpt-5.3-codex", "bedrock-openai/openai.gpt-5.5"] {
+        assert_eq!(profile(model).efforts, ["none", "low", "medium", "high", "xhigh"]);
+    }
+    assert_eq!(profile("qwen/qwen4-max").efforts, ["none", "low", "high", "xhigh"]);
+    assert!(!profile("zai/glm-5.3").shape(None, "").images);
+    assert_eq!(
+        profile("bedrock/us.anthropic.claude-haiku-4-5-20251001-v1:0").window,
+        Some(200_000)
+    );
+    let latest = encode("openrouter/~anthropic/claude-sonnet-latest", None, &[user("hi")]);
+    assert_eq!(latest["cache_control"]["type"], "ephemeral");
+
+    let shape = profile("anthropic/claude-sonnet-5-5").shape(Some("none"), "");
+    let shape = &shape.mended([crate::provider::Mend::StaleReasoning]);
+    let request =
+        Request { shape, system: "", tools: &[], messages: &[user("hi")], images: &HashMap::new() };
+    assert!(request.encode().contains(r#""thinking":{"type":"between_tools"}"#));
+}

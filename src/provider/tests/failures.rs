@@ -36,10 +36,29 @@ fn errors_are_told_apart() {
         (400, json!({"message": "API key not valid."}), Key),
         (400, json!({"message": "prompt is too long: 9 > 8"}), Overflow),
         (413, json!({}), Overflow),
-        (400, json!({"message": "block is bound to a different conversation"}), StaleReasoning),
-        (500, json!({"message": "image input is not supported"}), Images),
+        (
+            400,
+            json!({"message": "The input (9 tokens) is longer than the model's context length (8 tokens)."}),
+            Overflow,
+        ),
+        (400, json!({"message": "Input is too long for requested model."}), Overflow),
+        (
+            400,
+            json!({"message": "Input length 9 exceeds the maximum allowed input length of 8 tokens."}),
+            Overflow,
+        ),
+        (400, json!({"message": "invalid params, context window exceeds limit (2013)"}), Overflow),
+        (
+            429,
+            json!({"code": "insufficient_quota", "message": "You exceeded your current quota. See https://example.com/error-code#token-limit"}),
+            Temporary,
+        ),
+        (403, json!({"code": "bio_policy"}), Policy),
+        (403, json!({"code": "data_residency_mismatch"}), Policy),
+        (500, json!({"code": "misalignment_policy_violation", "message": "rate limit"}), Policy),
+        (500, json!({"message": "image input is not supported"}), Permanent),
         (400, json!({"message": "bad"}), Permanent),
-        (404, json!({}), Permanent),
+        (404, json!({}), NotFound),
     ] {
         let failure = failure(status, &[], &json!({"error": error}).to_string());
         assert_eq!(failure.cause, cause, "{status} {error}");
@@ -68,6 +87,12 @@ fn waits_follow_the_provider_within_bounds() {
     assert_eq!(wait(&[("retry-after", "Sun, 06 Nov 1994 08:49:37 GMT")], ""), Some(0));
     assert_eq!(wait(&[("retry-after", "-3")], ""), Some(500));
     assert_eq!(wait(&[], r#"[{"error":{"details":[{"retryDelay":"7s"}]}}]"#), Some(7_000));
+    for (words, milliseconds) in
+        [("6s.", 6_000), ("250ms", 250), ("1m2.5s", 62_500), ("2 seconds", 2_000)]
+    {
+        let frame = json!({"code": "rate_limit_exceeded", "message": format!("Please try again in {words}")});
+        assert_eq!(Failure::in_stream(&frame).delay(0), Some(Duration::from_millis(milliseconds)));
+    }
     assert_eq!(wait(&[("retry-after", "3600")], ""), None);
     assert_eq!(wait(&[("x-should-retry", "false")], ""), None);
     assert_eq!(failure(402, &[("retry-after", "1")], "").cause, Cause::Temporary);
@@ -112,9 +137,9 @@ fn failures_behind_a_200_are_named() {
         ),
         (
             Wire::Chat,
-            "{\"choices\":[{\"message\":{\"content\":\"Hello\"}}]}",
+            "{\"greeting\":\"Hello\"}",
             Cause::Permanent,
-            "plain JSON, not an event stream (check base_url and any proxy): Hello",
+            "plain JSON, not an event stream (check base_url and any proxy): {\"greeting\":\"Hello\"}",
         ),
         (
             Wire::Chat,

@@ -39,8 +39,16 @@ fn every_recording_reads_as_expected_however_it_is_split() {
             fs::read_dir(streams.join(wire.to_string())).unwrap().map(|e| e.unwrap().path());
         for path in paths.filter(|path| path.extension().unwrap() == "sse") {
             let body = fs::read(&path).unwrap();
-            let expected: Value =
+            let mut expected: Value =
                 serde_json::from_slice(&fs::read(path.with_extension("json")).unwrap()).unwrap();
+            // The recordings' own reader leaves such reasoning in the text.
+            let text = expected["text"].as_str().unwrap().to_string();
+            if let Some((thought, answer)) =
+                text.strip_prefix("<think>").and_then(|it| it.split_once("</think>"))
+            {
+                (expected["reasoning"], expected["text"]) =
+                    (thought.into(), answer.trim_start().into());
+            }
             for size in [1, 7, 509, body.len()] {
                 for (key, value) in
                     observed(&read_chunks(wire, body.chunks(size))).as_object().unwrap()

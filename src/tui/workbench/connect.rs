@@ -23,11 +23,13 @@ struct Account {
     name: String,
     provider: Provider,
     key_source: Option<String>,
+    /// What a cloud still needs for its address.
+    lacks: Option<String>,
 }
 
 impl Account {
     fn is_usable(&self) -> bool {
-        self.key_source.is_some() || !self.provider.needs_key()
+        self.lacks.is_none() && (self.key_source.is_some() || !self.provider.needs_key())
     }
 
     fn model(&self, id: &str) -> ModelName {
@@ -60,12 +62,22 @@ impl Workbench {
             let stored = ready.iter().filter(|account| {
                 account.key_source.as_deref() == workbench.home.key_file(&account.name).to_str()
             });
+            let (unplaced, keyless): (Vec<_>, Vec<_>) =
+                keyless.into_iter().partition(|account| account.lacks.is_some());
             let new_keys = keyless.iter().chain(stored).map(|account| Item {
                 label: format!("Enter a key for {}", account.name),
                 detail: format!("or set {}", account.provider.api_key_env.join(" or ")),
                 value: Choice::EnterKey(account.name.clone()),
             });
             workbench.offer(CONNECT, new_keys.collect(), false);
+            let clouds = unplaced.iter().map(|account| Item {
+                label: format!("Use {}", account.name),
+                detail: account.lacks.clone().unwrap_or_default(),
+                value: Choice::Model(
+                    account.model(account.provider.model_ids().next().map_or("", |id| id)),
+                ),
+            });
+            workbench.offer(CONNECT, clouds.collect(), false);
             workbench.ask_servers(CONNECT, accounts);
         });
     }
@@ -76,6 +88,7 @@ impl Workbench {
         overlay.insert(query);
         self.overlay = Some(overlay);
         self.with_accounts(|workbench, mut accounts| {
+            accounts.retain(|account| account.lacks.is_none());
             accounts.sort_by_key(|account| !account.is_usable());
             let items = accounts.iter().flat_map(|account| {
                 account.provider.model_ids().map(|id| {
@@ -128,7 +141,12 @@ impl Workbench {
             let by_command = provider.api_key_command.as_ref().map(|_| "api_key_command".into());
             let key_source =
                 by_command.or_else(|| Some(Key::at_hand(name, provider, &home).next()?.source));
-            Account { name: name.clone(), provider: provider.clone(), key_source }
+            Account {
+                name: name.clone(),
+                provider: provider.clone(),
+                key_source,
+                lacks: provider.url().err().map(|error| error.to_string()),
+            }
         };
         self.in_background(move || config.providers.iter().map(account).collect(), finish);
     }

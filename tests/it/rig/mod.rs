@@ -1,5 +1,6 @@
 mod project;
 mod reply;
+mod rules;
 mod server;
 mod terminal;
 mod tls;
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant};
 pub use project::{Project, Ran};
 use proptest::test_runner::{RngAlgorithm, TestRng};
 pub use reply::Reply;
+pub use rules::PROVIDERS;
 pub use serde_json::{Value, json};
 pub use server::{Request, SUMMARY, Server};
 pub use terminal::{DOWN, ESC, PAGE_UP, Terminal, UP};
@@ -20,6 +22,12 @@ pub const WIRES: [&str; 3] = ["chat", "anthropic", "responses"];
 pub const PNG: &[u8] =
     b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01\x08\x06\0\0\0\x1f\x15\xc4\x89\
     \0\0\0\nIDATx\x9cc\0\x01\0\0\x05\0\x01\r\n-\xb4\0\0\0\0IEND\xaeB`\x82";
+
+/// An image that differs with `mark`, and claims to be `side` pixels wide.
+pub fn png(side: u32, mark: usize) -> Vec<u8> {
+    let (start, end) = PNG.split_at(PNG.len() - 12);
+    [&start[..16], &side.to_be_bytes(), &start[20..], mark.to_string().as_bytes(), end].concat()
+}
 
 /// Whether `condition` comes true. The limit only keeps a failing test from hanging.
 pub fn eventually(mut condition: impl FnMut() -> bool) -> bool {

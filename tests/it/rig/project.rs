@@ -10,7 +10,7 @@ use rusqlite::types::ValueRef;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Reply, Server, Terminal, WIRES, eventually};
+use super::{PROVIDERS, Reply, Server, Terminal, WIRES, eventually};
 
 /// A call with the server's default usage costs $0.003.
 const PRICING: &str = "[[models.m.versions]]\nsince = 2020-01-01\ninput = 2\noutput = 10\ncache_read = 0.2\ncache_write_listed = 2.5\n";
@@ -71,6 +71,23 @@ impl Project {
             format!("{settings}\n{}\n{}\n", wires.join("\n"), local.join("\n")),
         )
         .unwrap();
+    }
+
+    /// Points every hosted preset at a server that holds its rules, and adds an MCP server with any `tools`.
+    pub fn with_strict_providers(model: &str, tools: Vec<Value>) -> Self {
+        let mut project = Self::playing([]);
+        let url = &project.server.url;
+        let tables = PROVIDERS.map(|name| format!("[providers.{name}]\nbase_url = '{url}/as/{name}'\napi_key_env = 'TEST_KEY'\ncontext_window = 900_000"));
+        let mcp = format!("[mcp_servers.odd]\nurl = '{url}/mcp'\nheaders.x-token = 'letmein'");
+        let mcp = if tools.is_empty() { "" } else { &mcp };
+        fs::write(
+            project.home.join("config.toml"),
+            format!("model = '{model}'\nmode = 'auto'\n{}\n{mcp}", tables.join("\n")),
+        )
+        .unwrap();
+        project.server.offer_tools(tools);
+        project.variables.push(("TEST_KEY", "key".into()));
+        project
     }
 
     pub fn store(&self) -> PathBuf {

@@ -39,8 +39,16 @@ impl Reply {
     }
 
     pub fn error(status: u16, headers: &str, message: &str) -> Self {
-        let body = json!({"error": {"message": message}}).to_string();
-        Self { raw: Some((status, headers.into(), body)), ..Self::default() }
+        Self::raw(status, headers, json!({"error": {"message": message}}))
+    }
+
+    pub fn raw(status: u16, headers: &str, body: impl ToString) -> Self {
+        Self { raw: Some((status, headers.into(), body.to_string())), ..Self::default() }
+    }
+
+    /// A stream of one event.
+    pub fn event(event: Value) -> Self {
+        Self::raw(200, "content-type: text/event-stream\r\n", format!("data: {event}\n\n"))
     }
 
     /// A string is sent as it stands, so that it can be broken JSON.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Reply, eventually, tls, wires};
+use super::{Reply, eventually, rules, tls, wires};
 
 pub const SUMMARY: &str = "So far, so good.";
 
@@ -27,6 +27,7 @@ struct State {
     summaries: VecDeque<Reply>,
     window: Option<usize>,
     overflows: usize,
+    tools: Vec<Value>,
 }
 
 /// A scripted model on loopback. Dropping it fails the test if it had to reject a request.
@@ -78,6 +79,20 @@ impl Server {
 
     pub fn limit_window(&self, tokens: usize) {
         self.state.lock().unwrap().window = Some(tokens);
+    }
+
+    /// Replaces the tools at `/mcp`.
+    pub fn offer_tools(&self, tools: Vec<Value>) {
+        self.state.lock().unwrap().tools = tools;
+    }
+
+    pub fn is_played_out(&self) -> bool {
+        self.state.lock().unwrap().script.is_empty()
+    }
+
+    /// Drops what is left of the script.
+    pub fn forget_script(&self) {
+        self.state.lock().unwrap().script.clear();
     }
 
     pub fn overflows(&self) -> usize {
@@ -163,19 +178,43 @@ fn serve(mut stream: impl Read + Write, state: &Mutex<State>) -> io::Result<()> 
     };
     if head.starts_with("get") {
         let models = json!({"data": [{"id": "m", "meta": {"n_ctx": 64_000}}]}).to_string();
-        return if path == "/v1/models" { respond(200, "", &models) } else { respond(404, "", "") };
+        let is_loaded = !state.lock().unwrap().requests.is_empty();
+        let page = |id: &str, has_more: bool| {
+            json!({"data": [{"id": id}], "has_more": has_more, "last_id": id}).to_string()
+        };
+        return match &*path {
+            "/v1/models" => respond(200, "", &models),
+            "/paged/models" => respond(200, "", &page("first", true)),
+            "/paged/models?after_id=first" => respond(200, "", &page("m", false)),
+            "/api/ps" if is_loaded => {
+                respond(200, "", r#"{"models": [{"model": "m:latest", "context_length": 4096}]}"#)
+            }
+            _ => respond(404, "", ""),
+        };
     }
 
     let body: Value = serde_json::from_str(&raw)?;
     if path == "/mcp" {
-        let (status, answer) = mcp_answer(&head, &body);
+        let (status, answer) = mcp_answer(&head, &body, &state.lock().unwrap().tools);
         return respond(status, "content-type: application/json\r\n", &answer);
     }
     let (reply, serial) = {
         let state = &mut *state.lock().unwrap();
-        state.rejections.extend(wires::check(&body).err());
         let request = Request { head, raw, body: body.clone() };
-        (state.answer(request), state.requests.len())
+        let judged = match path.strip_prefix("/as/").and_then(|rest| rest.split('/').next()) {
+            Some(provider) => rules::judge(provider, &request),
+            None if wires::has_stale_thinking(&body) => Err("stale thinking".into()),
+            None => wires::check(&body).map(|()| None),
+        };
+        state.rejections.extend(judged.clone().err());
+        let reply = match judged {
+            Ok(Some(refusal)) => {
+                state.requests.push(request);
+                refusal
+            }
+            _ => state.answer(request),
+        };
+        (reply, state.requests.len())
     };
     if let Some((status, headers, body)) = &reply.raw {
         return respond(*status, headers, body);
@@ -191,12 +230,17 @@ fn serve(mut stream: impl Read + Write, state: &Mutex<State>) -> io::Result<()> 
     Ok(())
 }
 
-/// An MCP server over streamable HTTP, whose one tool repeats its arguments.
-fn mcp_answer(head: &str, request: &Value) -> (u16, String) {
+/// An MCP server over streamable HTTP, whose tools repeat their arguments, or give the `result` among them.
+fn mcp_answer(head: &str, request: &Value, tools: &[Value]) -> (u16, String) {
     let result = match request["method"].as_str() {
         _ if !head.contains("x-token: letmein") => return (403, String::new()),
         Some("initialize") => {
             json!({"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "t", "version": "1"}})
+        }
+        Some("tools/list") if !tools.is_empty() => json!({"tools": tools}),
+        Some("ping") if !tools.is_empty() => json!({}),
+        Some("tools/call") if let Some(result) = request.pointer("/params/arguments/result") => {
+            result.clone()
         }
         Some("tools/list") => json!({"tools": [{"name": "say.it", "inputSchema": {}}]}),
         // As one does that has started again, and forgotten its client.

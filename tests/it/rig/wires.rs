@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::Reply;
 
-fn list(value: &Value) -> &[Value] {
+pub fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
@@ -33,9 +33,17 @@ fn signature(before: &[Value]) -> String {
     hasher.finish().to_string()
 }
 
+pub fn has_stale_thinking(body: &Value) -> bool {
+    let pieces = pieces(body);
+    let is_stale = |(at, piece): (usize, &Value)| {
+        piece["type"] == "thinking" && piece["signature"] != signature(&pieces[..at])
+    };
+    pieces.iter().enumerate().any(is_stale)
+}
+
 pub fn check(body: &Value) -> Result<(), String> {
     let (pieces, mut waiting) = (pieces(body), Vec::new());
-    for (at, piece) in pieces.iter().enumerate().skip(1) {
+    for piece in &pieces[1..] {
         let kind = piece["type"].as_str().or(piece["role"].as_str()).unwrap();
         let id = ["tool_call_id", "tool_use_id", "call_id", "id"]
             .iter()
@@ -49,9 +57,6 @@ pub fn check(body: &Value) -> Result<(), String> {
             }
             "tool_use" | "function_call" => waiting.extend(id),
             _ if !waiting.is_empty() => break,
-            "thinking" if piece["signature"] != signature(&pieces[..at]) => {
-                return Err("stale thinking".into());
-            }
             "text" if piece["text"].as_str().unwrap().trim().is_empty() => {
                 return Err("blank text".into());
             }
@@ -82,9 +87,13 @@ pub fn events(path: &str, body: &Value, reply: &Reply, serial: usize) -> Vec<Str
         ]);
         events.extend(words.map(|word| delta(json!({"content": word}))));
         for (index, (id, name, arguments)) in calls.iter().enumerate() {
-            events.push(delta(
-                json!({"tool_calls": [{"index": index, "id": id, "function": {"name": name}}]}),
-            ));
+            let mut call = json!({"index": index, "id": id, "function": {"name": name}});
+            if path.starts_with("/as/gemini") {
+                call["extra_content"] = json!({"google": {"thought_signature": "signed"}});
+            } else if path.starts_with("/as/moonshot") {
+                call["id"] = format!("functions.{name}:{index}").into();
+            }
+            events.push(delta(json!({"tool_calls": [call]})));
             events.push(delta(
                 json!({"tool_calls": [{"index": index, "function": {"arguments": arguments}}]}),
             ));
@@ -95,7 +104,7 @@ pub fn events(path: &str, body: &Value, reply: &Reply, serial: usize) -> Vec<Str
         );
         events.push(json!({"usage": {"prompt_tokens": prompt, "completion_tokens": completion, "prompt_tokens_details": details}}));
         events.push(json!("[DONE]"));
-    } else if path.ends_with("/messages") {
+    } else if path.ends_with("/messages") || path.ends_with(":streamrawpredict") {
         let start = |index, block| json!({"type": "content_block_start", "index": index, "content_block": block});
         let delta =
             |index, delta| json!({"type": "content_block_delta", "index": index, "delta": delta});

@@ -113,6 +113,9 @@ impl Conversation {
                     self.warned_of = warning;
                 }
             }
+            Body::Mend { model, mend } => {
+                self.remark(Level::Warning, &format!("{model} {}", mend.describe()))
+            }
             Body::CompactionUndone => self.remark(Level::Info, "the last compaction is undone"),
             Body::ToolStart { call_id, .. } => {
                 self.change_call(

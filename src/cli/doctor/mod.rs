@@ -1,5 +1,8 @@
-//! `crab doctor`: checks each thing that a session depends on, without making a billed call.
+//! `crab doctor`: checks each thing that a session depends on. Only `--live` makes billed calls.
 
+mod live;
+
+use std::env::{self, consts};
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
@@ -8,10 +11,10 @@ use chrono::Utc;
 
 use super::session_options::no_model;
 use super::{block_on, output};
-use crate::config::{Config, Home, ModelName, SandboxSettings, undated};
+use crate::config::{Config, Home, ModelName, SandboxSettings, Secrets, undated};
 use crate::gate::Gate;
 use crate::ledger::Ledger;
-use crate::pricing::Table;
+use crate::pricing::{Table, Unpriced};
 use crate::provider::{Cause, Connection, Profile};
 use crate::storage;
 use crate::text::figures;
@@ -27,12 +30,16 @@ pub struct Arguments {
     /// Check as if the sandbox were asked for
     #[arg(long)]
     sandbox: bool,
+    /// Also make a few small billed calls, to prove tools, the cache, usage and cost
+    #[arg(long)]
+    live: bool,
 }
 
 #[derive(Default)]
 struct Checklist {
     lines: Vec<String>,
     has_failed: bool,
+    secrets: Secrets,
 }
 
 impl Checklist {
@@ -44,6 +51,14 @@ impl Checklist {
         self.lines.push(format!("! {name:<9}{}", detail.as_ref()));
     }
 
+    fn verdict(&mut self, name: &str, has_passed: bool, passed: &str, failed: &'static str) {
+        if has_passed {
+            self.pass(name, passed)
+        } else {
+            _ = self.require::<()>(name, Err(anyhow!(failed)))
+        }
+    }
+
     fn require<T>(&mut self, name: &str, result: Result<T>) -> Option<T> {
         self.has_failed |= result.is_err();
         result.inspect_err(|error| self.lines.push(format!("✗ {name:<9}{error:#}"))).ok()
@@ -53,6 +68,7 @@ impl Checklist {
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let (home, project, mut checks) = (Home::locate()?, super::project()?, Checklist::default());
     if let Some(mut config) = checks.require("config", project.config(&home)) {
+        checks.secrets.add_known(&config, &home);
         let file = home.config_file();
         checks.pass(
             "config",
@@ -71,12 +87,18 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         if let Some(profile) =
             checks.require("model", name.and_then(|name| Profile::of(&name, &config)))
         {
-            if let Some(connection) =
+            let connection = checks.require("address", profile.provider.url());
+            let connection = connection.and_then(|_| {
                 checks.require("key", Connection::open(&profile.name, &config, &home))
-            {
-                block_on(check_server(connection, &mut checks))?;
+            });
+            if let Some(connection) = &connection {
+                connection.server.key.iter().for_each(|key| checks.secrets.add(&key.secret));
+                block_on(check_server(connection.clone(), &mut checks))?;
             }
-            check_price(&profile, &home, &mut checks);
+            check_price(&profile, &config, &home, &mut checks);
+            if let Some(connection) = connection.filter(|_| arguments.live) {
+                block_on(live::check(connection, &config, &home, &project, &mut checks))?;
+            }
         }
     }
     let ledger = project.ledger_file();
@@ -85,7 +107,24 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     }
     check_store(&project, &mut checks);
     check_terminal(&mut checks);
-    checks.lines.iter().try_for_each(|line| output::paragraph(line))?;
+    if arguments.live {
+        output::line(&format!(
+            "crab {} on {} {}",
+            env!("CARGO_PKG_VERSION"),
+            consts::OS,
+            consts::ARCH
+        ))?;
+    }
+    // The report is for pasting, and a home folder's path holds the user's name.
+    let own_folder =
+        env::home_dir().filter(|_| arguments.live).map(|folder| format!("{}/", folder.display()));
+    for line in &checks.lines {
+        let line = own_folder
+            .iter()
+            .filter(|folder| folder.len() > 2)
+            .fold(line.clone(), |line, folder| line.replace(folder, "~/"));
+        output::paragraph(&checks.secrets.mask(&line))?;
+    }
     Ok(if checks.has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
@@ -119,8 +158,10 @@ async fn check_server(
                 );
             }
         }
+        // A cloud's key may be good for calls alone.
         Err(failure)
-            if failure.cause == Cause::Permanent && failure.message.starts_with("HTTP 40") =>
+            if matches!(failure.status, Some(400 | 404 | 405)) && failure.cause != Cause::Key
+                || (profile.provider.cloud.is_some() && failure.status == Some(403)) =>
         {
             checks.warn(
                 "endpoint",
@@ -143,12 +184,22 @@ async fn check_server(
     Ok(())
 }
 
-fn check_price(Profile { name, provider, .. }: &Profile, home: &Home, checks: &mut Checklist) {
-    let Some((table, warnings)) = checks.require("price", Table::try_load(home)) else { return };
+fn check_price(
+    Profile { name, provider, .. }: &Profile,
+    config: &Config,
+    home: &Home,
+    checks: &mut Checklist,
+) {
+    let Some((table, warnings)) = checks.require("price", Table::try_load(home, config)) else {
+        return;
+    };
     warnings.iter().for_each(|warning| checks.warn("price", warning));
     match table.price_now(name, None, Utc::now(), 0) {
         _ if provider.free => checks.pass("price", "free"),
         Some(price) => checks.pass("price", price.origin()),
+        None if table.lacks_factor(&name.provider) => {
+            checks.warn("price", Unpriced::NoFactor(name.provider.clone()).to_string())
+        }
         None => checks
             .warn("price", format!("none, so calls will be unpriced; see `crab pricing {name}`")),
     }
@@ -181,7 +232,7 @@ fn check_sandbox(config: &Config, project: &Project, checks: &mut Checklist) {
 
 fn check_store(project: &Project, checks: &mut Checklist) {
     let store = &project.store;
-    checks.pass("store", store.folder.to_string_lossy());
+    checks.pass("store", store.folder().to_string_lossy());
     for (name, bytes, cap) in storage::usage(store) {
         checks.lines.push(format!("  {name:<19}{:>9}  {cap}", figures::size(bytes)));
     }
@@ -191,11 +242,11 @@ fn check_store(project: &Project, checks: &mut Checklist) {
             "git is not installed, so tracked files that a pattern ignores are missed",
         );
     }
-    if project.repository.is_some() && !store.is_in_git() && !store.folder.is_symlink() {
+    if project.repository.is_some() && !store.is_in_git() && !store.folder().is_symlink() {
         checks.warn("store", "git's folder cannot be written, so `git clean -x` would remove this");
     }
     let unlinked: Vec<&str> = store.missing_links().into_iter().map(Part::name).collect();
-    if store.folder.exists() && !unlinked.is_empty() {
+    if store.folder().exists() && !unlinked.is_empty() {
         checks.warn("store", format!(".crab/ has no link to {}", unlinked.join(", ")));
     }
 }

@@ -1,0 +1,254 @@
+//! `crab doctor --live`: proves a provider with a few small calls, made as a session makes them.
+
+use std::fs;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use chrono::Utc;
+use tokio_util::sync::CancellationToken;
+
+use super::Checklist;
+use crate::agent::{self, Command, Event, Handle, Level, Prompt, Selection, Setup};
+use crate::cli::output;
+use crate::config::{Config, Home, Mode, write_private};
+use crate::ledger::Ledger;
+use crate::message::Usage;
+use crate::pricing::Table;
+use crate::provider::{Connection, Profile};
+use crate::session::{self, Body, CallEnd, Outcome, Record, Totals};
+use crate::text::figures::{count, dollars, plural};
+use crate::tui::Signals;
+use crate::workspace::Project;
+
+const PROMPT: &str = "Call read with path word.txt";
+const MOST_CALLS: u64 = 4;
+const OUTPUT_CAP: u64 = 2_000;
+/// crab's own instructions and tools, and the few steps.
+const UNPADDED_TOKENS: u64 = 1_500;
+const USUAL_CACHE_MINIMUM: u64 = 1_024;
+
+/// A throw-away session in a scratch project, so that nothing of the user's own project is sent.
+struct Trial {
+    agent: Handle,
+    cancel: CancellationToken,
+    records: Vec<Arc<Record>>,
+    warnings: Vec<String>,
+}
+
+pub async fn check(
+    mut connection: Connection,
+    config: &Config,
+    home: &Home,
+    project: &Project,
+    checks: &mut Checklist,
+) -> Result<()> {
+    let profile = &mut connection.profile;
+    profile.limit_output(OUTPUT_CAP);
+    // A prompt below the provider's minimum is never cached.
+    let padding = if profile.provider.free {
+        0
+    } else {
+        profile.cache_minimum.unwrap_or(0).max(USUAL_CACHE_MINIMUM)
+    };
+    output::paragraph(&announcement(profile, padding, &Table::load(home, config).0))?;
+
+    let scratch = tempfile::Builder::new().prefix("crab-live-").tempdir()?;
+    let (scratch_home, root) =
+        (Home::at(scratch.path().join("home")), scratch.path().canonicalize()?.join("trial"));
+    write_private(&root.join("word.txt"), b"crab\n")?;
+    if home.pricing_file().is_file() {
+        write_private(&scratch_home.pricing_file(), &fs::read(home.pricing_file())?)?;
+    }
+    let (scratch_project, effort) = (
+        Project::rooted_at(&root),
+        profile.efforts.first().filter(|_| profile.provider.efforts.is_some()).cloned(),
+    );
+    let mut own = Config::default();
+    (own.providers, own.max_retries, own.mode) = (config.providers.clone(), 0, Mode::Ask);
+    let lines = (0..padding / 6).map(|line| format!("Padding {line} for the cache.\n"));
+    let agent = agent::spawn(Setup {
+        home: scratch_home,
+        project: scratch_project.clone(),
+        config: own,
+        selection: Some(Selection::new(connection, effort)),
+        system: Some(lines.collect()),
+        sandbox: None,
+        resumed: None,
+        attended: false,
+    });
+    let mut trial = Trial {
+        agent,
+        cancel: CancellationToken::new(),
+        records: Vec::new(),
+        warnings: Vec::new(),
+    };
+    let (mut signals, cancel) = (Signals::listen()?, trial.cancel.clone());
+    tokio::spawn(async move {
+        signals.next().await;
+        cancel.cancel();
+    });
+    trial.run().await;
+    trial.report(checks);
+    trial.finish().await?;
+    checks.require("ledger", book(&scratch_project, project, home));
+    Ok(())
+}
+
+fn announcement(profile: &Profile, padding: u64, prices: &Table) -> String {
+    let prompt = UNPADDED_TOKENS + padding * 2;
+    let usage = Usage {
+        prompt: Some(prompt * MOST_CALLS),
+        completion: Some(OUTPUT_CAP * MOST_CALLS),
+        cache_write: Some(prompt),
+        ..Usage::default()
+    };
+    let cost = match prices.price_now(&profile.name, None, Utc::now(), prompt) {
+        _ if profile.provider.free => "They are free".into(),
+        Some(price) => {
+            format!("They will cost no more than about {}", dollars(price.rates.known_part(&usage)))
+        }
+        None => "The model has no price here, so their cost is unknown".into(),
+    };
+    let (name, [prompt, output]) =
+        (&profile.name, [prompt, OUTPUT_CAP].map(|tokens| count(Some(tokens))));
+    format!(
+        "Making 2 to {MOST_CALLS} calls to {name}, each of up to about {prompt} tokens in and {output} out. {cost}.\n"
+    )
+}
+
+impl Trial {
+    async fn run(&mut self) {
+        // Each turn then ends after one call and its tools.
+        self.agent.commands.send(Command::Yield(true)).ok();
+        let mut prompt = Some(PROMPT);
+        for _ in 0..MOST_CALLS {
+            if !self.turn(prompt).await || (self.has_round_trip() && self.cache_read() != Some(0)) {
+                return;
+            }
+            let has_result = self
+                .records
+                .iter()
+                .rev()
+                .nth(1)
+                .is_some_and(|it| matches!(it.body, Body::ToolEnd(_)));
+            prompt = (!has_result).then_some(PROMPT);
+        }
+    }
+
+    /// Returns whether it went well.
+    async fn turn(&mut self, prompt: Option<&str>) -> bool {
+        let (prompt, finished) = (
+            prompt.map(|text| Prompt::typed(text.into())),
+            self.agent.events.status().turns_finished,
+        );
+        self.agent.commands.send(Command::Turn { prompt, cancel: self.cancel.clone() }).ok();
+        while let Some(event) = self.agent.events.next().await {
+            match event {
+                Event::Record(record) => self.records.push(record),
+                Event::Notice(notice) if notice.level != Level::Info => {
+                    self.warnings.push(notice.text)
+                }
+                Event::Status(status) if status.turns_finished > finished => break,
+                _ => {}
+            }
+        }
+        self.records.last().is_some_and(
+            |last| matches!(&last.body, Body::TurnEnd(end) if end.outcome == Outcome::Ok),
+        )
+    }
+
+    fn answered(records: &[Arc<Record>]) -> impl DoubleEndedIterator<Item = &CallEnd> {
+        records.iter().filter_map(|record| match &record.body {
+            Body::CallEnd(call) if call.outcome == Outcome::Ok => Some(&**call),
+            _ => None,
+        })
+    }
+
+    fn has_round_trip(&self) -> bool {
+        let result = self.records.iter().position(|record| matches!(record.body, Body::ToolEnd(_)));
+        result.is_some_and(|at| Self::answered(&self.records[at..]).next().is_some())
+    }
+
+    /// The most that a call after the first has read. `None` if the provider sends no such count.
+    fn cache_read(&self) -> Option<u64> {
+        Self::answered(&self.records).skip(1).filter_map(|call| call.usage.cache_read).max()
+    }
+
+    fn report(&self, checks: &mut Checklist) {
+        let mut totals = Totals::default();
+        for record in &self.records {
+            totals.add(&record.body);
+            match &record.body {
+                Body::CallEnd(call) if call.outcome == Outcome::Ok => {
+                    let served = call.served_model.as_deref().unwrap_or("an unnamed model");
+                    checks.pass("call", format!("{served} answered: {}", call.raw_usage));
+                }
+                Body::Mend { model, mend } => {
+                    checks.warn("call", format!("{model} {}", mend.describe()))
+                }
+                Body::TurnEnd(end) if end.outcome != Outcome::Ok => {
+                    checks.require::<()>("call", Err(anyhow!(end.remark().unwrap_or_default())));
+                }
+                _ => {}
+            }
+        }
+        self.warnings.iter().for_each(|warning| checks.warn("call", warning));
+        let calls: Vec<_> = Self::answered(&self.records).collect();
+        checks.verdict(
+            "tools",
+            self.has_round_trip(),
+            "the model called a tool, and took its result",
+            "no tool call went there and back",
+        );
+        let Some(last) = calls.last() else { return };
+        match self.cache_read() {
+            None => checks.warn("cache", "no count of cached tokens came, so hits cannot be shown"),
+            read => checks.verdict(
+                "cache",
+                read > Some(0),
+                &format!("{} tokens were read from it", count(read)),
+                "no repeated prompt was read from it",
+            ),
+        }
+        let is_counted =
+            calls.iter().all(|call| call.usage.prompt.and(call.usage.completion).is_some());
+        checks.verdict(
+            "usage",
+            is_counted,
+            "every call came with its token counts",
+            "a call came without its token counts",
+        );
+        match last.bill.unpriced.as_ref().filter(|_| last.bill.cost_usd.is_none()) {
+            Some(why) => checks.warn("cost", why.to_string()),
+            None => checks.pass(
+                "cost",
+                format!("{} for {}", totals.cost_text(), plural(totals.calls, "call")),
+            ),
+        }
+    }
+
+    /// It is archived, so that `--continue` passes it over.
+    async fn finish(self) -> Result<()> {
+        let Handle { commands, task, .. } = self.agent;
+        for label in
+            [Body::Title { text: "crab doctor --live".into() }, Body::Archive { archived: true }]
+        {
+            commands.send(Command::Label(label)).ok();
+        }
+        drop(commands);
+        Ok(task.await?)
+    }
+}
+
+/// The calls were billed, so they belong in the project's own books.
+fn book(scratch: &Project, project: &Project, home: &Home) -> Result<()> {
+    project.store.prepare()?;
+    for log in session::list(&scratch.sessions_folder()) {
+        write_private(
+            &project.sessions_folder().join(format!("{}.jsonl", log.id)),
+            &fs::read(log.path)?,
+        )?;
+    }
+    home.register_project(&project.main_root).ok();
+    Ledger::catch_up(project)
+}
