@@ -7,12 +7,12 @@ use bstr::ByteSlice;
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::agent::request;
 use crate::config::{Config, Home, Permission, UserFile, Wire};
 use crate::gate::{Access, Gate};
 use crate::message::{Message, ToolCall, Usage, tool_calls};
 use crate::pricing::{Call, Table};
 use crate::provider::{Accumulator, LineFilter, Profile};
+use crate::session::request;
 use crate::session::{self, Replay};
 use crate::tools::Invocation;
 use crate::workspace::{FileReview, Project, Text};

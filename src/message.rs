@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use crate::config::{ModelName, SERVER_TOOL_PREFIX, Wire};
+use crate::text::excerpt;
 
 /// One step of the history that the model sees.
 #[derive(Clone, Debug, PartialEq)]
@@ -185,6 +185,20 @@ impl ToolCall {
         serde_json::from_str(if self.arguments.trim().is_empty() { "{}" } else { &self.arguments })
     }
 
+    /// Says in one line what the call is about: its command, pattern or path.
+    pub fn subject(&self) -> String {
+        #[derive(Deserialize)]
+        struct Subjects {
+            command: Option<String>,
+            pattern: Option<String>,
+            path: Option<String>,
+        }
+        let subject = serde_json::from_str(&self.arguments)
+            .ok()
+            .and_then(|it: Subjects| it.command.or(it.pattern).or(it.path));
+        excerpt(subject.as_deref().unwrap_or(&self.arguments), 160)
+    }
+
     /// Only such a call changes files in ways that it does not spell out.
     pub fn runs_a_program(&self) -> bool {
         self.name == "bash" || self.name.starts_with(SERVER_TOOL_PREFIX)
@@ -247,8 +261,4 @@ pub fn is_name_character(character: char) -> bool {
 
 pub fn weight(messages: &[Message]) -> usize {
     messages.iter().map(Message::weight).sum()
-}
-
-pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
-    hex::encode(Sha256::digest(bytes))
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::session::{Activity, OtherCommand};
-use crate::workspace::checkpoints::{FileStep, Step, hash_of};
+use crate::workspace::checkpoints::{Checkpoint, FileChange, hash_of};
 
 /// How far a file's time may lag the clock.
 const TICK: TimeDelta = TimeDelta::milliseconds(20);
@@ -21,17 +21,17 @@ pub struct Attribution<'a> {
 
 impl Attribution<'_> {
     /// Returns the files that turned out to be the other session's.
-    pub fn separate(&self, step: &mut Step, other: &Activity) -> Vec<String> {
+    pub fn separate(&self, checkpoint: &mut Checkpoint, other: &Activity) -> Vec<String> {
         let mut logged = HashMap::<&str, Vec<_>>::new();
         for (time, changes) in &other.changes {
             changes
-                .step
+                .checkpoint
                 .files
                 .iter()
                 .for_each(|file| logged.entry(&file.path).or_default().push((*time, file)));
         }
         let mut theirs = Vec::new();
-        for mut file in std::mem::take(&mut step.files) {
+        for mut file in std::mem::take(&mut checkpoint.files) {
             let logged = logged.remove(&*file.path).unwrap_or_default();
             let mut running = other
                 .commands
@@ -58,7 +58,7 @@ impl Attribution<'_> {
                 logged.into_iter().filter(|(_, it)| it.disputed_with.is_none()),
             );
             theirs.extend((own != [file.clone()]).then_some(file.path));
-            step.files.extend(own);
+            checkpoint.files.extend(own);
         }
         theirs
     }
@@ -66,16 +66,16 @@ impl Attribution<'_> {
     /// What is left of a change once the other session's logged changes are cut out of it.
     fn around<'a>(
         &self,
-        mut rest: FileStep,
-        theirs: impl Iterator<Item = (DateTime<Utc>, &'a FileStep)>,
-    ) -> Vec<FileStep> {
+        mut rest: FileChange,
+        theirs: impl Iterator<Item = (DateTime<Utc>, &'a FileChange)>,
+    ) -> Vec<FileChange> {
         let mut own = Vec::new();
         for (time, other) in theirs {
             let is_next = hash_of(&other.before) == hash_of(&rest.before);
             let is_unwritten = hash_of(&other.before) == hash_of(&rest.after);
             if !is_unwritten && (is_next || time >= self.started) {
                 own.extend(
-                    (!is_next).then(|| FileStep { after: other.before.clone(), ..rest.clone() }),
+                    (!is_next).then(|| FileChange { after: other.before.clone(), ..rest.clone() }),
                 );
                 rest.before.clone_from(&other.after);
                 if hash_of(&rest.before) == hash_of(&rest.after) {

@@ -6,9 +6,7 @@ use rust_decimal::Decimal;
 
 use super::Agent;
 use super::model_call::Errand;
-use crate::config::Wire;
 use crate::message::Usage;
-use crate::pricing::Rates;
 use crate::provider::{Profile, Shape};
 use crate::session::{CallEnd, CallPurpose, Counted, Excerpt, Miss, MissCause, Replay};
 use crate::text::figures;
@@ -71,25 +69,6 @@ pub fn diagnose(state: &Replay, shape: &Shape, call: &CallEnd, profile: &Profile
     Some(Miss { cause, detail, tokens, extra_cost_usd })
 }
 
-/// What sending a counted call's prompt again costs from a warm cache, and from a cold one.
-pub fn resend_costs(call: &CallEnd) -> Option<[Decimal; 2]> {
-    let (Rates { cache_write, cache_write_long, .. }, prompt) =
-        (call.bill.price.as_ref()?.rates, call.usage.prompt);
-    let warm = Usage { prompt, completion: Some(0), cache_read: prompt, ..Usage::default() };
-    let is_long =
-        call.usage.cache_write_long.is_some_and(|tokens| tokens > 0) && cache_write_long.is_some();
-    let cold = Usage {
-        cache_read: None,
-        cache_write: cache_write
-            .and(prompt)
-            .filter(|_| call.wire == Wire::Anthropic || call.usage.cache_write > Some(0)),
-        cache_write_long: prompt.filter(|_| is_long),
-        ..warm
-    };
-    let rates = call.bill.price.as_ref()?.rates;
-    Some([rates.cost(&warm).ok()?, rates.cost(&cold).ok()?])
-}
-
 impl Agent {
     /// When to refresh the cache next, if that is still cheaper than the miss and within the cap.
     /// `spent` is what refreshing has cost during this wait.
@@ -98,7 +77,7 @@ impl Agent {
         let Counted { start, end, used_at, .. } =
             state.counted.as_ref().filter(|_| state.breaks.is_empty() && state.turn.is_some())?;
         let lifetime = TimeDelta::seconds(selection.connection.profile.cache_seconds?.into());
-        let [warm, cold] = resend_costs(end)?;
+        let [warm, cold] = end.resend_costs()?;
         let is_worth_it = spent + warm <= self.config.cache.keep_warm_usd?.min(cold - warm);
         // A thinking budget needs an output cap above it, which would make a refresh a whole reply.
         let can_be_short = start

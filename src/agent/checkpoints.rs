@@ -10,17 +10,17 @@ use uuid::Uuid;
 
 use super::attribution::Attribution;
 use super::{Activity, Agent, Answer, Level, Purpose, Subject};
-use crate::session::{self, Body, Cause, Changes, Decisions};
+use crate::session::{self, Body, ChangeCause, Changes, Decisions};
 use crate::text::first_few;
 use crate::tools::Output;
-use crate::workspace::checkpoints::{Checkpoints, FileStep, Step, Writer, Written};
+use crate::workspace::checkpoints::{Checkpoint, CheckpointStore, FileChange, Writer, Written};
 use crate::workspace::{FileReview, Project, Review};
 
 const MOST_NAMED_FILES: usize = 5;
 const FILES_PER_PROGRESS_REPORT: usize = 500;
 
 pub struct Recorder {
-    checkpoints: Arc<Mutex<Checkpoints>>,
+    checkpoints: Arc<Mutex<CheckpointStore>>,
     has_scanned: bool,
     /// The other sessions in this work tree that the user has been told of.
     known_others: HashSet<String>,
@@ -31,13 +31,13 @@ pub struct Recorder {
 /// The tree just before a command: when it was saved, or why it could not be.
 pub type Baseline = Result<DateTime<Utc>, String>;
 
-/// Whether a step can be undone, for its call's row to say.
+/// Whether a checkpoint can be undone, for its call's row to say.
 #[derive(Clone, Copy)]
 pub struct Coverage(bool);
 
 impl Recorder {
     pub fn new(project: Project) -> Self {
-        let checkpoints = Arc::new(Checkpoints::new(project).into());
+        let checkpoints = Arc::new(CheckpointStore::new(project).into());
         Self { checkpoints, has_scanned: false, known_others: HashSet::new(), looked_in: None }
     }
 
@@ -45,13 +45,13 @@ impl Recorder {
     /// fails, the first command meets the same failure and reports it.
     pub fn warm_up(&mut self) {
         if !std::mem::replace(&mut self.has_scanned, true) {
-            self.spawn(Checkpoints::catch_up);
+            self.spawn(CheckpointStore::catch_up);
         }
     }
 
     fn spawn<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut Checkpoints) -> T + Send + 'static,
+        work: impl FnOnce(&mut CheckpointStore) -> T + Send + 'static,
     ) -> JoinHandle<T> {
         let checkpoints = self.checkpoints.clone();
         tokio::task::spawn_blocking(move || {
@@ -80,7 +80,7 @@ impl Agent {
         };
         Ok(Some(match scanned? {
             Ok(losses) if self.journal.state.timeline.has_changes() => {
-                self.record_step(Cause::Tool, losses).map(|_| Ok(started))?
+                self.record_checkpoint(ChangeCause::Tool, losses).map(|_| Ok(started))?
             }
             Ok(_) => Ok(started),
             Err(error) => Err(format!("{error:#}")),
@@ -94,25 +94,30 @@ impl Agent {
     ) -> Result<Coverage> {
         let scanned = match baseline {
             Ok(started) => {
-                let step = self.recorder.spawn(Checkpoints::after_command).await?;
-                step.map(|step| (step, started)).map_err(|error| format!("{error:#}"))
+                let checkpoint = self.recorder.spawn(CheckpointStore::after_command).await?;
+                checkpoint
+                    .map(|checkpoint| (checkpoint, started))
+                    .map_err(|error| format!("{error:#}"))
             }
             Err(why) => Err(why),
         };
         // The command may have been `git clean`. If it has taken the store itself, the log says so next.
         self.project.store.prepare().ok();
-        let (mut step, started) = match scanned {
+        let (mut checkpoint, started) = match scanned {
             Ok(scanned) => scanned,
-            Err(why) => return self.record_step(Cause::Tool, Step::gap(why)),
+            Err(why) => return self.record_checkpoint(ChangeCause::Tool, Checkpoint::gap(why)),
         };
         let turn_started = self.journal.state.turn.as_ref().map_or(started, |turn| turn.started);
-        step.unwatched.iter_mut().for_each(|unwatched| unwatched.since = turn_started);
-        step.command = (!step.files.is_empty()).then(|| command.into());
-        let others =
-            if step.files.is_empty() { Vec::new() } else { self.others_since(started).await? };
+        checkpoint.unwatched.iter_mut().for_each(|unwatched| unwatched.since = turn_started);
+        checkpoint.command = (!checkpoint.files.is_empty()).then(|| command.into());
+        let others = if checkpoint.files.is_empty() {
+            Vec::new()
+        } else {
+            self.others_since(started).await?
+        };
         for other in others {
             let theirs = Attribution { root: &self.project.root, command, started }
-                .separate(&mut step, &other);
+                .separate(&mut checkpoint, &other);
             if !theirs.is_empty() {
                 let (id, names) = (&other.session_id, first_few(&theirs, MOST_NAMED_FILES));
                 self.bus.notice(
@@ -123,7 +128,7 @@ impl Agent {
                 );
             }
         }
-        self.record_step(Cause::Tool, step)
+        self.record_checkpoint(ChangeCause::Tool, checkpoint)
     }
 
     /// `None` if it is aborted first.
@@ -140,7 +145,7 @@ impl Agent {
         Ok(Some(review))
     }
 
-    /// The step is saved and logged first, so that a kill in mid-write leaves it to be undone.
+    /// The checkpoint is saved and logged first, so that a kill in mid-write leaves it to be undone.
     pub(super) async fn write_proposal(&mut self, review: &Review) -> Result<(Written, Coverage)> {
         if !review.files.iter().any(FileReview::accepts_any) {
             return Ok((Written::default(), Coverage(true)));
@@ -149,42 +154,54 @@ impl Agent {
         if std::mem::replace(&mut self.recorder.looked_in, turn) != turn {
             self.others_since(Utc::now()).await?;
         }
-        let mut step =
-            self.save(review).await?.unwrap_or_else(|error| Step::gap(format!("{error:#}")));
-        let coverage = self.record_step(Cause::Tool, step.clone())?;
+        let mut checkpoint =
+            self.save(review).await?.unwrap_or_else(|error| Checkpoint::gap(format!("{error:#}")));
+        let coverage = self.record_checkpoint(ChangeCause::Tool, checkpoint.clone())?;
         let written = self.write(review).await?;
-        let unwritten = step.files.drain(..).filter(|file| !written.files.contains(&file.path));
+        let unwritten =
+            checkpoint.files.drain(..).filter(|file| !written.files.contains(&file.path));
         let files =
-            unwritten.map(|file| FileStep::new(file.path, file.after, file.before)).collect();
-        self.record_step(Cause::Tool, Step { files, origin: step.origin, ..Step::default() })?;
+            unwritten.map(|file| FileChange::new(file.path, file.after, file.before)).collect();
+        self.record_checkpoint(
+            ChangeCause::Tool,
+            Checkpoint { files, origin: checkpoint.origin, ..Checkpoint::default() },
+        )?;
         Ok((written, coverage))
     }
 
-    /// Writes nothing unless what it replaces is saved. Also returns the step, for the caller to log.
-    pub(super) async fn write_reversal(&mut self, review: &Review) -> Result<(Written, Step)> {
+    /// Writes nothing unless what it replaces is saved. Also returns the checkpoint, for the caller to log.
+    pub(super) async fn write_reversal(
+        &mut self,
+        review: &Review,
+    ) -> Result<(Written, Checkpoint)> {
         if !review.files.iter().any(FileReview::accepts_any) {
             return Ok(Default::default());
         }
         self.show(Activity::Writing { done: 0, total: review.files.len() });
         let saved = self.save(review).await?;
-        let mut step = saved.map_err(|error| {
+        let mut checkpoint = saved.map_err(|error| {
             error.context("nothing was changed, because the files could not be saved first")
         })?;
         let written = self.write(review).await?;
-        step.files.retain(|file| written.files.contains(&file.path));
-        step.folders.clone_from(&written.folders);
-        Ok((written, step))
+        checkpoint.files.retain(|file| written.files.contains(&file.path));
+        checkpoint.folders.clone_from(&written.folders);
+        Ok((written, checkpoint))
     }
 
-    pub(super) fn record_step(&mut self, cause: Cause, step: Step) -> Result<Coverage> {
-        let coverage = Coverage(step.gap.is_none());
-        if !step.is_empty() {
-            self.journal.record(Body::Changes(Changes::new(cause, step, &self.project).into()))?;
+    pub(super) fn record_checkpoint(
+        &mut self,
+        cause: ChangeCause,
+        checkpoint: Checkpoint,
+    ) -> Result<Coverage> {
+        let coverage = Coverage(checkpoint.gap.is_none());
+        if !checkpoint.is_empty() {
+            self.journal
+                .record(Body::Changes(Changes::new(cause, checkpoint, &self.project).into()))?;
         }
         Ok(coverage)
     }
 
-    async fn save(&self, review: &Review) -> Result<Result<Step>> {
+    async fn save(&self, review: &Review) -> Result<Result<Checkpoint>> {
         let review = review.clone();
         Ok(self.recorder.spawn(move |checkpoints| checkpoints.save(&review)).await?)
     }

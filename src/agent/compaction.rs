@@ -6,7 +6,7 @@ use uuid::Uuid;
 use super::model_call::Errand;
 use super::{Agent, Level};
 use crate::message::{Message, Stop, tool_calls, visible_text, weight};
-use crate::provider::Cause;
+use crate::provider::FailureKind;
 use crate::session::{
     Body, CallEnd, CallPurpose, Compaction, Excerpt, Outcome, Stage, summary_message,
 };
@@ -231,7 +231,9 @@ impl Agent {
                     None if request.ends_with(SECOND_REQUEST) => return Ok(Ok(None)),
                     None => request += SECOND_REQUEST,
                 },
-                Err((_, Some(Cause::Overflow))) if too_long < MOST_SUMMARY_ATTEMPTS_TOO_LONG => {
+                Err((_, Some(FailureKind::Overflow)))
+                    if too_long < MOST_SUMMARY_ATTEMPTS_TOO_LONG =>
+                {
                     (room, too_long) = (
                         self.prefix.weight() + size.saturating_sub(self.prefix.weight()) / 2,
                         too_long + 1,

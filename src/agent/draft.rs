@@ -7,8 +7,9 @@ use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
 
 use crate::config::Secrets;
-use crate::message::{Flaw, Seen, sha256};
+use crate::message::{Flaw, Seen};
 use crate::session::View;
+use crate::text::sha256;
 use crate::tools::{CLIPPED_LINE_MARK, Change};
 use crate::workspace::diff::{self, Block};
 use crate::workspace::{FileReview, Hunk, Location, Project, Text, Version};

@@ -12,13 +12,13 @@ use crate::ledger::Bookkeeper;
 use crate::message::{Content, ToolCall, Usage};
 use crate::pricing::{Bill, Unpriced};
 use crate::session::{
-    Body, CallEnd, Cause, Changes, Contents, FORMAT, Log, Outcome, Record, Replay, ShellLine,
+    Body, CallEnd, ChangeCause, Changes, Contents, FORMAT, Log, Outcome, Record, Replay, ShellLine,
     ToolEnd, TurnEnd,
 };
 use crate::text::excerpt;
 use crate::tools::Output;
 use crate::workspace::Project;
-use crate::workspace::checkpoints::Step;
+use crate::workspace::checkpoints::Checkpoint;
 
 const LONGEST_SUMMARY: usize = 170;
 
@@ -182,8 +182,10 @@ impl Journal {
                 && self.state.running_tools.contains_key(&call.id)
                 && call.runs_a_program()
             {
-                let step = Step::gap("crab was interrupted while it ran");
-                self.record(Body::Changes(Changes::new(Cause::Tool, step, &self.project).into()))?;
+                let step = Checkpoint::gap("crab was interrupted while it ran");
+                self.record(Body::Changes(
+                    Changes::new(ChangeCause::Tool, step, &self.project).into(),
+                ))?;
             }
             let effect = if self.state.running_tools.contains_key(&call.id) {
                 "while this ran. It may have taken effect in part or in full."

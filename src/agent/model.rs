@@ -11,7 +11,7 @@ use super::{Agent, Level, Status};
 use crate::config::ModelName;
 use crate::pricing::Table;
 use crate::provider::{Connection, Shape};
-use crate::session::{Body, Choice};
+use crate::session::{Body, ModelChoice};
 
 pub const NO_MODEL: &str = "no model is chosen; pick one with /connect";
 
@@ -31,8 +31,8 @@ impl Selection {
         Self { connection, effort, window_request: None }
     }
 
-    pub(super) fn choice(&self) -> Choice {
-        Choice { model: self.connection.profile.name.clone(), effort: self.effort.clone() }
+    pub(super) fn choice(&self) -> ModelChoice {
+        ModelChoice { model: self.connection.profile.name.clone(), effort: self.effort.clone() }
     }
 
     pub(super) fn shape(&self, session_id: &str) -> Shape {
@@ -129,7 +129,7 @@ impl Agent {
     pub(super) async fn set_model(&mut self, name: ModelName) -> Result<()> {
         let effort =
             self.selection.as_ref().map_or(self.config.effort.clone(), |s| s.effort.clone());
-        self.connect(Choice { model: name.clone(), effort }).await?;
+        self.connect(ModelChoice { model: name.clone(), effort }).await?;
         self.bus.notice(Level::Info, format!("the model is now {name}"));
         self.log_choice_if_started()
     }
@@ -169,7 +169,7 @@ impl Agent {
     }
 
     /// Reads the settings again, so that a provider or key added since the start is found.
-    async fn connect(&mut self, Choice { model, effort }: Choice) -> Result<()> {
+    async fn connect(&mut self, ModelChoice { model, effort }: ModelChoice) -> Result<()> {
         let (home, project) = (self.home.clone(), self.project.clone());
         let open = move || -> Result<_> {
             let config = project.config(&home)?;

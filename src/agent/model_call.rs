@@ -8,12 +8,16 @@ use tokio_util::sync::CancellationToken;
 
 use super::compaction::Trigger;
 use super::model::NO_MODEL;
-use super::{Activity, Agent, Level, cache, request};
-use crate::message::{Stop, sha256};
+use super::{Activity, Agent, Level, cache};
+use crate::message::Stop;
 use crate::pricing::{Basis, Bill, Call};
-use crate::provider::{Accumulator, Cause, Connection, Failure, Mend, Mender, Request, Shape};
+use crate::provider::{
+    Accumulator, Connection, Failure, FailureKind, Mend, Mender, Request, Shape,
+};
+use crate::session::request;
 use crate::session::{Body, CallEnd, CallPurpose, CallStart, Excerpt, Outcome};
 use crate::text::figures;
+use crate::text::sha256;
 
 /// What a call is for, and what it sends if that is not the whole history.
 #[derive(Default)]
@@ -23,7 +27,7 @@ pub struct Errand {
 }
 
 /// The call that succeeded, or else the outcome with which the turn must end and any failure's cause.
-type Called = Result<Arc<CallEnd>, (Outcome, Option<Cause>)>;
+type Called = Result<Arc<CallEnd>, (Outcome, Option<FailureKind>)>;
 
 impl Agent {
     /// Why the model stopped, or else the outcome with which the turn must end.
@@ -36,7 +40,7 @@ impl Agent {
             return Ok(Err(outcome));
         }
         let mut called = self.call(Errand::default()).await?;
-        if let Err((_, Some(Cause::Overflow))) = called {
+        if let Err((_, Some(FailureKind::Overflow))) = called {
             match self.compact(Trigger::Overflow).await? {
                 Ok(()) => called = self.call(Errand::default()).await?,
                 Err(Outcome::Error(error)) => self.warn([error]),
@@ -70,7 +74,7 @@ impl Agent {
                 self.record_mends(mends)?;
                 continue;
             }
-            if failure.cause == Cause::Key
+            if failure.cause == FailureKind::Key
                 && std::mem::take(&mut may_renew_key)
                 && self.renew_key().await?
             {
@@ -207,20 +211,20 @@ impl Agent {
 fn advise(failure: &Failure, connection: &Connection) -> String {
     let provider = &connection.profile.name.provider;
     let advice = match (failure.cause, &connection.server.key, failure.retry_after) {
-        (Cause::Key, Some(key), _) => format!("check the key from {}", key.source),
-        (Cause::Key, None, _) => {
+        (FailureKind::Key, Some(key), _) => format!("check the key from {}", key.source),
+        (FailureKind::Key, None, _) => {
             format!("no key was sent; set api_key_env for {provider} in config.toml")
         }
-        (Cause::Credit, ..) => {
+        (FailureKind::Credit, ..) => {
             format!("add credit to the {provider} account, or use another model")
         }
-        (Cause::Overflow, ..) => {
+        (FailureKind::Overflow, ..) => {
             "shorten the prompt, start a new session, or use a model with a larger window".into()
         }
-        (Cause::Temporary, _, Some(wait)) => {
+        (FailureKind::Temporary, _, Some(wait)) => {
             format!("it asks for a wait of {}", figures::duration(milliseconds(wait)))
         }
-        (Cause::NotFound, ..) => {
+        (FailureKind::NotFound, ..) => {
             "check the model's name and base_url; `crab doctor` lists what the server has".into()
         }
         _ => return failure.message.clone(),

@@ -7,7 +7,7 @@ use anyhow::Result;
 use futures::future::join_all;
 use tokio_util::sync::CancellationToken;
 
-use super::{Agent, Level, cache};
+use super::{Agent, Level};
 use crate::config::{FileWatch, Secrets};
 use crate::message::ToolSpec;
 use crate::session::{Prefix, PrefixPart};
@@ -96,7 +96,9 @@ impl Agent {
 
     pub(super) fn cost_of_a_miss(&self) -> String {
         let Some(counted) = self.journal.state.current_count() else { return String::new() };
-        let cost = cache::resend_costs(&counted.end)
+        let cost = counted
+            .end
+            .resend_costs()
             .map(|[warm, cold]| format!(", for up to {} more", dollars(Some(cold - warm))));
         format!(
             "; the next call will then miss {} cached tokens{}",

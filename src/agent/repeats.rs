@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::message::{ToolCall, ToolResult, sha256};
+use crate::message::{ToolCall, ToolResult};
+use crate::text::sha256;
 
 const TOLD_AFTER: u32 = 3;
 const STOPPED_AFTER: u32 = 8;

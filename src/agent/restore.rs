@@ -9,17 +9,17 @@ use uuid::Uuid;
 
 use super::review_report::Report;
 use super::{Agent, Level, Purpose, Restore};
-use crate::session::{Body, Cause, Changes, Decisions, Group};
+use crate::session::{Body, ChangeCause, Changes, Decisions, Group};
 use crate::text::figures::plural;
 use crate::text::first_few;
-use crate::workspace::checkpoints::{Net, Reversal, Step};
+use crate::workspace::checkpoints::{Checkpoint, NetChange, Reversal};
 use crate::workspace::{FileReview, Review};
 
 const MOST_NAMED_FILES: usize = 20;
 
 /// A reversal that has been written, as far as it was accepted and could be.
 struct Applied {
-    step: Step,
+    checkpoint: Checkpoint,
     /// Each file that was written, with what became of it.
     restored: Vec<String>,
     /// The files that still hold some of the change.
@@ -38,10 +38,15 @@ impl Agent {
     }
 
     /// Takes back the hunks that were refused in a review of what has already been written.
-    pub(super) async fn revert(&mut self, reviewed: Review, steps: &[Arc<Changes>]) -> Result<()> {
+    pub(super) async fn revert(
+        &mut self,
+        reviewed: Review,
+        checkpoints: &[Arc<Changes>],
+    ) -> Result<()> {
         self.cancel = CancellationToken::new();
         self.journal.record(Body::Review(Decisions::of(&reviewed).into()))?;
-        let Some(Reversal { mut review, .. }) = self.reversal(steps, Some(reviewed)).await? else {
+        let Some(Reversal { mut review, .. }) = self.reversal(checkpoints, Some(reviewed)).await?
+        else {
             return Ok(());
         };
         if review.files.iter().any(|file| file.is_held) {
@@ -73,8 +78,8 @@ impl Agent {
         };
         let reverted: String =
             review.files.iter().filter(is_quoted).take(MOST_NAMED_FILES).map(quoted).collect();
-        let Applied { step, restored, .. } = self.apply(&review).await?;
-        self.record_step(Cause::Revert, step)?;
+        let Applied { checkpoint, restored, .. } = self.apply(&review).await?;
+        self.record_checkpoint(ChangeCause::Revert, checkpoint)?;
         self.announce(
             &restored,
             &format!(
@@ -90,7 +95,9 @@ impl Agent {
         let (group, Reversal { review, absent }) = loop {
             let group =
                 groups.pop().context("there is nothing to undo; ignored files are not covered")?;
-            let Some(reversal) = self.reversal(&group.steps, None).await? else { return Ok(()) };
+            let Some(reversal) = self.reversal(&group.checkpoints, None).await? else {
+                return Ok(());
+            };
             // What is held is offered a second time, for the user to pick from.
             let has_held = reversal.review.files.iter().any(|file| file.is_held);
             let offers = self.undo_offers.entry(group.id).or_default();
@@ -108,42 +115,47 @@ impl Agent {
             return Ok(());
         }
         let Some(review) = self.ask_review(Purpose::Undo, review).await? else { return Ok(()) };
-        let Applied { step, restored, kept } = self.apply(&review).await?;
+        let Applied { checkpoint, restored, kept } = self.apply(&review).await?;
         let cause = if kept.is_empty() && was_undone_earlier(&absent, &group) {
-            Cause::Undo
+            ChangeCause::Undo
         } else {
-            Cause::PartialUndo
+            ChangeCause::PartialUndo
         };
-        if !step.is_empty() {
-            let changes =
-                Changes { undoes: Some(group.id), ..Changes::new(cause, step, &self.project) };
+        if !checkpoint.is_empty() {
+            let changes = Changes {
+                undoes: Some(group.id),
+                ..Changes::new(cause, checkpoint, &self.project)
+            };
             self.journal.record(Body::Changes(changes.into()))?;
         }
         self.announce(&restored, "The user undid your latest changes to")
     }
 
     async fn redo(&mut self) -> Result<()> {
-        let steps = self.journal.state.timeline.to_redo().to_vec();
-        let Some(Reversal { review, .. }) = self.reversal(&steps, None).await? else {
+        let checkpoints = self.journal.state.timeline.to_redo().to_vec();
+        let Some(Reversal { review, .. }) = self.reversal(&checkpoints, None).await? else {
             return Ok(());
         };
         ensure!(!review.files.is_empty(), "there is nothing to redo");
         let Some(review) = self.ask_review(Purpose::Redo, review).await? else { return Ok(()) };
-        let Applied { step, restored, .. } = self.apply(&review).await?;
+        let Applied { checkpoint, restored, .. } = self.apply(&review).await?;
         let is_whole = review.takes_all_it_can() && !self.cancel.is_cancelled();
-        self.record_step(if is_whole { Cause::Redo } else { Cause::PartialRedo }, step)?;
+        self.record_checkpoint(
+            if is_whole { ChangeCause::Redo } else { ChangeCause::PartialRedo },
+            checkpoint,
+        )?;
         self.announce(&restored, "The user put back changes that they had undone, in")
     }
 
     async fn rewind(&mut self, prompt: Uuid, files: bool, conversation: bool) -> Result<()> {
-        let steps = self
+        let checkpoints = self
             .journal
             .state
             .timeline
             .since(prompt)
             .context("that prompt is not in the history")?
             .to_vec();
-        let Some(Reversal { mut review, .. }) = self.reversal(&steps, None).await? else {
+        let Some(Reversal { mut review, .. }) = self.reversal(&checkpoints, None).await? else {
             return Ok(());
         };
         if files && !review.files.is_empty() {
@@ -155,13 +167,13 @@ impl Agent {
             self.warn(std::mem::take(&mut review.remarks));
             self.bus.notice(Level::Info, "no files have changed since that prompt");
         }
-        let Applied { step, restored, mut kept } = self.apply(&review).await?;
-        self.record_step(Cause::Rewind(prompt), step)?;
+        let Applied { checkpoint, restored, mut kept } = self.apply(&review).await?;
+        self.record_checkpoint(ChangeCause::Rewind(prompt), checkpoint)?;
         if !conversation {
             return self.announce(&restored, "The user took your work back to an earlier point in");
         }
         self.journal.record(Body::Rewind { to: prompt })?;
-        kept.extend(steps.iter().flat_map(|changes| changes.step.not_covered.clone()));
+        kept.extend(checkpoints.iter().flat_map(|changes| changes.checkpoint.not_covered.clone()));
         if kept.is_empty() {
             return Ok(());
         }
@@ -169,7 +181,7 @@ impl Agent {
     }
 
     async fn apply(&mut self, review: &Review) -> Result<Applied> {
-        let (written, step) = self.write_reversal(review).await?;
+        let (written, checkpoint) = self.write_reversal(review).await?;
         let advice = if written.files.is_empty() {
             "; nothing was changed, so refuse that file to go on without it"
         } else {
@@ -205,7 +217,7 @@ impl Agent {
                 .is_cancelled()
                 .then(|| "stopped part of the way; run it again for the rest".into()),
         );
-        Ok(Applied { step, restored, kept })
+        Ok(Applied { checkpoint, restored, kept })
     }
 
     /// `what_happened` leads up to the names of the files.
@@ -223,31 +235,33 @@ impl Agent {
         self.journal.record(Body::Note { topic: "files".into(), text }).map(drop)
     }
 
-    /// Of all that the steps did, or of what was refused in a review of that. `None` if it is aborted.
+    /// Of all that the checkpoints did, or of what was refused in a review of that. `None` if it is aborted.
     async fn reversal(
         &mut self,
-        steps: &[Arc<Changes>],
+        checkpoints: &[Arc<Changes>],
         reviewed: Option<Review>,
     ) -> Result<Option<Reversal>> {
         // The user may have removed the original of a copy since.
-        let has_new_files =
-            steps.iter().flat_map(|it| &it.step.files).any(|file| file.before.is_none());
+        let has_new_files = checkpoints
+            .iter()
+            .flat_map(|it| &it.checkpoint.files)
+            .any(|file| file.before.is_none());
         if has_new_files && self.take_baseline().await?.is_none() {
             return Ok(None);
         }
         let (project, since) =
-            (self.project.clone(), self.journal.state.timeline.starting_with(steps).to_vec());
+            (self.project.clone(), self.journal.state.timeline.starting_with(checkpoints).to_vec());
         let is_here = |it: &&Arc<Changes>| {
             it.work_tree.as_ref().is_none_or(|tree| *tree == project.work_tree)
         };
-        let here: Vec<_> = steps.iter().filter(is_here).cloned().collect();
-        let elsewhere = (here.len() < steps.len()).then(|| {
+        let here: Vec<_> = checkpoints.iter().filter(is_here).cloned().collect();
+        let elsewhere = (here.len() < checkpoints.len()).then(|| {
             "changes that were made in another work tree are left out; undo them there".into()
         });
         let work = tokio::task::spawn_blocking(move || {
-            let net = Net::of(&project, here.iter().map(|changes| &changes.step))?;
+            let net = NetChange::of(&project, here.iter().map(|changes| &changes.checkpoint))?;
             let net = if let Some(reviewed) = &reviewed { net.refused_in(reviewed) } else { net };
-            let since: Vec<&Step> = since.iter().map(|changes| &changes.step).collect();
+            let since: Vec<&Checkpoint> = since.iter().map(|changes| &changes.checkpoint).collect();
             let mut reversal = Reversal::of(&project, net, &since);
             reversal.review.remarks.extend(elsewhere);
             Ok(reversal)
@@ -257,7 +271,7 @@ impl Agent {
 }
 
 fn was_undone_earlier(paths: &[String], group: &Group) -> bool {
-    let undone = group.partial_undos.iter().flat_map(|changes| &changes.step.files);
+    let undone = group.partial_undos.iter().flat_map(|changes| &changes.checkpoint.files);
     let undone: HashSet<&String> = undone.map(|file| &file.path).collect();
     paths.iter().all(|path| undone.contains(path))
 }

@@ -79,7 +79,7 @@ impl Agent {
     ) -> Result<Option<Outcome>> {
         let state = &self.journal.state;
         let has_changed_files =
-            state.timeline.all[earlier_changes..].iter().any(|it| it.step.is_change());
+            state.timeline.all[earlier_changes..].iter().any(|it| it.checkpoint.is_change());
         let reason = match repeats.judge(&state.history.last_step(), has_changed_files) {
             _ if self.cancel.is_cancelled() => return Ok(None),
             Verdict::GoOn => return Ok(None),

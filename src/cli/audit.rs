@@ -6,12 +6,12 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::output;
-use crate::agent::request;
 use crate::ledger::{Findings, Rebuild};
-use crate::message::sha256;
 use crate::provider::ENCODER_VERSION;
+use crate::session::request;
 use crate::session::{self, Body, Log, Record, Replay};
 use crate::text::figures::plural;
+use crate::text::sha256;
 use crate::workspace::Project;
 
 #[derive(clap::Args)]

@@ -17,7 +17,6 @@ use crate::provider::Channel;
 use crate::session::{Body, CallPurpose, Outcome, Record, Totals};
 use crate::text::figures::{self, plural};
 use crate::text::printable::printable;
-use crate::tools;
 use crate::tui::Signals;
 use crate::workspace::{Project, as_command, custom_commands};
 
@@ -180,8 +179,10 @@ impl Printer {
             Body::TurnStart { .. } => (self.totals, self.outcome) = (Totals::default(), None),
             Body::CallStart(start) => self.purpose = start.purpose,
             Body::Changes(changes) => {
-                let warning =
-                    changes.step.warning().filter(|text| self.warned_of.as_ref() != Some(text));
+                let warning = changes
+                    .checkpoint
+                    .warning()
+                    .filter(|text| self.warned_of.as_ref() != Some(text));
                 warning.iter().for_each(|warning| output::complain("warning", warning));
                 self.warned_of = warning.or(self.warned_of.take());
             }
@@ -209,7 +210,7 @@ impl Printer {
             }
             Body::ToolEnd(tool) => {
                 let subject =
-                    self.calls.iter().find(|call| call.id == tool.call_id).map(tools::subject);
+                    self.calls.iter().find(|call| call.id == tool.call_id).map(ToolCall::subject);
                 output::progress(&format!(
                     "{} {} {}  {}",
                     tool.outcome.glyph(),

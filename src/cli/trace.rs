@@ -7,15 +7,14 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{block_on, output};
-use crate::agent::request;
 use crate::config::FileWatch;
 use crate::message::{ToolCall, tool_calls};
+use crate::session::request;
 use crate::session::{
     self, Body, CallEnd, CallPurpose, Listing, Outcome, Record, ToolEnd, Totals, TurnEnd,
 };
 use crate::text::figures::{self, UNKNOWN, plural, to_float};
 use crate::text::wrap;
-use crate::tools;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -167,7 +166,7 @@ impl Tracer {
         let ToolEnd { name, outcome, duration_ms, .. } = tool;
         let ending =
             if *outcome == Outcome::Ok { elapsed(*duration_ms) } else { outcome.to_string() };
-        let subject = wrap::clip(&call.map(tools::subject).unwrap_or_default(), 48);
+        let subject = wrap::clip(&call.map(ToolCall::subject).unwrap_or_default(), 48);
         let object = json!({
             "kind": "tool_call",
             "name": name,

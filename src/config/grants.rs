@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{Effect, Home, Rules, UserFile, write_private};
-use crate::message::sha256;
+use crate::text::sha256;
 
 /// A project's work trees share one of these, which goes by the main one's root.
 #[derive(Default, Serialize, Deserialize)]

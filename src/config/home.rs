@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 
 use super::editing::set_values;
 use super::{ModelName, write_private};
-use crate::message::sha256;
+use crate::text::sha256;
 
 #[derive(Clone, Debug)]
 pub struct Home(PathBuf);

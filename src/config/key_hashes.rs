@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::{Home, Secrets, write_private};
-use crate::message::sha256;
+use crate::text::sha256;
 
 /// Each key's length and hash.
 pub struct KeyHashes(BTreeSet<(usize, String)>);

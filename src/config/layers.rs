@@ -8,7 +8,7 @@ use serde::Deserialize;
 use toml::{Spanned, Table, Value};
 
 use super::{Config, Grants, Home, ServerSettings, Source, UserFile};
-use crate::message::sha256;
+use crate::text::sha256;
 
 const PRESETS: &str = include_str!("presets.toml");
 const PROJECT_CONFIG: &str = ".crab/config.toml";

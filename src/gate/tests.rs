@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use super::*;
 
 const RULES: &str = "[permissions]
-allow = ['bash(cd *)', 'Bash(cargo test:*)', 'bash(make lint)', 'bash(CI=1 npm test)', 'edit(docs/**)', 'read(../shelf)', 'mcp__wiki']
+allow = ['bash(cd *)', 'Bash(cargo test:*)', 'bash(make lint)', 'bash(CI=1 npm test)', 'edit(docs/**)', 'read(../kind)', 'mcp__wiki']
 deny = ['bash(rm *)', 'bash(git push)', 'read(.env)', 'edit(vendor/)', 'mcp__wiki__delete*']";
 
 fn gate(settings: &str) -> (TempDir, Gate) {
@@ -67,7 +67,7 @@ fn each_mode_with_rules() {
     for (access, expected) in [
         (read("a.txt"), "yyyy"),
         (read("out.md"), "???y"),
-        (read("../shelf/book"), "yyyy"),
+        (read("../kind/book"), "yyyy"),
         (read(".env"), "nnnn"),
         (read("src/../alias"), "nnnn"),
         (read("real.env"), "nnnn"),

@@ -29,14 +29,14 @@ impl Bookkeeper {
     /// `complain` is told when the ledger starts to fail.
     pub fn start(project: Project, complain: impl Fn(String) + Send + 'static) -> Self {
         let (jobs, inbox) = mpsc::channel();
-        let desk = Desk {
+        let writer = LedgerWriter {
             path: project.ledger_file(),
             unchecked: Some(project),
             ledger: None,
             backlog: Vec::new(),
             is_failing: false,
         };
-        std::thread::spawn(move || desk.work(&inbox, complain));
+        std::thread::spawn(move || writer.work(&inbox, complain));
         Self(jobs)
     }
 
@@ -82,7 +82,7 @@ impl Bookkeeper {
     }
 }
 
-struct Desk {
+struct LedgerWriter {
     path: PathBuf,
     /// The project, until its other logs have been checked for calls that the ledger lacks.
     unchecked: Option<Project>,
@@ -92,7 +92,7 @@ struct Desk {
     is_failing: bool,
 }
 
-impl Desk {
+impl LedgerWriter {
     fn work(mut self, inbox: &mpsc::Receiver<Job>, complain: impl Fn(String)) {
         while let Ok(first) = inbox.recv() {
             let mut questions = Vec::new();

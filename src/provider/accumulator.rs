@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::usage::{Metering, UsageReport};
-use super::{Cause, Failure, anthropic, chat, responses};
+use super::{Failure, FailureKind, anthropic, chat, responses};
 use crate::config::Wire;
 use crate::message::{Block, Stop, ToolCall};
 use crate::text::figures;
@@ -78,7 +78,7 @@ impl Accumulator {
         if self.bytes > MAX_REPLY_BYTES || self.blocks.len() > MAX_BLOCKS {
             let size = figures::size(MAX_REPLY_BYTES as u64);
             let problem = format!("the reply is over the limit of {size} or {MAX_BLOCKS} parts");
-            self.fail(Failure::new(Cause::Permanent, problem));
+            self.fail(Failure::new(FailureKind::Permanent, problem));
         }
         std::mem::take(&mut self.deltas)
     }
@@ -89,7 +89,7 @@ impl Accumulator {
         } else if data.starts_with('{') && !self.is_complete() {
             // It may have held a piece of a call, which must not run without it.
             let problem = format!("the stream broke off in an event: {data}");
-            self.fail(Failure::new(Cause::Temporary, problem));
+            self.fail(Failure::new(FailureKind::Temporary, problem));
         }
     }
 
@@ -116,7 +116,10 @@ impl Accumulator {
 
     pub fn finish(mut self) -> Reply {
         self.add_tagged_text("", true);
-        self.disconnect(Failure::new(Cause::Temporary, "the stream ended before the reply did"));
+        self.disconnect(Failure::new(
+            FailureKind::Temporary,
+            "the stream ended before the reply did",
+        ));
         self.usage.is_final |= self.is_complete();
         let metering = self.usage.metering(self.wire, &self.blocks);
         let failed = self.failure.is_some();

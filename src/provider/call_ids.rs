@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use super::Shape;
 use crate::config::Wire;
-use crate::message::{ToolCall, is_name_character, sha256};
+use crate::message::{ToolCall, is_name_character};
+use crate::text::sha256;
 
 /// Depends only on earlier calls, so a longer history maps the old ids the same way.
 pub struct CallIds<'a> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::{Client, Url, redirect};
 
-use super::{Cause, Failure};
+use super::{Failure, FailureKind};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -26,7 +26,10 @@ pub fn http_client(url: &Url) -> Result<&'static Client, Failure> {
             },
         );
     client.as_ref().map_err(|error| {
-        Failure::refusal(Cause::Permanent, format!("cannot set up HTTP: {}", root_cause(error)))
+        Failure::refusal(
+            FailureKind::Permanent,
+            format!("cannot set up HTTP: {}", root_cause(error)),
+        )
     })
 }
 

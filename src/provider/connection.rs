@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::transport::{self, Frame, Frames};
-use super::{Accumulator, Cause, Channel, Failure, Profile, Server, Shape, anthropic};
+use super::{Accumulator, Channel, Failure, FailureKind, Profile, Server, Shape, anthropic};
 use crate::config::{Config, Home, ModelName, Wire};
 use crate::text::figures;
 
@@ -107,6 +107,6 @@ impl Connection {
     fn stall(&self) -> Failure {
         let silence = figures::duration(self.stall_timeout.as_millis() as u64);
         let problem = format!("the model sent nothing for {silence} (stall_timeout_seconds)");
-        Failure::new(Cause::Temporary, problem)
+        Failure::new(FailureKind::Temporary, problem)
     }
 }

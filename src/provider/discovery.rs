@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::Url;
 use serde_json::Value;
 
-use super::{Cause, Failure, transport};
+use super::{Failure, FailureKind, transport};
 use crate::config::{Bearer, Home, Key, Provider, Secrets, Wire};
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
@@ -131,11 +131,12 @@ impl Server {
     async fn get(&self, url: Url) -> Result<Value, Failure> {
         let address = transport::shown(&url);
         let request = transport::get(url, self.headers.clone(), MAX_LISTING_BYTES);
-        let body = tokio::time::timeout(ANSWER_TIMEOUT, request)
-            .await
-            .map_err(|_| Failure::new(Cause::Temporary, format!("{address} did not answer")))??;
-        serde_json::from_str(&body)
-            .map_err(|_| Failure::new(Cause::Permanent, format!("{address} did not send JSON")))
+        let body = tokio::time::timeout(ANSWER_TIMEOUT, request).await.map_err(|_| {
+            Failure::new(FailureKind::Temporary, format!("{address} did not answer"))
+        })??;
+        serde_json::from_str(&body).map_err(|_| {
+            Failure::new(FailureKind::Permanent, format!("{address} did not send JSON"))
+        })
     }
 }
 

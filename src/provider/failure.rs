@@ -19,7 +19,7 @@ const LONGEST_MESSAGE: usize = 680;
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Cause {
+pub enum FailureKind {
     Temporary,
     /// The provider has thrown out the model's own tool call, and another try may go better.
     BadCall,
@@ -34,7 +34,7 @@ pub enum Cause {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Failure {
-    pub cause: Cause,
+    pub cause: FailureKind,
     pub message: String,
     pub retry_after: Option<Duration>,
     /// The model never started, so the call is known to have cost nothing.
@@ -52,7 +52,7 @@ impl std::fmt::Display for Failure {
 impl std::error::Error for Failure {}
 
 impl Failure {
-    pub fn new(cause: Cause, message: impl Into<String>) -> Self {
+    pub fn new(cause: FailureKind, message: impl Into<String>) -> Self {
         Self {
             cause,
             message: message.into(),
@@ -63,12 +63,12 @@ impl Failure {
         }
     }
 
-    pub fn refusal(cause: Cause, message: impl Into<String>) -> Self {
+    pub fn refusal(cause: FailureKind, message: impl Into<String>) -> Self {
         Self { refused: true, ..Self::new(cause, message) }
     }
 
     /// A stop reason that means the reply failed.
-    pub fn stopped(cause: Cause, reason: &str) -> Self {
+    pub fn stopped(cause: FailureKind, reason: &str) -> Self {
         Self::new(cause, format!("the provider stopped with `{reason}`"))
     }
 
@@ -79,9 +79,13 @@ impl Failure {
         let retry_after = wait_in_headers(header("retry-after-ms"), header("retry-after"))
             .or(failure.retry_after);
         let cause = match (failure.cause, header("x-should-retry")) {
-            (Cause::Credit, _) if status == 402 && retry_after.is_some() => Cause::Temporary,
-            (Cause::Temporary, Some("false")) => Cause::Permanent,
-            (Cause::Permanent | Cause::NotFound, Some("true")) => Cause::Temporary,
+            (FailureKind::Credit, _) if status == 402 && retry_after.is_some() => {
+                FailureKind::Temporary
+            }
+            (FailureKind::Temporary, Some("false")) => FailureKind::Permanent,
+            (FailureKind::Permanent | FailureKind::NotFound, Some("true")) => {
+                FailureKind::Temporary
+            }
             (cause, _) => cause,
         };
         let words = match header("location").filter(|_| status.is_redirection()) {
@@ -92,7 +96,7 @@ impl Failure {
             None => failure.message,
         };
         let (message, refused) =
-            (format!("HTTP {}: {words}", status.as_u16()), cause != Cause::BadCall);
+            (format!("HTTP {}: {words}", status.as_u16()), cause != FailureKind::BadCall);
         Self { cause, message, retry_after, refused, ..failure }
     }
 
@@ -121,7 +125,7 @@ impl Failure {
             "the server sent {kind}, not an event stream (check base_url and any proxy): {}",
             words(&Value::Null, body)
         );
-        Self::new(Cause::Permanent, problem)
+        Self::new(FailureKind::Permanent, problem)
     }
 
     /// With its message masked, and only then cut to a line.
@@ -134,7 +138,8 @@ impl Failure {
     pub fn delay(&self, retries_made: u8) -> Option<Duration> {
         let back_off = (FIRST_BACK_OFF * (1 << retries_made.min(8))).min(LONGEST_BACK_OFF);
         let delay = self.retry_after.unwrap_or(back_off);
-        (matches!(self.cause, Cause::Temporary | Cause::BadCall) && delay <= LONGEST_RETRY_AFTER)
+        (matches!(self.cause, FailureKind::Temporary | FailureKind::BadCall)
+            && delay <= LONGEST_RETRY_AFTER)
             .then_some(delay)
     }
 }

@@ -4,7 +4,7 @@ use bstr::ByteSlice;
 use serde_json::Value;
 
 use super::accumulator::MAX_REPLY_BYTES;
-use super::{Cause, Failure};
+use super::{Failure, FailureKind};
 use crate::text::figures;
 
 const MAX_STREAM_BYTES: usize = 128_000_000;
@@ -52,7 +52,7 @@ impl LineFilter {
                 return Ok(clean);
             };
         let problem = format!("{part} is over the limit of {}", figures::size(limit as u64));
-        Err(Failure::new(Cause::Permanent, problem))
+        Err(Failure::new(FailureKind::Permanent, problem))
     }
 
     /// Ends the last event, which servers often leave open and which may hold the usage.

@@ -25,7 +25,7 @@ pub use accumulator::{Accumulator, Channel};
 pub use client::http_client;
 pub use connection::Connection;
 pub use discovery::{Offer, Server};
-pub use failure::{Cause, Failure};
+pub use failure::{Failure, FailureKind};
 #[cfg(any(test, fuzzing))]
 pub use lines::LineFilter;
 pub use mending::{Mend, Mender};

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::bytes::{Captures, RegexBuilder};
 use serde::Deserialize;
 
-use super::Cause;
+use super::FailureKind;
 
 pub static REFUSALS: LazyLock<Refusals> = LazyLock::new(|| {
     toml::from_str(include_str!("refusals.toml")).expect("a test loads the built-in rules")
@@ -27,7 +27,7 @@ struct Rule {
     words: Option<String>,
     about: Option<String>,
     unless: Option<String>,
-    cause: Cause,
+    cause: FailureKind,
     #[serde(default)]
     dislikes: Vec<Dislike>,
     limit: Option<u64>,
@@ -74,7 +74,7 @@ impl Refusals {
         codes: &[String],
         param: Option<&str>,
         message: &str,
-    ) -> (Cause, Objection) {
+    ) -> (FailureKind, Objection) {
         let text = param.map_or(message.into(), |param| format!("{param}: {message}"));
         for rule in &self.rules {
             if !rule.is_for(status.unwrap_or(0), codes, &text) {
@@ -96,7 +96,10 @@ impl Refusals {
             );
         }
         let is_servers_fault = status.is_none_or(|status| status >= 500);
-        (if is_servers_fault { Cause::Temporary } else { Cause::Permanent }, Objection::default())
+        (
+            if is_servers_fault { FailureKind::Temporary } else { FailureKind::Permanent },
+            Objection::default(),
+        )
     }
 }
 

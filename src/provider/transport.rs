@@ -11,7 +11,7 @@ use sync_wrapper::{SyncFuture, SyncStream};
 
 use super::client::{by_way_of_proxy, http_client, root_cause};
 use super::lines::{LineFilter, MAX_PAGE_BYTES};
-use super::{Cause, Failure};
+use super::{Failure, FailureKind};
 
 pub enum Frame {
     Headers(Vec<(String, String)>),
@@ -97,7 +97,7 @@ fn filtered(response: reqwest::Response) -> impl Stream<Item = Result<Bytes, Tra
             Ok(None) => (filter.finish(), false),
             Err(error) => {
                 let problem = format!("the connection was cut: {}", root_cause(&error));
-                (Err(Failure::new(Cause::Temporary, problem)), false)
+                (Err(Failure::new(FailureKind::Temporary, problem)), false)
             }
         };
         let state = (more && lines.is_ok()).then_some((response, filter));
@@ -109,10 +109,14 @@ async fn send(request: reqwest::RequestBuilder, url: &Url) -> Result<reqwest::Re
     let response = request.send().await.map_err(|error| {
         let (url, cause) = (shown(url) + &by_way_of_proxy(url), root_cause(&error));
         if !error.is_connect() {
-            return Failure::new(Cause::Temporary, format!("no reply from {url}: {cause}"));
+            return Failure::new(FailureKind::Temporary, format!("no reply from {url}: {cause}"));
         }
         let advice = "check that the server is running and that base_url is right";
-        let kind = if cause.contains("certificate") { Cause::Permanent } else { Cause::Temporary };
+        let kind = if cause.contains("certificate") {
+            FailureKind::Permanent
+        } else {
+            FailureKind::Temporary
+        };
         Failure::refusal(kind, format!("cannot connect to {url}: {cause}; {advice}"))
     })?;
     if response.status().is_success() {
@@ -143,7 +147,9 @@ fn unwrap_failure(error: Error) -> Failure {
         Error::Transport(error) => error.inner().downcast_ref().cloned(),
         _ => None,
     };
-    own.unwrap_or_else(|| Failure::new(Cause::Permanent, format!("unreadable stream: {error}")))
+    own.unwrap_or_else(|| {
+        Failure::new(FailureKind::Permanent, format!("unreadable stream: {error}"))
+    })
 }
 
 /// The events in lines that have already been received and filtered.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use chrono::{DateTime, Utc};
 
-use super::{Body, Choice, Contents, Record, backwards, log, visit};
+use super::{Body, Contents, ModelChoice, Record, backwards, log, visit};
 use crate::workspace::{Project, WorkTree};
 
 #[derive(Clone, Debug)]
@@ -87,11 +87,11 @@ fn is_archived(log: &Path) -> bool {
 }
 
 /// The model and the effort that a session last had. Its end nearly always tells.
-pub fn last_choice(log: &Path, tail: &Contents) -> Result<Option<Choice>> {
+pub fn last_choice(log: &Path, tail: &Contents) -> Result<Option<ModelChoice>> {
     let choice_in = |record: &Record| match &record.body {
         Body::Model(choice) => Some(choice.clone()),
         Body::CallStart(call) => {
-            Some(Choice { model: call.shape.model.clone(), effort: call.shape.effort.clone() })
+            Some(ModelChoice { model: call.shape.model.clone(), effort: call.shape.effort.clone() })
         }
         _ => None,
     };

@@ -10,6 +10,7 @@ mod outcome;
 mod reader;
 mod record;
 mod replay;
+pub mod request;
 mod saved_prompts;
 mod search;
 mod shed;

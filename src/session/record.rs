@@ -12,10 +12,10 @@ use uuid::Uuid;
 use super::{Outcome, Totals};
 use crate::config::{ModelName, Wire};
 use crate::message::{Block, Content, Seen, Stop, ToolSpec, Usage};
-use crate::pricing::Bill;
+use crate::pricing::{Bill, Rates};
 use crate::provider::{Mend, Shape};
 use crate::text::figures;
-use crate::workspace::checkpoints::Step;
+use crate::workspace::checkpoints::Checkpoint;
 use crate::workspace::{Comment, Project, Review, WorkTree};
 
 pub const FORMAT: u32 = 2;
@@ -56,7 +56,7 @@ pub enum Body {
         work_tree: WorkTree,
     },
     Prefix(Arc<Prefix>),
-    Model(Choice),
+    Model(ModelChoice),
     TurnStart {
         model: ModelName,
         #[serde(default)]
@@ -167,7 +167,7 @@ pub struct PrefixPart {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Choice {
+pub struct ModelChoice {
     pub model: ModelName,
     pub effort: Option<String>,
 }
@@ -334,7 +334,7 @@ pub struct HunkDecision {
 /// Files have changed, and the checkpoint store has both sides.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Changes {
-    pub cause: Cause,
+    pub cause: ChangeCause,
     /// Format 1 did not say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub work_tree: Option<WorkTree>,
@@ -342,12 +342,12 @@ pub struct Changes {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub undoes: Option<Uuid>,
     #[serde(flatten)]
-    pub step: Step,
+    pub checkpoint: Checkpoint,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Cause {
+pub enum ChangeCause {
     Tool,
     /// Hunks that were taken back after the fact.
     Revert,
@@ -361,8 +361,8 @@ pub enum Cause {
 }
 
 impl Changes {
-    pub fn new(cause: Cause, step: Step, project: &Project) -> Self {
-        Self { cause, work_tree: Some(project.work_tree.clone()), undoes: None, step }
+    pub fn new(cause: ChangeCause, checkpoint: Checkpoint, project: &Project) -> Self {
+        Self { cause, work_tree: Some(project.work_tree.clone()), undoes: None, checkpoint }
     }
 }
 
@@ -414,6 +414,25 @@ impl Compaction {
 }
 
 impl CallEnd {
+    /// Returns what it costs to send this call's prompt again from a warm cache, and from a cold one.
+    pub fn resend_costs(&self) -> Option<[Decimal; 2]> {
+        let (Rates { cache_write, cache_write_long, .. }, prompt) =
+            (self.bill.price.as_ref()?.rates, self.usage.prompt);
+        let warm = Usage { prompt, completion: Some(0), cache_read: prompt, ..Usage::default() };
+        let is_long = self.usage.cache_write_long.is_some_and(|tokens| tokens > 0)
+            && cache_write_long.is_some();
+        let cold = Usage {
+            cache_read: None,
+            cache_write: cache_write
+                .and(prompt)
+                .filter(|_| self.wire == Wire::Anthropic || self.usage.cache_write > Some(0)),
+            cache_write_long: prompt.filter(|_| is_long),
+            ..warm
+        };
+        let rates = self.bill.price.as_ref()?.rates;
+        Some([rates.cost(&warm).ok()?, rates.cost(&cold).ok()?])
+    }
+
     /// The model that answered, if it is not the one that was asked for.
     pub fn other_model(&self) -> Option<&str> {
         self.served_model.as_deref().filter(|&served| served != self.model.id)

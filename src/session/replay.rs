@@ -10,8 +10,8 @@ use uuid::Uuid;
 
 use super::history::{Bookmark, History};
 use super::{
-    Body, CallEnd, CallPurpose, CallStart, Choice, Contents, MissCause, Outcome, Prefix, Record,
-    Timeline, Totals, Views, visit,
+    Body, CallEnd, CallPurpose, CallStart, Contents, MissCause, ModelChoice, Outcome, Prefix,
+    Record, Timeline, Totals, Views, visit,
 };
 use crate::config::ModelName;
 use crate::message::Stop;
@@ -25,7 +25,7 @@ pub struct Replay {
     has_forgotten: bool,
     pub prefix: Option<Arc<Prefix>>,
     pub prefix_id: Option<Uuid>,
-    pub choice: Option<Choice>,
+    pub choice: Option<ModelChoice>,
     pub history: History,
     /// The latest note on each topic.
     pub notes: HashMap<String, String>,

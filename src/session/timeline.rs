@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::{Body, Cause, Changes, Record};
+use super::{Body, ChangeCause, Changes, Record};
 use crate::message::Content;
 
-type Steps = Vec<Arc<Changes>>;
+type Checkpoints = Vec<Arc<Changes>>;
 
 #[derive(Clone, Debug, Default)]
 pub struct Timeline {
     /// Those that a rewind has not discarded.
     pub prompts: Vec<PromptMark>,
-    pub all: Steps,
+    pub all: Checkpoints,
     undoable: Vec<Group>,
     redoable: Vec<Arc<Changes>>,
 }
@@ -23,19 +23,19 @@ pub struct Timeline {
 pub struct PromptMark {
     pub id: Uuid,
     pub content: Arc<Content>,
-    /// How many steps came before it.
-    steps: usize,
+    /// How many checkpoints came before it.
+    checkpoints: usize,
 }
 
-/// What one undo reverses: a turn's steps, or a redo.
+/// What one undo reverses: a turn's checkpoints, or a redo.
 #[derive(Clone, Debug)]
 pub struct Group {
     /// Its first record's.
     pub id: Uuid,
     turn: Option<Uuid>,
-    first_step: usize,
-    pub steps: Steps,
-    pub partial_undos: Steps,
+    first_checkpoint: usize,
+    pub checkpoints: Checkpoints,
+    pub partial_undos: Checkpoints,
 }
 
 impl Timeline {
@@ -44,7 +44,7 @@ impl Timeline {
             Body::User(content) => self.prompts.push(PromptMark {
                 id: record.id,
                 content: content.clone(),
-                steps: self.all.len(),
+                checkpoints: self.all.len(),
             }),
             Body::Rewind { to } => self.prompts.truncate(
                 self.prompts.iter().position(|prompt| prompt.id == *to).unwrap_or(usize::MAX),
@@ -55,7 +55,7 @@ impl Timeline {
     }
 
     pub fn has_changes(&self) -> bool {
-        self.all.iter().any(|changes| changes.step.is_change())
+        self.all.iter().any(|changes| changes.checkpoint.is_change())
     }
 
     /// The turns that changed files and have not been wholly undone, the latest last.
@@ -63,33 +63,35 @@ impl Timeline {
         &self.undoable
     }
 
-    /// Every step from the first of these on. A loss just before it may be of the same turn, and counts.
-    pub fn starting_with(&self, steps: &[Arc<Changes>]) -> &[Arc<Changes>] {
-        let first = steps.first().and_then(|first| self.all.iter().position(|step| step == first));
+    /// Every checkpoint from the first of these on. A loss just before it may be of the same turn, and counts.
+    pub fn starting_with(&self, checkpoints: &[Arc<Changes>]) -> &[Arc<Changes>] {
+        let first = checkpoints
+            .first()
+            .and_then(|first| self.all.iter().position(|checkpoint| checkpoint == first));
         let Some(first) = first else { return &[] };
-        let prompt = self.prompts.iter().rfind(|prompt| prompt.steps <= first);
-        let is_tools = self.all[first].cause == Cause::Tool;
-        &self.all[prompt.filter(|_| is_tools).map_or(first, |prompt| prompt.steps)..]
+        let prompt = self.prompts.iter().rfind(|prompt| prompt.checkpoints <= first);
+        let is_tools = self.all[first].cause == ChangeCause::Tool;
+        &self.all[prompt.filter(|_| is_tools).map_or(first, |prompt| prompt.checkpoints)..]
     }
 
-    /// The steps of the latest undoable turn, and whatever has since been taken back in its files.
-    pub fn last_turn(&self) -> Steps {
+    /// The checkpoints of the latest undoable turn, and whatever has since been taken back in its files.
+    pub fn last_turn(&self) -> Checkpoints {
         let Some(group) = self.undoable.last() else { return Vec::new() };
         let paths: HashSet<&String> = group
-            .steps
+            .checkpoints
             .iter()
-            .flat_map(|changes| &changes.step.files)
+            .flat_map(|changes| &changes.checkpoint.files)
             .map(|file| &file.path)
             .collect();
-        let taken_back = self.all[group.first_step..]
-            .iter()
-            .filter(|changes| matches!(changes.cause, Cause::Revert | Cause::PartialUndo));
+        let taken_back = self.all[group.first_checkpoint..].iter().filter(|changes| {
+            matches!(changes.cause, ChangeCause::Revert | ChangeCause::PartialUndo)
+        });
         let within_group = taken_back.map(|changes| {
             let mut changes = Changes::clone(changes);
-            changes.step.files.retain(|file| paths.contains(&file.path));
+            changes.checkpoint.files.retain(|file| paths.contains(&file.path));
             Arc::new(changes)
         });
-        group.steps.iter().cloned().chain(within_group).collect()
+        group.checkpoints.iter().cloned().chain(within_group).collect()
     }
 
     pub fn to_redo(&self) -> &[Arc<Changes>] {
@@ -97,7 +99,7 @@ impl Timeline {
     }
 
     pub fn since(&self, prompt: Uuid) -> Option<&[Arc<Changes>]> {
-        self.prompts.iter().find(|mark| mark.id == prompt).map(|mark| &self.all[mark.steps..])
+        self.prompts.iter().find(|mark| mark.id == prompt).map(|mark| &self.all[mark.checkpoints..])
     }
 
     fn add(&mut self, changes: &Arc<Changes>, record: &Record) {
@@ -106,31 +108,41 @@ impl Timeline {
             self.undoable.iter().rposition(|group| changes.undoes.is_none_or(|id| id == group.id));
         match changes.cause {
             // Any later turn was passed over, because nothing of it was left.
-            Cause::Undo => self.undoable.truncate(undone.unwrap_or(usize::MAX)),
-            Cause::PartialUndo => undone
+            ChangeCause::Undo => self.undoable.truncate(undone.unwrap_or(usize::MAX)),
+            ChangeCause::PartialUndo => undone
                 .into_iter()
                 .for_each(|at| self.undoable[at].partial_undos.push(changes.clone())),
-            Cause::Redo => drop(self.redoable.pop()),
-            Cause::Rewind(prompt) => {
+            ChangeCause::Redo => drop(self.redoable.pop()),
+            ChangeCause::Rewind(prompt) => {
                 let kept = self.all.len() - self.since(prompt).map_or(0, <[_]>::len);
-                self.undoable.retain(|group| group.first_step < kept);
+                self.undoable.retain(|group| group.first_checkpoint < kept);
             }
             _ => {}
         }
         match (changes.cause, self.undoable.last_mut()) {
-            (Cause::Undo | Cause::PartialUndo | Cause::Revert | Cause::Rewind(_), _) => {}
-            _ if !changes.step.is_change() => {}
-            (Cause::Tool, Some(group)) if group.turn == turn => group.steps.push(changes.clone()),
+            (
+                ChangeCause::Undo
+                | ChangeCause::PartialUndo
+                | ChangeCause::Revert
+                | ChangeCause::Rewind(_),
+                _,
+            ) => {}
+            _ if !changes.checkpoint.is_change() => {}
+            (ChangeCause::Tool, Some(group)) if group.turn == turn => {
+                group.checkpoints.push(changes.clone())
+            }
             _ => self.undoable.push(Group {
                 id: record.id,
                 partial_undos: Vec::new(),
                 turn,
-                first_step: self.all.len(),
-                steps: vec![changes.clone()],
+                first_checkpoint: self.all.len(),
+                checkpoints: vec![changes.clone()],
             }),
         }
-        if !matches!(changes.cause, Cause::Tool | Cause::Redo | Cause::PartialRedo)
-            && changes.step.is_change()
+        if !matches!(
+            changes.cause,
+            ChangeCause::Tool | ChangeCause::Redo | ChangeCause::PartialRedo
+        ) && changes.checkpoint.is_change()
         {
             self.redoable.push(changes.clone());
         }

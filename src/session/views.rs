@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
 
-use super::{Body, Cause};
+use super::{Body, ChangeCause};
 use crate::message::{Flaw, Seen};
 use crate::workspace::Project;
 
@@ -63,8 +63,8 @@ impl Views {
             }
             Body::ToolEnd(tool) => tool.seen.iter().for_each(|seen| self.see(seen)),
             // The model takes a file that the user has restored to be as its own work left it.
-            Body::Changes(changes) if changes.cause != Cause::Tool => {
-                for file in &changes.step.files {
+            Body::Changes(changes) if changes.cause != ChangeCause::Tool => {
+                for file in &changes.checkpoint.files {
                     let sha256 = file.before.as_ref().map(|saved| saved.sha256.clone());
                     let view = || View { sha256: sha256.unwrap_or_default(), ..View::default() };
                     self.by_file.entry(file.path.clone()).or_insert_with(view);

@@ -9,8 +9,8 @@ use anyhow::{Result, ensure};
 use uuid::Uuid;
 
 use crate::config::reserve_private;
-use crate::message::sha256;
 use crate::session::{self, Body, Listing, Log, Record};
+use crate::text::sha256;
 use crate::workspace::WorkTree;
 
 /// Afterwards the store has every record of `old`, which is only read.

@@ -6,6 +6,12 @@ pub mod wrap;
 
 use std::borrow::Borrow;
 
+use sha2::{Digest, Sha256};
+
+pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
+
 /// The start of `text`, on one line and within `limit` characters.
 pub fn excerpt(text: &str, limit: usize) -> String {
     let mut words =

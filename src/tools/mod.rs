@@ -138,20 +138,6 @@ pub fn contents(at: &Location, sight: &Sight) -> Result<Output> {
     tool.run(at, sight)
 }
 
-/// What a call is about, in one line: its command, pattern or path.
-pub fn subject(call: &ToolCall) -> String {
-    #[derive(serde::Deserialize)]
-    struct Subjects {
-        command: Option<String>,
-        pattern: Option<String>,
-        path: Option<String>,
-    }
-    let subject = serde_json::from_str(&call.arguments)
-        .ok()
-        .and_then(|s: Subjects| s.command.or(s.pattern).or(s.path));
-    excerpt(subject.as_deref().unwrap_or(&call.arguments), 160)
-}
-
 fn argument_fields(call: &ToolCall) -> Result<Map<String, Value>> {
     let raw = || {
         let end = call.arguments.floor_char_boundary(MAX_QUOTED_ARGUMENTS);

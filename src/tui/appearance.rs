@@ -21,7 +21,7 @@ pub struct Appearance {
 }
 
 /// All the themes, or all the keymaps.
-pub struct Shelf {
+pub struct AppearanceKind {
     /// The key in `config.toml` that picks one.
     pub setting: &'static str,
     /// Names and texts. The first lies under all the others.
@@ -39,7 +39,8 @@ impl Appearance {
 
     pub fn load_or_default(config: &Config, home: &Home) -> Result<Self> {
         Self::load(config, home).or_else(|problem| {
-            let layers = |shelf: &Shelf| shelf.embedded(shelf.built_in[0].0).unwrap_or_default();
+            let layers =
+                |kind: &AppearanceKind| kind.embedded(kind.built_in[0].0).unwrap_or_default();
             Ok(Self {
                 theme: Theme::load(&layers(&THEMES), Colors::of_terminal())?,
                 keymap: Keymap::load(&layers(&KEYMAPS))?,
@@ -49,7 +50,7 @@ impl Appearance {
     }
 }
 
-impl Shelf {
+impl AppearanceKind {
     pub fn folder(&self, home: &Home) -> PathBuf {
         home.folder().join(format!("{}s", self.setting))
     }

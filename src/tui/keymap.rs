@@ -9,11 +9,11 @@ use strum::{Display, EnumCount, EnumIter};
 use toml::Spanned;
 
 use super::actions::Action;
-use super::appearance::{EXTENDS, Shelf};
+use super::appearance::{AppearanceKind, EXTENDS};
 use super::key::{Key, spell};
 use crate::config::UserFile;
 
-pub const KEYMAPS: Shelf = Shelf {
+pub const KEYMAPS: AppearanceKind = AppearanceKind {
     setting: "keymap",
     built_in: &[
         ("default", include_str!("../../keymaps/default.toml")),

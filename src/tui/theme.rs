@@ -7,11 +7,11 @@ use cursive::style::{BaseColor, Color, ColorStyle, ConcreteEffects, Effect, Styl
 use strum::{EnumIter, IntoEnumIterator, IntoStaticStr};
 use toml::Spanned;
 
-use super::appearance::{EXTENDS, Shelf};
+use super::appearance::{AppearanceKind, EXTENDS};
 use super::backend::Colors;
 use crate::config::UserFile;
 
-pub const THEMES: Shelf = Shelf {
+pub const THEMES: AppearanceKind = AppearanceKind {
     setting: "theme",
     built_in: &[
         ("default", include_str!("../../themes/default.toml")),

@@ -8,8 +8,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use imagesize::ImageType;
 
 use crate::config::write_private;
-use crate::message::{Image, sha256};
+use crate::message::Image;
 use crate::text::figures;
+use crate::text::sha256;
 
 /// The tightest limits among the providers: 5 MB once it is base64, and 8,000 pixels a side.
 const MAX_IMAGE_BYTES: usize = 3_750_000;

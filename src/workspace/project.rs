@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Attachments, Part, Repository, Store};
 use crate::config::{Config, Home};
-use crate::message::{Seen, sha256};
+use crate::message::Seen;
+use crate::text::sha256;
 
 #[derive(Clone, Debug)]
 pub struct Project {

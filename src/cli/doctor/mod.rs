@@ -15,7 +15,7 @@ use crate::config::{Config, Home, ModelName, SandboxSettings, Secrets, undated};
 use crate::gate::Gate;
 use crate::ledger::Ledger;
 use crate::pricing::{Table, Unpriced};
-use crate::provider::{Cause, Connection, Profile};
+use crate::provider::{Connection, FailureKind, Profile};
 use crate::storage;
 use crate::text::figures;
 use crate::tools::Sandbox;
@@ -160,7 +160,8 @@ async fn check_server(
         }
         // A cloud's key may be good for calls alone.
         Err(failure)
-            if matches!(failure.status, Some(400 | 404 | 405)) && failure.cause != Cause::Key
+            if matches!(failure.status, Some(400 | 404 | 405))
+                && failure.cause != FailureKind::Key
                 || (profile.provider.cloud.is_some() && failure.status == Some(403)) =>
         {
             checks.warn(

@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::cli::output;
 use crate::config::{Home, Key, KeyHashes, Secrets};
 use crate::gate::{Gate, PathRules};
-use crate::workspace::checkpoints::{Net, Step};
+use crate::workspace::checkpoints::{Checkpoint, NetChange};
 use crate::workspace::{FileReview, Project, Text};
 
 pub struct Diffs<'a> {
@@ -41,8 +41,8 @@ impl<'a> Diffs<'a> {
         Ok(Self { secrets, project, earlier_keys: KeyHashes::load(home), unreadable })
     }
 
-    pub fn of(&self, step: &Step) -> String {
-        let review = match Net::of(self.project, [step]) {
+    pub fn of(&self, step: &Checkpoint) -> String {
+        let review = match NetChange::of(self.project, [step]) {
             Ok(net) => net.changes(),
             Err(error) => return format!("{error:#}"),
         };

@@ -21,7 +21,6 @@ use crate::message::{ToolCall, tool_calls, visible_text};
 use crate::session::{self, Body, CallPurpose, Record, Summary};
 use crate::text::figures::{count, plural};
 use crate::text::printable::printable;
-use crate::tools;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -123,7 +122,7 @@ fn parts(id: &str, records: &[Arc<Record>], diffs: &Diffs) -> Result<Vec<Part>> 
                 let subject = calls
                     .iter()
                     .find(|call| call.id == tool.call_id)
-                    .map(tools::subject)
+                    .map(ToolCall::subject)
                     .unwrap_or_default();
                 let heading =
                     format!("{} {} {subject} · {}", tool.outcome.glyph(), tool.name, tool.summary);
@@ -134,7 +133,7 @@ fn parts(id: &str, records: &[Arc<Record>], diffs: &Diffs) -> Result<Vec<Part>> 
                 output: line.result.text.clone(),
             }),
             Body::Changes(changes) => {
-                let diff = diffs.of(&changes.step);
+                let diff = diffs.of(&changes.checkpoint);
                 parts.extend((!diff.is_empty()).then_some(Part::Diff(diff)));
             }
             Body::Compaction(compaction) => parts.push(Part::Aside(compaction.describe())),

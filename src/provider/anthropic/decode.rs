@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use crate::message::{Block, Stop};
 use crate::provider::accumulator::{extend_field, filled};
-use crate::provider::{Accumulator, Cause, Channel, Failure};
+use crate::provider::{Accumulator, Channel, Failure, FailureKind};
 
 pub fn decode(frame: &Value, reply: &mut Accumulator) {
     let index = frame["index"].as_u64();
@@ -87,10 +87,10 @@ fn read_stop(delta: &Value, reply: &mut Accumulator) {
         }
         Some("refusal") => reply.stop = Some(Stop::Refusal),
         Some(reason @ "model_context_window_exceeded") => {
-            reply.fail(Failure::stopped(Cause::Overflow, reason))
+            reply.fail(Failure::stopped(FailureKind::Overflow, reason))
         }
         Some(reason @ "schema_enforcement_failed") => {
-            reply.fail(Failure::stopped(Cause::BadCall, reason))
+            reply.fail(Failure::stopped(FailureKind::BadCall, reason))
         }
         _ => {}
     }

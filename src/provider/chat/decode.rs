@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use crate::message::Stop;
 use crate::provider::accumulator::{extend_field, filled};
-use crate::provider::{Accumulator, Cause, Channel, Failure};
+use crate::provider::{Accumulator, Channel, Failure, FailureKind};
 
 pub fn decode(frame: &Value, reply: &mut Accumulator) {
     let choice = &frame["choices"][0];
@@ -153,17 +153,19 @@ fn read_finish(choice: &Value, reply: &mut Accumulator) {
     let bad_call =
         reasons.find(|it| it.contains("MALFORMED") || it.contains("UNEXPECTED_TOOL_CALL"));
     if let Some(reason) = bad_call.filter(|_| reply.find(Channel::Arguments, None).is_none()) {
-        return reply.fail(Failure::stopped(Cause::BadCall, reason));
+        return reply.fail(Failure::stopped(FailureKind::BadCall, reason));
     }
     let stop = match reason.split(':').next().unwrap_or(reason) {
         "length" | "model_length" | "max_tokens" => Stop::Length,
         "content_filter" | "sensitive" => Stop::Refusal,
-        "function_call_filter" => return reply.fail(Failure::stopped(Cause::BadCall, reason)),
+        "function_call_filter" => {
+            return reply.fail(Failure::stopped(FailureKind::BadCall, reason));
+        }
         "model_context_window_exceeded" => {
-            return reply.fail(Failure::stopped(Cause::Overflow, reason));
+            return reply.fail(Failure::stopped(FailureKind::Overflow, reason));
         }
         "error" | "network_error" | "insufficient_system_resource" => {
-            return reply.fail(Failure::stopped(Cause::Temporary, reason));
+            return reply.fail(Failure::stopped(FailureKind::Temporary, reason));
         }
         _ => Stop::EndTurn,
     };

@@ -4,8 +4,9 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::Mend;
-use crate::message::{Assistant, Block, Content, Message, ToolResult, ToolSpec, sha256};
+use crate::message::{Assistant, Block, Content, Message, ToolResult, ToolSpec};
 use crate::provider::Shape;
+use crate::text::sha256;
 
 pub fn mended_tools<'a>(tools: &'a [ToolSpec], shape: &Shape) -> Cow<'a, [ToolSpec]> {
     let mut tools = Cow::from(tools);

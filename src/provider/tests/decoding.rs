@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::message::{Block, Stop, Usage, visible_text};
-use crate::provider::Cause;
+use crate::provider::FailureKind;
 
 fn sse(frames: &[Value]) -> String {
     let data = |frame: &Value| frame.as_str().map_or(frame.to_string(), String::from);
@@ -170,7 +170,7 @@ fn a_cut_messages_stream_keeps_its_input_counts_only() {
     let reply =
         read(Wire::Anthropic, &[json!({"type": "message_start", "message": {"usage": usage}})]);
     assert_eq!((reply.metering.usage.prompt, reply.metering.usage.completion), (Some(93), None));
-    assert_eq!(reply.ending.unwrap_err().cause, Cause::Temporary);
+    assert_eq!(reply.ending.unwrap_err().cause, FailureKind::Temporary);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use http::{HeaderMap, StatusCode};
 use serde_json::json;
 
 use super::*;
-use crate::provider::{Cause, Failure};
+use crate::provider::{Failure, FailureKind};
 
 fn failure(status: u16, headers: &[(&'static str, &str)], body: &str) -> Failure {
     let headers =
@@ -18,7 +18,7 @@ fn failure(status: u16, headers: &[(&'static str, &str)], body: &str) -> Failure
 
 #[test]
 fn errors_are_told_apart() {
-    use Cause::*;
+    use FailureKind::*;
     for (status, error, cause) in [
         (
             429,
@@ -95,7 +95,7 @@ fn waits_follow_the_provider_within_bounds() {
     }
     assert_eq!(wait(&[("retry-after", "3600")], ""), None);
     assert_eq!(wait(&[("x-should-retry", "false")], ""), None);
-    assert_eq!(failure(402, &[("retry-after", "1")], "").cause, Cause::Temporary);
+    assert_eq!(failure(402, &[("retry-after", "1")], "").cause, FailureKind::Temporary);
     assert_eq!(
         [2, 200].map(|made| failure(500, &[], "").delay(made)),
         [2, 8].map(|s| Some(Duration::from_secs(s)))
@@ -108,46 +108,46 @@ fn failures_behind_a_200_are_named() {
         (
             Wire::Chat,
             "data: {\"error\":{\"code\":502,\"message\":\"upstream died\"}}\n\n",
-            Cause::Temporary,
+            FailureKind::Temporary,
             "upstream died",
         ),
         (
             Wire::Chat,
             "data: {}\n\nerror: {\"code\":400,\"message\":\"no slot\"}\n\n",
-            Cause::Permanent,
+            FailureKind::Permanent,
             "no slot",
         ),
         (
             Wire::Anthropic,
             "event: error\ndata: {\"type\":\"error\",\"error\":{\"type\":\"overloaded_error\",\"message\":\"Overloaded\"}}\n\n",
-            Cause::Temporary,
+            FailureKind::Temporary,
             "Overloaded",
         ),
         (
             Wire::Responses,
             "data: {\"type\":\"error\",\"code\":\"insufficient_quota\",\"message\":\"pay up\"}\n\n",
-            Cause::Credit,
+            FailureKind::Credit,
             "pay up",
         ),
         (
             Wire::Chat,
             "{\n \"error\": {\"type\": \"invalid_request_error\", \"message\": \"no such model\"}\n}",
-            Cause::Permanent,
+            FailureKind::Permanent,
             "no such model",
         ),
         (
             Wire::Chat,
             "{\"greeting\":\"Hello\"}",
-            Cause::Permanent,
+            FailureKind::Permanent,
             "plain JSON, not an event stream (check base_url and any proxy): {\"greeting\":\"Hello\"}",
         ),
         (
             Wire::Chat,
             "<html><title>Sign in to the Wi-Fi</title></html>",
-            Cause::Permanent,
+            FailureKind::Permanent,
             "Sign in to the Wi-Fi",
         ),
-        (Wire::Chat, "", Cause::Temporary, "ended before the reply did"),
+        (Wire::Chat, "", FailureKind::Temporary, "ended before the reply did"),
     ] {
         let failure = read_chunks(wire, [body.as_bytes()]).ending.unwrap_err();
         assert!(failure.cause == cause && failure.message.ends_with(words), "{failure:?}");

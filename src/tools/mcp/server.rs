@@ -16,9 +16,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::{State, connection, results};
 use crate::config::{SERVER_TOOL_PREFIX, ServerSettings};
-use crate::message::{ToolSpec, is_name_character, sha256};
+use crate::message::{ToolSpec, is_name_character};
 use crate::session::Outcome;
 use crate::text::excerpt;
+use crate::text::sha256;
 use crate::tools::{Output, OutputFiles};
 use crate::workspace::Project;
 

@@ -4,7 +4,7 @@ use crate::text::wrap;
 use crate::tui::canvas::Canvas;
 use crate::tui::layout::Area;
 use crate::tui::theme::Role;
-use crate::tui::widgets::Selection;
+use crate::tui::widgets::ListCursor;
 
 const MOST_ROWS: usize = 8;
 
@@ -14,13 +14,13 @@ pub struct Completion {
     pub word: String,
     /// What would replace it, each with a description.
     pub offers: Vec<(String, String)>,
-    pub selection: Selection,
+    pub list_cursor: ListCursor,
     area: Area,
 }
 
 impl Completion {
     pub fn selected(&self) -> Option<&str> {
-        self.offers.get(self.selection.index).map(|(text, _)| &**text)
+        self.offers.get(self.list_cursor.index).map(|(text, _)| &**text)
     }
 
     /// Takes the bottom of `area`, and returns the rest.
@@ -28,16 +28,16 @@ impl Completion {
         let rest;
         (rest, self.area) =
             area.split_bottom(self.offers.len().min(MOST_ROWS).min(area.height.saturating_sub(1)));
-        self.selection.layout(self.offers.len(), self.area.height);
+        self.list_cursor.layout(self.offers.len(), self.area.height);
         rest
     }
 
     pub fn draw(&self, canvas: Canvas) {
         let canvas = canvas.at(self.area);
         let column = self.offers.iter().map(|(text, _)| wrap::width(text) + 4).max().unwrap_or(0);
-        for (y, at) in self.selection.visible().enumerate() {
+        for (y, at) in self.list_cursor.visible().enumerate() {
             let (text, description) = &self.offers[at];
-            let (marker, [role, muted]) = match at == self.selection.index {
+            let (marker, [role, muted]) = match at == self.list_cursor.index {
                 true => ("▸", [Role::Selection; 2]),
                 false => (" ", [Role::Text, Role::Muted]),
             };

@@ -12,7 +12,7 @@ use crate::tui::actions::Action;
 use crate::tui::canvas::Canvas;
 use crate::tui::layout::Area;
 use crate::tui::theme::Role;
-use crate::tui::widgets::{Editor, Selection};
+use crate::tui::widgets::{Editor, ListCursor};
 
 /// From this width on, a session gets a third row for its model and its turns.
 const ROOMY: usize = 34;
@@ -28,7 +28,7 @@ pub struct Sessions {
     /// While there is a search, what it has found.
     hits: Option<Vec<(Entry, Hit)>>,
     rows: Vec<(Entry, Option<Hit>)>,
-    selection: Selection,
+    list_cursor: ListCursor,
     field_area: Area,
     area: Area,
 }
@@ -61,7 +61,7 @@ impl Sessions {
     }
 
     pub fn set_hits(&mut self, hits: Option<Vec<(Entry, Hit)>>) {
-        (self.hits, self.selection.index) = (hits, 0);
+        (self.hits, self.list_cursor.index) = (hits, 0);
         self.arrange();
     }
 
@@ -74,7 +74,7 @@ impl Sessions {
     }
 
     pub fn selected(&self) -> Option<&(Entry, Option<Hit>)> {
-        self.rows.get(self.selection.index)
+        self.rows.get(self.list_cursor.index)
     }
 
     pub fn title(&self) -> String {
@@ -92,17 +92,17 @@ impl Sessions {
                 self.order = [Order::Dearest, Order::Longest, Order::Newest][self.order as usize]
             }
             Action::ShowArchived => self.shows_archived ^= true,
-            _ => return self.selection.act(action, self.rows.len()),
+            _ => return self.list_cursor.act(action, self.rows.len()),
         }
         self.arrange();
     }
 
     /// Returns whether it was selected already.
     pub fn select_at(&mut self, point: Vec2) -> bool {
-        let earlier = self.selection.index;
+        let earlier = self.list_cursor.index;
         self.area.contains(point)
-            && self.selection.select_row((point.y - self.area.y) / self.rows_each())
-            && earlier == self.selection.index
+            && self.list_cursor.select_row((point.y - self.area.y) / self.rows_each())
+            && earlier == self.list_cursor.index
     }
 
     pub fn layout(&mut self, area: Area) {
@@ -110,7 +110,7 @@ impl Sessions {
         if let Some((field, editor)) = &mut self.field {
             editor.layout(area.width.saturating_sub(wrap::width(field.label())), 1);
         }
-        self.selection.layout(self.rows.len(), (self.area.height / self.rows_each()).max(1));
+        self.list_cursor.layout(self.rows.len(), (self.area.height / self.rows_each()).max(1));
     }
 
     pub fn cursor(&self) -> Option<Vec2> {
@@ -129,11 +129,11 @@ impl Sessions {
         if self.rows.is_empty() {
             canvas.placeholder(if self.hits.is_some() { "Nothing found." } else { "None yet." });
         }
-        for (y, at) in (0..).step_by(self.rows_each()).zip(self.selection.visible()) {
+        for (y, at) in (0..).step_by(self.rows_each()).zip(self.list_cursor.visible()) {
             let (Entry { listing, summary, .. }, hit) = &self.rows[at];
             let is_open = listing.id == open_session;
             let (marker, role) = match &summary.damage {
-                _ if is_focused && at == self.selection.index => ("▸", Role::Selection),
+                _ if is_focused && at == self.list_cursor.index => ("▸", Role::Selection),
                 Some(_) => ("✗", Role::Error),
                 _ if is_open => ("●", Role::Heading),
                 _ => (" ", if summary.is_archived { Role::Muted } else { Role::Text }),
@@ -164,11 +164,11 @@ impl Sessions {
         2 + usize::from(self.area.width >= ROOMY)
     }
 
-    /// A selection that has been moved stays on its session.
+    /// A list_cursor that has been moved stays on its session.
     fn arrange(&mut self) {
         let moved_to = self
             .selected()
-            .filter(|_| self.selection.index > 0)
+            .filter(|_| self.list_cursor.index > 0)
             .map(|(entry, _)| entry.listing.id.clone());
         self.rows = match &self.hits {
             Some(hits) => {
@@ -190,8 +190,8 @@ impl Sessions {
         }
         let stays =
             self.rows.iter().position(|(entry, _)| Some(&entry.listing.id) == moved_to.as_ref());
-        self.selection.index =
-            stays.unwrap_or(self.selection.index).min(self.rows.len().saturating_sub(1));
+        self.list_cursor.index =
+            stays.unwrap_or(self.list_cursor.index).min(self.rows.len().saturating_sub(1));
     }
 }
 

@@ -1,13 +1,13 @@
 //! Pieces that several panes share.
 
 mod editor;
+mod list_cursor;
 mod paragraph;
 mod picker;
 mod scrollback;
-mod selection;
 
 pub use editor::Editor;
+pub use list_cursor::ListCursor;
 pub use paragraph::Paragraph;
 pub use picker::{Item, Picker, best_matches};
 pub use scrollback::{Scrollback, Spot};
-pub use selection::Selection;

@@ -2,7 +2,7 @@
 
 use cursive::Vec2;
 
-use super::{Editor, Selection};
+use super::{Editor, ListCursor};
 use crate::text::wrap;
 use crate::tui::actions::Action;
 use crate::tui::canvas::Canvas;
@@ -23,20 +23,20 @@ pub struct Picker<T> {
     query: Editor,
     /// Places in `items`, best first.
     matches: Vec<usize>,
-    selection: Selection,
-    /// Whether the user has moved or typed, after which new items leave the selection alone.
+    list_cursor: ListCursor,
+    /// Whether the user has moved or typed, after which new items leave the list_cursor alone.
     is_touched: bool,
     area: Area,
 }
 
 impl<T> Picker<T> {
     pub fn new(items: Vec<Item<T>>) -> Self {
-        let (query, selection, area) = Default::default();
+        let (query, list_cursor, area) = Default::default();
         Self {
             matches: (0..items.len()).collect(),
             items,
             query,
-            selection,
+            list_cursor,
             is_touched: false,
             area,
         }
@@ -51,31 +51,34 @@ impl<T> Picker<T> {
     }
 
     pub fn selected(&self) -> Option<&Item<T>> {
-        self.matches.get(self.selection.index).map(|&at| &self.items[at])
+        self.matches.get(self.list_cursor.index).map(|&at| &self.items[at])
     }
 
     /// Adds those of `items` that are not there yet.
     pub fn add(&mut self, mut items: Vec<Item<T>>, at_top: bool) {
         items.retain(|new| self.items.iter().all(|old| old.label != new.label));
         let (place, shift) = if at_top { (0, items.len()) } else { (self.items.len(), 0) };
-        let selected =
-            self.matches.get(self.selection.index).map(|at| at + shift).filter(|_| self.is_touched);
+        let selected = self
+            .matches
+            .get(self.list_cursor.index)
+            .map(|at| at + shift)
+            .filter(|_| self.is_touched);
         self.items.splice(place..place, items);
         self.filter();
-        self.selection.index =
+        self.list_cursor.index =
             self.matches.iter().position(|&at| Some(at) == selected).unwrap_or(0);
     }
 
     /// Returns whether there is a row there.
     pub fn select_at(&mut self, point: Vec2) -> bool {
         let list = self.area.split_top(2).1;
-        list.contains(point) && self.selection.select_row(point.y - list.y)
+        list.contains(point) && self.list_cursor.select_row(point.y - list.y)
     }
 
     pub fn select(&mut self, label: &str) {
         let place = self.matches.iter().position(|&at| self.items[at].label == label);
         if let Some(place) = place.filter(|_| !self.is_touched) {
-            (self.selection.index, self.is_touched) = (place, true);
+            (self.list_cursor.index, self.is_touched) = (place, true);
         }
     }
 
@@ -88,7 +91,7 @@ impl<T> Picker<T> {
     pub fn act(&mut self, action: Action) {
         self.is_touched = true;
         if action.distance(1).is_some() {
-            self.selection.act(action, self.matches.len());
+            self.list_cursor.act(action, self.matches.len());
         } else if action != Action::Newline && self.query.act(action) {
             self.filter();
         }
@@ -97,7 +100,7 @@ impl<T> Picker<T> {
     pub fn layout(&mut self, area: Area) {
         self.area = area;
         self.query.layout(area.width.saturating_sub(2), 1);
-        self.selection.layout(self.matches.len(), area.height.saturating_sub(2));
+        self.list_cursor.layout(self.matches.len(), area.height.saturating_sub(2));
     }
 
     pub fn cursor(&self) -> Vec2 {
@@ -118,9 +121,9 @@ impl<T> Picker<T> {
         let beside_details = list.width.saturating_sub(widest(|item| &item.detail) + 4);
         let label_width =
             widest(|item| &item.label).min(beside_details.max(list.width * 3 / 5)).max(20);
-        for (y, place) in self.selection.visible().enumerate() {
+        for (y, place) in self.list_cursor.visible().enumerate() {
             let (item, is_selected) =
-                (&self.items[self.matches[place]], place == self.selection.index);
+                (&self.items[self.matches[place]], place == self.list_cursor.index);
             let [marker, label, detail] = if is_selected {
                 [Role::Selection; 3]
             } else {
@@ -151,7 +154,7 @@ impl<T> Picker<T> {
         if self.matches.iter().any(has_words) {
             self.matches.retain(has_words);
         }
-        self.selection.index = 0;
+        self.list_cursor.index = 0;
     }
 }
 

@@ -8,7 +8,7 @@ use super::overlay::Overlay;
 use crate::agent::{Level, Notice};
 use crate::config::{Config, FileWatch, create_private_folder};
 use crate::tui::Appearance;
-use crate::tui::appearance::Shelf;
+use crate::tui::appearance::AppearanceKind;
 use crate::tui::keymap::KEYMAPS;
 use crate::tui::theme::THEMES;
 use crate::tui::widgets::Item;
@@ -16,7 +16,7 @@ use crate::tui::widgets::Item;
 impl Workbench {
     pub(super) fn watch_appearance(&self) {
         let (home, updates) = (self.home.clone(), self.updates.clone());
-        let folders = [THEMES, KEYMAPS].map(|shelf| shelf.folder(&home));
+        let folders = [THEMES, KEYMAPS].map(|kind| kind.folder(&home));
         let paths = [
             &folders.each_ref().map(|folder| folder.join("*"))[..],
             &folders,
@@ -37,21 +37,21 @@ impl Workbench {
         });
     }
 
-    pub(super) fn pick_appearance(&mut self, shelf: &'static Shelf, name: &str) {
+    pub(super) fn pick_appearance(&mut self, kind: &'static AppearanceKind, name: &str) {
         let home = self.home.clone();
         if !name.is_empty() {
-            return self.store_appearance(shelf, name.into());
+            return self.store_appearance(kind, name.into());
         }
         self.in_background(
-            move || shelf.names(&home),
+            move || kind.names(&home),
             move |workbench, names| {
                 let item = |name: String| Item {
                     label: name.clone(),
                     detail: String::new(),
-                    value: Choice::Appearance(shelf, name),
+                    value: Choice::Appearance(kind, name),
                 };
                 workbench.overlay = Some(Overlay::picker(
-                    &format!("Pick a {}", shelf.setting),
+                    &format!("Pick a {}", kind.setting),
                     names.into_iter().map(item).collect(),
                 ));
             },
@@ -59,14 +59,14 @@ impl Workbench {
     }
 
     /// One that does not load is not stored.
-    pub(super) fn store_appearance(&self, shelf: &'static Shelf, name: String) {
+    pub(super) fn store_appearance(&self, kind: &'static AppearanceKind, name: String) {
         let home = self.home.clone();
         let store = move || -> Result<_> {
             let mut config = Config::load(&home)?;
-            *if shelf.setting == THEMES.setting { &mut config.theme } else { &mut config.keymap } =
+            *if kind.setting == THEMES.setting { &mut config.theme } else { &mut config.keymap } =
                 name.clone();
             let appearance = Appearance::load(&config, &home)?;
-            home.store_setting(shelf.setting, &name).map(|()| appearance)
+            home.store_setting(kind.setting, &name).map(|()| appearance)
         };
         self.in_background(store, Self::use_appearance);
     }

@@ -12,7 +12,7 @@ use crate::config::{Mode, ModelName, Permission};
 use crate::session::Listing;
 use crate::tools::Job;
 use crate::tui::actions::Action;
-use crate::tui::appearance::Shelf;
+use crate::tui::appearance::AppearanceKind;
 use crate::tui::layout::Pane;
 
 #[derive(Clone)]
@@ -31,7 +31,7 @@ pub enum Choice {
     RemoveRule(Permission),
     ShowJob(Job),
     StopJob(Job),
-    Appearance(&'static Shelf, String),
+    Appearance(&'static AppearanceKind, String),
     RewindTo(Uuid),
     /// A log, and the prompt in it to fork before.
     Fork(PathBuf, Option<(Uuid, String)>),
@@ -100,7 +100,7 @@ impl Workbench {
             }
             Choice::Action(action) if action.is_command() => self.run_command(action, ""),
             Choice::Action(action) => self.act(action),
-            Choice::Appearance(shelf, name) => self.store_appearance(shelf, name),
+            Choice::Appearance(kind, name) => self.store_appearance(kind, name),
             Choice::Prompt(text) => {
                 self.flash = (!self.prompt.is_empty())
                     .then(|| "your draft is now the latest of the earlier prompts".into());

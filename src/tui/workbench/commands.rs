@@ -39,7 +39,7 @@ impl Workbench {
             let steps = self.timeline.since(prompt.id).unwrap_or_default();
             let files: HashSet<_> = steps
                 .iter()
-                .flat_map(|changes| &changes.step.files)
+                .flat_map(|changes| &changes.checkpoint.files)
                 .map(|file| &file.path)
                 .collect();
             Item {

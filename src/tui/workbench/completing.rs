@@ -43,9 +43,9 @@ impl Workbench {
 
     /// Returns whether the action was one for the list of offers.
     pub(super) fn act_in_completion(&mut self, action: Action) -> bool {
-        let Completion { word, offers, selection, .. } = &mut self.prompt.completion;
+        let Completion { word, offers, list_cursor, .. } = &mut self.prompt.completion;
         let is_finished = || {
-            selection.index == 0
+            list_cursor.index == 0
                 && offers
                     .iter()
                     .any(|(text, _)| text.trim_end_matches('/') == word.trim_end_matches('/'))
@@ -54,7 +54,7 @@ impl Workbench {
             _ if offers.is_empty() => return false,
             // Offers that are out of date are no reason to hold a prompt back.
             Action::Send if is_finished() || self.file_offers.is_matching => return false,
-            Action::Up | Action::Down => selection.act(action, offers.len()),
+            Action::Up | Action::Down => list_cursor.act(action, offers.len()),
             Action::Back => offers.clear(),
             Action::NextPane | Action::Send => {
                 let (length, text) =
@@ -98,7 +98,7 @@ impl Workbench {
             matching.map(|(name, help)| (format!("/{name}"), help.to_string())).collect();
         offers.sort_by_key(|(text, _)| *text != self.prompt.completion.word);
         if offers != self.prompt.completion.offers {
-            (self.prompt.completion.offers, self.prompt.completion.selection.index) = (offers, 0);
+            (self.prompt.completion.offers, self.prompt.completion.list_cursor.index) = (offers, 0);
         }
     }
 
@@ -132,7 +132,7 @@ impl Workbench {
             workbench.file_offers =
                 FileOffers { listed: is_wanted.then_some(listed), is_matching: false };
             if is_wanted {
-                (completion.offers, completion.selection.index) = (offers, 0);
+                (completion.offers, completion.list_cursor.index) = (offers, 0);
             }
             if completion.word != word {
                 workbench.offer_files();

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Workbench;
 use super::overlay::Overlay;
-use crate::agent::request;
+use crate::session::request;
 use crate::session::{self, Body, CallPurpose, Record, Replay};
 use crate::text::figures::{count, percent};
 use crate::tui::theme::Role;

@@ -55,7 +55,7 @@ use crate::agent::{Activity, Command, Level, Notice, Status};
 use crate::config::{Home, Mode};
 use crate::session::{Changes, Timeline};
 use crate::text::excerpt;
-use crate::workspace::checkpoints::NetCache;
+use crate::workspace::checkpoints::NetChangeCache;
 use crate::workspace::{CustomCommand, Project, custom_commands};
 
 /// A question does not take the focus this soon after a key.
@@ -106,7 +106,7 @@ pub struct Workbench {
     timeline: Timeline,
     /// The steps whose changes the review pane shows, and its files as they were last loaded.
     changes_steps: Vec<Arc<Changes>>,
-    changes_cache: Arc<Mutex<NetCache>>,
+    changes_cache: Arc<Mutex<NetChangeCache>>,
     lanes: Lanes,
     /// Watches the files of a pending review.
     review_watch: Option<DropGuard>,

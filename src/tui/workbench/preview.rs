@@ -13,7 +13,7 @@ use crate::tui::layout::Pane;
 use crate::tui::panes::review::{DiffView, ReviewPane};
 use crate::tui::panes::{Conversation, Trace};
 use crate::workspace::Project;
-use crate::workspace::checkpoints::Net;
+use crate::workspace::checkpoints::NetChange;
 
 /// The last so many, or as many each side of a search's hit.
 const PREVIEWED_RECORDS: usize = 1_000;
@@ -51,7 +51,9 @@ impl Preview {
         }
         preview.trace.totals = totals;
         hit.into_iter().for_each(|record| _ = preview.conversation.scroll_to(record));
-        let changes = Net::of(project, timeline.all.iter().map(|changes| &changes.step))?.changes();
+        let changes =
+            NetChange::of(project, timeline.all.iter().map(|changes| &changes.checkpoint))?
+                .changes();
         preview.review.changes = timeline.has_changes().then(|| DiffView::new(changes, true));
         preview.review.shows_whole_session = true;
         Ok(preview)

@@ -128,7 +128,7 @@ impl Workbench {
         let (project, cache) = (self.project.clone(), self.changes_cache.clone());
         let load = move || {
             let mut cache = cache.lock().unwrap_or_else(PoisonError::into_inner);
-            let changes = cache.changes(&project, steps.iter().map(|changes| &changes.step));
+            let changes = cache.changes(&project, steps.iter().map(|changes| &changes.checkpoint));
             (changes, steps)
         };
         Latest::run(

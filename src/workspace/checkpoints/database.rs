@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::config::{reserve_private, wipe_deleted_rows};
-use crate::message::sha256;
+use crate::text::sha256;
 use crate::workspace::{Part, Project};
 
 const FORMAT: u32 = 1;

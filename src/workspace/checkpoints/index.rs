@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use anyhow::Result;
 use rustix::fs::{AtFlags, Mode, OFlags};
 
-use super::Step;
+use super::Checkpoint;
 use super::database::Database;
 use super::ignored::IgnoredFolders;
 use super::listing::{Outline, Size, is_folder, list};
@@ -43,7 +43,7 @@ impl Index {
 
     /// Saves every file that has changed since the last scan, and says which those are. The first
     /// scan of a process can only tell what an earlier one had found that is no longer there.
-    pub fn refresh(&mut self, database: &mut Database) -> Result<Step> {
+    pub fn refresh(&mut self, database: &mut Database) -> Result<Checkpoint> {
         let (project, root) = (self.project.clone(), walk::Folder::top(&self.project.root));
         let mut scan = Scan::new(&project, database, self.scanned_at)?;
         self.ignored.check(&mut scan);

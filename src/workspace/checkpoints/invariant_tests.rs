@@ -103,9 +103,9 @@ struct World {
 impl World {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let checkpoints = Checkpoints::new(Project::at(folder.path()).unwrap());
+        let store = CheckpointStore::new(Project::at(folder.path()).unwrap());
         let mut world =
-            Self { scratch: Scratch { checkpoints, steps: Vec::new(), folder }, made: 0 };
+            Self { scratch: Scratch { store, checkpoints: Vec::new(), folder }, made: 0 };
         let root = world.root();
         fs::write(root.join(".gitignore"), ".env\nbuild\n*.log\n").unwrap();
         for path in &PATHS[..7] {
@@ -121,7 +121,7 @@ impl World {
     }
 
     fn root(&self) -> std::path::PathBuf {
-        self.scratch.checkpoints.project.root.clone()
+        self.scratch.store.project.root.clone()
     }
 
     fn fresh(&mut self) -> String {
@@ -167,17 +167,17 @@ impl World {
             Event::Command(actions) => {
                 self.scratch.catch_up();
                 actions.iter().for_each(|action| drop(self.act(*action)));
-                self.scratch.steps.push(self.scratch.checkpoints.after_command().unwrap());
+                self.scratch.checkpoints.push(self.scratch.store.after_command().unwrap());
             }
             Event::Write(path) => {
-                let location = self.scratch.checkpoints.project.locate(path);
+                let location = self.scratch.store.project.locate(path);
                 let Ok(before) = Text::read(&location.path) else { return };
                 let mut review =
                     Review::of([FileReview::new(location, before, Some(Text::new(self.fresh())))]);
                 review.decide_rest(true);
-                let step = self.scratch.checkpoints.save(&review).unwrap();
+                let checkpoint = self.scratch.store.save(&review).unwrap();
                 let is_written = self.scratch.accept_all(review).failures.is_empty();
-                self.scratch.steps.extend(is_written.then_some(step));
+                self.scratch.checkpoints.extend(is_written.then_some(checkpoint));
             }
             Event::User(action) => drop(self.act(*action)),
         }
@@ -185,15 +185,15 @@ impl World {
 
     fn undo(&mut self, turn: std::ops::Range<usize>) {
         self.scratch.catch_up();
-        let Scratch { checkpoints, steps, .. } = &mut self.scratch;
-        let net = Net::of(&checkpoints.project, &steps[turn.clone()]).unwrap();
-        let since: Vec<&Step> = steps[turn.start..].iter().collect();
-        let mut review = Reversal::of(&checkpoints.project, net, &since).review;
+        let Scratch { store, checkpoints, .. } = &mut self.scratch;
+        let net = NetChange::of(&store.project, &checkpoints[turn.clone()]).unwrap();
+        let since: Vec<&Checkpoint> = checkpoints[turn.start..].iter().collect();
+        let mut review = Reversal::of(&store.project, net, &since).review;
         review.decide_rest(true);
-        let mut step = checkpoints.save(&review).unwrap();
+        let mut checkpoint = store.save(&review).unwrap();
         let written = self.scratch.accept_all(review);
-        step.files.retain(|file| written.files.contains(&file.path));
-        self.scratch.steps.push(step);
+        checkpoint.files.retain(|file| written.files.contains(&file.path));
+        self.scratch.checkpoints.push(checkpoint);
     }
 }
 
@@ -210,14 +210,14 @@ proptest! {
         let (mut world, mut played) = (World::new(), Vec::new());
         world.scratch.catch_up();
         for turn in &turns {
-            let (before, first_step) = (contents(&world.root()), world.scratch.steps.len());
-            world.scratch.steps.push(Step::default());
+            let (before, first_step) = (contents(&world.root()), world.scratch.checkpoints.len());
+            world.scratch.checkpoints.push(Checkpoint::default());
             turn.iter().for_each(|event| world.play(event));
-            played.push((before, first_step..world.scratch.steps.len()));
+            played.push((before, first_step..world.scratch.checkpoints.len()));
         }
-        for (before, steps) in played.into_iter().rev() {
+        for (before, checkpoints) in played.into_iter().rev() {
             let after = contents(&world.root());
-            world.undo(steps);
+            world.undo(checkpoints);
             let left = contents(&world.root());
             let lost: Vec<_> = before.intersection(&after).filter(|it| !left.contains(*it)).map(|it| it.as_bstr()).collect();
             prop_assert!(lost.is_empty(), "{lost:?}");

@@ -11,10 +11,10 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use super::checkpoint::MOST_NAMED;
 use super::database::Database;
 use super::ignored::may_have_lost_since;
-use super::step::MOST_NAMED;
-use super::{Step, hash_of};
+use super::{Checkpoint, hash_of};
 use crate::text::first_few;
 use crate::workspace::{FileReview, Project, Text, Version};
 
@@ -41,7 +41,7 @@ pub enum LossKind {
     /// The file was replaced by one from a place that checkpoints do not cover.
     MovedIn,
     CacheRemoved,
-    /// It was removed or changed between the steps.
+    /// It was removed or changed between the checkpoints.
     ByOthers,
 }
 
@@ -68,7 +68,7 @@ pub struct Losses {
     /// Lines that others have removed. Only a command's files are compared with these, because the
     /// model often writes a line that the user happens to delete elsewhere.
     removed_lines: HashSet<Vec<u8>>,
-    /// The words of the steps' shell lines, which are in the log whatever happens to the files.
+    /// The words of the checkpoints' shell lines, which are in the log whatever happens to the files.
     spelt_out: HashSet<Vec<u8>>,
 }
 
@@ -114,36 +114,40 @@ impl LossKind {
 }
 
 impl Losses {
-    /// `steps` are all since the first that is being reversed, since a copy and the loss of its
+    /// `checkpoints` are all since the first that is being reversed, since a copy and the loss of its
     /// original need not be in one turn. The reversal is of the paths in `own`, each with
-    /// whether the steps made it.
-    pub fn in_steps(project: &Project, steps: &[&Step], own: &HashMap<String, bool>) -> Self {
+    /// whether the checkpoints made it.
+    pub fn in_steps(
+        project: &Project,
+        checkpoints: &[&Checkpoint],
+        own: &HashMap<String, bool>,
+    ) -> Self {
         let (mut losses, mut others, mut known) = (Self::default(), BTreeMap::new(), Vec::new());
         let mut unwatched = BTreeMap::<&str, SystemTime>::new();
-        for step in steps {
-            for Loss { path, kind, sha256 } in &step.losses {
+        for checkpoint in checkpoints {
+            for Loss { path, kind, sha256 } in &checkpoint.losses {
                 match sha256 {
                     _ if *kind == LossKind::ByOthers && own.get(path) == Some(&true) => {}
                     Some(sha256) => known.push((path, &**sha256)),
                     None => losses.add(path, *kind),
                 }
             }
-            losses
-                .spelt_out
-                .extend(step.command.iter().flat_map(|line| words(line.as_bytes())).map(Vec::from));
+            losses.spelt_out.extend(
+                checkpoint.command.iter().flat_map(|line| words(line.as_bytes())).map(Vec::from),
+            );
             // Format 1 did not say which of these were lost.
-            let unknown = step.not_covered.iter().filter(|_| step.origin.is_none());
+            let unknown = checkpoint.not_covered.iter().filter(|_| checkpoint.origin.is_none());
             unknown.for_each(|path| losses.add(path, LossKind::Overwritten));
-            if step.gap.is_some() {
+            if checkpoint.gap.is_some() {
                 losses.raise(Reach::AllNewFiles, || {
                     "a step has no checkpoint, and may have removed something".into()
                 });
             }
-            for file in step.files.iter().filter(|file| !own.contains_key(&file.path)) {
+            for file in checkpoint.files.iter().filter(|file| !own.contains_key(&file.path)) {
                 others.entry(&file.path).or_insert([hash_of(&file.before); 2])[1] =
                     hash_of(&file.after);
             }
-            if let Some(it) = &step.unwatched {
+            if let Some(it) = &checkpoint.unwatched {
                 it.folders
                     .iter()
                     .for_each(|folder| _ = unwatched.entry(folder).or_insert(it.since.into()));

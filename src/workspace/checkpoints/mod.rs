@@ -1,6 +1,7 @@
-//! What files held before and after each step, so that any step can be shown or reversed.
+//! A checkpoint is what files held before and after a command or a review, so that it can be shown or reversed.
 //! It needs no git, and never touches the user's index, stash or history.
 
+mod checkpoint;
 mod database;
 mod ignored;
 mod index;
@@ -8,11 +9,10 @@ mod index;
 mod invariant_tests;
 mod listing;
 mod losses;
-mod net;
+mod net_change;
 mod reversal;
 mod scan;
 mod stamp;
-mod step;
 #[cfg(test)]
 mod tests;
 mod writing;
@@ -22,19 +22,19 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+pub use checkpoint::{Checkpoint, FileChange, Origin, Saved, hash_of};
 use database::Database;
 pub use database::MAX_PAST_BYTES;
 use index::Index;
 use losses::Loss;
-pub use net::{Net, NetCache};
+pub use net_change::{NetChange, NetChangeCache};
 pub use reversal::Reversal;
-pub use step::{FileStep, Origin, Saved, Step, hash_of};
 pub use writing::{Writer, Written};
 
 use super::{Project, Repository, Review, Version};
 
 /// Does nothing on disk until it is first used.
-pub struct Checkpoints {
+pub struct CheckpointStore {
     project: Project,
     database: Option<Database>,
     index: Option<Index>,
@@ -42,11 +42,11 @@ pub struct Checkpoints {
     head: Option<String>,
     /// The files that crab has written since the last scan.
     written: HashSet<String>,
-    /// What others have removed between the steps, until it is logged.
+    /// What others have removed between the checkpoints, until it is logged.
     losses: Vec<Loss>,
 }
 
-impl Checkpoints {
+impl CheckpointStore {
     pub fn new(project: Project) -> Self {
         let (database, index, head, written, losses) = Default::default();
         Self { project, database, index, head, written, losses }
@@ -55,12 +55,12 @@ impl Checkpoints {
     /// Saves the tree as it is now. What has changed up to here is no command's doing.
     pub fn catch_up(&mut self) -> Result<()> {
         self.drop_if_outdated();
-        let (step, written) = (self.scan()?, std::mem::take(&mut self.written));
-        let by_others = step.files.iter().filter(|file| !written.contains(&file.path));
+        let (checkpoint, written) = (self.scan()?, std::mem::take(&mut self.written));
+        let by_others = checkpoint.files.iter().filter(|file| !written.contains(&file.path));
         // A copy or an archive that a turn has made may be all that is left of these.
         let covered = by_others.filter(|file| file.before.is_some());
         self.losses.extend(covered.map(|file| Loss::by_others(&file.path, hash_of(&file.before))));
-        let uncovered = step
+        let uncovered = checkpoint
             .losses
             .iter()
             .filter(|loss| loss.is_of_own_content() && !written.contains(&loss.path));
@@ -69,26 +69,28 @@ impl Checkpoints {
         Ok(())
     }
 
-    /// A step with nothing but the losses that catching up has found.
-    pub fn take_losses(&mut self) -> Step {
-        Step { losses: std::mem::take(&mut self.losses), ..Step::default() }
+    /// A checkpoint with nothing but the losses that catching up has found.
+    pub fn take_losses(&mut self) -> Checkpoint {
+        Checkpoint { losses: std::mem::take(&mut self.losses), ..Checkpoint::default() }
     }
 
     /// What a command has changed since [`Self::catch_up`].
-    pub fn after_command(&mut self) -> Result<Step> {
+    pub fn after_command(&mut self) -> Result<Checkpoint> {
         let is_deleted = self.database.as_ref().is_none_or(Database::is_deleted);
         ensure!(!is_deleted, "the checkpoints were deleted while it ran");
         let before = self.head.take();
-        let step = self.scan()?;
+        let checkpoint = self.scan()?;
         let head = before.zip(self.head.clone()).filter(|(before, after)| before != after);
-        Ok(Step { origin: Some(Origin::Command), head: head.map(Into::into), ..step })
+        Ok(Checkpoint { origin: Some(Origin::Command), head: head.map(Into::into), ..checkpoint })
     }
 
     /// Saves both sides of each file that has an accepted hunk, before any of them is written.
-    pub fn save(&mut self, review: &Review) -> Result<Step> {
+    pub fn save(&mut self, review: &Review) -> Result<Checkpoint> {
         self.drop_if_outdated();
-        let (project, mut step) =
-            (self.project.clone(), Step { origin: Some(Origin::Review), ..Step::default() });
+        let (project, mut checkpoint) = (
+            self.project.clone(),
+            Checkpoint { origin: Some(Origin::Review), ..Checkpoint::default() },
+        );
         self.with_database(|database| {
             for file in review.files.iter().filter(|file| file.accepts_any()) {
                 let mut saved = |version: &Version, mode: Option<u32>| {
@@ -102,26 +104,26 @@ impl Checkpoints {
                 let (before, after) =
                     (saved(&file.before, mode)?, saved(&file.outcome(), file.mode.or(mode))?);
                 database.forget(&project.name_of(path))?;
-                step.files.push(FileStep::new(project.name_of(path), before, after));
+                checkpoint.files.push(FileChange::new(project.name_of(path), before, after));
                 let missing = path.ancestors().skip(1).take_while(|folder| !folder.is_dir());
-                step.folders.extend(missing.map(|folder| (project.name_of(folder), None)));
+                checkpoint.folders.extend(missing.map(|folder| (project.name_of(folder), None)));
             }
             Ok(())
         })?;
-        self.written.extend(step.files.iter().map(|file| file.path.clone()));
-        Ok(step)
+        self.written.extend(checkpoint.files.iter().map(|file| file.path.clone()));
+        Ok(checkpoint)
     }
 
-    fn scan(&mut self) -> Result<Step> {
+    fn scan(&mut self) -> Result<Checkpoint> {
         let is_home = std::env::home_dir()
             .and_then(|home| home.canonicalize().ok())
             .is_some_and(|home| home.starts_with(&self.project.root));
         ensure!(!is_home, "this project is a whole home folder");
         let mut index = self.index.take().unwrap_or_else(|| Index::new(self.project.clone()));
-        let step = self.with_database(|database| index.refresh(database))?;
+        let checkpoint = self.with_database(|database| index.refresh(database))?;
         (self.index, self.head) =
             (Some(index), self.project.repository.as_ref().and_then(Repository::head));
-        Ok(step)
+        Ok(checkpoint)
     }
 
     /// The index takes it that the database has every content that it names.

@@ -1,4 +1,4 @@
-//! What would take a net's steps back out of the files as they are now.
+//! What would take a net change back out of the files as they are now.
 
 use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use walkdir::WalkDir;
 
+use super::checkpoint::MOST_NAMED;
 use super::listing::is_folder;
 use super::losses::{LossKind, Losses};
-use super::net::NetFile;
-use super::step::MOST_NAMED;
-use super::{Net, Step, mode_of};
+use super::net_change::NetFileChange;
+use super::{Checkpoint, NetChange, mode_of};
 use crate::text::first_few;
 use crate::workspace::{FileReview, Project, Review, Text, Version};
 
@@ -22,9 +22,9 @@ pub struct Reversal {
 }
 
 impl Reversal {
-    /// `since` is every step from the net's first up to now.
-    pub fn of(project: &Project, net: Net, since: &[&Step]) -> Self {
-        let Net { files, mut remarks, incomplete, folders } = net;
+    /// `since` is every checkpoint from the net change's first up to now.
+    pub fn of(project: &Project, net: NetChange, since: &[&Checkpoint]) -> Self {
+        let NetChange { files, mut remarks, incomplete, folders } = net;
         let own = files
             .iter()
             .map(|file| (project.name_of(&file.location.path), file.without.is_none()))
@@ -77,8 +77,8 @@ impl Reversal {
     }
 }
 
-fn reverse(file: &NetFile, current: Version) -> FileReview {
-    let NetFile { location, without, with, modes: [old, new], history } = file;
+fn reverse(file: &NetFileChange, current: Version) -> FileReview {
+    let NetFileChange { location, without, with, modes: [old, new], history } = file;
     let mode_now = current.as_ref().and_then(|_| mode_of(&location.path));
     let inode = location.path.symlink_metadata().ok().map(|found| found.ino());
     let mut review = FileReview::onto(location.clone(), with, without.clone(), current)
@@ -106,8 +106,8 @@ fn current(path: &Path, new_files: &HashSet<PathBuf>) -> Result<Version> {
     Ok(Text::read(path)?)
 }
 
-fn moved_head(steps: &[&Step]) -> Option<String> {
-    let mut moves = steps.iter().filter_map(|step| step.head.as_ref());
+fn moved_head(checkpoints: &[&Checkpoint]) -> Option<String> {
+    let mut moves = checkpoints.iter().filter_map(|checkpoint| checkpoint.head.as_ref());
     let first = moves.next()?;
     let (from, to) = (&first[0], &moves.next_back().unwrap_or(first)[1]);
     (from != to).then(|| {

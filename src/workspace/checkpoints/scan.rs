@@ -9,12 +9,12 @@ use anyhow::Result;
 use rustix::fs::FileType;
 use rustix::io::Errno;
 
+use super::checkpoint::Unwatched;
 use super::database::Database;
 use super::listing::{Listed, MAX_FILE_BYTES, mode};
 use super::losses::{Loss, LossKind};
 use super::stamp::{Stamp, digest, may_have_changed_since, was_born_before};
-use super::step::Unwatched;
-use super::{FileStep, Saved, Step};
+use super::{Checkpoint, FileChange, Saved};
 use crate::workspace::{Project, files};
 
 /// A file or a link, as a scan found it.
@@ -37,10 +37,10 @@ pub struct Scan<'a> {
     since: Option<SystemTime>,
     /// What an earlier process knew, on the first scan.
     known: HashMap<String, (i64, String)>,
-    step: Step,
+    checkpoint: Checkpoint,
     /// Changes that brought a file which is older than the last scan to a new name, with its inode
     /// and whether it has changed since.
-    surfaced: Vec<(FileStep, u64, bool)>,
+    surfaced: Vec<(FileChange, u64, bool)>,
     /// The inodes of covered files that have left their names.
     departed: HashSet<u64>,
 }
@@ -52,7 +52,7 @@ impl<'a> Scan<'a> {
         since: Option<SystemTime>,
     ) -> Result<Self> {
         let known = if since.is_none() { database.known_files()? } else { HashMap::new() };
-        let (started, (step, surfaced, departed)) = (SystemTime::now(), Default::default());
+        let (started, (checkpoint, surfaced, departed)) = (SystemTime::now(), Default::default());
         Ok(Self {
             started,
             has_met_new_rules: false,
@@ -60,7 +60,7 @@ impl<'a> Scan<'a> {
             database,
             since,
             known,
-            step,
+            checkpoint,
             surfaced,
             departed,
         })
@@ -91,24 +91,24 @@ impl<'a> Scan<'a> {
             (Some(old @ File { saved: Some(_), .. }), Some(_)) if old.saved != new.saved => {
                 let is_replaced = old.inode != new.inode;
                 self.departed.extend(is_replaced.then_some(old.inode));
-                let change = old.into_step(name, new.saved.clone());
+                let change = old.into_checkpoint(name, new.saved.clone());
                 self.add(change, &new, is_replaced && was_born_before(path, since), true);
             }
             (Some(File { saved: Some(_), .. }), Some(_)) => {}
             (Some(_), _) if is_untouched => {}
             (Some(old), _) => {
                 // A build rewrites ignored files all the time, and nobody expects to undo that.
-                self.step
+                self.checkpoint
                     .not_covered
                     .extend((!old.is_ignored || !is_ignored).then(|| name.clone()));
                 self.note_loss(path, LossKind::Overwritten);
             }
             (None, Some(_)) => {
                 let is_old = !is_recent || was_born_before(path, since);
-                self.add(FileStep::new(name, None, new.saved.clone()), &new, is_old, is_recent);
+                self.add(FileChange::new(name, None, new.saved.clone()), &new, is_old, is_recent);
             }
             (None, None) => {
-                self.step.not_covered.extend((is_recent && !is_ignored).then_some(name))
+                self.checkpoint.not_covered.extend((is_recent && !is_ignored).then_some(name))
             }
         }
         Ok(new)
@@ -127,11 +127,11 @@ impl<'a> Scan<'a> {
         };
         if is_gone && file.saved.is_some() {
             self.departed.insert(file.inode);
-            self.step.files.push(file.into_step(name, None));
+            self.checkpoint.files.push(file.into_checkpoint(name, None));
         } else if is_gone {
             self.note_loss(path, LossKind::Removed);
         } else {
-            self.step.not_covered.push(name);
+            self.checkpoint.not_covered.push(name);
             self.note_loss(path, LossKind::Overwritten);
         }
         Ok(())
@@ -139,16 +139,16 @@ impl<'a> Scan<'a> {
 
     pub fn note_loss(&mut self, path: &Path, kind: LossKind) {
         let path = self.project.name_of(path);
-        self.step.not_covered.extend((kind == LossKind::Removed).then(|| path.clone()));
-        self.step.losses.push(Loss::new(path, kind));
+        self.checkpoint.not_covered.extend((kind == LossKind::Removed).then(|| path.clone()));
+        self.checkpoint.losses.push(Loss::new(path, kind));
     }
 
     /// `mode` is that of a folder which has gone, and `None` for a new one.
     pub fn note_folder(&mut self, path: &Path, mode: Option<u32>) {
-        self.step.folders.insert(self.project.name_of(path), mode);
+        self.checkpoint.folders.insert(self.project.name_of(path), mode);
     }
 
-    pub fn finish<'b>(mut self, unwatched: impl Iterator<Item = &'b Path>) -> Result<Step> {
+    pub fn finish<'b>(mut self, unwatched: impl Iterator<Item = &'b Path>) -> Result<Checkpoint> {
         for (path, (_, sha256)) in std::mem::take(&mut self.known) {
             self.database.forget(&path)?;
             self.note_earlier_content(path, sha256, None);
@@ -157,33 +157,33 @@ impl<'a> Scan<'a> {
         // name can be restored, an undo must not take it away: it may be something such as `.env`.
         for (file, inode, has_changed) in std::mem::take(&mut self.surfaced) {
             if self.departed.contains(&inode) {
-                self.step.files.push(file);
+                self.checkpoint.files.push(file);
             } else if file.before.is_some() {
-                self.step.losses.push(Loss::new(file.path.clone(), LossKind::MovedIn));
-                self.step.files.push(file);
+                self.checkpoint.losses.push(Loss::new(file.path.clone(), LossKind::MovedIn));
+                self.checkpoint.files.push(file);
             } else if has_changed {
-                self.step.not_covered.push(file.path);
+                self.checkpoint.not_covered.push(file.path);
             }
         }
-        let Self { mut step, database, project, since, .. } = self;
-        for saved in step.files.iter().flat_map(|file| &file.before) {
+        let Self { mut checkpoint, database, project, since, .. } = self;
+        for saved in checkpoint.files.iter().flat_map(|file| &file.before) {
             database.touch(&saved.sha256)?;
         }
-        step.files.sort_by(|a, b| a.path.cmp(&b.path));
-        step.not_covered.sort();
-        Loss::keep_gravest(&mut step.losses);
+        checkpoint.files.sort_by(|a, b| a.path.cmp(&b.path));
+        checkpoint.not_covered.sort();
+        Loss::keep_gravest(&mut checkpoint.losses);
         let folders: Vec<String> = unwatched.map(|path| project.name_of(path)).collect();
-        step.unwatched = since
+        checkpoint.unwatched = since
             .filter(|_| !folders.is_empty())
             .map(|since| Unwatched { folders, since: since.into() });
-        Ok(step)
+        Ok(checkpoint)
     }
 
-    fn add(&mut self, change: FileStep, file: &File, is_old: bool, has_changed: bool) {
+    fn add(&mut self, change: FileChange, file: &File, is_old: bool, has_changed: bool) {
         if is_old {
             self.surfaced.push((change, file.inode, has_changed))
         } else {
-            self.step.files.push(change)
+            self.checkpoint.files.push(change)
         }
     }
 
@@ -221,7 +221,7 @@ impl<'a> Scan<'a> {
     }
 
     fn note_earlier_content(&mut self, path: String, sha256: String, now: Option<Saved>) {
-        self.step.files.push(FileStep::new(
+        self.checkpoint.files.push(FileChange::new(
             path,
             Some(Saved { sha256, mode: 0, is_link: false }),
             now,
@@ -230,9 +230,9 @@ impl<'a> Scan<'a> {
 }
 
 impl File {
-    fn into_step(self, path: String, after: Option<Saved>) -> FileStep {
+    fn into_checkpoint(self, path: String, after: Option<Saved>) -> FileChange {
         let shared_inode = self.has_other_names.then_some(self.inode);
-        FileStep { shared_inode, ..FileStep::new(path, self.saved, after) }
+        FileChange { shared_inode, ..FileChange::new(path, self.saved, after) }
     }
 }
 

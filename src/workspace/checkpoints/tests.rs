@@ -6,8 +6,8 @@ use tempfile::TempDir;
 use super::*;
 
 pub(super) struct Scratch {
-    pub checkpoints: Checkpoints,
-    pub steps: Vec<Step>,
+    pub store: CheckpointStore,
+    pub checkpoints: Vec<Checkpoint>,
     pub folder: TempDir,
 }
 
@@ -15,8 +15,8 @@ impl Scratch {
     fn after(script: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let scratch = Self {
-            checkpoints: Checkpoints::new(Project::at(folder.path()).unwrap()),
-            steps: Vec::new(),
+            store: CheckpointStore::new(Project::at(folder.path()).unwrap()),
+            checkpoints: Vec::new(),
             folder,
         };
         scratch.user(script);
@@ -38,27 +38,27 @@ impl Scratch {
     fn agent(&mut self, script: &str) -> Vec<&str> {
         self.catch_up();
         self.user(script);
-        self.steps.push(self.checkpoints.after_command().unwrap());
-        self.steps.last().unwrap().files.iter().map(|file| &*file.path).collect()
+        self.checkpoints.push(self.store.after_command().unwrap());
+        self.checkpoints.last().unwrap().files.iter().map(|file| &*file.path).collect()
     }
 
     pub fn catch_up(&mut self) {
-        self.checkpoints.catch_up().unwrap();
-        let losses = self.checkpoints.take_losses();
-        self.steps.extend((!self.steps.is_empty()).then_some(losses));
+        self.store.catch_up().unwrap();
+        let losses = self.store.take_losses();
+        self.checkpoints.extend((!self.checkpoints.is_empty()).then_some(losses));
     }
 
     fn reversal(&mut self) -> Review {
         self.catch_up();
-        let project = &self.checkpoints.project;
-        let net = Net::of(project, &self.steps).unwrap();
-        Reversal::of(project, net, &self.steps.iter().collect::<Vec<_>>()).review
+        let project = &self.store.project;
+        let net = NetChange::of(project, &self.checkpoints).unwrap();
+        Reversal::of(project, net, &self.checkpoints.iter().collect::<Vec<_>>()).review
     }
 
     pub fn accept_all(&mut self, mut review: Review) -> Written {
         review.decide_rest(true);
-        self.checkpoints.save(&review).unwrap();
-        Writer::new(&self.checkpoints.project, &review).write(|_, _| true)
+        self.store.save(&review).unwrap();
+        Writer::new(&self.store.project, &review).write(|_, _| true)
     }
 
     /// Returns the remarks.
@@ -150,11 +150,11 @@ fn what_is_not_covered_is_named() {
 fn the_store_keeps_the_present_and_only_so_much_of_the_past() {
     let mut scratch = Scratch::after("seq 1000 > a");
     scratch.catch_up();
-    scratch.checkpoints.database.as_mut().unwrap().max_past_bytes = 5_000;
+    scratch.store.database.as_mut().unwrap().max_past_bytes = 5_000;
     scratch.agent("seq 1001 > a");
     scratch.agent("seq 1002 > a");
     assert_eq!(scratch.undo(), ["a is left out: its checkpoint is no longer stored"]);
-    scratch.steps.remove(0);
+    scratch.checkpoints.remove(0);
     assert_eq!((scratch.undo(), scratch.user("tail -n 1 a")), (vec![], "1001\n".into()));
 }
 

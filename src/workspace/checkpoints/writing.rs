@@ -15,7 +15,7 @@ use crate::workspace::{FileReview, Location, Project, Review};
 pub struct Written {
     /// The files, by their names in the log.
     pub files: HashSet<String>,
-    /// As in a step.
+    /// As in a checkpoint.
     pub folders: BTreeMap<String, Option<u32>>,
     pub failures: Vec<(Location, anyhow::Error)>,
 }

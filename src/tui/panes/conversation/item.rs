@@ -9,7 +9,6 @@ use crate::message::{Block, Content, ToolCall, visible_text};
 use crate::session::Outcome;
 use crate::text::figures::plural;
 use crate::text::{excerpt, wrap};
-use crate::tools;
 use crate::tui::theme::Role;
 use crate::tui::widgets::Paragraph;
 
@@ -96,12 +95,10 @@ impl Call {
             }
         };
         let state = format!("  {state}").trim_end().to_string();
-        let mut heading = Paragraph::new(
-            Role::Text,
-            format!("{} {}", self.call.name, tools::subject(&self.call)),
-        )
-        .with_suffix(if role == Role::Success { Role::Muted } else { role }, &state)
-        .led_by(role, format!("{glyph} "));
+        let mut heading =
+            Paragraph::new(Role::Text, format!("{} {}", self.call.name, self.call.subject()))
+                .with_suffix(if role == Role::Success { Role::Muted } else { role }, &state)
+                .led_by(role, format!("{glyph} "));
         (heading.has_gap_above, heading.one_row_keeping) = (self.has_gap_above, Some(state.len()));
         heading
     }

@@ -107,7 +107,7 @@ impl Conversation {
                 );
             }
             Body::Changes(changes) => {
-                let warning = changes.step.warning().map(|text| (record.turn, text));
+                let warning = changes.checkpoint.warning().map(|text| (record.turn, text));
                 if let Some((_, text)) = warning.as_ref().filter(|_| warning != self.warned_of) {
                     self.remark(Level::Warning, text);
                     self.warned_of = warning;

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use chrono::{TimeDelta, Utc};
 
 use super::{Row, Trace};
-use crate::agent::resend_costs;
 use crate::provider::Profile;
 use crate::session::CallEnd;
 use crate::text::figures::{self, dollars, short_count};
@@ -99,7 +98,7 @@ impl Trace {
         };
         let cold = self
             .last_counted()
-            .and_then(resend_costs)
+            .and_then(CallEnd::resend_costs)
             .map(|[_, cold]| format!(" cold send {}", dollars(Some(cold))));
         vec![
             (Role::Muted, "cache   ".into()),

@@ -18,7 +18,7 @@ use crate::tui::actions::Action;
 use crate::tui::canvas::Canvas;
 use crate::tui::layout::Area;
 use crate::tui::theme::Role;
-use crate::tui::widgets::Selection;
+use crate::tui::widgets::ListCursor;
 
 /// From this width on, there is a column for the output.
 const ROOMY: usize = 44;
@@ -32,7 +32,7 @@ pub struct Trace {
     /// The latest reply that was counted, unless the history has been cut since.
     counted: Option<Arc<CallEnd>>,
     cache_used_at: DateTime<Utc>,
-    selection: Selection,
+    list_cursor: ListCursor,
     gauge_rows: usize,
 }
 
@@ -45,7 +45,7 @@ enum Row {
 impl Trace {
     pub fn apply(&mut self, record: &Record) {
         self.totals.add(&record.body);
-        let is_following = self.selection.index + 1 >= self.rows.len();
+        let is_following = self.list_cursor.index + 1 >= self.rows.len();
         match &record.body {
             Body::CallStart(start) => self.in_flight = Some(start.n),
             Body::CallEnd(call) => {
@@ -69,24 +69,24 @@ impl Trace {
             _ => return,
         }
         if is_following {
-            self.selection.index =
+            self.list_cursor.index =
                 (self.rows.len() + usize::from(self.in_flight.is_some())).saturating_sub(1);
         }
     }
 
     pub fn is_at_top(&self) -> bool {
-        self.selection.index == 0
+        self.list_cursor.index == 0
     }
 
     /// Carries on from one that holds more or less of the same session, and ends in the same way.
     pub fn take_over_from(&mut self, old: &Self) {
         self.totals = old.totals;
-        self.selection.index =
-            (self.rows.len() + old.selection.index).saturating_sub(old.rows.len());
+        self.list_cursor.index =
+            (self.rows.len() + old.list_cursor.index).saturating_sub(old.rows.len());
     }
 
     pub fn selected(&self) -> Option<&CallEnd> {
-        match self.rows.get(self.selection.index)? {
+        match self.rows.get(self.list_cursor.index)? {
             Row::Call(call) | Row::Miss(call) => Some(call),
             Row::Compaction(_) => None,
         }
@@ -104,20 +104,20 @@ impl Trace {
     }
 
     pub fn act(&mut self, action: Action) {
-        self.selection.act(action, self.rows.len());
+        self.list_cursor.act(action, self.rows.len());
     }
 
     /// Counts from the top of the pane, and returns whether it was selected already.
     pub fn select_row(&mut self, y: usize) -> bool {
-        let earlier = self.selection.index;
-        y.checked_sub(self.gauge_rows + 1).is_some_and(|row| self.selection.select_row(row))
-            && earlier == self.selection.index
+        let earlier = self.list_cursor.index;
+        y.checked_sub(self.gauge_rows + 1).is_some_and(|row| self.list_cursor.select_row(row))
+            && earlier == self.list_cursor.index
     }
 
     pub fn layout(&mut self, area: Area) {
         self.gauge_rows =
             if self.totals.calls > 0 && area.height >= 2 * GAUGE_ROWS { GAUGE_ROWS } else { 0 };
-        self.selection.layout(
+        self.list_cursor.layout(
             self.rows.len() + usize::from(self.in_flight.is_some()),
             area.height.saturating_sub(self.gauge_rows + 1),
         );
@@ -128,8 +128,8 @@ impl Trace {
         self.draw_gauges(canvas.at(gauges), profile);
         let canvas = canvas.at(table);
         draw_columns(&canvas, 0, "", ["#", "prompt", "cr", "cw", "out", "cost"], [Role::Muted; 2]);
-        for (y, at) in (1..).zip(self.selection.visible()) {
-            let is_selected = is_focused && at == self.selection.index;
+        for (y, at) in (1..).zip(self.list_cursor.visible()) {
+            let is_selected = is_focused && at == self.list_cursor.index;
             let remark = |text: &str, end: &str, role| {
                 let text = wrap::clip(text, table.width.saturating_sub(2 + wrap::width(end)));
                 canvas.print(

@@ -12,8 +12,8 @@ use crate::text::{figures, first_few};
 pub const MOST_NAMED: usize = 5;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Step {
-    pub files: Vec<FileStep>,
+pub struct Checkpoint {
+    pub files: Vec<FileChange>,
     /// Files that changed in a way that cannot be reversed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub not_covered: Vec<String>,
@@ -56,7 +56,7 @@ pub struct Unwatched {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct FileStep {
+pub struct FileChange {
     /// Relative to the project's root, if it lies inside.
     pub path: String,
     pub before: Option<Saved>,
@@ -78,7 +78,7 @@ pub struct Saved {
     pub is_link: bool,
 }
 
-impl Step {
+impl Checkpoint {
     pub fn gap(why: impl Into<String>) -> Self {
         Self { gap: Some(why.into()), ..Self::default() }
     }
@@ -102,7 +102,7 @@ impl Step {
     }
 }
 
-impl FileStep {
+impl FileChange {
     pub fn new(path: String, before: Option<Saved>, after: Option<Saved>) -> Self {
         Self { path, before, after, ..Self::default() }
     }

@@ -5,14 +5,14 @@ use std::ops::Range;
 use crate::tui::actions::Action;
 
 #[derive(Default)]
-pub struct Selection {
+pub struct ListCursor {
     pub index: usize,
     top: usize,
     height: usize,
     length: usize,
 }
 
-impl Selection {
+impl ListCursor {
     pub fn act(&mut self, action: Action, length: usize) {
         let moved = self.index.saturating_add_signed(action.distance(self.height).unwrap_or(0));
         self.index = moved.min(length.saturating_sub(1));

@@ -1,50 +1,53 @@
-//! What a run of steps comes to, leaving out whatever anyone else did between them.
+//! What a run of checkpoints comes to, leaving out whatever anyone else did between them.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
+use super::checkpoint::not_covered;
 use super::database::Database;
-use super::step::not_covered;
-use super::{FileStep, Origin, Saved, Step};
+use super::{Checkpoint, FileChange, Origin, Saved};
 use crate::workspace::{FileReview, Location, Project, Review, Text, Version};
 
-pub struct Net {
-    pub(super) files: Vec<NetFile>,
+pub struct NetChange {
+    pub(super) files: Vec<NetFileChange>,
     pub(super) remarks: Vec<String>,
     /// Files that had a content which cannot be worked out any more.
     pub(super) incomplete: Vec<String>,
-    /// As they were before the first step that made or removed them.
+    /// As they were before the first checkpoint that made or removed them.
     pub(super) folders: BTreeMap<PathBuf, Option<u32>>,
 }
 
-pub(super) struct NetFile {
+pub(super) struct NetFileChange {
     pub location: Location,
-    /// As it would be if the steps had never been taken.
+    /// As it would be if the checkpoints had never been taken.
     pub without: Version,
     pub with: Version,
     pub modes: [Option<u32>; 2],
     pub history: History,
 }
 
-/// What the steps did to one file.
+/// What the checkpoints did to one file.
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct History {
     /// Each is unbroken by anyone else's change.
-    pub runs: Vec<FileStep>,
+    pub runs: Vec<FileChange>,
     /// No command had a part in it.
     pub is_reviewed: bool,
     pub disputed_with: Option<String>,
 }
 
-/// Shows a growing list of steps again and again, and loads only the files whose history has changed.
+/// Shows a growing list of checkpoints again and again, and loads only the files whose history has changed.
 #[derive(Default)]
-pub struct NetCache(HashMap<String, (History, Review)>);
+pub struct NetChangeCache(HashMap<String, (History, Review)>);
 
-impl Net {
-    pub fn of<'a>(project: &Project, steps: impl IntoIterator<Item = &'a Step>) -> Result<Self> {
-        let (mut net, histories) = Self::outline(project, steps);
+impl NetChange {
+    pub fn of<'a>(
+        project: &Project,
+        checkpoints: impl IntoIterator<Item = &'a Checkpoint>,
+    ) -> Result<Self> {
+        let (mut net, histories) = Self::outline(project, checkpoints);
         if !histories.is_empty() {
             let database = Database::open(project)?;
             histories
@@ -54,9 +57,9 @@ impl Net {
         Ok(net)
     }
 
-    /// What the steps changed.
+    /// What the checkpoints changed.
     pub fn changes(self) -> Review {
-        let change = |NetFile { location, without, with, modes: [old, new], .. }| {
+        let change = |NetFileChange { location, without, with, modes: [old, new], .. }| {
             FileReview::new(location, without, with)
                 .with_mode(new.filter(|_| old.is_some() && old != new))
         };
@@ -79,22 +82,22 @@ impl Net {
     /// A net with no files in it yet, and their histories.
     fn outline<'a>(
         project: &Project,
-        steps: impl IntoIterator<Item = &'a Step>,
+        checkpoints: impl IntoIterator<Item = &'a Checkpoint>,
     ) -> (Self, BTreeMap<&'a str, History>) {
         let (mut histories, mut folders) = (BTreeMap::<&str, History>::new(), BTreeMap::new());
         let (mut uncovered, mut gaps) = (Vec::new(), Vec::new());
-        for step in steps {
-            for (folder, mode) in &step.folders {
+        for checkpoint in checkpoints {
+            for (folder, mode) in &checkpoint.folders {
                 folders.entry(project.root.join(folder)).or_insert(*mode);
             }
-            uncovered.extend(step.not_covered.iter().cloned());
-            gaps.extend(step.gap.iter().map(|why| {
+            uncovered.extend(checkpoint.not_covered.iter().cloned());
+            gaps.extend(checkpoint.gap.iter().map(|why| {
                 format!("part of this is not covered, because checkpoints were off: {why}")
             }));
-            for file in &step.files {
+            for file in &checkpoint.files {
                 let history = histories.entry(&file.path).or_default();
                 history.is_reviewed = (history.is_reviewed || history.runs.is_empty())
-                    && step.origin == Some(Origin::Review);
+                    && checkpoint.origin == Some(Origin::Review);
                 history.disputed_with = history.disputed_with.take().or(file.disputed_with.clone());
                 match history.runs.last_mut().filter(|run| run.after == file.before) {
                     Some(run) => run.after = file.after.clone(),
@@ -111,24 +114,24 @@ impl Net {
     }
 
     fn add(&mut self, project: &Project, path: &str, history: History, database: &Database) {
-        let problem = match NetFile::load(project.place(project.root.join(path)), history, database)
-        {
-            Ok((file, is_whole)) => {
-                self.files.push(file);
-                (!is_whole).then(|| {
+        let problem =
+            match NetFileChange::load(project.place(project.root.join(path)), history, database) {
+                Ok((file, is_whole)) => {
+                    self.files.push(file);
+                    (!is_whole).then(|| {
                     format!(
                         "{path}: an earlier change is left out, because it was edited afterwards"
                     )
                 })
-            }
-            Err(error) => Some(format!("{path} is left out: {error:#}")),
-        };
+                }
+                Err(error) => Some(format!("{path} is left out: {error:#}")),
+            };
         self.incomplete.extend(problem.is_some().then(|| path.into()));
         self.remarks.extend(problem);
     }
 }
 
-impl NetFile {
+impl NetFileChange {
     /// Also says whether every run could be taken out.
     fn load(location: Location, history: History, database: &Database) -> Result<(Self, bool)> {
         let load = |saved: &Option<Saved>| -> Result<Version> {
@@ -152,21 +155,21 @@ impl NetFile {
     }
 }
 
-impl NetCache {
-    /// As [`Net::changes`] would give them.
+impl NetChangeCache {
+    /// As [`NetChange::changes`] would give them.
     pub fn changes<'a>(
         &mut self,
         project: &Project,
-        steps: impl IntoIterator<Item = &'a Step>,
+        checkpoints: impl IntoIterator<Item = &'a Checkpoint>,
     ) -> Result<Review> {
-        let (outline, histories) = Net::outline(project, steps);
+        let (outline, histories) = NetChange::outline(project, checkpoints);
         self.0.retain(|path, (history, _)| histories.get(&**path) == Some(history));
         let database =
             (histories.len() > self.0.len()).then(|| Database::open(project)).transpose()?;
         let mut all = outline.changes();
         for (path, history) in histories {
             let (_, own) = self.0.entry(path.into()).or_insert_with(|| {
-                let (mut net, _) = Net::outline(project, []);
+                let (mut net, _) = NetChange::outline(project, []);
                 database
                     .iter()
                     .for_each(|database| net.add(project, path, history.clone(), database));

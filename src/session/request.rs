@@ -6,9 +6,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
 
-use crate::message::{Block, Message, sha256, tool_calls};
+use super::{Body, Excerpt, Prefix, Record, Replay};
+use crate::message::{Block, Message, tool_calls};
 use crate::provider::{ENCODER_VERSION, Request, Shape};
-use crate::session::{Body, Excerpt, Prefix, Record, Replay};
+use crate::text::sha256;
 use crate::workspace::Attachments;
 
 pub fn body(
