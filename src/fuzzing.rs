@@ -14,7 +14,7 @@ use crate::pricing::{Call, Table};
 use crate::provider::{Accumulator, LineFilter, Profile};
 use crate::session::request;
 use crate::session::{self, Replay};
-use crate::tools::Invocation;
+use crate::tools::{Context, Plan, Registry};
 use crate::workspace::{FileReview, Project, Text};
 
 static SCRATCH: LazyLock<(TempDir, Project)> = LazyLock::new(|| {
@@ -117,7 +117,8 @@ pub fn edit(bytes: &[u8]) {
     let arguments = json!({"path": "f", "old_string": old.to_str_lossy(), "new_string": new.to_str_lossy(), "replace_all": new.len() % 2 == 0});
     let call =
         ToolCall { name: "edit".into(), arguments: arguments.to_string(), ..ToolCall::default() };
-    let (Ok(Invocation::Change(tool)), at) = (Invocation::parse(&call), SCRATCH.1.locate("f"))
+    let (Ok(Plan::Edit(tool)), at) =
+        (Registry::default().plan(&call, &[], &Context::plain(&SCRATCH.1)), SCRATCH.1.locate("f"))
     else {
         panic!("it is a valid call")
     };

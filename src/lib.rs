@@ -7,9 +7,11 @@ mod config;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod gate;
+mod host;
 mod ledger;
 mod message;
 mod pricing;
+mod protocol;
 mod provider;
 mod session;
 mod storage;

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use crate::session::{Activity, OtherCommand};
+use crate::session::{OtherCommand, OtherSession};
 use crate::workspace::checkpoints::{Checkpoint, FileChange, hash_of};
 
 /// How far a file's time may lag the clock.
@@ -21,7 +21,7 @@ pub struct Attribution<'a> {
 
 impl Attribution<'_> {
     /// Returns the files that turned out to be the other session's.
-    pub fn separate(&self, checkpoint: &mut Checkpoint, other: &Activity) -> Vec<String> {
+    pub fn separate(&self, checkpoint: &mut Checkpoint, other: &OtherSession) -> Vec<String> {
         let mut logged = HashMap::<&str, Vec<_>>::new();
         for (time, changes) in &other.changes {
             changes

@@ -1,21 +1,17 @@
-//! Explains a cache miss from the log, and keeps the cache warm while a question waits.
+//! Explains a cache miss from the log, and says when the cache is worth keeping warm.
 
-use anyhow::Result;
 use chrono::{DateTime, TimeDelta, Utc};
 use rust_decimal::Decimal;
 
-use super::Agent;
-use super::model_call::Errand;
 use crate::message::Usage;
 use crate::provider::{Profile, Shape};
-use crate::session::{CallEnd, CallPurpose, Counted, Excerpt, Miss, MissCause, Replay};
+use crate::session::{CallEnd, CallPurpose, Counted, Miss, MissCause, Replay};
 use crate::text::figures;
 
 /// Providers cache in blocks, so a few tokens at the end are never read back.
 const UNCACHED_TAIL: u64 = 256;
-const KEEP_WARM_OUTPUT: u64 = 16;
 
-/// `None` unless the call read markedly less from the cache than the last one left there.
+/// Returns `None` unless the call read markedly less from the cache than the last one left there.
 pub fn diagnose(state: &Replay, shape: &Shape, call: &CallEnd, profile: &Profile) -> Option<Miss> {
     let (previous, prompt, read) =
         (state.counted.as_ref()?, call.usage.prompt?, call.usage.cache_read?);
@@ -69,42 +65,22 @@ pub fn diagnose(state: &Replay, shape: &Shape, call: &CallEnd, profile: &Profile
     Some(Miss { cause, detail, tokens, extra_cost_usd })
 }
 
-impl Agent {
-    /// When to refresh the cache next, if that is still cheaper than the miss and within the cap.
-    /// `spent` is what refreshing has cost during this wait.
-    pub(super) fn keep_warm_time(&self, spent: Decimal) -> Option<DateTime<Utc>> {
-        let (state, selection) = (&self.journal.state, self.selection.as_ref()?);
-        let Counted { start, end, used_at, .. } =
-            state.counted.as_ref().filter(|_| state.breaks.is_empty() && state.turn.is_some())?;
-        let lifetime = TimeDelta::seconds(selection.connection.profile.cache_seconds?.into());
-        let [warm, cold] = end.resend_costs()?;
-        let is_worth_it = spent + warm <= self.config.cache.keep_warm_usd?.min(cold - warm);
-        // A thinking budget needs an output cap above it, which would make a refresh a whole reply.
-        let can_be_short = start
-            .shape
-            .dialect
-            .fields
-            .get("thinking")
-            .is_none_or(|thinking| thinking["budget_tokens"].is_null());
-        let is_same_model = selection.choice().model == end.model;
-        (is_worth_it && can_be_short && is_same_model && Utc::now() < *used_at + lifetime)
-            .then(|| *used_at + lifetime * 9 / 10)
-    }
-
-    /// Sends the last request again, for a few tokens of output. Returns the cost, if it is known.
-    pub(super) async fn keep_warm(&mut self) -> Result<Option<Decimal>> {
-        let Some(Counted { start, messages, .. }) = self.journal.state.counted.clone() else {
-            return Ok(None);
-        };
-        if self.is_over_budget().await {
-            return Ok(None);
-        }
-        let shape = Shape { max_output: Some(KEEP_WARM_OUTPUT), ..start.shape.clone() };
-        let errand = Errand {
-            purpose: CallPurpose::KeepWarm,
-            excerpt: Some(Excerpt { messages: 0..messages, ..Excerpt::default() }),
-        };
-        let (call, _) = self.attempt(&shape, &errand, &self.cancel.clone()).await?;
-        Ok(call.bill.cost_usd.filter(|_| call.usage.cache_read.is_some_and(|read| read > 0)))
-    }
+/// Returns when to refresh the cache next, if that is cheaper than the miss and within `cap`.
+/// `spent` is what refreshing has cost during this wait.
+pub fn refresh_time(
+    state: &Replay,
+    profile: &Profile,
+    cap: Decimal,
+    spent: Decimal,
+) -> Option<DateTime<Utc>> {
+    let Counted { start, end, used_at, .. } =
+        state.counted.as_ref().filter(|_| state.breaks.is_empty() && state.turn.is_some())?;
+    let lifetime = TimeDelta::seconds(profile.cache_seconds?.into());
+    let [warm, cold] = end.resend_costs()?;
+    let is_worth_it = spent + warm <= cap.min(cold - warm);
+    // A thinking budget needs an output cap above it, which would make a refresh a whole reply.
+    let thinking = start.shape.dialect.fields.get("thinking");
+    let can_be_short = thinking.is_none_or(|thinking| thinking["budget_tokens"].is_null());
+    (is_worth_it && can_be_short && profile.name == end.model && Utc::now() < *used_at + lifetime)
+        .then(|| *used_at + lifetime * 9 / 10)
 }

@@ -1,24 +1,21 @@
 //! Makes room in the window: by shedding old output if that is enough, else by a summary.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use uuid::Uuid;
 
-use super::model_call::Errand;
-use super::{Agent, Level};
+use super::Session;
 use crate::message::{Message, Stop, tool_calls, visible_text, weight};
 use crate::provider::FailureKind;
-use crate::session::{
-    Body, CallEnd, CallPurpose, Compaction, Excerpt, Outcome, Stage, summary_message,
-};
+use crate::session::{CallEnd, CallPurpose, Compaction, Excerpt, Outcome, Stage, summary_message};
 
 const SUMMARY_REQUEST: &str = "<note>Summarize the conversation so far, for yourself to carry on from once it \
     is removed. Give the goal and the user's constraints, what is done and verified, decisions and why, the files \
     and names that matter, and what remains. Be specific, stay under 600 words, and call no tool.";
-/// Assumed only to size a summary's request, when the provider has counted nothing yet.
+/// This is assumed only to size a summary's request, when the provider has counted nothing yet.
 const CAUTIOUS_BYTES_PER_TOKEN: f64 = 2.5;
 /// A short history's summary may be a little longer than it, and still be what was asked for.
 const TOLERATED_GROWTH: usize = 2_000;
-/// About as many words as are asked for.
+/// This is about as many words as are asked for.
 const LONG_SUMMARY_BYTES: usize = 4_000;
 const SECOND_REQUEST: &str =
     "\n<note>Tools cannot be used now. Reply with the summary itself, and nothing else.</note>";
@@ -31,7 +28,7 @@ pub enum Trigger {
     User { focus: Option<String> },
 }
 
-/// Sizes in bytes, scaled from the provider's last count. They are never reported.
+/// These are sizes in bytes, scaled from the provider's last count. They are never reported.
 struct Plan {
     /// The whole request is small enough at this size.
     enough: usize,
@@ -43,36 +40,25 @@ struct Plan {
     worth_summarizing: usize,
 }
 
-/// Why a compaction did not happen.
-type Setback = Outcome;
+/// Works out one compaction.
+pub struct Compactor<'a> {
+    pub session: &'a mut Session,
+    pub window: Option<u64>,
+    /// This is the number of bytes to a token, if it has been measured.
+    pub scale: Option<f64>,
+    pub prefix_bytes: usize,
+}
 
-impl Agent {
-    /// `/compact`. It gets a turn of its own, so that its cost has a row.
-    pub(super) async fn compact_on_request(&mut self, focus: Option<String>) -> Result<()> {
-        ensure!(self.journal.state.history.len() > 1, "there is nothing to compact yet");
-        self.start_turn()?;
-        let compacted = self.compact(Trigger::User { focus }).await;
-        let outcome = compacted.unwrap_or_else(|error| Err(Outcome::Error(format!("{error:#}"))));
-        self.journal.end_turn(outcome.err().unwrap_or(Outcome::Ok))
-    }
-
-    pub(super) fn undo_compaction(&mut self) -> Result<()> {
-        ensure!(self.journal.state.history.is_compacted(), "there is no compaction to undo");
-        self.journal.record(Body::CompactionUndone)?;
-        self.window_watch.note_compaction();
-        Ok(())
-    }
-
-    /// Records nothing but its calls unless it succeeds.
-    pub(super) async fn compact(&mut self, trigger: Trigger) -> Result<Result<(), Setback>> {
-        self.window_watch.note_compaction();
-        let (messages, plan) = (self.journal.state.history.messages(), self.plan(&trigger));
-        let steps = self.journal.state.history.steps();
+impl Compactor<'_> {
+    /// If there is to be no compaction, the inner error says why.
+    pub async fn run(&mut self, trigger: Trigger) -> Result<Result<Compaction, Outcome>> {
+        let (messages, plan) = (self.session.journal.state.history.messages(), self.plan(&trigger));
+        let steps = self.session.journal.state.history.steps();
         let spared_from = spared_from(
             &messages,
             &steps,
             plan.spared,
-            plan.room.saturating_sub(self.prefix.weight() + TOLERATED_GROWTH),
+            plan.room.saturating_sub(self.prefix_bytes + TOLERATED_GROWTH),
         );
         let mut compaction = self.draft(Stage::Shed, spared_from.map(|(_, record)| record), None);
         let focus = if let Trigger::User { focus } = &trigger { focus.as_deref() } else { None };
@@ -87,11 +73,12 @@ impl Agent {
             let end = kept.map_or(messages.len(), |(place, _)| place);
             let older = Excerpt { messages: first..end, is_shed: true, ..Excerpt::default() };
             if end > first
-                && weight(&self.journal.state.history.excerpt(&older)) >= plan.worth_summarizing
+                && weight(&self.session.journal.state.history.excerpt(&older))
+                    >= plan.worth_summarizing
             {
                 match self.summarize(end, focus, plan.room).await? {
                     Ok(Some(summary)) => {
-                        let used = self.prefix.weight() + summary.len() + weight(&messages[end..]);
+                        let used = self.prefix_bytes + summary.len() + weight(&messages[end..]);
                         let carried = self.carried(
                             &messages[end..],
                             plan.enough.saturating_sub(used),
@@ -101,9 +88,10 @@ impl Agent {
                         compaction =
                             self.draft(Stage::Summarize, first_kept, Some((summary, carried)));
                     }
-                    Ok(None) => {
-                        self.warn(["the model gave no summary, so only old output is shed".into()])
-                    }
+                    Ok(None) => self
+                        .session
+                        .publisher
+                        .warn("the model gave no summary, so only old output is shed"),
                     Err(setback) => return Ok(Err(setback)),
                 }
             }
@@ -114,21 +102,19 @@ impl Agent {
                 "compaction would free nothing, so the history is as it was; /context shows what fills the window".into(),
             )));
         }
-        self.window_watch.note_kept(compaction.first_kept.is_some())?;
-        self.journal.record(Body::Compaction(compaction.into()))?;
-        Ok(Ok(()))
+        Ok(Ok(compaction))
     }
 
     fn plan(&self, trigger: &Trigger) -> Plan {
-        let now = self.next_request_bytes() as f64;
-        let measured = self.bytes_per_token();
-        let window = self
-            .window()
-            .map(|tokens| tokens as f64 * measured.unwrap_or(CAUTIOUS_BYTES_PER_TOKEN));
-        let threshold =
-            Some(self.config.auto_compact_threshold).filter(|&share| share > 0.0).unwrap_or(0.8);
+        let now = self.session.journal.state.next_request_bytes() as f64;
+        let measured = self.scale;
+        let window =
+            self.window.map(|tokens| tokens as f64 * measured.unwrap_or(CAUTIOUS_BYTES_PER_TOKEN));
+        let threshold = Some(self.session.shared.settings.config.auto_compact_threshold)
+            .filter(|&share| share > 0.0)
+            .unwrap_or(0.8);
         let by_threshold = window.map_or(f64::MAX, |window| window * threshold * 0.75);
-        if let Some(window) = window.filter(|_| self.prefix.weight() as f64 > by_threshold) {
+        if let Some(window) = window.filter(|_| self.prefix_bytes as f64 > by_threshold) {
             return self.plan_beside_large_prefix(window as usize, trigger);
         }
         // Being asked to, or being refused, says that the present size is too much, whatever the window.
@@ -153,7 +139,7 @@ impl Agent {
 
     /// No compaction can reach the usual target, so the shares are of what the prefix leaves.
     fn plan_beside_large_prefix(&self, window: usize, trigger: &Trigger) -> Plan {
-        let (prefix, now) = (self.prefix.weight(), self.next_request_bytes());
+        let (prefix, now) = (self.prefix_bytes, self.session.journal.state.next_request_bytes());
         let free = if *trigger == Trigger::Overflow { window.min(now) } else { window }
             .saturating_sub(prefix);
         let is_asked_for = matches!(trigger, Trigger::User { .. });
@@ -175,8 +161,8 @@ impl Agent {
         first_kept: Option<Uuid>,
         texts: Option<(String, String)>,
     ) -> Compaction {
-        let (state, (summary, carried)) = (&self.journal.state, texts.unzip());
-        let bytes_before = self.next_request_bytes();
+        let (state, (summary, carried)) = (&self.session.journal.state, texts.unzip());
+        let bytes_before = self.session.journal.state.next_request_bytes();
         let mut compaction = Compaction {
             stage,
             first_kept,
@@ -187,18 +173,18 @@ impl Agent {
             prefix: state.prefix_id,
             totals: state.totals,
         };
-        compaction.bytes_after = self.prefix.weight() + weight(&state.history.preview(&compaction));
+        compaction.bytes_after = self.prefix_bytes + weight(&state.history.preview(&compaction));
         compaction
     }
 
     /// Summarizes the first `end` messages: as they are if that fits, since that is what the
-    /// cache holds; else cut down, and in as many pieces as it takes. `None` if the model gives none.
+    /// cache holds; else cut down, and in as many pieces as it takes. Returns `None` if the model gives none.
     async fn summarize(
         &mut self,
         end: usize,
         focus: Option<&str>,
         mut room: usize,
-    ) -> Result<Result<Option<String>, Setback>> {
+    ) -> Result<Result<Option<String>, Outcome>> {
         let failed = |why: &dyn std::fmt::Display| {
             Ok(Err(Outcome::Error(format!(
                 "the summary failed, so the history is as it was: {why}"
@@ -210,8 +196,8 @@ impl Agent {
                 .map(|focus| format!(" The user asks you to focus on: {focus}"))
                 .unwrap_or_default()
         );
-        let mut request = self.journal.secrets.mask(&request);
-        self.bus.notice(Level::Info, "summarizing the earlier conversation");
+        let mut request = self.session.shared.secrets.mask(&request);
+        self.session.publisher.tell("summarizing the earlier conversation");
         let (mut start, mut summary, mut too_long) = (0, None::<String>, 0);
         while start < end {
             let whole = Excerpt {
@@ -222,10 +208,7 @@ impl Agent {
             };
             let (excerpt, size) = self.fit(whole, room);
             let covered = excerpt.messages.end;
-            match self
-                .call(Errand { purpose: CallPurpose::Summary, excerpt: Some(excerpt) })
-                .await?
-            {
+            match self.session.call(CallPurpose::Summary, Some(excerpt)).await? {
                 Ok(call) => match summary_in(&call) {
                     Some(text) => (start, summary) = (covered, Some(text)),
                     None if request.ends_with(SECOND_REQUEST) => return Ok(Ok(None)),
@@ -235,7 +218,7 @@ impl Agent {
                     if too_long < MOST_SUMMARY_ATTEMPTS_TOO_LONG =>
                 {
                     (room, too_long) = (
-                        self.prefix.weight() + size.saturating_sub(self.prefix.weight()) / 2,
+                        self.prefix_bytes + size.saturating_sub(self.prefix_bytes) / 2,
                         too_long + 1,
                     );
                 }
@@ -246,10 +229,10 @@ impl Agent {
         Ok(Ok(summary))
     }
 
-    /// As much of `excerpt` as fits, and at least one step of it. Also returns its size.
+    /// Returns as much of `excerpt` as fits, and at least one step of it, with its size.
     fn fit(&self, mut excerpt: Excerpt, room: usize) -> (Excerpt, usize) {
-        let history = &self.journal.state.history;
-        let size = |excerpt: &Excerpt| self.prefix.weight() + weight(&history.excerpt(excerpt));
+        let history = &self.session.journal.state.history;
+        let size = |excerpt: &Excerpt| self.prefix_bytes + weight(&history.excerpt(excerpt));
         excerpt.is_shed |= size(&excerpt) > room;
         let inner =
             history.steps().into_iter().map(|(place, _)| place).filter(|place| {
@@ -264,10 +247,10 @@ impl Agent {
         (excerpt, size)
     }
 
-    /// The standing notes, and the prompts that `kept` lacks: the latest always, then the first,
+    /// Returns the standing notes, and the prompts that `kept` lacks: the latest always, then the first,
     /// then others from the latest back while they fit.
     fn carried(&self, kept: &[Message], room_for_first: usize, mut room: usize) -> String {
-        let state = &self.journal.state;
+        let state = &self.session.journal.state;
         let is_kept = |text: &str| {
             kept.iter().any(
                 |message| matches!(message, Message::User(content) if content.text.ends_with(text)),
@@ -310,7 +293,7 @@ fn summary_in(call: &CallEnd) -> Option<String> {
     (is_finished && !has_call && !text.is_empty() && !text.ends_with(':')).then_some(text)
 }
 
-/// The earliest step from which the rest fits in `spared`. The last step may go over that, up to
+/// Returns the earliest step from which the rest fits in `spared`. The last step may go over that, up to
 /// `most`, and a prompt that is still unanswered is always kept.
 fn spared_from(
     messages: &[Message],

@@ -10,7 +10,7 @@ use crate::config::Secrets;
 use crate::message::{Flaw, Seen};
 use crate::session::View;
 use crate::text::sha256;
-use crate::tools::{CLIPPED_LINE_MARK, Change};
+use crate::tools::{CLIPPED_LINE_MARK, FileEdit};
 use crate::workspace::diff::{self, Block};
 use crate::workspace::{FileReview, Hunk, Location, Project, Text, Version};
 
@@ -64,7 +64,7 @@ impl Draft {
     }
 
     /// Returns the call's number among this file's.
-    pub fn apply(&mut self, tool: &dyn Change, secrets: &Secrets) -> Result<usize> {
+    pub fn apply(&mut self, tool: &dyn FileEdit, secrets: &Secrets) -> Result<usize> {
         if tool.is_blind() {
             self.check_view()?;
         }

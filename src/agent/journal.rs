@@ -6,14 +6,14 @@ use anyhow::Result;
 use chrono::Utc;
 use serde_json::Value;
 
-use super::{Bus, Level, Replayed};
-use crate::config::Secrets;
-use crate::ledger::Bookkeeper;
+use super::Shared;
 use crate::message::{Content, ToolCall, Usage};
 use crate::pricing::{Bill, Unpriced};
+use crate::protocol::{EventKind, Publisher};
+use crate::provider::{Request, Shape};
 use crate::session::{
-    Body, CallEnd, ChangeCause, Changes, Contents, FORMAT, Log, Outcome, Record, Replay, ShellLine,
-    ToolEnd, TurnEnd,
+    Body, CallEnd, ChangeCause, Changes, Excerpt, FORMAT, Log, Outcome, Record, Replay, ShellLine,
+    ToolEnd, TurnEnd, request,
 };
 use crate::text::excerpt;
 use crate::tools::Output;
@@ -23,53 +23,51 @@ use crate::workspace::checkpoints::Checkpoint;
 const LONGEST_SUMMARY: usize = 170;
 
 pub struct Journal {
-    pub log: Log,
     pub state: Replay,
-    pub books: Bookkeeper,
-    pub secrets: Secrets,
+    log: Log,
+    shared: Arc<Shared>,
     project: Project,
-    bus: Bus,
+    publisher: Publisher,
 }
 
 impl Journal {
-    pub fn new(project: Project, secrets: Secrets, bus: Bus) -> Self {
-        let complaints = bus.clone();
-        let books =
-            Bookkeeper::start(project.clone(), move |text| complaints.notice(Level::Warning, text));
-        Self {
-            log: Log::new(&project.sessions_folder()),
-            state: Replay::default(),
-            books,
-            secrets,
-            project,
-            bus,
-        }
+    pub fn new(log: Log, shared: &Arc<Shared>, project: &Project, publisher: &Publisher) -> Self {
+        let (shared, project, publisher) = (shared.clone(), project.clone(), publisher.clone());
+        Self { state: Replay::default(), log, shared, project, publisher }
     }
 
-    /// Takes up a stored session, or a new one, and closes whatever a crash left open.
-    pub fn open(&mut self, stored: Option<(Log, Contents)>) -> Result<()> {
-        let is_stored = stored.is_some();
-        let (log, tail) = stored
-            .unwrap_or_else(|| (Log::new(&self.project.sessions_folder()), Contents::default()));
-        // The end is shown first, since a long log takes a while to replay.
-        self.bus.opened(&log, &tail);
-        let (state, contents) = match is_stored.then(|| Replay::load(&log.path)).transpose() {
-            Ok(loaded) => loaded.unwrap_or_default(),
-            Err(error) => return self.open(None).and(Err(error)),
-        };
-        (self.log, self.state) = (log, state);
-        self.bus.replayed(Replayed {
-            totals: self.state.totals,
-            timeline: self.state.timeline.clone(),
-        });
-        if let Some(warning) = contents.warning(&self.log.path) {
-            self.bus.notice(Level::Warning, warning);
+    /// Rebuilds the state from the log, if the session has one yet.
+    pub fn replay(&mut self) -> Result<()> {
+        let loaded = self.log.is_stored().then(|| Replay::load(&self.log.path)).transpose()?;
+        let contents;
+        (self.state, contents) = loaded.unwrap_or_default();
+        let (totals, timeline) = (self.state.totals, self.state.timeline.clone().into());
+        self.publisher.publish(EventKind::Replayed { totals, timeline });
+        contents.warning(&self.log.path).inspect(|warning| self.publisher.warn(warning));
+        if let Some(name) = request::lost_image(&self.state, &self.project.attachments()) {
+            self.publisher.warn(format!(
+                "the image {name} is no longer stored, so the model is told that instead"
+            ));
         }
         if contents.end > 0 {
             self.project.store.prepare()?;
-            self.books.catch_up(&self.log, contents.end, self.state.totals.calls);
+            self.shared.books.catch_up(&self.log, contents.end, totals.calls);
         }
+        Ok(())
+    }
+
+    pub fn close_what_a_crash_left(&mut self) -> Result<()> {
         self.end_turn(Outcome::Interrupted)
+    }
+
+    /// Gathers the request that comes next, and lends it to `work`.
+    pub fn with_request<T>(
+        &self,
+        shape: &Shape,
+        excerpt: Option<&Excerpt>,
+        work: impl FnOnce(&Request) -> T,
+    ) -> T {
+        request::with(&self.state, shape, excerpt, &self.project.attachments(), work)
     }
 
     pub fn record(&mut self, body: Body) -> Result<Arc<Record>> {
@@ -80,7 +78,7 @@ impl Journal {
                 Some(_) => Body::continued(&self.project.work_tree),
             })?;
         }
-        let body = self.secrets.mask_fields(body)?;
+        let body = self.shared.secrets.mask_fields(body)?;
         let mut record = Record::new(self.state.turn.as_ref().map(|turn| turn.id), body);
         if matches!(record.body, Body::TurnStart { .. }) {
             record.turn = Some(record.id);
@@ -92,14 +90,14 @@ impl Journal {
         } else {
             self.state.apply_and_forget(&record);
         }
-        self.bus.record(record.clone(), log_length);
-        self.books.book(&self.log.id, &record, log_length);
+        self.publisher.record(record.clone(), log_length);
+        self.shared.books.book(&self.log.id, &record, log_length);
         Ok(record)
     }
 
     /// Tells the model something, unless that is what it was last told on the topic.
     pub fn note(&mut self, topic: &str, text: String) -> Result<()> {
-        if self.state.notes.get(topic) != Some(&self.secrets.mask(&text)) {
+        if self.state.notes.get(topic) != Some(&self.shared.secrets.mask(&text)) {
             self.record(Body::Note { topic: topic.into(), text })?;
         }
         Ok(())
@@ -132,7 +130,7 @@ impl Journal {
         let duration_ms =
             started.and_then(|&started| (Utc::now() - started).num_milliseconds().try_into().ok());
         let Output { outcome, content, summary, seen } = output;
-        let brief = |text: &str| excerpt(&self.secrets.mask(text), LONGEST_SUMMARY);
+        let brief = |text: &str| excerpt(&self.shared.secrets.mask(text), LONGEST_SUMMARY);
         let summary = brief(&summary);
         let outcome =
             if let Outcome::Error(why) = outcome { Outcome::Error(brief(&why)) } else { outcome };
@@ -182,9 +180,9 @@ impl Journal {
                 && self.state.running_tools.contains_key(&call.id)
                 && call.runs_a_program()
             {
-                let step = Checkpoint::gap("crab was interrupted while it ran");
+                let gap = Checkpoint::gap("crab was interrupted while it ran");
                 self.record(Body::Changes(
-                    Changes::new(ChangeCause::Tool, step, &self.project).into(),
+                    Changes::new(ChangeCause::Tool, gap, &self.project).into(),
                 ))?;
             }
             let effect = if self.state.running_tools.contains_key(&call.id) {

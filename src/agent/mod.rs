@@ -1,286 +1,238 @@
-//! The agent: one task that takes commands, runs turns and publishes events.
+//! One session's agent. Its inbox takes requests at any time. The agent itself does one piece of work
+//! after another, on a thread of its own, so that its file work holds up no other session.
 
-mod approval;
+mod attaching;
 mod attribution;
 mod budget;
-mod bus;
 mod cache;
-mod changes;
-mod checkpoints;
-mod commands;
+mod caller;
 mod compaction;
 mod draft;
+mod edits;
+mod inbox;
 mod journal;
-mod mid_turn;
 mod model;
-mod model_call;
+mod permissions;
+mod pipeline;
 mod prefix;
 mod prices;
-mod prompt;
-mod protocol;
+mod questions;
+mod recorder;
 mod repeats;
 mod restore;
 mod review_report;
-mod servers;
-mod tool_calls;
+mod session;
+mod shared;
 mod turn;
+mod waiting_review;
 mod window;
 
-use std::collections::{HashMap, VecDeque};
-use std::future::pending;
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Result;
-use budget::Allowances;
-use bus::Bus;
-pub use bus::Subscription;
-use checkpoints::Recorder;
+use anyhow::{Result, ensure};
+use caller::Caller;
+use compaction::Trigger;
+use inbox::{Assignment, Ending, Inbox};
 use journal::Journal;
-pub use model::Selection;
-use prefix::Sources;
-pub use prompt::Prompt;
-pub use protocol::*;
-pub use review_report::comments_as_prompt;
+pub use model::{CurrentModel, Model};
+use permissions::Permissions;
+use prefix::PrefixSources;
+use questions::Questions;
+use recorder::Recorder;
+use restore::{Restorer, UndoOffers};
+use session::Session;
+pub use shared::{Settings, Shared};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
-use uuid::Uuid;
-use window::WindowWatch;
+use turn::Turn;
+use window::Window;
 
-use crate::config::{Config, FileWatch, Home};
-use crate::gate::Gate;
-use crate::pricing::Table;
-use crate::session::{Contents, Log, Prefix, request};
-use crate::tools::{Sandbox, Servers, Shell};
+use crate::protocol::{Activity, Chore, Op, Publisher, Responder, Work};
+use crate::session::{Body, Log, Outcome, ShellLine};
+use crate::tools::{Action, Command, Jobs, Output, Sandbox};
 use crate::workspace::Project;
 
-pub struct Setup {
-    pub home: Home,
+/// The folder that a session works in, with what the sessions there have in common.
+#[derive(Clone)]
+pub struct Workplace {
     pub project: Project,
-    pub config: Config,
-    pub selection: Option<Selection>,
-    pub system: Option<String>,
     pub sandbox: Option<Sandbox>,
-    pub resumed: Option<(Log, Contents)>,
-    /// Whether anyone is there to answer questions.
-    pub attended: bool,
+    pub jobs: Jobs,
 }
 
-/// The agent stops once `commands` is dropped and its turn has ended.
+pub struct Setup {
+    pub shared: Arc<Shared>,
+    pub workplace: Workplace,
+    pub publisher: Publisher,
+    pub log: Log,
+    pub model: Option<Model>,
+    /// A stored session then goes on with the model that it last had, and not with `model`.
+    pub follows_logged_model: bool,
+}
+
+/// Dropping `inbox` aborts the session's work and closes it.
 pub struct Handle {
-    pub commands: mpsc::UnboundedSender<Command>,
-    pub events: Subscription,
+    pub inbox: mpsc::UnboundedSender<(Op, Responder)>,
+    pub model: CurrentModel,
     pub task: JoinHandle<()>,
 }
 
 struct Agent {
-    home: Home,
-    project: Project,
-    config: Arc<Config>,
-    attended: bool,
-    gate: Gate,
-    sandbox: Option<Sandbox>,
-    servers: Servers,
-    selection: Option<Selection>,
-    prefix: Arc<Prefix>,
-    sources: Sources,
-    window_watch: WindowWatch,
-    prices: Arc<Table>,
-    price_watch: Option<FileWatch>,
-    allowances: Allowances,
-    shell: Shell,
+    session: Session,
+    sources: PrefixSources,
+    window: Window,
     recorder: Recorder,
-    /// How often each turn has been put up for an undo.
-    undo_offers: HashMap<Uuid, usize>,
-    journal: Journal,
-    bus: Bus,
-    commands: mpsc::UnboundedReceiver<Command>,
-    deferred: VecDeque<Command>,
-    /// The current turn's.
-    cancel: CancellationToken,
-    should_yield: bool,
-    questions_asked: u64,
+    undo_offers: UndoOffers,
 }
 
 pub fn spawn(setup: Setup) -> Handle {
-    let Setup { home, project, config, selection, system, sandbox, resumed, attended } = setup;
-    let config = Arc::new(config);
-    let mut status = Status::new(config.clone());
-    Selection::describe(selection.as_ref(), &mut status);
-    let servers = Servers::new(&config.mcp_servers);
-    (status.sandbox, status.servers) =
-        (sandbox.clone().map(Arc::new), servers.all.as_slice().into());
-    let secrets = status.secrets.clone();
-    let (bus, events) = Bus::new(status);
-    let (commands, inbox) = mpsc::unbounded_channel();
-    let task = tokio::spawn(async move {
-        let mut agent = Agent {
-            journal: Journal::new(project.clone(), secrets.clone(), bus.clone()),
-            shell: Shell::new(project.clone(), secrets),
-            recorder: Recorder::new(project.clone()),
-            undo_offers: HashMap::new(),
-            gate: Gate::new(&config, &home, &project),
-            sandbox,
-            servers,
-            allowances: Allowances::default(),
-            prefix: Arc::default(),
-            sources: Sources::with(system),
-            window_watch: WindowWatch::default(),
-            prices: Arc::default(),
-            price_watch: None,
-            commands: inbox,
-            deferred: VecDeque::new(),
+    let Setup { shared, workplace, publisher, log, model, follows_logged_model } = setup;
+    let model = CurrentModel::new(shared.clone(), publisher.clone(), model);
+    let permissions = Permissions::new(shared.clone(), publisher.clone(), &workplace.project);
+    let (assignments, assigned) = mpsc::unbounded_channel();
+    let (endings, ended) = mpsc::unbounded_channel();
+    let (answers, answered) = mpsc::unbounded_channel();
+    let inbox = Inbox::new(&shared, &publisher, &permissions, &workplace, assignments, answers);
+    let agent = Agent {
+        sources: PrefixSources::default(),
+        window: Window::default(),
+        recorder: Recorder::new(workplace.project.clone()),
+        undo_offers: UndoOffers::new(),
+        session: Session {
+            journal: Journal::new(log, &shared, &workplace.project, &publisher),
+            caller: Caller::new(shared.clone(), publisher.clone(), model.clone()),
+            questions: Questions::new(publisher.clone(), answered),
             cancel: CancellationToken::new(),
-            should_yield: false,
-            questions_asked: 0,
-            selection: None,
-            home,
-            project,
-            config,
-            attended,
-            bus,
-        };
-        // With nobody there to see it fail, a prompt must not go to another session than the one asked for.
-        if !agent.start(selection, resumed) && !attended {
-            agent.commands.close();
-            while agent.commands.try_recv().is_ok() {}
-        }
-        agent.serve().await;
+            shared,
+            workplace,
+            publisher,
+            permissions,
+        },
+    };
+    let thread = tokio::task::spawn_blocking(move || {
+        tokio::runtime::Handle::current().block_on(agent.serve(
+            follows_logged_model,
+            assigned,
+            endings,
+        ))
     });
-    Handle { commands, events, task }
+    let (requests, requested) = mpsc::unbounded_channel();
+    Handle { inbox: requests, model, task: tokio::spawn(inbox.serve(requested, ended, thread)) }
 }
 
 impl Agent {
-    /// Returns whether the session could be opened.
-    fn start(&mut self, selection: Option<Selection>, resumed: Option<(Log, Contents)>) -> bool {
-        self.select(selection);
-        let opened = self.open(resumed);
-        let is_open = opened.is_ok();
-        self.report(opened);
-        self.warn(self.config.warnings.clone());
-        self.publish_jobs();
-        self.start_servers(|_| true);
-        self.load_prices();
-        self.load_prefix();
-        self.announce_changed_prefix();
-        is_open
-    }
-
-    async fn serve(mut self) {
-        while let Some(command) = self.next_command().await {
-            let is_turn = matches!(
-                command,
-                Command::Turn { .. }
-                    | Command::Restore { .. }
-                    | Command::Compact { .. }
-                    | Command::Shell { .. }
-            );
-            let done = self.obey(command).await;
-            self.report(done);
-            self.bus.status(|status| {
-                status.activity = Activity::Idle;
-                status.turns_finished += u64::from(is_turn);
-            });
-        }
-        tokio::join!(self.shell.jobs.shut_down(), self.servers.shut_down());
-        self.journal.books.flush().await;
-    }
-
-    async fn next_command(&mut self) -> Option<Command> {
+    /// Fails only if the session cannot be opened.
+    async fn serve(
+        mut self,
+        follows_logged_model: bool,
+        mut assignments: mpsc::UnboundedReceiver<Assignment>,
+        endings: mpsc::UnboundedSender<Ending>,
+    ) -> Result<()> {
+        self.open(follows_logged_model).await?;
+        let mut prices = self.session.shared.prices.subscribe();
         loop {
-            if let Some(command) = self.deferred.pop_front() {
-                return Some(command);
-            }
             tokio::select! {
                 biased;
-                command = self.commands.recv() => return command,
-                window = Selection::ask_window(&mut self.selection) => self.learn_window(window),
-                () = change_in(&self.price_watch) => self.refresh_prices(),
-                () = change_in(&self.sources.watch) => self.announce_changed_sources(),
+                assignment = assignments.recv() => match assignment {
+                    Some(Assignment::Work(work, cancel)) => {
+                        self.session.cancel = cancel;
+                        endings.send(self.work(work).await).ok();
+                    }
+                    Some(Assignment::Chore(chore, responder)) => {
+                        self.session.cancel = CancellationToken::new();
+                        responder.finish(self.do_chore(chore).await);
+                    }
+                    None => return Ok(()),
+                },
+                () = self.sources.changed() => self.sources.announce_change_on_disk(&self.session),
+                Ok(()) = prices.changed() => {}
             }
+            self.session.caller.publish_price(&self.session.journal);
+            self.session.publisher.show(Activity::Idle);
         }
     }
 
-    async fn obey(&mut self, command: Command) -> Result<()> {
-        match command {
-            Command::Turn { prompt, cancel } => {
-                self.cancel = cancel;
-                self.turn(prompt).await
-            }
-            Command::Restore { what, cancel } => {
-                self.cancel = cancel;
-                self.restore(what).await
-            }
-            Command::Revert { reviewed, steps } => self.revert(reviewed, &steps).await,
-            Command::Compact { focus, cancel } => {
-                self.cancel = cancel;
-                self.compact_on_request(focus).await
-            }
-            Command::Shell { line, cancel } => {
-                self.cancel = cancel;
-                self.run_users_line(line).await
-            }
-            Command::UndoCompaction => self.undo_compaction(),
-            Command::Label(label) => self.journal.record(label).map(drop),
-            Command::Reload => self.reload().await,
-            Command::SetModel(name) => self.set_model(name).await,
-            Command::SetEffort(effort) => self.set_effort(effort),
-            Command::Open(path) => self.switch_session(path).await,
-            Command::SetMode(_)
-            | Command::AddRule(_)
-            | Command::RemoveRule(_)
-            | Command::Yield(_)
-            | Command::Answer { .. } => {
-                self.take_mid_turn(command);
-                Ok(())
-            }
+    async fn open(&mut self, follows_logged_model: bool) -> Result<()> {
+        let session = &mut self.session;
+        session.journal.replay()?;
+        match session.journal.close_what_a_crash_left() {
+            Err(error) if session.shared.settings.attended => session.publisher.complain(&error),
+            // With nobody there to see it fail, no prompt may go to a session that is in doubt.
+            closed => closed?,
         }
-    }
-
-    async fn switch_session(&mut self, path: Option<PathBuf>) -> Result<()> {
-        if path.as_ref() == Some(&self.journal.log.path) {
-            return Ok(());
+        session.caller.model.announce();
+        if follows_logged_model && let Err(error) = session.return_to_logged_model().await {
+            session.publisher.complain(&error);
         }
-        self.open(path.as_deref().map(Log::open).transpose()?)?;
-        self.announce_changed_prefix();
-        self.restore_choice().await
-    }
-
-    fn open(&mut self, stored: Option<(Log, Contents)>) -> Result<()> {
-        self.allowances.start_session();
-        self.gate.end_session();
-        self.publish_rules();
-        let opened = self.journal.open(stored);
-        self.shell.output_files.session_id.clone_from(&self.journal.log.id);
-        opened?;
-        self.warn(request::lost_image(&self.journal.state, &self.project.attachments()).map(
-            |name| {
-                format!("the image {name} is no longer stored, so the model is told that instead")
-            },
-        ));
-        self.window_watch = WindowWatch::default();
+        session.caller.publish_price(&session.journal);
+        self.sources.load(session);
+        self.sources.announce_change_since_logged(session);
         Ok(())
     }
 
-    fn show(&self, activity: Activity) {
-        self.bus.status(|status| status.activity = activity);
+    async fn work(&mut self, work: Work) -> Ending {
+        let Self { session, sources, window, recorder, undo_offers } = self;
+        let earlier_prompts = session.journal.state.timeline.prompts.len();
+        let ended = match work {
+            Work::Prompt(prompt) => {
+                Turn { session, sources, window, recorder }.run(Some(prompt)).await
+            }
+            Work::Retry => Turn { session, sources, window, recorder }.run(None).await,
+            Work::Shell(line) => self.run_users_line(line).await.map(Ending::from),
+            Work::Compact { focus } => self.compact(focus).await.map(Ending::from),
+            Work::Restore(what) => Restorer { session, recorder }
+                .restore(what, undo_offers)
+                .await
+                .map(|()| Outcome::Ok.into()),
+        };
+        ended.unwrap_or_else(|error| {
+            self.session.publisher.complain(&error);
+            let is_unsent = self.session.journal.state.timeline.prompts.len() <= earlier_prompts;
+            Ending { is_unsent, ..Outcome::Error(format!("{error:#}")).into() }
+        })
     }
 
-    fn warn(&self, warnings: impl IntoIterator<Item = String>) {
-        warnings.into_iter().for_each(|warning| self.bus.notice(Level::Warning, warning));
-    }
-
-    fn report(&self, result: Result<()>) {
-        if let Err(error) = result {
-            self.bus.notice(Level::Error, format!("{error:#}"));
+    async fn do_chore(&mut self, chore: Chore) -> Result<()> {
+        let session = &mut self.session;
+        match chore {
+            Chore::Revert { marks, checkpoints } => {
+                Restorer { session, recorder: &mut self.recorder }.revert(marks, &checkpoints).await
+            }
+            Chore::UndoCompaction => self.window.undo_compaction(session),
+            Chore::Label(label) => session.journal.record(label.into()).map(drop),
+            Chore::Reload => {
+                self.sources.reload(session).await;
+                Ok(())
+            }
+            Chore::SetModel(name) => session.set_model(name).await,
+            Chore::SetEffort(effort) => session.set_effort(effort),
         }
     }
-}
 
-async fn change_in(watch: &Option<FileWatch>) {
-    match watch {
-        Some(watch) => watch.changed().await,
-        None => pending().await,
+    /// The user's own command needs no approval and no sandbox, and is no change of the model's to undo.
+    async fn run_users_line(&mut self, command: String) -> Result<Outcome> {
+        let (mut context, session) = (self.session.context(), &mut self.session);
+        context.shell.sandbox = None;
+        context.project.store.prepare()?;
+        session.journal.record(Body::ShellStart { command: command.clone() })?;
+        session.publisher.show(Activity::RunningTool);
+        let output = Command::unhurried(&command).run(&context).await;
+        let Output { outcome, content, summary, .. } =
+            output.unwrap_or_else(|error| Output::error(&error));
+        let line = ShellLine { command, outcome: outcome.clone(), result: content.into(), summary };
+        session.journal.record(Body::Shell(line.into())).map(|_| outcome)
+    }
+
+    /// `/compact` gets a turn of its own, so that its cost has a row.
+    async fn compact(&mut self, focus: Option<String>) -> Result<Outcome> {
+        let session = &mut self.session;
+        ensure!(session.journal.state.history.len() > 1, "there is nothing to compact yet");
+        session.start_turn()?;
+        let outcome = match self.window.compact(session, Trigger::User { focus }).await {
+            Ok(compacted) => compacted.err().unwrap_or(Outcome::Ok),
+            Err(error) => Outcome::Error(format!("{error:#}")),
+        };
+        session.journal.end_turn(outcome.clone()).map(|()| outcome)
     }
 }

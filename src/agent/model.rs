@@ -1,196 +1,143 @@
-//! Which model the agent talks to, and changing it in mid-session.
+//! Which model a session talks to, and changing it.
 
-use std::future::pending;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
-use tokio::task::JoinHandle;
+use tokio::task::{JoinHandle, spawn_blocking};
+use tokio_util::sync::CancellationToken;
 
-use super::{Agent, Level, Status};
-use crate::config::ModelName;
-use crate::pricing::Table;
-use crate::provider::{Connection, Shape};
-use crate::session::{Body, ModelChoice};
+use super::Shared;
+use crate::config::{Key, lock};
+use crate::protocol::{ModelFacts, Publisher};
+use crate::provider::{Connection, Profile};
+use crate::session::ModelChoice;
 
-pub const NO_MODEL: &str = "no model is chosen; pick one with /connect";
-
-const LOADED_WINDOW_WAIT: Duration = Duration::from_secs(1);
-
-pub struct Selection {
-    pub(super) connection: Connection,
+/// A model that is ready to be called, with the effort that it is to use.
+#[derive(Clone)]
+pub struct Model {
+    pub(super) connection: Arc<Connection>,
     effort: Option<String>,
-    /// The server's answer about its window. No turn waits for it.
-    window_request: Option<JoinHandle<Option<u64>>>,
 }
 
-impl Selection {
+/// A session's model. Clones share it, and every change is published.
+#[derive(Clone)]
+pub struct CurrentModel {
+    shared: Arc<Shared>,
+    publisher: Publisher,
+    model: Arc<Mutex<Option<Model>>>,
+}
+
+impl Model {
     /// An effort that the model does not have is left at the model's default.
     pub fn new(connection: Connection, effort: Option<String>) -> Self {
         let effort = effort.filter(|effort| connection.profile.check_effort(effort).is_ok());
-        Self { connection, effort, window_request: None }
+        Self { connection: connection.into(), effort }
     }
 
-    pub(super) fn choice(&self) -> ModelChoice {
-        ModelChoice { model: self.connection.profile.name.clone(), effort: self.effort.clone() }
+    pub fn profile(&self) -> &Profile {
+        &self.connection.profile
     }
 
-    pub(super) fn shape(&self, session_id: &str) -> Shape {
-        self.connection.profile.shape(self.effort.as_deref(), session_id)
+    pub fn key(&self) -> Option<&Key> {
+        self.connection.server.key.as_ref()
     }
 
-    pub(super) fn describe(selection: Option<&Self>, status: &mut Status) {
-        status.profile = selection.map(|selection| selection.connection.profile.clone().into());
-        status.effort = selection.and_then(|selection| selection.effort.clone());
+    pub fn choice(&self) -> ModelChoice {
+        ModelChoice { model: self.profile().name.clone(), effort: self.effort.clone() }
     }
 
-    pub(super) fn request_window(&mut self) {
-        let Connection { profile, server, .. } = &self.connection;
-        if profile.window.is_none() && self.window_request.is_none() {
-            let (server, model) = (server.clone(), profile.name.id.clone());
-            self.window_request = Some(tokio::spawn(async move { server.window(&model).await }));
+    pub fn facts(&self) -> Arc<ModelFacts> {
+        let Profile { name, efforts, window, cache_seconds, cache_minimum, .. } =
+            self.profile().clone();
+        ModelFacts {
+            name,
+            effort: self.effort.clone(),
+            efforts,
+            window,
+            cache_seconds,
+            cache_minimum,
         }
-    }
-
-    /// Never returns unless a request is under way. Cancelling it loses nothing.
-    pub(super) async fn ask_window(selection: &mut Option<Self>) -> Option<u64> {
-        let Some(Self { window_request: request @ Some(_), .. }) = selection else {
-            return pending().await;
-        };
-        let window = request.as_mut()?.await;
-        *request = None;
-        window.ok().flatten()
+        .into()
     }
 }
 
-impl Agent {
-    pub(super) fn selected(&mut self) -> Result<&mut Selection> {
-        self.selection.as_mut().context(NO_MODEL)
+impl CurrentModel {
+    pub(super) fn new(shared: Arc<Shared>, publisher: Publisher, model: Option<Model>) -> Self {
+        Self { shared, publisher, model: Arc::new(model.into()) }
     }
 
-    pub(super) fn select(&mut self, selection: Option<Selection>) {
-        self.journal.secrets.add_known(&self.config, &self.home);
-        self.selection = selection;
-        self.selection.iter_mut().for_each(Selection::request_window);
-        let key = self.selection.as_ref().and_then(|it| it.connection.server.key.as_ref());
-        key.inspect(|key| self.journal.secrets.add(&key.secret));
-        self.shell.launcher.hidden_variables = self.config.key_variables(&self.home, key);
-        self.publish_selection();
+    pub fn get(&self) -> Result<Model> {
+        lock(&self.model).clone().context("no model is chosen; pick one with /connect")
     }
 
-    pub(super) fn learn_window(&mut self, window: Option<u64>) {
-        if let Some((selection, window)) = self.selection.as_mut().zip(window) {
-            selection.connection.profile.window = Some(window);
-            self.publish_selection();
-        }
+    /// Warns of a small window, or asks the server for one that is not known.
+    pub(super) fn announce(&self) {
+        let warning = self.get().ok().and_then(|model| model.profile().window_warning());
+        warning.inspect(|warning| self.publisher.warn(warning));
+        self.ask_window();
     }
 
-    /// Some local servers know their window only once a call has made them load the model.
-    pub(super) async fn learn_loaded_window(&mut self) {
-        let Some(selection) = &mut self.selection else { return };
-        let profile = &selection.connection.profile;
-        if profile.window.is_none() && profile.provider.window_path.is_some() {
-            selection.window_request = None;
-            selection.request_window();
-            let asking =
-                self.cancel.run_until_cancelled(Selection::ask_window(&mut self.selection));
-            let window = tokio::time::timeout(LOADED_WINDOW_WAIT, asking).await;
-            self.learn_window(window.ok().flatten().flatten());
-        }
+    /// Reads the settings again, so that a provider or key that was added since the start is found.
+    pub(super) async fn connect(&self, ModelChoice { model, effort }: ModelChoice) -> Result<()> {
+        let shared = self.shared.clone();
+        let open = move || -> Result<_> {
+            let (home, project) = (&shared.settings.home, &shared.settings.project);
+            let config = project.config(home)?;
+            let connection = Connection::open(&model, &config, home)?;
+            shared.secrets.add_known(&config, home);
+            shared.hide_keys(&config, connection.server.key.as_ref());
+            shared.prices.take_up_resellers(config);
+            Ok(connection)
+        };
+        let model = Model::new(spawn_blocking(open).await??, effort);
+        self.change(|current| *current = Some(model));
+        self.announce();
+        Ok(())
+    }
+
+    pub(super) fn set_effort(&self, effort: Option<String>) -> Result<()> {
+        let model = self.get()?;
+        effort.iter().try_for_each(|effort| model.profile().check_effort(effort))?;
+        self.change(|current| {
+            current.iter_mut().for_each(|model| model.effort.clone_from(&effort))
+        });
+        Ok(())
+    }
+
+    /// Asks the server in the background, unless the window is known. No turn has to wait for that.
+    pub(super) fn ask_window(&self) -> Option<JoinHandle<()>> {
+        let asked = self.get().ok().filter(|model| model.profile().window.is_none())?.connection;
+        let own = self.clone();
+        Some(tokio::spawn(async move {
+            let Some(window) = asked.server.window(&asked.profile.name.id).await else { return };
+            let warning = own.change(|current| {
+                let profile = &mut Arc::make_mut(&mut current.as_mut()?.connection).profile;
+                (profile.name == asked.profile.name && profile.window.is_none()).then_some(())?;
+                profile.window = Some(window);
+                profile.window_warning()
+            });
+            warning.inspect(|warning| own.publisher.warn(warning));
+        }))
     }
 
     /// Returns whether the key command has given another key, as it does once a token has expired.
-    pub(super) async fn renew_key(&mut self) -> Result<bool> {
-        let (connection, home) = (self.selected()?.connection.clone(), self.home.clone());
-        let renewing = tokio::task::spawn_blocking(move || connection.with_fresh_key(&home));
-        let Some(renewed) = self.cancel.run_until_cancelled(renewing).await else {
-            return Ok(false);
-        };
-        let Some(server) =
-            renewed?.inspect_err(|error| self.warn([format!("{error:#}")])).unwrap_or_default()
-        else {
-            return Ok(false);
-        };
-        server.key.iter().for_each(|key| self.journal.secrets.add(&key.secret));
-        self.selected()?.connection.server = server;
+    pub(super) async fn renew_key(&self, cancel: &CancellationToken) -> Result<bool> {
+        let (connection, home) = (self.get()?.connection, self.shared.settings.home.clone());
+        let renewing = spawn_blocking(move || connection.with_fresh_key(&home));
+        let renewed = cancel.run_until_cancelled(renewing).await.transpose()?.unwrap_or(Ok(None));
+        let renewed = renewed.inspect_err(|error| self.publisher.warn(format!("{error:#}")));
+        let Ok(Some(server)) = renewed else { return Ok(false) };
+        server.key.iter().for_each(|key| self.shared.secrets.add(&key.secret));
+        self.change(|current| {
+            current.as_mut().map(|it| Arc::make_mut(&mut it.connection).server = server)
+        });
         Ok(true)
     }
 
-    /// Takes the server's answer if it has come, for use in mid-turn.
-    pub(super) async fn take_window(&mut self) {
-        let request =
-            self.selection.as_ref().and_then(|selection| selection.window_request.as_ref());
-        if request.is_some_and(JoinHandle::is_finished) {
-            let window = Selection::ask_window(&mut self.selection).await;
-            self.learn_window(window);
-        }
-    }
-
-    pub(super) async fn set_model(&mut self, name: ModelName) -> Result<()> {
-        let effort =
-            self.selection.as_ref().map_or(self.config.effort.clone(), |s| s.effort.clone());
-        self.connect(ModelChoice { model: name.clone(), effort }).await?;
-        self.bus.notice(Level::Info, format!("the model is now {name}"));
-        self.log_choice_if_started()
-    }
-
-    pub(super) fn set_effort(&mut self, effort: Option<String>) -> Result<()> {
-        let selection = self.selected()?;
-        effort.iter().try_for_each(|effort| selection.connection.profile.check_effort(effort))?;
-        selection.effort = effort;
-        self.bus.status(|status| Selection::describe(self.selection.as_ref(), status));
-        self.log_choice_if_started()
-    }
-
-    /// A resumed session goes on with the model and effort that it last had.
-    pub(super) async fn restore_choice(&mut self) -> Result<()> {
-        let current = self.selection.as_ref().map(Selection::choice);
-        let Some(logged) =
-            self.journal.state.choice.clone().filter(|logged| Some(logged) != current.as_ref())
-        else {
-            return Ok(());
-        };
-        let name = logged.model.clone();
-        self.connect(logged)
-            .await
-            .with_context(|| format!("cannot go back to this session's model, {name}"))
-    }
-
-    pub(super) fn log_choice(&mut self) -> Result<()> {
-        let choice = self.selected()?.choice();
-        if self.journal.state.choice.as_ref() != Some(&choice) {
-            self.journal.record(Body::Model(choice))?;
-        }
-        Ok(())
-    }
-
-    fn log_choice_if_started(&mut self) -> Result<()> {
-        if self.journal.state.format.is_some() { self.log_choice() } else { Ok(()) }
-    }
-
-    /// Reads the settings again, so that a provider or key added since the start is found.
-    async fn connect(&mut self, ModelChoice { model, effort }: ModelChoice) -> Result<()> {
-        let (home, project) = (self.home.clone(), self.project.clone());
-        let open = move || -> Result<_> {
-            let config = project.config(&home)?;
-            Ok((Connection::open(&model, &config, &home)?, config.providers))
-        };
-        let (connection, providers) = tokio::task::spawn_blocking(open).await??;
-        Arc::make_mut(&mut self.config).providers = providers;
-        self.use_prices(Table::clone(&self.prices).with_resellers(&self.config), Vec::new());
-        self.select(Some(Selection::new(connection, effort)));
-        Ok(())
-    }
-
-    fn publish_selection(&self) {
-        self.bus.status(|status| {
-            Selection::describe(self.selection.as_ref(), status);
-            status.config = self.config.clone();
-        });
-        self.warn(
-            self.selection
-                .as_ref()
-                .and_then(|selection| selection.connection.profile.window_warning()),
-        );
+    fn change<T>(&self, change: impl FnOnce(&mut Option<Model>) -> T) -> T {
+        let mut model = lock(&self.model);
+        let result = change(&mut model);
+        self.publisher.change_status(|status| status.model = model.as_ref().map(Model::facts));
+        result
     }
 }

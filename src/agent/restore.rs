@@ -1,35 +1,44 @@
-//! Undo, redo and rewind. Each is a review of a reversal, and the model is told what came of it.
+//! Undo, redo, rewind and revert. Each is a review of a reversal, and the model is told what came of it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
+use super::recorder::log_checkpoint;
 use super::review_report::Report;
-use super::{Agent, Level, Purpose, Restore};
+use super::{Recorder, Session};
+use crate::protocol::{Purpose, Restore};
 use crate::session::{Body, ChangeCause, Changes, Decisions, Group};
 use crate::text::figures::plural;
 use crate::text::first_few;
 use crate::workspace::checkpoints::{Checkpoint, NetChange, Reversal};
-use crate::workspace::{FileReview, Review};
+use crate::workspace::{FileReview, Marks, Review};
 
 const MOST_NAMED_FILES: usize = 20;
 
 /// A reversal that has been written, as far as it was accepted and could be.
 struct Applied {
     checkpoint: Checkpoint,
-    /// Each file that was written, with what became of it.
+    /// These are the files that were written, each with what became of it.
     restored: Vec<String>,
-    /// The files that still hold some of the change.
+    /// These files still hold some of the change.
     kept: Vec<String>,
 }
 
-impl Agent {
-    pub(super) async fn restore(&mut self, what: Restore) -> Result<()> {
+pub struct Restorer<'a> {
+    pub session: &'a mut Session,
+    pub recorder: &'a mut Recorder,
+}
+
+/// This counts how often each turn has been put up for an undo.
+pub type UndoOffers = HashMap<Uuid, usize>;
+
+impl Restorer<'_> {
+    pub async fn restore(&mut self, what: Restore, offered: &mut UndoOffers) -> Result<()> {
         match what {
-            Restore::Undo => self.undo().await,
+            Restore::Undo => self.undo(offered).await,
             Restore::Redo => self.redo().await,
             Restore::Rewind { prompt, files, conversation } => {
                 self.rewind(prompt, files, conversation).await
@@ -38,19 +47,19 @@ impl Agent {
     }
 
     /// Takes back the hunks that were refused in a review of what has already been written.
-    pub(super) async fn revert(
-        &mut self,
-        reviewed: Review,
-        checkpoints: &[Arc<Changes>],
-    ) -> Result<()> {
-        self.cancel = CancellationToken::new();
-        self.journal.record(Body::Review(Decisions::of(&reviewed).into()))?;
+    pub async fn revert(&mut self, marks: Marks, checkpoints: &[Arc<Changes>]) -> Result<()> {
+        let net = NetChange::of(
+            &self.session.workplace.project,
+            checkpoints.iter().map(|it| &it.checkpoint),
+        )?;
+        let reviewed = marks.put_on(net.changes()).context("nothing was reverted")?;
+        self.session.journal.record(Body::Review(Decisions::of(&reviewed).into()))?;
         let Some(Reversal { mut review, .. }) = self.reversal(checkpoints, Some(reviewed)).await?
         else {
             return Ok(());
         };
         if review.files.iter().any(|file| file.is_held) {
-            let Some(confirmed) = self.ask_review(Purpose::Revert, review).await? else {
+            let Some(confirmed) = self.session.review(Purpose::Revert, review).await? else {
                 return Ok(());
             };
             review = confirmed;
@@ -65,7 +74,7 @@ impl Agent {
                 file.location.shown
             )
         }));
-        let unreadable = self.gate.unreadable();
+        let unreadable = self.session.permissions.gate().unreadable();
         let is_quoted = |file: &&FileReview| {
             file.accepts_any() && unreadable.covering(&file.location.path).is_none()
         };
@@ -73,13 +82,13 @@ impl Agent {
             format!(
                 "\n{}{}",
                 file.location.shown,
-                Report { file, secrets: &self.journal.secrets }.accepted()
+                Report { file, secrets: &self.session.shared.secrets }.accepted()
             )
         };
         let reverted: String =
             review.files.iter().filter(is_quoted).take(MOST_NAMED_FILES).map(quoted).collect();
         let Applied { checkpoint, restored, .. } = self.apply(&review).await?;
-        self.record_checkpoint(ChangeCause::Revert, checkpoint)?;
+        log_checkpoint(self.session, ChangeCause::Revert, checkpoint)?;
         self.announce(
             &restored,
             &format!(
@@ -90,8 +99,8 @@ impl Agent {
 
     /// A turn is passed over only while it has nothing to offer, and the user has been told so. Its
     /// changes may come back, as they do with `git stash pop`.
-    async fn undo(&mut self) -> Result<()> {
-        let mut groups = self.journal.state.timeline.undoable().to_vec();
+    async fn undo(&mut self, offered: &mut UndoOffers) -> Result<()> {
+        let mut groups = self.session.journal.state.timeline.undoable().to_vec();
         let (group, Reversal { review, absent }) = loop {
             let group =
                 groups.pop().context("there is nothing to undo; ignored files are not covered")?;
@@ -100,7 +109,7 @@ impl Agent {
             };
             // What is held is offered a second time, for the user to pick from.
             let has_held = reversal.review.files.iter().any(|file| file.is_held);
-            let offers = self.undo_offers.entry(group.id).or_default();
+            let offers = offered.entry(group.id).or_default();
             if reversal.review.offers_any() || *offers <= usize::from(has_held) {
                 *offers += 1;
                 break (group, reversal);
@@ -108,13 +117,12 @@ impl Agent {
         };
         if review.files.is_empty() {
             self.warn(review.remarks);
-            self.bus.notice(
-                Level::Info,
-                "nothing of that turn is left to undo; /undo again goes further back",
-            );
+            self.session
+                .publisher
+                .tell("nothing of that turn is left to undo; /undo again goes further back");
             return Ok(());
         }
-        let Some(review) = self.ask_review(Purpose::Undo, review).await? else { return Ok(()) };
+        let Some(review) = self.session.review(Purpose::Undo, review).await? else { return Ok(()) };
         let Applied { checkpoint, restored, kept } = self.apply(&review).await?;
         let cause = if kept.is_empty() && was_undone_earlier(&absent, &group) {
             ChangeCause::Undo
@@ -124,23 +132,24 @@ impl Agent {
         if !checkpoint.is_empty() {
             let changes = Changes {
                 undoes: Some(group.id),
-                ..Changes::new(cause, checkpoint, &self.project)
+                ..Changes::new(cause, checkpoint, &self.session.workplace.project)
             };
-            self.journal.record(Body::Changes(changes.into()))?;
+            self.session.journal.record(Body::Changes(changes.into()))?;
         }
         self.announce(&restored, "The user undid your latest changes to")
     }
 
     async fn redo(&mut self) -> Result<()> {
-        let checkpoints = self.journal.state.timeline.to_redo().to_vec();
+        let checkpoints = self.session.journal.state.timeline.to_redo().to_vec();
         let Some(Reversal { review, .. }) = self.reversal(&checkpoints, None).await? else {
             return Ok(());
         };
         ensure!(!review.files.is_empty(), "there is nothing to redo");
-        let Some(review) = self.ask_review(Purpose::Redo, review).await? else { return Ok(()) };
+        let Some(review) = self.session.review(Purpose::Redo, review).await? else { return Ok(()) };
         let Applied { checkpoint, restored, .. } = self.apply(&review).await?;
-        let is_whole = review.takes_all_it_can() && !self.cancel.is_cancelled();
-        self.record_checkpoint(
+        let is_whole = review.takes_all_it_can() && !self.session.cancel.is_cancelled();
+        log_checkpoint(
+            self.session,
             if is_whole { ChangeCause::Redo } else { ChangeCause::PartialRedo },
             checkpoint,
         )?;
@@ -149,6 +158,7 @@ impl Agent {
 
     async fn rewind(&mut self, prompt: Uuid, files: bool, conversation: bool) -> Result<()> {
         let checkpoints = self
+            .session
             .journal
             .state
             .timeline
@@ -159,20 +169,20 @@ impl Agent {
             return Ok(());
         };
         if files && !review.files.is_empty() {
-            let Some(reviewed) = self.ask_review(Purpose::Rewind, review).await? else {
+            let Some(reviewed) = self.session.review(Purpose::Rewind, review).await? else {
                 return Ok(());
             };
             review = reviewed;
         } else if files {
             self.warn(std::mem::take(&mut review.remarks));
-            self.bus.notice(Level::Info, "no files have changed since that prompt");
+            self.session.publisher.tell("no files have changed since that prompt");
         }
         let Applied { checkpoint, restored, mut kept } = self.apply(&review).await?;
-        self.record_checkpoint(ChangeCause::Rewind(prompt), checkpoint)?;
+        log_checkpoint(self.session, ChangeCause::Rewind(prompt), checkpoint)?;
         if !conversation {
             return self.announce(&restored, "The user took your work back to an earlier point in");
         }
-        self.journal.record(Body::Rewind { to: prompt })?;
+        self.session.journal.record(Body::Rewind { to: prompt })?;
         kept.extend(checkpoints.iter().flat_map(|changes| changes.checkpoint.not_covered.clone()));
         if kept.is_empty() {
             return Ok(());
@@ -181,7 +191,7 @@ impl Agent {
     }
 
     async fn apply(&mut self, review: &Review) -> Result<Applied> {
-        let (written, checkpoint) = self.write_reversal(review).await?;
+        let (written, checkpoint) = self.recorder.write_reversal(self.session, review).await?;
         let advice = if written.files.is_empty() {
             "; nothing was changed, so refuse that file to go on without it"
         } else {
@@ -192,7 +202,9 @@ impl Agent {
         for file in &review.files {
             let (name, is_written) = (
                 &file.location.shown,
-                written.files.contains(&self.project.name_of(&file.location.path)),
+                written
+                    .files
+                    .contains(&self.session.workplace.project.name_of(&file.location.path)),
             );
             let state = match file.after {
                 None => " (now deleted)",
@@ -213,7 +225,8 @@ impl Agent {
             )
         }));
         self.warn(
-            self.cancel
+            self.session
+                .cancel
                 .is_cancelled()
                 .then(|| "stopped part of the way; run it again for the rest".into()),
         );
@@ -227,15 +240,20 @@ impl Agent {
         }
         let (count, names) =
             (plural(restored.len() as u64, "file"), first_few(restored, MOST_NAMED_FILES));
-        self.bus.notice(Level::Info, format!("restored {count}: {names}"));
+        self.session.publisher.tell(format!("restored {count}: {names}"));
         self.tell_model(format!("{what_happened} {names}. Read them before you rely on them."))
     }
 
-    fn tell_model(&mut self, text: String) -> Result<()> {
-        self.journal.record(Body::Note { topic: "files".into(), text }).map(drop)
+    fn warn(&self, warnings: impl IntoIterator<Item = String>) {
+        warnings.into_iter().for_each(|warning| self.session.publisher.warn(warning));
     }
 
-    /// Of all that the checkpoints did, or of what was refused in a review of that. `None` if it is aborted.
+    fn tell_model(&mut self, text: String) -> Result<()> {
+        self.session.journal.record(Body::Note { topic: "files".into(), text }).map(drop)
+    }
+
+    /// Returns the reversal of all that the checkpoints did, or of what was refused in a review of that.
+    /// Returns `None` if it is aborted.
     async fn reversal(
         &mut self,
         checkpoints: &[Arc<Changes>],
@@ -246,11 +264,13 @@ impl Agent {
             .iter()
             .flat_map(|it| &it.checkpoint.files)
             .any(|file| file.before.is_none());
-        if has_new_files && self.take_baseline().await?.is_none() {
+        if has_new_files && self.recorder.take_baseline(self.session).await?.is_none() {
             return Ok(None);
         }
-        let (project, since) =
-            (self.project.clone(), self.journal.state.timeline.starting_with(checkpoints).to_vec());
+        let (project, since) = (
+            self.session.workplace.project.clone(),
+            self.session.journal.state.timeline.starting_with(checkpoints).to_vec(),
+        );
         let is_here = |it: &&Arc<Changes>| {
             it.work_tree.as_ref().is_none_or(|tree| *tree == project.work_tree)
         };
@@ -266,7 +286,7 @@ impl Agent {
             reversal.review.remarks.extend(elsewhere);
             Ok(reversal)
         });
-        self.cancel.run_until_cancelled(work).await.transpose()?.transpose()
+        self.session.cancel.run_until_cancelled(work).await.transpose()?.transpose()
     }
 }
 

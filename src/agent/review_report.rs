@@ -6,7 +6,7 @@ use crate::session::Outcome;
 use crate::text::excerpt;
 use crate::tools::Output;
 use crate::workspace::diff::{self, Block};
-use crate::workspace::{Comment, FileReview, Review, Text};
+use crate::workspace::{Comment, FileMarks, FileReview, Marks, Text};
 
 const MOST_QUOTED_LINES: usize = 40;
 const MOST_PLACES: usize = 20;
@@ -18,15 +18,34 @@ pub struct Report<'a> {
     pub secrets: &'a Secrets,
 }
 
-/// A review's comments as a prompt, if it has any.
-pub fn comments_as_prompt(review: &Review, secrets: &Secrets) -> Option<String> {
-    let reports = review.files.iter().map(|file| Report { file, secrets });
-    let comments: String = reports.map(|report| report.comments(&review.comments)).collect();
+/// Returns a review's comments as a prompt, if it has any.
+pub fn comments_as_prompt(marks: &Marks, secrets: &Secrets) -> Option<String> {
+    let of_file = |file: &FileMarks| {
+        quote_comments(&marks.comments, &file.path, |line| file.line_in_outcome(line), secrets)
+    };
+    let comments: String = marks.files.iter().map(of_file).collect();
     (!comments.is_empty()).then(|| comments.trim_start().into())
 }
 
+/// Returns the comments on one file, each with its line as `line_on_disk` numbers it.
+fn quote_comments(
+    comments: &[Comment],
+    file: &str,
+    line_on_disk: impl Fn(usize) -> usize,
+    secrets: &Secrets,
+) -> String {
+    let line = |Comment { path, line, quote, text }: &Comment| {
+        let place = quote.as_ref().map_or("the hunk there".into(), |quote| {
+            format!("`{}`", excerpt(&secrets.mask(quote), LONGEST_QUOTED_LINE))
+        });
+        let line = line_on_disk(line.saturating_sub(1)) + 1;
+        format!("\nComment at {path}:{line}, on {place}: {text}")
+    };
+    comments.iter().filter(|comment| comment.path == file).map(line).collect()
+}
+
 impl Report<'_> {
-    /// One call's result.
+    /// Returns one call's result.
     pub fn verdict(&self, Share { hunks, tally, is_edited }: &Share) -> Output {
         let name = &self.file.location.shown;
         let accepted = hunks.iter().filter(|hunk| hunk.accepted == Some(true)).count();
@@ -65,7 +84,7 @@ impl Report<'_> {
         }
     }
 
-    /// Empty if the file was simply accepted or refused. Lines are numbered as they are on disk now.
+    /// The details are empty if the file was simply accepted or refused. Lines are numbered as they are on disk now.
     pub fn details(&self, comments: &[Comment], is_written: bool) -> String {
         let (file, mut text) = (self.file, String::new());
         if is_written && file.accepts_any() {
@@ -94,27 +113,17 @@ impl Report<'_> {
                 text += "\nThe user also changed this file during the review; read it before you edit it again.";
             }
         }
-        text + &self.comments(comments)
+        text + &quote_comments(
+            comments,
+            &file.location.shown,
+            |line| file.line_in_outcome(line),
+            self.secrets,
+        )
     }
 
-    /// The hunks that were accepted, as a diff.
+    /// Returns the hunks that were accepted, as a diff.
     pub fn accepted(&self) -> String {
         self.quote_blocks(self.file.accepted_blocks())
-    }
-
-    fn comments(&self, comments: &[Comment]) -> String {
-        let line = |Comment { path, line, quote, text }: &Comment| {
-            let place = quote.as_ref().map_or("the hunk there".into(), |quote| {
-                format!("`{}`", excerpt(&self.secrets.mask(quote), LONGEST_QUOTED_LINE))
-            });
-            let line = self.file.line_in_outcome(line.saturating_sub(1)) + 1;
-            format!("\nComment at {path}:{line}, on {place}: {text}")
-        };
-        comments
-            .iter()
-            .filter(|comment| comment.path == self.file.location.shown)
-            .map(line)
-            .collect()
     }
 
     fn quote_blocks<'a>(&self, blocks: impl Iterator<Item = &'a Block>) -> String {

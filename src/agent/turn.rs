@@ -1,167 +1,193 @@
 //! A turn: one prompt, and all the model calls and tool calls that it leads to.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use chrono::Local;
 
+use super::attaching::attach;
+use super::pipeline::Pipeline;
 use super::repeats::{Repeats, Verdict};
-use super::{Agent, Answer, Prompt, Subject};
-use crate::config::{KeyHashes, Mode};
+use super::{Ending, PrefixSources, Recorder, Session, Trigger, Window};
+use crate::config::Mode;
 use crate::message::Stop;
-use crate::session::{Body, Outcome};
-use crate::tools::Output;
+use crate::protocol::{Answer, Prompt, Subject};
+use crate::provider::FailureKind;
+use crate::session::{Body, CallPurpose, Outcome};
 
 /// A model that never fits a call into its output would otherwise be billed for ever.
 const MAX_CUT_OFF_REPLIES: u32 = 3;
+const LOADED_WINDOW_WAIT: Duration = Duration::from_secs(1);
 
-impl Agent {
-    pub(super) async fn turn(&mut self, prompt: Option<Prompt>) -> Result<()> {
-        self.bus.status(|status| status.has_yielded = false);
-        self.take_up_server_tools().await;
-        self.open_turn(prompt)?;
-        if self.attended || self.gate.mode == Mode::Auto {
+pub struct Turn<'a> {
+    pub session: &'a mut Session,
+    pub sources: &'a mut PrefixSources,
+    pub window: &'a mut Window,
+    pub recorder: &'a mut Recorder,
+}
+
+impl Turn<'_> {
+    /// With no prompt, the turn goes on from where the last one stopped.
+    pub async fn run(mut self, prompt: Option<Prompt>) -> Result<Ending> {
+        self.sources.take_up_server_tools(self.session).await;
+        self.open(prompt)?;
+        if self.session.shared.settings.attended
+            || self.session.publisher.status().mode == Mode::Auto
+        {
             self.recorder.warm_up();
         }
-        let outcome =
-            self.steps().await.unwrap_or_else(|error| Outcome::Error(format!("{error:#}")));
-        self.take_window().await;
-        // 6. Close the turn, and any call that it leaves open.
-        self.journal.end_turn(outcome)
+        let ending =
+            self.steps().await.unwrap_or_else(|error| Outcome::Error(format!("{error:#}")).into());
+        self.session.journal.end_turn(ending.outcome.clone()).map(|()| ending)
     }
 
-    async fn steps(&mut self) -> Result<Outcome> {
-        let (mut cut_off_replies, mut repeats, mut is_first_reply) = (0, Repeats::default(), true);
+    /// A step is one reply, and the tool calls in it.
+    async fn steps(&mut self) -> Result<Ending> {
+        let (mut steps, mut cut_off_replies, mut repeats) = (0, 0, Repeats::default());
         loop {
-            // 1 to 3. Build a request, stream the reply, and record it.
-            let stop = match self.reply().await? {
+            let stop = match self.get_reply().await? {
                 Ok(stop) => stop,
-                Err(outcome) => return Ok(outcome),
+                Err(outcome) => return Ok(outcome.into()),
             };
-            if std::mem::take(&mut is_first_reply) {
-                self.learn_loaded_window().await;
+            steps += 1;
+            if steps == 1 {
+                self.learn_loaded_window().await?;
             }
-            if self.journal.state.history.unanswered.is_empty() {
-                return Ok(Outcome::Ok);
+            if self.session.journal.state.history.unanswered.is_empty() {
+                return Ok(Ending { has_answered: stop == Stop::EndTurn, ..Outcome::Ok.into() });
             }
-            let earlier_changes = self.journal.state.timeline.all.len();
-            // 4. Run its calls in order, through the gate, with one observation each.
+            let earlier_checkpoints = self.session.journal.state.timeline.all.len();
+            let mut pipeline = Pipeline { session: self.session, recorder: self.recorder };
             match stop {
-                Stop::Length => self.fail_calls(
+                Stop::EndTurn | Stop::ToolUse => pipeline.run_calls().await?,
+                Stop::Length => pipeline.fail_calls(
                     "the reply was cut off by the output limit, so this call did not run; send it again, in smaller parts if it is large",
                 )?,
                 Stop::Refusal => {
-                    self.fail_calls("the provider's filter stopped the reply, so this call did not run")?;
-                    return Ok(Outcome::Ok);
+                    pipeline.fail_calls("the provider's filter stopped the reply, so this call did not run")?;
+                    return Ok(Outcome::Ok.into());
                 }
-                Stop::EndTurn | Stop::ToolUse => self.run_tool_calls().await?,
             }
             cut_off_replies = if stop == Stop::Length { cut_off_replies + 1 } else { 0 };
             ensure!(
                 cut_off_replies < MAX_CUT_OFF_REPLIES,
                 "{MAX_CUT_OFF_REPLIES} replies in a row were cut off by the output limit; raise max_output"
             );
-            // 5. Their results are in the history now, so go round again, unless the user has more to say.
-            self.take_waiting_commands();
-            if self.should_yield && !self.cancel.is_cancelled() {
-                self.bus.status(|status| status.has_yielded = true);
-                return Ok(Outcome::Ok);
+            if self.session.cancel.is_cancelled() {
+                return Ok(Outcome::Aborted.into());
             }
-            if let Some(outcome) = self.stop_for_repeats(&mut repeats, earlier_changes).await? {
-                return Ok(outcome);
+            // The results are in the history now, so go round again, unless the user has more to say.
+            let has_yielded = !self.session.publisher.status().queue.is_empty();
+            if has_yielded || self.session.shared.settings.most_steps == Some(steps) {
+                return Ok(Ending { has_yielded, ..Outcome::Ok.into() });
+            }
+            if let Some(outcome) = self.stop_for_repeats(&mut repeats, earlier_checkpoints).await? {
+                return Ok(outcome.into());
             }
         }
     }
 
-    /// The outcome with which the turn must end, if the model keeps failing and nobody wants it to go on.
+    /// Records nothing unless the turn can start.
+    fn open(&mut self, prompt: Option<Prompt>) -> Result<()> {
+        self.session.caller.model.get()?;
+        // A turn whose end could not be written, on a full disk say, is still open.
+        self.session.journal.close_what_a_crash_left()?;
+        ensure!(
+            prompt.is_some() || self.session.journal.state.history.awaits_reply(),
+            "there is nothing to retry"
+        );
+        let content = prompt.map(|prompt| attach(prompt, self.session)).transpose()?;
+        self.session.start_turn()?;
+        let Some(content) = content else { return Ok(()) };
+        let (today, system) = (Local::now().date_naive(), std::env::consts::OS);
+        let cwd = self.session.workplace.project.cwd.display();
+        let environment = format!("Date: {today}. Platform: {system}. Working directory: {cwd}");
+        self.session.journal.note("environment", environment)?;
+        self.note_mode_and_jobs()?;
+        let journal = &mut self.session.journal;
+        if journal.state.last_outcome == Some(Outcome::Aborted) {
+            let text = "The user stopped your last turn before it finished.".into();
+            journal.record(Body::Note { topic: "abort".into(), text })?;
+        }
+        journal.record(Body::User(content.into())).map(drop)
+    }
+
+    /// Returns why the model stopped, or else the outcome with which the turn must end.
+    async fn get_reply(&mut self) -> Result<Result<Stop, Outcome>> {
+        self.note_mode_and_jobs()?;
+        if let Some(outcome) = self.window.make_room(self.session).await? {
+            return Ok(Err(outcome));
+        }
+        let mut called = self.session.call(CallPurpose::Reply, None).await?;
+        if let Err((_, Some(FailureKind::Overflow))) = called {
+            match self.window.compact(self.session, Trigger::Overflow).await? {
+                Ok(()) => called = self.session.call(CallPurpose::Reply, None).await?,
+                Err(Outcome::Error(error)) => self.session.publisher.warn(error),
+                Err(outcome) => return Ok(Err(outcome)),
+            }
+        }
+        Ok(called.map(|call| call.stop.unwrap_or(Stop::EndTurn)).map_err(|(outcome, _)| outcome))
+    }
+
+    /// Some local servers know their window only once a call has made them load the model.
+    async fn learn_loaded_window(&self) -> Result<()> {
+        let model = &self.session.caller.model;
+        if model.get()?.profile().provider.window_path.is_some()
+            && let Some(asking) = model.ask_window()
+        {
+            tokio::time::timeout(
+                LOADED_WINDOW_WAIT,
+                self.session.cancel.run_until_cancelled(asking),
+            )
+            .await
+            .ok();
+        }
+        Ok(())
+    }
+
+    /// Of the modes, only `plan` changes what the model should do.
+    fn note_mode_and_jobs(&mut self) -> Result<()> {
+        let Session { journal, publisher, workplace, .. } = &mut *self.session;
+        if publisher.status().mode == Mode::Plan {
+            journal.note(
+                "mode",
+                "Plan mode: change nothing. Investigate, then propose a plan.".into(),
+            )?;
+        } else if journal.state.notes.contains_key("mode") {
+            journal.note("mode", "Plan mode is over: you may edit files.".into())?;
+        }
+        let mut endings = workplace.jobs.take_endings(&publisher.session).into_iter();
+        endings
+            .try_for_each(|text| journal.record(Body::Note { topic: "job".into(), text }).map(drop))
+    }
+
+    /// Returns the outcome with which the turn must end, if the model keeps failing and nobody wants it to go on.
     async fn stop_for_repeats(
         &mut self,
         repeats: &mut Repeats,
-        earlier_changes: usize,
+        earlier_checkpoints: usize,
     ) -> Result<Option<Outcome>> {
-        let state = &self.journal.state;
+        let state = &self.session.journal.state;
         let has_changed_files =
-            state.timeline.all[earlier_changes..].iter().any(|it| it.checkpoint.is_change());
+            state.timeline.all[earlier_checkpoints..].iter().any(|it| it.checkpoint.is_change());
         let reason = match repeats.judge(&state.history.last_step(), has_changed_files) {
-            _ if self.cancel.is_cancelled() => return Ok(None),
             Verdict::GoOn => return Ok(None),
             Verdict::Tell(text) => {
                 return self
+                    .session
                     .journal
                     .record(Body::Note { topic: "repeat".into(), text })
                     .map(|_| None);
             }
-            Verdict::Stop(reason) if !self.attended => return Ok(Some(Outcome::Error(reason))),
-            Verdict::Stop(reason) => reason,
+            Verdict::Stop(reason) if self.session.shared.settings.attended => reason,
+            Verdict::Stop(reason) => return Ok(Some(Outcome::Error(reason))),
         };
         *repeats = Repeats::default();
-        let question = Subject::GoOn {
-            heading: "Going round in circles",
-            text: format!("{reason}. Let it go on?"),
-        };
-        Ok(match self.ask(question).await? {
+        let (heading, text) = ("Going round in circles".into(), format!("{reason}. Let it go on?"));
+        Ok(match self.session.ask(Subject::GoOn { heading, text }).await? {
             Some(Answer::Yes) => None,
             Some(_) => Some(Outcome::Error(reason)),
             None => Some(Outcome::Aborted),
         })
-    }
-
-    /// Records nothing unless the turn can start.
-    fn open_turn(&mut self, prompt: Option<Prompt>) -> Result<()> {
-        self.selected()?;
-        // A turn whose end could not be written, on a full disk say, is still open.
-        self.journal.end_turn(Outcome::Interrupted)?;
-        ensure!(
-            prompt.is_some() || self.journal.state.history.awaits_reply(),
-            "there is nothing to retry"
-        );
-        let content = prompt.map(|prompt| self.attach(prompt)).transpose()?;
-        self.start_turn()?;
-        let Some(content) = content else { return Ok(()) };
-        let (today, system, cwd) =
-            (Local::now().date_naive(), std::env::consts::OS, self.project.cwd.display());
-        self.journal.note(
-            "environment",
-            format!("Date: {today}. Platform: {system}. Working directory: {cwd}"),
-        )?;
-        self.note_mode()?;
-        self.note_ended_jobs()?;
-        if self.journal.state.last_outcome == Some(Outcome::Aborted) {
-            let text = "The user stopped your last turn before it finished.".into();
-            self.journal.record(Body::Note { topic: "abort".into(), text })?;
-        }
-        self.journal.record(Body::User(content.into())).map(drop)
-    }
-
-    pub(super) fn start_turn(&mut self) -> Result<()> {
-        let model = self.selected()?.choice().model;
-        if self.journal.state.prefix.as_ref() != Some(&self.prefix) {
-            self.journal.record(Body::Prefix(self.prefix.clone()))?;
-        }
-        self.log_choice()?;
-        // A read-only home folder only costs `crab metrics --all` this project, and an export its old keys.
-        self.home.register_project(&self.project.main_root).ok();
-        KeyHashes::remember(&self.home, &self.journal.secrets).ok();
-        // An open log outlives a move of git's folder, and speaks for itself if it cannot be written.
-        self.project.store.prepare().ok();
-        let work_tree = self.project.work_tree.clone();
-        self.journal.record(Body::TurnStart { model, work_tree }).map(drop)
-    }
-
-    /// Of the modes, only `plan` changes what the model should do.
-    pub(super) fn note_mode(&mut self) -> Result<()> {
-        let text = match self.gate.mode {
-            Mode::Plan => "Plan mode: change nothing. Investigate, then propose a plan.",
-            _ if self.journal.state.notes.contains_key("mode") => {
-                "Plan mode is over: you may edit files."
-            }
-            _ => return Ok(()),
-        };
-        self.journal.note("mode", text.into())
-    }
-
-    fn fail_calls(&mut self, why: &'static str) -> Result<()> {
-        while let Some(call) = self.journal.state.history.unanswered.front().cloned() {
-            self.journal.end_tool(&call, Output::error(&anyhow::anyhow!(why)), None)?;
-        }
-        Ok(())
     }
 }

@@ -147,7 +147,7 @@ fn bad_usage(problem: &str) -> ExitCode {
     ExitCode::from(BAD_USAGE)
 }
 
-/// Runs `work` on this thread, with workers for the agent and for timers and input.
+/// Runs `work` on this thread, with two workers for the network, timers and input.
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;

@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use rustix::event::{PollFd, PollFlags, poll};
-use tokio_util::sync::CancellationToken;
 
 use super::{ABORTED, SessionOptions, bad_usage, block_on, output};
-use crate::agent::{self, Command, Event, Level, MAX_PROMPT_BYTES, Prompt, Setup};
 use crate::config::Home;
+use crate::host::{self, Setup};
 use crate::message::{ToolCall, tool_calls, visible_text};
 use crate::pricing::Unpriced;
+use crate::protocol::{Client, Control, EventKind, Level, MAX_PROMPT_BYTES, Prompt, Reply, Work};
 use crate::provider::Channel;
 use crate::session::{Body, CallPurpose, Outcome, Record, Totals};
 use crate::text::figures::{self, plural};
@@ -61,10 +61,10 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let (setup, problem) = arguments.session.set_up(false)?;
     problem.map_or(Ok(()), Err)?;
     for image in arguments.image {
-        ensure!(setup.project.locate(&image).path.exists(), "there is no file {image}");
+        ensure!(setup.settings.project.locate(&image).path.exists(), "there is no file {image}");
         prompt.paths.push(image);
     }
-    block_on(run(setup, prompt, Printer { json: arguments.json, ..Printer::default() }))
+    block_on(run(setup, prompt, arguments.json))
 }
 
 fn piped_input() -> Result<String> {
@@ -97,31 +97,37 @@ fn piped_input() -> Result<String> {
     Ok(text.trim_end().into())
 }
 
-async fn run(setup: Setup, prompt: Prompt, mut printer: Printer) -> Result<ExitCode> {
+async fn run(setup: Setup, prompt: Prompt, json: bool) -> Result<ExitCode> {
     let mut signals = Signals::listen()?;
-    let agent::Handle { commands, mut events, task } = agent::spawn(setup);
-    let cancel = CancellationToken::new();
-    commands.send(Command::Turn { prompt: Some(prompt), cancel: cancel.clone() }).ok();
-    drop(commands);
-    // Off this thread, which may be stuck writing to a pipe that nobody reads.
-    let on_signal = cancel.clone();
+    let Client { session, requests, mut events } = host::start(setup);
+    let turn = requests.send(&session, Work::Prompt(prompt));
+    let mut printer = Printer { json, session_id: session.clone(), ..Printer::default() };
+    // This thread may be stuck writing to a pipe that nobody reads, so another one listens for signals.
+    let (on_signal, own_session) = (requests.downgrade(), session.clone());
     tokio::spawn(async move {
         signals.next().await;
-        on_signal.cancel();
+        on_signal.upgrade().map(|requests| requests.send(&own_session, Control::Abort));
         signals.next().await;
         std::process::exit(ABORTED.into());
     });
-    let mut printed = Ok(());
+    let (mut requests, mut printed, mut outcome) = (Some(requests), Ok(()), None);
     while let Some(event) = events.next().await {
-        if printed.is_ok() {
-            printed = printer.show(event).inspect_err(|_| cancel.cancel());
+        match event.kind {
+            // With no more requests to come, the host ends its jobs and writes up the ledger.
+            EventKind::Reply { request, reply } if request == turn => {
+                (requests, outcome) = (None, reply.ok())
+            }
+            kind if printed.is_ok() => {
+                printed = printer.show(kind).inspect_err(|_| requests = None)
+            }
+            _ => {}
         }
     }
-    task.await?;
+    drop(requests);
     printed?;
-    Ok(match printer.outcome {
-        Some(Outcome::Ok) => ExitCode::SUCCESS,
-        Some(Outcome::Aborted) => ExitCode::from(ABORTED),
+    Ok(match outcome {
+        Some(Reply::Ended(Outcome::Ok)) => ExitCode::SUCCESS,
+        Some(Reply::Ended(Outcome::Aborted)) => ExitCode::from(ABORTED),
         _ => ExitCode::FAILURE,
     })
 }
@@ -131,43 +137,38 @@ struct Printer {
     json: bool,
     session_id: String,
 
-    /// How much of the current reply is on stdout.
+    /// This much of the current reply is on stdout.
     printed: usize,
     purpose: CallPurpose,
     calls: Vec<ToolCall>,
     totals: Totals,
-    /// The last warning about a change, which the next command would often repeat.
+    /// This is the last warning about a change, which the next command would often repeat.
     warned_of: Option<String>,
-    /// Why the first unpriced call was.
+    /// This is why the first unpriced call had no price.
     unpriced: Option<Unpriced>,
-    /// Of this run's turn, not of one that it closed after a crash.
-    outcome: Option<Outcome>,
 }
 
 impl Printer {
-    fn show(&mut self, event: Event) -> io::Result<()> {
+    fn show(&mut self, event: EventKind) -> io::Result<()> {
         match event {
-            Event::Opened { session_id, .. } => {
-                self.session_id = session_id;
-                Ok(())
-            }
-            Event::Record(record) => self.record(&record),
-            Event::Delta { channel: Channel::Text, offset, text }
+            EventKind::Record(record) => return self.record(&record),
+            EventKind::Delta { channel: Channel::Text, offset, text }
                 if !self.json && self.purpose == CallPurpose::Reply =>
             {
-                self.text(offset, &text)
+                return self.text(offset, &text);
             }
-            Event::Notice(notice) => {
+            EventKind::Notice(notice) => {
                 let label = match notice.level {
                     Level::Error => "error",
                     Level::Warning => "warning",
                     Level::Info => "note",
                 };
                 output::complain(label, &notice.text);
-                Ok(())
             }
-            Event::Delta { .. } | Event::Status(_) | Event::Replayed(_) => Ok(()),
+            EventKind::Closed { problem: Some(problem) } => output::complain("error", &problem),
+            _ => {}
         }
+        Ok(())
     }
 
     fn record(&mut self, record: &Record) -> io::Result<()> {
@@ -176,7 +177,7 @@ impl Printer {
         }
         self.totals.add(&record.body);
         match &record.body {
-            Body::TurnStart { .. } => (self.totals, self.outcome) = (Totals::default(), None),
+            Body::TurnStart { .. } => self.totals = Totals::default(),
             Body::CallStart(start) => self.purpose = start.purpose,
             Body::Changes(changes) => {
                 let warning = changes
@@ -236,7 +237,6 @@ impl Printer {
                     ));
                 }
                 self.unpriced.take().inspect(|why| output::complain("unpriced", &why.to_string()));
-                self.outcome = Some(end.outcome.clone());
             }
             _ => {}
         }

@@ -1,14 +1,14 @@
-//! The options that `crab` and `crab run` share, and the agent's set-up that follows from them.
+//! The options that `crab` and `crab run` share, and the host's set-up that follows from them.
 
 use anyhow::{Context, Result};
 use rust_decimal::Decimal;
 
 use super::trust;
-use crate::agent::{Selection, Setup};
 use crate::config::{Home, Mode, ModelName, parse_dollars};
+use crate::host::{Model, Settings, Setup};
 use crate::provider::Connection;
 use crate::session::{self, Log};
-use crate::tools::Sandbox;
+use crate::tools::{Registry, Sandbox};
 
 #[derive(clap::Args, Clone, Default, PartialEq)]
 pub struct SessionOptions {
@@ -73,7 +73,7 @@ impl SessionOptions {
         let connection = name
             .with_context(|| no_model(&home))
             .and_then(|name| Connection::open(name, &config, &home));
-        let (selection, problem) = match connection {
+        let (model, problem) = match connection {
             Ok(connection) => {
                 let is_configured_model = logged.is_none() && self.model.is_none();
                 if let Some(effort) =
@@ -81,23 +81,13 @@ impl SessionOptions {
                 {
                     connection.profile.check_effort(effort)?;
                 }
-                (Some(Selection::new(connection, effort)), None)
+                (Some(Model::new(connection, effort)), None)
             }
             Err(problem) => (None, Some(problem)),
         };
-        Ok((
-            Setup {
-                home,
-                project,
-                config,
-                selection,
-                system: self.system.clone(),
-                sandbox,
-                resumed,
-                attended,
-            },
-            problem,
-        ))
+        let (config, system) = (config.into(), self.system.clone());
+        let settings = Settings { home, project, config, system, attended, most_steps: None };
+        Ok((Setup { settings, registry: Registry::default(), sandbox, model, resumed }, problem))
     }
 }
 

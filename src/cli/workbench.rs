@@ -6,19 +6,20 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 
 use super::{SessionOptions, block_on, demo, output, pricing};
-use crate::agent::{self, Setup};
-use crate::tui::{self, Appearance, Ending, Opening};
+use crate::host::{self, Settings, Setup};
+use crate::tui::{self, Appearance, Ending, Opening, Place};
 
 pub fn main(mut prompt: Option<String>, options: SessionOptions) -> Result<ExitCode> {
     require_terminal()?;
 
     loop {
         let (setup, problem) = options.set_up(true)?;
-        if setup.home.pricing_file().exists() {
+        let Settings { home, config, .. } = &setup.settings;
+        if home.pricing_file().exists() {
             // For its warnings, which stay on the terminal after the workbench has gone.
-            pricing::load_table(&setup.home, &setup.config);
+            pricing::load_table(home, config);
         }
-        let is_first_run = setup.config.model.is_none() && !options.names_a_model();
+        let is_first_run = config.model.is_none() && !options.names_a_model();
         let problem = problem.filter(|_| !is_first_run).map(|problem| format!("{problem:#}"));
         match open(setup, Opening { prompt: prompt.take(), problem, ..Opening::default() })? {
             Ending::Tour { draft } => {
@@ -40,11 +41,10 @@ pub fn require_terminal() -> Result<()> {
 }
 
 pub fn open(setup: Setup, opening: Opening) -> Result<Ending> {
-    let appearance = Appearance::load_or_default(&setup.config, &setup.home)?;
-    let (home, project) = (setup.home.clone(), setup.project.clone());
-    let store = project.store.clone();
-    let ending =
-        block_on(async { tui::run(agent::spawn(setup), home, project, appearance, opening).await });
+    let Settings { home, project, config, .. } = &setup.settings;
+    let (appearance, store) = (Appearance::load_or_default(config, home)?, project.store.clone());
+    let place = Place { home: home.clone(), project: project.clone(), config: config.clone() };
+    let ending = block_on(async { tui::run(host::start(setup), place, appearance, opening).await });
     store.follow_git_init().ok();
     ending
 }

@@ -9,6 +9,7 @@ mod home;
 mod key_hashes;
 mod keys;
 mod layers;
+mod locking;
 mod model_name;
 mod private;
 mod provider;
@@ -31,6 +32,7 @@ use indexmap::IndexMap;
 pub use key_hashes::KeyHashes;
 pub use keys::Key;
 pub use layers::ProjectFile;
+pub use locking::lock;
 pub use model_name::{ModelName, undated};
 pub use private::{create_private_folder, reserve_private, write_private};
 pub use provider::{Bearer, DialectSettings, Fields, Model, Provider, Wire};
@@ -100,7 +102,7 @@ impl Default for Config {
 }
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum, strum::Display,
+    Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum, strum::Display,
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -108,6 +110,7 @@ pub enum Mode {
     /// Read only: edits are denied, commands ask
     Plan,
     /// Edits are reviewed, commands ask
+    #[default]
     Ask,
     /// Edits are applied, commands ask unless they are sandboxed
     Edits,

@@ -27,21 +27,23 @@ pub struct Rules {
 }
 
 /// A rule in force.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Permission {
     pub effect: Effect,
     pub rule: Rule,
     pub source: Source,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display, strum::EnumString,
+)]
 #[strum(serialize_all = "lowercase")]
 pub enum Effect {
     Allow,
     Deny,
 }
 
-#[derive(Clone, Debug, PartialEq, strum::Display)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
 pub enum Source {
     #[strum(to_string = "{0}")]
     File(String),

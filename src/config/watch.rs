@@ -50,9 +50,17 @@ impl FileWatch {
         Ok(Self { flag, _watcher: watcher })
     }
 
-    /// Whether anything has changed since this was last asked.
+    /// Says whether anything has changed since this was last asked.
     pub fn take_change(&self) -> bool {
         self.flag.raised.swap(false, Ordering::SeqCst)
+    }
+
+    /// Waits as [`Self::changed`] does, or for ever if there is no watch.
+    pub async fn change_in(watch: Option<&Self>) {
+        match watch {
+            Some(watch) => watch.changed().await,
+            None => std::future::pending().await,
+        }
     }
 
     /// Waits for a change to settle. Cancelling it loses nothing.

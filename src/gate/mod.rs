@@ -16,12 +16,15 @@ use std::path::{Path, PathBuf};
 pub use paths::PathRules;
 use paths::{READING_TOOLS, WRITING_TOOLS, as_spelt};
 
-use crate::config::{Config, Effect, Home, Mode, Permission, Rule, Source};
+use crate::config::{Config, Effect, Home, Mode, Permission, Rule};
 use crate::workspace::{Project, Repository, Zone, with_home};
 
+#[derive(Clone)]
 pub struct Gate {
     pub mode: Mode,
     pub rules: Vec<Permission>,
+    /// The folders and files of skills, which the model may read without a question.
+    pub skill_paths: Vec<PathBuf>,
     /// Lines that the user has allowed for the session, and for which no rule can be written.
     allowed_lines: HashSet<String>,
     is_confined: bool,
@@ -32,10 +35,16 @@ pub struct Gate {
 /// What a tool call would do. Paths are as the model wrote them.
 #[derive(Clone, Copy, Debug)]
 pub enum Access<'a> {
-    Read { tool: &'a str, path: &'a str },
+    Read {
+        tool: &'a str,
+        path: &'a str,
+    },
     Edit(&'a str),
     Command(&'a str),
-    ServerTool(&'a str),
+    /// A tool that is judged by its name alone, as an MCP server's is.
+    Tool(&'a str),
+    /// Stops a job that the model has started.
+    OwnJob,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -72,6 +81,7 @@ impl Gate {
         Self {
             mode: config.mode,
             rules: config.rules.clone(),
+            skill_paths: Vec::new(),
             allowed_lines: HashSet::new(),
             is_confined: config.sandbox.enabled,
             project: project.clone(),
@@ -82,11 +92,19 @@ impl Gate {
     pub fn judge(&self, access: Access) -> Verdict {
         match access {
             Access::Read { tool, path } => {
-                self.judge_read(tool, &self.project.cwd.join(with_home(path)))
+                let is_skill = || {
+                    let real = self.project.locate(path).path;
+                    self.skill_paths.iter().any(|skill| real.starts_with(skill))
+                };
+                match self.judge_read(tool, &self.project.cwd.join(with_home(path))) {
+                    Verdict::Ask(_) if is_skill() => Verdict::Allow("a skill".into()),
+                    verdict => verdict,
+                }
             }
             Access::Edit(path) => self.judge_edit(&self.project.cwd.join(with_home(path))),
             Access::Command(line) => self.judge_line(line),
-            Access::ServerTool(name) => self.judge_server_tool(name),
+            Access::Tool(name) => self.judge_by_name(name),
+            Access::OwnJob => Verdict::Allow("its own job".into()),
         }
     }
 
@@ -97,11 +115,6 @@ impl Gate {
 
     pub fn allow_line(&mut self, line: &str) {
         self.allowed_lines.insert(line.into());
-    }
-
-    pub fn end_session(&mut self) {
-        self.allowed_lines.clear();
-        self.rules.retain(|permission| permission.source != Source::Session);
     }
 
     fn judge_read(&self, tool: &str, path: &Path) -> Verdict {
@@ -154,7 +167,7 @@ impl Gate {
     }
 
     /// `mcp__SERVER` covers all of a server's tools.
-    fn judge_server_tool(&self, name: &str) -> Verdict {
+    fn judge_by_name(&self, name: &str) -> Verdict {
         let covering = |effect| {
             let mut rules = self.rules.iter().filter(|permission| permission.effect == effect);
             rules.find(|Permission { rule, .. }| {

@@ -7,6 +7,7 @@ use proptest::test_runner::{Config as Runs, RngSeed};
 use tempfile::TempDir;
 
 use super::*;
+use crate::config::Source;
 
 const RULES: &str = "[permissions]
 allow = ['bash(cd *)', 'Bash(cargo test:*)', 'bash(make lint)', 'bash(CI=1 npm test)', 'edit(docs/**)', 'read(../kind)', 'mcp__wiki']
@@ -89,9 +90,9 @@ fn each_mode_with_rules() {
         (Access::Command("env $X a"), "????"),
         (Access::Command("echo > ./-oa; sort *a"), "???y"),
         (Access::Edit("src/b.rs"), "n??y"),
-        (Access::ServerTool("mcp__wiki__search"), "yyyy"),
-        (Access::ServerTool("mcp__wiki__delete_page"), "nnnn"),
-        (Access::ServerTool("mcp__wikis__search"), "???y"),
+        (Access::Tool("mcp__wiki__search"), "yyyy"),
+        (Access::Tool("mcp__wiki__delete_page"), "nnnn"),
+        (Access::Tool("mcp__wikis__search"), "???y"),
     ] {
         let letters = [Mode::Plan, Mode::Ask, Mode::Edits, Mode::Auto].map(|mode| {
             gate.mode = mode;

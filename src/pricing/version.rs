@@ -28,7 +28,7 @@ pub enum Period {
     Valley,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Version {
     /// Its offset is the "local" time of the windows.
     pub since: DateTime<FixedOffset>,
@@ -40,7 +40,7 @@ pub struct Version {
     pub modes: BTreeMap<String, Decimal>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Window {
     /// Minutes since local midnight; `from` is included and `to` is not.
     pub from: u32,
@@ -51,7 +51,7 @@ pub struct Window {
     pub rates: Rates,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tier {
     pub above: u64,
     pub rates: Rates,

@@ -13,7 +13,7 @@ use crate::text::figures;
 pub const MAX_REPLY_BYTES: usize = 8_000_000;
 const MAX_BLOCKS: usize = 1_000;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum Channel {
     Reasoning,
     Text,

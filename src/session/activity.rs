@@ -13,7 +13,7 @@ const LONGEST_COMMAND: TimeDelta = TimeDelta::days(1);
 /// A write is logged just before it is made, and a file's time lags the clock.
 const SLACK: TimeDelta = TimeDelta::seconds(2);
 
-pub struct Activity {
+pub struct OtherSession {
     pub session_id: String,
     /// Oldest first.
     pub changes: Vec<(DateTime<Utc>, Arc<Changes>)>,
@@ -28,7 +28,7 @@ pub struct OtherCommand {
 }
 
 /// One for each other session that is open in this work tree, or has been used in it since then.
-pub fn others_since(project: &Project, own_id: &str, since: DateTime<Utc>) -> Vec<Activity> {
+pub fn others_since(project: &Project, own_id: &str, since: DateTime<Utc>) -> Vec<OtherSession> {
     let logs = list(&project.sessions_folder()).into_iter();
     let logs = logs.filter(|log| log.id != own_id && log.modified > since - LONGEST_COMMAND);
     logs.filter_map(|log| {
@@ -39,7 +39,7 @@ pub fn others_since(project: &Project, own_id: &str, since: DateTime<Utc>) -> Ve
             return None;
         }
         let mut activity =
-            Activity { session_id: log.id, changes: Vec::new(), commands: Vec::new() };
+            OtherSession { session_id: log.id, changes: Vec::new(), commands: Vec::new() };
         let (mut running, mut line_ended) = (None, None);
         for (from_end, record) in backwards(&log.path).enumerate() {
             match &record.body {

@@ -1,6 +1,6 @@
 //! A new session that starts as a copy of another, which is only read.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use uuid::Uuid;
@@ -9,8 +9,8 @@ use super::{Body, Log, Record, read};
 use crate::workspace::WorkTree;
 
 /// Forks just before the prompt with the id `before`, or else after the last finished turn. The
-/// records keep their ids, so the ledger counts none of them twice.
-pub fn fork(parent: &Path, before: Option<Uuid>, work_tree: &WorkTree) -> Result<PathBuf> {
+/// records keep their ids, so the ledger counts none of them twice. Returns the new session's id.
+pub fn fork(parent: &Path, before: Option<Uuid>, work_tree: &WorkTree) -> Result<String> {
     let records = read(parent)?.records;
     let end = match before {
         Some(prompt) => {
@@ -32,5 +32,5 @@ pub fn fork(parent: &Path, before: Option<Uuid>, work_tree: &WorkTree) -> Result
         log.append(record)?;
     }
     log.append(&Record::new(None, Body::header(&log.id, work_tree)))?;
-    Ok(log.path)
+    Ok(log.id)
 }

@@ -49,6 +49,10 @@ impl Log {
         Self::open(path)?.0.append(&Record::new(None, label)).map(drop)
     }
 
+    pub fn is_stored(&self) -> bool {
+        self.file.is_some()
+    }
+
     pub fn is_held(path: &Path) -> bool {
         File::open(path)
             .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))

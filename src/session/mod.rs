@@ -18,7 +18,7 @@ mod timeline;
 mod totals;
 mod views;
 
-pub use activity::{Activity, OtherCommand, others_since};
+pub use activity::{OtherCommand, OtherSession, others_since};
 pub use catalog::{Listing, find, last_choice, list, work_tree_of};
 pub use fork::fork;
 pub use history::summary_message;

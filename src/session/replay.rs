@@ -14,7 +14,7 @@ use super::{
     Record, Timeline, Totals, Views, visit,
 };
 use crate::config::ModelName;
-use crate::message::Stop;
+use crate::message::{Stop, weight};
 use crate::provider::Mend;
 
 #[derive(Debug, Default)]
@@ -77,6 +77,14 @@ impl Replay {
             .iter()
             .any(|(cause, _)| matches!(cause, MissCause::Compaction | MissCause::Rewind));
         self.counted.as_ref().filter(|_| !is_cut)
+    }
+
+    pub fn prefix_bytes(&self) -> usize {
+        self.prefix.as_deref().map_or(0, Prefix::weight)
+    }
+
+    pub fn next_request_bytes(&self) -> usize {
+        self.prefix_bytes() + weight(&self.history.messages())
     }
 
     pub fn mends_for(&self, model: &ModelName) -> &[Mend] {

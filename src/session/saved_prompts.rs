@@ -12,7 +12,7 @@ use crate::workspace::{Part, Project};
 /// The oldest go once there is more than this, since the file is read before the first frame.
 const MOST_BYTES: usize = 200_000;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SavedPrompts {
     pub draft: String,

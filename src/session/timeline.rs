@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{Body, ChangeCause, Changes, Record};
@@ -10,7 +11,7 @@ use crate::message::Content;
 
 type Checkpoints = Vec<Arc<Changes>>;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Timeline {
     /// Those that a rewind has not discarded.
     pub prompts: Vec<PromptMark>,
@@ -19,7 +20,7 @@ pub struct Timeline {
     redoable: Vec<Arc<Changes>>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PromptMark {
     pub id: Uuid,
     pub content: Arc<Content>,
@@ -28,7 +29,7 @@ pub struct PromptMark {
 }
 
 /// What one undo reverses: a turn's checkpoints, or a redo.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Group {
     /// Its first record's.
     pub id: Uuid,

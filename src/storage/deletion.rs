@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use chrono::{DateTime, NaiveDateTime, Utc};
+use serde::{Deserialize, Serialize};
 
 use crate::ledger::Ledger;
 use crate::session::{self, Body, Index, Listing, Log, SavedPrompts};
@@ -15,7 +16,7 @@ use crate::workspace::{Part, Project, as_command, checkpoints};
 /// The lengths of a record's id and of a content's hash.
 const ID_LENGTHS: [usize; 2] = [36, 64];
 
-#[derive(Default)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Deleted {
     id: String,
     /// The id of its own `session` record, which its forks have copied.

@@ -1,51 +1,108 @@
 use std::time::Duration;
 
+use anyhow::{Result, ensure};
+use futures::FutureExt;
+use futures::future::LocalBoxFuture;
 use serde::Deserialize;
 
-use crate::message::ToolSpec;
+use super::{Action, Context, Job, Output, Plan, Tool, arguments};
+use crate::config::Secrets;
+use crate::gate::Access;
+use crate::message::{ToolCall, ToolSpec};
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 120;
 const MAX_TIMEOUT_SECONDS: u64 = 86_400;
 
-pub fn spec() -> ToolSpec {
-    let description = format!(
-        "Run a command in a fresh bash in the working directory, with no terminal or input. \
+pub struct Bash;
+
+impl Tool for Bash {
+    fn spec(&self) -> ToolSpec {
+        let description = format!(
+            "Run a command in a fresh bash in the working directory, with no terminal or input. \
          It is killed after `timeout_seconds` (default {DEFAULT_TIMEOUT_SECONDS}). \
          Set `background` for a server or watcher."
-    );
-    let parameters =
-        [("command", "string"), ("timeout_seconds?", "integer"), ("background?", "boolean")];
-    super::spec("bash", description, &parameters)
+        );
+        let parameters =
+            [("command", "string"), ("timeout_seconds?", "integer"), ("background?", "boolean")];
+        arguments::spec("bash", description, &parameters)
+    }
+
+    fn plan(&self, call: &ToolCall, context: &Context) -> Result<Plan> {
+        let command: Command = arguments::parse(call, &self.spec())?;
+        if let Some(job) = context.shell.jobs.stopped_by(&command.line) {
+            return Ok(Plan::Action(Box::new(StopJob(job))));
+        }
+        ensure!(
+            !command.would_write(Secrets::MASK),
+            "{} stands for a key that you cannot see, so this did not run; have the command take the key from where it is",
+            Secrets::MASK
+        );
+        Ok(Plan::Action(Box::new(command)))
+    }
 }
 
 #[derive(Deserialize)]
-pub struct Bash {
-    pub command: String,
+pub struct Command {
+    #[serde(rename = "command")]
+    pub line: String,
     timeout_seconds: Option<u64>,
     #[serde(default)]
     pub background: bool,
 }
 
-impl Bash {
-    /// For a command whose user is watching it.
-    pub fn unhurried(command: &str) -> Self {
-        Self {
-            command: command.into(),
-            timeout_seconds: Some(MAX_TIMEOUT_SECONDS),
-            background: false,
-        }
+impl Command {
+    /// A command that the user runs needs no timeout, since they are watching it.
+    pub fn unhurried(line: &str) -> Self {
+        Self { line: line.into(), timeout_seconds: Some(MAX_TIMEOUT_SECONDS), background: false }
     }
 
-    /// Whether it has the text, and one of the usual ways of putting text into a file.
-    pub fn would_write(&self, text: &str) -> bool {
+    /// Says whether the line has the text, and one of the usual ways of putting text into a file.
+    fn would_write(&self, text: &str) -> bool {
         let is_writer =
             |word: &str| word == "tee" || word.starts_with("-i") || word.contains("write");
-        self.command.contains(text)
-            && (self.command.contains('>') || self.command.split_whitespace().any(is_writer))
+        self.line.contains(text)
+            && (self.line.contains('>') || self.line.split_whitespace().any(is_writer))
     }
 
     pub fn timeout(&self) -> Duration {
         let seconds = self.timeout_seconds.filter(|&seconds| seconds > 0);
         Duration::from_secs(seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS).min(MAX_TIMEOUT_SECONDS))
+    }
+}
+
+impl Action for Command {
+    fn access(&self) -> Access<'_> {
+        Access::Command(&self.line)
+    }
+
+    fn question(&self) -> (String, String) {
+        let manner = if self.background { " in the background" } else { "" };
+        (format!("Run this command{manner}?"), self.line.clone())
+    }
+
+    fn program(&self) -> Option<&str> {
+        Some(&self.line)
+    }
+
+    fn run<'a>(&'a self, context: &'a Context) -> LocalBoxFuture<'a, Result<Output>> {
+        let running = context.shell.run(self, &context.cancel, &*context.show_output);
+        running.inspect(|_| (context.show_output)(String::new())).boxed_local()
+    }
+}
+
+struct StopJob(Job);
+
+impl Action for StopJob {
+    fn access(&self) -> Access<'_> {
+        Access::OwnJob
+    }
+
+    fn question(&self) -> (String, String) {
+        ("Stop this job?".into(), self.0.command.clone())
+    }
+
+    fn run<'a>(&'a self, context: &'a Context) -> LocalBoxFuture<'a, Result<Output>> {
+        let stopped = context.shell.jobs.stop(self.0.id);
+        stopped.map(|()| Ok(Output::ok("Stopped.", "stopped"))).boxed_local()
     }
 }

@@ -1,30 +1,39 @@
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use bstr::ByteSlice;
 use serde::Deserialize;
 
-use super::{Change, clipped_line};
+use super::reading::clipped_line;
+use super::{Context, FileEdit, Plan, Tool, arguments};
 use crate::config::Secrets;
-use crate::message::{Flaw, ToolSpec};
+use crate::message::{Flaw, ToolCall, ToolSpec};
 use crate::text::figures;
 use crate::workspace::{Location, Zone, files};
 
 const MAX_QUOTED_LINES: usize = 12;
 const MAX_QUOTED_LINE_BYTES: usize = 240;
 
-pub fn spec() -> ToolSpec {
-    let description = "Replace `old_string` with `new_string` in a file. It must match exactly, \
+pub struct Edit;
+
+impl Tool for Edit {
+    fn spec(&self) -> ToolSpec {
+        let description = "Replace `old_string` with `new_string` in a file. It must match exactly, \
         whitespace included and line numbers left out, and only once unless `replace_all` is set.";
-    let parameters = [
-        ("path", "string"),
-        ("old_string", "string"),
-        ("new_string", "string"),
-        ("replace_all?", "boolean"),
-    ];
-    super::spec("edit", description, &parameters)
+        let parameters = [
+            ("path", "string"),
+            ("old_string", "string"),
+            ("new_string", "string"),
+            ("replace_all?", "boolean"),
+        ];
+        arguments::spec("edit", description, &parameters)
+    }
+
+    fn plan(&self, call: &ToolCall, _: &Context) -> Result<Plan> {
+        Ok(Plan::Edit(Box::new(arguments::parse::<Replacement>(call, &self.spec())?)))
+    }
 }
 
 #[derive(Deserialize)]
-pub struct Edit {
+pub struct Replacement {
     path: String,
     old_string: String,
     new_string: String,
@@ -32,7 +41,7 @@ pub struct Edit {
     replace_all: bool,
 }
 
-impl Change for Edit {
+impl FileEdit for Replacement {
     fn path(&self) -> &str {
         &self.path
     }
@@ -93,7 +102,7 @@ impl Change for Edit {
     }
 }
 
-impl Edit {
+impl Replacement {
     /// Touches only what differs, so that the quoted context keeps its own line endings.
     fn replace(&self, file: &[u8], view: &View, starts: &[usize]) -> Vec<u8> {
         let (old, new) = (self.old_string.as_bytes(), self.new_string.as_bytes());

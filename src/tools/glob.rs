@@ -1,37 +1,46 @@
 use anyhow::Result;
 use serde::Deserialize;
 
+use super::reading::{self, Query};
 use super::walk::{self, Results};
-use super::{Look, Output, Sight};
-use crate::message::ToolSpec;
+use super::{Context, Output, Plan, Tool, arguments};
+use crate::message::{ToolCall, ToolSpec};
 use crate::workspace::Location;
 
 const MAX_FILES: usize = 500;
 
-pub fn spec() -> ToolSpec {
-    let description = format!(
-        "List up to {MAX_FILES} files under `path` that match a pattern such as src/**/*.rs, \
+pub struct Glob;
+
+impl Tool for Glob {
+    fn spec(&self) -> ToolSpec {
+        let description = format!(
+            "List up to {MAX_FILES} files under `path` that match a pattern such as src/**/*.rs, \
          skipping ignored files. A pattern with no slash matches at any depth."
-    );
-    super::spec("glob", description, &[("pattern", "string"), ("path?", "string")])
+        );
+        arguments::spec("glob", description, &[("pattern", "string"), ("path?", "string")])
+    }
+
+    fn plan(&self, call: &ToolCall, context: &Context) -> Result<Plan> {
+        Ok(reading::plan(call, arguments::parse::<Listing>(call, &self.spec())?, context))
+    }
 }
 
 #[derive(Default, Deserialize)]
-pub struct Glob {
+pub struct Listing {
     pattern: String,
     #[serde(default)]
     path: String,
 }
 
-impl Look for Glob {
+impl Query for Listing {
     fn path(&self) -> &str {
         &self.path
     }
 
-    fn run(&self, at: &Location, sight: &Sight) -> Result<Output> {
+    fn answer(&self, at: &Location, context: &Context) -> Result<Output> {
         let mut results = Results::up_to(MAX_FILES);
-        walk::files(at, Some(&self.pattern), sight)?
-            .all(|path| results.push(&sight.project.place(path).shown));
+        walk::files(at, Some(&self.pattern), context)?
+            .all(|path| results.push(&context.project.place(path).shown));
         Ok(results.into_output("file"))
     }
 }

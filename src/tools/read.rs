@@ -1,10 +1,11 @@
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use bstr::ByteSlice;
 use serde::Deserialize;
 
-use super::{Look, Output, Sight, clipped_line};
+use super::reading::{self, Query, clipped_line};
+use super::{Context, Output, Plan, Tool, arguments};
 use crate::config::Secrets;
-use crate::message::{Flaw, Seen, ToolSpec};
+use crate::message::{Flaw, Seen, ToolCall, ToolSpec};
 use crate::text::figures;
 use crate::workspace::{Attachments, Location, files};
 
@@ -12,48 +13,56 @@ const MAX_LINES: usize = 2_000;
 const MAX_BYTES: usize = 50_000;
 const MAX_LINE_BYTES: usize = 2_000;
 
-pub fn spec() -> ToolSpec {
-    let description = format!(
-        "Read a text file, with line numbers, or an image. Gives at most {MAX_LINES} lines, from line `offset`."
-    );
-    super::spec(
-        "read",
-        description,
-        &[("path", "string"), ("offset?", "integer"), ("limit?", "integer")],
-    )
+pub struct Read;
+
+impl Tool for Read {
+    fn spec(&self) -> ToolSpec {
+        let description = format!(
+            "Read a text file, with line numbers, or an image. Gives at most {MAX_LINES} lines, from line `offset`."
+        );
+        arguments::spec(
+            "read",
+            description,
+            &[("path", "string"), ("offset?", "integer"), ("limit?", "integer")],
+        )
+    }
+
+    fn plan(&self, call: &ToolCall, context: &Context) -> Result<Plan> {
+        Ok(reading::plan(call, arguments::parse::<Lines>(call, &self.spec())?, context))
+    }
 }
 
 #[derive(Default, Deserialize)]
-pub struct Read {
+pub struct Lines {
     path: String,
     offset: Option<usize>,
     limit: Option<usize>,
 }
 
-impl Look for Read {
+impl Query for Lines {
     fn path(&self) -> &str {
         &self.path
     }
 
-    fn run(&self, at: &Location, sight: &Sight) -> Result<Output> {
+    fn answer(&self, at: &Location, context: &Context) -> Result<Output> {
         let name = &at.shown;
         ensure!(!at.path.is_dir(), "{name} is a folder; list it with glob");
         let bytes = files::read(&at.path).with_context(|| format!("cannot read {name}"))?;
         let bytes = bytes.with_context(|| format!("there is no file {name}"))?;
         let size = figures::size(bytes.len() as u64);
-        let seen = sight.project.seen(&at.path, &bytes);
+        let seen = context.project.seen(&at.path, &bytes);
         if Attachments::media_type(&bytes).is_some() {
             let mut output = Output::ok(format!("The image {name}."), format!("image, {size}"));
-            output.content.images.push(sight.project.attachments().store(name, &bytes)?);
+            output.content.images.push(context.project.attachments().store(name, &bytes)?);
             return Ok(Output { seen: Some(seen.into()), ..output });
         }
         ensure!(!files::is_binary(&bytes), "{name} is a binary file of {size}");
         let text = bytes.strip_prefix(files::BYTE_ORDER_MARK).unwrap_or(&bytes);
-        self.numbered_lines(text, seen, &sight.secrets)
+        self.numbered_lines(text, seen, &context.secrets)
     }
 }
 
-impl Read {
+impl Lines {
     fn numbered_lines(&self, bytes: &[u8], mut seen: Seen, secrets: &Secrets) -> Result<Output> {
         let total = bytes.lines().count();
         if total == 0 {

@@ -2,11 +2,21 @@ use std::fs;
 
 use tempfile::TempDir;
 
-use super::*;
+use serde_json::{Value, json};
 
-fn invocation(name: &str, arguments: Value) -> Result<Invocation> {
+use super::*;
+use crate::session::Outcome;
+
+fn plan(context: &Context, name: &str, arguments: Value) -> Result<Plan> {
     let arguments = arguments.as_str().map_or(arguments.to_string(), String::from);
-    Invocation::parse(&ToolCall { name: name.into(), arguments, ..ToolCall::default() })
+    let call = ToolCall { name: name.into(), arguments, ..ToolCall::default() };
+    Registry::default().plan(&call, &[], context)
+}
+
+async fn run(project: &Project, name: &str, arguments: Value) -> Output {
+    let context = Context::plain(project);
+    let Plan::Action(action) = plan(&context, name, arguments).unwrap() else { panic!() };
+    action.run(&context).await.unwrap_or_else(|error| Output::error(&error))
 }
 
 fn project(files: &[(&str, &[u8])]) -> (TempDir, Project) {
@@ -18,24 +28,16 @@ fn project(files: &[(&str, &[u8])]) -> (TempDir, Project) {
     (scratch, project)
 }
 
-fn look(project: &Project, name: &str, arguments: Value) -> String {
-    let Invocation::Look(tool) = invocation(name, arguments).unwrap() else { panic!() };
-    let output = tool.run(
-        &project.locate(tool.path()),
-        &Sight {
-            project: project.clone(),
-            unreadable: PathRules::default(),
-            secrets: Secrets::default(),
-            cancel: CancellationToken::new(),
-        },
-    );
-    output.unwrap_or_else(|error| Output::error(&error)).content.text
+#[tokio::main]
+async fn look(project: &Project, name: &str, arguments: Value) -> String {
+    run(project, name, arguments).await.content.text
 }
 
 fn change(name: &str, file: &[u8], mut arguments: Value) -> Result<Vec<u8>> {
     arguments["path"] = "f".into();
-    let Invocation::Change(tool) = invocation(name, arguments)? else { panic!() };
-    tool.rewrite(&project(&[]).1.locate("f"), Some(file), &Secrets::default())
+    let (_scratch, project) = project(&[]);
+    let Plan::Edit(edit) = plan(&Context::plain(&project), name, arguments)? else { panic!() };
+    edit.rewrite(&project.locate("f"), Some(file), &Secrets::default())
 }
 
 fn edit(file: &[u8], old: &str, new: &str) -> Result<Vec<u8>> {
@@ -44,14 +46,7 @@ fn edit(file: &[u8], old: &str, new: &str) -> Result<Vec<u8>> {
 
 async fn bash(arguments: Value) -> (TempDir, Output) {
     let (scratch, project) = project(&[]);
-    let Invocation::Command(bash) = invocation("bash", arguments).unwrap() else { panic!() };
-    (
-        scratch,
-        Shell::new(project, Secrets::default())
-            .run(&bash, None, &CancellationToken::new(), drop)
-            .await
-            .unwrap(),
-    )
+    (scratch, run(&project, "bash", arguments).await)
 }
 
 #[test]
@@ -62,7 +57,8 @@ fn bad_arguments_are_explained() {
         ("read", json!({}), "missing field `path`"),
         ("cat", json!({}), "the tools are read, write, edit, bash, grep, glob"),
     ] {
-        let error = format!("{:#}", invocation(name, arguments).err().unwrap());
+        let error =
+            format!("{:#}", plan(&Context::plain(&project(&[]).1), name, arguments).err().unwrap());
         assert!(error.contains(expected), "{error}");
     }
 }
@@ -170,11 +166,14 @@ async fn long_output_keeps_its_ends_and_is_saved_whole() {
     assert_eq!(fs::read_to_string(path).unwrap().lines().count(), 100_000);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_timeout_keeps_the_output_and_a_stray_child_holds_nothing_up() {
     let (_scratch, output) =
         bash(json!({"command": "echo begun; sleep 60", "timeout_seconds": 1})).await;
     assert_eq!(output.content.text, "begun\n[timed out after 1 s]");
-    let (_scratch, output) = bash(json!({"command": "yes & echo", "timeout_seconds": 30})).await;
+    let (_scratch, project) = project(&[]);
+    let context = Context::plain(&project);
+    let output = Command::unhurried("yes & echo").run(&context).await.unwrap();
+    context.shell.jobs.shut_down().await;
     assert_eq!(output.outcome, Outcome::Ok);
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use globset::GlobBuilder;
 
-use super::{MAX_OUTPUT_BYTES, Output, Sight};
+use super::{Context, MAX_OUTPUT_BYTES, Output};
 use crate::text::figures;
 use crate::workspace::{Location, walk};
 
@@ -13,7 +13,7 @@ use crate::workspace::{Location, walk};
 pub fn files(
     at: &Location,
     glob: Option<&str>,
-    sight: &Sight,
+    context: &Context,
 ) -> Result<impl Iterator<Item = PathBuf> + use<>> {
     ensure!(at.path.exists(), "there is no file or folder {}", at.shown);
     let glob = glob.filter(|glob| !glob.is_empty()).unwrap_or("*").trim_start_matches("./");
@@ -28,8 +28,8 @@ pub fn files(
     );
     let matcher = GlobBuilder::new(&anchored).literal_separator(true).build()?.compile_matcher();
     let (base, cancel, unreadable) =
-        (at.path.clone(), sight.cancel.clone(), sight.unreadable.clone());
-    let below = walk(&sight.project, &base).take_while(move |_| !cancel.is_cancelled());
+        (at.path.clone(), context.cancel.clone(), context.unreadable.clone());
+    let below = walk(&context.project, &base).take_while(move |_| !cancel.is_cancelled());
     Ok(below
         .filter(|entry| entry.kind.is_file())
         .map(|entry| entry.path)

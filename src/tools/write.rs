@@ -2,25 +2,33 @@ use anyhow::Result;
 use bstr::ByteSlice;
 use serde::Deserialize;
 
-use super::Change;
+use super::{Context, FileEdit, Plan, Tool, arguments};
 use crate::config::Secrets;
-use crate::message::ToolSpec;
+use crate::message::{ToolCall, ToolSpec};
 use crate::workspace::Location;
 use crate::workspace::files::BYTE_ORDER_MARK;
 
-pub fn spec() -> ToolSpec {
-    let description =
-        "Create a file, with its folders, or replace all of one. For part of a file use edit.";
-    super::spec("write", description, &[("path", "string"), ("content", "string")])
+pub struct Write;
+
+impl Tool for Write {
+    fn spec(&self) -> ToolSpec {
+        let description =
+            "Create a file, with its folders, or replace all of one. For part of a file use edit.";
+        arguments::spec("write", description, &[("path", "string"), ("content", "string")])
+    }
+
+    fn plan(&self, call: &ToolCall, _: &Context) -> Result<Plan> {
+        Ok(Plan::Edit(Box::new(arguments::parse::<WholeFile>(call, &self.spec())?)))
+    }
 }
 
 #[derive(Deserialize)]
-pub struct Write {
+pub struct WholeFile {
     path: String,
     content: String,
 }
 
-impl Change for Write {
+impl FileEdit for WholeFile {
     fn path(&self) -> &str {
         &self.path
     }

@@ -16,7 +16,9 @@ pub const EXTENDS: &str = "extends";
 pub struct Appearance {
     pub(super) theme: Theme,
     pub(super) keymap: Keymap,
-    /// Why these are the defaults, and not what was asked for.
+    /// The files have been changed since, in a way that does not load.
+    pub(super) is_outdated: bool,
+    /// These are the defaults and not what was asked for, for this reason.
     pub(super) problem: Option<anyhow::Error>,
 }
 
@@ -34,6 +36,7 @@ impl Appearance {
             theme: Theme::load(&THEMES.layers(&config.theme, home)?, Colors::of_terminal())?,
             keymap: Keymap::load(&KEYMAPS.layers(&config.keymap, home)?)?,
             problem: None,
+            is_outdated: false,
         })
     }
 
@@ -45,6 +48,7 @@ impl Appearance {
                 theme: Theme::load(&layers(&THEMES), Colors::of_terminal())?,
                 keymap: Keymap::load(&layers(&KEYMAPS))?,
                 problem: Some(problem),
+                is_outdated: false,
             })
         })
     }

@@ -10,56 +10,48 @@ use tokio::task::unconstrained;
 use tokio::time::timeout;
 
 use super::display::Display;
+use super::effect::{Effect, TerminalJob};
 use super::keyboard::{Input, Keyboard};
 use super::pace::Pace;
+use super::session_view::SessionView;
 use super::terminal::{PANICKED, Terminal};
-use super::workbench::{Errand, Update, Workbench};
-use super::{Appearance, Ending, Opening, Signals};
-use crate::agent::{Event, Handle, Level, Subscription};
-use crate::config::Home;
-use crate::workspace::Project;
+use super::workbench::{Leftovers, Workbench};
+use super::{Appearance, Ending, Opening, Place, Signals};
+use crate::protocol::{Client, Event, EventKind, Level, SessionId, Subscription};
+use crate::text::excerpt;
 
 const MOST_EVENTS_PER_FRAME: usize = 1_000;
+/// Aborted work gets this long to hand back what it had not sent, before the draft is saved.
+const ABORT_WAIT: Duration = Duration::from_secs(2);
 const SHUTDOWN_WAIT: Duration = Duration::from_secs(10);
 
 pub async fn run(
-    agent: Handle,
-    home: Home,
-    project: Project,
+    client: Client,
+    place: Place,
     appearance: Appearance,
     opening: Opening,
 ) -> Result<Ending> {
-    let Handle { commands, mut events, task } = agent;
+    let Client { session, requests, mut events } = client;
     let mut signals = Signals::listen()?;
     tokio::spawn(exit_even_if_stuck(Signals::listen()?));
-    // Before any prompt is sent, so that its panic hook is the innermost.
+    // The terminal is taken before any prompt is sent, so that its panic hook is the innermost.
     let mut terminal = Terminal::take().context("cannot use the terminal")?;
-    let (updates, mut finished_jobs) = mpsc::unbounded_channel();
-    let mut workbench =
-        Workbench::new(home, project, appearance, events.status(), commands, updates);
+    let Some(Event { kind: EventKind::Opened { records, is_whole, status }, .. }) =
+        events.next().await
+    else {
+        bail!("the host has opened no session")
+    };
+    let mut view = SessionView::new(session, &place.project, &records, is_whole);
+    view.status = status;
+    let (postbox, mut posted) = mpsc::unbounded_channel();
+    let mut workbench = Workbench::new(place, appearance, view, requests, postbox);
     workbench.open(opening);
 
     let mut display = Display::new(workbench);
-    let ended =
-        drive(&mut display, &mut terminal, &mut events, &mut finished_jobs, &mut signals).await;
-    let mut ending = display.with(Workbench::close);
-    drop((display, terminal));
-
-    // The agent now closes its turn, ends its jobs and writes up the ledger.
-    let mut last_notices = Vec::new();
-    let winding_down = async {
-        while let Some(event) = events.next().await {
-            if let Event::Notice(notice) = event
-                && notice.level != Level::Info
-            {
-                last_notices.push(notice.text);
-            }
-        }
-        task.await
-    };
-    timeout(SHUTDOWN_WAIT, winding_down).await.ok();
+    let ended = drive(&mut display, &mut terminal, &mut events, &mut posted, &mut signals).await;
+    drop(terminal);
+    let mut ending = wind_down(display, events).await;
     if let Ending::Quit { parting_words, signal } = &mut ending {
-        parting_words.extend(last_notices);
         *signal = ended.with_context(|| {
             [&parting_words[..], &["the workbench has stopped".into()]].concat().join("\n")
         })?;
@@ -67,12 +59,52 @@ pub async fn run(
     Ok(ending)
 }
 
+/// Waits while the host closes the turn, ends its jobs and writes up the ledger.
+async fn wind_down(mut display: Display, mut events: Subscription) -> Ending {
+    let (mut warnings, mut is_saved) = (Vec::new(), false);
+    let warning_in = |event: &Event| match &event.kind {
+        EventKind::Notice(notice) if notice.level != Level::Info => Some(notice.text.clone()),
+        _ => None,
+    };
+    display.with(Workbench::stop_work);
+    let stopping = async {
+        while display.with(|workbench| workbench.is_busy())
+            && let Some(event) = events.next().await
+        {
+            warnings.extend(warning_in(&event));
+            display.with(|workbench| workbench.on_event(event));
+        }
+    };
+    timeout(ABORT_WAIT, stopping).await.ok();
+    let (Leftovers { draft, saving, way_back }, wants_tour) =
+        display.with(|it| (it.close(), it.wants_tour));
+    drop(display);
+    let closing = async {
+        while let Some(event) = events.next().await {
+            warnings.extend(warning_in(&event));
+            is_saved |= matches!(event.kind, EventKind::Reply { request, reply: Ok(_) } if request == saving);
+        }
+    };
+    timeout(SHUTDOWN_WAIT - ABORT_WAIT, closing).await.ok();
+    if wants_tour {
+        return Ending::Tour { draft };
+    }
+    let unsent = draft.map(|draft| match is_saved {
+        true => format!("Not sent, and kept for next time: {}", excerpt(&draft, 60)),
+        false => format!("Not sent:\n{draft}\n"),
+    });
+    Ending::Quit {
+        parting_words: unsent.into_iter().chain(way_back).chain(warnings).collect(),
+        signal: None,
+    }
+}
+
 /// Returns the signal that ended it, if one did.
 async fn drive(
     display: &mut Display,
     terminal: &mut Terminal,
     events: &mut Subscription,
-    finished_jobs: &mut mpsc::UnboundedReceiver<Update>,
+    posted: &mut mpsc::UnboundedReceiver<(Option<SessionId>, Effect)>,
     signals: &mut Signals,
 ) -> Result<Option<u8>> {
     let mut keyboard = Keyboard::new();
@@ -81,10 +113,10 @@ async fn drive(
     let mut pace = Pace::new(Instant::now());
     loop {
         if pace.is_frame_due(Instant::now()) && !PANICKED.is_cancelled() {
-            terminal.set_mouse(display.with(|workbench| workbench.wants_mouse))?;
+            terminal.set_mouse(display.with(|workbench| workbench.mouse.is_wanted))?;
             display.draw()?;
             pace.note_frame(Instant::now());
-            display.with(Workbench::page_back_if_at_top);
+            display.with(Workbench::after_frame);
         }
         let wake_at = pace.next_frame.or_else(|| display.with(|workbench| workbench.next_tick()));
 
@@ -102,10 +134,10 @@ async fn drive(
                     Input::Focus(has_focus) => is_watched = has_focus,
                 }
             }
-            Some(update) = finished_jobs.recv() => display.with(update),
+            Some((session, effect)) = posted.recv() => display.with(|it| it.carry_out(session.as_ref(), effect)),
             batch = next_batch(events, pace.next_events) => {
-                let batch = batch.context("the agent has gone")?;
-                pace.note_events(Instant::now(), matches!(batch.last(), Some(Event::Delta { .. })));
+                let batch = batch.context("the host has gone")?;
+                pace.note_events(Instant::now(), matches!(batch.last(), Some(Event { kind: EventKind::Delta { .. }, .. })));
                 display.with(|workbench| batch.into_iter().for_each(|event| workbench.on_event(event)));
             }
             () = sleep_until(wake_at) => {}
@@ -115,19 +147,19 @@ async fn drive(
             terminal.ring()?;
         }
         match display.with(Workbench::settle) {
-            Some(Errand::Quit) => return Ok(None),
-            Some(Errand::Redraw) => display.start_afresh(),
-            Some(Errand::Copy(text)) => terminal.copy(&text)?,
-            Some(Errand::CopyCells) => {
+            Some(TerminalJob::Quit) => return Ok(None),
+            Some(TerminalJob::Redraw) => display.start_afresh(),
+            Some(TerminalJob::Copy(text)) => terminal.copy(&text)?,
+            Some(TerminalJob::CopyCells) => {
                 display.draw()?;
                 terminal.copy(&display.with(Workbench::selected_cells))?;
             }
-            Some(Errand::Lend(borrower)) => {
+            Some(TerminalJob::Lend(job)) => {
                 // A reader left running would take the input of the shell or the editor.
                 drop(keyboard);
-                let update = terminal.lend(|| borrower.run())?;
+                let effect = terminal.lend(job)?;
                 signals.forget_keyboard()?;
-                display.with(update);
+                display.with(|workbench| workbench.carry_out(None, effect));
                 keyboard = Keyboard::new();
                 display.start_afresh();
             }
@@ -137,7 +169,7 @@ async fn drive(
     }
 }
 
-/// The next event, and any that are waiting behind it. Cancelling it loses nothing.
+/// Returns the next event, and any that are waiting behind it. Cancelling it loses nothing.
 async fn next_batch(events: &mut Subscription, not_before: Option<Instant>) -> Option<Vec<Event>> {
     if not_before.is_some() {
         sleep_until(not_before).await;

@@ -9,7 +9,7 @@ use futures::StreamExt;
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::key::Key;
-use crate::agent::MAX_PROMPT_BYTES;
+use crate::protocol::MAX_PROMPT_BYTES;
 
 /// Nobody presses a key this soon after another.
 const BURST: Duration = Duration::from_millis(5);

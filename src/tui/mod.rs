@@ -3,34 +3,55 @@
 mod actions;
 mod appearance;
 mod backend;
+mod browser;
 mod canvas;
 mod display;
+mod effect;
 mod event_loop;
 mod external;
+mod footer;
 mod highlight;
 mod key;
 mod keyboard;
 mod keymap;
 mod layout;
+mod link;
+mod menus;
+mod overlay;
 mod pace;
 mod panes;
 #[cfg(test)]
 mod reference;
+mod session_view;
 mod signals;
 mod terminal;
 mod theme;
 mod widgets;
 mod workbench;
 
+use std::sync::Arc;
+
 pub use appearance::Appearance;
 pub use event_loop::run;
 pub use signals::Signals;
+
+use crate::config::{Config, Home};
+use crate::workspace::Project;
+
+/// Where the workbench reads stored sessions, themes and commands.
+#[derive(Clone)]
+pub struct Place {
+    pub home: Home,
+    pub project: Project,
+    /// These are the settings as they were at the start.
+    pub config: Arc<Config>,
+}
 
 /// What the workbench starts with.
 #[derive(Default)]
 pub struct Opening {
     pub prompt: Option<String>,
-    /// Why the model that was asked for cannot be used.
+    /// The model that was asked for cannot be used, for this reason.
     pub problem: Option<String>,
     pub is_demo: bool,
 }

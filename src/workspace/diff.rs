@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use similar::{DiffTag, TextDiff};
 
 use super::Text;
@@ -12,7 +13,7 @@ use super::Text;
 const TIME_LIMIT: Duration = Duration::from_millis(300);
 
 /// A run of changed lines: `old` gives way to `new`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Block {
     pub old: Range<usize>,
     pub new: Range<usize>,

@@ -9,6 +9,7 @@ mod front_matter;
 mod git;
 mod instructions;
 mod location;
+mod marks;
 mod project;
 mod review;
 #[cfg(test)]
@@ -23,6 +24,7 @@ pub use commands::{CustomCommand, as_command, custom_commands};
 pub use git::Repository;
 pub use instructions::{Instructions, instruction_files, instructions};
 pub use location::{Location, Zone, with_home};
+pub use marks::{FileMarks, Marks};
 pub use project::{Project, WorkTree};
 pub use review::{Comment, FileReview, Hunk, Review};
 pub use skills::{Skill, skill_files, skill_folders, skills};

@@ -56,6 +56,10 @@ impl Project {
         }
     }
 
+    pub fn log_of(&self, session_id: &str) -> PathBuf {
+        self.sessions_folder().join(format!("{session_id}.jsonl"))
+    }
+
     /// Every work tree of the repository, the main one first.
     pub fn work_trees(&self) -> Vec<Self> {
         let linked = self.repository.iter().flat_map(Repository::linked_work_trees);

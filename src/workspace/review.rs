@@ -15,7 +15,7 @@ use super::{Location, Text, Version, files};
 /// Blocks with no more than this between them start out as one hunk.
 const JOINING_DISTANCE: usize = 6;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Review {
     pub files: Vec<FileReview>,
     pub comments: Vec<Comment>,
@@ -27,8 +27,10 @@ pub struct Review {
     pub is_reversal: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FileReview {
+    /// How often the file has been rebased or edited while its review was waiting.
+    pub revision: usize,
     pub location: Location,
     pub before: Version,
     pub after: Version,
@@ -50,7 +52,7 @@ pub struct FileReview {
 }
 
 /// What one key decides.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Hunk {
     pub blocks: Range<usize>,
     pub is_conflict: bool,
@@ -165,6 +167,7 @@ impl FileReview {
         };
         let hunks = blocks.chunk_by(is_near).map(hunk).collect();
         Self {
+            revision: 0,
             location,
             before: current,
             after,
@@ -316,15 +319,7 @@ impl FileReview {
 
     /// Where a line of `after` is in the outcome, counting from 0.
     pub fn line_in_outcome(&self, line: usize) -> usize {
-        let left_out = self
-            .hunks
-            .iter()
-            .filter(|hunk| hunk.accepted != Some(true))
-            .flat_map(|hunk| self.blocks_of(hunk));
-        left_out.filter(|block| block.new.start < line).fold(line, |at, block| {
-            let (written, kept) = (block.new.len().min(line - block.new.start), block.old.len());
-            at - written + if line < block.new.end { 0 } else { kept }
-        })
+        super::marks::line_in_outcome(&self.blocks, &self.hunks, line)
     }
 
     /// Writes the outcome, unless someone has changed the file since it was reviewed.

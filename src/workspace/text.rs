@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bstr::ByteSlice;
+use serde::{Deserialize, Serialize};
 
 use super::files;
 
@@ -14,27 +15,30 @@ use super::files;
 pub type Version = Option<Arc<Text>>;
 
 /// Lines end at LF alone and keep their endings, so they always add up to the bytes.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Content")]
 pub struct Text {
     pub bytes: Vec<u8>,
     /// Where each line starts, and then the end.
+    #[serde(skip)]
     bounds: Vec<usize>,
+    #[serde(skip)]
     pub is_binary: bool,
+    #[serde(skip)]
     pub is_all_crlf: bool,
     /// It is a symbolic link, and the bytes are its target.
     pub is_link: bool,
 }
 
-impl Text {
-    pub fn new(bytes: impl Into<Vec<u8>>) -> Arc<Self> {
-        Self::with_lines(bytes.into(), false)
-    }
+/// The part of a text from which the rest is worked out.
+#[derive(Deserialize)]
+struct Content {
+    bytes: Vec<u8>,
+    is_link: bool,
+}
 
-    pub fn link(target: Vec<u8>) -> Arc<Self> {
-        Self::with_lines(target, true)
-    }
-
-    fn with_lines(bytes: Vec<u8>, is_link: bool) -> Arc<Self> {
+impl From<Content> for Text {
+    fn from(Content { bytes, is_link }: Content) -> Self {
         let mut bounds: Vec<usize> =
             [0].into_iter().chain(bytes.find_iter("\n").map(|at| at + 1)).collect();
         let is_all_crlf =
@@ -42,7 +46,17 @@ impl Text {
         if bounds.last() != Some(&bytes.len()) {
             bounds.push(bytes.len());
         }
-        Arc::new(Self { is_binary: files::is_binary(&bytes), is_all_crlf, is_link, bytes, bounds })
+        Self { is_binary: files::is_binary(&bytes), is_all_crlf, is_link, bytes, bounds }
+    }
+}
+
+impl Text {
+    pub fn new(bytes: impl Into<Vec<u8>>) -> Arc<Self> {
+        Arc::new(Content { bytes: bytes.into(), is_link: false }.into())
+    }
+
+    pub fn link(target: Vec<u8>) -> Arc<Self> {
+        Arc::new(Content { bytes: target, is_link: true }.into())
     }
 
     /// It follows no link. Whatever lies behind one is not at this path.

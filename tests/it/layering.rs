@@ -3,17 +3,23 @@
 use std::fs;
 use std::path::Path;
 
-const LAYERS: [&[&str]; 9] = [
+const LAYERS: [&[&str]; 13] = [
     &["cli"],
     &["tui"],
+    &["host"],
     &["agent"],
+    &["protocol"],
     &["storage"],
     &["ledger", "tools"],
     &["session"],
     &["gate"],
     &["provider", "pricing", "workspace"],
-    &["config", "message", "text"],
+    &["message"],
+    &["config"],
+    &["text"],
 ];
+/// A front end decides nothing and calls no server, so it has no use for these.
+const NOT_FOR_FRONT_ENDS: [&str; 5] = ["host", "agent", "storage", "tools", "gate"];
 
 fn source_of(path: &Path) -> String {
     match fs::read_dir(path) {
@@ -27,7 +33,8 @@ fn source_of(path: &Path) -> String {
 #[test]
 fn a_module_imports_only_from_below_and_only_the_tui_knows_cursive() {
     for (depth, layer) in LAYERS.iter().enumerate() {
-        let allowed = LAYERS[(depth + 1).min(LAYERS.len() - 1)..].concat();
+        let mut allowed = LAYERS[depth + 1..].concat();
+        allowed.retain(|module| depth != 1 || !NOT_FOR_FRONT_ENDS.contains(module));
         for module in *layer {
             let source = source_of(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(module));
             for path in source.split("crate::").skip(1) {

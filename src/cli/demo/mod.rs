@@ -9,9 +9,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::workbench;
-use crate::agent::{Selection, Setup};
 use crate::config::{Config, Home};
+use crate::host::{Model, Settings, Setup};
 use crate::provider::Connection;
+use crate::tools::Registry;
 use crate::tui::{Appearance, Ending, Opening};
 use crate::workspace::Project;
 
@@ -49,17 +50,11 @@ pub fn main() -> Result<ExitCode> {
     let name = "demo/scripted".parse().map_err(anyhow::Error::msg)?;
     let mut connection = Connection::open(&name, &config, &home)?;
     connection.script = Some(script::reply);
-    let selection = Some(Selection::new(connection, None));
-    let setup = Setup {
-        home,
-        project,
-        config,
-        selection,
-        system: None,
-        sandbox: None,
-        resumed: None,
-        attended: true,
-    };
+    let (config, model) = (config.into(), Some(Model::new(connection, None)));
+    let settings =
+        Settings { home, project, config, system: None, attended: true, most_steps: None };
+    let setup =
+        Setup { settings, registry: Registry::default(), sandbox: None, model, resumed: None };
     let opening =
         Opening { prompt: Some(script::PROMPT.into()), is_demo: true, ..Opening::default() };
     Ok(match workbench::open(setup, opening)? {

@@ -5,18 +5,19 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use chrono::Utc;
-use tokio_util::sync::CancellationToken;
 
 use super::Checklist;
-use crate::agent::{self, Command, Event, Handle, Level, Prompt, Selection, Setup};
 use crate::cli::output;
 use crate::config::{Config, Home, Mode, write_private};
+use crate::host::{self, Model, Settings, Setup};
 use crate::ledger::Ledger;
 use crate::message::Usage;
 use crate::pricing::Table;
+use crate::protocol::{Chore, Client, Control, EventKind, Label, Level, Prompt, Reply, Work};
 use crate::provider::{Connection, Profile};
 use crate::session::{self, Body, CallEnd, Outcome, Record, Totals};
 use crate::text::figures::{count, dollars, plural};
+use crate::tools::Registry;
 use crate::tui::Signals;
 use crate::workspace::Project;
 
@@ -29,8 +30,7 @@ const USUAL_CACHE_MINIMUM: u64 = 1_024;
 
 /// A throw-away session in a scratch project, so that nothing of the user's own project is sent.
 struct Trial {
-    agent: Handle,
-    cancel: CancellationToken,
+    client: Client,
     records: Vec<Arc<Record>>,
     warnings: Vec<String>,
 }
@@ -66,30 +66,26 @@ pub async fn check(
     let mut own = Config::default();
     (own.providers, own.max_retries, own.mode) = (config.providers.clone(), 0, Mode::Ask);
     let lines = (0..padding / 6).map(|line| format!("Padding {line} for the cache.\n"));
-    let agent = agent::spawn(Setup {
+    let settings = Settings {
         home: scratch_home,
         project: scratch_project.clone(),
-        config: own,
-        selection: Some(Selection::new(connection, effort)),
+        config: own.into(),
         system: Some(lines.collect()),
-        sandbox: None,
-        resumed: None,
         attended: false,
-    });
-    let mut trial = Trial {
-        agent,
-        cancel: CancellationToken::new(),
-        records: Vec::new(),
-        warnings: Vec::new(),
+        most_steps: Some(1),
     };
-    let (mut signals, cancel) = (Signals::listen()?, trial.cancel.clone());
+    let (registry, model) = (Registry::default(), Some(Model::new(connection, effort)));
+    let client = host::start(Setup { settings, registry, sandbox: None, model, resumed: None });
+    let (mut signals, requests, session) =
+        (Signals::listen()?, client.requests.downgrade(), client.session.clone());
     tokio::spawn(async move {
         signals.next().await;
-        cancel.cancel();
+        requests.upgrade().map(|requests| requests.send(&session, Control::Abort));
     });
+    let mut trial = Trial { client, records: Vec::new(), warnings: Vec::new() };
     trial.run().await;
     trial.report(checks);
-    trial.finish().await?;
+    trial.finish().await;
     checks.require("ledger", book(&scratch_project, project, home));
     Ok(())
 }
@@ -118,8 +114,6 @@ fn announcement(profile: &Profile, padding: u64, prices: &Table) -> String {
 
 impl Trial {
     async fn run(&mut self) {
-        // Each turn then ends after one call and its tools.
-        self.agent.commands.send(Command::Yield(true)).ok();
         let mut prompt = Some(PROMPT);
         for _ in 0..MOST_CALLS {
             if !self.turn(prompt).await || (self.has_round_trip() && self.cache_read() != Some(0)) {
@@ -137,24 +131,20 @@ impl Trial {
 
     /// Returns whether it went well.
     async fn turn(&mut self, prompt: Option<&str>) -> bool {
-        let (prompt, finished) = (
-            prompt.map(|text| Prompt::typed(text.into())),
-            self.agent.events.status().turns_finished,
-        );
-        self.agent.commands.send(Command::Turn { prompt, cancel: self.cancel.clone() }).ok();
-        while let Some(event) = self.agent.events.next().await {
-            match event {
-                Event::Record(record) => self.records.push(record),
-                Event::Notice(notice) if notice.level != Level::Info => {
+        let work = prompt.map_or(Work::Retry, |text| Work::Prompt(Prompt::typed(text.into())));
+        self.client.requests.send(&self.client.session, work);
+        while let Some(event) = self.client.events.next().await {
+            match event.kind {
+                EventKind::Record(record) => self.records.push(record),
+                EventKind::Notice(notice) if notice.level != Level::Info => {
                     self.warnings.push(notice.text)
                 }
-                Event::Status(status) if status.turns_finished > finished => break,
+                EventKind::Reply { reply: Ok(Reply::Done), .. } => {}
+                EventKind::Reply { reply, .. } => return reply == Ok(Reply::Ended(Outcome::Ok)),
                 _ => {}
             }
         }
-        self.records.last().is_some_and(
-            |last| matches!(&last.body, Body::TurnEnd(end) if end.outcome == Outcome::Ok),
-        )
+        false
     }
 
     fn answered(records: &[Arc<Record>]) -> impl DoubleEndedIterator<Item = &CallEnd> {
@@ -227,16 +217,14 @@ impl Trial {
         }
     }
 
-    /// It is archived, so that `--continue` passes it over.
-    async fn finish(self) -> Result<()> {
-        let Handle { commands, task, .. } = self.agent;
-        for label in
-            [Body::Title { text: "crab doctor --live".into() }, Body::Archive { archived: true }]
-        {
-            commands.send(Command::Label(label)).ok();
+    /// The session is archived, so that `--continue` passes it over.
+    async fn finish(self) {
+        let Client { session, requests, mut events } = self.client;
+        for label in [Label::Title("crab doctor --live".into()), Label::Archived(true)] {
+            requests.send(&session, Chore::Label(label));
         }
-        drop(commands);
-        Ok(task.await?)
+        drop(requests);
+        while events.next().await.is_some() {}
     }
 }
 

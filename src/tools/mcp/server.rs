@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context as _, Result, anyhow, bail};
 use rmcp::model::{
     CallToolRequest, CallToolRequestParams, JsonObject, PingRequest, ServerResult, Tool,
 };
@@ -20,8 +20,7 @@ use crate::message::{ToolSpec, is_name_character};
 use crate::session::Outcome;
 use crate::text::excerpt;
 use crate::text::sha256;
-use crate::tools::{Output, OutputFiles};
-use crate::workspace::Project;
+use crate::tools::{Context, Output};
 
 const DEFAULT_TIMEOUT_SECONDS: u32 = 120;
 const PING_TIME_LIMIT: Duration = Duration::from_secs(3);
@@ -101,10 +100,10 @@ impl Server {
         &self,
         name: &str,
         arguments: JsonObject,
-        project: &Project,
-        files: &OutputFiles,
-        cancel: &CancellationToken,
+        context: &Context,
     ) -> Result<Output> {
+        let (project, files, cancel) =
+            (&context.project, &context.shell.output_files, &context.cancel);
         cancel.run_until_cancelled(self.started()).await;
         let (peer, tool) = match &*self.state.borrow() {
             State::Ready { peer, tools, .. } => (
@@ -157,7 +156,7 @@ impl Server {
         }
     }
 
-    pub(super) fn failure(&self) -> Option<String> {
+    fn failure(&self) -> Option<String> {
         if let State::Failed(why) = &*self.state.borrow() { Some(why.clone()) } else { None }
     }
 

@@ -3,33 +3,39 @@
 use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures::{Stream, stream};
+use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
 use tokio::sync::watch;
-use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::process::Process;
 use super::{OutputFiles, TextStream};
+use crate::config::lock;
 use crate::text::excerpt;
 
 /// What a command leaves running for less than this is not worth a mention.
 const STRAY_GRACE: Duration = Duration::from_millis(500);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
-    /// Its process group.
+    /// The id is that of the job's process group.
     pub id: i32,
     pub command: String,
     pub output: PathBuf,
-    pub stop: CancellationToken,
 }
 
-#[derive(Default)]
+/// The jobs of one work tree. Each session there has a clone.
+#[derive(Clone, Default)]
 pub struct Jobs {
-    pub running: watch::Sender<Vec<Job>>,
-    /// Each gives what the model should be told of its end.
-    tasks: JoinSet<Option<String>>,
+    running: watch::Sender<Vec<(Job, CancellationToken)>>,
+    /// What models have yet to be told, each with the session that started the job.
+    endings: Arc<Mutex<Vec<(String, String)>>>,
+    /// Each job's thread holds a receiver of this until it has finished.
+    threads: watch::Sender<()>,
     stop_all: CancellationToken,
 }
 
@@ -41,16 +47,16 @@ struct JobLog {
 }
 
 impl Job {
-    /// It is real shell, but crab knows it and needs no approval to carry it out.
+    /// The line is real shell, but crab knows it and needs no approval to carry it out.
     pub fn stop_line(&self) -> String {
         format!("kill -- -{}", self.id)
     }
 }
 
 impl Jobs {
-    /// A stray is what a command that has returned left running.
+    /// Takes over a running process. A stray is what a command that has returned left running.
     pub fn adopt(
-        &mut self,
+        &self,
         mut process: Process,
         command: &str,
         files: &OutputFiles,
@@ -58,69 +64,77 @@ impl Jobs {
     ) -> io::Result<Job> {
         let (file, output) = files.create()?;
         let mut log = JobLog { file, length: 0, stream: TextStream::new(&files.secrets) };
-        let job = Job {
-            id: process.group.id(),
-            command: command.into(),
-            output,
-            stop: self.stop_all.child_token(),
-        };
-        let (running, own) = (self.running.clone(), job.clone());
+        let job = Job { id: process.group.id(), command: command.into(), output };
+        let (jobs, own, session) = (self.clone(), job.clone(), files.session_id.clone());
+        let (stop, thread) = (self.stop_all.child_token(), self.threads.subscribe());
         if !is_stray {
-            running.send_modify(|jobs| jobs.push(job.clone()));
+            self.running.send_modify(|running| running.push((job.clone(), stop.clone())));
         }
-        self.tasks.spawn(async move {
+        let follow = async move {
             let to_the_end = async {
                 let status = process.wait(|bytes| log.push(bytes)).await;
                 if is_stray {
                     tokio::time::sleep(STRAY_GRACE).await;
-                    running.send_if_modified(|jobs| {
-                        process.group.has_members().then(|| jobs.push(own.clone())).is_some()
-                    });
+                    if process.group.has_members() {
+                        jobs.running
+                            .send_modify(|running| running.push((own.clone(), stop.clone())));
+                    }
                 }
                 process.wait_for_strays(|bytes| log.push(bytes)).await;
                 status.map_or_else(|error| error.to_string(), super::describe)
             };
-            let ending = own.stop.run_until_cancelled(to_the_end).await;
+            let ending = stop.run_until_cancelled(to_the_end).await;
             if ending.is_none() {
                 process.group.stop().await;
             }
             process.drain(|bytes| log.push(bytes));
             let ending = ending.unwrap_or("stopped".into());
             log.push(format!("\n[{ending}]\n").as_bytes());
-            running
-                .send_if_modified(|jobs| jobs.extract_if(.., |job| job.id == own.id).count() > 0);
-            (!is_stray).then(|| {
-                format!(
-                    "The job `{}` has ended ({ending}). Its output is in {}",
-                    excerpt(&own.command, 80),
-                    own.output.display()
-                )
-            })
-        });
+            let (command, output) = (excerpt(&own.command, 80), own.output.display());
+            let note =
+                format!("The job `{command}` has ended ({ending}). Its output is in {output}");
+            lock(&jobs.endings).extend((!is_stray).then_some((session, note)));
+            jobs.running.send_if_modified(|running| {
+                running.extract_if(.., |(job, _)| job.id == own.id).count() > 0
+            });
+            drop((process, thread));
+        };
+        // Writing the job's output blocks, so it stays off the runtime's workers.
+        tokio::task::spawn_blocking(move || Handle::current().block_on(follow));
         Ok(job)
     }
 
+    /// Yields the running jobs now, and again each time that they change.
+    pub fn watch(&self) -> impl Stream<Item = Vec<Job>> + use<> {
+        let mut running = self.running.subscribe();
+        running.mark_changed();
+        stream::unfold(running, async |mut running| {
+            running.changed().await.ok()?;
+            let jobs = running.borrow_and_update().iter().map(|(job, _)| job.clone()).collect();
+            Some((jobs, running))
+        })
+    }
+
     pub fn stopped_by(&self, line: &str) -> Option<Job> {
-        self.running.borrow().iter().find(|job| job.stop_line() == line.trim()).cloned()
+        let running = self.running.borrow();
+        running.iter().map(|(job, _)| job).find(|job| job.stop_line() == line.trim()).cloned()
     }
 
-    pub async fn stop(&self, job: &Job) {
-        job.stop.cancel();
-        self.running
-            .subscribe()
-            .wait_for(|jobs| jobs.iter().all(|other| other.id != job.id))
-            .await
-            .ok();
+    pub async fn stop(&self, id: i32) {
+        let is_it = |(job, _): &(Job, CancellationToken)| job.id == id;
+        self.running.borrow().iter().filter(|it| is_it(it)).for_each(|(_, stop)| stop.cancel());
+        self.running.subscribe().wait_for(|running| !running.iter().any(is_it)).await.ok();
     }
 
-    /// For the model: what has ended since this was last asked.
-    pub fn take_endings(&mut self) -> Vec<String> {
-        std::iter::from_fn(|| self.tasks.try_join_next()).flatten().flatten().collect()
+    /// Returns a note for each of the session's jobs that has ended since this was last asked.
+    pub fn take_endings(&self, session_id: &str) -> Vec<String> {
+        let mut endings = lock(&self.endings);
+        endings.extract_if(.., |(owner, _)| owner == session_id).map(|(_, note)| note).collect()
     }
 
-    pub async fn shut_down(&mut self) {
+    pub async fn shut_down(&self) {
         self.stop_all.cancel();
-        while self.tasks.join_next().await.is_some() {}
+        self.threads.closed().await;
     }
 }
 

@@ -9,13 +9,12 @@ mod sandbox;
 mod text_stream;
 
 use std::process::ExitStatus;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 pub use capture::Capture;
-pub use jobs::Job;
-use jobs::Jobs;
+pub use jobs::{Job, Jobs};
 pub use output_files::OutputFiles;
 use process::Process;
 pub use process::read_for_ever;
@@ -24,43 +23,35 @@ pub use text_stream::TextStream;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::{Bash, Launcher, Output};
-use crate::config::Secrets;
+use super::{Command, Launcher, Output};
+use crate::config::lock;
 use crate::session::Outcome;
 use crate::text::figures;
-use crate::workspace::Project;
 
 const SHOWING_GAP: Duration = Duration::from_millis(80);
 
+#[derive(Clone)]
 pub struct Shell {
     pub launcher: Launcher,
+    pub sandbox: Option<Sandbox>,
     pub jobs: Jobs,
     pub output_files: OutputFiles,
 }
 
 impl Shell {
-    pub fn new(project: Project, secrets: Secrets) -> Self {
-        Self {
-            launcher: Launcher { cwd: project.cwd.clone(), hidden_variables: Vec::new() },
-            jobs: Jobs::default(),
-            output_files: OutputFiles::new(project.store, secrets),
-        }
-    }
-
     /// `show` is given the end of the output as it grows.
     pub async fn run(
-        &mut self,
-        bash: &Bash,
-        sandbox: Option<&Sandbox>,
+        &self,
+        command: &Command,
         cancel: &CancellationToken,
         show: impl Fn(String),
     ) -> Result<Output> {
-        let mut process =
-            Process::spawn(&bash.command, &self.launcher, sandbox).context("cannot start bash")?;
-        if bash.background {
+        let mut process = Process::spawn(&command.line, &self.launcher, self.sandbox.as_ref())
+            .context("cannot start bash")?;
+        if command.background {
             let job = self
                 .jobs
-                .adopt(process, &bash.command, &self.output_files, false)
+                .adopt(process, &command.line, &self.output_files, false)
                 .context("cannot store the job's output")?;
             let text = format!(
                 "Started. Read its output in {}. Stop it with exactly: {}",
@@ -71,7 +62,7 @@ impl Shell {
         }
         let (started, capture, has_grown) =
             (Instant::now(), Mutex::new(Capture::new(self.output_files.clone())), Notify::new());
-        let captured = || capture.lock().unwrap_or_else(PoisonError::into_inner);
+        let captured = || lock(&capture);
         let keep_showing = async {
             loop {
                 has_grown.notified().await;
@@ -88,7 +79,7 @@ impl Shell {
                 status if status.success() => (Outcome::Ok, true),
                 status => (Outcome::Error(describe(status)), true),
             },
-            () = tokio::time::sleep(bash.timeout()) => (Outcome::Error(format!("timed out after {} s", bash.timeout().as_secs())), false),
+            () = tokio::time::sleep(command.timeout()) => (Outcome::Error(format!("timed out after {} s", command.timeout().as_secs())), false),
             () = cancel.cancelled() => (Outcome::Aborted, false),
             never = keep_showing => never,
         };
@@ -98,7 +89,7 @@ impl Shell {
         process.drain(take);
         if has_exited && process.group.has_members() {
             // If there is nowhere to keep its output, it is ended instead.
-            self.jobs.adopt(process, &bash.command, &self.output_files, true).ok();
+            self.jobs.adopt(process, &command.line, &self.output_files, true).ok();
         }
         let text = captured().text();
         Ok(conclude(text.trim_end().into(), outcome, started.elapsed()))

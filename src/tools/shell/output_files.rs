@@ -13,9 +13,9 @@ use crate::workspace::{Part, Store};
 #[derive(Clone)]
 pub struct OutputFiles {
     store: Store,
-    /// What is masked in them.
+    /// These are masked in the files.
     pub secrets: Secrets,
-    /// Goes into each name, so that deleting the session finds its files.
+    /// The id goes into each name, so that deleting the session finds its files.
     pub session_id: String,
 }
 
@@ -24,11 +24,11 @@ impl OutputFiles {
     pub const MAX_TOTAL_BYTES: u64 = 200_000_000;
     const MOST_FILES: usize = 1_000;
 
-    pub fn new(store: Store, secrets: Secrets) -> Self {
-        Self { store, secrets, session_id: String::new() }
+    pub fn new(store: Store, secrets: Secrets, session_id: String) -> Self {
+        Self { store, secrets, session_id }
     }
 
-    /// A new file, and the path to give the model. The file is locked, so that it stays while it is open.
+    /// Returns a new file, and the path to give the model. The file is locked, so that it stays while it is open.
     pub fn create(&self) -> io::Result<(File, PathBuf)> {
         let folder = self.store.path(Part::Output);
         self.store.prepare().map_err(io::Error::other)?;

@@ -1,24 +1,136 @@
 //! The list above the prompt that offers to finish a command or a file's name.
 
+use std::sync::Arc;
+
 use crate::text::wrap;
+use crate::tui::Place;
+use crate::tui::actions::Action;
 use crate::tui::canvas::Canvas;
+use crate::tui::effect::Effect;
 use crate::tui::layout::Area;
 use crate::tui::theme::Role;
-use crate::tui::widgets::ListCursor;
+use crate::tui::widgets::{Editor, ListCursor, best_matches};
+use crate::workspace::{CustomCommand, Project, as_command, custom_commands, walk};
 
 const MOST_ROWS: usize = 8;
+const MOST_LISTED_FILES: usize = 200_000;
+const MOST_OFFERS: usize = 50;
 
-#[derive(Default)]
 pub struct Completion {
-    /// The word before the cursor that the offers are for.
-    pub word: String,
-    /// What would replace it, each with a description.
-    pub offers: Vec<(String, String)>,
-    pub list_cursor: ListCursor,
+    pub custom_commands: Vec<CustomCommand>,
+    place: Place,
+    /// The offers are for this word before the cursor.
+    word: String,
+    /// Each offer is a text that would replace the word, with a description.
+    offers: Vec<(String, String)>,
+    /// The files are listed afresh for each mention.
+    files: Option<Arc<[String]>>,
+    /// One match runs at a time, and the next takes up whatever has been typed meanwhile.
+    is_matching: bool,
+    list_cursor: ListCursor,
     area: Area,
 }
 
 impl Completion {
+    pub fn new(place: Place) -> Self {
+        let custom_commands = custom_commands(&place.project, &place.home);
+        let (word, offers, files, list_cursor, area) = Default::default();
+        Self { custom_commands, place, word, offers, files, is_matching: false, list_cursor, area }
+    }
+
+    /// Makes offers for the word before the cursor. Without an editor, there are none.
+    pub fn follow(&mut self, editor: Option<&Editor>) -> Effect {
+        let word = editor.and_then(word_to_complete).unwrap_or_default();
+        let earlier = std::mem::replace(&mut self.word, word.into());
+        let is_new = earlier.chars().next() != word.chars().next();
+        if is_new {
+            (self.offers, self.files) = Default::default();
+        }
+        match word.chars().next() {
+            _ if word == earlier => Effect::None,
+            Some('/') => self.offer_commands().and(is_new.then(|| self.reload_custom_commands())),
+            _ => self.offer_files(),
+        }
+    }
+
+    /// Returns whether the action was one for the list of offers.
+    pub fn act(&mut self, action: Action, editor: &mut Editor) -> bool {
+        let is_whole = |(text, _): &(String, String)| {
+            text.trim_end_matches('/') == self.word.trim_end_matches('/')
+        };
+        let is_finished = self.list_cursor.index == 0 && self.offers.iter().any(is_whole);
+        match action {
+            _ if self.offers.is_empty() => return false,
+            // Offers that are out of date are no reason to hold a prompt back.
+            Action::Send if is_finished || self.is_matching => return false,
+            Action::Up | Action::Down => self.list_cursor.act(action, self.offers.len()),
+            Action::Back => self.offers.clear(),
+            Action::NextPane | Action::Send => {
+                let text = self.selected().unwrap_or_default();
+                let space = if text.ends_with('/') { "" } else { " " };
+                editor.complete(self.word.len(), &format!("{text}{space}"));
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    /// Returns each command's name and what it does. A built-in one hides a custom one of its name.
+    pub fn commands(&self) -> impl Iterator<Item = (&str, &str)> {
+        let custom = self
+            .custom_commands
+            .iter()
+            .filter(|command| Action::for_command(&command.name).is_none());
+        let built_in = Action::commands().map(|(name, action)| (name, action.help()));
+        built_in.chain(custom.map(|command| (&*command.name, &*command.description)))
+    }
+
+    fn offer_commands(&mut self) -> Effect {
+        let Some(start) = self.word.strip_prefix('/') else { return Effect::None };
+        let matching = self.commands().filter(|(name, _)| name.starts_with(start));
+        let mut offers: Vec<_> =
+            matching.map(|(name, help)| (format!("/{name}"), help.to_string())).collect();
+        offers.sort_by_key(|(text, _)| *text != self.word);
+        if offers != self.offers {
+            (self.offers, self.list_cursor.index) = (offers, 0);
+        }
+        Effect::None
+    }
+
+    fn reload_custom_commands(&self) -> Effect {
+        let Place { project, home, .. } = self.place.clone();
+        Effect::background(move || {
+            let commands = custom_commands(&project, &home);
+            Effect::to_prompt(|prompt| {
+                prompt.completion.custom_commands = commands;
+                prompt.completion.offer_commands()
+            })
+        })
+    }
+
+    fn offer_files(&mut self) -> Effect {
+        if !self.word.starts_with('@') || std::mem::replace(&mut self.is_matching, true) {
+            return Effect::None;
+        }
+        let (project, files, word) =
+            (self.place.project.clone(), self.files.clone(), self.word.clone());
+        Effect::background(move || {
+            let files = files.unwrap_or_else(|| list_files(&project));
+            let best = best_matches(word[1..].trim_start_matches("./"), &files)
+                .into_iter()
+                .take(MOST_OFFERS);
+            let offers = best.map(|at| (mention(&files[at]), String::new())).collect();
+            Effect::to_prompt(move |prompt| {
+                let own = &mut prompt.completion;
+                own.is_matching = false;
+                if own.word.starts_with('@') {
+                    (own.files, own.offers, own.list_cursor.index) = (Some(files), offers, 0);
+                }
+                (own.word != word).then(|| own.offer_files()).into()
+            })
+        })
+    }
+
     pub fn selected(&self) -> Option<&str> {
         self.offers.get(self.list_cursor.index).map(|(text, _)| &**text)
     }
@@ -51,4 +163,27 @@ impl Completion {
             );
         }
     }
+}
+
+fn word_to_complete(editor: &Editor) -> Option<&str> {
+    let word = editor.before_cursor().rsplit([' ', '\n', '\t', '(']).next()?;
+    let is_mention = word.starts_with('@')
+        && !["@/", "@~", "@..", "@\""].iter().any(|start| word.starts_with(start));
+    (is_mention || (word == editor.text() && as_command(word).is_some())).then_some(word)
+}
+
+/// Lists the shallowest first, with a slash after each folder.
+fn list_files(project: &Project) -> Arc<[String]> {
+    let named = walk(project, &project.cwd).take(MOST_LISTED_FILES).filter_map(|entry| {
+        let path = entry.path.strip_prefix(&project.cwd).ok()?;
+        let slash = if entry.kind.is_dir() { "/" } else { "" };
+        Some((path.iter().count(), format!("{}{slash}", path.to_str()?)))
+    });
+    let mut names: Vec<(usize, String)> = named.collect();
+    names.sort();
+    names.into_iter().map(|(_, name)| name).collect()
+}
+
+fn mention(path: &str) -> String {
+    if path.contains(char::is_whitespace) { format!("@\"{path}\"") } else { format!("@{path}") }
 }

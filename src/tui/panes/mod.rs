@@ -2,15 +2,13 @@
 
 mod completion;
 mod conversation;
-
 mod prompt;
-pub mod review;
+mod review;
 mod sessions;
 mod trace;
 
-pub use completion::Completion;
 pub use conversation::Conversation;
-pub use prompt::{Outgoing, PromptBox, as_prose};
+pub use prompt::{PromptBox, too_long};
 pub use review::ReviewPane;
 pub use sessions::{Field, Sessions};
 pub use trace::{Trace, describe_call};

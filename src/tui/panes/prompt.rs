@@ -1,60 +1,121 @@
 //! The prompt under the conversation: the draft, earlier prompts, and those that wait their turn.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::HashSet;
 
 use cursive::Vec2;
 
-use super::Completion;
-use crate::text::{excerpt, wrap};
+use super::completion::Completion;
+use crate::protocol::{
+    Control, HostOp, MAX_PROMPT_BYTES, Prompt, Status, Work, as_prose, is_prose,
+};
+use crate::session::SavedPrompts;
+use crate::text::{excerpt, figures, wrap};
 use crate::tui::actions::Action;
 use crate::tui::canvas::Canvas;
-use crate::tui::layout::Area;
+use crate::tui::effect::Effect;
+use crate::tui::layout::{Area, Pane};
+use crate::tui::overlay::Overlay;
 use crate::tui::theme::Role;
-use crate::tui::widgets::Editor;
+use crate::tui::widgets::{Editor, Item};
+use crate::tui::{Place, external, menus};
 use crate::workspace::as_command;
 
+/// A search looks at this much of each earlier prompt.
+const SEARCHED_LENGTH: usize = 500;
 const MOST_ROWS: usize = 10;
 const MOST_WAITING_ROWS: usize = 5;
 
-#[derive(Default)]
 pub struct PromptBox {
     pub editor: Editor,
-    /// Sent while a turn was running.
-    pub queue: VecDeque<Outgoing>,
-    /// The commands that run in the background.
-    pub jobs: Vec<String>,
     pub completion: Completion,
-    /// In a modal keymap, letters move and cut.
+    /// In a modal keymap's normal mode, letters move and cut.
     pub is_in_normal_mode: bool,
-    /// What has been in the editor in this run, oldest first.
-    pub taken: Vec<String>,
+    /// The last key cleared this draft, and quits if it is repeated.
+    pub cleared: Option<String>,
+    /// The last run left this draft.
+    pub draft_at_start: String,
+    /// These have been in the editor since the history was last saved, the oldest first.
+    taken: Vec<String>,
     history: Vec<String>,
-    /// The place in `history` that shows, and the draft that it has displaced.
+    /// This is the place in `history` that shows, and the draft that it has displaced.
     recalled: Option<(usize, String)>,
     queue_area: Area,
     editor_area: Area,
 }
 
-pub enum Outgoing {
-    Prompt(String),
-    Shell(String),
-}
-
-impl Outgoing {
-    pub fn as_typed(&self) -> String {
-        match self {
-            Self::Prompt(text) => as_prose(text),
-            Self::Shell(line) => format!("!{line}"),
+impl PromptBox {
+    pub fn new(place: &Place) -> Self {
+        let SavedPrompts { draft, history } = SavedPrompts::load(&place.project);
+        Self {
+            editor: Editor::default(),
+            completion: Completion::new(place.clone()),
+            is_in_normal_mode: false,
+            cleared: None,
+            draft_at_start: draft,
+            taken: Vec::new(),
+            history,
+            recalled: None,
+            queue_area: Area::default(),
+            editor_area: Area::default(),
         }
     }
-}
 
-impl PromptBox {
+    /// Returns the request that keeps the new history and this draft for the next run.
+    pub fn save(&mut self, draft: String) -> HostOp {
+        let prompts = SavedPrompts { draft, history: std::mem::take(&mut self.taken) };
+        HostOp::SavePrompts { prompts, draft_at_start: self.draft_at_start.clone() }
+    }
+
+    /// Turns what has been typed into a prompt, a shell line or a command.
+    pub fn send(&mut self, status: &Status) -> Effect {
+        // What a folded paste starts with is never a command.
+        let (typed, text) = (self.editor.text().to_string(), self.editor.unfolded());
+        let follow = Effect::to_view(|view| {
+            view.conversation.text.follow();
+            Effect::None
+        });
+        let work = if text.len() > MAX_PROMPT_BYTES {
+            return too_long();
+        } else if self.editor.before_cursor().ends_with('\\') {
+            return self.act(Action::DeleteLeft, status).and(self.act(Action::Newline, status));
+        } else if typed.is_empty() && status.has_plan {
+            return menus::start_of_work().into();
+        } else if typed.trim_start_matches('!').trim().is_empty() {
+            return follow;
+        } else if typed.starts_with('!') {
+            Work::Shell(text[1..].trim().into())
+        } else if let Some((name, argument)) = as_command(&typed).and(as_command(&text)) {
+            if let Some(action) = Action::for_command(name) {
+                self.take();
+                return Effect::Command(action, argument.into());
+            }
+            let custom =
+                self.completion.custom_commands.iter().find(|command| command.name == name);
+            match custom.map(|command| command.expand(argument)) {
+                Some(Ok(prompt)) => Work::Prompt(Prompt::typed(prompt)),
+                Some(Err(error)) => return Effect::complain(error),
+                None => {
+                    return Effect::flash(format!(
+                        "there is no /{name}; see /help, or start with a space to send it as text"
+                    ));
+                }
+            }
+        } else {
+            Work::Prompt(Prompt::typed(text))
+        };
+        if status.model.is_none() && matches!(work, Work::Prompt(_)) {
+            return menus::connect::open(None);
+        }
+        self.take();
+        self.is_in_normal_mode = false;
+        follow.and(Effect::request(work))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.editor.text().is_empty()
     }
 
-    /// With its pastes unfolded, and meaning what it does now.
+    /// Returns the draft with its pastes unfolded, and meaning what it does now.
     pub fn draft(&self) -> String {
         let text = self.editor.unfolded();
         if is_prose(self.editor.text()) { as_prose(&text) } else { text }
@@ -88,25 +149,22 @@ impl PromptBox {
         self.taken.retain(|text| !is_unwanted(text));
     }
 
-    /// Newest first, each once.
-    pub fn history(&self) -> impl Iterator<Item = &String> {
-        let mut seen = HashSet::new();
-        self.history.iter().rev().filter(move |text| seen.insert(*text))
+    /// Returns an effect that puts `text` in the editor. The draft that it displaces goes into the history.
+    pub fn show(text: String) -> Effect {
+        Effect::to_prompt(|prompt| {
+            let displaces = !prompt.take().is_empty();
+            prompt.editor.replace(text);
+            let remark =
+                displaces.then(|| "your draft is now the latest of the earlier prompts".into());
+            Effect::Flash(remark).and(Effect::Focus(Pane::Conversation))
+        })
     }
 
-    /// The draft that it displaces goes into the history.
-    pub fn show(&mut self, text: String) {
-        self.take();
-        self.editor.replace(text);
-    }
-
-    /// Puts `unsent` and the queue back in the editor, ahead of the draft. Together they are prose.
-    pub fn give_back(&mut self, unsent: Option<String>) {
-        if unsent.is_some() || !self.queue.is_empty() {
-            let texts =
-                unsent.into_iter().chain(self.queue.drain(..).map(|queued| queued.as_typed()));
-            let texts: Vec<String> =
-                texts.chain([self.editor.text().into()]).filter(|text| !text.is_empty()).collect();
+    /// Puts texts back in the editor, ahead of the draft. Together they are prose.
+    pub fn give_back(&mut self, texts: impl IntoIterator<Item = String>) {
+        let mut texts: Vec<String> = texts.into_iter().filter(|text| !text.is_empty()).collect();
+        if !texts.is_empty() {
+            texts.extend((!self.is_empty()).then(|| self.editor.text().into()));
             self.editor.replace(if texts.len() > 1 {
                 as_prose(&texts.join("\n"))
             } else {
@@ -115,8 +173,10 @@ impl PromptBox {
         }
     }
 
-    pub fn act(&mut self, action: Action) {
+    pub fn act(&mut self, action: Action, status: &Status) -> Effect {
         match action {
+            Action::History => return self.pick_from_history().into(),
+            Action::EditPrompt => return self.open_editor(),
             Action::InsertMode => self.is_in_normal_mode = false,
             Action::NormalMode => {
                 self.is_in_normal_mode = true;
@@ -128,17 +188,46 @@ impl PromptBox {
                 self.recall(action == Action::Up)
             }
             _ if self.editor.act(action) => {}
-            Action::Up
-                if self.is_empty()
-                    && self.queue.iter().any(|queued| matches!(queued, Outgoing::Shell(_))) =>
-            {
-                self.editor
-                    .replace(self.queue.pop_back().map(|last| last.as_typed()).unwrap_or_default())
+            Action::Up if !status.queue.is_empty() => {
+                // A shell line would turn into prose if it came back together with the rest.
+                let is_one_by_one =
+                    self.is_empty() && status.queue.iter().any(|typed| !is_prose(typed));
+                return Effect::request(Control::TakeBack(if is_one_by_one {
+                    1
+                } else {
+                    usize::MAX
+                }));
             }
-            Action::Up if !self.queue.is_empty() => self.give_back(None),
             Action::Up | Action::Down => self.recall(action == Action::Up),
             _ => {}
         }
+        Effect::None
+    }
+
+    fn pick_from_history(&self) -> Overlay {
+        let mut seen = HashSet::new();
+        let newest_first = self.history.iter().rev().filter(|text| seen.insert(*text));
+        let item =
+            |text: &String| Item::new(excerpt(text, SEARCHED_LENGTH), "", Self::show(text.clone()));
+        Overlay::picker("Earlier prompts", newest_first.map(item).collect())
+    }
+
+    fn open_editor(&self) -> Effect {
+        let draft = self.draft();
+        Effect::lend_terminal(move || {
+            match external::edit("prompt.md".as_ref(), draft.as_bytes()) {
+                Ok(bytes) if bytes.len() > MAX_PROMPT_BYTES => too_long(),
+                Ok(bytes) => {
+                    let text =
+                        encoding_rs::UTF_8.decode_with_bom_removal(&bytes).0.replace("\r\n", "\n");
+                    Effect::to_prompt(move |prompt| {
+                        prompt.editor.replace(text.trim_end().into());
+                        Effect::None
+                    })
+                }
+                Err(error) => Effect::flash_error(error),
+            }
+        })
     }
 
     fn recall(&mut self, earlier: bool) {
@@ -155,13 +244,14 @@ impl PromptBox {
     }
 
     /// Takes the bottom of `area`, and returns the rest.
-    pub fn layout(&mut self, area: Area) -> Area {
+    pub fn layout(&mut self, area: Area, status: &Status) -> Area {
         let rows =
             self.editor.layout(area.width.saturating_sub(2), (area.height / 2).clamp(1, MOST_ROWS));
         let (rest, editor_area) = area.split_bottom(rows);
         let rest = self.completion.layout(rest);
         let (rest, queue_area) = rest.split_bottom(
-            (self.queue.len() + self.jobs.len()).min(MOST_WAITING_ROWS).min(area.height / 3) + 1,
+            (status.queue.len() + status.jobs.len()).min(MOST_WAITING_ROWS).min(area.height / 3)
+                + 1,
         );
         (self.editor_area, self.queue_area) = (editor_area, queue_area);
         rest
@@ -171,24 +261,24 @@ impl PromptBox {
         self.editor.cursor() + (self.editor_area.x + 2, self.editor_area.y)
     }
 
-    pub fn draw(&self, canvas: Canvas, has_more_below: bool) {
+    pub fn draw(&self, canvas: Canvas, status: &Status, has_more_below: bool) {
         let queue = canvas.at(self.queue_area);
         queue.rule(0, ["─"; 3], Role::Border);
         if has_more_below {
             queue.print(1, 0, " ↓ more below ", Role::Warning);
         }
-        let queued = self.queue.iter().map(|outgoing| ("queued", outgoing.as_typed()));
+        let queued = status.queue.iter().map(|typed| ("queued", typed));
         for (y, (label, text)) in
-            queued.chain(self.jobs.iter().map(|job| ("job", job.clone()))).enumerate()
+            queued.chain(status.jobs.iter().map(|job| ("job", &job.command))).enumerate()
         {
-            let text = format!("{label}: {}", excerpt(&text, self.queue_area.width));
+            let text = format!("{label}: {}", excerpt(text, self.queue_area.width));
             queue.print(0, y + 1, &wrap::clip(&text, self.queue_area.width), Role::Muted);
         }
         if self.is_in_normal_mode {
             queue.print(self.queue_area.width.saturating_sub(9), 0, " normal ", Role::Key);
         }
-        if let hidden @ 1.. =
-            (self.queue.len() + self.jobs.len() + 1).saturating_sub(self.queue_area.height.max(1))
+        if let hidden @ 1.. = (status.queue.len() + status.jobs.len() + 1)
+            .saturating_sub(self.queue_area.height.max(1))
             && !has_more_below
         {
             queue.print(1, 0, &format!(" {hidden} more waiting "), Role::Muted);
@@ -199,11 +289,9 @@ impl PromptBox {
     }
 }
 
-/// A prompt as it must be typed so as not to be taken for a command or a shell line.
-pub fn as_prose(text: &str) -> String {
-    format!("{}{text}", if is_prose(text) { "" } else { " " })
-}
-
-fn is_prose(typed: &str) -> bool {
-    !typed.starts_with('!') && as_command(typed).is_none()
+pub fn too_long() -> Effect {
+    Effect::flash(format!(
+        "not taken: a prompt is limited to {}",
+        figures::size(MAX_PROMPT_BYTES as u64)
+    ))
 }

@@ -164,7 +164,7 @@ impl Sessions {
         2 + usize::from(self.area.width >= ROOMY)
     }
 
-    /// A list_cursor that has been moved stays on its session.
+    /// A cursor that has been moved stays on its session.
     fn arrange(&mut self) {
         let moved_to = self
             .selected()

@@ -21,12 +21,18 @@ pub struct Item<T> {
 pub struct Picker<T> {
     items: Vec<Item<T>>,
     query: Editor,
-    /// Places in `items`, best first.
+    /// These are places in `items`, the best first.
     matches: Vec<usize>,
     list_cursor: ListCursor,
-    /// Whether the user has moved or typed, after which new items leave the list_cursor alone.
+    /// Once the user has moved or typed, new items leave the cursor alone.
     is_touched: bool,
     area: Area,
+}
+
+impl<T> Item<T> {
+    pub fn new(label: impl Into<String>, detail: impl Into<String>, value: impl Into<T>) -> Self {
+        Self { label: label.into(), detail: detail.into(), value: value.into() }
+    }
 }
 
 impl<T> Picker<T> {
@@ -50,8 +56,8 @@ impl<T> Picker<T> {
         self.items.len() + 2
     }
 
-    pub fn selected(&self) -> Option<&Item<T>> {
-        self.matches.get(self.list_cursor.index).map(|&at| &self.items[at])
+    pub fn selected_value(&mut self) -> Option<&mut T> {
+        self.matches.get(self.list_cursor.index).map(|&at| &mut self.items[at].value)
     }
 
     /// Adds those of `items` that are not there yet.
@@ -158,7 +164,7 @@ impl<T> Picker<T> {
     }
 }
 
-/// The places of the labels that `query` matches fuzzily, best first.
+/// Returns the places of the labels that `query` matches fuzzily, best first.
 pub fn best_matches(query: &str, labels: &[impl AsRef<str>]) -> Vec<usize> {
     match query {
         "" => (0..labels.len()).collect(),
@@ -178,16 +184,13 @@ mod tests {
     #[test]
     fn items_that_arrive_later_are_matched_too() {
         let items = |labels: &[&str]| {
-            labels
-                .iter()
-                .map(|&label| Item { label: label.into(), detail: String::new(), value: () })
-                .collect()
+            labels.iter().map(|&label| Item::<String>::new(label, "", label)).collect()
         };
         let mut picker = Picker::new(Vec::new());
         picker.insert("sonnet56");
         picker.add(items(&["anthropic/claude-sonnet-5-5", "anthropic/claude-sonnet-5-6"]), true);
-        assert_eq!(picker.selected().unwrap().label, "anthropic/claude-sonnet-5-6");
+        assert_eq!(picker.selected_value().unwrap(), "anthropic/claude-sonnet-5-6");
         picker.add(items(&["a/m", "responses/m"]), true);
-        assert_eq!(picker.selected().unwrap().label, "anthropic/claude-sonnet-5-6");
+        assert_eq!(picker.selected_value().unwrap(), "anthropic/claude-sonnet-5-6");
     }
 }

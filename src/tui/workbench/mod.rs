@@ -1,320 +1,441 @@
-//! The root view: it holds the panes and what they share. Each file here gives it one ability.
+//! The root view. It hands keys and events to its parts, and carries out the effects that they return.
 
-mod appearance;
-mod arranging;
-mod browsing;
-mod choosing;
-mod commands;
-mod completing;
-mod connect;
-mod drafting;
-mod errand;
-mod events;
-mod help;
-mod hints;
-mod input;
-mod inspecting;
-mod latest;
+mod keys;
 mod mouse;
-mod overlay;
-mod paging;
-mod pasting;
-mod permissions;
-mod preview;
-mod processes;
-mod reading;
-mod reviewing;
-mod sending;
-mod status;
-mod view;
+mod panes;
 
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Instant;
 
-use completing::FileOffers;
-use errand::Borrower;
-pub use errand::Errand;
-use latest::Lanes;
-use mouse::Drag;
-use overlay::Overlay;
-use paging::Paging;
-use preview::Preview;
-use reading::Reading;
-use sending::Turn;
-use tokio::sync::mpsc::UnboundedSender;
-use tokio_util::sync::DropGuard;
-use uuid::Uuid;
+use anyhow::Result;
+use crossterm::event::MouseEvent;
+use cursive::{Printer, Vec2, View};
+use keys::Keys;
+use mouse::Mouse;
+pub use panes::Panes;
+use rustix::process::{Signal, kill_current_process_group};
 
+use super::actions::Action;
+use super::canvas::Canvas;
+use super::effect::{Effect, Postbox, TerminalJob};
+use super::footer::hints::Hints;
+use super::footer::status;
 use super::key::Key;
-use super::layout::{Area, Layout, Pane};
-use super::panes::review::DiffView;
-use super::panes::{Conversation, PromptBox, ReviewPane, Sessions, Trace};
-use super::{Appearance, Ending, Opening};
-use crate::agent::{Activity, Command, Level, Notice, Status};
-use crate::config::{Home, Mode};
-use crate::session::{Changes, Timeline};
-use crate::text::excerpt;
-use crate::workspace::checkpoints::NetChangeCache;
-use crate::workspace::{CustomCommand, Project, custom_commands};
+use super::keyboard::Intent;
+use super::keymap::Scope;
+use super::layout::{Area, Pane};
+use super::link::Link;
+use super::menus::{self, Situation};
+use super::overlay::Overlay;
+use super::panes::too_long;
+use super::session_view::{SessionView, report_copy};
+use super::{Appearance, Opening, Place};
+use crate::protocol::{
+    BUSY, Chore, Control, Event, EventKind, HostOp, Level, MAX_PROMPT_BYTES, Notice, Op, Reply,
+    RequestId, Requester, SessionId,
+};
 
-/// A question does not take the focus this soon after a key.
-const TYPING_PAUSE: Duration = Duration::from_millis(500);
-
-/// The result of work done off the UI thread.
-pub type Update = Box<dyn FnOnce(&mut Workbench) + Send>;
+/// The status line and the hints take a row each.
+const FOOTER_ROWS: usize = 2;
 
 pub struct Workbench {
-    home: Home,
-    project: Project,
+    place: Place,
     appearance: Appearance,
-    commands: UnboundedSender<Command>,
-    updates: UnboundedSender<Update>,
-    status: Arc<Status>,
-    session_id: String,
-    has_log: bool,
-    mode: Mode,
-    /// The last turn ended in plan mode, and nothing has been sent since.
-    has_plan: bool,
-    turn: Option<Turn>,
-    has_asked_to_yield: bool,
-    pub wants_mouse: bool,
-    is_demo: bool,
-    has_bad_appearance: bool,
-    wants_tour: bool,
-
-    conversation: Conversation,
-    reading: Option<Reading>,
-    prompt: PromptBox,
-    draft_at_start: String,
-    custom_commands: Vec<CustomCommand>,
-    file_offers: FileOffers,
-    trace: Trace,
-    review: ReviewPane,
-    sessions: Sessions,
+    link: Link,
+    postbox: Postbox,
+    panes: Panes,
     overlay: Option<Overlay>,
-
-    preview: Option<Preview>,
-    /// What the preview is, or is about to be, of: a log, its length, and any hit in it.
-    previewed: Option<(PathBuf, u64, Option<Uuid>)>,
-    /// A session that is being resumed, and the record to show once it has opened.
-    opening_at: Option<(String, Uuid)>,
-
-    paging: Paging,
-    /// Until it is, the totals are only those of the records that show.
-    is_replayed: bool,
-    timeline: Timeline,
-    /// The steps whose changes the review pane shows, and its files as they were last loaded.
-    changes_steps: Vec<Arc<Changes>>,
-    changes_cache: Arc<Mutex<NetChangeCache>>,
-    lanes: Lanes,
-    /// Watches the files of a pending review.
-    review_watch: Option<DropGuard>,
-
-    focus: Pane,
-    /// Where the focus was before a question took it.
-    focus_before_question: Option<Pane>,
-    /// A question has yet to be given the focus.
-    question_is_waiting: bool,
-    layout: Layout,
-    drag: Option<Drag>,
-    /// The start of a binding of several keys.
-    pending_keys: Vec<Key>,
-    last_key: Option<Instant>,
-    /// Shown in place of the hints until the next key.
+    keys: Keys,
+    pub mouse: Mouse,
     flash: Option<String>,
-    /// What the last key cleared, if that was the one that quits when it is repeated.
-    cleared_draft: Option<String>,
-    errand: Option<Errand>,
+    terminal_job: Option<TerminalJob>,
     screen: Area,
-    panes: Vec<(Pane, Area)>,
+    is_demo: bool,
+    pub wants_tour: bool,
+}
+
+/// What is left of the workbench when it closes.
+pub struct Leftovers {
+    pub draft: Option<String>,
+    /// This request keeps the draft for the next run.
+    pub saving: RequestId,
+    pub way_back: Option<String>,
 }
 
 impl Workbench {
     pub fn new(
-        home: Home,
-        project: Project,
+        place: Place,
         appearance: Appearance,
-        status: Arc<Status>,
-        commands: UnboundedSender<Command>,
-        updates: UnboundedSender<Update>,
+        view: SessionView,
+        requests: Requester,
+        postbox: Postbox,
     ) -> Self {
+        tokio::spawn(menus::appearance::follow_files(place.home.clone(), postbox.clone()));
         Self {
-            home,
-            project,
-            appearance,
-            commands,
-            updates,
-            wants_mouse: status.config.mouse,
-            mode: status.config.mode,
-            has_plan: false,
-            status,
-            session_id: String::new(),
-            has_log: false,
-            turn: None,
-            has_asked_to_yield: false,
-            is_demo: false,
-            has_bad_appearance: false,
-            wants_tour: false,
-            conversation: Conversation::new(true),
-            reading: None,
-            prompt: PromptBox::default(),
-            draft_at_start: String::new(),
-            custom_commands: Vec::new(),
-            file_offers: FileOffers::default(),
-            trace: Trace::default(),
-            review: ReviewPane::default(),
-            preview: None,
-            previewed: None,
-            opening_at: None,
-            paging: Paging::default(),
-            is_replayed: false,
-            timeline: Timeline::default(),
-            changes_steps: Vec::new(),
-            changes_cache: Arc::default(),
-            lanes: Lanes::default(),
-            review_watch: None,
-            sessions: Sessions::default(),
+            panes: Panes::new(view, &place, postbox.clone()),
+            mouse: Mouse::new(place.config.mouse),
+            link: Link::new(requests),
             overlay: None,
-            focus: Pane::Conversation,
-            focus_before_question: None,
-            question_is_waiting: false,
-            layout: Layout::default(),
-            drag: None,
-            pending_keys: Vec::new(),
-            last_key: None,
+            keys: Keys::default(),
             flash: None,
-            cleared_draft: None,
-            errand: None,
+            terminal_job: None,
             screen: Area::default(),
-            panes: Vec::new(),
+            is_demo: false,
+            wants_tour: false,
+            place,
+            appearance,
+            postbox,
         }
     }
 
     pub fn open(&mut self, Opening { prompt, problem, is_demo }: Opening) {
         self.is_demo = is_demo;
-        self.watch_sessions();
-        self.watch_appearance();
-        self.restore_prompts();
-        self.custom_commands = custom_commands(&self.project, &self.home);
-        self.prompt.give_back(prompt);
-        if self.status.profile.is_none() {
-            self.open_connect(problem);
+        if let Some(problem) = self.appearance.problem.take() {
+            self.carry_out(None, Effect::UseAppearance(Err(problem).into()));
+        }
+        self.panes.prompt.give_back(prompt);
+        let has_model = self.panes.view.status.model.is_some();
+        self.carry_out(
+            None,
+            if has_model { Effect::Act(Action::Send) } else { menus::connect::open(problem) },
+        );
+        self.panes.prompt.give_back([self.panes.prompt.draft_at_start.clone()]);
+    }
+
+    /// Aborts the work under way. What it had not sent comes back to the prompt box.
+    pub fn stop_work(&mut self) {
+        for control in [Control::TakeBack(usize::MAX), Control::Abort] {
+            self.link.send(&self.panes.view.id, control);
+        }
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.panes.view.is_busy()
+    }
+
+    pub fn close(&mut self) -> Leftovers {
+        let Panes { view, prompt, .. } = &mut self.panes;
+        let unsent = view.review.typed_texts().into_iter().chain(prompt.cleared.take());
+        prompt.give_back(unsent);
+        let draft = Some(prompt.take()).filter(|draft| !draft.trim().is_empty());
+        let kept = draft.clone().filter(|_| !self.wants_tour).unwrap_or_default();
+        let way_back = view
+            .has_log()
+            .then(|| format!("Cost {}. To go on: crab --resume {}", view.cost(), view.id));
+        Leftovers { draft, saving: self.link.send(&view.id, prompt.save(kept)), way_back }
+    }
+
+    pub fn on_key(&mut self, key: Key) {
+        let (scope, prompt) = (self.scope(), &mut self.panes.prompt);
+        prompt.cleared.take_if(|_| !self.keys.is_quick_repeat());
+        self.flash = None;
+        self.mouse.end_drag(&mut self.panes);
+        let Some((actions, text)) = self.keys.press(key, &self.appearance.keymap, scope) else {
+            return;
+        };
+        self.panes
+            .prompt
+            .cleared
+            .take_if(|_| !matches!(actions[..], [Action::Interrupt | Action::Quit]));
+        text.into_iter().for_each(|character| self.type_text(character.encode_utf8(&mut [0; 4])));
+        self.carry_out(None, actions.into_iter().map(Effect::Act).collect());
+        if self.scope() == Scope::Normal {
+            self.panes.prompt.editor.rest_on_character();
+        }
+    }
+
+    /// A paste is text wherever the focus is.
+    pub fn on_paste(&mut self, text: &str) {
+        (self.keys.last_press, self.flash, self.panes.prompt.cleared) =
+            (Some(Instant::now()), None, None);
+        if self.panes.prompt.editor.unfolded().len() + text.len() > MAX_PROMPT_BYTES {
+            return self.carry_out(None, too_long());
+        }
+        if !self.scope().takes_text() {
+            self.overlay = None;
+            self.panes.set_focus(Pane::Conversation);
+        }
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        if self.is_in_prompt() {
+            self.panes.prompt.editor.paste(text)
         } else {
-            self.send();
+            self.type_text(&text)
         }
-        self.prompt.give_back(Some(self.draft_at_start.clone()).filter(|draft| !draft.is_empty()));
     }
 
-    pub fn close(&mut self) -> Ending {
-        let unlogged = self.turn.take().and_then(|turn| {
-            turn.cancel.cancel();
-            turn.unlogged
-        });
-        self.prompt.give_back(self.cleared_draft.take());
-        self.prompt.give_back(unlogged);
-        for diff in [&self.review.pending, &self.review.changes] {
-            self.prompt.give_back(diff.as_ref().and_then(DiffView::typed_text));
-        }
-        let draft = Some(self.prompt.take()).filter(|draft| !draft.trim().is_empty());
-        let saved =
-            self.save_prompts(draft.as_deref().filter(|_| !self.wants_tour).unwrap_or_default());
-        if self.wants_tour {
-            return Ending::Tour { draft };
-        }
-        let unsent = draft.map(|draft| match saved {
-            Ok(()) => format!("Not sent, and kept for next time: {}", excerpt(&draft, 60)),
-            Err(_) => format!("Not sent:\n{draft}\n"),
-        });
-        let cost = self.session_cost();
-        let way_back = self
-            .has_log
-            .then(|| format!("Cost {cost}. To go on: crab --resume {}", self.session_id));
-        Ending::Quit { parting_words: unsent.into_iter().chain(way_back).collect(), signal: None }
+    pub fn intent_of(&self, burst: &str) -> Intent {
+        let prompt = self.is_in_prompt().then_some(&self.panes.prompt);
+        self.keys.intent_of(burst, &self.appearance.keymap, self.scope(), prompt)
     }
 
-    /// Called after everything that happens, to do what was waiting for the right moment.
-    pub fn settle(&mut self) -> Option<Errand> {
-        if self.question_focus_time().is_some_and(|time| time <= Instant::now()) {
-            self.focus_before_question.get_or_insert(self.focus);
-            self.set_focus(Pane::Review);
+    pub fn on_mouse(&mut self, event: MouseEvent) {
+        let effect = self.mouse.on_event(event, &mut self.panes, self.overlay.as_mut());
+        self.carry_out(None, effect);
+    }
+
+    pub fn selected_cells(&mut self) -> String {
+        let cells = self.mouse.take_cells();
+        self.carry_out(None, report_copy(&cells));
+        cells
+    }
+
+    pub fn on_event(&mut self, Event { session, kind }: Event) {
+        let reply = if let EventKind::Reply { request, reply } = &kind {
+            Some((*request, reply.clone()))
+        } else {
+            None
+        };
+        let effect = self.panes.on_event(session.as_deref(), kind, &self.appearance.keymap);
+        self.carry_out(session.as_ref(), effect);
+        if let Some((request, reply)) = reply
+            && let Some(held) = self.link.take_reply(request)
+        {
+            let effect = self.on_reply(reply, held);
+            self.carry_out(None, effect);
         }
-        if self.focus != Pane::Sessions {
-            self.close_sessions_field();
-        }
-        if self.focus != Pane::Conversation {
-            self.stop_reading();
-        }
-        self.offer_completions();
-        self.ask_to_yield();
-        self.preview_selection();
-        self.errand.take()
+    }
+
+    /// Carries out an effect for a session, or else for the one that shows.
+    pub fn carry_out(&mut self, session: Option<&SessionId>, effect: Effect) {
+        let next = match effect {
+            Effect::None => return,
+            Effect::All(effects) => {
+                return effects.into_iter().for_each(|it| self.carry_out(session, it));
+            }
+            Effect::Request(op) if session.is_none() && self.link.is_opening() => {
+                return self.link.hold(Effect::Request(op));
+            }
+            Effect::Request(op) => self.request(session.unwrap_or(&self.panes.view.id).clone(), op),
+            Effect::RequestAbout(other, op) => self.request(other, op),
+            Effect::Open(..) if self.is_busy() && !self.panes.is_closed => Effect::flash(BUSY),
+            Effect::Open(op, then) if self.link.is_opening() => {
+                return self.link.hold(Effect::Open(op, then));
+            }
+            Effect::Open(op, then) => {
+                self.link.open(&self.panes.view.id, op, *then);
+                Effect::Focus(Pane::Conversation)
+            }
+            Effect::Act(action) => self.act(action),
+            Effect::Command(action, argument) => {
+                menus::run_command(action, &argument, &self.situation())
+            }
+            Effect::Focus(pane) => return self.panes.set_focus(pane),
+            Effect::Show(overlay) => return self.overlay = Some(*overlay),
+            Effect::Flash(text) => return self.flash = text,
+            Effect::Notice(notice) => {
+                return self.panes.view_or_shown(session).conversation.notice(&notice);
+            }
+            Effect::GiveBack(texts) => return self.panes.prompt.give_back(texts),
+            Effect::UseAppearance(loaded) => self.use_appearance(*loaded),
+            Effect::Terminal(job) => return self.terminal_job = Some(job),
+            Effect::ToggleMouse => self.mouse.toggle(),
+            Effect::TakeTour => {
+                self.wants_tour = true;
+                Effect::Terminal(TerminalJob::Quit)
+            }
+            Effect::Background(job) => {
+                let (postbox, session) =
+                    (self.postbox.clone(), session.unwrap_or(&self.panes.view.id).clone());
+                return drop(tokio::task::spawn_blocking(move || {
+                    postbox.send((Some(session), job())).ok()
+                }));
+            }
+            Effect::ToView(deliver) => {
+                self.panes.view_of(session.map(|id| &**id)).map(deliver).into()
+            }
+            Effect::ToBrowser(deliver) => deliver(&mut self.panes.browser),
+            Effect::ToPrompt(deliver) => deliver(&mut self.panes.prompt),
+        };
+        self.carry_out(session, next);
+    }
+
+    /// Does what was waiting for the right moment. It is called after everything that happens.
+    pub fn settle(&mut self) -> Option<TerminalJob> {
+        let effect = self.panes.settle(self.overlay.is_some(), self.keys.last_press);
+        self.carry_out(None, effect);
+        self.terminal_job.take()
+    }
+
+    pub fn after_frame(&mut self) {
+        let effect = self.panes.view.page(self.panes.focus);
+        self.carry_out(None, effect);
     }
 
     pub fn needs_user(&self) -> bool {
-        self.turn.is_none() || self.status.question.is_some()
+        !self.is_busy() || self.panes.view.status.question.is_some()
     }
 
-    /// When the screen next changes by itself. At rest, only the cache's countdown does.
+    /// Returns when the screen next changes by itself.
     pub fn next_tick(&self) -> Option<Instant> {
-        let shows_trace = self.panes.iter().any(|(pane, _)| *pane == Pane::Trace);
-        let countdown = self
-            .status
-            .profile
-            .as_ref()
-            .filter(|_| shows_trace)
-            .and_then(|profile| self.trace.next_tick(profile));
-        countdown.into_iter().chain(self.next_tick_of_turn()).min()
+        self.panes.next_tick(self.overlay.is_some(), self.keys.last_press)
     }
 
-    fn next_tick_of_turn(&self) -> Option<Instant> {
-        if self.review.question.is_some() {
-            return self.question_focus_time();
+    /// Returns where the terminal's own cursor belongs, if text is being typed.
+    pub fn cursor(&self) -> Option<Vec2> {
+        self.overlay.as_ref().map_or_else(|| self.panes.cursor(), Overlay::cursor)
+    }
+
+    /// Returns the innermost table of keys that applies now.
+    fn scope(&self) -> Scope {
+        match &self.overlay {
+            Some(overlay) if overlay.takes_text() => Scope::Editor,
+            Some(_) => Scope::Panes,
+            None => self.panes.scope(),
         }
-        let next_second = |from: Instant| from + Duration::from_secs(from.elapsed().as_secs() + 1);
-        self.turn.as_ref().map(|turn| match self.status.activity {
-            Activity::Retrying { .. } => Instant::now() + Duration::from_millis(250),
-            _ => next_second(turn.started),
-        })
     }
 
-    /// A question never takes keys that were meant for the prompt.
-    fn question_focus_time(&self) -> Option<Instant> {
-        let is_free = self.question_is_waiting
-            && self.prompt.is_empty()
-            && self.overlay.is_none()
-            && !self.review.is_commenting()
-            && self.sessions.field.is_none()
-            && self.reading.is_none();
-        let answerable = self.review.answerable_from().filter(|_| is_free)?;
-        Some(self.last_key.map_or(answerable, |key| answerable.max(key + TYPING_PAUSE)))
+    fn is_in_prompt(&self) -> bool {
+        self.overlay.is_none() && self.panes.is_in_prompt()
     }
 
-    fn set_focus(&mut self, pane: Pane) {
-        self.focus = pane;
-        self.stop_reading();
-        self.question_is_waiting &= pane != Pane::Review;
+    fn situation(&self) -> Situation<'_> {
+        let (Panes { view, prompt, .. }, keymap) = (&self.panes, &self.appearance.keymap);
+        Situation {
+            view,
+            prompt,
+            place: &self.place,
+            keymap,
+            scope: self.scope(),
+            is_demo: self.is_demo,
+        }
     }
 
-    fn command(&self, command: Command) {
-        // If the agent has gone, the loop is about to find out.
-        self.commands.send(command).ok();
+    fn type_text(&mut self, text: &str) {
+        let effect = match &mut self.overlay {
+            Some(overlay) => {
+                overlay.insert(text);
+                Effect::None
+            }
+            None => self.panes.insert(text),
+        };
+        self.carry_out(None, effect);
     }
 
-    fn complain(&mut self, error: &anyhow::Error) {
-        self.conversation.notice(&Notice { level: Level::Error, text: format!("{error:#}") });
+    fn act(&mut self, action: Action) -> Effect {
+        match action {
+            Action::Redraw => Effect::Terminal(TerminalJob::Redraw),
+            Action::Suspend => Effect::lend_terminal(|| {
+                Effect::Flash(
+                    kill_current_process_group(Signal::TSTP).err().map(|error| error.to_string()),
+                )
+            }),
+            Action::Quit if self.overlay.is_some() => Effect::Terminal(TerminalJob::Quit),
+            _ => match self.overlay.take() {
+                Some(overlay) => overlay.act(action),
+                None => self.panes.act(action, &self.appearance.keymap),
+            },
+        }
     }
 
-    /// Does `work`, which may block, on another thread, and then `finish` on this one.
-    fn in_background<T: Send + 'static>(
-        &self,
-        work: impl FnOnce() -> T + Send + 'static,
-        finish: impl FnOnce(&mut Self, T) + Send + 'static,
-    ) {
-        let updates = self.updates.clone();
-        tokio::task::spawn_blocking(move || {
-            let result = work();
-            updates.send(Box::new(move |workbench| finish(workbench, result))).ok();
-        });
+    fn request(&mut self, session: SessionId, op: Op) -> Effect {
+        let Some(view) = self.panes.view_of(Some(&session)) else {
+            self.link.send(&session, op);
+            return Effect::None;
+        };
+        let mut remark = None;
+        match &op {
+            Op::Work(work) if view.is_busy() && work.as_typed().is_none() => {
+                return Effect::flash(BUSY);
+            }
+            Op::Work(_) => {
+                view.work_sent.insert(self.link.send(&session, op));
+                return Effect::None;
+            }
+            Op::Chore(Chore::SetModel(_) | Chore::SetEffort(_) | Chore::Revert { .. })
+            | Op::Host(HostOp::Connect { .. }) => {
+                remark =
+                    view.is_busy().then(|| Effect::flash("it takes effect when this turn ends"))
+            }
+            // The next key may come before the status does, and must find these changed.
+            Op::Control(Control::SetMode(mode)) => Arc::make_mut(&mut view.status).mode = *mode,
+            Op::Control(Control::Abort) => Arc::make_mut(&mut view.status).is_aborting = true,
+            _ => {}
+        }
+        self.link.send(&session, op);
+        remark.into()
+    }
+
+    /// `held` is what was waiting for this reply.
+    fn on_reply(&mut self, reply: Result<Reply, String>, held: Effect) -> Effect {
+        let (Place { home, config, .. }, view) = (&self.place, &self.panes.view);
+        let effect = match reply {
+            Ok(Reply::Done | Reply::Ended(_) | Reply::TooLate) => Effect::None,
+            Ok(Reply::Opened(session)) => self.panes.show_session(&session),
+            Ok(Reply::Deleted(deleted)) => {
+                self.panes.prompt.forget(|text| deleted.was_typed(text));
+                Effect::flash(deleted.describe()).and(Effect::tell(deleted.describe()))
+            }
+            Ok(Reply::Rules { rules, sandbox }) => {
+                menus::permissions::list(rules, sandbox, view.status.mode, config).into()
+            }
+            Ok(Reply::Servers(servers)) => {
+                menus::processes::servers(servers, view.trace.totals.calls > 0, &config.warnings)
+                    .into()
+            }
+            Ok(Reply::NeedsModel) => menus::connect::open(None),
+            Ok(reply @ (Reply::Accounts(_) | Reply::Models { .. })) => self
+                .overlay
+                .as_mut()
+                .map(|it| menus::connect::offer(it, reply, &view.status, home))
+                .into(),
+            Err(text) => {
+                // A preview may be covering the conversation.
+                let flash = (self.panes.focus == Pane::Sessions).then(|| Effect::flash(&text));
+                return Effect::Notice(Notice { level: Level::Error, text })
+                    .and(flash)
+                    .and(held.unsent());
+            }
+        };
+        effect.and(held)
+    }
+
+    fn use_appearance(&mut self, loaded: Result<Appearance>) -> Effect {
+        match loaded {
+            Ok(appearance) => {
+                self.panes.prompt.is_in_normal_mode = false;
+                let earlier = std::mem::replace(&mut self.appearance, appearance);
+                earlier
+                    .is_outdated
+                    .then(|| Effect::tell("the theme and the keys are taken up"))
+                    .into()
+            }
+            Err(error) => {
+                self.appearance.is_outdated = true;
+                Effect::complain(error.context("the theme and the keys stay as they were"))
+            }
+        }
+    }
+}
+
+impl View for Workbench {
+    fn required_size(&mut self, available: Vec2) -> Vec2 {
+        available
+    }
+
+    fn layout(&mut self, size: Vec2) {
+        self.screen = Area::of(size);
+        let (body, footer) = self.screen.split_bottom(FOOTER_ROWS);
+        let effect = self.panes.layout(body, footer.split_bottom(1).1);
+        self.carry_out(None, effect);
+        self.overlay.iter_mut().for_each(|overlay| overlay.layout(body));
+    }
+
+    fn draw(&self, printer: &Printer) {
+        let canvas = Canvas::new(printer, &self.appearance.theme);
+        canvas.clear_screen();
+        let rest_of_last_row = self.panes.draw(canvas, self.overlay.is_none());
+        self.overlay.iter().for_each(|overlay| overlay.draw(canvas));
+        self.mouse.draw(canvas);
+        let status_row = self.screen.split_bottom(FOOTER_ROWS).1.split_top(1).0;
+        status::draw(canvas.at(status_row), &self.panes.view, self.is_demo);
+        let hints = Hints {
+            panes: &self.panes,
+            overlay: self.overlay.as_ref(),
+            keymap: &self.appearance.keymap,
+            scope: self.scope(),
+            pending_keys: &self.keys.pending,
+            flash: self.flash.as_deref(),
+        };
+        hints.draw(canvas.at(rest_of_last_row));
     }
 }

@@ -22,10 +22,6 @@ impl Conversation {
         if old.shows_details {
             self.toggle_all();
         }
-        // A line of the user's is in the log only once it has ended.
-        if self.open_calls.len() < old.open_calls.len() {
-            self.start_users_line("");
-        }
         for (&new, &open) in self.open_calls.iter().rev().zip(old.open_calls.iter().rev()) {
             self.items[new].kind = std::mem::replace(&mut old.items[open].kind, Kind::Code);
         }

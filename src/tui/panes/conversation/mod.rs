@@ -12,8 +12,8 @@ use std::sync::Arc;
 use item::{Call, Item, Kind, State, reasoning_in};
 use uuid::Uuid;
 
-use crate::agent::{Level, Notice};
 use crate::message::{Content, tool_calls, visible_text};
+use crate::protocol::{Level, Notice};
 use crate::provider::Channel;
 use crate::session::{Body, CallEnd, CallPurpose, Outcome, Record};
 use crate::tui::highlight::Marks;
@@ -66,7 +66,9 @@ impl Conversation {
                 self.places.insert(record.id, self.text.paragraphs.len());
                 self.push(Kind::Prompt(prompt.clone()));
             }
+            Body::ShellStart { command } => self.start_users_line(command),
             Body::Shell(line) => {
+                // Format 1 did not always log the start of a line.
                 if self.open_calls.is_empty() {
                     self.start_users_line(&line.command);
                 }
@@ -197,7 +199,7 @@ impl Conversation {
         );
     }
 
-    pub fn start_users_line(&mut self, line: &str) {
+    fn start_users_line(&mut self, line: &str) {
         self.open_calls = vec![self.push(Kind::Call(Call::of_user(line).into()))];
     }
 

@@ -5,13 +5,13 @@ use super::diff_view::{BeforeDecision, CONTEXT_LINES};
 use super::rows::{self, Kind, Row};
 use crate::tui::actions::Action;
 use crate::tui::widgets::Editor;
-use crate::workspace::{Comment, FileReview};
+use crate::workspace::{Comment, Review};
 
 const CONTEXT_STEP: usize = 10;
 
-/// What the workbench has to do about a key.
+/// What the pane has to do about a key.
 #[derive(Debug, PartialEq)]
-pub enum Effect {
+pub enum Response {
     None,
     /// Every hunk is decided.
     Done,
@@ -20,7 +20,7 @@ pub enum Effect {
 }
 
 impl DiffView {
-    pub fn act(&mut self, action: Action) -> Effect {
+    pub fn act(&mut self, action: Action) -> Response {
         let (file, hunk) = self.current();
         match action {
             _ if self.is_commenting() => self.act_in_comment(action),
@@ -39,20 +39,20 @@ impl DiffView {
             Action::PreviousFile => self.go_to((file.saturating_sub(1), 0)),
             Action::Comment => self.start_comment(),
             Action::Edit if self.is_written => {
-                return Effect::Explain("this is on disk already; open the file itself");
+                return Response::Explain("this is on disk already; open the file itself");
             }
             Action::Edit if self.review.files[file].is_binary() => {
-                return Effect::Explain("a binary file cannot be edited");
+                return Response::Explain("a binary file cannot be edited");
             }
-            Action::Edit => return Effect::Edit(file),
+            Action::Edit => return Response::Edit(file),
             Action::TakeBack => return self.take_back(),
             Action::Choose if self.is_written && self.is_touched() => {
                 self.review.decide_rest(true);
-                return Effect::Done;
+                return Response::Done;
             }
             _ => return self.decide(action),
         }
-        Effect::None
+        Response::None
     }
 
     pub fn insert(&mut self, text: &str) {
@@ -76,10 +76,12 @@ impl DiffView {
         Some(texts.join("\n")).filter(|text| !text.trim().is_empty())
     }
 
-    /// Each file comes with its place.
-    pub fn replace_files(&mut self, files: Vec<(usize, FileReview)>) {
-        let at = files.first().map_or(0, |(at, _)| *at);
-        files.into_iter().for_each(|(at, file)| self.review.files[at] = file);
+    /// Takes the files that have a newer revision. The others keep their decisions.
+    pub fn revise(&mut self, latest: &Review) {
+        let is_newer = |&at: &usize| latest.files[at].revision != self.review.files[at].revision;
+        let revised: Vec<usize> = (0..latest.files.len()).filter(is_newer).collect();
+        revised.iter().for_each(|&at| self.review.files[at] = latest.files[at].clone());
+        let Some(&at) = revised.first() else { return };
         self.earlier.clear();
         self.rebuild();
         if !self.is_commenting() {
@@ -87,7 +89,7 @@ impl DiffView {
         }
     }
 
-    fn decide(&mut self, action: Action) -> Effect {
+    fn decide(&mut self, action: Action) -> Response {
         let (at, hunk) = self.current();
         let is_for_all =
             matches!(action, Action::AcceptAll | Action::RejectAll | Action::AcceptAlways);
@@ -108,11 +110,11 @@ impl DiffView {
             }
             Action::Split if hunk < file.hunks.len() && file.split(hunk) => {}
             Action::Split => {
-                return Effect::Explain(
+                return Response::Explain(
                     "this hunk has no unchanged line to split at; edit it instead",
                 );
             }
-            _ => return Effect::None,
+            _ => return Response::None,
         }
         self.earlier.push(BeforeDecision { hunks: hunks_before, current: (at, hunk) });
         self.rebuild();
@@ -125,19 +127,19 @@ impl DiffView {
             Some(next) => self.go_to(next),
             // No single key destroys what is on disk.
             None if self.is_written => {}
-            None => return Effect::Done,
+            None => return Response::Done,
         }
-        Effect::None
+        Response::None
     }
 
-    fn take_back(&mut self) -> Effect {
+    fn take_back(&mut self) -> Response {
         let Some(BeforeDecision { hunks, current }) = self.earlier.pop() else {
-            return Effect::Explain("there is no decision to take back");
+            return Response::Explain("there is no decision to take back");
         };
         hunks.into_iter().for_each(|(at, hunks)| self.review.files[at].hunks = hunks);
         self.rebuild();
         self.go_to(current);
-        Effect::None
+        Response::None
     }
 
     fn places(&self) -> impl Iterator<Item = (usize, usize)> {

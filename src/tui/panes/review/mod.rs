@@ -12,17 +12,24 @@ mod tests;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use colors::Colors;
-pub use decide::Effect;
-pub use diff_view::DiffView;
+use colors::Colors;
+use decide::Response;
+use diff_view::DiffView;
 
-use crate::agent::{Approval, Purpose, Question, Subject};
-use crate::config::Rule;
+use crate::config::{Mode, Source};
+use crate::protocol::{Answer, Approval, Chore, Control, Purpose, Question, Subject};
+use crate::session::Changes;
 use crate::tui::actions::Action;
 use crate::tui::canvas::Canvas;
-use crate::tui::layout::Area;
+use crate::tui::effect::{Effect, Latest};
+use crate::tui::external;
+use crate::tui::keymap::{Keymap, Scope};
+use crate::tui::layout::{Area, Pane};
+use crate::tui::overlay::Overlay;
+use crate::tui::session_view::SessionView;
 use crate::tui::theme::Role;
 use crate::tui::widgets::{Paragraph, Scrollback};
+use crate::workspace::{Marks, Review};
 
 /// A key this soon after the pane has changed was meant for what it showed before.
 const DEAF_FOR: Duration = Duration::from_millis(250);
@@ -31,52 +38,192 @@ const NOTHING: &str = "Nothing is waiting. Edits and commands that need your app
 #[derive(Default)]
 pub struct ReviewPane {
     pub question: Option<Arc<Question>>,
-    /// A question that is no review.
-    pub text: Scrollback,
-    pub pending: Option<DiffView>,
-    /// What has already been written.
-    pub changes: Option<DiffView>,
+    /// This shows a question that is no review.
+    text: Scrollback,
+    pending: Option<DiffView>,
+    /// This is what has already been written, by these checkpoints.
+    changes: Option<DiffView>,
+    checkpoints: Vec<Arc<Changes>>,
     pub shows_whole_session: bool,
     changed_at: Option<Instant>,
+    coloring_pending: Latest,
+    coloring_changes: Latest,
 }
 
 impl ReviewPane {
-    /// `key` gives the key for an answer.
-    pub fn ask(&mut self, question: Option<Arc<Question>>, key: impl Fn(Action) -> Option<String>) {
-        (self.question, self.pending, self.text) = (question.clone(), None, Scrollback::default());
+    /// Shows another question or none, or a newer revision of the review that is showing.
+    pub fn ask(&mut self, question: Option<Arc<Question>>, keymap: &Keymap) -> Effect {
+        let earlier = std::mem::replace(&mut self.question, question.clone());
         self.mark_changed();
-        let (heading, body) = match question.as_ref().map(|question| &question.subject) {
-            Some(Subject::Call(approval)) => (&*approval.question, &approval.text),
-            Some(Subject::GoOn { heading, text }) => (*heading, text),
-            Some(Subject::Review(_, review)) => {
-                return self.pending = Some(DiffView::new(review.clone(), false));
+        if let Some(Question { id, subject: Subject::Review(_, latest) }) = question.as_deref()
+            && earlier.is_some_and(|earlier| earlier.id == *id)
+        {
+            let Some(diff) = &mut self.pending else { return Effect::None };
+            diff.revise(latest);
+            if diff.review.is_decided() && !diff.is_commenting() {
+                return self.submit_pending();
             }
-            None => return,
+            return color(&diff.review, &self.coloring_pending);
+        }
+        let unsent = Effect::give_back(self.pending.take().and_then(|diff| diff.typed_text()));
+        let (heading, body, answers) = match question.as_ref().map(|question| &question.subject) {
+            Some(Subject::Call(approval)) => {
+                (&approval.question, &approval.text, answers(approval))
+            }
+            Some(Subject::GoOn { heading, text }) => (heading, text, Vec::new()),
+            Some(Subject::Review(_, review)) => {
+                (self.pending, self.text) =
+                    (Some(DiffView::new(review.clone(), false)), Scrollback::default());
+                return unsent.and(color(review, &self.coloring_pending));
+            }
+            None => return unsent,
         };
-        self.text = Scrollback::from_top(vec![
-            Paragraph::new(Role::Heading, heading),
-            Paragraph::new(Role::Text, body).after_gap(),
-        ]);
-        if let Some(Subject::Call(approval)) = question.as_ref().map(|question| &question.subject) {
-            let answers = answers(approval)
-                .into_iter()
-                .filter_map(|(action, text)| Some((key(action)?, text)));
-            for (at, (key, text)) in answers.enumerate() {
-                let mut answer =
-                    Paragraph::new(Role::Muted, text).led_by(Role::Key, format!("{key}  "));
-                answer.has_gap_above = at == 0;
-                self.text.push(answer);
+        let asked =
+            [Paragraph::new(Role::Heading, heading), Paragraph::new(Role::Text, body).after_gap()];
+        self.text = Scrollback::from_top(asked.into());
+        let with_key = |(action, text)| Some((keymap.key(Scope::Question, action)?, text));
+        for (at, (key, text)) in answers.into_iter().filter_map(with_key).enumerate() {
+            let mut answer =
+                Paragraph::new(Role::Muted, text).led_by(Role::Key, format!("{key}  "));
+            answer.has_gap_above = at == 0;
+            self.text.push(answer);
+        }
+        unsent
+    }
+
+    /// Shows what these checkpoints have changed, unless the user is at work on what shows now.
+    pub fn show_changes(
+        &mut self,
+        changes: Option<Review>,
+        checkpoints: Vec<Arc<Changes>>,
+    ) -> Effect {
+        if self.changes.as_ref().is_some_and(DiffView::is_touched) {
+            return Effect::None;
+        }
+        (self.changes, self.checkpoints) = (changes.map(|it| DiffView::new(it, true)), checkpoints);
+        if self.shows_changes() {
+            self.mark_changed();
+        }
+        self.changes.as_ref().map(|diff| color(&diff.review, &self.coloring_changes)).into()
+    }
+
+    pub fn has_changes(&self) -> bool {
+        self.changes.is_some()
+    }
+
+    /// Returns the comments that have not been sent, for when the pane is about to go.
+    pub fn typed_texts(&self) -> Vec<String> {
+        self.changes.iter().chain(&self.pending).filter_map(DiffView::typed_text).collect()
+    }
+
+    pub fn act(&mut self, action: Action, mode: Mode) -> Effect {
+        let is_deaf = self.answerable_from().is_some_and(|from| from > Instant::now());
+        if is_deaf && !self.is_commenting() && action.distance(1).is_none() {
+            return Effect::None;
+        }
+        let showed_changes = self.shows_changes();
+        let response = match (self.diff_mut(), action) {
+            (diff, Action::ChangesScope)
+                if showed_changes && diff.as_ref().is_none_or(|diff| !diff.is_touched()) =>
+            {
+                self.shows_whole_session ^= true;
+                return Effect::to_view(SessionView::load_changes);
+            }
+            (Some(diff), _) => diff.act(action),
+            (None, _) => return self.act_on_question(action),
+        };
+        if showed_changes != self.shows_changes() {
+            self.mark_changed();
+        }
+        match response {
+            Response::None => Effect::None,
+            Response::Explain(why) => Effect::flash(why),
+            Response::Edit(at) => self.open_editor(at).into(),
+            Response::Done if showed_changes => self.submit_changes().into(),
+            Response::Done => {
+                let is_proposal =
+                    matches!(self.subject(), Some(Subject::Review(Purpose::Proposal, _)));
+                let stops_asking =
+                    action == Action::AcceptAlways && is_proposal && mode == Mode::Ask;
+                let set_mode = stops_asking.then(|| Effect::request(Control::SetMode(Mode::Edits)));
+                Effect::from(set_mode).and(self.submit_pending())
             }
         }
     }
 
-    pub fn asks_about_proposal(&self) -> bool {
-        self.question.as_ref().is_some_and(|question| {
-            matches!(question.subject, Subject::Review(Purpose::Proposal, _))
+    pub fn insert(&mut self, text: &str) {
+        self.diff_mut().into_iter().for_each(|diff| diff.insert(text));
+    }
+
+    pub fn subject(&self) -> Option<&Subject> {
+        self.question.as_ref().map(|question| &question.subject)
+    }
+
+    fn act_on_question(&mut self, action: Action) -> Effect {
+        let Some(Question { id, subject }) = self.question.as_deref() else { return Effect::None };
+        let approval = if let Subject::Call(approval) = subject { Some(approval) } else { None };
+        let to_remember = approval.filter(|approval| approval.can_be_remembered);
+        self.answer(match action {
+            _ if matches!(subject, Subject::Review(..)) => return Effect::None,
+            Action::Accept => Answer::Yes,
+            Action::Reject => Answer::No { reason: String::new() },
+            Action::AllowForSession if to_remember.is_some() => Answer::Remember(Source::Session),
+            Action::AllowAlways if to_remember.is_some_and(|it| !it.rules.is_empty()) => {
+                Answer::Remember(Source::Saved)
+            }
+            Action::RefuseWithReason if approval.is_some() => return Overlay::reason(*id).into(),
+            _ => {
+                return {
+                    self.text.act(action);
+                    Effect::None
+                };
+            }
         })
     }
 
-    pub fn mark_changed(&mut self) {
+    fn answer(&self, answer: Answer) -> Effect {
+        self.question
+            .as_ref()
+            .map(|it| Effect::request(Control::Answer { question: it.id, answer }))
+            .into()
+    }
+
+    fn open_editor(&self, file: usize) -> Option<Effect> {
+        let (question, seen) =
+            (self.question.as_ref()?.id, self.pending.as_ref()?.review.files[file].clone());
+        Some(Effect::lend_terminal(move || {
+            match external::edit(&seen.location.path, &seen.draft()) {
+                Ok(text) if text == seen.draft() => Effect::flash("the editor changed nothing"),
+                Ok(text) => Effect::request(Control::EditFile {
+                    question,
+                    file,
+                    revision: seen.revision,
+                    text,
+                }),
+                Err(error) => Effect::flash_error(error),
+            }
+        }))
+    }
+
+    fn submit_pending(&mut self) -> Effect {
+        self.pending
+            .take()
+            .map(|diff| self.answer(Answer::Reviewed(Marks::of(&diff.review))))
+            .into()
+    }
+
+    fn submit_changes(&mut self) -> Option<Effect> {
+        let (marks, checkpoints) =
+            (Marks::of(&self.changes.take()?.review), self.checkpoints.clone());
+        let revert = Effect::request(Chore::Revert { marks, checkpoints });
+        Some(
+            revert
+                .and(Effect::Focus(Pane::Conversation))
+                .and(Effect::to_view(SessionView::load_changes)),
+        )
+    }
+
+    fn mark_changed(&mut self) {
         self.changed_at = Some(Instant::now());
     }
 
@@ -84,12 +231,8 @@ impl ReviewPane {
         self.changed_at.map(|at| at + DEAF_FOR)
     }
 
-    pub fn is_deaf(&self) -> bool {
-        self.answerable_from().is_some_and(|from| from > Instant::now())
-    }
-
     /// A question does not displace a comment that is being written.
-    pub fn shows_changes(&self) -> bool {
+    fn shows_changes(&self) -> bool {
         self.question.is_none() || self.changes.as_ref().is_some_and(DiffView::is_commenting)
     }
 
@@ -97,7 +240,7 @@ impl ReviewPane {
         if self.shows_changes() { self.changes.as_ref() } else { self.pending.as_ref() }
     }
 
-    pub fn diff_mut(&mut self) -> Option<&mut DiffView> {
+    fn diff_mut(&mut self) -> Option<&mut DiffView> {
         if self.shows_changes() { self.changes.as_mut() } else { self.pending.as_mut() }
     }
 
@@ -148,9 +291,21 @@ impl ReviewPane {
     }
 }
 
-/// Each says just what it would allow.
+fn color(review: &Review, lane: &Latest) -> Effect {
+    let files = review.files.clone();
+    lane.run(move || {
+        let colors = Colors::of_files(&files);
+        Effect::to_view(move |view| {
+            let diffs = view.review.pending.iter_mut().chain(&mut view.review.changes);
+            diffs.for_each(|diff| diff.add_colors(colors.among(&diff.review.files)));
+            Effect::None
+        })
+    })
+}
+
+/// Each answer says just what it would allow.
 fn answers(Approval { rules, can_be_remembered, .. }: &Approval) -> Vec<(Action, String)> {
-    let written = rules.iter().map(Rule::to_string).collect::<Vec<_>>().join(", ");
+    let written = rules.join(", ");
     let mut answers = vec![(Action::Accept, "Yes, this once".into())];
     if !rules.is_empty() {
         answers

@@ -77,9 +77,9 @@ fn a_decision_can_be_taken_back_until_the_last_one() {
     assert!(
         [Split, Accept, TakeBack, Reject]
             .into_iter()
-            .all(|action| view.act(action) == Effect::None)
+            .all(|action| view.act(action) == Response::None)
     );
-    assert_eq!(view.act(Accept), Effect::Done);
+    assert_eq!(view.act(Accept), Response::Done);
     assert_eq!(view.review.files[0].outcome(), Some(Text::new("a\nb\nC\n")));
 }
 
@@ -126,7 +126,7 @@ proptest! {
             view.layout(Area { width, height, ..Area::default() });
         }
         view.act(Back);
-        (0..5).for_each(|_| assert_eq!(view.act(MoreContext), Effect::None));
+        (0..5).for_each(|_| assert_eq!(view.act(MoreContext), Response::None));
         view.review.files[0].write().unwrap();
         prop_assert_eq!(std::fs::read(&file).unwrap(), as_shown(&view));
     }

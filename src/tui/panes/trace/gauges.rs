@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use chrono::{TimeDelta, Utc};
 
 use super::{Row, Trace};
-use crate::provider::Profile;
+use crate::protocol::ModelFacts;
 use crate::session::CallEnd;
 use crate::text::figures::{self, dollars, short_count};
 use crate::text::wrap;
@@ -23,19 +23,19 @@ const COUNTED_SECONDS: i64 = 300;
 
 impl Trace {
     /// When the countdown next shows another figure.
-    pub fn next_tick(&self, profile: &Profile) -> Option<Instant> {
-        let left = self.cache_time_left(profile)?.to_std().ok()?;
+    pub fn next_tick(&self, model: &ModelFacts) -> Option<Instant> {
+        let left = self.cache_time_left(model)?.to_std().ok()?;
         let step = if left.as_secs() > COUNTED_SECONDS as u64 { 60_000 } else { 1_000 };
         Some(Instant::now() + Duration::from_millis(left.as_millis() as u64 % step + 1))
     }
 
-    pub(super) fn draw_gauges(&self, canvas: Canvas, profile: Option<&Profile>) {
+    pub(super) fn draw_gauges(&self, canvas: Canvas, model: Option<&ModelFacts>) {
         let room = canvas.area.width;
         let width = room.saturating_sub(BESIDE_GAUGE).clamp(1, WIDEST_GAUGE);
         let gauges = [
             self.hit_gauge(width),
-            self.context_gauge(profile, width),
-            self.cache_gauge(profile, width),
+            self.context_gauge(model, width),
+            self.cache_gauge(model, width),
         ];
         for (y, spans) in gauges.iter().enumerate() {
             // A figure that is cut short would read as another.
@@ -68,10 +68,10 @@ impl Trace {
         ]
     }
 
-    fn context_gauge(&self, profile: Option<&Profile>, width: usize) -> Vec<Span> {
+    fn context_gauge(&self, model: Option<&ModelFacts>, width: usize) -> Vec<Span> {
         let (prompt, window) = (
             self.last_counted().and_then(|call| call.usage.prompt),
-            profile.and_then(|profile| profile.window),
+            model.and_then(|model| model.window),
         );
         let filled = prompt.zip(window).map_or(0, |(prompt, window)| {
             (prompt.min(window) as f64 / window as f64 * width as f64).ceil() as usize
@@ -84,9 +84,9 @@ impl Trace {
         ]
     }
 
-    fn cache_gauge(&self, profile: Option<&Profile>, width: usize) -> Vec<Span> {
-        let (role, state) = match profile
-            .and_then(|profile| self.cache_time_left(profile))
+    fn cache_gauge(&self, model: Option<&ModelFacts>, width: usize) -> Vec<Span> {
+        let (role, state) = match model
+            .and_then(|model| self.cache_time_left(model))
             .map(|left| left.num_milliseconds().div_euclid(1_000))
         {
             None => (Role::Muted, figures::UNKNOWN.into()),
@@ -107,11 +107,10 @@ impl Trace {
         ]
     }
 
-    fn cache_time_left(&self, profile: &Profile) -> Option<TimeDelta> {
-        let is_cached = |call: &&CallEnd| {
-            call.model == profile.name && call.usage.prompt >= profile.cache_minimum
-        };
+    fn cache_time_left(&self, model: &ModelFacts) -> Option<TimeDelta> {
+        let is_cached =
+            |call: &&CallEnd| call.model == model.name && call.usage.prompt >= model.cache_minimum;
         self.last_counted().filter(is_cached)?;
-        Some(TimeDelta::seconds(profile.cache_seconds?.into()) - (Utc::now() - self.cache_used_at))
+        Some(TimeDelta::seconds(model.cache_seconds?.into()) - (Utc::now() - self.cache_used_at))
     }
 }

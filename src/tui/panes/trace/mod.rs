@@ -10,7 +10,7 @@ pub use details::describe_call;
 use gauges::GAUGE_ROWS;
 
 use crate::message::Usage;
-use crate::provider::Profile;
+use crate::protocol::ModelFacts;
 use crate::session::{Body, CallEnd, CallPurpose, Outcome, Record, Totals};
 use crate::text::figures::{count, short_count};
 use crate::text::wrap;
@@ -123,9 +123,9 @@ impl Trace {
         );
     }
 
-    pub fn draw(&self, canvas: Canvas, is_focused: bool, profile: Option<&Profile>) {
+    pub fn draw(&self, canvas: Canvas, is_focused: bool, model: Option<&ModelFacts>) {
         let (gauges, table) = canvas.area.split_top(self.gauge_rows);
-        self.draw_gauges(canvas.at(gauges), profile);
+        self.draw_gauges(canvas.at(gauges), model);
         let canvas = canvas.at(table);
         draw_columns(&canvas, 0, "", ["#", "prompt", "cr", "cw", "out", "cost"], [Role::Muted; 2]);
         for (y, at) in (1..).zip(self.list_cursor.visible()) {

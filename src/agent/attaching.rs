@@ -1,0 +1,81 @@
+//! Attaches to a prompt the files that it mentions.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use super::Session;
+use crate::gate::{Access, Verdict};
+use crate::message::{AttachedFile, Content};
+use crate::protocol::Prompt;
+use crate::tools::{self, Output};
+use crate::workspace::{Zone, files};
+
+const MOST_ATTACHMENTS: usize = 20;
+
+pub fn attach(Prompt { text, paths }: Prompt, session: &Session) -> Result<Content> {
+    let mut content = Content::text(text);
+    for path in paths {
+        let at = session.workplace.project.locate(&path);
+        let looks_like_a_file =
+            is_image(&path) || (path.contains('/') && at.path.parent().is_some_and(Path::exists));
+        let problem = match () {
+            // Most such words are a handle, a decorator or a package.
+            () if !at.path.exists() && !looks_like_a_file => continue,
+            () if !at.path.exists() => "there is no such file".into(),
+            () if content.attachment_names().count() == MOST_ATTACHMENTS => {
+                session
+                    .publisher
+                    .warn(format!("only the first {MOST_ATTACHMENTS} files are attached"));
+                break;
+            }
+            () if let Verdict::Deny { why, .. } =
+                session.permissions.gate().judge(Access::Read { tool: "read", path: &path }) =>
+            {
+                why
+            }
+            () if is_image(&path) => {
+                let bytes =
+                    files::read(&at.path).with_context(|| format!("cannot attach {path}"))?;
+                session.workplace.project.store.prepare()?;
+                content.images.push(
+                    session
+                        .workplace
+                        .project
+                        .attachments()
+                        .store(&at.shown, &bytes.unwrap_or_default())?,
+                );
+                continue;
+            }
+            // The mention may have come in a paste, or in a cloned project's command.
+            () if at.zone == Zone::Outside => {
+                "it is outside the project; the model can ask to read it".into()
+            }
+            () => match tools::contents(&at, &session.context()) {
+                Ok(Output { content: read, seen, .. }) => {
+                    content.images.extend(read.images);
+                    content.files.push(AttachedFile {
+                        name: at.shown,
+                        text: read.text.trim_end().into(),
+                        seen,
+                    });
+                    continue;
+                }
+                Err(error) => format!("{error:#}"),
+            },
+        };
+        session.publisher.warn(format!("{path} is not attached: {problem}"));
+    }
+    let model = session.caller.model.get()?;
+    let profile = model.profile();
+    if !content.images.is_empty() && !profile.takes_images {
+        let warning = format!("{} takes no images; it is told that one was left out", profile.name);
+        session.publisher.warn(warning);
+    }
+    Ok(content)
+}
+
+fn is_image(path: &str) -> bool {
+    let extension = path.rsplit_once('.').map(|(_, extension)| extension.to_lowercase());
+    extension.is_some_and(|extension| ["png", "jpg", "jpeg", "gif", "webp"].contains(&&*extension))
+}

@@ -1,0 +1,285 @@
+//! Takes a session's requests while its agent is busy: it keeps the queue, aborts, and applies controls.
+
+use std::collections::VecDeque;
+use std::pin::pin;
+
+use anyhow::{Result, anyhow};
+use chrono::{DateTime, Utc};
+use futures::StreamExt;
+use indexmap::IndexSet;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
+use tokio::task::{JoinHandle, spawn_blocking};
+use tokio_util::sync::CancellationToken;
+
+use super::review_report::comments_as_prompt;
+use super::{Permissions, Shared, Workplace};
+use crate::config::{Mode, Secrets};
+use crate::protocol::{
+    BUSY, Chore, Control, EventKind, Op, Prompt, Publisher, Reply, Responder, Work,
+};
+use crate::session::Outcome;
+use crate::tools::Sandbox;
+
+/// What the inbox gives the agent to do.
+pub enum Assignment {
+    Work(Work, CancellationToken),
+    Chore(Chore, Responder),
+}
+
+/// How a piece of work has ended.
+pub struct Ending {
+    pub outcome: Outcome,
+    /// The work failed before the log had its text.
+    pub is_unsent: bool,
+    /// The turn gave way to the queue, and the model has yet to see its last results.
+    pub has_yielded: bool,
+    /// The model has said all that it had to say.
+    pub has_answered: bool,
+}
+
+pub struct Inbox {
+    publisher: Publisher,
+    permissions: Permissions,
+    workplace: Workplace,
+    secrets: Secrets,
+    /// The inbox lets go of the agent once the session is closing.
+    agent: Option<AgentChannels>,
+    queue: VecDeque<Waiting>,
+    running: Option<Running>,
+    /// A turn that gave way to the queue goes on once the queue is empty.
+    owes_continuation: bool,
+}
+
+struct AgentChannels {
+    assignments: UnboundedSender<Assignment>,
+    answers: UnboundedSender<(Control, Responder)>,
+}
+
+/// Work, with all who wait for its end. Work that crab itself has queued has nobody.
+struct Waiting {
+    work: Work,
+    responders: Vec<Responder>,
+}
+
+struct Running {
+    waiting: Waiting,
+    since: DateTime<Utc>,
+    cancel: CancellationToken,
+}
+
+impl From<Outcome> for Ending {
+    fn from(outcome: Outcome) -> Self {
+        Self { outcome, is_unsent: false, has_yielded: false, has_answered: false }
+    }
+}
+
+impl Waiting {
+    fn end(self, outcome: &Outcome) -> Work {
+        self.responders.into_iter().for_each(|it| it.reply(Ok(Reply::Ended(outcome.clone()))));
+        self.work
+    }
+}
+
+impl Inbox {
+    pub fn new(
+        shared: &Shared,
+        publisher: &Publisher,
+        permissions: &Permissions,
+        workplace: &Workplace,
+        assignments: UnboundedSender<Assignment>,
+        answers: UnboundedSender<(Control, Responder)>,
+    ) -> Self {
+        Self {
+            publisher: publisher.clone(),
+            permissions: permissions.clone(),
+            workplace: workplace.clone(),
+            secrets: shared.secrets.clone(),
+            agent: Some(AgentChannels { assignments, answers }),
+            queue: VecDeque::new(),
+            running: None,
+            owes_continuation: false,
+        }
+    }
+
+    /// Runs until the agent has stopped, and then announces that the session is closed.
+    pub async fn serve(
+        mut self,
+        mut requests: UnboundedReceiver<(Op, Responder)>,
+        mut endings: UnboundedReceiver<Ending>,
+        agent: JoinHandle<Result<()>>,
+    ) {
+        let mut jobs = pin!(self.workplace.jobs.watch());
+        loop {
+            tokio::select! {
+                biased;
+                ending = endings.recv() => match ending {
+                    Some(ending) => self.finish(ending),
+                    None => break,
+                },
+                request = requests.recv(), if self.agent.is_some() => match request {
+                    Some((op, responder)) => self.take(op, responder).await,
+                    None => {
+                        self.abort();
+                        self.agent = None;
+                    }
+                },
+                Some(jobs) = jobs.next() => self.publisher.change_status(|status| status.jobs = jobs.into()),
+            }
+        }
+        let stopped = agent.await.unwrap_or_else(|panic| Err(panic.into()));
+        requests.close();
+        self.running.take().into_iter().for_each(|running| self.queue.push_front(running.waiting));
+        while let Ok((op, responder)) = requests.try_recv() {
+            if let Op::Work(work) = op {
+                self.queue.push_back(Waiting { work, responders: vec![responder] });
+            }
+        }
+        let problem = stopped.err().map(|error| self.secrets.mask(&format!("{error:#}")));
+        self.give_back(0, &problem.clone().map_or(Outcome::Aborted, Outcome::Error));
+        self.publisher.publish(EventKind::Closed { problem });
+    }
+
+    async fn take(&mut self, op: Op, responder: Responder) {
+        match op {
+            Op::Work(work) if self.running.is_some() && work.as_typed().is_none() => {
+                responder.reply(Err(anyhow!(BUSY)))
+            }
+            Op::Work(work) => self.enqueue(Waiting { work, responders: vec![responder] }),
+            Op::Chore(chore) => {
+                let comments = match &chore {
+                    Chore::Revert { marks, .. } => comments_as_prompt(marks, &self.secrets),
+                    _ => None,
+                };
+                self.assign(Assignment::Chore(chore, responder));
+                if let Some(text) = comments {
+                    let work = Work::Prompt(Prompt::typed(text));
+                    self.enqueue(Waiting { work, responders: Vec::new() });
+                }
+            }
+            Op::Control(control) => self.control(control, responder).await,
+            Op::Host(_) => responder.reply(Err(anyhow!("that request is for the host"))),
+        }
+    }
+
+    async fn control(&mut self, control: Control, responder: Responder) {
+        let permissions = self.permissions.clone();
+        match control {
+            Control::Abort => self.abort(),
+            Control::TakeBack(count) => {
+                self.give_back(self.queue.len().saturating_sub(count), &Outcome::Aborted);
+                self.publish();
+            }
+            Control::SetMode(mode) => self.publisher.change_status(|status| status.mode = mode),
+            Control::StopJob(id) => {
+                let jobs = self.workplace.jobs.clone();
+                tokio::spawn(async move { jobs.stop(id).await });
+            }
+            Control::ListRules => {
+                let sandbox = self.workplace.sandbox.as_ref().map(Sandbox::describe);
+                return responder
+                    .reply(Ok(Reply::Rules { rules: permissions.gate().rules, sandbox }));
+            }
+            Control::AddRule(rule) => {
+                return drop(spawn_blocking(move || responder.finish(permissions.add(rule))).await);
+            }
+            Control::RemoveRule(rule) => {
+                return drop(
+                    spawn_blocking(move || responder.finish(permissions.remove(&rule))).await,
+                );
+            }
+            Control::Answer { question, .. } | Control::EditFile { question, .. } => {
+                let waiting = self.publisher.status().question.as_ref().map(|waiting| waiting.id);
+                return match self.agent.as_ref().filter(|_| waiting == Some(question)) {
+                    Some(agent) => drop(agent.answers.send((control, responder))),
+                    None => responder.reply(Ok(Reply::TooLate)),
+                };
+            }
+        }
+        responder.finish(Ok(()));
+    }
+
+    fn abort(&mut self) {
+        self.running.iter().for_each(|running| running.cancel.cancel());
+        self.publish();
+    }
+
+    fn enqueue(&mut self, waiting: Waiting) {
+        self.queue.push_back(waiting);
+        if self.running.is_none() { self.start_next() } else { self.publish() }
+    }
+
+    /// The queue goes on only after work that went well. Otherwise it is the user's to send again.
+    fn finish(&mut self, Ending { outcome, is_unsent, has_yielded, has_answered }: Ending) {
+        let Some(Running { waiting, cancel, .. }) = self.running.take() else { return };
+        let went_well = match waiting.work {
+            _ if is_unsent || cancel.is_cancelled() => false,
+            Work::Shell(_) => true,
+            Work::Restore(_) => false,
+            _ => outcome == Outcome::Ok,
+        };
+        self.owes_continuation = went_well && (self.owes_continuation || has_yielded);
+        if is_unsent {
+            self.queue.push_front(waiting);
+        } else {
+            waiting.end(&outcome);
+        }
+        if !went_well {
+            self.give_back(0, &outcome);
+        }
+        self.start_next();
+        if went_well && has_answered && self.running.is_none() {
+            self.publisher.change_status(|status| status.has_plan = status.mode == Mode::Plan);
+        }
+    }
+
+    fn start_next(&mut self) {
+        let continuation = || Waiting { work: Work::Retry, responders: Vec::new() };
+        let next = self.next_in_queue().or_else(|| self.owes_continuation.then(continuation));
+        let Some(waiting) = next else { return self.publish() };
+        self.owes_continuation &= matches!(waiting.work, Work::Shell(_));
+        let (work, cancel) = (waiting.work.clone(), CancellationToken::new());
+        self.running = Some(Running { waiting, since: Utc::now(), cancel: cancel.clone() });
+        self.publish();
+        self.assign(Assignment::Work(work, cancel));
+    }
+
+    /// Prompts in a row go as one.
+    fn next_in_queue(&mut self) -> Option<Waiting> {
+        let mut next = self.queue.pop_front()?;
+        while let Work::Prompt(prompt) = &mut next.work
+            && let Some(Waiting { work: Work::Prompt(later), responders }) =
+                self.queue.pop_front_if(|later| matches!(later.work, Work::Prompt(_)))
+        {
+            prompt.text.extend(["\n\n", &later.text]);
+            prompt.paths =
+                Vec::from_iter(prompt.paths.drain(..).chain(later.paths).collect::<IndexSet<_>>());
+            next.responders.extend(responders);
+        }
+        Some(next)
+    }
+
+    /// Returns the queue from this place on to the user.
+    fn give_back(&mut self, from: usize, outcome: &Outcome) {
+        let returned: Vec<Waiting> = self.queue.drain(from..).collect();
+        let typed: Vec<String> = returned.iter().filter_map(|it| it.work.as_typed()).collect();
+        if !typed.is_empty() {
+            self.publisher.publish(EventKind::Returned(typed));
+        }
+        returned.into_iter().for_each(|waiting| drop(waiting.end(outcome)));
+    }
+
+    fn assign(&self, assignment: Assignment) {
+        // If the agent has stopped, `serve` is about to find out.
+        self.agent.as_ref().and_then(|agent| agent.assignments.send(assignment).ok());
+    }
+
+    fn publish(&self) {
+        self.publisher.change_status(|status| {
+            status.busy_since = self.running.as_ref().map(|running| running.since);
+            status.is_aborting = self.running.as_ref().is_some_and(|it| it.cancel.is_cancelled());
+            status.queue =
+                self.queue.iter().filter_map(|waiting| waiting.work.as_typed()).collect();
+            status.has_plan &= self.running.is_none();
+        });
+    }
+}

@@ -1,0 +1,125 @@
+//! The mode and the rules of one session, which the user can change in the middle of a turn.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Result, ensure};
+
+use super::Shared;
+use crate::config::{Effect, Grants, Permission, Rule, Source, lock};
+use crate::gate::{Access, Gate, Verdict};
+use crate::protocol::Publisher;
+use crate::session::Outcome;
+use crate::tools::Output;
+use crate::workspace::Project;
+
+pub const BY_USER: &str = "user";
+
+#[derive(Clone)]
+pub struct Permissions {
+    shared: Arc<Shared>,
+    publisher: Publisher,
+    /// This has only what holds for this session alone.
+    own: Arc<Mutex<Gate>>,
+}
+
+pub enum Clearance {
+    Granted {
+        by: String,
+    },
+    /// These rules would spare the question from now on.
+    NeedsApproval(Vec<Rule>),
+    /// The output is what the model is told.
+    Denied {
+        by: String,
+        output: Output,
+    },
+}
+
+impl Permissions {
+    pub fn new(shared: Arc<Shared>, publisher: Publisher, project: &Project) -> Self {
+        let mut own = Gate::new(&shared.settings.config, &shared.settings.home, project);
+        own.rules.clear();
+        Self { shared, publisher, own: Arc::new(own.into()) }
+    }
+
+    /// Returns the gate as it is at this moment.
+    pub fn gate(&self) -> Gate {
+        let mut gate = lock(&self.own).clone();
+        gate.mode = self.publisher.status().mode;
+        gate.rules.splice(..0, lock(&self.shared.rules).iter().cloned());
+        gate
+    }
+
+    /// With nobody to ask, a question is a denial.
+    pub fn judge(&self, access: Access) -> Clearance {
+        let gate = self.gate();
+        let (by, why) = match gate.judge(access) {
+            Verdict::Allow(by) => return Clearance::Granted { by },
+            Verdict::Ask(rules) if self.shared.settings.attended => {
+                return Clearance::NeedsApproval(rules);
+            }
+            Verdict::Ask(_) => (
+                format!("mode {}", gate.mode),
+                format!(
+                    "this needs approval in {} mode, and nobody is there to give it",
+                    gate.mode
+                ),
+            ),
+            Verdict::Deny { by, why } => (by, why),
+        };
+        let output = Output::stopped(Outcome::Denied, format!("Denied: {why}."));
+        Clearance::Denied { by, output: Output { summary: format!("denied: {why}"), ..output } }
+    }
+
+    pub fn allow_skills(&self, paths: Vec<PathBuf>) {
+        lock(&self.own).skill_paths = paths;
+    }
+
+    /// Allows the like of an access from now on, and returns what the log should say of that.
+    pub fn remember(&self, access: Access, rules: Vec<Rule>, source: Source) -> String {
+        if let (Access::Command(line), []) = (access, &rules[..]) {
+            lock(&self.own).allow_line(line);
+        }
+        let mut by = format!("{BY_USER}, {source}");
+        for rule in rules {
+            by += &format!("; rule allow {rule}");
+            let added =
+                self.add(Permission { effect: Effect::Allow, rule, source: source.clone() });
+            added.unwrap_or_else(|error| self.publisher.complain(&error));
+        }
+        by
+    }
+
+    /// A rule that cannot be saved still holds until crab exits.
+    pub fn add(&self, permission: Permission) -> Result<()> {
+        self.publisher.tell(format!("{permission} ({})", permission.source));
+        self.set(&permission, true)
+    }
+
+    pub fn remove(&self, permission: &Permission) -> Result<()> {
+        ensure!(
+            !matches!(permission.source, Source::File(_)),
+            "`{permission}` is in {}; take it out there, and start crab again",
+            permission.source
+        );
+        self.publisher.tell(format!("removed: {permission}"));
+        self.set(permission, false)
+    }
+
+    fn set(&self, permission: &Permission, is_in_force: bool) -> Result<()> {
+        fn keep<T: Clone + PartialEq>(list: &mut Vec<T>, item: &T, is_kept: bool) {
+            list.retain(|other| other != item);
+            list.extend(is_kept.then(|| item.clone()));
+        }
+        if permission.source != Source::Saved {
+            keep(&mut lock(&self.own).rules, permission, is_in_force);
+            return Ok(());
+        }
+        keep(&mut lock(&self.shared.rules), permission, is_in_force);
+        let settings = &self.shared.settings;
+        Grants::change(&settings.home, &settings.project.main_root, |grants| {
+            keep(grants.permissions.of(permission.effect), &permission.rule, is_in_force)
+        })
+    }
+}

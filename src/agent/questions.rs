@@ -1,0 +1,113 @@
+//! Puts one question at a time to the user, and waits for the answer.
+
+use anyhow::anyhow;
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio_util::sync::CancellationToken;
+
+use super::waiting_review::WaitingReview;
+use crate::config::FileWatch;
+use crate::protocol::{Answer, Control, Publisher, Purpose, Question, Reply, Responder, Subject};
+use crate::workspace::{Project, Review};
+
+const WRONG_KIND: &str = "that is no answer to this kind of question";
+
+pub struct Questions {
+    publisher: Publisher,
+    answers: UnboundedReceiver<(Control, Responder)>,
+    last_id: u64,
+}
+
+impl Questions {
+    pub fn new(publisher: Publisher, answers: UnboundedReceiver<(Control, Responder)>) -> Self {
+        Self { publisher, answers, last_id: 0 }
+    }
+
+    /// Returns `None` if it is cancelled first.
+    pub async fn ask(&mut self, subject: Subject, cancel: &CancellationToken) -> Option<Answer> {
+        self.last_id += 1;
+        self.show(Some(subject));
+        let answer = loop {
+            match self.next(cancel).await {
+                Some((Control::Answer { answer, .. }, responder))
+                    if !matches!(answer, Answer::Reviewed(_)) =>
+                {
+                    responder.finish(Ok(()));
+                    break Some(answer);
+                }
+                Some((_, responder)) => responder.reply(Err(anyhow!(WRONG_KIND))),
+                None => break None,
+            }
+        };
+        self.show(None);
+        answer
+    }
+
+    /// While the review waits, it is kept up to date with the disk and with the user's own edits.
+    pub async fn review(
+        &mut self,
+        purpose: Purpose,
+        review: Review,
+        project: &Project,
+        cancel: &CancellationToken,
+    ) -> Option<Review> {
+        self.last_id += 1;
+        self.show(Some(Subject::Review(purpose, review.clone())));
+        let paths: Vec<_> = review.files.iter().map(|file| file.location.path.clone()).collect();
+        // Without a watch, the check at the moment of writing still keeps the user's change.
+        let watch = FileWatch::new(&paths).ok();
+        let (mut waiting, mut is_edited) =
+            (WaitingReview::new(review, self.publisher.clone()), false);
+        let reviewed = loop {
+            watch.as_ref().map(FileWatch::take_change);
+            if waiting.rebase() | std::mem::take(&mut is_edited) {
+                self.show(Some(Subject::Review(purpose, waiting.latest.clone())));
+            }
+            let next = tokio::select! {
+                biased;
+                next = self.next(cancel) => next,
+                () = FileWatch::change_in(watch.as_ref()) => continue,
+            };
+            match next {
+                Some((Control::Answer { answer: Answer::Reviewed(marks), .. }, responder)) => {
+                    match waiting.marked(marks) {
+                        Ok(reviewed) => {
+                            responder.finish(Ok(()));
+                            break Some(reviewed);
+                        }
+                        Err(error) => responder.reply(Err(error)),
+                    }
+                }
+                Some((Control::EditFile { file, revision, text, .. }, responder)) => {
+                    responder.finish(waiting.edit(file, revision, text, project));
+                    is_edited = true;
+                }
+                Some((_, responder)) => responder.reply(Err(anyhow!(WRONG_KIND))),
+                None => break None,
+            }
+        };
+        self.show(None);
+        reviewed
+    }
+
+    /// Returns the next control that is about the waiting question.
+    async fn next(&mut self, cancel: &CancellationToken) -> Option<(Control, Responder)> {
+        loop {
+            match cancel.run_until_cancelled(self.answers.recv()).await?? {
+                (
+                    Control::Answer { question, .. } | Control::EditFile { question, .. },
+                    responder,
+                ) if question != self.last_id => responder.reply(Ok(Reply::TooLate)),
+                next => return Some(next),
+            }
+        }
+    }
+
+    fn show(&mut self, subject: Option<Subject>) {
+        let question = subject.map(|subject| Question { id: self.last_id, subject }.into());
+        let is_over = question.is_none();
+        self.publisher.change_status(|status| status.question = question);
+        while is_over && let Ok((_, responder)) = self.answers.try_recv() {
+            responder.reply(Ok(Reply::TooLate));
+        }
+    }
+}

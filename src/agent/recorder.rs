@@ -1,0 +1,231 @@
+//! Records what each command and each accepted review does to the files.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+use tokio::task::JoinHandle;
+use uuid::Uuid;
+
+use super::Session;
+use super::attribution::Attribution;
+use crate::config::lock;
+use crate::protocol::Activity;
+use crate::session::{Body, ChangeCause, Changes, OtherSession, others_since};
+use crate::text::first_few;
+use crate::tools::Output;
+use crate::workspace::checkpoints::{Checkpoint, CheckpointStore, FileChange, Writer, Written};
+use crate::workspace::{FileReview, Project, Review};
+
+const MOST_NAMED_FILES: usize = 5;
+const FILES_PER_PROGRESS_REPORT: usize = 500;
+
+pub struct Recorder {
+    checkpoints: Arc<Mutex<CheckpointStore>>,
+    has_scanned: bool,
+    /// The user has been told of these other sessions in this work tree.
+    known_others: HashSet<String>,
+    /// Other sessions were last looked for in this turn.
+    looked_in: Option<Uuid>,
+}
+
+/// This says when the tree was saved just before a command, or why it could not be.
+pub type Baseline = Result<DateTime<Utc>, String>;
+
+/// This says whether a checkpoint can be undone, for its call's row to show.
+#[derive(Clone, Copy)]
+pub struct Coverage(bool);
+
+impl Recorder {
+    pub fn new(project: Project) -> Self {
+        let checkpoints = Arc::new(CheckpointStore::new(project).into());
+        Self { checkpoints, has_scanned: false, known_others: HashSet::new(), looked_in: None }
+    }
+
+    /// Starts the first scan, which reads the whole project while the model is thinking. If it
+    /// fails, the first command meets the same failure and reports it.
+    pub fn warm_up(&mut self) {
+        if !std::mem::replace(&mut self.has_scanned, true) {
+            self.spawn(CheckpointStore::catch_up);
+        }
+    }
+
+    fn spawn<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut CheckpointStore) -> T + Send + 'static,
+    ) -> JoinHandle<T> {
+        let checkpoints = self.checkpoints.clone();
+        tokio::task::spawn_blocking(move || work(&mut lock(&checkpoints)))
+    }
+
+    /// Every command tries afresh, so checkpoints come back as soon as they can. Returns `None` if it is aborted.
+    pub async fn take_baseline(&mut self, session: &mut Session) -> Result<Option<Baseline>> {
+        self.has_scanned = true;
+        let started = Utc::now();
+        let scan = self.spawn(|it| it.catch_up().map(|()| it.take_losses()));
+        let scanned = session.cancel.run_until_cancelled(scan).await;
+        let Some(scanned) = scanned.filter(|_| !session.cancel.is_cancelled()) else {
+            return Ok(None);
+        };
+        Ok(Some(match scanned? {
+            Ok(losses) if session.journal.state.timeline.has_changes() => {
+                log_checkpoint(session, ChangeCause::Tool, losses).map(|_| Ok(started))?
+            }
+            Ok(_) => Ok(started),
+            Err(error) => Err(format!("{error:#}")),
+        }))
+    }
+
+    pub async fn record_command(
+        &mut self,
+        session: &mut Session,
+        baseline: Baseline,
+        command: &str,
+    ) -> Result<Coverage> {
+        let scanned = match baseline {
+            Ok(started) => {
+                let checkpoint = self.spawn(CheckpointStore::after_command).await?;
+                checkpoint
+                    .map(|checkpoint| (checkpoint, started))
+                    .map_err(|error| format!("{error:#}"))
+            }
+            Err(why) => Err(why),
+        };
+        // The command may have been `git clean`. If it has taken the store itself, the log says so next.
+        session.workplace.project.store.prepare().ok();
+        let (mut checkpoint, started) = match scanned {
+            Ok(scanned) => scanned,
+            Err(why) => return log_checkpoint(session, ChangeCause::Tool, Checkpoint::gap(why)),
+        };
+        let turn_started = session.journal.state.turn.as_ref().map_or(started, |turn| turn.started);
+        checkpoint.unwatched.iter_mut().for_each(|unwatched| unwatched.since = turn_started);
+        checkpoint.command = (!checkpoint.files.is_empty()).then(|| command.into());
+        let others = if checkpoint.files.is_empty() {
+            Vec::new()
+        } else {
+            self.others_since(session, started).await?
+        };
+        for other in others {
+            let theirs = Attribution { root: &session.workplace.project.root, command, started }
+                .separate(&mut checkpoint, &other);
+            if !theirs.is_empty() {
+                let (id, names) = (&other.session_id, first_few(&theirs, MOST_NAMED_FILES));
+                session.publisher.tell(format!(
+                    "the session {id} changed {names} meanwhile; /undo here leaves that alone"
+                ));
+            }
+        }
+        log_checkpoint(session, ChangeCause::Tool, checkpoint)
+    }
+
+    /// The checkpoint is saved and logged first, so that a kill in mid-write leaves it to be undone.
+    pub async fn write_proposal(
+        &mut self,
+        session: &mut Session,
+        review: &Review,
+    ) -> Result<(Written, Coverage)> {
+        if !review.files.iter().any(FileReview::accepts_any) {
+            return Ok((Written::default(), Coverage(true)));
+        }
+        let turn = session.journal.state.turn.as_ref().map(|turn| turn.id);
+        if std::mem::replace(&mut self.looked_in, turn) != turn {
+            self.others_since(session, Utc::now()).await?;
+        }
+        let mut checkpoint =
+            self.save(review).await?.unwrap_or_else(|error| Checkpoint::gap(format!("{error:#}")));
+        let coverage = log_checkpoint(session, ChangeCause::Tool, checkpoint.clone())?;
+        let written = write(session, review).await?;
+        let unwritten =
+            checkpoint.files.drain(..).filter(|file| !written.files.contains(&file.path));
+        let files =
+            unwritten.map(|file| FileChange::new(file.path, file.after, file.before)).collect();
+        log_checkpoint(
+            session,
+            ChangeCause::Tool,
+            Checkpoint { files, origin: checkpoint.origin, ..Checkpoint::default() },
+        )?;
+        Ok((written, coverage))
+    }
+
+    /// Writes nothing unless what it replaces is saved. Also returns the checkpoint, for the caller to log.
+    pub async fn write_reversal(
+        &mut self,
+        session: &mut Session,
+        review: &Review,
+    ) -> Result<(Written, Checkpoint)> {
+        if !review.files.iter().any(FileReview::accepts_any) {
+            return Ok(Default::default());
+        }
+        session.publisher.show(Activity::Writing { done: 0, total: review.files.len() });
+        let saved = self.save(review).await?;
+        let mut checkpoint = saved.map_err(|error| {
+            error.context("nothing was changed, because the files could not be saved first")
+        })?;
+        let written = write(session, review).await?;
+        checkpoint.files.retain(|file| written.files.contains(&file.path));
+        checkpoint.folders.clone_from(&written.folders);
+        Ok((written, checkpoint))
+    }
+
+    async fn save(&self, review: &Review) -> Result<Result<Checkpoint>> {
+        let review = review.clone();
+        Ok(self.spawn(move |checkpoints| checkpoints.save(&review)).await?)
+    }
+
+    /// Returns the other sessions that have worked here since then, and tells the user of each once.
+    async fn others_since(
+        &mut self,
+        session: &Session,
+        since: DateTime<Utc>,
+    ) -> Result<Vec<OtherSession>> {
+        let (project, id) = (session.workplace.project.clone(), session.publisher.session.clone());
+        let others =
+            tokio::task::spawn_blocking(move || others_since(&project, &id, since)).await?;
+        for other in &others {
+            if self.known_others.insert(other.session_id.clone()) {
+                session.publisher.warn(format!(
+                    "another session, {}, is also working in this folder",
+                    other.session_id
+                ));
+            }
+        }
+        Ok(others)
+    }
+}
+
+impl Coverage {
+    pub fn mark(self, output: &mut Output) {
+        if !self.0 {
+            output.summary += ", cannot be undone";
+        }
+    }
+}
+
+pub fn log_checkpoint(
+    session: &mut Session,
+    cause: ChangeCause,
+    checkpoint: Checkpoint,
+) -> Result<Coverage> {
+    let coverage = Coverage(checkpoint.gap.is_none());
+    if !checkpoint.is_empty() {
+        let changes = Changes::new(cause, checkpoint, &session.workplace.project);
+        session.journal.record(Body::Changes(changes.into()))?;
+    }
+    Ok(coverage)
+}
+
+/// Only a reversal shows its progress and can be stopped, since only that can be so large.
+async fn write(session: &Session, review: &Review) -> Result<Written> {
+    let (project, review) = (session.workplace.project.clone(), review.clone());
+    let (publisher, cancel) = (session.publisher.clone(), session.cancel.clone());
+    let write = move || {
+        Writer::new(&project, &review).write(|done, total| {
+            if review.is_reversal && done.is_multiple_of(FILES_PER_PROGRESS_REPORT) {
+                publisher.show(Activity::Writing { done, total });
+            }
+            !(review.is_reversal && cancel.is_cancelled())
+        })
+    };
+    Ok(tokio::task::spawn_blocking(write).await?)
+}

@@ -1,0 +1,82 @@
+//! What all the sessions of one host have in common.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex};
+
+use rust_decimal::Decimal;
+
+use super::prices::Prices;
+use crate::config::{Config, Home, Key, Permission, Secrets, lock};
+use crate::ledger::Bookkeeper;
+use crate::protocol::{Bus, Level};
+use crate::tools::{Launcher, Registry, Servers};
+use crate::workspace::Project;
+
+/// What the settings files and the command line have asked for.
+pub struct Settings {
+    pub home: Home,
+    pub project: Project,
+    pub config: Arc<Config>,
+    /// This text is added to the system prompt.
+    pub system: Option<String>,
+    /// Someone is there to answer questions.
+    pub attended: bool,
+    /// A turn ends after this many replies, even if the model has more to do.
+    pub most_steps: Option<u32>,
+}
+
+pub struct Shared {
+    pub settings: Settings,
+    pub secrets: Secrets,
+    pub prices: Prices,
+    pub books: Bookkeeper,
+    pub registry: Registry,
+    /// These are the rules from the settings and those saved for the project.
+    pub(super) rules: Mutex<Vec<Permission>>,
+    /// The user has let a day's or a month's spending go past its budget, up to these amounts.
+    pub(super) raised_budgets: Mutex<HashMap<String, Decimal>>,
+    /// These variables hold providers' keys, so no child process is given them.
+    key_variables: Mutex<BTreeSet<String>>,
+}
+
+impl Shared {
+    /// Reads the keys and the prices, and starts the MCP servers.
+    pub fn start(
+        settings: Settings,
+        registry: Registry,
+        key: Option<&Key>,
+        secrets: Secrets,
+        bus: &Bus,
+    ) -> Self {
+        let (config, own_bus) = (settings.config.clone(), bus.clone());
+        let warn = move |text: String| own_bus.notice(Level::Warning, &text);
+        secrets.add_known(&config, &settings.home);
+        config.warnings.iter().cloned().for_each(&warn);
+        let mut shared = Self {
+            prices: Prices::load(&settings, bus.clone()),
+            books: Bookkeeper::start(settings.project.clone(), warn.clone()),
+            rules: config.rules.clone().into(),
+            raised_budgets: Mutex::default(),
+            key_variables: Mutex::default(),
+            settings,
+            secrets,
+            registry,
+        };
+        shared.hide_keys(&config, key);
+        let launcher = shared.launcher(&shared.settings.project);
+        shared.registry.servers =
+            Servers::start(&config.mcp_servers, &launcher, &shared.secrets, Arc::new(warn));
+        shared
+    }
+
+    /// Keeps the key in use, and the other providers' keys, from the log and from child processes.
+    pub(super) fn hide_keys(&self, config: &Config, in_use: Option<&Key>) {
+        in_use.inspect(|key| self.secrets.add(&key.secret));
+        lock(&self.key_variables).extend(config.key_variables(&self.settings.home, in_use));
+    }
+
+    pub(super) fn launcher(&self, project: &Project) -> Launcher {
+        let hidden_variables = lock(&self.key_variables).iter().cloned().collect();
+        Launcher { cwd: project.cwd.clone(), hidden_variables }
+    }
+}

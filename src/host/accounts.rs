@@ -1,0 +1,76 @@
+//! The providers that the user could connect to, and their models.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use chrono::Utc;
+use tokio::runtime::Handle;
+
+use crate::agent::Shared;
+use crate::config::{Config, Key, ModelName, Provider};
+use crate::protocol::{Account, ModelOffer, Reply};
+use crate::provider::{Offer, Profile, Server};
+
+pub fn list(shared: &Shared) -> Vec<Account> {
+    let config = current_config(shared);
+    let account = |(name, provider): (&String, &Provider)| {
+        let by_command = provider.api_key_command.as_ref().map(|_| "api_key_command".into());
+        let key_source = by_command
+            .or_else(|| Some(Key::at_hand(name, provider, &shared.settings.home).next()?.source));
+        let lacks = provider.url().err().map(|error| error.to_string());
+        let offer =
+            |id: &String| offer(name, Offer { id: id.clone(), window: None }, &config, shared);
+        Account {
+            name: name.clone(),
+            models: provider.model_ids().map(offer).collect(),
+            is_usable: lacks.is_none() && (key_source.is_some() || !provider.needs_key()),
+            key_variables: provider.api_key_env.clone(),
+            also_at: provider.also_at.clone(),
+            key_source,
+            lacks,
+        }
+    };
+    config.providers.iter().map(account).collect()
+}
+
+/// Blocks until the server has answered. One that is not running simply has no models.
+pub fn ask_server(shared: &Shared, name: &str, base_url: Option<String>) -> Result<Reply> {
+    let config = current_config(shared);
+    let mut provider = config.provider(name)?.clone();
+    provider.base_url = base_url.as_ref().and_then(|url| url.parse().ok()).or(provider.base_url);
+    // Only a key that is at hand is used, since a password manager must not prompt over the workbench.
+    let server =
+        Server::new(&provider, Key::at_hand(name, &provider, &shared.settings.home).next())?;
+    let offers = Handle::current().block_on(server.models()).unwrap_or_default();
+    let models = offers.into_iter().map(|listed| offer(name, listed, &config, shared)).collect();
+    Ok(Reply::Models { models, address: server.address(), base_url })
+}
+
+pub fn first_model(shared: &Shared, provider: String) -> Option<ModelName> {
+    let id = current_config(shared).providers.get(&provider)?.model_ids().next()?.clone();
+    Some(ModelName { provider, id })
+}
+
+/// Settings that no longer load are reported when a model is picked, so the list makes do with the old ones.
+fn current_config(Shared { settings, .. }: &Shared) -> Arc<Config> {
+    settings.project.config(&settings.home).map_or_else(|_| settings.config.clone(), Arc::new)
+}
+
+fn offer(
+    provider: &str,
+    Offer { id, window }: Offer,
+    config: &Config,
+    shared: &Shared,
+) -> ModelOffer {
+    let name = ModelName { provider: provider.into(), id };
+    let (profile, price) = (
+        Profile::of(&name, config).ok(),
+        shared.prices.table().price_now(&name, None, Utc::now(), 0),
+    );
+    ModelOffer {
+        window: profile.as_ref().and_then(|profile| profile.window).or(window),
+        is_free: profile.is_some_and(|profile| profile.provider.free),
+        rates: price.and_then(|price| price.rates.input.zip(price.rates.output)),
+        name,
+    }
+}

@@ -1,0 +1,60 @@
+//! A prompt, and the files that it mentions.
+
+use indexmap::IndexSet;
+use serde::{Deserialize, Serialize};
+
+use crate::workspace::as_command;
+
+/// This is more than any model's window holds.
+pub const MAX_PROMPT_BYTES: usize = 4_000_000;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Prompt {
+    pub text: String,
+    /// These files are attached, where they exist.
+    pub paths: Vec<String>,
+}
+
+impl Prompt {
+    /// Returns a prompt that attaches each file it mentions as `@src/main.rs` or `@"my shot.png"`.
+    pub fn typed(text: String) -> Self {
+        let at_word_start = |&(at, _): &(usize, &str)| {
+            text[..at].chars().next_back().is_none_or(|c| c.is_whitespace() || c == '(')
+        };
+        let path = |(at, _): (usize, &str)| {
+            let rest = &text[at + 1..text.floor_char_boundary(at + 4_096)];
+            let path = match rest.chars().next()? {
+                quote @ ('"' | '\'') => rest[1..].split(quote).next()?,
+                _ => rest
+                    .split(char::is_whitespace)
+                    .next()?
+                    .trim_end_matches([',', '.', ';', ':', '?', '!', ')']),
+            };
+            (!path.is_empty()).then(|| path.to_string())
+        };
+        let paths: IndexSet<String> =
+            text.match_indices('@').filter(at_word_start).filter_map(path).collect();
+        Self { paths: paths.into_iter().collect(), text }
+    }
+}
+
+/// Returns a prompt as it must be typed so as not to be taken for a command or a shell line.
+pub fn as_prose(text: &str) -> String {
+    format!("{}{text}", if is_prose(text) { "" } else { " " })
+}
+
+pub fn is_prose(typed: &str) -> bool {
+    !typed.starts_with('!') && as_command(typed).is_none()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_is_mentioned_is_attached_and_only_once() {
+        let prompt =
+            Prompt::typed("@a.PNG, (@\"my b.jpg\") icon@2x.png @main.rs c.png @main.rs @".into());
+        assert_eq!(prompt.paths, ["a.PNG", "my b.jpg", "main.rs"]);
+    }
+}

@@ -1,0 +1,52 @@
+//! What an agent asks the user, and what they can answer.
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::Source;
+use crate::workspace::{Marks, Review};
+
+/// A review is published again under the same id when one of its files is rebased or edited.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Question {
+    pub id: u64,
+    pub subject: Subject,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Subject {
+    Call(Approval),
+    Review(Purpose, Review),
+    /// crab would stop the turn, unless the user wants it to go on.
+    GoOn {
+        heading: String,
+        text: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Approval {
+    pub question: String,
+    /// This is the whole command, path or call.
+    pub text: String,
+    /// A yes that is remembered allows these. With none it allows just this text, for the session.
+    pub rules: Vec<String>,
+    pub can_be_remembered: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+pub enum Purpose {
+    #[strum(to_string = "Review")]
+    Proposal,
+    Undo,
+    Redo,
+    Rewind,
+    Revert,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Answer {
+    Yes,
+    Remember(Source),
+    No { reason: String },
+    Reviewed(Marks),
+}

@@ -1,0 +1,181 @@
+//! What a front end can ask for. Every request gets exactly one reply.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{Answer, Prompt, SessionId, as_prose};
+use crate::config::{Mode, ModelName, Permission};
+use crate::session::{Changes, SavedPrompts};
+use crate::workspace::Marks;
+
+pub const BUSY: &str = "a turn is running; let it finish or abort it first";
+
+pub type RequestId = u64;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    pub id: RequestId,
+    pub session: SessionId,
+    pub op: Op,
+}
+
+/// The kinds differ in who deals with them, and when.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Op {
+    Work(Work),
+    Chore(Chore),
+    Control(Control),
+    Host(HostOp),
+}
+
+/// Work keeps a session busy until it ends or is aborted, and its reply comes then. A busy session
+/// queues a prompt or a shell line, and refuses other work.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Work {
+    Prompt(Prompt),
+    /// Runs a command of the user's, and shows the model its output.
+    Shell(String),
+    /// Goes on from where the last turn stopped.
+    Retry,
+    /// Puts a reversal up for review, and applies what is accepted.
+    Restore(Restore),
+    Compact {
+        focus: Option<String>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Restore {
+    Undo,
+    Redo,
+    Rewind { prompt: Uuid, files: bool, conversation: bool },
+}
+
+/// A chore waits for the work under way, and is done before any that is queued.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Chore {
+    /// Takes back the hunks that the marks refuse of these checkpoints, and sends their comments.
+    Revert {
+        marks: Marks,
+        checkpoints: Vec<Arc<Changes>>,
+    },
+    UndoCompaction,
+    Label(Label),
+    /// Reads the instructions and skills again, and restarts the servers that have failed.
+    Reload,
+    SetModel(ModelName),
+    SetEffort(Option<String>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Label {
+    Title(String),
+    Archived(bool),
+}
+
+/// A control applies at once, even in the middle of a turn.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Control {
+    Abort,
+    /// Takes this many items off the end of the queue, and returns them.
+    TakeBack(usize),
+    Answer {
+        question: u64,
+        answer: Answer,
+    },
+    /// Puts the user's own text in place of one file of a waiting review.
+    EditFile {
+        question: u64,
+        file: usize,
+        revision: usize,
+        text: Vec<u8>,
+    },
+    SetMode(Mode),
+    AddRule(Permission),
+    RemoveRule(Permission),
+    ListRules,
+    StopJob(i32),
+}
+
+/// The host deals with these itself.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum HostOp {
+    /// Opens a stored session, or a new one, with the mode and the model of the session that asks.
+    Open(Option<SessionId>),
+    /// Aborts the session's work, and lets go of its log.
+    Close,
+    /// Copies a stored session up to one of its prompts, or to its end, and opens the copy.
+    Fork {
+        parent: SessionId,
+        before: Option<Uuid>,
+    },
+    Delete(SessionId),
+    /// Keeps the prompt box's history and draft for the next run.
+    SavePrompts {
+        prompts: SavedPrompts,
+        draft_at_start: String,
+    },
+    ListServers,
+    ListAccounts,
+    /// Asks a provider's server for its models, at its usual address or at another.
+    ListModels {
+        provider: String,
+        base_url: Option<String>,
+    },
+    /// Stores a provider's key, and makes its first model the default and this session's.
+    StoreKey {
+        provider: String,
+        key: String,
+    },
+    /// Makes a model the default and this session's, with the address at which it was found.
+    Connect {
+        model: ModelName,
+        base_url: Option<String>,
+    },
+}
+
+impl Work {
+    /// Returns a prompt or a shell line as it would be typed. No other work can be queued.
+    pub fn as_typed(&self) -> Option<String> {
+        match self {
+            Self::Prompt(prompt) => Some(as_prose(&prompt.text)),
+            Self::Shell(line) => Some(format!("!{line}")),
+            _ => None,
+        }
+    }
+}
+
+impl From<Work> for Op {
+    fn from(work: Work) -> Self {
+        Self::Work(work)
+    }
+}
+
+impl From<Chore> for Op {
+    fn from(chore: Chore) -> Self {
+        Self::Chore(chore)
+    }
+}
+
+impl From<Control> for Op {
+    fn from(control: Control) -> Self {
+        Self::Control(control)
+    }
+}
+
+impl From<HostOp> for Op {
+    fn from(op: HostOp) -> Self {
+        Self::Host(op)
+    }
+}
+
+impl From<Label> for crate::session::Body {
+    fn from(label: Label) -> Self {
+        match label {
+            Label::Title(text) => Self::Title { text },
+            Label::Archived(archived) => Self::Archive { archived },
+        }
+    }
+}

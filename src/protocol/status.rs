@@ -1,0 +1,61 @@
+//! What is true of a session now, and is not in its log.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::{Job, Question};
+use crate::config::{Mode, ModelName};
+use crate::pricing::Version;
+use crate::session::Prefix;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Status {
+    pub model: Option<Arc<ModelFacts>>,
+    /// This is the price of the model that answers, with its windows and tiers.
+    pub price: Option<Arc<Version>>,
+    pub mode: Mode,
+    /// If commands run in a sandbox, this says so in a few words.
+    pub sandbox: Option<String>,
+    pub prefix: Arc<Prefix>,
+    /// The work under way began at this time. With none, the session is idle.
+    pub busy_since: Option<DateTime<Utc>>,
+    pub is_aborting: bool,
+    pub activity: Activity,
+    /// These prompts and shell lines wait for the work under way. Each is as it would be typed.
+    pub queue: Arc<[String]>,
+    pub question: Option<Arc<Question>>,
+    /// This is the end of what the running command has printed.
+    pub output: Arc<str>,
+    pub jobs: Arc<[Job]>,
+    /// The last turn gave its answer in plan mode, and nothing has been sent since.
+    pub has_plan: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ModelFacts {
+    pub name: ModelName,
+    pub effort: Option<String>,
+    pub efforts: Vec<String>,
+    pub window: Option<u64>,
+    pub cache_seconds: Option<u32>,
+    pub cache_minimum: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Activity {
+    #[default]
+    Idle,
+    AwaitingServers,
+    Calling,
+    Retrying {
+        at: DateTime<Utc>,
+    },
+    RunningTool,
+    /// This many of a reversal's files are written.
+    Writing {
+        done: usize,
+        total: usize,
+    },
+}

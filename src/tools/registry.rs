@@ -1,0 +1,55 @@
+//! Every tool that a session can call.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+
+use super::{Context, Plan, Servers, Tool, bash, edit, glob, grep, read, write};
+use crate::config::SERVER_TOOL_PREFIX;
+use crate::message::{ToolCall, ToolSpec};
+use crate::text::excerpt;
+
+#[derive(Clone)]
+pub struct Registry {
+    tools: Vec<Arc<dyn Tool>>,
+    pub servers: Servers,
+}
+
+impl Default for Registry {
+    /// The order is part of the cached prefix, so a new tool goes last.
+    fn default() -> Self {
+        Self { tools: Vec::new(), servers: Servers::default() }
+            .with(read::Read)
+            .with(write::Write)
+            .with(edit::Edit)
+            .with(bash::Bash)
+            .with(grep::Grep)
+            .with(glob::Glob)
+    }
+}
+
+impl Registry {
+    pub fn with(mut self, tool: impl Tool + 'static) -> Self {
+        self.tools.push(Arc::new(tool));
+        self
+    }
+
+    /// The servers' tools are not among these, since they come and go.
+    pub fn specs(&self) -> Vec<ToolSpec> {
+        self.tools.iter().map(|tool| tool.spec()).collect()
+    }
+
+    /// `offered` are the tools in the session's prefix. No other tool of a server can be called.
+    pub fn plan(&self, call: &ToolCall, offered: &[ToolSpec], context: &Context) -> Result<Plan> {
+        let name = excerpt(&call.name, 80);
+        match self.tools.iter().find(|tool| tool.spec().name == call.name) {
+            Some(tool) => tool.plan(call, context),
+            None if offered.iter().any(|tool| tool.name == call.name) => self.servers.plan(call),
+            None if name.starts_with(SERVER_TOOL_PREFIX) => bail!("there is no tool `{name}`"),
+            None => {
+                let names: Vec<String> = self.specs().into_iter().map(|spec| spec.name).collect();
+                bail!("there is no tool `{name}`; the tools are {}", names.join(", "))
+            }
+        }
+    }
+}

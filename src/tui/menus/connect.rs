@@ -1,0 +1,137 @@
+//! Choosing a model: the connect screen of a first run, and the list behind `/model`.
+
+use crate::config::{Home, ModelName};
+use crate::protocol::{Account, Chore, HostOp, ModelOffer, Reply, Status};
+use crate::text::figures::{UNKNOWN, exact_dollars, short_count};
+use crate::tui::effect::Effect;
+use crate::tui::overlay::{Kind, Overlay};
+use crate::tui::widgets::{Item, Picker};
+
+const CONNECT: &str = "Connect";
+const WELCOME: &str =
+    "Pick a model to pair with. It is saved as your default, and /model changes it at any time.";
+
+pub fn open(problem: Option<String>) -> Effect {
+    let tour = Item::new("Take the tour", "a scripted session that needs no key", Effect::TakeTour);
+    let lead = problem.into_iter().chain([WELCOME.into()]).collect::<Vec<_>>().join("\n");
+    awaiting_accounts(Overlay::picker(CONNECT, vec![tour]).with_lead(lead))
+}
+
+pub fn open_models(query: &str) -> Effect {
+    let lead = "Input and output prices are per million tokens. A model that is not listed can be typed in full.";
+    let mut overlay = Overlay::picker("Models", Vec::new()).with_lead(lead.into());
+    overlay.insert(query);
+    awaiting_accounts(overlay)
+}
+
+/// Adds accounts or a server's models to the overlay, if it is still one of these two lists.
+pub fn offer(overlay: &mut Overlay, reply: Reply, status: &Status, home: &Home) -> Effect {
+    let (Kind::Picker(picker), true) = (&mut overlay.kind, overlay.takes_any_model) else {
+        return Effect::None;
+    };
+    let (is_connect, mut next) = (overlay.title == CONNECT, Effect::None);
+    match reply {
+        Reply::Accounts(accounts) => {
+            if is_connect {
+                offer_accounts(picker, &accounts, home)
+            } else {
+                offer_models(picker, &accounts)
+            }
+            next = ask_servers(&accounts, is_connect);
+        }
+        Reply::Models { models, address, base_url } => {
+            let item = |offer: &ModelOffer| match is_connect {
+                true => connect_item(&offer.name, format!("at {address}"), base_url.clone()),
+                false => model_item(offer, ""),
+            };
+            picker.add(models.iter().map(item).collect(), true);
+        }
+        _ => {}
+    }
+    status.model.iter().for_each(|model| picker.select(&model.name.to_string()));
+    next
+}
+
+fn awaiting_accounts(mut overlay: Overlay) -> Effect {
+    overlay.takes_any_model = true;
+    Effect::from(overlay).and(Effect::request(HostOp::ListAccounts))
+}
+
+fn offer_accounts(picker: &mut Picker<Effect>, accounts: &[Account], home: &Home) {
+    let (ready, unready): (Vec<_>, Vec<_>) = accounts.iter().partition(|account| account.is_usable);
+    let found = ready.iter().filter_map(|Account { models, key_source, .. }| {
+        let detail = key_source
+            .as_ref()
+            .map_or("needs no key".into(), |source| format!("key from {source}"));
+        Some(connect_item(&models.first()?.name, detail, None))
+    });
+    picker.add(found.collect(), true);
+    // A stored key can be replaced here, and one from the environment cannot.
+    let stored =
+        ready.iter().filter(|it| it.key_source.as_deref() == home.key_file(&it.name).to_str());
+    let keyless = unready.iter().filter(|account| account.lacks.is_none());
+    let new_keys = keyless.chain(stored).map(|Account { name, key_variables, .. }| {
+        let lead = format!(
+            "Paste your key. It is kept in {}, which only you can read.",
+            home.key_file(name).display()
+        );
+        let detail = format!("or set {}", key_variables.join(" or "));
+        Item::new(
+            format!("Enter a key for {name}"),
+            detail,
+            Overlay::key_field(name.clone()).with_lead(lead),
+        )
+    });
+    let clouds = unready.iter().filter_map(|Account { name, models, lacks, .. }| {
+        let id = models.first().map(|offer| offer.name.id.clone()).unwrap_or_default();
+        let set_model = Effect::request(Chore::SetModel(ModelName { provider: name.clone(), id }));
+        Some(Item::new(format!("Use {name}"), lacks.clone()?, set_model))
+    });
+    picker.add(new_keys.chain(clouds).collect(), false);
+}
+
+fn offer_models(picker: &mut Picker<Effect>, accounts: &[Account]) {
+    let mut placed: Vec<_> = accounts.iter().filter(|account| account.lacks.is_none()).collect();
+    placed.sort_by_key(|account| !account.is_usable);
+    let items = placed.iter().flat_map(|account| {
+        account
+            .models
+            .iter()
+            .map(|offer| model_item(offer, if account.is_usable { "" } else { "  no key" }))
+    });
+    picker.add(items.collect(), true);
+}
+
+/// Asks each server that has no models in the settings for its own.
+fn ask_servers(accounts: &[Account], looks_elsewhere: bool) -> Effect {
+    let unlisted = accounts.iter().filter(|account| account.is_usable && account.models.is_empty());
+    let requests = unlisted.flat_map(|Account { name, also_at, .. }| {
+        let elsewhere = also_at.iter().filter(move |_| looks_elsewhere).cloned().map(Some);
+        [None]
+            .into_iter()
+            .chain(elsewhere)
+            .map(|base_url| HostOp::ListModels { provider: name.clone(), base_url })
+    });
+    requests.map(Effect::request).collect()
+}
+
+fn connect_item(model: &ModelName, detail: String, base_url: Option<String>) -> Item<Effect> {
+    Item::new(
+        model.to_string(),
+        detail,
+        Effect::request(HostOp::Connect { model: model.clone(), base_url }),
+    )
+}
+
+fn model_item(
+    ModelOffer { name, window, is_free, rates }: &ModelOffer,
+    remark: &str,
+) -> Item<Effect> {
+    let price = match *rates {
+        _ if *is_free => "free".into(),
+        Some((input, output)) => format!("{} / {}", exact_dollars(input), exact_dollars(output)),
+        None => UNKNOWN.into(),
+    };
+    let detail = format!("{price:<16}{:>6} window{remark}", short_count(*window));
+    Item::new(name.to_string(), detail, Effect::request(Chore::SetModel(name.clone())))
+}

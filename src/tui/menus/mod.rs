@@ -1,0 +1,155 @@
+//! The slash commands, and the lists and sheets that they open.
+
+pub mod appearance;
+pub mod connect;
+mod help;
+pub mod inspecting;
+pub mod permissions;
+pub mod processes;
+
+use std::collections::HashSet;
+
+use chrono::Utc;
+use clap::ValueEnum;
+pub use permissions::start_of_work;
+
+use super::Place;
+use super::actions::Action;
+use super::effect::{Effect, TerminalJob};
+use super::keymap::{KEYMAPS, Keymap, Scope};
+use super::overlay::Overlay;
+use super::panes::PromptBox;
+use super::session_view::SessionView;
+use super::theme::THEMES;
+use super::widgets::Item;
+use crate::config::Mode;
+use crate::ledger::Spending;
+use crate::protocol::{BUSY, Chore, Control, HostOp, Restore, Work};
+use crate::session::Timeline;
+use crate::text::excerpt;
+use crate::text::figures::{dollars, plural};
+
+const DEFAULT_EFFORT: &str = "default";
+
+/// What a command may look at.
+pub struct Situation<'a> {
+    pub view: &'a SessionView,
+    pub prompt: &'a PromptBox,
+    pub place: &'a Place,
+    pub keymap: &'a Keymap,
+    pub scope: Scope,
+    pub is_demo: bool,
+}
+
+pub fn run_command(action: Action, argument: &str, situation: &Situation) -> Effect {
+    let Situation { view, place, .. } = situation;
+    let given = (!argument.is_empty()).then(|| argument.to_string());
+    match action {
+        Action::Quit => Effect::Terminal(TerminalJob::Quit),
+        Action::Help => help::sheet(situation).into(),
+        Action::Palette => help::palette(situation).into(),
+        Action::Find => Effect::to_view(|view| view.find(&given.unwrap_or_default())),
+        Action::Copy | Action::Pager => Effect::Act(action),
+        Action::Mouse => Effect::ToggleMouse,
+        Action::Theme => appearance::pick(&THEMES, given, place.home.clone()),
+        Action::Keymap => appearance::pick(&KEYMAPS, given, place.home.clone()),
+        Action::Permissions => permissions::command(argument),
+        Action::CycleMode => permissions::cycle_mode(view.status.mode),
+        Action::Mode => match Mode::from_str(argument, true) {
+            Ok(mode) => Effect::request(Control::SetMode(mode)),
+            Err(_) => permissions::modes().into(),
+        },
+        Action::Jobs => processes::jobs(&view.status.jobs),
+        Action::Servers => Effect::request(HostOp::ListServers),
+        Action::Cost => cost(view, place),
+        Action::Context => inspecting::context(view, &place.project),
+        Action::NewSession => Effect::Open(HostOp::Open(None), Box::default()),
+        Action::Retry => Effect::request(Work::Retry),
+        Action::Compact => Effect::request(Work::Compact { focus: given }),
+        Action::Uncompact => Effect::request(Chore::UndoCompaction),
+        Action::Reload => Effect::request(Chore::Reload),
+        Action::Undo => Effect::request(Work::Restore(Restore::Undo)),
+        Action::Redo => Effect::request(Work::Restore(Restore::Redo)),
+        Action::Rewind if view.is_busy() => Effect::flash(BUSY),
+        Action::Rewind => rewind_points(&view.timeline).into(),
+        Action::Model | Action::Connect if situation.is_demo => {
+            Effect::flash("the tour has only its script")
+        }
+        Action::Connect => connect::open(None),
+        Action::Model => match argument.parse() {
+            Ok(name) => Effect::request(Chore::SetModel(name)),
+            Err(_) => connect::open_models(argument),
+        },
+        Action::Effort if given.is_none() => efforts(view).into(),
+        Action::Effort => {
+            Effect::request(Chore::SetEffort(given.filter(|level| level != DEFAULT_EFFORT)))
+        }
+        _ => Effect::None,
+    }
+}
+
+fn rewind_points(timeline: &Timeline) -> Overlay {
+    let ways = |prompt| {
+        let item = |(label, detail, files, conversation): (&str, &str, bool, bool)| {
+            Item::new(
+                label,
+                detail,
+                Effect::request(Work::Restore(Restore::Rewind { prompt, files, conversation })),
+            )
+        };
+        let ways = [
+            ("both", "files and conversation", true, true),
+            ("files", "the conversation stays", true, false),
+            ("conversation", "the files stay", false, true),
+        ];
+        Overlay::picker("Rewind", ways.map(item).into())
+    };
+    let prompts = timeline.prompts.iter().enumerate().rev().map(|(at, prompt)| {
+        let changes = timeline.since(prompt.id).unwrap_or_default().iter();
+        let files: HashSet<_> =
+            changes.flat_map(|it| &it.checkpoint.files).map(|file| &file.path).collect();
+        let label = format!("{}. {}", at + 1, excerpt(&prompt.content.text, 100));
+        Item::new(
+            label,
+            format!("{} touched since", plural(files.len() as u64, "file")),
+            ways(prompt.id),
+        )
+    });
+    Overlay::picker("Go back to just before", prompts.collect())
+}
+
+fn efforts(view: &SessionView) -> Overlay {
+    let model = view.status.model.as_ref();
+    let levels = model.iter().flat_map(|model| &model.efforts).cloned().map(Some);
+    let item = |level: Option<String>| {
+        let detail = if level == model.and_then(|model| model.effort.clone()) { "now" } else { "" };
+        Item::new(
+            level.as_deref().unwrap_or(DEFAULT_EFFORT),
+            detail,
+            Effect::request(Chore::SetEffort(level.clone())),
+        )
+    };
+    Overlay::picker("Reasoning effort", [None].into_iter().chain(levels).map(item).collect())
+}
+
+fn cost(view: &SessionView, place: &Place) -> Effect {
+    let (session, budget, ledger) =
+        (view.trace.totals, place.config.budget, place.project.ledger_file());
+    Effect::background(move || {
+        let line = |period: &str, cost: String, calls, limit: Option<_>| {
+            let limit = limit.map(|limit| format!(", of a budget of {}", dollars(Some(limit))));
+
+            format!("{period:<18}{cost} in {}{}", plural(calls, "call"), limit.unwrap_or_default())
+        };
+        let mut lines =
+            vec![line("This session", session.cost_text(), session.calls, budget.session)];
+        match Spending::read(&ledger, Utc::now().date_naive()) {
+            Ok(Spending { today, month }) => lines.extend([
+                line("Today (UTC)", today.cost_text(), today.calls, budget.day),
+                line("This month (UTC)", month.cost_text(), month.calls, budget.month),
+            ]),
+            Err(error) => lines.push(format!("{error:#}")),
+        }
+        Overlay::lines("Cost in this project".into(), lines).into()
+    })
+}

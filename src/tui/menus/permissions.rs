@@ -1,0 +1,85 @@
+//! The mode, the rules, and the offer to start on a plan.
+
+use anyhow::Error;
+use clap::ValueEnum;
+
+use crate::config::{Config, Mode, Permission, Source};
+use crate::protocol::{Control, Prompt, Work};
+use crate::tui::effect::Effect;
+use crate::tui::overlay::Overlay;
+use crate::tui::widgets::Item;
+
+const USAGE: &str = "/permissions allow RULE and /permissions deny RULE save one for this project, such as bash(cargo test *) or read(.env).";
+
+/// No key leads to `auto`.
+pub fn cycle_mode(mode: Mode) -> Effect {
+    let next = match mode {
+        Mode::Plan => Mode::Ask,
+        Mode::Ask => Mode::Edits,
+        Mode::Edits | Mode::Auto => Mode::Plan,
+    };
+    Effect::request(Control::SetMode(next))
+        .and(Effect::flash(format!("{next}: {}", describe(next))))
+}
+
+pub fn modes() -> Overlay {
+    let item = |&mode: &Mode| {
+        Item::new(mode.to_string(), describe(mode), Effect::request(Control::SetMode(mode)))
+    };
+    Overlay::picker("Mode", Mode::value_variants().iter().map(item).collect())
+}
+
+pub fn start_of_work() -> Overlay {
+    let item = |mode: Mode| {
+        let prompt = Effect::request(Work::Prompt(Prompt::typed("Carry out the plan.".into())));
+        let start = Effect::request(Control::SetMode(mode)).and(prompt);
+        Item::new(format!("Start in {mode} mode"), describe(mode), start)
+    };
+    Overlay::picker("Carry out the plan", [Mode::Ask, Mode::Edits].map(item).into())
+}
+
+pub fn command(argument: &str) -> Effect {
+    let (effect, rule) = argument.split_once(char::is_whitespace).unwrap_or((argument, ""));
+    match (effect.parse(), rule.parse()) {
+        _ if argument.is_empty() => Effect::request(Control::ListRules),
+        (Ok(effect), Ok(rule)) => {
+            Effect::request(Control::AddRule(Permission { effect, rule, source: Source::Saved }))
+        }
+        (Ok(_), Err(problem)) => Effect::complain(Error::msg::<String>(problem)),
+        (Err(_), _) => Effect::complain(Error::msg(USAGE)),
+    }
+}
+
+pub fn list(
+    rules: Vec<Permission>,
+    sandbox: Option<String>,
+    mode: Mode,
+    config: &Config,
+) -> Overlay {
+    let files = config.project_files.iter().map(|file| {
+        format!(
+            " {} is {}trusted.",
+            file.name,
+            if file.is_trusted == Some(true) { "" } else { "not " }
+        )
+    });
+    let sandbox = sandbox.unwrap_or("There is no sandbox.".into());
+    let lead = format!("{sandbox}{}\n{USAGE}", files.collect::<String>());
+    let rules = rules.into_iter().map(|permission| {
+        let (label, source) = (permission.to_string(), permission.source.to_string());
+        let remove = Item::new(
+            format!("Remove {label}"),
+            "",
+            Effect::request(Control::RemoveRule(permission)),
+        );
+        Item::new(label, source, Overlay::picker("Permissions", vec![remove]))
+    });
+    let mode = Item::new(format!("mode {mode}"), describe(mode), modes());
+    Overlay::picker("Permissions", [mode].into_iter().chain(rules).collect()).with_lead(lead)
+}
+
+fn describe(mode: Mode) -> String {
+    mode.to_possible_value()
+        .and_then(|value| Some(value.get_help()?.to_string()))
+        .unwrap_or_default()
+}

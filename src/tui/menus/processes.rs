@@ -1,0 +1,88 @@
+//! What runs beside the session: background jobs and MCP servers.
+
+use bstr::ByteSlice;
+
+use crate::protocol::{Control, Job, ServerReport, ServerState};
+use crate::text::figures::{count, plural};
+use crate::text::{excerpt, first_few};
+use crate::tui::effect::Effect;
+use crate::tui::overlay::Overlay;
+use crate::tui::theme::Role;
+use crate::tui::widgets::{Item, Paragraph};
+use crate::workspace::files;
+
+const SHOWN_OUTPUT_LINES: usize = 20;
+const NO_SERVERS: &str =
+    "There are none. Add [mcp_servers.NAME] to config.toml, or a .mcp.json to the project.";
+
+pub fn jobs(jobs: &[Job]) -> Effect {
+    if jobs.is_empty() {
+        return Effect::flash("no job is running");
+    }
+    let items = jobs.iter().flat_map(|job| {
+        let (own, stop) = (job.clone(), Effect::request(Control::StopJob(job.id)));
+        [("output", Effect::background(move || output_of(&own).into())), ("stop", stop)].map(
+            |(verb, effect)| {
+                Item::new(
+                    format!("{verb:<7}{}", excerpt(&job.command, 200)),
+                    job.id.to_string(),
+                    effect,
+                )
+            },
+        )
+    });
+    Overlay::picker("Jobs", items.collect()).into()
+}
+
+fn output_of(job: &Job) -> Overlay {
+    let output = files::read(&job.output).ok().flatten().unwrap_or_default();
+    let mut lines: Vec<String> = output
+        .lines()
+        .rev()
+        .take(SHOWN_OUTPUT_LINES)
+        .map(|line| line[..line.len().min(1_000)].to_str_lossy().into())
+        .collect();
+    lines.push(format!("The end of {}:", job.output.display()));
+    lines.reverse();
+    Overlay::lines(excerpt(&job.command, 80), lines)
+}
+
+/// Until the first call, the session's prefix still takes up what a server offers.
+pub fn servers(servers: Vec<ServerReport>, has_called: bool, warnings: &[String]) -> Overlay {
+    let mut paragraphs: Vec<_> =
+        servers.into_iter().flat_map(|server| describe(server, has_called)).collect();
+    paragraphs.extend(paragraphs.is_empty().then(|| Paragraph::new(Role::Text, NO_SERVERS)));
+    paragraphs
+        .extend(warnings.iter().map(|warning| Paragraph::new(Role::Warning, warning).after_gap()));
+    Overlay::sheet("MCP servers".into(), paragraphs)
+}
+
+fn describe(ServerReport { name, state, sent }: ServerReport, has_called: bool) -> [Paragraph; 2] {
+    let (role, in_words) = match &state {
+        ServerState::Starting => (Role::Warning, "starting".into()),
+        ServerState::Ready(_) => (Role::Success, "ready".into()),
+        ServerState::Failed(why) => {
+            (Role::Error, format!("failed: {why}. /reload starts it again"))
+        }
+    };
+    let (tools, when) = match state {
+        ServerState::Ready(offered) if sent.is_empty() => {
+            (offered, if has_called { "would after /reload add" } else { "will add" })
+        }
+        _ => (sent, "add"),
+    };
+    let bytes: usize =
+        tools.iter().map(|tool| serde_json::to_string(tool).map_or(0, |json| json.len())).sum();
+    let names: Vec<&str> = tools.iter().map(|tool| &*tool.name).collect();
+    let cost = format!(
+        "{} {when} {} bytes to every request\n",
+        plural(tools.len() as u64, "tool"),
+        count(Some(bytes as u64))
+    );
+    [
+        Paragraph::new(Role::Heading, name).with_suffix(role, &format!("  {in_words}")),
+        Paragraph::new(Role::Text, cost)
+            .with_suffix(Role::Muted, &first_few(&names, 30))
+            .led_by(Role::Text, "  "),
+    ]
+}

@@ -1,0 +1,179 @@
+//! What opens over the panes: a sheet to read, a list to pick from, or a field for a key.
+
+use cursive::Vec2;
+
+use super::actions::Action;
+use super::effect::Effect;
+use crate::protocol::{Answer, Chore, Control, HostOp};
+use crate::text::wrap;
+use crate::tui::canvas::Canvas;
+use crate::tui::layout::Area;
+use crate::tui::theme::Role;
+use crate::tui::widgets::{Editor, Item, Paragraph, Picker, Scrollback};
+
+const WIDTH: usize = 96;
+
+pub struct Overlay {
+    pub title: String,
+    /// The lead is wrapped above the rest.
+    lead: String,
+    /// A model that is in no list can be typed in full.
+    pub takes_any_model: bool,
+    pub kind: Kind,
+    pub area: Area,
+    cursor: Option<Vec2>,
+}
+
+pub enum Kind {
+    Sheet(Scrollback),
+    Picker(Picker<Effect>),
+    KeyField {
+        provider: String,
+        key: String,
+    },
+    /// The user says here why they refuse the call in this question.
+    Reason(u64, Editor),
+}
+
+impl Overlay {
+    fn new(title: String, kind: Kind) -> Self {
+        Self {
+            title,
+            lead: String::new(),
+            takes_any_model: false,
+            kind,
+            area: Area::default(),
+            cursor: None,
+        }
+    }
+
+    pub fn sheet(title: String, paragraphs: Vec<Paragraph>) -> Self {
+        Self::new(title, Kind::Sheet(Scrollback::from_top(paragraphs)))
+    }
+
+    pub fn lines(title: String, lines: Vec<String>) -> Self {
+        Self::sheet(title, lines.into_iter().map(|line| Paragraph::new(Role::Text, line)).collect())
+    }
+
+    pub fn picker(title: &str, items: Vec<Item<Effect>>) -> Self {
+        Self::new(title.into(), Kind::Picker(Picker::new(items)))
+    }
+
+    pub fn reason(question: u64) -> Self {
+        Self::new(
+            "Refuse, and tell the model why".into(),
+            Kind::Reason(question, Editor::default()),
+        )
+    }
+
+    pub fn key_field(provider: String) -> Self {
+        Self::new(format!("Key for {provider}"), Kind::KeyField { provider, key: String::new() })
+    }
+
+    pub fn with_lead(self, lead: String) -> Self {
+        Self { lead, ..self }
+    }
+
+    pub fn takes_text(&self) -> bool {
+        !matches!(self.kind, Kind::Sheet(_))
+    }
+
+    pub fn insert(&mut self, text: &str) {
+        match &mut self.kind {
+            Kind::Sheet(_) => {}
+            Kind::Picker(picker) => picker.insert(text),
+            Kind::KeyField { key, .. } => key.push_str(text.trim()),
+            Kind::Reason(_, editor) => editor.insert(text),
+        }
+    }
+
+    /// An overlay that stays open returns itself, to be shown again.
+    pub fn act(mut self, action: Action) -> Effect {
+        match (&mut self.kind, action) {
+            (_, Action::Back | Action::Interrupt | Action::Leave)
+            | (Kind::Sheet(_), Action::Choose | Action::Help) => return Effect::None,
+            (Kind::Sheet(text), _) => text.act(action),
+            (Kind::Picker(picker), Action::Choose) => {
+                let typed = picker.query().parse().ok().filter(|_| self.takes_any_model);
+                let typed = typed.map(|model| Effect::request(Chore::SetModel(model)));
+                if let Some(chosen) = picker.selected_value().map(std::mem::take).or(typed) {
+                    return chosen;
+                }
+            }
+            (Kind::Picker(picker), _) => picker.act(action),
+            (Kind::KeyField { provider, key }, Action::Choose) if !key.is_empty() => {
+                return Effect::request(HostOp::StoreKey {
+                    provider: provider.clone(),
+                    key: key.clone(),
+                });
+            }
+            (Kind::KeyField { key, .. }, Action::DeleteLeft) => drop(key.pop()),
+            (Kind::KeyField { key, .. }, Action::CutToLineStart | Action::CutWordLeft) => {
+                key.clear()
+            }
+            (Kind::KeyField { .. }, _) => {}
+            (Kind::Reason(question, editor), Action::Choose) => {
+                let answer = Answer::No { reason: editor.text().into() };
+                return Effect::request(Control::Answer { question: *question, answer });
+            }
+            (Kind::Reason(_, editor), _) => _ = editor.act(action),
+        }
+        self.into()
+    }
+
+    pub fn cursor(&self) -> Option<Vec2> {
+        self.cursor
+    }
+
+    pub fn layout(&mut self, screen: Area) {
+        let width = screen.centred(WIDTH, 0).inner().width;
+        let lead_rows =
+            if self.lead.is_empty() { 0 } else { wrap::rows(&self.lead, 0, width).count() + 1 };
+        let rows = match &mut self.kind {
+            Kind::Sheet(text) => text.height_up_to(width, screen.height),
+            Kind::Picker(picker) => picker.rows_wanted().max(3),
+            Kind::KeyField { .. } => 1,
+            Kind::Reason(_, editor) => editor.layout(width, screen.height.saturating_sub(2).max(1)),
+        };
+        self.area = screen.centred(WIDTH, lead_rows + rows + 2);
+        let (_, body) = self
+            .area
+            .inner()
+            .split_top(lead_rows.min(self.area.inner().height.saturating_sub(rows.min(6))));
+        self.cursor = match &mut self.kind {
+            Kind::Sheet(text) => {
+                text.layout(body);
+                None
+            }
+            Kind::Picker(picker) => {
+                picker.layout(body);
+                Some(picker.cursor())
+            }
+            Kind::Reason(_, editor) => Some(editor.cursor() + (body.x, body.y)),
+            Kind::KeyField { key, .. } => {
+                Some(Vec2::new(body.x + (key.len() + 2).min(body.width), body.y))
+            }
+        };
+    }
+
+    pub fn draw(&self, canvas: Canvas) {
+        canvas.at(self.area).clear();
+        let inside = canvas.at(self.area).frame(&self.title, Role::BorderFocused, true);
+        let lead_rows = self.cursor.map_or(0, |cursor| cursor.y.saturating_sub(inside.area.y));
+        let (lead, body) = inside.area.split_top(lead_rows);
+        canvas.at(lead).wrapped(&self.lead, Role::Text);
+        match &self.kind {
+            Kind::Sheet(text) => text.draw(canvas),
+            Kind::Picker(picker) => picker.draw(canvas),
+            Kind::Reason(_, editor) => editor.draw(inside),
+            Kind::KeyField { key, .. } => {
+                canvas.at(body).print(
+                    0,
+                    0,
+                    &format!("› {}", "•".repeat(key.len().min(WIDTH))),
+                    Role::User,
+                );
+            }
+        }
+    }
+}

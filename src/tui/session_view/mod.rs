@@ -1,0 +1,386 @@
+//! One session as the panes show it. Nothing else turns records into pane contents, so a live session,
+//! a preview and a paged history all look the same.
+
+mod paging;
+mod reading;
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use paging::{GROWTH, Paging};
+pub use reading::{Reading, copy, report_copy};
+use uuid::Uuid;
+
+use super::actions::Action;
+use super::effect::{Effect, Latest};
+use super::external;
+use super::highlight::code_marks;
+use super::keymap::Keymap;
+use super::layout::{Area, Pane};
+use super::panes::{Conversation, ReviewPane, Trace};
+use crate::config::lock;
+use crate::protocol::{EventKind, Level, Notice, RequestId, SessionId, Status, as_prose};
+use crate::provider::Channel;
+use crate::session::{self, Body, Record, TAIL_RECORDS, Timeline, Totals};
+use crate::text::figures;
+use crate::workspace::Project;
+use crate::workspace::checkpoints::{NetChange, NetChangeCache};
+
+/// A preview shows the last so many records, or as many on each side of a search's hit.
+const PREVIEWED_RECORDS: usize = 1_000;
+const PLAN_OFFER: &str =
+    "if that is the plan, send an empty prompt to start on it; or say what to change";
+
+pub struct SessionView {
+    pub id: SessionId,
+    pub status: Arc<Status>,
+    pub conversation: Conversation,
+    pub trace: Trace,
+    pub review: ReviewPane,
+    pub timeline: Timeline,
+    pub reading: Option<Reading>,
+    /// The session counts as busy from the moment that work is sent, before its status says so.
+    pub work_sent: HashSet<RequestId>,
+    /// The model last sent something then, and had sent this much of a tool call's arguments.
+    pub last_output: (Instant, usize),
+    /// Until the whole log has been replayed, the totals are only those of the records that show.
+    pub is_replayed: bool,
+    project: Project,
+    paging: Paging,
+    loading_changes: Latest,
+    changes_cache: Arc<Mutex<NetChangeCache>>,
+}
+
+impl SessionView {
+    /// The records are the end of the session's log, or all of it.
+    pub fn new(id: SessionId, project: &Project, records: &[Arc<Record>], is_whole: bool) -> Self {
+        let mut view = Self {
+            id,
+            status: Arc::default(),
+            conversation: Conversation::new(is_whole),
+            trace: Trace::default(),
+            review: ReviewPane::default(),
+            timeline: Timeline::default(),
+            reading: None,
+            work_sent: HashSet::new(),
+            last_output: (Instant::now(), 0),
+            is_replayed: is_whole,
+            project: project.clone(),
+            paging: Paging::default(),
+            loading_changes: Latest::default(),
+            changes_cache: Arc::default(),
+        };
+        records.iter().for_each(|record| view.apply(record));
+        view
+    }
+
+    /// Reads a stored session, around the record `hit` if there is one. This blocks.
+    pub fn preview(id: SessionId, project: &Project, hit: Option<Uuid>) -> Result<Self> {
+        let (mut timeline, mut totals) = (Timeline::default(), Totals::default());
+        let (mut shown, mut has_hit) = (VecDeque::new(), false);
+        session::visit(&project.log_of(&id), 0..u64::MAX, |record, _| {
+            timeline.apply(&record);
+            totals.add(&record.body);
+            has_hit |= Some(record.id) == hit;
+            if shown.len() < PREVIEWED_RECORDS * (1 + usize::from(has_hit)) {
+                shown.push_back(Arc::new(record));
+            }
+            if !has_hit && shown.len() == PREVIEWED_RECORDS {
+                shown.pop_front();
+            }
+        })?;
+        let is_whole = shown.len() + 1 < PREVIEWED_RECORDS;
+        let mut view = Self::new(id, project, shown.make_contiguous(), is_whole);
+        (view.trace.totals, view.is_replayed, view.review.shows_whole_session) =
+            (totals, true, true);
+        hit.into_iter().for_each(|record| _ = view.conversation.scroll_to(record));
+        let changes =
+            NetChange::of(project, timeline.all.iter().map(|it| &it.checkpoint))?.changes();
+        // A preview does without the colours that this would load.
+        view.review.show_changes(timeline.has_changes().then_some(changes), Vec::new());
+        Ok(view)
+    }
+
+    pub fn on_event(&mut self, event: EventKind, keymap: &Keymap) -> Effect {
+        match event {
+            EventKind::Replayed { totals, timeline } => {
+                (self.trace.totals, self.timeline, self.is_replayed) =
+                    (totals, Timeline::clone(&timeline), true);
+                let remember = Effect::to_prompt(move |prompt| {
+                    timeline
+                        .prompts
+                        .iter()
+                        .for_each(|it| prompt.remember(&as_prose(&it.content.text)));
+                    Effect::None
+                });
+                remember.and(self.load_changes())
+            }
+            EventKind::Record(record) => {
+                let is_rewound = |prompt: Uuid| record.body == Body::Rewind { to: prompt };
+                let rewound = self.timeline.prompts.iter().rfind(|prompt| is_rewound(prompt.id));
+                let rewound =
+                    Effect::give_back(rewound.map(|prompt| as_prose(&prompt.content.text)));
+                self.apply(&record);
+                rewound.and(matches!(record.body, Body::Changes(_)).then(|| self.load_changes()))
+            }
+            EventKind::Delta { channel, offset, text } => {
+                let arguments = if channel == Channel::Arguments { offset + text.len() } else { 0 };
+                self.last_output = (Instant::now(), arguments);
+                self.conversation.stream(channel, offset, &text);
+                Effect::None
+            }
+            EventKind::Status(status) => self.on_status(status, keymap),
+            EventKind::Notice(notice) => {
+                self.conversation.notice(&notice);
+                Effect::None
+            }
+            EventKind::Returned(texts) => Effect::GiveBack(texts),
+            EventKind::Reply { request, .. } => {
+                self.work_sent.remove(&request);
+                Effect::None
+            }
+            EventKind::Opened { .. } | EventKind::Closed { .. } => Effect::None,
+        }
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.status.busy_since.is_some() || !self.work_sent.is_empty()
+    }
+
+    pub fn has_log(&self) -> bool {
+        self.paging.last.is_some()
+    }
+
+    pub fn cost(&self) -> String {
+        if self.is_replayed { self.trace.totals.cost_text() } else { figures::UNKNOWN.into() }
+    }
+
+    /// Loads what the last turn, or the whole session, has changed.
+    pub fn load_changes(&mut self) -> Effect {
+        let checkpoints = if self.review.shows_whole_session {
+            self.timeline.all.clone()
+        } else {
+            self.timeline.last_turn()
+        };
+        let (project, cache) = (self.project.clone(), self.changes_cache.clone());
+        self.loading_changes.run(move || {
+            let changes =
+                lock(&cache).changes(&project, checkpoints.iter().map(|it| &it.checkpoint));
+            let (changes, failure) =
+                changes.map_or_else(|error| (Default::default(), Some(error)), |it| (it, None));
+            Effect::to_view(move |view| {
+                let shown = view
+                    .review
+                    .show_changes(view.timeline.has_changes().then_some(changes), checkpoints);
+                shown.and(failure.map(Effect::complain))
+            })
+        })
+    }
+
+    /// Lays the conversation out, and has the code that has come into view coloured.
+    pub fn layout_conversation(&mut self, area: Area) -> Effect {
+        let color = |(at, language, code): (usize, String, String)| {
+            Effect::background(move || {
+                let marks = code_marks(&language, &code);
+                Effect::to_view(move |view| {
+                    view.conversation.color(at, &code, marks);
+                    Effect::None
+                })
+            })
+        };
+        self.conversation.layout(area).into_iter().map(color).collect()
+    }
+
+    /// Returns `None` unless the action is one for the transcript.
+    pub fn act_in_transcript(&mut self, action: Action, focus: Pane) -> Option<Effect> {
+        Some(match action {
+            Action::Transcript if self.reading.is_some() => {
+                self.stop_reading();
+                Effect::None
+            }
+            Action::Transcript => {
+                self.start_reading(Reading::default());
+                Effect::None
+            }
+            Action::Details => {
+                self.conversation.toggle_all();
+                Effect::None
+            }
+            Action::PreviousPrompt | Action::NextPrompt => {
+                self.conversation.jump_to_prompt(action == Action::PreviousPrompt);
+                Effect::None
+            }
+            Action::Find if !self.reading.as_ref().is_some_and(Reading::is_searching) => {
+                self.find("")
+            }
+            Action::Copy => copy(self.conversation.text_to_copy()),
+            Action::Pager => self.with_whole_session(|view| {
+                let text = view.conversation.transcript();
+                Effect::lend_terminal(move || {
+                    external::page(&text).err().map(Effect::flash_error).into()
+                })
+            }),
+            Action::Top if !self.conversation.is_whole && focus == Pane::Trace => self
+                .with_whole_session(|view| {
+                    view.trace.act(Action::Top);
+                    Effect::None
+                }),
+            Action::Top if !self.conversation.is_whole && focus == Pane::Conversation => self
+                .with_whole_session(|view| {
+                    view.conversation.travel(Action::Top);
+                    Effect::None
+                }),
+            _ => self.reading.as_mut()?.act(action, &mut self.conversation)?,
+        })
+    }
+
+    /// With no text to find, this opens the field for some.
+    pub fn find(&mut self, text: &str) -> Effect {
+        self.start_reading(Reading::search_for(text));
+        let search = |view: &mut Self| -> Effect {
+            view.reading.as_mut().map(|it| it.search_afresh(&mut view.conversation)).into()
+        };
+        search(self).and((!self.conversation.is_whole).then(|| self.with_whole_session(search)))
+    }
+
+    pub fn stop_reading(&mut self) {
+        if self.reading.take().is_some() {
+            self.conversation.select(None);
+            self.conversation.text.marked = None;
+        }
+    }
+
+    /// Shows the record in which a search of the sessions has found its text.
+    pub fn show_hit(&mut self, record: Uuid) -> Effect {
+        self.with_whole_session(move |view| {
+            let is_hidden = !view.conversation.scroll_to(record);
+            Effect::Flash(
+                is_hidden.then(|| "the match is in a title, or in a part that was rewound".into()),
+            )
+        })
+    }
+
+    /// Reads further back if the user has reached the top, and lets old records go if they are at the
+    /// end. It is called after each frame, when it is known what is in view.
+    pub fn page(&mut self, focus: Pane) -> Effect {
+        let is_at_top =
+            self.conversation.is_at_top() || (focus == Pane::Trace && self.trace.is_at_top());
+        let is_looking_back = self.reading.is_some()
+            || focus == Pane::Trace
+            || self.conversation.text.has_more_below();
+        if is_at_top && !self.conversation.is_whole {
+            self.load_pages(self.paging.held.max(TAIL_RECORDS) * GROWTH)
+        } else {
+            (self.paging.holds_too_many() && !is_looking_back)
+                .then(|| self.load_pages(TAIL_RECORDS))
+                .into()
+        }
+    }
+
+    fn apply(&mut self, record: &Arc<Record>) {
+        self.conversation.apply(record);
+        self.trace.apply(record);
+        self.timeline.apply(record);
+        self.paging.note(record);
+        if matches!(record.body, Body::CallStart(_)) {
+            self.last_output = (Instant::now(), 0);
+        }
+    }
+
+    fn on_status(&mut self, status: Arc<Status>, keymap: &Keymap) -> Effect {
+        let earlier = std::mem::replace(&mut self.status, status.clone());
+        if earlier.output != status.output && !status.output.is_empty() {
+            self.conversation.show_output(&status.output);
+        }
+        if status.has_plan && !earlier.has_plan {
+            self.conversation.notice(&Notice { level: Level::Info, text: PLAN_OFFER.into() });
+        }
+        // `Arc` compares addresses first only for types that are `Eq`, and a review can be large.
+        let address = |status: &Status| status.question.as_ref().map(Arc::as_ptr);
+        if address(&earlier) == address(&status) || earlier.question == status.question {
+            return Effect::None;
+        }
+        if status.question.is_some() {
+            self.conversation.mark_next_call_waiting();
+        }
+        self.review.ask(status.question.clone(), keymap)
+    }
+
+    fn start_reading(&mut self, reading: Reading) {
+        if self.reading.replace(reading).is_none() {
+            self.conversation.select_last_in_view();
+        }
+    }
+
+    /// Calls `then` at once if the panes hold the whole session, and else when they do.
+    fn with_whole_session(
+        &mut self,
+        then: impl FnOnce(&mut Self) -> Effect + Send + Sync + 'static,
+    ) -> Effect {
+        let loading =
+            Effect::from((!self.conversation.is_whole).then(|| self.load_pages(usize::MAX)));
+        match self.paging.waiting() {
+            Some(waiting) => {
+                waiting.push(Box::new(then));
+                loading
+            }
+            None => then(self),
+        }
+    }
+
+    /// Makes the panes afresh from the last `count` records, in the background.
+    fn load_pages(&mut self, count: usize) -> Effect {
+        let Some(last) = self.paging.start_loading() else { return Effect::None };
+        let (id, project, notices) =
+            (self.id.clone(), self.project.clone(), self.conversation.notices.clone());
+        Effect::background(move || {
+            let pages = Self::read_back(id, &project, count, last, &notices);
+            Effect::to_view(move |view| view.turn_to(pages, last, notices.len()))
+        })
+    }
+
+    /// This stops after the record `last`, since the log may be ahead of the workbench.
+    fn read_back(
+        id: SessionId,
+        project: &Project,
+        count: usize,
+        last: Uuid,
+        notices: &[(Option<Uuid>, Notice)],
+    ) -> Result<Self> {
+        let log = project.log_of(&id);
+        let tail = session::read_tail(&log, count)?;
+        let Some(end) = tail.records.iter().rposition(|record| record.id == last) else {
+            ensure!(tail.start > 0, "{} has lost records that crab wrote to it", log.display());
+            return Self::read_back(id, project, count.saturating_mul(GROWTH), last, notices);
+        };
+        let mut pages = Self::new(id, project, &[], tail.start == 0);
+        let by_record: HashMap<_, _> =
+            notices.chunk_by(|a, b| a.0 == b.0).map(|run| (run[0].0, run)).collect();
+        let before_first = (tail.start == 0).then_some(None);
+        for record in before_first.into_iter().chain(tail.records[..=end].iter().map(Some)) {
+            record.into_iter().for_each(|record| pages.apply(record));
+            let following =
+                by_record.get(&record.map(|record| record.id)).copied().unwrap_or_default();
+            following.iter().for_each(|(_, notice)| pages.conversation.notice(notice));
+        }
+        Ok(pages)
+    }
+
+    fn turn_to(&mut self, pages: Result<Self>, last: Uuid, notices_had: usize) -> Effect {
+        let Some(loading) = self.paging.finish_loading(last, pages.is_ok()) else {
+            return Effect::None;
+        };
+        let turned = pages.map(|mut pages| {
+            loading.records.iter().for_each(|record| pages.apply(record));
+            pages.conversation.take_over_from(&mut self.conversation, notices_had);
+            pages.trace.take_over_from(&self.trace);
+            (self.conversation, self.trace, self.paging) =
+                (pages.conversation, pages.trace, pages.paging);
+        });
+        let waited: Effect =
+            loading.waiting.into_iter().map(|then| self.with_whole_session(then)).collect();
+        waited.and(turned.err().map(Effect::complain))
+    }
+}
