@@ -192,10 +192,11 @@ impl ToolCall {
             command: Option<String>,
             pattern: Option<String>,
             path: Option<String>,
+            prompt: Option<String>,
         }
         let subject = serde_json::from_str(&self.arguments)
             .ok()
-            .and_then(|it: Subjects| it.command.or(it.pattern).or(it.path));
+            .and_then(|it: Subjects| it.command.or(it.pattern).or(it.path).or(it.prompt));
         excerpt(subject.as_deref().unwrap_or(&self.arguments), 160)
     }
 

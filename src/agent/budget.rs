@@ -1,6 +1,6 @@
 //! Checks the budgets before each model call.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use chrono::Utc;
 use rust_decimal::Decimal;
@@ -10,7 +10,7 @@ use super::{Questions, Shared};
 use crate::config::{Budgets, ModelName, lock};
 use crate::ledger::Spending;
 use crate::protocol::{Answer, Publisher, Subject};
-use crate::session::{Outcome, Totals};
+use crate::session::{CallEnd, Outcome, Totals, parent_of};
 use crate::text::figures::{dollars, exact_dollars};
 
 const SESSION: &str = "this session";
@@ -18,10 +18,27 @@ const SESSION: &str = "this session";
 pub struct Budget {
     shared: Arc<Shared>,
     publisher: Publisher,
-    /// The user has let this session's spending go past its budget, up to this amount.
-    raised_to: Option<Decimal>,
+    pub purse: Purse,
     /// The user knows that these models' spending is not counted.
     warned_of: Vec<ModelName>,
+}
+
+/// What a session and its subagents have spent together, against the session's budget.
+#[derive(Clone, Default)]
+pub struct Purse {
+    spent: Arc<Mutex<Totals>>,
+    /// The user has let spending go past the budget, up to this amount.
+    raised_to: Arc<Mutex<Option<Decimal>>>,
+}
+
+impl Purse {
+    pub fn fill(&self, spent: Totals) {
+        *lock(&self.spent) = spent;
+    }
+
+    pub fn pay(&self, call: &CallEnd) {
+        lock(&self.spent).add_call(call);
+    }
 }
 
 /// A period whose budget is used up.
@@ -34,23 +51,26 @@ struct Overrun {
 }
 
 impl Budget {
-    pub fn new(shared: Arc<Shared>, publisher: Publisher) -> Self {
-        Self { shared, publisher, raised_to: None, warned_of: Vec::new() }
+    pub fn new(shared: Arc<Shared>, publisher: Publisher, purse: Purse) -> Self {
+        Self { shared, publisher, purse, warned_of: Vec::new() }
     }
 
     /// Returns the outcome with which the turn must end, if it may not make another call.
     pub async fn check(
         &mut self,
-        session: Totals,
         questions: &mut Questions,
         cancel: &CancellationToken,
     ) -> Option<Outcome> {
-        for Overrun { period, budget, spent, is_floor } in self.overruns(session, cancel).await {
+        for Overrun { period, budget, spent, is_floor } in self.overruns(cancel).await {
             let (limit, so_far) = (exact_dollars(budget), dollars(Some(spent)));
             let floor = if is_floor { "at least " } else { "" };
 
             let reached =
                 format!("the budget of {limit} for {period} is used up: {floor}{so_far} spent");
+            // A subagent just stops, and its parent is asked before its own next call.
+            if parent_of(&self.publisher.session).is_some() {
+                return Some(Outcome::OverBudget);
+            }
             if !self.shared.settings.attended {
                 self.publisher.warn(format!(
                     "{reached}; raise it with --budget, or under [budget] in config.toml"
@@ -60,7 +80,9 @@ impl Budget {
             let text = format!("{reached}. Go on, and ask again after {limit} more?");
             match questions.ask(Subject::GoOn { heading: "Over budget".into(), text }, cancel).await
             {
-                Some(Answer::Yes) if period == SESSION => self.raised_to = Some(spent + budget),
+                Some(Answer::Yes) if period == SESSION => {
+                    *lock(&self.purse.raised_to) = Some(spent + budget)
+                }
                 Some(Answer::Yes) => {
                     _ = lock(&self.shared.raised_budgets).insert(period, spent + budget)
                 }
@@ -71,8 +93,8 @@ impl Budget {
         None
     }
 
-    pub async fn is_used_up(&self, session: Totals, cancel: &CancellationToken) -> bool {
-        !self.overruns(session, cancel).await.is_empty()
+    pub async fn is_used_up(&self, cancel: &CancellationToken) -> bool {
+        !self.overruns(cancel).await.is_empty()
     }
 
     /// Says once for each model that a budget cannot count its calls.
@@ -84,8 +106,8 @@ impl Budget {
         }
     }
 
-    async fn overruns(&self, session: Totals, cancel: &CancellationToken) -> Vec<Overrun> {
-        let budgets = self.shared.settings.config.budget;
+    async fn overruns(&self, cancel: &CancellationToken) -> Vec<Overrun> {
+        let (budgets, session) = (self.shared.settings.config.budget, *lock(&self.purse.spent));
         let mut periods =
             vec![(SESSION.to_string(), budgets.session, session.at_least(), session.floor)];
         if budgets.day.or(budgets.month).is_some() {
@@ -117,7 +139,7 @@ impl Budget {
             Option<Decimal>,
         )| {
             let raised = if period == SESSION {
-                self.raised_to
+                *lock(&self.purse.raised_to)
             } else {
                 lock(&self.shared.raised_budgets).get(&period).copied()
             };

@@ -8,12 +8,12 @@ use chrono::Utc;
 use rust_decimal::Decimal;
 use tokio_util::sync::CancellationToken;
 
-use super::budget::Budget;
+use super::budget::{Budget, Purse};
 use super::{CurrentModel, Journal, Questions, Shared, cache};
 use crate::pricing::{Basis, Bill, Call, Unpriced};
 use crate::protocol::{Activity, Publisher};
 use crate::provider::{Accumulator, Connection, Failure, FailureKind, Mend, Mender, Shape};
-use crate::session::{Body, CallEnd, CallPurpose, CallStart, Counted, Excerpt, Outcome};
+use crate::session::{Body, CallEnd, CallPurpose, CallStart, Counted, Excerpt, Outcome, parent_of};
 use crate::text::{figures, sha256};
 
 const KEEP_WARM_OUTPUT: u64 = 16;
@@ -24,14 +24,24 @@ pub type Called = Result<Arc<CallEnd>, (Outcome, Option<FailureKind>)>;
 
 pub struct Caller {
     pub model: CurrentModel,
-    budget: Budget,
+    pub budget: Budget,
     shared: Arc<Shared>,
     publisher: Publisher,
 }
 
 impl Caller {
-    pub fn new(shared: Arc<Shared>, publisher: Publisher, model: CurrentModel) -> Self {
-        Self { model, budget: Budget::new(shared.clone(), publisher.clone()), shared, publisher }
+    pub fn new(
+        shared: Arc<Shared>,
+        publisher: Publisher,
+        model: CurrentModel,
+        purse: Purse,
+    ) -> Self {
+        Self {
+            model,
+            budget: Budget::new(shared.clone(), publisher.clone(), purse),
+            shared,
+            publisher,
+        }
     }
 
     /// Tries until a call succeeds, is aborted, or has spent its retries.
@@ -47,8 +57,7 @@ impl Caller {
         let most_retries = self.shared.settings.config.max_retries;
         self.prepare(journal)?;
         while !cancel.is_cancelled() {
-            if let Some(outcome) = self.budget.check(journal.state.totals, questions, cancel).await
-            {
+            if let Some(outcome) = self.budget.check(questions, cancel).await {
                 return Ok(Err((outcome, None)));
             }
             self.publisher.show(Activity::Calling);
@@ -103,7 +112,7 @@ impl Caller {
                     (at - Utc::now()).to_std().unwrap_or_default(),
                 ))
                 .await;
-            if self.budget.is_used_up(journal.state.totals, cancel).await || cancel.is_cancelled() {
+            if self.budget.is_used_up(cancel).await || cancel.is_cancelled() {
                 break;
             }
             let shape = Shape { max_output: Some(KEEP_WARM_OUTPUT), ..start.shape.clone() };
@@ -228,6 +237,7 @@ impl Caller {
         if end.bill.cost_usd.is_none() && !was_cut_short {
             self.budget.warn_of_unpriced(&end.model);
         }
+        self.budget.purse.pay(&end);
         let end = journal.end_call(end)?;
         self.publish_price(journal);
         Ok((end, reply.ending.err()))
@@ -257,8 +267,9 @@ impl Caller {
     /// Returns the model's shape, with all that it has been found to need in this session.
     fn shape(&self, journal: &Journal) -> Result<Shape> {
         let model = self.model.get()?;
-        let shape =
-            model.profile().shape(model.choice().effort.as_deref(), &self.publisher.session);
+        // Some providers route by the session's id, and a subagent must reach its parent's cache.
+        let id = parent_of(&self.publisher.session).unwrap_or(&self.publisher.session);
+        let shape = model.profile().shape(model.choice().effort.as_deref(), id);
         Ok(shape.mended(journal.state.mends_for(&model.profile().name).to_vec()))
     }
 

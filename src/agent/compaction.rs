@@ -271,7 +271,7 @@ impl Compactor<'_> {
                 (chosen[at], room) = (true, room.saturating_sub(prompts[at].len() + 20));
             }
         }
-        let notes = ["environment", "mode"]
+        let notes = ["environment", "role", "mode"]
             .into_iter()
             .filter_map(|topic| state.notes.get(topic))
             .map(|note| format!("\n<note>{note}</note>"));

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::pin::pin;
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, anyhow};
 use chrono::{DateTime, Utc};
@@ -13,9 +14,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::review_report::comments_as_prompt;
 use super::{Permissions, Shared, Workplace};
-use crate::config::{Mode, Secrets};
+use crate::config::{Mode, Secrets, lock};
 use crate::protocol::{
-    BUSY, Chore, Control, EventKind, Op, Prompt, Publisher, Reply, Responder, Work,
+    Answer, BUSY, Chore, Control, EventKind, Op, Prompt, Publisher, Reply, Responder, Work,
 };
 use crate::session::Outcome;
 use crate::tools::Sandbox;
@@ -48,6 +49,8 @@ pub struct Inbox {
     running: Option<Running>,
     /// A turn that gave way to the queue goes on once the queue is empty.
     owes_continuation: bool,
+    /// The agent keeps the token of the chore under way here.
+    pub chore: Arc<Mutex<CancellationToken>>,
 }
 
 struct AgentChannels {
@@ -98,6 +101,7 @@ impl Inbox {
             queue: VecDeque::new(),
             running: None,
             owes_continuation: false,
+            chore: Arc::default(),
         }
     }
 
@@ -126,7 +130,9 @@ impl Inbox {
                 Some(jobs) = jobs.next() => self.publisher.change_status(|status| status.jobs = jobs.into()),
             }
         }
-        let stopped = agent.await.unwrap_or_else(|panic| Err(panic.into()));
+        let stopped = agent.await.unwrap_or_else(|panic| {
+            Err(anyhow!("this session has met a bug in crab, and can be resumed: {panic}"))
+        });
         requests.close();
         self.running.take().into_iter().for_each(|running| self.queue.push_front(running.waiting));
         while let Ok((op, responder)) = requests.try_recv() {
@@ -191,7 +197,14 @@ impl Inbox {
                 let waiting = self.publisher.status().question.as_ref().map(|waiting| waiting.id);
                 return match self.agent.as_ref().filter(|_| waiting == Some(question)) {
                     Some(agent) => drop(agent.answers.send((control, responder))),
-                    None => responder.reply(Ok(Reply::TooLate)),
+                    None => {
+                        if let Control::Answer { answer: Answer::Reviewed(marks), .. } = &control
+                            && let Some(comments) = comments_as_prompt(marks, &self.secrets)
+                        {
+                            self.publisher.publish(EventKind::Returned(vec![comments]));
+                        }
+                        responder.reply(Ok(Reply::TooLate))
+                    }
                 };
             }
         }
@@ -199,6 +212,7 @@ impl Inbox {
     }
 
     fn abort(&mut self) {
+        lock(&self.chore).cancel();
         self.running.iter().for_each(|running| running.cancel.cancel());
         self.publish();
     }
@@ -208,26 +222,26 @@ impl Inbox {
         if self.running.is_none() { self.start_next() } else { self.publish() }
     }
 
-    /// The queue goes on only after work that went well. Otherwise it is the user's to send again.
+    /// After a failure, an abort or a restore, what was queued may no longer be wanted, so it goes back to the user.
     fn finish(&mut self, Ending { outcome, is_unsent, has_yielded, has_answered }: Ending) {
         let Some(Running { waiting, cancel, .. }) = self.running.take() else { return };
-        let went_well = match waiting.work {
+        let queue_goes_on = match waiting.work {
             _ if is_unsent || cancel.is_cancelled() => false,
             Work::Shell(_) => true,
             Work::Restore(_) => false,
             _ => outcome == Outcome::Ok,
         };
-        self.owes_continuation = went_well && (self.owes_continuation || has_yielded);
+        self.owes_continuation = queue_goes_on && (self.owes_continuation || has_yielded);
         if is_unsent {
             self.queue.push_front(waiting);
         } else {
             waiting.end(&outcome);
         }
-        if !went_well {
+        if !queue_goes_on {
             self.give_back(0, &outcome);
         }
         self.start_next();
-        if went_well && has_answered && self.running.is_none() {
+        if queue_goes_on && has_answered && self.running.is_none() {
             self.publisher.change_status(|status| status.has_plan = status.mode == Mode::Plan);
         }
     }

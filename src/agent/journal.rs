@@ -6,19 +6,19 @@ use anyhow::Result;
 use chrono::Utc;
 use serde_json::Value;
 
-use super::Shared;
+use super::{Shared, Workplace};
 use crate::message::{Content, ToolCall, Usage};
 use crate::pricing::{Bill, Unpriced};
 use crate::protocol::{EventKind, Publisher};
 use crate::provider::{Request, Shape};
 use crate::session::{
     Body, CallEnd, ChangeCause, Changes, Excerpt, FORMAT, Log, Outcome, Record, Replay, ShellLine,
-    ToolEnd, TurnEnd, request,
+    ToolEnd, TurnEnd, read, request,
 };
 use crate::text::excerpt;
 use crate::tools::Output;
-use crate::workspace::Project;
 use crate::workspace::checkpoints::Checkpoint;
+use crate::workspace::{Project, Task};
 
 const LONGEST_SUMMARY: usize = 170;
 
@@ -27,13 +27,27 @@ pub struct Journal {
     log: Log,
     shared: Arc<Shared>,
     project: Project,
+    task: Option<Task>,
     publisher: Publisher,
 }
 
 impl Journal {
-    pub fn new(log: Log, shared: &Arc<Shared>, project: &Project, publisher: &Publisher) -> Self {
-        let (shared, project, publisher) = (shared.clone(), project.clone(), publisher.clone());
-        Self { state: Replay::default(), log, shared, project, publisher }
+    pub fn new(
+        log: Log,
+        shared: &Arc<Shared>,
+        workplace: &Workplace,
+        publisher: &Publisher,
+    ) -> Self {
+        let (shared, project, publisher) =
+            (shared.clone(), workplace.project.clone(), publisher.clone());
+        Self {
+            state: Replay::default(),
+            log,
+            shared,
+            project,
+            task: workplace.task.clone(),
+            publisher,
+        }
     }
 
     /// Rebuilds the state from the log, if the session has one yet.
@@ -41,7 +55,8 @@ impl Journal {
         let loaded = self.log.is_stored().then(|| Replay::load(&self.log.path)).transpose()?;
         let contents;
         (self.state, contents) = loaded.unwrap_or_default();
-        let (totals, timeline) = (self.state.totals, self.state.timeline.clone().into());
+        let (totals, timeline) =
+            (self.state.totals_with_subagents, self.state.timeline.clone().into());
         self.publisher.publish(EventKind::Replayed { totals, timeline });
         contents.warning(&self.log.path).inspect(|warning| self.publisher.warn(warning));
         if let Some(name) = request::lost_image(&self.state, &self.project.attachments()) {
@@ -51,12 +66,23 @@ impl Journal {
         }
         if contents.end > 0 {
             self.project.store.prepare()?;
-            self.shared.books.catch_up(&self.log, contents.end, totals.calls);
+            self.shared.books.catch_up(&self.log, contents.end, self.state.totals.calls);
         }
         Ok(())
     }
 
     pub fn close_what_a_crash_left(&mut self) -> Result<()> {
+        let subagents = self.state.turn.as_ref().map(|turn| turn.subagents.clone());
+        for (id, reported) in subagents.into_iter().flatten() {
+            // A subagent's log may have calls that this one had yet to hear of, or may not be there at all.
+            let records =
+                read(&self.project.log_of(&id)).map(|log| log.records).unwrap_or_default();
+            let calls = records.iter().filter_map(|record| match &record.body {
+                Body::CallEnd(call) => Some(Body::subagent_call(&id, call)),
+                _ => None,
+            });
+            calls.skip(reported).try_for_each(|call| self.record(call).map(drop))?;
+        }
         self.end_turn(Outcome::Interrupted)
     }
 
@@ -74,7 +100,7 @@ impl Journal {
         if self.state.format != Some(FORMAT) && body.format().is_none() {
             self.project.store.prepare()?;
             self.record(match self.state.format {
-                None => Body::header(&self.log.id, &self.project.work_tree),
+                None => Body::header(&self.log.id, &self.project.work_tree, self.task.as_ref()),
                 Some(_) => Body::continued(&self.project.work_tree),
             })?;
         }

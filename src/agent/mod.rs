@@ -11,6 +11,7 @@ mod draft;
 mod edits;
 mod inbox;
 mod journal;
+mod landing;
 mod model;
 mod permissions;
 mod pipeline;
@@ -23,13 +24,16 @@ mod restore;
 mod review_report;
 mod session;
 mod shared;
+mod subagents;
 mod turn;
 mod waiting_review;
 mod window;
+mod workplace;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use budget::Purse;
 use caller::Caller;
 use compaction::Trigger;
 use inbox::{Assignment, Ending, Inbox};
@@ -47,19 +51,14 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use turn::Turn;
 use window::Window;
+pub use workplace::Workplace;
 
+use crate::config::lock;
 use crate::protocol::{Activity, Chore, Op, Publisher, Responder, Work};
 use crate::session::{Body, Log, Outcome, ShellLine};
-use crate::tools::{Action, Command, Jobs, Output, Sandbox};
-use crate::workspace::Project;
-
-/// The folder that a session works in, with what the sessions there have in common.
-#[derive(Clone)]
-pub struct Workplace {
-    pub project: Project,
-    pub sandbox: Option<Sandbox>,
-    pub jobs: Jobs,
-}
+use crate::tools::{Action, Command, Output};
+use crate::workspace::NamedAgent;
+use crate::workspace::task::Stage;
 
 pub struct Setup {
     pub shared: Arc<Shared>,
@@ -69,12 +68,22 @@ pub struct Setup {
     pub model: Option<Model>,
     /// A stored session then goes on with the model that it last had, and not with `model`.
     pub follows_logged_model: bool,
+    /// A subagent has its parent's family, and perhaps a name.
+    pub parent: Option<(Family, Option<NamedAgent>)>,
+}
+
+/// What a session's subagents have in common with it.
+#[derive(Clone)]
+pub struct Family {
+    permissions: Permissions,
+    purse: Purse,
 }
 
 /// Dropping `inbox` aborts the session's work and closes it.
 pub struct Handle {
     pub inbox: mpsc::UnboundedSender<(Op, Responder)>,
     pub model: CurrentModel,
+    pub family: Family,
     pub task: JoinHandle<()>,
 }
 
@@ -84,25 +93,39 @@ struct Agent {
     window: Window,
     recorder: Recorder,
     undo_offers: UndoOffers,
+    /// The inbox aborts the chore under way through this.
+    chore: Arc<Mutex<CancellationToken>>,
 }
 
 pub fn spawn(setup: Setup) -> Handle {
-    let Setup { shared, workplace, publisher, log, model, follows_logged_model } = setup;
+    let Setup { shared, workplace, publisher, log, model, follows_logged_model, parent } = setup;
     let model = CurrentModel::new(shared.clone(), publisher.clone(), model);
-    let permissions = Permissions::new(shared.clone(), publisher.clone(), &workplace.project);
+    let Family { permissions, purse } = match &parent {
+        Some((family, agent)) => Family {
+            permissions: family.permissions.for_subagent(agent.as_ref()),
+            ..family.clone()
+        },
+        None => Family {
+            permissions: Permissions::new(shared.clone(), publisher.clone(), &workplace.project),
+            purse: Purse::default(),
+        },
+    };
+    let family = Family { permissions: permissions.clone(), purse: purse.clone() };
     let (assignments, assigned) = mpsc::unbounded_channel();
     let (endings, ended) = mpsc::unbounded_channel();
     let (answers, answered) = mpsc::unbounded_channel();
     let inbox = Inbox::new(&shared, &publisher, &permissions, &workplace, assignments, answers);
     let agent = Agent {
+        chore: inbox.chore.clone(),
         sources: PrefixSources::default(),
         window: Window::default(),
         recorder: Recorder::new(workplace.project.clone()),
         undo_offers: UndoOffers::new(),
         session: Session {
-            journal: Journal::new(log, &shared, &workplace.project, &publisher),
-            caller: Caller::new(shared.clone(), publisher.clone(), model.clone()),
-            questions: Questions::new(publisher.clone(), answered),
+            journal: Journal::new(log, &shared, &workplace, &publisher),
+            caller: Caller::new(shared.clone(), publisher.clone(), model.clone(), purse),
+            questions: Questions::new(shared.clone(), publisher.clone(), answered),
+            role: parent.map(|(_, agent)| agent.map(|agent| agent.text).unwrap_or_default()),
             cancel: CancellationToken::new(),
             shared,
             workplace,
@@ -118,7 +141,12 @@ pub fn spawn(setup: Setup) -> Handle {
         ))
     });
     let (requests, requested) = mpsc::unbounded_channel();
-    Handle { inbox: requests, model, task: tokio::spawn(inbox.serve(requested, ended, thread)) }
+    Handle {
+        inbox: requests,
+        model,
+        family,
+        task: tokio::spawn(inbox.serve(requested, ended, thread)),
+    }
 }
 
 impl Agent {
@@ -141,6 +169,7 @@ impl Agent {
                     }
                     Some(Assignment::Chore(chore, responder)) => {
                         self.session.cancel = CancellationToken::new();
+                        *lock(&self.chore) = self.session.cancel.clone();
                         responder.finish(self.do_chore(chore).await);
                     }
                     None => return Ok(()),
@@ -161,6 +190,11 @@ impl Agent {
             // With nobody there to see it fail, no prompt may go to a session that is in doubt.
             closed => closed?,
         }
+        if session.role.is_some() {
+            // A subagent has been given its parent's prefix, and spends from its parent's purse.
+            return Ok(());
+        }
+        session.caller.budget.purse.fill(session.journal.state.totals_with_subagents);
         session.caller.model.announce();
         if follows_logged_model && let Err(error) = session.return_to_logged_model().await {
             session.publisher.complain(&error);
@@ -172,25 +206,80 @@ impl Agent {
     }
 
     async fn work(&mut self, work: Work) -> Ending {
-        let Self { session, sources, window, recorder, undo_offers } = self;
-        let earlier_prompts = session.journal.state.timeline.prompts.len();
-        let ended = match work {
+        let earlier_prompts = self.session.journal.state.timeline.prompts.len();
+        let is_line = matches!(work, Work::Shell(_));
+        self.try_work(work).await.unwrap_or_else(|error| {
+            self.session.publisher.complain(&error);
+            let state = &self.session.journal.state;
+            let is_logged = if is_line {
+                state.running_line.is_some()
+            } else {
+                state.timeline.prompts.len() > earlier_prompts
+            };
+            Ending { is_unsent: !is_logged, ..Outcome::Error(format!("{error:#}")).into() }
+        })
+    }
+
+    async fn try_work(&mut self, work: Work) -> Result<Ending> {
+        self.session.workplace.check()?;
+        if !self.prepare_task(&work).await? {
+            return Ok(Ending { is_unsent: true, ..Outcome::Aborted.into() });
+        }
+        let Self { session, sources, window, recorder, undo_offers, .. } = self;
+        match work {
             Work::Prompt(prompt) => {
                 Turn { session, sources, window, recorder }.run(Some(prompt)).await
             }
             Work::Retry => Turn { session, sources, window, recorder }.run(None).await,
-            Work::Shell(line) => self.run_users_line(line).await.map(Ending::from),
+            Work::Prepare => Ok(Outcome::Ok.into()),
+            Work::Shell(line) => self.run_users_line(line, true).await.map(Ending::from),
             Work::Compact { focus } => self.compact(focus).await.map(Ending::from),
             Work::Restore(what) => Restorer { session, recorder }
                 .restore(what, undo_offers)
                 .await
                 .map(|()| Outcome::Ok.into()),
+        }
+    }
+
+    /// Does what is left of a task's start, which a kill may have cut short. Returns false if it is aborted.
+    async fn prepare_task(&mut self, first_work: &Work) -> Result<bool> {
+        let Some((task, stage)) = self.session.workplace.unready_task() else { return Ok(true) };
+        let (session, own) = (&mut self.session, task.clone());
+        let (project, config) =
+            (session.workplace.project.clone(), session.shared.settings.config.clone());
+        // With this in the log, a start that is killed can be found again, and its prompt is not lost.
+        if session.journal.state.format.is_none()
+            && let Work::Prompt(prompt) = first_work
+        {
+            session.journal.record(Body::Title { text: prompt.text.clone() })?;
+            session.log_model_if_any()?;
+        }
+        if stage < Stage::CheckedOut {
+            session.publisher.show(Activity::CheckingOut);
+            let (project, copy) = (project.clone(), config.worktree.copy.clone());
+            let checking_out = tokio::task::spawn_blocking(move || own.check_out(&project, &copy));
+            let Some(warnings) = session.cancel.run_until_cancelled(checking_out).await else {
+                return Ok(false);
+            };
+            let warnings =
+                warnings?.with_context(|| format!("cannot check out the task {}", task.name))?;
+            warnings.iter().for_each(|warning| session.publisher.warn(warning));
+        }
+        let outcome = match config.worktree.setup.clone() {
+            Some(command) => self.run_users_line(command, false).await?,
+            None => Outcome::Ok,
         };
-        ended.unwrap_or_else(|error| {
-            self.session.publisher.complain(&error);
-            let is_unsent = self.session.journal.state.timeline.prompts.len() <= earlier_prompts;
-            Ending { is_unsent, ..Outcome::Error(format!("{error:#}")).into() }
-        })
+        if outcome == Outcome::Aborted {
+            return Ok(false);
+        }
+        task.store(Stage::Ready, &project)?;
+        self.sources.load(&self.session);
+        if let Outcome::Error(why) = outcome {
+            bail!(
+                "[worktree] setup failed ({why}), so nothing was sent; sending the prompt again goes on without it"
+            );
+        }
+        Ok(true)
     }
 
     async fn do_chore(&mut self, chore: Chore) -> Result<()> {
@@ -198,6 +287,9 @@ impl Agent {
         match chore {
             Chore::Revert { marks, checkpoints } => {
                 Restorer { session, recorder: &mut self.recorder }.revert(marks, &checkpoints).await
+            }
+            Chore::Land { task, task_session } => {
+                landing::land(session, &mut self.recorder, task, task_session).await
             }
             Chore::UndoCompaction => self.window.undo_compaction(session),
             Chore::Label(label) => session.journal.record(label.into()).map(drop),
@@ -211,15 +303,19 @@ impl Agent {
     }
 
     /// The user's own command needs no approval and no sandbox, and is no change of the model's to undo.
-    async fn run_users_line(&mut self, command: String) -> Result<Outcome> {
+    /// A task's setup is not typed, and its output is not worth the model's tokens unless it fails.
+    async fn run_users_line(&mut self, command: String, is_typed: bool) -> Result<Outcome> {
         let (mut context, session) = (self.session.context(), &mut self.session);
         context.shell.sandbox = None;
         context.project.store.prepare()?;
         session.journal.record(Body::ShellStart { command: command.clone() })?;
-        session.publisher.show(Activity::RunningTool);
+        session.publisher.show(if is_typed { Activity::RunningTool } else { Activity::SettingUp });
         let output = Command::unhurried(&command).run(&context).await;
-        let Output { outcome, content, summary, .. } =
+        let Output { outcome, mut content, summary, .. } =
             output.unwrap_or_else(|error| Output::error(&error));
+        if !is_typed && outcome == Outcome::Ok {
+            content.text = "[exit status 0]".into();
+        }
         let line = ShellLine { command, outcome: outcome.clone(), result: content.into(), summary };
         session.journal.record(Body::Shell(line.into())).map(|_| outcome)
     }

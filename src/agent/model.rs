@@ -78,7 +78,11 @@ impl CurrentModel {
     }
 
     /// Reads the settings again, so that a provider or key that was added since the start is found.
-    pub(super) async fn connect(&self, ModelChoice { model, effort }: ModelChoice) -> Result<()> {
+    pub(super) async fn connect(
+        &self,
+        ModelChoice { model, effort }: ModelChoice,
+        cancel: &CancellationToken,
+    ) -> Result<()> {
         let shared = self.shared.clone();
         let open = move || -> Result<_> {
             let (home, project) = (&shared.settings.home, &shared.settings.project);
@@ -89,7 +93,11 @@ impl CurrentModel {
             shared.prices.take_up_resellers(config);
             Ok(connection)
         };
-        let model = Model::new(spawn_blocking(open).await??, effort);
+        let opened = cancel
+            .run_until_cancelled(spawn_blocking(open))
+            .await
+            .context("the change of model was aborted")?;
+        let model = Model::new(opened??, effort);
         self.change(|current| *current = Some(model));
         self.announce();
         Ok(())

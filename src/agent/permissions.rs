@@ -7,11 +7,11 @@ use anyhow::{Result, ensure};
 
 use super::Shared;
 use crate::config::{Effect, Grants, Permission, Rule, Source, lock};
-use crate::gate::{Access, Gate, Verdict};
+use crate::gate::{Access, Gate, SubagentLimits, Verdict};
 use crate::protocol::Publisher;
 use crate::session::Outcome;
 use crate::tools::Output;
-use crate::workspace::Project;
+use crate::workspace::{NamedAgent, Project};
 
 pub const BY_USER: &str = "user";
 
@@ -21,6 +21,7 @@ pub struct Permissions {
     publisher: Publisher,
     /// This has only what holds for this session alone.
     own: Arc<Mutex<Gate>>,
+    subagent: Option<SubagentLimits>,
 }
 
 pub enum Clearance {
@@ -40,25 +41,38 @@ impl Permissions {
     pub fn new(shared: Arc<Shared>, publisher: Publisher, project: &Project) -> Self {
         let mut own = Gate::new(&shared.settings.config, &shared.settings.home, project);
         own.rules.clear();
-        Self { shared, publisher, own: Arc::new(own.into()) }
+        Self { shared, publisher, own: Arc::new(own.into()), subagent: None }
+    }
+
+    /// A subagent goes by its parent's mode and rules as they change, so it never has more rights.
+    pub fn for_subagent(&self, agent: Option<&NamedAgent>) -> Self {
+        let (tools, may_change_files) = (
+            agent.and_then(|it| it.tools.clone()),
+            agent.is_some_and(NamedAgent::may_change_files),
+        );
+        Self { subagent: Some(SubagentLimits { tools, may_change_files }), ..self.clone() }
     }
 
     /// Returns the gate as it is at this moment.
     pub fn gate(&self) -> Gate {
         let mut gate = lock(&self.own).clone();
-        gate.mode = self.publisher.status().mode;
+        (gate.mode, gate.subagent) = (self.publisher.status().mode, self.subagent.clone());
         gate.rules.splice(..0, lock(&self.shared.rules).iter().cloned());
         gate
     }
 
     /// With nobody to ask, a question is a denial.
-    pub fn judge(&self, access: Access) -> Clearance {
+    pub fn judge(&self, tool: &str, access: Access) -> Clearance {
         let gate = self.gate();
-        let (by, why) = match gate.judge(access) {
+        let (by, why) = match gate.judge_call(tool, access) {
             Verdict::Allow(by) => return Clearance::Granted { by },
             Verdict::Ask(rules) if self.shared.settings.attended => {
                 return Clearance::NeedsApproval(rules);
             }
+            Verdict::Ask(_) if self.subagent.as_ref().is_some_and(|it| !it.may_change_files) => (
+                "subagent".into(),
+                "this subagent only reads, and nobody is there to approve this".into(),
+            ),
             Verdict::Ask(_) => (
                 format!("mode {}", gate.mode),
                 format!(

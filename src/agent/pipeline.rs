@@ -1,20 +1,32 @@
 //! The one road that every tool call takes: plan, gate, log the start, run, log the end.
 
+use std::pin::pin;
+use std::sync::Arc;
+
 use anyhow::{Result, anyhow};
+use futures::{FutureExt, StreamExt, stream};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::edits::ChangeSet;
 use super::permissions::{BY_USER, Clearance};
+use super::subagents::Delegator;
 use super::{Recorder, Session};
 use crate::gate::Access;
 use crate::message::ToolCall;
 use crate::protocol::{Activity, Answer, Approval, Purpose, Subject};
-use crate::session::Outcome;
+use crate::session::{Body, ChangeCause, Changes, Outcome};
 use crate::text::excerpt;
 use crate::tools::{Action, Context, Output, Plan, Sandbox};
+use crate::workspace::checkpoints::Checkpoint;
+
+/// No more than this many actions run side by side.
+const MOST_AT_ONCE: usize = 4;
 
 pub struct Pipeline<'a> {
-    pub session: &'a mut Session,
-    pub recorder: &'a mut Recorder,
+    session: &'a mut Session,
+    recorder: &'a mut Recorder,
+    /// A running subagent's calls and changes come through this, to be logged.
+    reports: (UnboundedSender<Body>, UnboundedReceiver<Body>),
 }
 
 /// What became of one call.
@@ -30,15 +42,23 @@ impl From<anyhow::Error> for Settled {
     }
 }
 
-impl Pipeline<'_> {
+impl<'a> Pipeline<'a> {
+    pub fn new(session: &'a mut Session, recorder: &'a mut Recorder) -> Self {
+        Self { session, recorder, reports: unbounded_channel() }
+    }
+
     /// Runs the last reply's calls in order. After an abort, the end of the turn closes those that are left.
     pub async fn run_calls(&mut self) -> Result<()> {
         self.session.publisher.show(Activity::RunningTool);
         while let Some(call) = self.session.journal.state.history.unanswered.front().cloned()
             && !self.session.cancel.is_cancelled()
         {
-            let context = self.session.context();
+            self.session.workplace.check()?;
+            let context = self.context();
             let settled = match self.plan(&call, &context) {
+                Ok(Plan::Action(action)) if action.overlaps() => {
+                    self.act_side_by_side(&context).await?
+                }
                 Ok(Plan::Action(action)) => {
                     Vec::from_iter(self.act(&call, &*action, context).await?)
                 }
@@ -54,6 +74,18 @@ impl Pipeline<'_> {
     pub fn fail_calls(&mut self, why: &'static str) -> Result<()> {
         let calls = self.session.journal.state.history.unanswered.iter();
         self.log_ends(calls.map(|_| anyhow!(why).into()).collect())
+    }
+
+    fn context(&self) -> Context {
+        let context = self.session.context();
+        let delegator = Delegator {
+            shared: self.session.shared.clone(),
+            project: context.project.clone(),
+            parent: self.session.publisher.session.clone(),
+            reports: self.reports.0.clone(),
+            cancel: context.cancel.clone(),
+        };
+        Context { subagents: Some(Arc::new(delegator)), ..context }
     }
 
     fn plan(&self, call: &ToolCall, context: &Context) -> Result<Plan> {
@@ -84,29 +116,96 @@ impl Pipeline<'_> {
         action: &dyn Action,
         context: Context,
     ) -> Result<Option<Settled>> {
-        let by = match self.session.permissions.judge(action.access()) {
-            Clearance::Granted { by } => by,
-            Clearance::Denied { by, output } => {
-                return Ok(Some(Settled { output, decided_by: Some(by) }));
-            }
-            Clearance::NeedsApproval(rules) => {
-                let ((question, text), written) =
-                    (action.question(), rules.iter().map(ToString::to_string));
-                let approval =
-                    Approval { question, text, rules: written.collect(), can_be_remembered: true };
-                match self.session.ask(Subject::Call(approval)).await? {
-                    Some(Answer::Yes) => BY_USER.into(),
-                    Some(Answer::Remember(source)) => {
-                        self.session.permissions.remember(action.access(), rules, source)
-                    }
-                    Some(Answer::No { reason }) => return Ok(Some(refusal(&reason))),
-                    _ => return Ok(None),
-                }
-            }
+        let by = match self.admit(call, action).await? {
+            Some(Ok(by)) => by,
+            stopped => return Ok(stopped.and_then(Result::err)),
         };
         let Some(output) = self.run(call, action, &context).await? else { return Ok(None) };
         let settled = Settled { output, decided_by: Some(by) };
         self.offer_to_run_unconfined(call, action, context, settled).await.map(Some)
+    }
+
+    /// Returns who has let the action through, or what has become of it instead. Returns `None` if the
+    /// turn is aborted first.
+    async fn admit(
+        &mut self,
+        call: &ToolCall,
+        action: &dyn Action,
+    ) -> Result<Option<Result<String, Settled>>> {
+        let rules = match self.session.permissions.judge(&call.name, action.access()) {
+            Clearance::Granted { by } => return Ok(Some(Ok(by))),
+            Clearance::Denied { by, output } => {
+                return Ok(Some(Err(Settled { output, decided_by: Some(by) })));
+            }
+            Clearance::NeedsApproval(rules) => rules,
+        };
+        let ((question, text), written) =
+            (action.question(), rules.iter().map(ToString::to_string));
+        let approval =
+            Approval { question, text, rules: written.collect(), can_be_remembered: true };
+        Ok(match self.session.ask(Subject::Call(approval)).await? {
+            Some(Answer::Yes) => Some(Ok(BY_USER.into())),
+            Some(Answer::Remember(source)) => {
+                Some(Ok(self.session.permissions.remember(action.access(), rules, source)))
+            }
+            Some(Answer::No { reason }) => Some(Err(refusal(&reason))),
+            _ => None,
+        })
+    }
+
+    /// Runs consecutive actions that overlap. Their results still go in in order.
+    async fn act_side_by_side(&mut self, context: &Context) -> Result<Vec<Settled>> {
+        let mut admitted = Vec::new();
+        for call in self.session.journal.state.history.unanswered.clone() {
+            let Ok(Plan::Action(action)) = self.plan(&call, context) else { break };
+            if !action.overlaps() {
+                break;
+            }
+            let Some(admission) = self.admit(&call, &*action).await? else { return Ok(Vec::new()) };
+            admitted.push((call, action, admission));
+        }
+        admitted
+            .iter()
+            .filter(|it| it.2.is_ok())
+            .try_for_each(|it| self.session.journal.start_tool(&it.0))?;
+        let run =
+            async |(_, action, admission): (ToolCall, Box<dyn Action>, Result<String, Settled>)| {
+                match admission {
+                    Ok(by) => Settled {
+                        output: action.run(context).await.unwrap_or_else(|it| Output::error(&it)),
+                        decided_by: Some(by),
+                    },
+                    Err(stopped) => stopped,
+                }
+            };
+        let running = admitted
+            .into_iter()
+            .enumerate()
+            .map(|(at, it)| run(it).map(move |settled| (at, settled)));
+        let mut settled: Vec<_> = self
+            .logging_reports(stream::iter(running).buffer_unordered(MOST_AT_ONCE).collect())
+            .await?;
+        settled.sort_by_key(|(at, _)| *at);
+        Ok(settled.into_iter().map(|(_, settled)| settled).collect())
+    }
+
+    async fn logging_reports<T>(&mut self, work: impl Future<Output = T>) -> Result<T> {
+        let (mut work, mut result) = (pin!(work), None);
+        loop {
+            tokio::select! {
+                biased;
+                Some(report) = self.reports.1.recv() => {
+                    if let Body::Changes(changes) = &report {
+                        self.recorder.count_as_own(&changes.checkpoint);
+                    }
+                    self.session.journal.record(report)?;
+                }
+                done = &mut work, if result.is_none() => result = Some(done),
+            }
+            if let Some(done) = result.take_if(|_| self.reports.1.is_empty()) {
+                return Ok(done);
+            }
+        }
     }
 
     /// An action that may change files runs between two scans of the tree, which give its checkpoint.
@@ -124,7 +223,10 @@ impl Pipeline<'_> {
             watched = Some((baseline, program));
         }
         self.session.journal.start_tool(call)?;
-        let mut output = action.run(context).await.unwrap_or_else(|error| Output::error(&error));
+        let mut output = self
+            .logging_reports(action.run(context))
+            .await?
+            .unwrap_or_else(|error| Output::error(&error));
         if let Some((baseline, program)) = watched {
             self.recorder.record_command(self.session, baseline, program).await?.mark(&mut output);
         }
@@ -182,7 +284,10 @@ impl Pipeline<'_> {
         for call in &self.session.journal.state.history.unanswered {
             let Ok(Plan::Edit(edit)) = self.plan(call, context) else { break };
             calls.push(call.clone());
-            edits.push((self.session.permissions.judge(Access::Edit(edit.path())), edit));
+            edits.push((
+                self.session.permissions.judge(&call.name, Access::Edit(edit.path())),
+                edit,
+            ));
         }
         let Some((set, mut review)) =
             ChangeSet::draft(edits, &self.session.journal.state.views, context).await?
@@ -200,7 +305,9 @@ impl Pipeline<'_> {
         }
         set.calls_to_write(&review)
             .try_for_each(|at| self.session.journal.start_tool(&calls[at]))?;
-        let (written, coverage) = self.recorder.write_proposal(self.session, &review).await?;
+        let template = Changes::new(ChangeCause::Tool, Checkpoint::default(), &context.project);
+        let (written, coverage) =
+            self.recorder.write_accepted(self.session, &review, template).await?;
         Ok(set.settle(&review, is_reviewed, &written, coverage, context))
     }
 }

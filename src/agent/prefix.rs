@@ -134,13 +134,22 @@ impl PrefixSources {
             workspace::instructions(project, home, |path| unreadable.covering(path).is_some());
         let (skills, skipped) = workspace::skills(project, home);
         warnings.extend(skipped);
-        let system = system_parts(
+        let mut system = system_parts(
             instructions,
             system.as_deref(),
             &skills,
             project,
             &session.shared.secrets,
         );
+        let (agents, skipped) = workspace::named_agents(project, home);
+        warnings.extend(skipped);
+        let list: String =
+            agents.iter().map(|it| format!("\n- {}: {}", it.name, it.description)).collect();
+        let text = session
+            .shared
+            .secrets
+            .mask(&format!("# Agents\n\nThe agent tool takes these names.{list}"));
+        system.extend((!list.is_empty()).then(|| PrefixPart { source: "the agents".into(), text }));
         let tools = [session.shared.registry.specs(), server_tools(session)].concat();
         (Prefix { system, tools }.into(), skills, warnings)
     }

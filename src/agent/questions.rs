@@ -1,9 +1,13 @@
 //! Puts one question at a time to the user, and waits for the answer.
 
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
 use anyhow::anyhow;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 
+use super::Shared;
 use super::waiting_review::WaitingReview;
 use crate::config::FileWatch;
 use crate::protocol::{Answer, Control, Publisher, Purpose, Question, Reply, Responder, Subject};
@@ -12,19 +16,24 @@ use crate::workspace::{Project, Review};
 const WRONG_KIND: &str = "that is no answer to this kind of question";
 
 pub struct Questions {
+    shared: Arc<Shared>,
     publisher: Publisher,
     answers: UnboundedReceiver<(Control, Responder)>,
     last_id: u64,
 }
 
 impl Questions {
-    pub fn new(publisher: Publisher, answers: UnboundedReceiver<(Control, Responder)>) -> Self {
-        Self { publisher, answers, last_id: 0 }
+    pub fn new(
+        shared: Arc<Shared>,
+        publisher: Publisher,
+        answers: UnboundedReceiver<(Control, Responder)>,
+    ) -> Self {
+        Self { shared, publisher, answers, last_id: 0 }
     }
 
     /// Returns `None` if it is cancelled first.
     pub async fn ask(&mut self, subject: Subject, cancel: &CancellationToken) -> Option<Answer> {
-        self.last_id += 1;
+        self.last_id = self.shared.last_question.fetch_add(1, Ordering::Relaxed) + 1;
         self.show(Some(subject));
         let answer = loop {
             match self.next(cancel).await {
@@ -50,8 +59,8 @@ impl Questions {
         project: &Project,
         cancel: &CancellationToken,
     ) -> Option<Review> {
-        self.last_id += 1;
-        self.show(Some(Subject::Review(purpose, review.clone())));
+        self.last_id = self.shared.last_question.fetch_add(1, Ordering::Relaxed) + 1;
+        self.show(Some(Subject::Review(purpose.clone(), review.clone())));
         let paths: Vec<_> = review.files.iter().map(|file| file.location.path.clone()).collect();
         // Without a watch, the check at the moment of writing still keeps the user's change.
         let watch = FileWatch::new(&paths).ok();
@@ -60,7 +69,7 @@ impl Questions {
         let reviewed = loop {
             watch.as_ref().map(FileWatch::take_change);
             if waiting.rebase() | std::mem::take(&mut is_edited) {
-                self.show(Some(Subject::Review(purpose, waiting.latest.clone())));
+                self.show(Some(Subject::Review(purpose.clone(), waiting.latest.clone())));
             }
             let next = tokio::select! {
                 biased;

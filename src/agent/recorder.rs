@@ -51,6 +51,10 @@ impl Recorder {
         }
     }
 
+    pub fn count_as_own(&self, checkpoint: &Checkpoint) {
+        lock(&self.checkpoints).count_as_own(checkpoint);
+    }
+
     fn spawn<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut CheckpointStore) -> T + Send + 'static,
@@ -120,10 +124,12 @@ impl Recorder {
     }
 
     /// The checkpoint is saved and logged first, so that a kill in mid-write leaves it to be undone.
-    pub async fn write_proposal(
+    /// Its record is `template` with the checkpoint in it.
+    pub async fn write_accepted(
         &mut self,
         session: &mut Session,
         review: &Review,
+        template: Changes,
     ) -> Result<(Written, Coverage)> {
         if !review.files.iter().any(FileReview::accepts_any) {
             return Ok((Written::default(), Coverage(true)));
@@ -134,17 +140,15 @@ impl Recorder {
         }
         let mut checkpoint =
             self.save(review).await?.unwrap_or_else(|error| Checkpoint::gap(format!("{error:#}")));
-        let coverage = log_checkpoint(session, ChangeCause::Tool, checkpoint.clone())?;
+        let coverage =
+            log_changes(session, Changes { checkpoint: checkpoint.clone(), ..template.clone() })?;
         let written = write(session, review).await?;
         let unwritten =
             checkpoint.files.drain(..).filter(|file| !written.files.contains(&file.path));
         let files =
             unwritten.map(|file| FileChange::new(file.path, file.after, file.before)).collect();
-        log_checkpoint(
-            session,
-            ChangeCause::Tool,
-            Checkpoint { files, origin: checkpoint.origin, ..Checkpoint::default() },
-        )?;
+        let checkpoint = Checkpoint { files, origin: checkpoint.origin, ..Checkpoint::default() };
+        log_changes(session, Changes { checkpoint, ..template })?;
         Ok((written, coverage))
     }
 
@@ -207,9 +211,12 @@ pub fn log_checkpoint(
     cause: ChangeCause,
     checkpoint: Checkpoint,
 ) -> Result<Coverage> {
-    let coverage = Coverage(checkpoint.gap.is_none());
-    if !checkpoint.is_empty() {
-        let changes = Changes::new(cause, checkpoint, &session.workplace.project);
+    log_changes(session, Changes::new(cause, checkpoint, &session.workplace.project))
+}
+
+fn log_changes(session: &mut Session, changes: Changes) -> Result<Coverage> {
+    let coverage = Coverage(changes.checkpoint.gap.is_none());
+    if !changes.checkpoint.is_empty() {
         session.journal.record(Body::Changes(changes.into()))?;
     }
     Ok(coverage)

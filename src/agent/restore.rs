@@ -87,7 +87,7 @@ impl Restorer<'_> {
         };
         let reverted: String =
             review.files.iter().filter(is_quoted).take(MOST_NAMED_FILES).map(quoted).collect();
-        let Applied { checkpoint, restored, .. } = self.apply(&review).await?;
+        let Applied { checkpoint, restored, .. } = self.apply(&review, checkpoints).await?;
         log_checkpoint(self.session, ChangeCause::Revert, checkpoint)?;
         self.announce(
             &restored,
@@ -123,7 +123,8 @@ impl Restorer<'_> {
             return Ok(());
         }
         let Some(review) = self.session.review(Purpose::Undo, review).await? else { return Ok(()) };
-        let Applied { checkpoint, restored, kept } = self.apply(&review).await?;
+        let Applied { checkpoint, restored, kept } =
+            self.apply(&review, &group.checkpoints).await?;
         let cause = if kept.is_empty() && was_undone_earlier(&absent, &group) {
             ChangeCause::Undo
         } else {
@@ -146,7 +147,7 @@ impl Restorer<'_> {
         };
         ensure!(!review.files.is_empty(), "there is nothing to redo");
         let Some(review) = self.session.review(Purpose::Redo, review).await? else { return Ok(()) };
-        let Applied { checkpoint, restored, .. } = self.apply(&review).await?;
+        let Applied { checkpoint, restored, .. } = self.apply(&review, &checkpoints).await?;
         let is_whole = review.takes_all_it_can() && !self.session.cancel.is_cancelled();
         log_checkpoint(
             self.session,
@@ -177,7 +178,7 @@ impl Restorer<'_> {
             self.warn(std::mem::take(&mut review.remarks));
             self.session.publisher.tell("no files have changed since that prompt");
         }
-        let Applied { checkpoint, restored, mut kept } = self.apply(&review).await?;
+        let Applied { checkpoint, restored, mut kept } = self.apply(&review, &checkpoints).await?;
         log_checkpoint(self.session, ChangeCause::Rewind(prompt), checkpoint)?;
         if !conversation {
             return self.announce(&restored, "The user took your work back to an earlier point in");
@@ -190,8 +191,20 @@ impl Restorer<'_> {
         self.tell_model(format!("These files hold changes from later turns, which the user has discarded from this conversation: {}.", first_few(&kept, MOST_NAMED_FILES)))
     }
 
-    async fn apply(&mut self, review: &Review) -> Result<Applied> {
+    /// `reversed` are the checkpoints that the review takes back.
+    async fn apply(&mut self, review: &Review, reversed: &[Arc<Changes>]) -> Result<Applied> {
         let (written, checkpoint) = self.recorder.write_reversal(self.session, review).await?;
+        // What is taken back of a landing is the task's to land again, and the earliest base wins.
+        for landed in
+            reversed.iter().rev().flat_map(|it| &it.landed).filter(|_| !written.files.is_empty())
+        {
+            self.warn(
+                landed
+                    .take_back(&self.session.workplace.project)
+                    .err()
+                    .map(|error| format!("{error:#}")),
+            );
+        }
         let advice = if written.files.is_empty() {
             "; nothing was changed, so refuse that file to go on without it"
         } else {

@@ -23,13 +23,15 @@ pub struct Session {
     pub caller: Caller,
     pub questions: Questions,
     pub permissions: Permissions,
+    /// A subagent has this text for its role, which is empty if it is unnamed.
+    pub role: Option<String>,
     /// This is cancelled when the work under way is aborted.
     pub cancel: CancellationToken,
 }
 
 impl Session {
     pub fn context(&self) -> Context {
-        let Workplace { project, sandbox, jobs } = self.workplace.clone();
+        let Workplace { project, sandbox, jobs, .. } = self.workplace.clone();
         let (secrets, publisher) = (self.shared.secrets.clone(), self.publisher.clone());
         let output_files =
             OutputFiles::new(project.store.clone(), secrets.clone(), publisher.session.clone());
@@ -39,6 +41,7 @@ impl Session {
             show_output: Arc::new(move |text| {
                 publisher.change_status(|it| it.output = text.into())
             }),
+            subagents: None,
             cancel: self.cancel.clone(),
             project,
             secrets,
@@ -79,12 +82,13 @@ impl Session {
     /// Returns the review with the user's decisions in it, or `None` if the work is aborted first.
     pub async fn review(&mut self, purpose: Purpose, review: Review) -> Result<Option<Review>> {
         let project = self.workplace.project.clone();
+        // A proposal's comments go back in its result, and a landing's to its task.
+        let returns_comments = !matches!(purpose, Purpose::Proposal | Purpose::Land(_));
         let wait = async |questions: &mut Questions, cancel: &CancellationToken| {
             questions.review(purpose, review, &project, cancel).await
         };
         let Some(review) = self.keeping_warm(wait).await? else { return Ok(None) };
-        // Comments on a reversal have no tool result to go back in.
-        if purpose != Purpose::Proposal
+        if returns_comments
             && let Some(comments) = comments_as_prompt(&Marks::of(&review), &self.shared.secrets)
         {
             self.publisher.publish(EventKind::Returned(vec![comments]));
@@ -96,7 +100,10 @@ impl Session {
     pub async fn set_model(&mut self, model: ModelName) -> Result<()> {
         let configured = || self.shared.settings.config.effort.clone();
         let effort = self.caller.model.get().map_or_else(|_| configured(), |it| it.choice().effort);
-        self.caller.model.connect(ModelChoice { model: model.clone(), effort }).await?;
+        self.caller
+            .model
+            .connect(ModelChoice { model: model.clone(), effort }, &self.cancel)
+            .await?;
         self.publisher.tell(format!("the model is now {model}"));
         self.log_model_if_started()
     }
@@ -111,7 +118,7 @@ impl Session {
         let logged = self.journal.state.choice.clone().filter(|it| Some(it) != current.as_ref());
         let Some(logged) = logged else { return Ok(()) };
         let failure = format!("cannot go back to this session's model, {}", logged.model);
-        self.caller.model.connect(logged).await.context(failure)
+        self.caller.model.connect(logged, &self.cancel).await.context(failure)
     }
 
     /// The answer ends any call that is keeping the cache warm, so that it never has to wait.
@@ -129,6 +136,10 @@ impl Session {
             self.cancel.cancel();
         }
         warmed.map(|()| answer)
+    }
+
+    pub fn log_model_if_any(&mut self) -> Result<()> {
+        if self.caller.model.get().is_ok() { self.log_model() } else { Ok(()) }
     }
 
     fn log_model(&mut self) -> Result<()> {

@@ -1,6 +1,7 @@
 //! What all the sessions of one host have in common.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 
 use rust_decimal::Decimal;
@@ -8,7 +9,7 @@ use rust_decimal::Decimal;
 use super::prices::Prices;
 use crate::config::{Config, Home, Key, Permission, Secrets, lock};
 use crate::ledger::Bookkeeper;
-use crate::protocol::{Bus, Level};
+use crate::protocol::{Bus, Level, WeakRequester};
 use crate::tools::{Launcher, Registry, Servers};
 use crate::workspace::Project;
 
@@ -31,6 +32,10 @@ pub struct Shared {
     pub prices: Prices,
     pub books: Bookkeeper,
     pub registry: Registry,
+    pub bus: Bus,
+    /// An agent sends the host requests of its own through this.
+    pub host: WeakRequester,
+    pub(super) last_question: AtomicU64,
     /// These are the rules from the settings and those saved for the project.
     pub(super) rules: Mutex<Vec<Permission>>,
     /// The user has let a day's or a month's spending go past its budget, up to these amounts.
@@ -47,6 +52,7 @@ impl Shared {
         key: Option<&Key>,
         secrets: Secrets,
         bus: &Bus,
+        host: WeakRequester,
     ) -> Self {
         let (config, own_bus) = (settings.config.clone(), bus.clone());
         let warn = move |text: String| own_bus.notice(Level::Warning, &text);
@@ -58,6 +64,9 @@ impl Shared {
             rules: config.rules.clone().into(),
             raised_budgets: Mutex::default(),
             key_variables: Mutex::default(),
+            last_question: AtomicU64::default(),
+            bus: bus.clone(),
+            host,
             settings,
             secrets,
             registry,

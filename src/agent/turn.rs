@@ -17,6 +17,7 @@ use crate::session::{Body, CallPurpose, Outcome};
 
 /// A model that never fits a call into its output would otherwise be billed for ever.
 const MAX_CUT_OFF_REPLIES: u32 = 3;
+const SUBAGENT_NOTE: &str = "You are a subagent. Only your last reply goes back to the agent that asked, so put all that it needs there.";
 const LOADED_WINDOW_WAIT: Duration = Duration::from_secs(1);
 
 pub struct Turn<'a> {
@@ -29,11 +30,14 @@ pub struct Turn<'a> {
 impl Turn<'_> {
     /// With no prompt, the turn goes on from where the last one stopped.
     pub async fn run(mut self, prompt: Option<Prompt>) -> Result<Ending> {
-        self.sources.take_up_server_tools(self.session).await;
+        let is_subagent = self.session.role.is_some();
+        if !is_subagent {
+            self.sources.take_up_server_tools(self.session).await;
+        }
         self.open(prompt)?;
-        if self.session.shared.settings.attended
-            || self.session.publisher.status().mode == Mode::Auto
-        {
+        let may_run_commands = self.session.shared.settings.attended
+            || self.session.publisher.status().mode == Mode::Auto;
+        if may_run_commands && !is_subagent {
             self.recorder.warm_up();
         }
         let ending =
@@ -57,7 +61,7 @@ impl Turn<'_> {
                 return Ok(Ending { has_answered: stop == Stop::EndTurn, ..Outcome::Ok.into() });
             }
             let earlier_checkpoints = self.session.journal.state.timeline.all.len();
-            let mut pipeline = Pipeline { session: self.session, recorder: self.recorder };
+            let mut pipeline = Pipeline::new(self.session, self.recorder);
             match stop {
                 Stop::EndTurn | Stop::ToolUse => pipeline.run_calls().await?,
                 Stop::Length => pipeline.fail_calls(
@@ -103,6 +107,11 @@ impl Turn<'_> {
         let cwd = self.session.workplace.project.cwd.display();
         let environment = format!("Date: {today}. Platform: {system}. Working directory: {cwd}");
         self.session.journal.note("environment", environment)?;
+        if let Some(role) = &self.session.role {
+            self.session
+                .journal
+                .note("role", format!("{SUBAGENT_NOTE}\n{role}").trim_end().into())?;
+        }
         self.note_mode_and_jobs()?;
         let journal = &mut self.session.journal;
         if journal.state.last_outcome == Some(Outcome::Aborted) {

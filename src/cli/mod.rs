@@ -11,6 +11,7 @@ mod pricing;
 mod run;
 mod session_options;
 mod sessions;
+mod tasks;
 mod trace;
 mod trust;
 mod workbench;
@@ -66,6 +67,10 @@ enum Command {
     Audit(audit::Arguments),
     /// List this project's sessions, search their text, or delete one
     Sessions(sessions::Arguments),
+    /// Merge a task's changes into the tree that it started from, uncommitted
+    Land(tasks::Land),
+    /// Remove a task's work tree and branch, and keep its log
+    Drop(tasks::Drop),
     /// Write a session out as Markdown or as one HTML page
     Export(export::Arguments),
     /// Check the settings, key, endpoint, model, price and terminal
@@ -110,6 +115,8 @@ fn dispatch(Arguments { command, prompt, session }: Arguments) -> Result<ExitCod
         Command::Audit(arguments) => audit::main(arguments),
         Command::Doctor(arguments) => doctor::main(arguments),
         Command::Sessions(arguments) => sessions::main(arguments),
+        Command::Land(arguments) => tasks::land(arguments),
+        Command::Drop(arguments) => tasks::drop(arguments),
         Command::Export(arguments) => export::main(arguments),
         Command::Trust(arguments) => trust::main(arguments),
         Command::Demo => demo::main(),
@@ -149,8 +156,11 @@ fn bad_usage(problem: &str) -> ExitCode {
 
 /// Runs `work` on this thread, with two workers for the network, timers and input.
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .thread_name(crate::tui::RUNTIME_THREAD)
+        .enable_all()
+        .build()?;
     let result = runtime.block_on(work);
     // An abandoned search or name lookup must not hold up the exit.
     runtime.shutdown_background();

@@ -12,13 +12,15 @@ use crate::config::Home;
 use crate::host::{self, Setup};
 use crate::message::{ToolCall, tool_calls, visible_text};
 use crate::pricing::Unpriced;
-use crate::protocol::{Client, Control, EventKind, Level, MAX_PROMPT_BYTES, Prompt, Reply, Work};
+use crate::protocol::{
+    Activity, Client, Control, EventKind, Level, MAX_PROMPT_BYTES, Prompt, Reply, Work,
+};
 use crate::provider::Channel;
 use crate::session::{Body, CallPurpose, Outcome, Record, Totals};
 use crate::text::figures::{self, plural};
 use crate::text::printable::printable;
 use crate::tui::Signals;
-use crate::workspace::{Project, as_command, custom_commands};
+use crate::workspace::{Project, Task, as_command, custom_commands};
 
 const SILENT_INPUT_NOTICE: Duration = Duration::from_secs(2);
 
@@ -61,8 +63,14 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let (setup, problem) = arguments.session.set_up(false)?;
     problem.map_or(Ok(()), Err)?;
     for image in arguments.image {
-        ensure!(setup.settings.project.locate(&image).path.exists(), "there is no file {image}");
-        prompt.paths.push(image);
+        let at = setup.settings.project.locate(&image);
+        ensure!(at.path.exists(), "there is no file {image}");
+        // An ignored image is not in a task's work tree.
+        prompt.paths.push(if setup.workplace.task.is_some() {
+            at.path.to_string_lossy().into()
+        } else {
+            image
+        });
     }
     block_on(run(setup, prompt, arguments.json))
 }
@@ -99,6 +107,7 @@ fn piped_input() -> Result<String> {
 
 async fn run(setup: Setup, prompt: Prompt, json: bool) -> Result<ExitCode> {
     let mut signals = Signals::listen()?;
+    let task = setup.workplace.task.clone();
     let Client { session, requests, mut events } = host::start(setup);
     let turn = requests.send(&session, Work::Prompt(prompt));
     let mut printer = Printer { json, session_id: session.clone(), ..Printer::default() };
@@ -106,7 +115,7 @@ async fn run(setup: Setup, prompt: Prompt, json: bool) -> Result<ExitCode> {
     let (on_signal, own_session) = (requests.downgrade(), session.clone());
     tokio::spawn(async move {
         signals.next().await;
-        on_signal.upgrade().map(|requests| requests.send(&own_session, Control::Abort));
+        on_signal.send(&own_session, Control::Abort);
         signals.next().await;
         std::process::exit(ABORTED.into());
     });
@@ -117,6 +126,11 @@ async fn run(setup: Setup, prompt: Prompt, json: bool) -> Result<ExitCode> {
             EventKind::Reply { request, reply } if request == turn => {
                 (requests, outcome) = (None, reply.ok())
             }
+            // Of a subagent's events, only what the user should be warned of is shown.
+            ref kind
+                if event.session.as_ref().is_some_and(|it| *it != session)
+                    && !matches!(kind, EventKind::Notice(notice) if notice.level != Level::Info) => {
+            }
             kind if printed.is_ok() => {
                 printed = printer.show(kind).inspect_err(|_| requests = None)
             }
@@ -125,6 +139,12 @@ async fn run(setup: Setup, prompt: Prompt, json: bool) -> Result<ExitCode> {
     }
     drop(requests);
     printed?;
+    if let Some(Task { name, root, .. }) = task {
+        output::progress(&format!(
+            "the work is in {}; `crab land {name}` brings it here",
+            root.display()
+        ));
+    }
     Ok(match outcome {
         Some(Reply::Ended(Outcome::Ok)) => ExitCode::SUCCESS,
         Some(Reply::Ended(Outcome::Aborted)) => ExitCode::from(ABORTED),
@@ -140,6 +160,7 @@ struct Printer {
     /// This much of the current reply is on stdout.
     printed: usize,
     purpose: CallPurpose,
+    activity: Activity,
     calls: Vec<ToolCall>,
     totals: Totals,
     /// This is the last warning about a change, which the next command would often repeat.
@@ -165,6 +186,12 @@ impl Printer {
                 };
                 output::complain(label, &notice.text);
             }
+            EventKind::Status(status) => {
+                let earlier = std::mem::replace(&mut self.activity, status.activity);
+                if status.activity == Activity::CheckingOut && earlier != status.activity {
+                    output::progress(&format!("checking out {}", status.root.display()));
+                }
+            }
             EventKind::Closed { problem: Some(problem) } => output::complain("error", &problem),
             _ => {}
         }
@@ -175,7 +202,7 @@ impl Printer {
         if self.json {
             output::json(record)?;
         }
-        self.totals.add(&record.body);
+        self.totals.add_with_subagents(&record.body);
         match &record.body {
             Body::TurnStart { .. } => self.totals = Totals::default(),
             Body::CallStart(start) => self.purpose = start.purpose,
@@ -190,6 +217,8 @@ impl Printer {
             Body::Mend { model, mend } => {
                 output::complain("warning", &format!("{model} {}", mend.describe()))
             }
+            Body::ShellStart { command } => output::progress(&format!("setting up: {command}")),
+            Body::Shell(line) if line.outcome.is_error() => output::progress(&line.result.text),
             Body::Compaction(compaction) => output::progress(&compaction.describe()),
             Body::CallEnd(call) if call.purpose == CallPurpose::Reply => {
                 let text = visible_text(&call.content);
@@ -228,7 +257,8 @@ impl Printer {
                     );
                 }
                 if end.outcome != Outcome::Interrupted {
-                    let (calls, totals) = (plural(end.calls, "call"), self.totals);
+                    let (calls, totals) =
+                        (plural(end.calls.max(self.totals.calls), "call"), self.totals);
                     output::progress(&format!(
                         "{calls} · hit {} · cost {} · session {}",
                         totals.hit_rate(),

@@ -1,14 +1,16 @@
 //! The options that `crab` and `crab run` share, and the host's set-up that follows from them.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rust_decimal::Decimal;
 
 use super::trust;
 use crate::config::{Home, Mode, ModelName, parse_dollars};
-use crate::host::{Model, Settings, Setup};
+use crate::host::{Model, Settings, Setup, Workplace};
 use crate::provider::Connection;
 use crate::session::{self, Log};
 use crate::tools::{Registry, Sandbox};
+use crate::workspace::Task;
+use crate::workspace::task::check_name;
 
 #[derive(clap::Args, Clone, Default, PartialEq)]
 pub struct SessionOptions {
@@ -33,6 +35,9 @@ pub struct SessionOptions {
     /// Go on with a session, by its id or either end of it
     #[arg(long, value_name = "SESSION", conflicts_with = "continue_latest")]
     resume: Option<String>,
+    /// Work as a task, in a git work tree of this name; it is made if there is none
+    #[arg(long, value_name = "NAME", value_parser = check_name, conflicts_with = "resume")]
+    worktree: Option<String>,
     /// Stop before a call once the session has cost this much
     #[arg(long, value_name = "USD", value_parser = parse_dollars)]
     budget: Option<Decimal>,
@@ -52,12 +57,28 @@ impl SessionOptions {
             project.config(&home)?
         };
         config.sandbox.enabled |= self.sandbox;
-        let sandbox = Sandbox::new(&config.sandbox, &project)?;
         config.mode = self.mode.unwrap_or(config.mode);
         config.budget.session = self.budget.or(config.budget.session);
-        let resumed = (self.continue_latest || self.resume.is_some())
-            .then(|| Log::open(&session::find(&project, self.resume.as_deref())?.path))
-            .transpose()?;
+        // A sandbox that cannot be had is reported before any work tree is made.
+        Sandbox::new(&config.sandbox, &project)?;
+        let task = |name: &String| Task::named(name, &project, &home)?.project(&project);
+        let mut own = match &self.worktree {
+            Some(name) if self.continue_latest => task(name)?,
+            _ => project.clone(),
+        };
+        let mut resumed = None;
+        if self.continue_latest || self.resume.is_some() {
+            let log = session::find(&own, self.resume.as_deref())?;
+            ensure!(
+                session::parent_of(&log.id).is_none(),
+                "{} is a subagent's session; fork it in the workbench to go on with it",
+                log.id
+            );
+            if let Some(task) = session::task_of(&log.path).filter(|task| task.root != own.root) {
+                own = task.project(&project)?;
+            }
+            resumed = Some(Log::open(&log.path)?);
+        }
         let logged = resumed
             .as_ref()
             .map(|(log, tail)| session::last_choice(&log.path, tail))
@@ -85,9 +106,14 @@ impl SessionOptions {
             }
             Err(problem) => (None, Some(problem)),
         };
+        // A run that cannot go ahead leaves no work tree behind.
+        if let Some(name) = self.worktree.as_ref().filter(|_| attended || problem.is_none()) {
+            own = task(name)?;
+        }
+        let workplace = Workplace::new(own, &config)?;
         let (config, system) = (config.into(), self.system.clone());
         let settings = Settings { home, project, config, system, attended, most_steps: None };
-        Ok((Setup { settings, registry: Registry::default(), sandbox, model, resumed }, problem))
+        Ok((Setup { settings, registry: Registry::default(), workplace, model, resumed }, problem))
     }
 }
 

@@ -11,6 +11,7 @@ use crate::session::{self, Entry, Hit, Index, MOST_HITS};
 use crate::storage;
 use crate::text::figures::{UNKNOWN, plural, to_float};
 use crate::text::wrap;
+use crate::workspace::Project;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -58,7 +59,8 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         );
     }
     if arguments.json {
-        output::json(&found.iter().map(as_json).collect::<Value>())?;
+        let trees = project.work_trees();
+        output::json(&found.iter().map(|found| as_json(found, &trees)).collect::<Value>())?;
     } else if found.is_empty() {
         output::line("No sessions found.")?;
     } else {
@@ -68,7 +70,16 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn as_json((Entry { listing, summary, .. }, hit): &(&Entry, Option<Hit>)) -> Value {
+fn as_json(
+    (Entry { listing, summary, .. }, hit): &(&Entry, Option<Hit>),
+    work_trees: &[Project],
+) -> Value {
+    let is_own = |tree: &&Project| {
+        tree.work_tree == summary.work_tree
+            && summary.task.as_ref().is_none_or(|task| task.stage(tree).is_some())
+    };
+    let linked =
+        work_trees.iter().filter(|tree| tree.work_tree.linked_name().is_some()).find(is_own);
     json!({
         "id": listing.id,
         "title": summary.title,
@@ -80,14 +91,20 @@ fn as_json((Entry { listing, summary, .. }, hit): &(&Entry, Option<Hit>)) -> Val
         "unpriced_calls": summary.totals.unpriced_calls,
         "archived": summary.is_archived,
         "forked_from": summary.forked_from,
+        "worktree": linked.map(|tree| tree.root.to_string_lossy()),
+        "parent": session::parent_of(&listing.id),
+        "source": null,
+        "cost_with_subagents_usd": to_float(summary.totals_with_subagents.cost),
         "damage": summary.damage,
         "snippet": hit.as_ref().map(|hit| &hit.snippet),
     })
 }
 
 fn as_lines((Entry { listing, summary, .. }, hit): &(&Entry, Option<Hit>)) -> Vec<String> {
-    let (model, totals) =
-        (summary.model.as_ref().map_or(UNKNOWN.into(), ToString::to_string), summary.totals);
+    let (model, totals) = (
+        summary.model.as_ref().map_or(UNKNOWN.into(), ToString::to_string),
+        summary.totals_with_subagents,
+    );
     let (modified, turns) = (summary.last_used.format("%F %R UTC"), plural(summary.turns, "turn"));
     let mut lines = vec![
         format!(
@@ -102,6 +119,7 @@ fn as_lines((Entry { listing, summary, .. }, hit): &(&Entry, Option<Hit>)) -> Ve
             totals.hit_rate()
         ),
     ];
+    lines.extend(summary.task.iter().map(|task| format!("  task {}", task.name)));
     lines.extend(summary.damage.iter().map(|damage| format!("  ✗ {damage}")));
     lines.extend(hit.iter().map(|hit| format!("  … {}", hit.snippet)));
     lines

@@ -85,9 +85,18 @@ impl Tracer {
     }
 
     fn show(&mut self, record: &Record) -> io::Result<()> {
-        self.turn.add(&record.body);
+        self.turn.add_with_subagents(&record.body);
         let (text, mut object) = match &record.body {
             Body::CallEnd(call) => self.model_call(call),
+            Body::SubagentCall { session_id, call } => {
+                let (text, mut object) = Self::default().model_call(call);
+                (object["kind"], object["session_id"]) =
+                    ("subagent_call".into(), json!(session_id));
+                (
+                    format!("  ↳ {text}  ({})", session_id.rsplit('_').next().unwrap_or_default()),
+                    object,
+                )
+            }
             Body::ToolEnd(tool) => self.tool_call(tool),
             Body::TurnEnd(end) => self.turn_end(end),
             Body::Compaction(compaction) => (
@@ -183,7 +192,7 @@ impl Tracer {
         let text = format!(
             "turn {} · {} · {} · {} · hit {} · {} · {}",
             end.outcome,
-            plural(end.calls, "call"),
+            plural(end.calls.max(totals.calls), "call"),
             plural(end.tool_calls, "tool"),
             plural(end.tool_errors, "tool error"),
             totals.hit_rate(),
@@ -195,6 +204,7 @@ impl Tracer {
             "outcome": end.outcome,
             "stop": end.stop,
             "calls": end.calls,
+            "subagent_calls": totals.calls.saturating_sub(end.calls),
             "tool_calls": end.tool_calls,
             "tool_errors": end.tool_errors,
             "cost_usd": to_float(totals.cost),

@@ -39,6 +39,10 @@ impl Home {
         self.0.join("pricing.toml")
     }
 
+    pub fn work_trees_folder(&self) -> PathBuf {
+        self.folder().join("worktrees")
+    }
+
     pub fn key_file(&self, provider: &str) -> PathBuf {
         self.0.join("keys").join(provider)
     }

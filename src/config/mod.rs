@@ -36,7 +36,7 @@ pub use locking::lock;
 pub use model_name::{ModelName, undated};
 pub use private::{create_private_folder, reserve_private, write_private};
 pub use provider::{Bearer, DialectSettings, Fields, Model, Provider, Wire};
-pub use rule::{Effect, Permission, Rule, Rules, SERVER_TOOL_PREFIX, Source};
+pub use rule::{Effect, Permission, Rule, Rules, SERVER_TOOL_PREFIX, Source, TOOLS};
 use rust_decimal::Decimal;
 pub use secrets::{Secrets, StreamMask};
 use serde::de::Error;
@@ -64,6 +64,7 @@ pub struct Config {
     pub cache: CacheSettings,
     pub providers: IndexMap<String, Provider>,
     pub sandbox: SandboxSettings,
+    pub worktree: WorkTreeSettings,
     pub mcp_servers: BTreeMap<String, ServerSettings>,
     /// One file's. `rules` has those of all.
     permissions: Rules,
@@ -92,6 +93,7 @@ impl Default for Config {
             cache: CacheSettings::default(),
             providers: IndexMap::new(),
             sandbox: SandboxSettings::default(),
+            worktree: WorkTreeSettings::default(),
             mcp_servers: BTreeMap::new(),
             permissions: Rules::default(),
             rules: Vec::new(),
@@ -150,6 +152,15 @@ pub struct SandboxSettings {
     pub network: bool,
     /// Besides the project and the temporary folders.
     pub writable: Vec<String>,
+}
+
+/// What a task's new work tree needs, beyond the files that git knows of.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct WorkTreeSettings {
+    /// These are the paths or patterns of ignored files to copy.
+    pub copy: Vec<String>,
+    pub setup: Option<String>,
 }
 
 fn share<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {

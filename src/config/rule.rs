@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::text::words;
 
 pub const SERVER_TOOL_PREFIX: &str = "mcp__";
-const TOOLS: [&str; 6] = ["read", "grep", "glob", "edit", "write", "bash"];
+pub const TOOLS: [&str; 7] = ["read", "grep", "glob", "edit", "write", "bash", "agent"];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]

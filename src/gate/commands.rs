@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::line::{Checkpoint, Line, Word};
+use super::line::{Line, Operation, Word};
 use super::paths::{PathRules, READING_TOOLS, as_spelt};
 use super::programs::{changed_files, program_name, program_starts};
 use super::{Gate, Verdict, patterns, readers};
@@ -41,7 +41,7 @@ impl Gate {
             folders: Some(vec![self.project.cwd.clone()]),
             unreadable: self.unreadable(),
             unwritable: self.unwritable(),
-            harmless_files: if line.steps.iter().any(|step| matches!(step, Checkpoint::Read(_))) {
+            harmless_files: if line.steps.iter().any(|step| matches!(step, Operation::Read(_))) {
                 &["/dev/null"]
             } else {
                 &["/dev/null", "/dev/stdout", "/dev/stderr"]
@@ -78,7 +78,7 @@ impl Gate {
                 Verdict::Allow(grounds.join("; "))
             }
             () if let Some(blanket) = blanket
-                && !unallowed.iter().any(|step| matches!(step, Checkpoint::Write(_))) =>
+                && !unallowed.iter().any(|step| matches!(step, Operation::Write(_))) =>
             {
                 Verdict::allowed_by(blanket)
             }
@@ -86,8 +86,8 @@ impl Gate {
                 Verdict::Allow("mode edits, in the sandbox".into())
             }
             () => {
-                let propose = |step: &&Checkpoint| {
-                    if let Checkpoint::Run(words) = step { patterns::propose(words) } else { None }
+                let propose = |step: &&Operation| {
+                    if let Operation::Run(words) = step { patterns::propose(words) } else { None }
                 };
                 let mut rules: Vec<_> = unallowed
                     .iter()
@@ -103,11 +103,11 @@ impl Gate {
 }
 
 impl Walk<'_> {
-    fn denial(&self, step: &Checkpoint) -> Option<&Permission> {
+    fn denial(&self, step: &Operation) -> Option<&Permission> {
         let (words, rules) = match step {
-            Checkpoint::Read(file) => (vec![file.clone()], &self.unreadable),
-            Checkpoint::Write(file) => (vec![file.clone()], &self.unwritable),
-            Checkpoint::Run(words) => {
+            Operation::Read(file) => (vec![file.clone()], &self.unreadable),
+            Operation::Write(file) => (vec![file.clone()], &self.unwritable),
+            Operation::Run(words) => {
                 let mut denials = self.gate.rules_for(Effect::Deny, &["bash"]);
                 if let Some(denial) = denials.find(|denial| patterns::denies(&denial.rule, words)) {
                     return Some(denial);
@@ -142,7 +142,7 @@ impl Walk<'_> {
     }
 
     /// What lets a step go ahead unasked. It is empty for one that does nothing.
-    fn ground(&self, step: &Checkpoint) -> Option<String> {
+    fn ground(&self, step: &Operation) -> Option<String> {
         let judge = |file: &Word, verdict: &dyn Fn(&Path) -> Verdict| {
             if file.literal().is_some_and(|name| self.harmless_files.contains(&name)) {
                 return Some(String::new());
@@ -152,15 +152,15 @@ impl Walk<'_> {
         };
         let read = |path: &Path| self.gate.judge_read("read", path);
         match step {
-            Checkpoint::Read(file) => judge(file, &read),
+            Operation::Read(file) => judge(file, &read),
             // A glob later in the line would take it for an option.
-            Checkpoint::Write(file)
+            Operation::Write(file)
                 if file.literal().is_none_or(|path| program_name(path).starts_with('-')) =>
             {
                 None
             }
-            Checkpoint::Write(file) => judge(file, &|path| self.gate.judge_edit(path)),
-            Checkpoint::Run(words) => {
+            Operation::Write(file) => judge(file, &|path| self.gate.judge_edit(path)),
+            Operation::Run(words) => {
                 let mut allowed = self.gate.rules_for(Effect::Allow, &["bash"]);
                 if let Some(allowed) =
                     allowed.find(|allowed| patterns::allows(&allowed.rule, words))
@@ -180,31 +180,31 @@ impl Walk<'_> {
     }
 
     /// The sandbox cannot keep a command from the project's own settings and hooks, nor from reading.
-    fn gets_round_the_sandbox(&self, step: &Checkpoint) -> bool {
+    fn gets_round_the_sandbox(&self, step: &Operation) -> bool {
         let words = match step {
-            Checkpoint::Read(_) => return false,
-            Checkpoint::Write(file) => std::slice::from_ref(file),
-            Checkpoint::Run(words)
+            Operation::Read(_) => return false,
+            Operation::Write(file) => std::slice::from_ref(file),
+            Operation::Run(words)
                 if words[0].literal() == Some("git")
                     && words.iter().any(|word| word.literal() == Some("config")) =>
             {
                 return true;
             }
-            Checkpoint::Run(words)
+            Operation::Run(words)
                 if !self.unreadable.is_empty()
                     && readers::reading(words).is_some_and(|reading| reading.is_deep) =>
             {
                 return true;
             }
-            Checkpoint::Run(words) => &words[1..],
+            Operation::Run(words) => &words[1..],
         };
         self.mentioned(words).any(|path| {
             self.gate.zone(&path) == Zone::Control || self.unwritable.covering(&path).is_some()
         })
     }
 
-    fn follow(&mut self, step: &Checkpoint, is_sure: bool) {
-        let Checkpoint::Run(words) = step else { return };
+    fn follow(&mut self, step: &Operation, is_sure: bool) {
+        let Operation::Run(words) = step else { return };
         let moves = |at: usize| {
             matches!(words[at].literal(), Some("cd" | "pushd" | "popd" | "source" | "." | "eval"))
         };

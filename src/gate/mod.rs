@@ -25,11 +25,20 @@ pub struct Gate {
     pub rules: Vec<Permission>,
     /// The folders and files of skills, which the model may read without a question.
     pub skill_paths: Vec<PathBuf>,
+    /// A subagent has these limits on top of its parent's.
+    pub subagent: Option<SubagentLimits>,
     /// Lines that the user has allowed for the session, and for which no rule can be written.
     allowed_lines: HashSet<String>,
     is_confined: bool,
     project: Project,
     home: PathBuf,
+}
+
+#[derive(Clone)]
+pub struct SubagentLimits {
+    /// With a list, the subagent may call no other tool.
+    pub tools: Option<Vec<String>>,
+    pub may_change_files: bool,
 }
 
 /// What a tool call would do. Paths are as the model wrote them.
@@ -43,6 +52,8 @@ pub enum Access<'a> {
     Command(&'a str),
     /// A tool that is judged by its name alone, as an MCP server's is.
     Tool(&'a str),
+    /// Starts a subagent, with this name if it has one.
+    Agent(Option<&'a str>),
     /// Stops a job that the model has started.
     OwnJob,
 }
@@ -82,10 +93,36 @@ impl Gate {
             mode: config.mode,
             rules: config.rules.clone(),
             skill_paths: Vec::new(),
+            subagent: None,
             allowed_lines: HashSet::new(),
             is_confined: config.sandbox.enabled,
             project: project.clone(),
             home: project.locate_from(&project.cwd, home.folder()).path,
+        }
+    }
+
+    /// Judges an access that a call of this tool would make.
+    pub fn judge_call(&self, tool: &str, access: Access) -> Verdict {
+        let Some(limits) = &self.subagent else { return self.judge(access) };
+        let deny = |why: &str| Verdict::Deny { by: "subagent".into(), why: why.into() };
+        let is_listed = |tools: &Vec<String>| tools.iter().any(|listed| covers_tool(listed, tool));
+        match (access, self.judge(access)) {
+            (Access::Agent(_), _) => deny("a subagent cannot start subagents"),
+            _ if !limits.tools.as_ref().is_none_or(is_listed) => {
+                deny("this agent's list of tools does not have it")
+            }
+            (_, verdict @ Verdict::Deny { .. }) => verdict,
+            (Access::Edit(_) | Access::OwnJob, _) if !limits.may_change_files => {
+                deny("this subagent may not change anything; report what should change")
+            }
+            // A command that the mode or a rule allows may well change files, so only known readers go unasked.
+            (Access::Command(_) | Access::Tool(_), _) if !limits.may_change_files => {
+                let mut strict =
+                    Self { mode: Mode::Plan, allowed_lines: HashSet::new(), ..self.clone() };
+                strict.rules.retain(|it| it.effect == Effect::Deny || it.rule.tool != "bash");
+                strict.judge(access)
+            }
+            (_, verdict) => verdict,
         }
     }
 
@@ -104,6 +141,7 @@ impl Gate {
             Access::Edit(path) => self.judge_edit(&self.project.cwd.join(with_home(path))),
             Access::Command(line) => self.judge_line(line),
             Access::Tool(name) => self.judge_by_name(name),
+            Access::Agent(name) => self.judge_agent(name),
             Access::OwnJob => Verdict::Allow("its own job".into()),
         }
     }
@@ -166,15 +204,18 @@ impl Gate {
         }
     }
 
-    /// `mcp__SERVER` covers all of a server's tools.
+    /// Starting a subagent changes nothing by itself, so only a rule stops it.
+    fn judge_agent(&self, name: Option<&str>) -> Verdict {
+        let mut denials = self.rules_for(Effect::Deny, &["agent"]);
+        let covers = |pattern: &String| patterns::fits_wildcard(pattern, name.unwrap_or_default());
+        let denial = denials.find(|denial| denial.rule.pattern.as_ref().is_none_or(covers));
+        denial.map_or_else(|| self.by_mode(), Verdict::denied_by)
+    }
+
     fn judge_by_name(&self, name: &str) -> Verdict {
         let covering = |effect| {
             let mut rules = self.rules.iter().filter(|permission| permission.effect == effect);
-            rules.find(|Permission { rule, .. }| {
-                [rule.tool.clone(), format!("{}__*", rule.tool)]
-                    .iter()
-                    .any(|pattern| patterns::fits_wildcard(pattern, name))
-            })
+            rules.find(|permission| covers_tool(&permission.rule.tool, name))
         };
         match (covering(Effect::Deny), covering(Effect::Allow)) {
             (Some(denial), _) => Verdict::denied_by(denial),
@@ -201,9 +242,12 @@ impl Gate {
         let in_git = self.project.repository.iter().flat_map(Repository::control_paths);
         let in_git = in_git.map(|path| self.project.locate_from(&self.project.root, &path).path);
         let holders = in_git.chain([self.home.clone()]);
-        let is_control = holders
-            .filter(|folder| !self.project.root.starts_with(folder))
-            .any(|folder| real.starts_with(folder));
+        // A task's work tree lies inside crab's home folder, of which all the rest stays protected.
+        let is_own = |folder: &PathBuf| {
+            self.project.root.starts_with(folder) && real.starts_with(&self.project.root)
+        };
+        let is_control =
+            holders.filter(|folder| !is_own(folder)).any(|folder| real.starts_with(folder));
         if is_control { Zone::Control } else { self.project.place(real.into()).zone }
     }
 
@@ -231,4 +275,9 @@ impl Gate {
     fn by_mode(&self) -> Verdict {
         Verdict::Allow(format!("mode {}", self.mode))
     }
+}
+
+/// A name may have wildcards, and `mcp__SERVER` covers all of a server's tools.
+fn covers_tool(written: &str, tool: &str) -> bool {
+    [written, &format!("{written}__*")].iter().any(|pattern| patterns::fits_wildcard(pattern, tool))
 }

@@ -52,7 +52,7 @@ pub fn first_model(shared: &Shared, provider: String) -> Option<ModelName> {
 }
 
 /// Settings that no longer load are reported when a model is picked, so the list makes do with the old ones.
-fn current_config(Shared { settings, .. }: &Shared) -> Arc<Config> {
+pub fn current_config(Shared { settings, .. }: &Shared) -> Arc<Config> {
     settings.project.config(&settings.home).map_or_else(|_| settings.config.clone(), Arc::new)
 }
 

@@ -2,32 +2,36 @@
 
 mod accounts;
 mod sessions;
+mod tasks;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use sessions::Sessions;
+pub use tasks::{remove as remove_task, task_of};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::task::spawn_blocking;
+use tokio::task::{JoinSet, spawn_blocking};
 
-pub use crate::agent::{Model, Settings};
-use crate::agent::{Shared, Workplace};
+use crate::agent::Shared;
+pub use crate::agent::{Model, Settings, Workplace};
 use crate::config::{ModelName, Secrets};
 use crate::protocol::{
-    Bus, Chore, Client, HostOp, Op, Reply, Request, Requester, Responder, ServerReport, ServerState,
+    Bus, Chore, Client, HostOp, Op, Reply, Request, Requester, Responder, ServerReport,
+    ServerState, SessionId, Status,
 };
 use crate::session::{self, Contents, Log, SavedPrompts};
 use crate::storage;
-use crate::tools::{self, Jobs, Registry, Sandbox, Server};
+use crate::tools::{self, Registry, Server};
+use crate::workspace::{Project, Task};
 
 pub struct Setup {
     pub settings: Settings,
     pub registry: Registry,
-    pub sandbox: Option<Sandbox>,
-    /// The first session has this model.
+    /// The first session is in this work tree, and has this model.
+    pub workplace: Workplace,
     pub model: Option<Model>,
     /// The first session goes on with this log, of which the contents are the end. Otherwise it is new.
     pub resumed: Option<(Log, Contents)>,
@@ -35,24 +39,50 @@ pub struct Setup {
 
 struct Host {
     shared: Arc<Shared>,
-    bus: Bus,
     sessions: Sessions,
+    /// Slow work runs on other threads, and each piece returns what the host is to do next.
+    background: JoinSet<Next>,
+}
+
+enum Next {
+    /// Opens a fork that has just been made, like the session that asked for it.
+    Open {
+        session: Result<SessionId>,
+        like: SessionId,
+        responder: Responder,
+    },
+    Drop(Task, Responder),
+    Nothing,
+}
+
+/// Ends the events however the host stops, so that no front end waits for one that has panicked.
+impl Drop for Host {
+    fn drop(&mut self) {
+        self.shared.bus.close();
+    }
 }
 
 /// Starts a host with one session open. That session's first event is there when this returns.
-pub fn start(Setup { settings, registry, sandbox, model, resumed }: Setup) -> Client {
+pub fn start(Setup { settings, registry, workplace, model, resumed }: Setup) -> Client {
     let (secrets, (requests, requested)) = (Secrets::default(), Requester::new());
     let (bus, events) = Bus::new(secrets.clone());
-    let workplace = Workplace { project: settings.project.clone(), sandbox, jobs: Jobs::default() };
-    let first = sessions::announce(&bus, &workplace, resumed, model.clone(), settings.config.mode);
-    let session = first.id();
+
+    let first = sessions::announce(
+        &bus,
+        &workplace,
+        resumed,
+        model.clone(),
+        Status { mode: settings.config.mode, ..Status::default() },
+    );
+    let (session, own_requests) = (first.id(), requests.downgrade());
     // The host reads and writes files, so it has a thread of its own.
     spawn_blocking(move || {
         let key = model.as_ref().and_then(Model::key);
-        let shared = Arc::new(Shared::start(settings, registry, key, secrets, &bus));
-        let mut sessions = Sessions::new(shared.clone(), bus.clone(), workplace);
-        sessions.start(first, false);
-        Handle::current().block_on(Host { shared, bus, sessions }.serve(requested));
+        let shared = Arc::new(Shared::start(settings, registry, key, secrets, &bus, own_requests));
+        let mut sessions = Sessions::new(shared.clone(), workplace);
+        sessions.start(first, false, None);
+        Handle::current()
+            .block_on(Host { shared, sessions, background: JoinSet::new() }.serve(requested));
     });
     Client { session, requests, events }
 }
@@ -66,17 +96,22 @@ impl Host {
                     Some(request) => self.route(request).await,
                     None => break,
                 },
+                Some(Ok(next)) = self.background.join_next() => self.go_on(next).await,
                 () = self.shared.prices.edited() => self.shared.prices.take_up_edits(),
             }
         }
         self.sessions.close_all().await;
+        while let Some(Ok(next)) = self.background.join_next().await {
+            if matches!(next, Next::Drop(..)) {
+                self.go_on(next).await;
+            }
+        }
         tokio::join!(self.sessions.stop_jobs(), self.shared.registry.servers.shut_down());
         self.shared.books.flush().await;
-        self.bus.close();
     }
 
     async fn route(&mut self, Request { id, session, op }: Request) {
-        let responder = self.bus.publisher(&session).responder(id);
+        let responder = self.shared.bus.publisher(&session).responder(id);
         match op {
             Op::Host(op) => self.obey(op, &session, responder).await,
             // A session need not be open to be named or archived.
@@ -100,21 +135,60 @@ impl Host {
                 self.sessions.close(session);
                 responder.finish(Ok(()));
             }
+            HostOp::OpenSubagent(agent) => {
+                responder.reply(self.sessions.open_subagent(session, agent).map(Reply::Opened))
+            }
             HostOp::Fork { parent, before } => {
-                let forked = session::find(project, Some(&parent))
-                    .and_then(|parent| session::fork(&parent.path, before, &project.work_tree));
-                responder.reply(match forked {
-                    Ok(id) => self.sessions.open(Some(id), session).await.map(Reply::Opened),
-                    Err(error) => Err(error),
+                let (project, like) = (project.clone(), session.into());
+                self.background.spawn_blocking(move || Next::Open {
+                    session: fork(&project, &parent, before),
+                    like,
+                    responder,
                 });
+            }
+            HostOp::Delete(id) if self.sessions.is_busy(&id) => {
+                responder.reply(Err(anyhow!("that session is working; abort it first")))
             }
             HostOp::Delete(id) => {
+                self.sessions.close(&id);
                 let (log, project) = (self.sessions.stored_log(&id).await, project.clone());
-                spawn_blocking(move || {
+                self.background.spawn_blocking(move || {
                     let deleted = log.and_then(|log| storage::delete(&project, &log));
-                    responder.reply(deleted.map(|deleted| Reply::Deleted(deleted.into())))
+                    responder.reply(deleted.map(|deleted| Reply::Deleted(deleted.into())));
+                    Next::Nothing
                 });
             }
+            HostOp::StartTasks { prompt, models } => responder.reply(
+                tasks::start(&mut self.sessions, &shared, session, &prompt, models)
+                    .map(Reply::Started),
+            ),
+            HostOp::Land { into } => responder.reply(
+                tasks::land(&mut self.sessions, &shared, session, into).await.map(Reply::Opened),
+            ),
+            HostOp::Drop { is_forced } => match self.sessions.task_of(session).await {
+                Ok(task) if is_forced => self.go_on(Next::Drop(task, responder)).await,
+                Ok(task) => {
+                    let (project, session, is_busy) =
+                        (project.clone(), session.to_string(), self.sessions.is_at_work_in(&task));
+                    self.background.spawn_blocking(move || {
+                        match if is_busy {
+                            Ok(Some("work under way".into()))
+                        } else {
+                            task.unlanded(&project)
+                        } {
+                            Ok(None) => return Next::Drop(task, responder),
+                            Ok(Some(loss)) => responder.reply(Ok(Reply::Unlanded {
+                                session,
+                                name: task.name,
+                                loss,
+                            })),
+                            Err(error) => responder.reply(Err(error)),
+                        }
+                        Next::Nothing
+                    });
+                }
+                Err(error) => responder.reply(Err(error)),
+            },
             HostOp::SavePrompts { prompts, draft_at_start } => {
                 responder.finish(self.save_prompts(prompts, &draft_at_start))
             }
@@ -140,6 +214,26 @@ impl Host {
         }
     }
 
+    async fn go_on(&mut self, next: Next) {
+        match next {
+            Next::Open { session: Ok(id), like, responder } => {
+                responder.reply(self.sessions.open(Some(id), &like).await.map(Reply::Opened))
+            }
+            Next::Open { session: Err(error), responder, .. } => responder.reply(Err(error)),
+            Next::Drop(task, responder) => {
+                let (vacated, project) =
+                    (self.sessions.vacate(&task), self.shared.settings.project.clone());
+                self.background.spawn_blocking(move || {
+                    Handle::current().block_on(vacated);
+                    responder
+                        .reply(tasks::remove(&task, &project).map(|()| Reply::Dropped(task.name)));
+                    Next::Nothing
+                });
+            }
+            Next::Nothing => {}
+        }
+    }
+
     /// A model that cannot be made the default is still used.
     fn connect(
         &self,
@@ -149,7 +243,7 @@ impl Host {
         responder: Responder,
     ) {
         let stored = self.shared.settings.home.store_default_model(&model, base_url.as_deref());
-        stored.unwrap_or_else(|error| self.bus.publisher(session).complain(&error));
+        stored.unwrap_or_else(|error| self.shared.bus.publisher(session).complain(&error));
         self.sessions.send(session, Chore::SetModel(model).into(), responder);
     }
 
@@ -160,7 +254,7 @@ impl Host {
     }
 
     fn report_servers(&self, session: &str) -> Vec<ServerReport> {
-        let prefix = self.bus.publisher(session).status().prefix.clone();
+        let prefix = self.shared.bus.publisher(session).status().prefix.clone();
         let report = |server: &Server| ServerReport {
             name: server.name.clone(),
             state: match (server.specs(), &*server.state.borrow()) {
@@ -172,4 +266,12 @@ impl Host {
         };
         self.shared.registry.servers.all.iter().map(report).collect()
     }
+}
+
+/// A fork of a task's session is in that task, unless the task has gone.
+fn fork(project: &Project, parent: &str, before: Option<uuid::Uuid>) -> Result<SessionId> {
+    let log = session::find(project, Some(parent))?.path;
+    let in_task = session::task_of(&log).and_then(|task| Some((task.project(project).ok()?, task)));
+    let (own, task) = in_task.unzip();
+    session::fork(&log, before, &own.as_ref().unwrap_or(project).work_tree, task.as_ref())
 }

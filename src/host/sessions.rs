@@ -1,29 +1,38 @@
-//! The sessions that are open, and opening and closing them.
+//! The sessions that are open and the work trees that they are in, and opening and closing them.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use futures::future::join_all;
 use tokio::task::JoinHandle;
 
-use crate::agent::{self, Handle, Model, Shared, Workplace};
-use crate::config::Mode;
-use crate::protocol::{Bus, Op, Publisher, Responder, SessionId, Status};
+use crate::agent::{self, Family, Handle, Model, Shared, Workplace};
+use crate::config::ModelName;
+use crate::protocol::{Bus, Chore, Op, Publisher, Responder, SessionId, Status};
 use crate::session::{self, Contents, Listing, Log};
+use crate::workspace::{NamedAgent, Project, Task};
+
+/// Requests are not routed while the host waits for a session to let go of its log.
+const CLOSING_WAIT: Duration = Duration::from_secs(2);
 
 pub struct Sessions {
     shared: Arc<Shared>,
-    bus: Bus,
-    workplace: Workplace,
-    open: HashMap<SessionId, Handle>,
+    /// The host started in the first of these.
+    workplaces: Vec<Workplace>,
+    open: HashMap<SessionId, (Handle, Workplace)>,
     /// These have been told to close, and may still hold their logs.
     closing: HashMap<SessionId, JoinHandle<()>>,
+    /// A session that is opened like one that has closed gets this model.
+    last_model: Option<Model>,
 }
 
 /// A session that front ends have been told of, and whose agent has yet to start.
 pub struct Announced {
     log: Log,
+    workplace: Workplace,
     publisher: Publisher,
     model: Option<Model>,
 }
@@ -34,14 +43,20 @@ pub fn announce(
     workplace: &Workplace,
     stored: Option<(Log, Contents)>,
     model: Option<Model>,
-    mode: Mode,
+    status: Status,
 ) -> Announced {
-    let (log, tail) = stored
-        .unwrap_or_else(|| (Log::new(&workplace.project.sessions_folder()), Contents::default()));
-    let sandbox = workplace.sandbox.as_ref().map(|sandbox| sandbox.summary().into());
-    let status =
-        Status { model: model.as_ref().map(Model::facts), mode, sandbox, ..Status::default() };
-    Announced { publisher: bus.open(&log, &tail, status), log, model }
+    let Workplace { project, task, sandbox, .. } = workplace;
+    let (log, tail) =
+        stored.unwrap_or_else(|| (Log::new(&project.sessions_folder()), Contents::default()));
+    let status = Status {
+        cwd: project.cwd.clone(),
+        root: project.root.clone(),
+        task: task.clone().map(Arc::new),
+        model: model.as_ref().map(Model::facts),
+        sandbox: sandbox.as_ref().map(|sandbox| sandbox.summary().into()),
+        ..status
+    };
+    Announced { publisher: bus.open(&log, &tail, status), workplace: workplace.clone(), log, model }
 }
 
 impl Announced {
@@ -51,59 +66,235 @@ impl Announced {
 }
 
 impl Sessions {
-    pub fn new(shared: Arc<Shared>, bus: Bus, workplace: Workplace) -> Self {
-        Self { shared, bus, workplace, open: HashMap::new(), closing: HashMap::new() }
+    pub fn new(shared: Arc<Shared>, workplace: Workplace) -> Self {
+        let (open, closing, last_model) = Default::default();
+        Self { shared, workplaces: vec![workplace], open, closing, last_model }
     }
 
     pub fn is_open(&self, id: &str) -> bool {
-        self.open.get(id).is_some_and(|handle| !handle.inbox.is_closed())
+        self.open.get(id).is_some_and(|(handle, _)| !handle.inbox.is_closed())
+    }
+
+    pub fn is_busy(&self, id: &str) -> bool {
+        self.is_open(id) && self.status_of(id).busy_since.is_some()
+    }
+
+    pub fn is_at_work_in(&self, task: &Task) -> bool {
+        self.open
+            .iter()
+            .any(|(id, (_, workplace))| workplace.project.root == task.root && self.is_busy(id))
+    }
+
+    /// A session that is not open counts as being in the work tree that the host started in.
+    pub fn workplace_of(&self, id: &str) -> Workplace {
+        self.open.get(id).map_or(&self.workplaces[0], |(_, workplace)| workplace).clone()
+    }
+
+    pub async fn task_of(&mut self, id: &str) -> Result<Task> {
+        match self.open.get(id) {
+            Some((_, workplace)) => {
+                workplace.task.clone().context("this session is no task; /task PROMPT starts one")
+            }
+            None => super::task_of(&self.stored_log(id).await?),
+        }
     }
 
     /// A request for a session that is not open is dropped, and its responder then says so.
     pub fn send(&self, id: &str, op: Op, responder: Responder) {
-        self.open.get(id).and_then(|handle| handle.inbox.send((op, responder)).ok());
+        self.open.get(id).and_then(|(handle, _)| handle.inbox.send((op, responder)).ok());
     }
 
     /// Opens a stored session or a new one, with the mode and the model of the session `like`.
     pub async fn open(&mut self, stored: Option<SessionId>, like: &str) -> Result<SessionId> {
-        let stored = match stored {
-            Some(id) if self.is_open(&id) => return Ok(id),
-            Some(id) => Some(Log::open(&self.stored_log(&id).await?.path)?),
-            None => None,
+        let here = self.shared.settings.project.clone();
+        let Some(id) = stored else {
+            let own = self.open.get(like).map(|(_, it)| it).filter(|it| it.check().is_ok());
+            return self.open_in(
+                own.map_or_else(|| self.home_project(), |it| it.project.clone()),
+                like,
+                None,
+            );
         };
-        let model = self.open.get(like).and_then(|handle| handle.model.get().ok());
-        let mode = self.bus.publisher(like).status().mode;
-        Ok(self.start(announce(&self.bus, &self.workplace, stored, model, mode), true))
+        if self.is_open(&id) {
+            return Ok(id);
+        }
+        ensure!(
+            session::parent_of(&id).is_none(),
+            "that is a subagent's session; fork it to go on with it"
+        );
+        let log = self.stored_log(&id).await?.path;
+        let project = session::task_of(&log)
+            .map_or_else(|| Ok(self.home_project()), |task| task.project(&here))?;
+        let (workplace, stored) = (self.workplace_at(project)?, Log::open(&log)?);
+        let announced = announce(
+            &self.shared.bus,
+            &workplace,
+            Some(stored),
+            self.model_of(like),
+            self.status_like(like),
+        );
+        Ok(self.start(announced, true, None))
+    }
+
+    /// Opens a new session in a work tree. With a model of its own, it never falls back on that of `like`.
+    pub fn open_in(
+        &mut self,
+        project: Project,
+        like: &str,
+        model: Option<ModelName>,
+    ) -> Result<SessionId> {
+        let (workplace, inherited) =
+            (self.workplace_at(project)?, self.model_of(like).filter(|_| model.is_none()));
+        let id = self.start(
+            announce(&self.shared.bus, &workplace, None, inherited, self.status_like(like)),
+            false,
+            None,
+        );
+        self.set_model(&id, model);
+        Ok(id)
+    }
+
+    pub fn open_subagent(&mut self, parent: &str, agent: Option<NamedAgent>) -> Result<SessionId> {
+        let (handle, workplace) = self.open.get(parent).context("the parent session has closed")?;
+        let own_model = agent.as_ref().and_then(|agent| agent.model.clone());
+        let inherited = handle
+            .model
+            .get()
+            .ok()
+            .filter(|model| own_model.as_ref().is_none_or(|own| *own == model.profile().name));
+        let agent_name = Some(agent.as_ref().map(|agent| agent.name.clone()).unwrap_or_default());
+        let status = Status {
+            prefix: self.status_of(parent).prefix.clone(),
+            agent_name,
+            ..self.status_like(parent)
+        };
+        let log =
+            (Log::of_subagent(parent, &workplace.project.sessions_folder()), Contents::default());
+        let (family, own_model) =
+            (handle.family.clone(), own_model.filter(|_| inherited.is_none()));
+        let id = self.start(
+            announce(&self.shared.bus, workplace, Some(log), inherited, status),
+            false,
+            Some((family, agent)),
+        );
+        self.set_model(&id, own_model);
+        Ok(id)
     }
 
     pub fn start(
         &mut self,
-        Announced { log, publisher, model }: Announced,
+        announced: Announced,
         follows_logged_model: bool,
+        parent: Option<(Family, Option<NamedAgent>)>,
     ) -> SessionId {
-        let (id, shared, workplace) = (log.id.clone(), self.shared.clone(), self.workplace.clone());
-        let setup = agent::Setup { shared, workplace, publisher, log, model, follows_logged_model };
-        self.open.insert(id.clone(), agent::spawn(setup));
+        let (id, Announced { log, workplace, publisher, model }) = (announced.id(), announced);
+        let (shared, own) = (self.shared.clone(), workplace.clone());
+        let handle = agent::spawn(agent::Setup {
+            shared,
+            workplace,
+            publisher,
+            log,
+            model,
+            follows_logged_model,
+            parent,
+        });
+        self.open.insert(id.clone(), (handle, own));
         id
     }
 
     pub fn close(&mut self, id: &str) {
         self.closing.retain(|_, task| !task.is_finished());
-        self.closing.extend(self.open.remove_entry(id).map(|(id, handle)| (id, handle.task)));
+        if let Some((id, (handle, _))) = self.open.remove_entry(id) {
+            self.last_model = handle.model.get().ok().or(self.last_model.take());
+            self.closing.insert(id, handle.task);
+        }
+    }
+
+    /// Closes the sessions in a task's work tree. The future ends once they and their jobs have gone.
+    pub fn vacate(&mut self, task: &Task) -> impl Future<Output = ()> + use<> {
+        let inside =
+            self.open.iter().filter(|(_, (_, workplace))| workplace.project.root == task.root);
+        let ids: Vec<SessionId> = inside.map(|(id, _)| id.clone()).collect();
+        let mut close = |id: &SessionId| {
+            self.close(id);
+            self.closing.remove(id)
+        };
+        let closing: Vec<_> = ids.iter().filter_map(&mut close).collect();
+        let workplace = self.workplaces.iter().find(|it| it.task.as_ref() == Some(task)).cloned();
+        async move {
+            join_all(closing).await;
+            join_all(workplace.iter().map(|workplace| workplace.jobs.shut_down())).await;
+        }
     }
 
     /// Finds a session's log, once any agent that is closing has let go of it.
     pub async fn stored_log(&mut self, id: &str) -> Result<Listing> {
-        join_all(self.closing.remove(id)).await;
-        session::find(&self.workplace.project, Some(id))
+        if let Some(task) = self.closing.get_mut(id) {
+            tokio::time::timeout(CLOSING_WAIT, task)
+                .await
+                .ok()
+                .context("that session is still closing")?
+                .ok();
+            self.closing.remove(id);
+        }
+        session::find(&self.shared.settings.project, Some(id))
     }
 
     pub async fn close_all(&mut self) {
-        self.closing.extend(self.open.drain().map(|(id, handle)| (id, handle.task)));
+        self.closing.extend(self.open.drain().map(|(id, (handle, _))| (id, handle.task)));
         join_all(self.closing.drain().map(|(_, task)| task)).await;
     }
 
     pub async fn stop_jobs(&self) {
-        self.workplace.jobs.shut_down().await
+        join_all(self.workplaces.iter().map(|workplace| workplace.jobs.shut_down())).await;
+    }
+
+    /// Returns the folder that crab was started in or, if that was a task's and has gone, the main work tree.
+    fn home_project(&self) -> Project {
+        let project = &self.shared.settings.project;
+        if project.root.join(".git").exists() || project.root == project.main_root {
+            project.clone()
+        } else {
+            Project::rooted_at(&project.main_root)
+        }
+    }
+
+    fn workplace_at(&mut self, project: Project) -> Result<Workplace> {
+        let new = Workplace::new(project, &self.shared.settings.config)?;
+        let key = |it: &Workplace| -> (PathBuf, Option<Task>) {
+            (it.project.root.clone(), it.task.clone())
+        };
+        if let Some(known) = self.workplaces.iter().find(|known| key(known) == key(&new)) {
+            return Ok(known.clone());
+        }
+        self.workplaces.push(new.clone());
+        Ok(new)
+    }
+
+    fn status_of(&self, id: &str) -> Arc<Status> {
+        self.shared.bus.publisher(id).status()
+    }
+
+    fn status_like(&self, id: &str) -> Status {
+        let mode = if self.is_open(id) {
+            self.status_of(id).mode
+        } else {
+            self.shared.settings.config.mode
+        };
+        Status { mode, ..Status::default() }
+    }
+
+    fn model_of(&self, id: &str) -> Option<Model> {
+        self.open.get(id).map_or(self.last_model.clone(), |(handle, _)| handle.model.get().ok())
+    }
+
+    fn set_model(&self, id: &str, model: Option<ModelName>) {
+        if let Some(model) = model {
+            self.send(
+                id,
+                Chore::SetModel(model).into(),
+                self.shared.bus.publisher(id).own_responder(),
+            );
+        }
     }
 }

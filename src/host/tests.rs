@@ -64,6 +64,7 @@ impl Rig {
         let config = Arc::new(config.unwrap());
         let mut connection = Connection::open(&"p/m".parse().unwrap(), &config, &home).unwrap();
         connection.script = Some(script);
+        let workplace = Workplace::new(project.clone(), &config).unwrap();
         let settings = Settings {
             home,
             project: project.clone(),
@@ -73,7 +74,7 @@ impl Rig {
             most_steps: None,
         };
         let model = Some(Model::new(connection, None));
-        let client = start(Setup { settings, registry, sandbox: None, model, resumed: None });
+        let client = start(Setup { settings, registry, workplace, model, resumed: None });
         Self { client, project, seen: Vec::new(), scratch }
     }
 
@@ -267,4 +268,34 @@ async fn a_tool_in_the_registry_is_gated_logged_and_booked() {
     let booked =
         ledger.query_one("SELECT count(*) FROM tools WHERE name = 'stamp'", [], |row| row.get(0));
     assert_eq!(booked, Ok(2));
+}
+
+struct Faulty;
+
+impl Tool for Faulty {
+    fn spec(&self) -> ToolSpec {
+        arguments::spec("faulty", "Has a bug.", &[])
+    }
+
+    fn plan(&self, _: &ToolCall, _: &Context) -> Result<Plan> {
+        panic!("on purpose")
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_session_that_panics_closes_alone_and_can_be_resumed() {
+    let mut rig = Rig::new(Registry::default().with(Faulty));
+    let sound = rig.client.session.clone();
+    let Ok(Reply::Opened(faulty)) = rig.ask(&sound, HostOp::Open(None)).await else { panic!() };
+    rig.prompt(&faulty, "faulty {}");
+    let closed = |event: &EventKind| {
+        if let EventKind::Closed { problem } = event { problem.clone() } else { None }
+    };
+    assert!(rig.find(&faulty, closed).await.contains("on purpose"));
+    rig.ask(&sound, HostOp::Open(Some(faulty.clone()))).await.unwrap();
+    for session in [&sound, &faulty] {
+        let turn = rig.prompt(session, r#"glob {"pattern": "*"}"#);
+        assert_eq!(rig.reply(session, turn).await, Ok(Reply::Ended(Outcome::Ok)));
+    }
+    rig.finish().await;
 }

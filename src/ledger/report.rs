@@ -12,6 +12,7 @@ use serde_json::{Map, Value};
 use super::Ledger;
 use super::cells::{count, dollars, rates, text, usage};
 use crate::pricing::Unpriced;
+use crate::session::parent_of;
 use crate::text::figures;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, strum::Display)]
@@ -204,7 +205,7 @@ impl Report {
         let group = match self.grouping {
             Grouping::Model => model,
             Grouping::Day => day,
-            Grouping::Session => session,
+            Grouping::Session => parent_of(session).unwrap_or(session),
         };
         self.total.add(sums);
         self.groups.entry(group.into()).or_default().add(sums);

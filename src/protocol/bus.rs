@@ -15,6 +15,8 @@ use crate::provider::Channel;
 use crate::session::{self, Body, Contents, Log, Record};
 
 const CAPACITY: usize = 512;
+/// No client's request has this id.
+const OWN_REQUEST: RequestId = 0;
 const CHANNELS: [Channel; 3] = [Channel::Reasoning, Channel::Text, Channel::Arguments];
 
 /// An event, with its place among all events and the length of its session's log at the time.
@@ -36,9 +38,10 @@ struct Present {
 
 #[derive(Clone, Default)]
 struct SessionPresent {
-    /// These are `Opened` and `Replayed`, until the session closes.
+    /// These are the events `Opened` and `Replayed`.
     opening: Vec<Sent>,
     opened_as: u64,
+    is_closed: bool,
     log_path: PathBuf,
     log_length: u64,
     reply: [String; CHANNELS.len()],
@@ -78,18 +81,32 @@ pub struct Subscription {
 impl Bus {
     /// Notices and errors are masked with `secrets`.
     pub fn new(secrets: Secrets) -> (Self, Subscription) {
-        let ((events, receiver), present) =
-            (broadcast::channel(CAPACITY), watch::Sender::default());
-        let subscription = Subscription {
-            events: receiver,
-            present: present.subscribe(),
-            last_number: 0,
-            log_lengths: HashMap::new(),
-            recovering: None,
-            recovered: VecDeque::new(),
-            has_ended: false,
+        let bus = Self {
+            events: broadcast::Sender::new(CAPACITY),
+            present: watch::Sender::default(),
+            secrets,
         };
-        (Self { events, present, secrets }, subscription)
+        let subscription = bus.subscribe();
+        (bus, subscription)
+    }
+
+    /// The subscriber gets every event from now on.
+    pub fn subscribe(&self) -> Subscription {
+        let present = self.present.subscribe();
+        let now = present.borrow();
+        let (events, last_number, log_lengths) =
+            (self.events.subscribe(), now.last_number, now.log_lengths());
+        drop(now);
+        let (recovering, recovered) = Default::default();
+        Subscription {
+            events,
+            present,
+            last_number,
+            log_lengths,
+            recovering,
+            recovered,
+            has_ended: false,
+        }
     }
 
     /// Announces a session, of whose log `tail` is the end.
@@ -131,6 +148,11 @@ impl Bus {
         advance: impl FnOnce(&mut Present) -> EventKind,
     ) {
         self.present.send_modify(|present| {
+            // Once every subscriber has caught up, nobody can need what was kept for them.
+            if self.events.is_empty() {
+                present.kept.clear();
+                present.sessions.retain(|_, own| !own.is_closed);
+            }
             present.last_number += 1;
             let event = Event { session: session.cloned(), kind: advance(present) };
             let own = session.and_then(|session| present.sessions.get_mut(session));
@@ -142,8 +164,7 @@ impl Bus {
                 }
                 (EventKind::Record(_) | EventKind::Delta { .. } | EventKind::Status(_), _) => {}
                 (EventKind::Closed { .. }, Some(own)) => {
-                    own.opening.clear();
-                    own.status = Status { mode: own.status.mode, ..Status::default() }.into();
+                    own.is_closed = true;
                     present.kept.push(sent.clone());
                 }
                 _ => present.kept.push(sent.clone()),
@@ -204,6 +225,11 @@ impl Publisher {
         self.notice(Level::Error, &format!("{error:#}"));
     }
 
+    /// Returns a responder for a request of crab's own, of which the user hears only if it fails.
+    pub fn own_responder(&self) -> Responder {
+        self.responder(OWN_REQUEST)
+    }
+
     pub fn responder(&self, request: RequestId) -> Responder {
         Responder { publisher: self.clone(), request: Some(request) }
     }
@@ -214,7 +240,9 @@ impl Publisher {
 
     fn advance(&self, advance: impl FnOnce(&mut SessionPresent) -> EventKind) {
         self.bus.publish(Some(&self.session), |present| {
-            advance(present.sessions.entry(self.session.clone()).or_default())
+            advance(
+                present.sessions.get_mut(&self.session).unwrap_or(&mut SessionPresent::default()),
+            )
         });
     }
 }
@@ -231,8 +259,10 @@ impl Responder {
     }
 
     fn send(&mut self, reply: Result<Reply, String>) {
-        if let Some(request) = self.request.take() {
-            self.publisher.publish(EventKind::Reply { request, reply });
+        match (self.request.take(), reply) {
+            (Some(OWN_REQUEST), Err(text)) => self.publisher.notice(Level::Error, &text),
+            (Some(OWN_REQUEST) | None, _) => {}
+            (Some(request), reply) => self.publisher.publish(EventKind::Reply { request, reply }),
         }
     }
 }
@@ -282,8 +312,7 @@ impl Subscription {
     fn recover(&mut self) {
         let present = self.present.borrow();
         self.events = self.events.resubscribe();
-        let lengths = present.sessions.iter().map(|(id, own)| (id.clone(), own.log_length));
-        let seen = std::mem::replace(&mut self.log_lengths, lengths.collect());
+        let seen = std::mem::replace(&mut self.log_lengths, present.log_lengths());
         let (present, after) = (present.clone(), self.last_number);
         self.last_number = present.last_number;
         self.recovering =
@@ -292,6 +321,10 @@ impl Subscription {
 }
 
 impl Present {
+    fn log_lengths(&self) -> HashMap<SessionId, u64> {
+        self.sessions.iter().map(|(id, own)| (id.clone(), own.log_length)).collect()
+    }
+
     fn events_since(mut self, after: u64, log_lengths: &HashMap<SessionId, u64>) -> Vec<Event> {
         // A session that has been opened again since must not be closed by its earlier end.
         self.kept.retain(|Sent { number, event, .. }| {
@@ -310,7 +343,6 @@ impl Present {
 impl SessionPresent {
     fn events_since(self, after: u64, seen_length: Option<u64>) -> Vec<EventKind> {
         let opened_at = self.opening.first().map(|opened| opened.log_length);
-        // A session that has opened and closed meanwhile is only in its log.
         let Some(from) = (if self.opened_as > after { opened_at } else { seen_length }) else {
             return Vec::new();
         };

@@ -29,8 +29,12 @@ pub struct WeakRequester {
 }
 
 impl WeakRequester {
-    pub fn upgrade(&self) -> Option<Requester> {
-        Some(Requester { host: self.host.upgrade()?, last_id: self.last_id.clone() })
+    /// Returns `None` if the host is closing.
+    pub fn send(&self, session: &str, op: impl Into<Op>) -> Option<RequestId> {
+        Some(
+            Requester { host: self.host.upgrade()?, last_id: self.last_id.clone() }
+                .send(session, op),
+        )
     }
 }
 

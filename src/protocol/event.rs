@@ -76,6 +76,15 @@ pub enum Reply {
     /// The question had already been answered or withdrawn.
     TooLate,
     Opened(SessionId),
+    /// These are the sessions of the tasks that have been started.
+    Started(Vec<SessionId>),
+    Dropped(String),
+    /// The session's task has not been dropped, since it has this to lose.
+    Unlanded {
+        session: SessionId,
+        name: String,
+        loss: String,
+    },
     Deleted(Arc<Deleted>),
     Rules {
         rules: Vec<Permission>,

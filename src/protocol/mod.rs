@@ -9,7 +9,7 @@ mod request;
 mod status;
 
 pub use bus::{Bus, Publisher, Responder, Subscription};
-pub use client::{Client, Requester};
+pub use client::{Client, Requester, WeakRequester};
 pub use event::*;
 pub use prompt::{MAX_PROMPT_BYTES, Prompt, as_prose, is_prose};
 pub use question::*;

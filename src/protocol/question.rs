@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::Source;
 use crate::workspace::{Marks, Review};
 
-/// A review is published again under the same id when one of its files is rebased or edited.
+/// Ids count up across all sessions, so the lowest is the oldest. A review is published again under the same id when one of its files is rebased or edited.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Question {
     pub id: u64,
@@ -33,7 +33,7 @@ pub struct Approval {
     pub can_be_remembered: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
 pub enum Purpose {
     #[strum(to_string = "Review")]
     Proposal,
@@ -41,6 +41,8 @@ pub enum Purpose {
     Redo,
     Rewind,
     Revert,
+    #[strum(to_string = "Land {0}")]
+    Land(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

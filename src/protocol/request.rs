@@ -8,7 +8,7 @@ use uuid::Uuid;
 use super::{Answer, Prompt, SessionId, as_prose};
 use crate::config::{Mode, ModelName, Permission};
 use crate::session::{Changes, SavedPrompts};
-use crate::workspace::Marks;
+use crate::workspace::{Marks, NamedAgent, Task};
 
 pub const BUSY: &str = "a turn is running; let it finish or abort it first";
 
@@ -37,6 +37,8 @@ pub enum Work {
     Prompt(Prompt),
     /// Runs a command of the user's, and shows the model its output.
     Shell(String),
+    /// Gets a task's work tree ready. Any other work does that first too.
+    Prepare,
     /// Goes on from where the last turn stopped.
     Retry,
     /// Puts a reversal up for review, and applies what is accepted.
@@ -60,6 +62,12 @@ pub enum Chore {
     Revert {
         marks: Marks,
         checkpoints: Vec<Arc<Changes>>,
+    },
+    /// Puts a task's changes up for review, and writes what is accepted. With nobody there, it writes
+    /// all of them or none. Comments go to `task_session`.
+    Land {
+        task: Task,
+        task_session: SessionId,
     },
     UndoCompaction,
     Label(Label),
@@ -102,8 +110,25 @@ pub enum Control {
 /// The host deals with these itself.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum HostOp {
-    /// Opens a stored session, or a new one, with the mode and the model of the session that asks.
+    /// Opens a stored session, or a new one, with the mode and the model of the session that asks. A new
+    /// one is in its work tree too.
     Open(Option<SessionId>),
+    /// Starts a task from the session's work tree for each model, or else one with the session's model.
+    StartTasks {
+        prompt: String,
+        models: Vec<ModelName>,
+    },
+    /// Has this session's task landed by the first of these sessions that is in the tree which it
+    /// started from, or else by a new one.
+    Land {
+        into: Vec<SessionId>,
+    },
+    /// Removes the work tree and branch of this session's task. Unless it is forced, it loses no work.
+    Drop {
+        is_forced: bool,
+    },
+    /// Opens a child of the session, with its prefix and no more than its rights.
+    OpenSubagent(Option<NamedAgent>),
     /// Aborts the session's work, and lets go of its log.
     Close,
     /// Copies a stored session up to one of its prompts, or to its end, and opens the copy.

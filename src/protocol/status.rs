@@ -1,5 +1,6 @@
 //! What is true of a session now, and is not in its log.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
@@ -9,9 +10,16 @@ use super::{Job, Question};
 use crate::config::{Mode, ModelName};
 use crate::pricing::Version;
 use crate::session::Prefix;
+use crate::workspace::Task;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Status {
+    /// The session works in this folder, in the work tree at this root.
+    pub cwd: PathBuf,
+    pub root: PathBuf,
+    pub task: Option<Arc<Task>>,
+    /// A subagent has this name, which is empty if it is unnamed.
+    pub agent_name: Option<String>,
     pub model: Option<Arc<ModelFacts>>,
     /// This is the price of the model that answers, with its windows and tiers.
     pub price: Option<Arc<Version>>,
@@ -47,6 +55,8 @@ pub struct ModelFacts {
 pub enum Activity {
     #[default]
     Idle,
+    CheckingOut,
+    SettingUp,
     AwaitingServers,
     Calling,
     Retrying {

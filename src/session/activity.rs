@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use super::{Body, Changes, Log, backwards, list, work_tree_of};
+use super::{Body, Changes, Log, backwards, list, parent_of, work_tree_of};
 use crate::message::tool_calls;
 use crate::workspace::Project;
 
@@ -27,10 +27,17 @@ pub struct OtherCommand {
     pub ended: Option<DateTime<Utc>>,
 }
 
-/// One for each other session that is open in this work tree, or has been used in it since then.
+/// A session and its subagents account for their changes together.
+fn family_of(session_id: &str) -> &str {
+    parent_of(session_id).unwrap_or(session_id)
+}
+
+/// Returns each other session that is open in this work tree, or has been used in it since then.
 pub fn others_since(project: &Project, own_id: &str, since: DateTime<Utc>) -> Vec<OtherSession> {
     let logs = list(&project.sessions_folder()).into_iter();
-    let logs = logs.filter(|log| log.id != own_id && log.modified > since - LONGEST_COMMAND);
+    let logs = logs.filter(|log| {
+        family_of(&log.id) != family_of(own_id) && log.modified > since - LONGEST_COMMAND
+    });
     logs.filter_map(|log| {
         let is_open = Log::is_held(&log.path);
         let was_used = log.modified >= since - SLACK

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use chrono::{DateTime, Utc};
 
-use super::{Body, Contents, ModelChoice, Record, backwards, log, visit};
-use crate::workspace::{Project, WorkTree};
+use super::{Body, Contents, ModelChoice, Record, backwards, log, parent_of, visit};
+use crate::workspace::{Project, Task, WorkTree};
 
 #[derive(Clone, Debug)]
 pub struct Listing {
@@ -54,6 +54,10 @@ pub fn find(project: &Project, wanted: Option<&str>) -> Result<Listing> {
                 || id.rsplit_once('-').is_some_and(|(_, random)| random.starts_with(&wanted))
         }
     });
+    // Whatever fits a parent's id fits its subagents' too.
+    if listings.iter().any(|listing| parent_of(&listing.id).is_none()) {
+        listings.retain(|listing| parent_of(&listing.id).is_none());
+    }
     match &listings[..] {
         [only] => Ok(only.clone()),
         [] => bail!("there is no session `{wanted}` in {}", folder.display()),
@@ -68,13 +72,25 @@ pub fn work_tree_of(log: &Path) -> WorkTree {
     backwards(log).find_map(|record| record.body.work_tree().cloned()).unwrap_or_default()
 }
 
+/// Returns the task that a session belongs to. Only the log of a linked work tree is read far for that.
+pub fn task_of(log: &Path) -> Option<Task> {
+    work_tree_of(log).linked_name()?;
+    backwards(log).find_map(|record| match record.body {
+        Body::Session { task, .. } => Some(task.map(|task| *task)),
+        _ => None,
+    })?
+}
+
 fn latest(project: &Project, mut listings: Vec<Listing>) -> Result<Listing> {
     listings.sort_by_cached_key(|listing| {
         let last_used = backwards(&listing.path).find(|record| record.body.is_use());
         Reverse((last_used.map_or(listing.modified, |record| record.ts), listing.id.clone()))
     });
     let is_own = |listing: &Listing| {
-        !is_archived(&listing.path) && work_tree_of(&listing.path) == project.work_tree
+        parent_of(&listing.id).is_none()
+            && !is_archived(&listing.path)
+            && work_tree_of(&listing.path) == project.work_tree
+            && task_of(&listing.path).is_none_or(|task| task.stage(project).is_some())
     };
     let place = if project.work_tree.linked_name().is_some() { "work tree" } else { "project" };
     listings.into_iter().find(is_own).with_context(|| {

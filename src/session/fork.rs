@@ -6,11 +6,16 @@ use anyhow::{Context, Result};
 use uuid::Uuid;
 
 use super::{Body, Log, Record, read};
-use crate::workspace::WorkTree;
+use crate::workspace::{Task, WorkTree};
 
 /// Forks just before the prompt with the id `before`, or else after the last finished turn. The
 /// records keep their ids, so the ledger counts none of them twice. Returns the new session's id.
-pub fn fork(parent: &Path, before: Option<Uuid>, work_tree: &WorkTree) -> Result<String> {
+pub fn fork(
+    parent: &Path,
+    before: Option<Uuid>,
+    work_tree: &WorkTree,
+    task: Option<&Task>,
+) -> Result<String> {
     let records = read(parent)?.records;
     let end = match before {
         Some(prompt) => {
@@ -31,6 +36,6 @@ pub fn fork(parent: &Path, before: Option<Uuid>, work_tree: &WorkTree) -> Result
     for record in &records[..end] {
         log.append(record)?;
     }
-    log.append(&Record::new(None, Body::header(&log.id, work_tree)))?;
+    log.append(&Record::new(None, Body::header(&log.id, work_tree, task)))?;
     Ok(log.id)
 }

@@ -14,7 +14,7 @@ use super::search::{OFFSET_BITS, searchable_text};
 use super::{Body, Listing, Record, Totals, list, reader};
 use crate::config::{ModelName, is_damage, reserve_private, wipe_deleted_rows};
 use crate::text::excerpt;
-use crate::workspace::{Part, Project};
+use crate::workspace::{Part, Project, Task, WorkTree};
 
 const SCHEMA: &str = "
     PRAGMA journal_mode = WAL;
@@ -38,6 +38,9 @@ pub struct Summary {
     /// The time of its last record. A summary that was cached without one is made again.
     pub last_used: DateTime<Utc>,
     pub totals: Totals,
+    pub totals_with_subagents: Totals,
+    pub task: Option<Task>,
+    pub work_tree: WorkTree,
     pub is_archived: bool,
     pub forked_from: Option<String>,
     /// From the latest header. A fork has its parent's, and then its own.
@@ -59,19 +62,35 @@ pub struct Index {
     pub entries: Vec<Entry>,
 }
 
+impl Entry {
+    /// Returns an entry for a session that the index has yet to list.
+    pub fn unlisted(id: String, title: String) -> Self {
+        let listing = Listing { id, path: Default::default(), modified: Utc::now(), length: 0 };
+        Self {
+            listing,
+            summary: Summary { title, last_used: Utc::now(), ..Summary::default() },
+            number: 0,
+        }
+    }
+}
+
 impl Summary {
     pub fn heading(&self) -> String {
         let title = if self.title.is_empty() { "(untitled)" } else { &self.title };
         format!("{}{title}", if self.forked_from.is_some() { "↳ " } else { "" })
     }
+
     pub fn apply(&mut self, record: &Record) {
         self.totals.add(&record.body);
+        self.totals_with_subagents.add_with_subagents(&record.body);
+        record.body.work_tree().inspect(|&tree| self.work_tree.clone_from(tree));
         self.is_archived = record.body.archives().unwrap_or(self.is_archived);
         if record.body.is_use() {
             self.last_used = record.ts;
         }
         match &record.body {
-            Body::Session { session_id, .. } => {
+            Body::Session { session_id, task, .. } => {
+                self.task = task.as_deref().cloned();
                 if let Some(parent) =
                     self.id.replace(session_id.clone()).filter(|id| id != session_id)
                 {

@@ -12,6 +12,7 @@ use uuid::Uuid;
 use super::{Body, Contents, Record, TAIL_RECORDS, read_tail, visit};
 use crate::config::create_private_folder;
 
+const SUBAGENT_MARK: &str = "_sub";
 const FIRST_LINE_BYTES: u64 = 4_096;
 
 pub struct Log {
@@ -25,6 +26,12 @@ impl Log {
     pub fn new(folder: &Path) -> Self {
         let random = Uuid::now_v7().simple().to_string();
         let id = format!("{}-{}", Utc::now().format("%Y%m%d-%H%M%S"), &random[24..]);
+        Self { path: folder.join(format!("{id}.jsonl")), id, file: None }
+    }
+
+    /// A subagent's id begins with its parent's, so the ledger knows whose cost it is even without the logs.
+    pub fn of_subagent(parent: &str, folder: &Path) -> Self {
+        let id = format!("{parent}{SUBAGENT_MARK}{}", &Uuid::now_v7().simple().to_string()[26..]);
         Self { path: folder.join(format!("{id}.jsonl")), id, file: None }
     }
 
@@ -96,6 +103,10 @@ fn create(path: &Path) -> io::Result<File> {
     let file = File::options().read(true).append(true).create_new(true).mode(0o600).open(path)?;
     file.lock().ok();
     Ok(file)
+}
+
+pub fn parent_of(session_id: &str) -> Option<&str> {
+    session_id.rsplit_once(SUBAGENT_MARK).map(|(parent, _)| parent)
 }
 
 pub(super) fn id_of(path: &Path) -> String {

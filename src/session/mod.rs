@@ -19,11 +19,11 @@ mod totals;
 mod views;
 
 pub use activity::{OtherCommand, OtherSession, others_since};
-pub use catalog::{Listing, find, last_choice, list, work_tree_of};
+pub use catalog::{Listing, find, last_choice, list, task_of, work_tree_of};
 pub use fork::fork;
 pub use history::summary_message;
 pub use index::{Entry, Index, Summary};
-pub use log::Log;
+pub use log::{Log, parent_of};
 pub use outcome::Outcome;
 pub use reader::{Contents, TAIL_RECORDS, backwards, read, read_range, read_tail, visit};
 pub use record::*;

@@ -9,14 +9,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::{Outcome, Totals};
+use super::{Outcome, Totals, parent_of};
 use crate::config::{ModelName, Wire};
 use crate::message::{Block, Content, Seen, Stop, ToolSpec, Usage};
 use crate::pricing::{Bill, Rates};
 use crate::provider::{Mend, Shape};
 use crate::text::figures;
 use crate::workspace::checkpoints::Checkpoint;
-use crate::workspace::{Comment, Project, Review, WorkTree};
+use crate::workspace::task::Landed;
+use crate::workspace::{Comment, Project, Review, Task, WorkTree};
 
 pub const FORMAT: u32 = 2;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -48,6 +49,11 @@ pub enum Body {
         crab_version: String,
         #[serde(default)]
         work_tree: WorkTree,
+        /// The session is a subagent of this one.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        parent: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        task: Option<Box<Task>>,
     },
     /// A log that began in an older format goes on in this one.
     Continued {
@@ -80,6 +86,17 @@ pub enum Body {
         name: String,
     },
     ToolEnd(Arc<ToolEnd>),
+    /// A subagent has been started, with a log of its own.
+    Subagent {
+        session_id: String,
+        name: Option<String>,
+    },
+    /// A copy of a subagent's call without its content, so that this log has the whole cost. The
+    /// ledger books the original.
+    SubagentCall {
+        session_id: String,
+        call: Arc<CallEnd>,
+    },
     TurnEnd(TurnEnd),
     /// Written before a command of the user's runs.
     ShellStart {
@@ -107,9 +124,22 @@ pub enum Body {
 }
 
 impl Body {
-    pub fn header(session_id: &str, work_tree: &WorkTree) -> Self {
+    pub fn header(session_id: &str, work_tree: &WorkTree, task: Option<&Task>) -> Self {
+        let (parent, task) = (parent_of(session_id).map(String::from), task.cloned().map(Box::new));
         let (session_id, work_tree) = (session_id.into(), work_tree.clone());
-        Self::Session { format: FORMAT, session_id, crab_version: VERSION.into(), work_tree }
+        Self::Session {
+            format: FORMAT,
+            session_id,
+            crab_version: VERSION.into(),
+            work_tree,
+            parent,
+            task,
+        }
+    }
+
+    pub fn subagent_call(session_id: &str, call: &CallEnd) -> Self {
+        let call = CallEnd { content: [].into(), raw_usage: Value::Null, ..call.clone() };
+        Self::SubagentCall { session_id: session_id.into(), call: call.into() }
     }
 
     pub fn continued(work_tree: &WorkTree) -> Self {
@@ -341,6 +371,8 @@ pub struct Changes {
     /// For an undo, the first `changes` record of the turn that it reverses. In format 1, the latest turn.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub undoes: Option<Uuid>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub landed: Option<Box<Landed>>,
     #[serde(flatten)]
     pub checkpoint: Checkpoint,
 }
@@ -349,6 +381,8 @@ pub struct Changes {
 #[serde(rename_all = "snake_case")]
 pub enum ChangeCause {
     Tool,
+    /// A task's changes were landed here.
+    Land,
     /// Hunks that were taken back after the fact.
     Revert,
     /// Part of a turn was undone, and the rest still can be.
@@ -362,7 +396,13 @@ pub enum ChangeCause {
 
 impl Changes {
     pub fn new(cause: ChangeCause, checkpoint: Checkpoint, project: &Project) -> Self {
-        Self { cause, work_tree: Some(project.work_tree.clone()), undoes: None, checkpoint }
+        Self {
+            cause,
+            work_tree: Some(project.work_tree.clone()),
+            undoes: None,
+            landed: None,
+            checkpoint,
+        }
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
+use indexmap::IndexMap;
 use uuid::Uuid;
 
 use super::history::{Bookmark, History};
@@ -35,6 +36,7 @@ pub struct Replay {
     /// By prompt: the history, the notes and the views as they were before it.
     bookmarks: HashMap<Uuid, (Bookmark, HashMap<String, String>, usize)>,
     pub totals: Totals,
+    pub totals_with_subagents: Totals,
     pub last_call: Option<Arc<CallStart>>,
     /// The latest reply whose prompt was counted, and what has since broken the prefix it left.
     pub counted: Option<Counted>,
@@ -57,6 +59,8 @@ pub struct OpenTurn {
     pub started: DateTime<Utc>,
     pub totals: Totals,
     pub stop: Option<Stop>,
+    /// For each subagent of the turn, this is the number of its calls that the log has.
+    pub subagents: IndexMap<String, usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -144,11 +148,17 @@ impl Replay {
         if let Some(id) =
             record.turn.filter(|&id| self.turn.as_ref().is_none_or(|turn| turn.id != id))
         {
-            self.turn =
-                Some(OpenTurn { id, started: record.ts, totals: Totals::default(), stop: None });
+            self.turn = Some(OpenTurn {
+                id,
+                started: record.ts,
+                totals: Totals::default(),
+                stop: None,
+                subagents: IndexMap::new(),
+            });
         }
         self.timeline.apply(record);
         self.totals.add(&record.body);
+        self.totals_with_subagents.add_with_subagents(&record.body);
         if let Some(turn) = &mut self.turn {
             turn.totals.add(&record.body);
         }
@@ -176,6 +186,12 @@ impl Replay {
             }
             Body::Mend { model, mend } => {
                 mend.clone().add_to(self.mends.entry(model.to_string()).or_default())
+            }
+            Body::Subagent { session_id, .. } | Body::SubagentCall { session_id, .. } => {
+                if let Some(turn) = &mut self.turn {
+                    *turn.subagents.entry(session_id.clone()).or_default() +=
+                        usize::from(matches!(record.body, Body::SubagentCall { .. }));
+                }
             }
             Body::Model(choice) => self.choice = Some(choice.clone()),
             Body::TurnStart { .. }

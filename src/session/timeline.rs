@@ -129,7 +129,9 @@ impl Timeline {
                 _,
             ) => {}
             _ if !changes.checkpoint.is_change() => {}
-            (ChangeCause::Tool, Some(group)) if group.turn == turn => {
+            (ChangeCause::Tool | ChangeCause::Land, Some(group))
+                if group.turn == turn && group.checkpoints[0].landed == changes.landed =>
+            {
                 group.checkpoints.push(changes.clone())
             }
             _ => self.undoable.push(Group {
@@ -142,7 +144,7 @@ impl Timeline {
         }
         if !matches!(
             changes.cause,
-            ChangeCause::Tool | ChangeCause::Redo | ChangeCause::PartialRedo
+            ChangeCause::Tool | ChangeCause::Land | ChangeCause::Redo | ChangeCause::PartialRedo
         ) && changes.checkpoint.is_change()
         {
             self.redoable.push(changes.clone());

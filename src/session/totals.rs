@@ -3,7 +3,7 @@
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
-use super::Body;
+use super::{Body, CallEnd};
 use crate::text::figures;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,29 +28,48 @@ impl Totals {
         match body {
             // What a fork has copied was spent by its parent.
             Body::Session { .. } => *self = Self::default(),
-            Body::CallEnd(call) => {
-                self.calls += 1;
-                match call.bill.cost_usd {
-                    Some(cost) => {
-                        self.cost = Some(self.cost.unwrap_or_default().saturating_add(cost))
-                    }
-                    None => self.unpriced_calls += 1,
-                }
-                self.floor = figures::sum_of_known([self.floor, call.bill.floor(&call.usage)]);
-                if let Some(saving) = call.bill.saving(&call.usage) {
-                    self.saved = Some(self.saved.unwrap_or_default().saturating_add(saving));
-                }
-                let counts = call.usage.prompt.zip(call.usage.cache_read);
-                if let Some((prompt, read)) = counts.filter(|(prompt, read)| read <= prompt) {
-                    self.counted_prompt = self.counted_prompt.saturating_add(prompt);
-                    self.cache_read = self.cache_read.saturating_add(read);
-                }
-            }
+            Body::CallEnd(call) => self.add_call(call),
             Body::ToolEnd(tool) => {
                 self.tool_calls += 1;
                 self.tool_errors += u64::from(tool.outcome.is_error());
             }
             _ => {}
+        }
+    }
+
+    pub fn add_with_subagents(&mut self, body: &Body) {
+        match body {
+            Body::SubagentCall { call, .. } => self.add_call(call),
+            own => self.add(own),
+        }
+    }
+
+    pub fn add_call(&mut self, CallEnd { bill, usage, .. }: &CallEnd) {
+        let counts = usage.prompt.zip(usage.cache_read).filter(|(prompt, read)| read <= prompt);
+        let (counted_prompt, cache_read) = counts.unwrap_or_default();
+        *self = self.plus(Self {
+            calls: 1,
+            unpriced_calls: bill.cost_usd.is_none().into(),
+            cost: bill.cost_usd,
+            floor: bill.floor(usage),
+            saved: bill.saving(usage),
+            cache_read,
+            counted_prompt,
+            ..Self::default()
+        });
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            calls: self.calls.saturating_add(other.calls),
+            unpriced_calls: self.unpriced_calls.saturating_add(other.unpriced_calls),
+            tool_calls: self.tool_calls.saturating_add(other.tool_calls),
+            tool_errors: self.tool_errors.saturating_add(other.tool_errors),
+            cost: figures::sum_of_known([self.cost, other.cost]),
+            floor: figures::sum_of_known([self.floor, other.floor]),
+            saved: figures::sum_of_known([self.saved, other.saved]),
+            cache_read: self.cache_read.saturating_add(other.cache_read),
+            counted_prompt: self.counted_prompt.saturating_add(other.counted_prompt),
         }
     }
 

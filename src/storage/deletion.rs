@@ -37,6 +37,11 @@ pub struct Deleted {
 pub fn delete(project: &Project, log: &Listing) -> Result<Deleted> {
     let delete = || -> Result<Deleted> {
         let _held = Log::open(&log.path)?;
+        // Its subagents' logs have its prompts and their results in them.
+        let logs = session::list(&project.sessions_folder());
+        for subagent in logs.iter().filter(|it| session::parent_of(&it.id) == Some(&log.id)) {
+            delete(project, subagent)?;
+        }
         let (mut deleted, mut own) = (Deleted::reading(log)?, ids_in(&log.path)?);
         for other in session::list(&project.sessions_folder()).iter().filter(|it| it.id != log.id) {
             let shared = ids_in(&other.path)?;

@@ -36,7 +36,7 @@ pub fn merge(old: &Listing, folder: &Path, work_tree: &WorkTree) -> Result<()> {
     let start = old.id.rsplit_once('-').map_or(&*old.id, |(start, _)| start);
     let id = format!("{start}-{}", &sha256(last)[..8]);
     let fork = folder.join(format!("{id}.jsonl"));
-    if fork.exists() { Ok(()) } else { copy(old, &fork, Some(Body::header(&id, work_tree))) }
+    if fork.exists() { Ok(()) } else { copy(old, &fork, Some(Body::header(&id, work_tree, None))) }
 }
 
 fn record_ids(log: &Path) -> Result<HashSet<Uuid>> {

@@ -1,6 +1,7 @@
 //! What the model can do. A tool says what a call would touch, and then does it. It never logs and
 //! never asks: `agent/pipeline.rs` does both, in the same way for every tool.
 
+mod agent;
 pub mod arguments;
 mod bash;
 mod edit;
@@ -20,6 +21,7 @@ mod write;
 
 use std::sync::Arc;
 
+pub use agent::Subagents;
 use anyhow::Result;
 pub use bash::Command;
 use futures::future::LocalBoxFuture;
@@ -74,6 +76,11 @@ pub trait Action {
         None
     }
 
+    /// Consecutive actions that only wait on something else, and change nothing here, run side by side.
+    fn overlaps(&self) -> bool {
+        false
+    }
+
     /// Does the work, and returns soon after the context is cancelled.
     fn run<'a>(&'a self, context: &'a Context) -> LocalBoxFuture<'a, Result<Output>>;
 }
@@ -88,6 +95,7 @@ pub struct Context {
     pub shell: Shell,
     /// Shows the user the end of what a running call has printed.
     pub show_output: Arc<dyn Fn(String) + Send + Sync>,
+    pub subagents: Option<Arc<dyn Subagents>>,
     pub cancel: CancellationToken,
 }
 
@@ -105,13 +113,14 @@ impl Context {
                 String::new(),
             ),
         };
-        let (unreadable, secrets, cancel) = Default::default();
+        let (unreadable, secrets, subagents, cancel) = Default::default();
         Self {
             project: project.clone(),
             unreadable,
             secrets,
             shell,
             show_output: Arc::new(drop),
+            subagents,
             cancel,
         }
     }

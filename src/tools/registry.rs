@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
-use super::{Context, Plan, Servers, Tool, bash, edit, glob, grep, read, write};
+use super::{Context, Plan, Servers, Tool, agent, bash, edit, glob, grep, read, write};
 use crate::config::SERVER_TOOL_PREFIX;
 use crate::message::{ToolCall, ToolSpec};
 use crate::text::excerpt;
@@ -25,6 +25,7 @@ impl Default for Registry {
             .with(bash::Bash)
             .with(grep::Grep)
             .with(glob::Glob)
+            .with(agent::Agent)
     }
 }
 

@@ -77,6 +77,18 @@ pub enum Action {
     /// Start a new session
     #[strum(props(command = "new"))]
     NewSession,
+    /// Start a task: another agent, in a git work tree of its own
+    #[strum(props(command = "task"))]
+    Task,
+    /// Give one prompt to several models as tasks, or compare them
+    #[strum(props(command = "race"))]
+    Race,
+    /// Review a task's changes, and bring them into your tree
+    #[strum(props(command = "land"))]
+    Land,
+    /// Remove a task's work tree and branch
+    #[strum(props(command = "drop"))]
+    Drop,
     /// Search the transcript
     #[strum(props(command = "find"))]
     Find,
@@ -98,6 +110,8 @@ pub enum Action {
     /// Quit
     #[strum(props(command = "quit"))]
     Quit,
+    /// Go to the oldest question that waits, or back when none is left
+    NextQuestion,
     /// Find a command
     Palette,
     /// Move through the transcript, or stop

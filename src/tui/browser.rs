@@ -9,7 +9,6 @@ use uuid::Uuid;
 
 use super::actions::Action;
 use super::effect::{Effect, Latest, Postbox};
-use super::layout::Pane;
 use super::overlay::Overlay;
 use super::panes::{Field, Sessions};
 use super::session_view::SessionView;
@@ -62,10 +61,10 @@ impl Browser {
                 let show_hit = Effect::from(
                     hit.map(|hit| Effect::to_view(move |view| view.show_hit(hit.record))),
                 );
-                if entry.listing.id == shown {
-                    return show_hit.and(Effect::Focus(Pane::Conversation));
+                if entry.listing.id == shown || self.list.live(&entry.listing.id).is_some() {
+                    return Effect::Switch(entry.listing.id).and(show_hit);
                 }
-                Effect::Open(HostOp::Open(Some(entry.listing.id)), show_hit.into())
+                Effect::open(HostOp::Open(Some(entry.listing.id)), show_hit)
             }
             (_, Some((Field::Rename, editor)), _) => {
                 editor.act(action);
@@ -228,10 +227,7 @@ fn fork_points(Entry { listing, .. }: Entry) -> Result<Overlay> {
     let mut timeline = Timeline::default();
     session::visit(&listing.path, 0..u64::MAX, |record, _| timeline.apply(&record))?;
     let fork = |before, text| {
-        Effect::Open(
-            HostOp::Fork { parent: listing.id.clone(), before },
-            Effect::give_back(text).into(),
-        )
+        Effect::open(HostOp::Fork { parent: listing.id.clone(), before }, Effect::give_back(text))
     };
     let prompts = timeline.prompts.iter().enumerate().rev().map(|(at, prompt)| {
         let label = format!("before {}. {}", at + 1, excerpt(&prompt.content.text, 100));

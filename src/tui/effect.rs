@@ -28,8 +28,16 @@ pub enum Effect {
     Request(Op),
     /// Sends a request about another session than the effect's own.
     RequestAbout(SessionId, Op),
-    /// Has a session opened, shows it, and then carries out the effect for it.
-    Open(HostOp, Box<Effect>),
+    /// Sends a request whose reply names a session, shows that one, and then carries out `then`.
+    Open {
+        about: Option<SessionId>,
+        op: HostOp,
+        then: Box<Effect>,
+    },
+    /// Shows a session that is open already.
+    Switch(SessionId),
+    /// Quits, or first asks if work is under way.
+    Quit,
     Act(Action),
     /// Runs a slash command with this argument.
     Command(Action, String),
@@ -79,6 +87,10 @@ struct Lane {
 impl Effect {
     pub fn request(op: impl Into<Op>) -> Self {
         Self::Request(op.into())
+    }
+
+    pub fn open(op: HostOp, then: Self) -> Self {
+        Self::Open { about: None, op, then: then.into() }
     }
 
     pub fn flash(text: impl Into<String>) -> Self {

@@ -14,9 +14,10 @@ use super::effect::{Effect, TerminalJob};
 use super::keyboard::{Input, Keyboard};
 use super::pace::Pace;
 use super::session_view::SessionView;
-use super::terminal::{PANICKED, Terminal};
+use super::terminal::{BUG_REPORTS, PANICKED, Terminal};
 use super::workbench::{Leftovers, Workbench};
 use super::{Appearance, Ending, Opening, Place, Signals};
+use crate::config::lock;
 use crate::protocol::{Client, Event, EventKind, Level, SessionId, Subscription};
 use crate::text::excerpt;
 
@@ -42,14 +43,15 @@ pub async fn run(
         bail!("the host has opened no session")
     };
     let mut view = SessionView::new(session, &place.project, &records, is_whole);
-    view.status = status;
+    (view.status, view.last_shown) = (status, Some(Instant::now()));
     let (postbox, mut posted) = mpsc::unbounded_channel();
+    *lock(&BUG_REPORTS) = Some(postbox.clone());
     let mut workbench = Workbench::new(place, appearance, view, requests, postbox);
     workbench.open(opening);
 
     let mut display = Display::new(workbench);
     let ended = drive(&mut display, &mut terminal, &mut events, &mut posted, &mut signals).await;
-    drop(terminal);
+    drop((terminal, posted));
     let mut ending = wind_down(display, events).await;
     if let Ending::Quit { parting_words, signal } = &mut ending {
         *signal = ended.with_context(|| {
@@ -59,7 +61,7 @@ pub async fn run(
     Ok(ending)
 }
 
-/// Waits while the host closes the turn, ends its jobs and writes up the ledger.
+/// Waits while the host closes the turns, ends its jobs and writes up the ledger.
 async fn wind_down(mut display: Display, mut events: Subscription) -> Ending {
     let (mut warnings, mut is_saved) = (Vec::new(), false);
     let warning_in = |event: &Event| match &event.kind {
@@ -68,7 +70,7 @@ async fn wind_down(mut display: Display, mut events: Subscription) -> Ending {
     };
     display.with(Workbench::stop_work);
     let stopping = async {
-        while display.with(|workbench| workbench.is_busy())
+        while display.with(|workbench| workbench.is_any_busy())
             && let Some(event) = events.next().await
         {
             warnings.extend(warning_in(&event));
@@ -108,8 +110,8 @@ async fn drive(
     signals: &mut Signals,
 ) -> Result<Option<u8>> {
     let mut keyboard = Keyboard::new();
-    let (mut is_watched, mut needed_user) =
-        (true, display.with(|workbench| workbench.needs_user()));
+    let (mut is_watched, mut earlier_calls) =
+        (true, display.with(|workbench| workbench.calls_for_user()));
     let mut pace = Pace::new(Instant::now());
     loop {
         if pace.is_frame_due(Instant::now()) && !PANICKED.is_cancelled() {
@@ -138,12 +140,15 @@ async fn drive(
             batch = next_batch(events, pace.next_events) => {
                 let batch = batch.context("the host has gone")?;
                 pace.note_events(Instant::now(), matches!(batch.last(), Some(Event { kind: EventKind::Delta { .. }, .. })));
-                display.with(|workbench| batch.into_iter().for_each(|event| workbench.on_event(event)));
+                let shown = display.with(|workbench| batch.into_iter().filter_map(|event| workbench.on_event(event).then_some(())).count());
+                if shown == 0 {
+                    continue;
+                }
             }
             () = sleep_until(wake_at) => {}
         }
-        let needs_user = display.with(|workbench| workbench.needs_user());
-        if !std::mem::replace(&mut needed_user, needs_user) && needs_user && !is_watched {
+        let calls = display.with(|workbench| workbench.calls_for_user());
+        if std::mem::replace(&mut earlier_calls, calls) < calls && !is_watched {
             terminal.ring()?;
         }
         match display.with(Workbench::settle) {

@@ -37,6 +37,7 @@ pub enum Scope {
     Question,
     Trace,
     Sessions,
+    Race,
     Editor,
 }
 
@@ -70,6 +71,7 @@ impl Scope {
             Question => &[Question, Panes, Global],
             Trace => &[Trace, Panes, Global],
             Sessions => &[Sessions, Panes, Global],
+            Race => &[Race, Panes, Global],
         }
     }
 
@@ -89,6 +91,7 @@ impl Scope {
             Self::Question => "At a question",
             Self::Trace => "In the trace pane",
             Self::Sessions => "In the sessions pane",
+            Self::Race => "In a race",
             Self::Editor => "Editing text",
         }
     }

@@ -1,25 +1,28 @@
 //! The workbench's requests to the host.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use super::effect::Effect;
 use crate::protocol::{HostOp, Op, RequestId, Requester};
 
 pub struct Link {
     requests: Requester,
-    unanswered: HashSet<RequestId>,
+    /// Each comes with the text to give back to the user if it is refused.
+    unanswered: HashMap<RequestId, Option<String>>,
     /// A session is being opened by this request, and the effect waits for it.
     opening: Option<(RequestId, Effect)>,
 }
 
 impl Link {
     pub fn new(requests: Requester) -> Self {
-        Self { requests, unanswered: HashSet::new(), opening: None }
+        Self { requests, unanswered: HashMap::new(), opening: None }
     }
 
     pub fn send(&mut self, session: &str, op: impl Into<Op>) -> RequestId {
+        let op = op.into();
+        let typed = if let Op::Work(work) = &op { work.as_typed() } else { None };
         let id = self.requests.send(session, op);
-        self.unanswered.insert(id);
+        self.unanswered.insert(id, typed);
         id
     }
 
@@ -38,9 +41,16 @@ impl Link {
         }
     }
 
+    /// Stops waiting for a session to open, and gives back what was held for it.
+    pub fn give_up(&mut self) -> Effect {
+        self.opening.take().map(|(_, held)| held.unsent()).into()
+    }
+
     /// Returns what was waiting for the reply, or `None` if the request was another client's.
-    pub fn take_reply(&mut self, request: RequestId) -> Option<Effect> {
-        let held = self.opening.take_if(|(id, _)| *id == request).map(|(_, held)| held);
-        self.unanswered.remove(&request).then(|| held.into())
+    pub fn take_reply(&mut self, request: RequestId, is_refused: bool) -> Option<Effect> {
+        let typed = self.unanswered.remove(&request)?;
+        let held =
+            Effect::from(self.opening.take_if(|(id, _)| *id == request).map(|(_, held)| held));
+        Some(if is_refused { held.unsent().and(Effect::give_back(typed)) } else { held })
     }
 }

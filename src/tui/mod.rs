@@ -20,6 +20,7 @@ mod menus;
 mod overlay;
 mod pace;
 mod panes;
+mod race_board;
 #[cfg(test)]
 mod reference;
 mod session_view;
@@ -34,6 +35,7 @@ use std::sync::Arc;
 pub use appearance::Appearance;
 pub use event_loop::run;
 pub use signals::Signals;
+pub use terminal::RUNTIME_THREAD;
 
 use crate::config::{Config, Home};
 use crate::workspace::Project;

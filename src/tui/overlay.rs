@@ -4,6 +4,8 @@ use cursive::Vec2;
 
 use super::actions::Action;
 use super::effect::Effect;
+use super::keymap::Scope;
+use super::race_board::RaceBoard;
 use crate::protocol::{Answer, Chore, Control, HostOp};
 use crate::text::wrap;
 use crate::tui::canvas::Canvas;
@@ -27,6 +29,7 @@ pub struct Overlay {
 pub enum Kind {
     Sheet(Scrollback),
     Picker(Picker<Effect>),
+    Race(RaceBoard),
     KeyField {
         provider: String,
         key: String,
@@ -66,6 +69,10 @@ impl Overlay {
         )
     }
 
+    pub fn race() -> Self {
+        Self::new("Race".into(), Kind::Race(RaceBoard::default()))
+    }
+
     pub fn key_field(provider: String) -> Self {
         Self::new(format!("Key for {provider}"), Kind::KeyField { provider, key: String::new() })
     }
@@ -74,13 +81,17 @@ impl Overlay {
         Self { lead, ..self }
     }
 
-    pub fn takes_text(&self) -> bool {
-        !matches!(self.kind, Kind::Sheet(_))
+    pub fn scope(&self) -> Scope {
+        match self.kind {
+            Kind::Sheet(_) => Scope::Panes,
+            Kind::Race(_) => Scope::Race,
+            _ => Scope::Editor,
+        }
     }
 
     pub fn insert(&mut self, text: &str) {
         match &mut self.kind {
-            Kind::Sheet(_) => {}
+            Kind::Sheet(_) | Kind::Race(_) => {}
             Kind::Picker(picker) => picker.insert(text),
             Kind::KeyField { key, .. } => key.push_str(text.trim()),
             Kind::Reason(_, editor) => editor.insert(text),
@@ -93,6 +104,11 @@ impl Overlay {
             (_, Action::Back | Action::Interrupt | Action::Leave)
             | (Kind::Sheet(_), Action::Choose | Action::Help) => return Effect::None,
             (Kind::Sheet(text), _) => text.act(action),
+            (Kind::Race(board), _) => {
+                if let Some(effect) = board.act(action) {
+                    return effect;
+                }
+            }
             (Kind::Picker(picker), Action::Choose) => {
                 let typed = picker.query().parse().ok().filter(|_| self.takes_any_model);
                 let typed = typed.map(|model| Effect::request(Chore::SetModel(model)));
@@ -126,16 +142,22 @@ impl Overlay {
     }
 
     pub fn layout(&mut self, screen: Area) {
-        let width = screen.centred(WIDTH, 0).inner().width;
+        let most = if let Kind::Race(board) = &self.kind {
+            board.width_wanted().max(WIDTH)
+        } else {
+            WIDTH
+        };
+        let width = screen.centred(most, 0).inner().width;
         let lead_rows =
             if self.lead.is_empty() { 0 } else { wrap::rows(&self.lead, 0, width).count() + 1 };
         let rows = match &mut self.kind {
             Kind::Sheet(text) => text.height_up_to(width, screen.height),
             Kind::Picker(picker) => picker.rows_wanted().max(3),
+            Kind::Race(_) => RaceBoard::ROWS,
             Kind::KeyField { .. } => 1,
             Kind::Reason(_, editor) => editor.layout(width, screen.height.saturating_sub(2).max(1)),
         };
-        self.area = screen.centred(WIDTH, lead_rows + rows + 2);
+        self.area = screen.centred(most, lead_rows + rows + 2);
         let (_, body) = self
             .area
             .inner()
@@ -145,6 +167,7 @@ impl Overlay {
                 text.layout(body);
                 None
             }
+            Kind::Race(_) => None,
             Kind::Picker(picker) => {
                 picker.layout(body);
                 Some(picker.cursor())
@@ -164,6 +187,7 @@ impl Overlay {
         canvas.at(lead).wrapped(&self.lead, Role::Text);
         match &self.kind {
             Kind::Sheet(text) => text.draw(canvas),
+            Kind::Race(board) => board.draw(inside),
             Kind::Picker(picker) => picker.draw(canvas),
             Kind::Reason(_, editor) => editor.draw(inside),
             Kind::KeyField { key, .. } => {

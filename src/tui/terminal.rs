@@ -2,8 +2,9 @@
 
 use std::io::{self, stdout};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{LazyLock, Once};
+use std::sync::{LazyLock, Mutex, Once};
 
+use anyhow::anyhow;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use crossterm::cursor::Show;
 use crossterm::event::{
@@ -18,11 +19,17 @@ use crossterm::terminal::{
 use rustix::termios::{QueueSelector, tcflush};
 use tokio_util::sync::CancellationToken;
 
+use super::effect::{Effect, Postbox};
+use crate::config::lock;
 use crate::text::printable::printable;
 
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 
-/// Cancelled by a panic on any thread, after which nothing more may be drawn.
+/// The runtime's threads have this name. It catches a panic there, so the other sessions can go on.
+pub const RUNTIME_THREAD: &str = "crab-runtime";
+/// Such a panic is reported through this.
+pub static BUG_REPORTS: Mutex<Option<Postbox>> = Mutex::new(None);
+/// A panic on any other thread cancels this, after which nothing more may be drawn.
 pub static PANICKED: LazyLock<CancellationToken> = LazyLock::new(CancellationToken::new);
 
 /// Presses, drags and the wheel, but not bare movement, which would wake crab for nothing.
@@ -39,8 +46,19 @@ impl Terminal {
         HOOK.call_once(|| {
             let report = std::panic::take_hook();
             std::panic::set_hook(Box::new(move |panic| {
+                if std::thread::current().name() == Some(RUNTIME_THREAD)
+                    && let Some(postbox) = &*lock(&BUG_REPORTS)
+                    && postbox
+                        .send((
+                            None,
+                            Effect::complain(anyhow!("this is a bug in crab: it {panic}")),
+                        ))
+                        .is_ok()
+                {
+                    return;
+                }
                 PANICKED.cancel();
-                // First, or the report would vanish with the alternate screen.
+                // The terminal is restored first, or the report would vanish with the alternate screen.
                 restore();
                 report(panic);
             }));

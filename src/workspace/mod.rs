@@ -1,5 +1,6 @@
 //! The user's project on disk: its paths, its files, the changes proposed to them and their past.
 
+mod agents;
 mod attachments;
 pub mod checkpoints;
 mod commands;
@@ -16,9 +17,11 @@ mod review;
 mod review_tests;
 mod skills;
 mod store;
+pub mod task;
 mod text;
 mod walk;
 
+pub use agents::{NamedAgent, named_agents};
 pub use attachments::Attachments;
 pub use commands::{CustomCommand, as_command, custom_commands};
 pub use git::Repository;
@@ -29,5 +32,6 @@ pub use project::{Project, WorkTree};
 pub use review::{Comment, FileReview, Hunk, Review};
 pub use skills::{Skill, skill_files, skill_folders, skills};
 pub use store::{Part, Store};
+pub use task::Task;
 pub use text::{Text, Version};
 pub use walk::walk;

@@ -21,6 +21,7 @@ const GITIGNORE: &str = "\
 !/config.toml
 !/skills/
 !/commands/
+!/agents/
 ";
 
 #[derive(Clone, Debug)]

@@ -151,6 +151,8 @@ fn a_count_from_before_a_compaction_does_not_trigger_another() {
     for (threshold, expected) in [(0.8, 1), (0.0, 0)] {
         let mut project = Project::playing([
             wordy_step(1),
+            wordy_step(2),
+            wordy_step(3),
             Reply::text("Full.").usage([7_200, 0, 0, 5]),
             Reply::error(400, "", "no"),
         ]);

@@ -59,7 +59,7 @@ fn the_tour_runs_for_real_and_leaves_nothing_behind() {
         assert_has(terminal.wait_for(question), "SCRIPTED DEMO");
         terminal.press("y");
     }
-    terminal.wait_for("The test passes.");
+    terminal.wait_for_answer("The test passes.");
     terminal.press("\x04");
     terminal.wait_for("Take the tour");
     terminal.quit();

@@ -12,10 +12,9 @@ fn call(tool: &str) -> Reply {
 }
 
 fn server_tools(request: &Request) -> Vec<String> {
-    request.body["tools"].as_array().unwrap()[6..]
-        .iter()
-        .map(|tool| tool["function"]["name"].as_str().unwrap().into())
-        .collect()
+    let tools = request.body["tools"].as_array().unwrap().iter();
+    let names = tools.map(|tool| tool["function"]["name"].as_str().unwrap().to_string());
+    names.filter(|name| name.starts_with("mcp__")).collect()
 }
 
 #[test]

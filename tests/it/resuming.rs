@@ -19,6 +19,7 @@ fn a_restart_sends_exactly_what_an_unbroken_session_would() {
         let after_first_turn = fs::read(&project.logs()[0]).unwrap();
         terminal.enter("second");
         let unbroken = project.server.request(2);
+        terminal.wait_for_answer("Done.");
         terminal.quit();
 
         fs::write(&project.logs()[0], after_first_turn).unwrap();

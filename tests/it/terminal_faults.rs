@@ -147,7 +147,9 @@ fn random_keys_pastes_clicks_and_resizes_neither_crash_nor_hang_it() {
     terminal.resize((160, 40));
     let answers = || {
         terminal.press(&format!("{ESC}\x1b2\x1bOP"));
-        std::thread::sleep(std::time::Duration::from_millis(300));
+        let deadline = std::time::Instant::now() + std::time::Duration::from_secs(1);
+        // The keys may have gone to an editor or a pager, and are then pressed again.
+        eventually(|| terminal.screen().contains("┏ Help") || std::time::Instant::now() > deadline);
         terminal.screen().contains("┏ Help")
     };
     assert!(eventually(answers), "{}", terminal.screen());

@@ -4,13 +4,13 @@ mod script;
 
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 use anyhow::Result;
 
 use super::workbench;
 use crate::config::{Config, Home};
-use crate::host::{Model, Settings, Setup};
+use crate::host::{Model, Settings, Setup, Workplace};
 use crate::provider::Connection;
 use crate::tools::Registry;
 use crate::tui::{Appearance, Ending, Opening};
@@ -42,6 +42,18 @@ pub fn main() -> Result<ExitCode> {
     borrow_appearance(&home).ok();
     fs::write(home.pricing_file(), PRICING)?;
     script::FILES.iter().try_for_each(|(name, text)| fs::write(root.join(name), text))?;
+    // Without git the tour only lacks its task.
+    let identity =
+        ["-c", "user.name=crab", "-c", "user.email=crab@example.com", "-c", "commit.gpgsign=false"];
+    for arguments in
+        [&["init", "--template="][..], &["add", "."], &["commit", "--message=Start the shop"]]
+    {
+        let mut git = Command::new("git");
+        git.env_clear()
+            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+            .current_dir(&root);
+        git.args(identity).args(arguments).output().ok();
+    }
     let project = Project::rooted_at(&root.canonicalize()?);
 
     let mouse = Home::locate().and_then(|own| Config::load(&own)).map_or(true, |own| own.mouse);
@@ -50,11 +62,11 @@ pub fn main() -> Result<ExitCode> {
     let name = "demo/scripted".parse().map_err(anyhow::Error::msg)?;
     let mut connection = Connection::open(&name, &config, &home)?;
     connection.script = Some(script::reply);
+    let workplace = Workplace::new(project.clone(), &config)?;
     let (config, model) = (config.into(), Some(Model::new(connection, None)));
     let settings =
         Settings { home, project, config, system: None, attended: true, most_steps: None };
-    let setup =
-        Setup { settings, registry: Registry::default(), sandbox: None, model, resumed: None };
+    let setup = Setup { settings, registry: Registry::default(), workplace, model, resumed: None };
     let opening =
         Opening { prompt: Some(script::PROMPT.into()), is_demo: true, ..Opening::default() };
     Ok(match workbench::open(setup, opening)? {

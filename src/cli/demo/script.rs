@@ -34,6 +34,8 @@ echo "ok"
 const FAREWELL: &str = "Each row of the trace pane is one model call. After the first, most of the \
     prompt is read from the cache (cr), which is why the later calls cost less. Tab moves between \
     panes, Enter on a trace row shows its arithmetic, /undo takes the edit back, and /help lists the keys.\n\n\
+    Now put a second agent to work: send `/task Write a README`. It gets a git work tree of its own, and \
+    you stay here. F3 goes to whatever waits for you.\n\n\
     That is the end of the tour. Ctrl+D leaves it, and this project is thrown away.";
 
 pub fn reply(body: &str) -> Vec<String> {
@@ -58,7 +60,23 @@ fn next_step(messages: &[Value]) -> (String, Vec<(&'static str, Value)>) {
         .filter(|_| last["role"] == "tool")
         .and_then(|reply| reply["tool_calls"][0]["function"]["name"].as_str());
     let closing = |remark: &str| (format!("{remark}\n\n{FAREWELL}"), Vec::new());
+    // A task's session has no history, and its first prompt is the user's own.
+    let is_task = !messages
+        .iter()
+        .any(|message| message["content"].as_str().is_some_and(|it| it.ends_with(PROMPT)));
     match last_tool {
+        None if is_task && last_reply.is_none() => (
+            "I work in a copy of your tree, so nothing that I write reaches yours until you land it. I am \
+             still a script, and can only write this README."
+                .into(),
+            vec![("write", json!({"path": "README.md", "content": "# Shop\n\nRun `bash test.sh` to test the checkout.\n"}))],
+        ),
+        Some(_) if is_task => (
+            "I am done. `/land` shows my whole change against your tree, and writes what you accept there. \
+             `/drop` then clears my work tree away."
+                .into(),
+            Vec::new(),
+        ),
         None if last_reply.is_none() => (
             "This is a scripted tour: no model is called and nothing is billed, but the tools, the review \
              and the ledger are real. I'll start by reading the code and its test."

@@ -9,7 +9,7 @@ use chrono::Utc;
 use super::Checklist;
 use crate::cli::output;
 use crate::config::{Config, Home, Mode, write_private};
-use crate::host::{self, Model, Settings, Setup};
+use crate::host::{self, Model, Settings, Setup, Workplace};
 use crate::ledger::Ledger;
 use crate::message::Usage;
 use crate::pricing::Table;
@@ -66,6 +66,7 @@ pub async fn check(
     let mut own = Config::default();
     (own.providers, own.max_retries, own.mode) = (config.providers.clone(), 0, Mode::Ask);
     let lines = (0..padding / 6).map(|line| format!("Padding {line} for the cache.\n"));
+    let workplace = Workplace::new(scratch_project.clone(), &own)?;
     let settings = Settings {
         home: scratch_home,
         project: scratch_project.clone(),
@@ -75,12 +76,12 @@ pub async fn check(
         most_steps: Some(1),
     };
     let (registry, model) = (Registry::default(), Some(Model::new(connection, effort)));
-    let client = host::start(Setup { settings, registry, sandbox: None, model, resumed: None });
+    let client = host::start(Setup { settings, registry, workplace, model, resumed: None });
     let (mut signals, requests, session) =
         (Signals::listen()?, client.requests.downgrade(), client.session.clone());
     tokio::spawn(async move {
         signals.next().await;
-        requests.upgrade().map(|requests| requests.send(&session, Control::Abort));
+        requests.send(&session, Control::Abort);
     });
     let mut trial = Trial { client, records: Vec::new(), warnings: Vec::new() };
     trial.run().await;

@@ -20,7 +20,7 @@ use crate::storage;
 use crate::text::figures;
 use crate::tools::Sandbox;
 use crate::tui::Appearance;
-use crate::workspace::{Part, Project, instructions, skills};
+use crate::workspace::{Part, Project, Task, instructions, skills};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -236,6 +236,9 @@ fn check_store(project: &Project, checks: &mut Checklist) {
     checks.pass("store", store.folder().to_string_lossy());
     for (name, bytes, cap) in storage::usage(store) {
         checks.lines.push(format!("  {name:<19}{:>9}  {cap}", figures::size(bytes)));
+    }
+    for Task { name, root, .. } in Task::all(project) {
+        checks.pass("task", format!("{}, kept until `crab drop {name}`", root.display()));
     }
     if project.repository.as_ref().is_some_and(|git| git.ask(&["--version"]).is_none()) {
         checks.warn(

@@ -144,7 +144,7 @@ fn parts(id: &str, records: &[Arc<Record>], diffs: &Diffs) -> Result<Vec<Part>> 
             _ => {}
         }
     }
-    let (turns, totals) = (plural(summary.turns, "turn"), summary.totals);
+    let (turns, totals) = (plural(summary.turns, "turn"), summary.totals_with_subagents);
     let overview =
         format!("Session {id} · {turns} · hit {} · {}", totals.hit_rate(), totals.cost_text());
     let parts: Vec<Part> =

@@ -14,7 +14,7 @@ use super::programs::{program_name, program_starts};
 const DEEPEST_NESTING: usize = 4;
 
 #[derive(Debug)]
-pub enum Checkpoint {
+pub enum Operation {
     /// Any assignments before it count as its first words.
     Run(Vec<Word>),
     Read(Word),
@@ -24,7 +24,7 @@ pub enum Checkpoint {
 #[derive(Debug, Default)]
 pub struct Line {
     /// In the order in which they are written.
-    pub steps: Vec<Checkpoint>,
+    pub steps: Vec<Operation>,
     /// It can do things that are not among the steps, such as set a variable or loop.
     pub is_obscure: bool,
     /// Some of it could not be parsed, so even a command may be missing.
@@ -116,7 +116,7 @@ impl Line {
                 None => self.is_partial = true,
             }
         }
-        self.steps.extend((!words.is_empty()).then_some(Checkpoint::Run(words)));
+        self.steps.extend((!words.is_empty()).then_some(Operation::Run(words)));
     }
 
     fn compound(&mut self, compound: &CompoundCommand, redirects: &Option<RedirectList>) {
@@ -204,8 +204,8 @@ impl Line {
     fn redirect(&mut self, redirect: &IoRedirect) {
         let step = match redirect {
             IoRedirect::File(_, kind, IoFileRedirectTarget::Filename(name)) => match kind {
-                IoFileRedirectKind::Read => Checkpoint::Read(self.word(&name.value)),
-                _ => Checkpoint::Write(self.word(&name.value)),
+                IoFileRedirectKind::Read => Operation::Read(self.word(&name.value)),
+                _ => Operation::Write(self.word(&name.value)),
             },
             IoRedirect::File(_, _, IoFileRedirectTarget::Duplicate(target)) => {
                 match self.word(&target.value) {
@@ -215,14 +215,14 @@ impl Line {
                     {
                         return;
                     }
-                    name => Checkpoint::Write(name),
+                    name => Operation::Write(name),
                 }
             }
             IoRedirect::File(_, _, IoFileRedirectTarget::ProcessSubstitution(_, subshell)) => {
                 return self.list(&subshell.list);
             }
             IoRedirect::File(_, _, IoFileRedirectTarget::Fd(_)) => return,
-            IoRedirect::OutputAndError(name, _) => Checkpoint::Write(self.word(&name.value)),
+            IoRedirect::OutputAndError(name, _) => Operation::Write(self.word(&name.value)),
             IoRedirect::HereString(_, text) => return drop(self.word(&text.value)),
             IoRedirect::HereDocument(_, document) => {
                 self.is_obscure |= document.here_end.value.contains(['$', '`']);

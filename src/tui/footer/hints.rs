@@ -32,7 +32,13 @@ impl Hints<'_> {
             if x + wrap::width(&key) + 1 + label.len() > canvas.area.width {
                 break;
             }
-            x = canvas.print(x, 0, &key, Role::Key);
+            // The keys are dim for the moment in which they would be ignored.
+            x = canvas.print(
+                x,
+                0,
+                &key,
+                if self.panes.is_deaf() { Role::Muted } else { Role::Key },
+            );
             x = canvas.print(x + 1, 0, &label, Role::Muted) + 2;
         }
     }
@@ -53,6 +59,15 @@ impl Hints<'_> {
                 signs.map(|(sign, label)| (sign.into(), label.into())),
             );
         }
+        let Panes { view, roster, .. } = self.panes;
+        let next = match roster.waiting(view)[..] {
+            _ if self.overlay.is_some() => None,
+            [] => roster.way_back.as_ref().filter(|(id, _)| *id != view.id).map(|_| "back"),
+            [only] if only.id == view.id => None,
+            _ => Some("next waiting"),
+        };
+        let at = if self.panes.focus == Pane::Review { hints.len().min(2) } else { 0 };
+        hints.splice(at..at, next.and_then(|label| key((Action::NextQuestion, label))));
         hints
     }
 
@@ -66,7 +81,16 @@ impl Hints<'_> {
         );
         let anywhere = [(Help, "keys"), back, (Zoom, "zoom"), (NextPane, "next pane")];
         let own = match (&self.overlay, *focus, view.review.subject()) {
-            (Some(overlay), ..) if overlay.takes_text() => {
+            (Some(_), ..) if self.scope == Scope::Race => {
+                return vec![
+                    (Choose, "diff"),
+                    (Land, "land"),
+                    (Drop, "drop the rest"),
+                    (Down, "move"),
+                    (Back, "close"),
+                ];
+            }
+            (Some(_), ..) if self.scope == Scope::Editor => {
                 return vec![(Choose, "choose"), (Back, "close")];
             }
             (Some(_), ..) => return vec![(Back, "close"), (Down, "scroll")],
@@ -147,6 +171,20 @@ impl Hints<'_> {
             ],
             (_, Pane::Sessions, _) if browser.list.field.is_some() => {
                 return vec![(Choose, "choose"), (Back, "close")];
+            }
+            (_, Pane::Sessions, _)
+                if browser
+                    .list
+                    .selected()
+                    .is_some_and(|(it, _)| browser.list.live(&it.listing.id).is_some()) =>
+            {
+                vec![
+                    (Choose, "switch"),
+                    (Land, "land"),
+                    (Drop, "drop"),
+                    (Search, "search"),
+                    (Rename, "rename"),
+                ]
             }
             (_, Pane::Sessions, _) => vec![
                 (Choose, "resume"),

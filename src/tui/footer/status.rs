@@ -11,12 +11,13 @@ use crate::text::{figures, wrap};
 use crate::tui::canvas::{Canvas, Span};
 use crate::tui::session_view::SessionView;
 use crate::tui::theme::Role;
+use crate::tui::workbench::Roster;
 
 const SEPARATOR: &str = " · ";
 const NOTABLE_SILENCE: Duration = Duration::from_secs(5);
 
-pub fn draw(canvas: Canvas, view: &SessionView, is_demo: bool) {
-    let mut parts = parts(view, is_demo);
+pub fn draw(canvas: Canvas, view: &SessionView, roster: &Roster, is_demo: bool) {
+    let mut parts = parts(view, roster, is_demo);
     let width = |parts: &[(u8, Span)]| {
         parts.iter().map(|(_, (_, text))| wrap::width(text) + wrap::width(SEPARATOR)).sum::<usize>()
     };
@@ -34,9 +35,14 @@ pub fn draw(canvas: Canvas, view: &SessionView, is_demo: bool) {
 }
 
 /// Each part comes with how soon it is dropped on a narrow terminal, where 0 is never.
-fn parts(view: &SessionView, is_demo: bool) -> Vec<(u8, Span)> {
+fn parts(view: &SessionView, roster: &Roster, is_demo: bool) -> Vec<(u8, Span)> {
     let mut parts = Vec::from_iter(is_demo.then(|| (0, (Role::Warning, "SCRIPTED DEMO".into()))));
     parts.push((0, state(view)));
+    let (has_others, waiting) = (!roster.others.is_empty(), roster.waiting(view).len());
+    parts.extend(
+        (has_others && waiting > 0)
+            .then(|| (0, (Role::BorderWaiting, format!("{waiting} waiting")))),
+    );
     let mode_role = if view.status.mode == Mode::Auto { Role::Warning } else { Role::Text };
     parts.push((2, (mode_role, view.status.mode.to_string())));
     parts.extend(view.status.sandbox.as_ref().map(|sandbox| (2, (Role::Success, sandbox.clone()))));
@@ -63,6 +69,9 @@ fn parts(view: &SessionView, is_demo: bool) -> Vec<(u8, Span)> {
         (if totals.unpriced_calls > 0 { Role::CostUnpriced } else { Role::Cost }, view.cost()),
     ));
     parts.extend(
+        has_others.then(|| (0, (Role::Cost, format!("total {}", roster.total(view).cost_text())))),
+    );
+    parts.extend(
         (totals.calls > 0 && view.is_replayed)
             .then(|| (6, (Role::Text, format!("hit {}", totals.hit_rate())))),
     );
@@ -73,7 +82,8 @@ fn state(view: &SessionView) -> Span {
     if !view.is_busy() && view.review.question.is_none() {
         return (Role::Success, "ready".into());
     }
-    let (silence, argument_bytes) = (view.last_output.0.elapsed(), view.last_output.1);
+    let (silence, argument_bytes) =
+        (view.progress.last_output.0.elapsed(), view.progress.last_output.1);
     let doing = match view.status.activity {
         _ if view.review.question.is_some() => return (Role::BorderWaiting, "review".into()),
         Activity::Retrying { at } => {
@@ -86,6 +96,8 @@ fn state(view: &SessionView) -> Span {
         Activity::Calling if argument_bytes > 0 => {
             format!("writing a call, {},", figures::size(argument_bytes as u64))
         }
+        Activity::CheckingOut => "checking out".into(),
+        Activity::SettingUp => "setting up".into(),
         Activity::AwaitingServers => "waiting for MCP servers".into(),
         Activity::Writing { done, total } => {
             let [done, total] = [done, total].map(|files| figures::count(Some(files as u64)));

@@ -6,6 +6,7 @@ mod help;
 pub mod inspecting;
 pub mod permissions;
 pub mod processes;
+pub mod tasks;
 
 use std::collections::HashSet;
 
@@ -15,13 +16,14 @@ pub use permissions::start_of_work;
 
 use super::Place;
 use super::actions::Action;
-use super::effect::{Effect, TerminalJob};
+use super::effect::Effect;
 use super::keymap::{KEYMAPS, Keymap, Scope};
 use super::overlay::Overlay;
-use super::panes::PromptBox;
+use super::panes::{PromptBox, Sessions};
 use super::session_view::SessionView;
 use super::theme::THEMES;
 use super::widgets::Item;
+use super::workbench::Roster;
 use crate::config::Mode;
 use crate::ledger::Spending;
 use crate::protocol::{BUSY, Chore, Control, HostOp, Restore, Work};
@@ -34,6 +36,8 @@ const DEFAULT_EFFORT: &str = "default";
 /// What a command may look at.
 pub struct Situation<'a> {
     pub view: &'a SessionView,
+    pub roster: &'a Roster,
+    pub list: &'a Sessions,
     pub prompt: &'a PromptBox,
     pub place: &'a Place,
     pub keymap: &'a Keymap,
@@ -45,7 +49,15 @@ pub fn run_command(action: Action, argument: &str, situation: &Situation) -> Eff
     let Situation { view, place, .. } = situation;
     let given = (!argument.is_empty()).then(|| argument.to_string());
     match action {
-        Action::Quit => Effect::Terminal(TerminalJob::Quit),
+        Action::Quit => Effect::Quit,
+        Action::Task => tasks::start(argument),
+        Action::Race => tasks::race(argument, situation),
+        Action::Land | Action::Drop => match situation.list.selected() {
+            Some((entry, _)) if situation.scope == Scope::Sessions && given.is_none() => {
+                tasks::act_on(action, entry.listing.id.clone(), situation)
+            }
+            _ => tasks::land_or_drop(action, argument, situation),
+        },
         Action::Help => help::sheet(situation).into(),
         Action::Palette => help::palette(situation).into(),
         Action::Find => Effect::to_view(|view| view.find(&given.unwrap_or_default())),
@@ -61,9 +73,9 @@ pub fn run_command(action: Action, argument: &str, situation: &Situation) -> Eff
         },
         Action::Jobs => processes::jobs(&view.status.jobs),
         Action::Servers => Effect::request(HostOp::ListServers),
-        Action::Cost => cost(view, place),
+        Action::Cost => cost(view, situation.roster, place),
         Action::Context => inspecting::context(view, &place.project),
-        Action::NewSession => Effect::Open(HostOp::Open(None), Box::default()),
+        Action::NewSession => Effect::open(HostOp::Open(None), Effect::None),
         Action::Retry => Effect::request(Work::Retry),
         Action::Compact => Effect::request(Work::Compact { focus: given }),
         Action::Uncompact => Effect::request(Chore::UndoCompaction),
@@ -132,7 +144,8 @@ fn efforts(view: &SessionView) -> Overlay {
     Overlay::picker("Reasoning effort", [None].into_iter().chain(levels).map(item).collect())
 }
 
-fn cost(view: &SessionView, place: &Place) -> Effect {
+fn cost(view: &SessionView, roster: &Roster, place: &Place) -> Effect {
+    let all = roster.is_in_use(view).then(|| roster.total(view));
     let (session, budget, ledger) =
         (view.trace.totals, place.config.budget, place.project.ledger_file());
     Effect::background(move || {
@@ -143,6 +156,7 @@ fn cost(view: &SessionView, place: &Place) -> Effect {
         };
         let mut lines =
             vec![line("This session", session.cost_text(), session.calls, budget.session)];
+        lines.extend(all.map(|all| line("All sessions here", all.cost_text(), all.calls, None)));
         match Spending::read(&ledger, Utc::now().date_naive()) {
             Ok(Spending { today, month }) => lines.extend([
                 line("Today (UTC)", today.cost_text(), today.calls, budget.day),

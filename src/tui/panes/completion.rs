@@ -18,7 +18,7 @@ const MOST_OFFERS: usize = 50;
 
 pub struct Completion {
     pub custom_commands: Vec<CustomCommand>,
-    place: Place,
+    pub place: Place,
     /// The offers are for this word before the cursor.
     word: String,
     /// Each offer is a text that would replace the word, with a description.

@@ -8,7 +8,7 @@ mod sessions;
 mod trace;
 
 pub use conversation::Conversation;
-pub use prompt::{PromptBox, too_long};
+pub use prompt::{PromptBox, give_back, too_long};
 pub use review::ReviewPane;
-pub use sessions::{Field, Sessions};
+pub use sessions::{Field, Live, Sessions};
 pub use trace::{Trace, describe_call};

@@ -126,10 +126,7 @@ impl PromptBox {
         let text = self.draft();
         self.editor.replace(String::new());
         let displaced = self.recalled.take().map(|(_, displaced)| displaced);
-        for text in displaced.iter().chain([&text]).filter(|text| !text.trim().is_empty()) {
-            self.remember(text);
-            self.taken.push(text.clone());
-        }
+        displaced.into_iter().chain([text.clone()]).for_each(|text| self.keep(text));
         text
     }
 
@@ -160,17 +157,20 @@ impl PromptBox {
         })
     }
 
-    /// Puts texts back in the editor, ahead of the draft. Together they are prose.
     pub fn give_back(&mut self, texts: impl IntoIterator<Item = String>) {
-        let mut texts: Vec<String> = texts.into_iter().filter(|text| !text.is_empty()).collect();
-        if !texts.is_empty() {
-            texts.extend((!self.is_empty()).then(|| self.editor.text().into()));
-            self.editor.replace(if texts.len() > 1 {
-                as_prose(&texts.join("\n"))
-            } else {
-                texts.concat()
-            });
-        }
+        give_back(&mut self.editor, texts);
+    }
+
+    /// Takes another session's draft, and returns the one that it had.
+    pub fn swap_draft(&mut self, draft: Editor) -> Editor {
+        self.recalled.take().into_iter().for_each(|(_, displaced)| self.keep(displaced));
+        std::mem::replace(&mut self.editor, draft)
+    }
+
+    /// Adds a text to the history, which is saved for the next run.
+    pub fn keep(&mut self, text: String) {
+        self.remember(&text);
+        self.taken.extend((!text.trim().is_empty()).then_some(text));
     }
 
     pub fn act(&mut self, action: Action, status: &Status) -> Effect {
@@ -294,4 +294,13 @@ pub fn too_long() -> Effect {
         "not taken: a prompt is limited to {}",
         figures::size(MAX_PROMPT_BYTES as u64)
     ))
+}
+
+/// Puts texts back in an editor, ahead of its draft. Together they are prose.
+pub fn give_back(editor: &mut Editor, texts: impl IntoIterator<Item = String>) {
+    let mut texts: Vec<String> = texts.into_iter().filter(|text| !text.is_empty()).collect();
+    if !texts.is_empty() {
+        texts.extend((!editor.text().is_empty()).then(|| editor.text().into()));
+        editor.replace(if texts.len() > 1 { as_prose(&texts.join("\n")) } else { texts.concat() });
+    }
 }

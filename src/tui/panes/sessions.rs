@@ -1,21 +1,23 @@
-//! This project's sessions: a list to sort, search and pick from.
+//! The roster: the live sessions, and then the stored ones, to sort, search and pick from.
 
 use std::cmp::Reverse;
 
 use chrono::{DateTime, Local, Utc};
 use cursive::Vec2;
 
-use crate::session::{Entry, Hit};
+use crate::session::{Entry, Hit, parent_of};
 use crate::text::figures::plural;
 use crate::text::wrap;
 use crate::tui::actions::Action;
-use crate::tui::canvas::Canvas;
+use crate::tui::canvas::{Canvas, Span};
 use crate::tui::layout::Area;
 use crate::tui::theme::Role;
 use crate::tui::widgets::{Editor, ListCursor};
 
 /// From this width on, a session gets a third row for its model and its turns.
 const ROOMY: usize = 34;
+/// A session's older subagents are listed along with the archived sessions.
+const LISTED_SUBAGENTS: usize = 4;
 
 #[derive(Default)]
 pub struct Sessions {
@@ -25,12 +27,24 @@ pub struct Sessions {
     /// How many sessions a search cannot see yet.
     pub unindexed: usize,
     all: Vec<Entry>,
+    /// This is empty while there is only one session, and that is no task.
+    live: Vec<Live>,
     /// While there is a search, what it has found.
     hits: Option<Vec<(Entry, Hit)>>,
     rows: Vec<(Entry, Option<Hit>)>,
     list_cursor: ListCursor,
     field_area: Area,
     area: Area,
+}
+
+/// What the roster shows of a session that is open.
+pub struct Live {
+    pub id: String,
+    pub name: String,
+    pub state: Span,
+    pub doing: String,
+    /// These are the lines changed, the hit rate and the cost.
+    pub figures: [String; 3],
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -54,10 +68,49 @@ impl Field {
     }
 }
 
+impl Live {
+    fn draw(&self, canvas: &Canvas, y: usize, room: usize) {
+        let ((role, state), [lines, hit, cost]) = (&self.state, &self.figures);
+        let x = canvas.print(2, y, state, *role);
+        let doing =
+            if self.doing.is_empty() { String::new() } else { format!(" · {}", self.doing) };
+        canvas.print(x, y, &wrap::clip(&doing, room.saturating_sub(state.len())), Role::Muted);
+        let forms = [
+            format!("{lines} · hit {hit} · {cost}"),
+            format!("{lines} {hit} {cost}"),
+            cost.clone(),
+        ];
+        let fitting = forms.iter().find(|form| wrap::width(form) <= room).unwrap_or(cost);
+        canvas.print(2, y + 1, fitting, Role::Muted);
+    }
+}
+
 impl Sessions {
     pub fn set_all(&mut self, all: Vec<Entry>) {
         self.all = all;
         self.arrange();
+    }
+
+    pub fn set_live(&mut self, live: Vec<Live>) {
+        let earlier = std::mem::replace(&mut self.live, live);
+        if !earlier.iter().map(|it| &it.id).eq(self.live.iter().map(|it| &it.id)) {
+            self.arrange();
+        }
+    }
+
+    pub fn live(&self, id: &str) -> Option<&Live> {
+        self.live.iter().find(|live| live.id == id)
+    }
+
+    /// Returns the latest stored session of the task with this name.
+    pub fn session_of_task(&self, name: &str) -> Option<&str> {
+        let is_it =
+            |entry: &&Entry| entry.summary.task.as_ref().is_some_and(|task| task.name == name);
+        self.all
+            .iter()
+            .filter(is_it)
+            .map(|entry| &*entry.listing.id)
+            .find(|id| parent_of(id).is_none())
     }
 
     pub fn set_hits(&mut self, hits: Option<Vec<(Entry, Hit)>>) {
@@ -138,11 +191,24 @@ impl Sessions {
                 _ if is_open => ("●", Role::Heading),
                 _ => (" ", if summary.is_archived { Role::Muted } else { Role::Text }),
             };
-            let title = &summary.heading();
+            let indent = if parent_of(&listing.id).is_some() { "└ " } else { "" };
+            if let Some(live) = self.live(&listing.id).filter(|_| hit.is_none()) {
+                let name = wrap::clip(&format!("{indent}{}", live.name), room);
+                canvas.print(0, y, &format!("{marker} {name}"), role);
+                live.draw(&canvas, y + 1, room);
+                continue;
+            }
+            let task = summary
+                .task
+                .as_ref()
+                .filter(|_| indent.is_empty())
+                .map(|task| format!("{}: ", task.name));
+            let title = &format!("{indent}{}{}", task.unwrap_or_default(), summary.heading());
             canvas.print(0, y, &format!("{marker} {}", wrap::clip(title, room)), role);
-            let cost = if is_open { live_cost.into() } else { summary.totals.cost_text() };
+            let cost =
+                if is_open { live_cost.into() } else { summary.totals_with_subagents.cost_text() };
             let figures = format!("{} · {cost}", when(summary.last_used));
-            let with_hits = format!("{figures} · hit {}", summary.totals.hit_rate());
+            let with_hits = format!("{figures} · hit {}", summary.totals_with_subagents.hit_rate());
             let figures = if wrap::width(&with_hits) <= room { with_hits } else { figures };
             canvas.print(2, y + 1, &wrap::clip(&figures, room), Role::Muted);
             let model = summary.model.as_ref().map_or("", |model| &model.id);
@@ -161,7 +227,26 @@ impl Sessions {
     }
 
     fn rows_each(&self) -> usize {
-        2 + usize::from(self.area.width >= ROOMY)
+        2 + usize::from(self.area.width >= ROOMY || !self.live.is_empty())
+    }
+
+    /// Puts the live sessions first, and each subagent under its parent.
+    fn group(&mut self) {
+        let mut rows = std::mem::take(&mut self.rows);
+        rows.retain(|(entry, _)| self.live(&entry.listing.id).is_none());
+        let live = self.live.iter().map(|live| {
+            let listed = self.all.iter().find(|entry| entry.listing.id == live.id).cloned();
+            (listed.unwrap_or_else(|| Entry::unlisted(live.id.clone(), live.name.clone())), None)
+        });
+        let (mut subagents, others): (Vec<_>, Vec<_>) =
+            live.chain(rows).partition(|(entry, _)| parent_of(&entry.listing.id).is_some());
+        let most = if self.shows_archived { usize::MAX } else { LISTED_SUBAGENTS };
+        for row in others {
+            let own: Vec<_> = subagents
+                .extract_if(.., |(it, _)| parent_of(&it.listing.id) == Some(&row.0.listing.id))
+                .collect();
+            self.rows.extend([row].into_iter().chain(own.into_iter().take(most)));
+        }
     }
 
     /// A cursor that has been moved stays on its session.
@@ -183,10 +268,13 @@ impl Sessions {
         };
         match self.order {
             Order::Newest => {}
-            Order::Dearest => {
-                self.rows.sort_by_key(|(entry, _)| Reverse(entry.summary.totals.cost))
-            }
+            Order::Dearest => self
+                .rows
+                .sort_by_key(|(entry, _)| Reverse(entry.summary.totals_with_subagents.cost)),
             Order::Longest => self.rows.sort_by_key(|(entry, _)| Reverse(entry.summary.turns)),
+        }
+        if self.hits.is_none() {
+            self.group();
         }
         let stays =
             self.rows.iter().position(|(entry, _)| Some(&entry.listing.id) == moved_to.as_ref());

@@ -2,6 +2,7 @@
 //! a preview and a paged history all look the same.
 
 mod paging;
+mod progress;
 mod reading;
 
 use std::collections::{HashMap, HashSet, VecDeque};
@@ -10,6 +11,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use paging::{GROWTH, Paging};
+use progress::Progress;
 pub use reading::{Reading, copy, report_copy};
 use uuid::Uuid;
 
@@ -20,16 +22,18 @@ use super::highlight::code_marks;
 use super::keymap::Keymap;
 use super::layout::{Area, Pane};
 use super::panes::{Conversation, ReviewPane, Trace};
+use super::widgets::Editor;
 use crate::config::lock;
 use crate::protocol::{EventKind, Level, Notice, RequestId, SessionId, Status, as_prose};
 use crate::provider::Channel;
-use crate::session::{self, Body, Record, TAIL_RECORDS, Timeline, Totals};
-use crate::text::figures;
+use crate::session::{self, Body, Outcome, Record, TAIL_RECORDS, Timeline, Totals};
+use crate::text::{excerpt, figures};
 use crate::workspace::Project;
 use crate::workspace::checkpoints::{NetChange, NetChangeCache};
 
 /// A preview shows the last so many records, or as many on each side of a search's hit.
 const PREVIEWED_RECORDS: usize = 1_000;
+const LONGEST_NAME: usize = 24;
 const PLAN_OFFER: &str =
     "if that is the plan, send an empty prompt to start on it; or say what to change";
 
@@ -43,13 +47,19 @@ pub struct SessionView {
     pub reading: Option<Reading>,
     /// The session counts as busy from the moment that work is sent, before its status says so.
     pub work_sent: HashSet<RequestId>,
-    /// The model last sent something then, and had sent this much of a tool call's arguments.
-    pub last_output: (Instant, usize),
+    pub progress: Progress,
+    /// The session's draft is kept here while another session has the prompt box.
+    pub draft: Editor,
+    pub opened: Instant,
+    pub last_shown: Option<Instant>,
+    /// The changes are loaded only for a session that shows.
+    pub has_stale_changes: bool,
     /// Until the whole log has been replayed, the totals are only those of the records that show.
     pub is_replayed: bool,
     project: Project,
     paging: Paging,
     loading_changes: Latest,
+    counting_lines: Latest,
     changes_cache: Arc<Mutex<NetChangeCache>>,
 }
 
@@ -65,7 +75,12 @@ impl SessionView {
             timeline: Timeline::default(),
             reading: None,
             work_sent: HashSet::new(),
-            last_output: (Instant::now(), 0),
+            progress: Progress::new(),
+            draft: Editor::default(),
+            opened: Instant::now(),
+            last_shown: None,
+            has_stale_changes: false,
+            counting_lines: Latest::default(),
             is_replayed: is_whole,
             project: project.clone(),
             paging: Paging::default(),
@@ -82,7 +97,7 @@ impl SessionView {
         let (mut shown, mut has_hit) = (VecDeque::new(), false);
         session::visit(&project.log_of(&id), 0..u64::MAX, |record, _| {
             timeline.apply(&record);
-            totals.add(&record.body);
+            totals.add_with_subagents(&record.body);
             has_hit |= Some(record.id) == hit;
             if shown.len() < PREVIEWED_RECORDS * (1 + usize::from(has_hit)) {
                 shown.push_back(Arc::new(record));
@@ -115,7 +130,8 @@ impl SessionView {
                         .for_each(|it| prompt.remember(&as_prose(&it.content.text)));
                     Effect::None
                 });
-                remember.and(self.load_changes())
+                self.has_stale_changes = true;
+                self.status.agent_name.is_none().then_some(remember).into()
             }
             EventKind::Record(record) => {
                 let is_rewound = |prompt: Uuid| record.body == Body::Rewind { to: prompt };
@@ -123,16 +139,20 @@ impl SessionView {
                 let rewound =
                     Effect::give_back(rewound.map(|prompt| as_prose(&prompt.content.text)));
                 self.apply(&record);
-                rewound.and(matches!(record.body, Body::Changes(_)).then(|| self.load_changes()))
+                self.has_stale_changes |= matches!(record.body, Body::Changes(_));
+                rewound
             }
             EventKind::Delta { channel, offset, text } => {
                 let arguments = if channel == Channel::Arguments { offset + text.len() } else { 0 };
-                self.last_output = (Instant::now(), arguments);
+                self.progress.last_output = (Instant::now(), arguments);
                 self.conversation.stream(channel, offset, &text);
                 Effect::None
             }
             EventKind::Status(status) => self.on_status(status, keymap),
             EventKind::Notice(notice) => {
+                if notice.level == Level::Error && self.is_busy() {
+                    self.progress.last_outcome = Some(Outcome::Error(notice.text.clone()));
+                }
                 self.conversation.notice(&notice);
                 Effect::None
             }
@@ -149,6 +169,63 @@ impl SessionView {
         self.status.busy_since.is_some() || !self.work_sent.is_empty()
     }
 
+    /// Returns the session's own work tree, as far as reading and naming its files goes.
+    pub fn project(&self) -> Project {
+        Project {
+            root: self.status.root.clone(),
+            cwd: self.status.cwd.clone(),
+            ..self.project.clone()
+        }
+    }
+
+    /// Returns a few words by which the user tells this session from the others.
+    pub fn name(&self) -> String {
+        let title = excerpt(&self.progress.title, LONGEST_NAME);
+        match (&self.status.agent_name, &self.status.task) {
+            (Some(name), _) if name.is_empty() => format!("subagent: {title}"),
+            (Some(name), _) => format!("{name}: {title}"),
+            (_, Some(task)) => task.name.clone(),
+            _ if title.is_empty() => "new session".into(),
+            _ => title,
+        }
+    }
+
+    /// Nothing would be lost if a session like this were closed, and later resumed.
+    pub fn is_at_rest(&self) -> bool {
+        let status = &self.status;
+        let has_work = self.is_busy()
+            || status.question.is_some()
+            || !status.jobs.is_empty()
+            || status.task.is_some();
+        let is_in_use = !self.draft.text().is_empty() || self.conversation.text.has_more_below();
+        !has_work && !is_in_use && self.review.typed_texts().is_empty()
+    }
+
+    /// Counts the lines that the session has changed, if it has changed any since they were last counted.
+    pub fn count_lines(&mut self) -> Effect {
+        let all = &self.timeline.all;
+        if std::mem::replace(&mut self.progress.counted_checkpoints, all.len()) == all.len() {
+            return Effect::None;
+        }
+        let (project, checkpoints) = (self.project(), all.clone());
+        self.counting_lines.run(move || {
+            // The Changes pane reports a store that cannot be read.
+            let changes = NetChange::of(&project, checkpoints.iter().map(|it| &it.checkpoint))
+                .map(NetChange::changes);
+            let files =
+                changes.iter().flat_map(|review| &review.files).filter(|file| !file.is_binary());
+            let lines = files
+                .flat_map(|file| file.blocks.iter())
+                .fold([0, 0], |[added, removed], block| {
+                    [added + block.new.len(), removed + block.old.len()]
+                });
+            Effect::to_view(move |view| {
+                view.progress.lines = lines;
+                Effect::None
+            })
+        })
+    }
+
     pub fn has_log(&self) -> bool {
         self.paging.last.is_some()
     }
@@ -159,12 +236,13 @@ impl SessionView {
 
     /// Loads what the last turn, or the whole session, has changed.
     pub fn load_changes(&mut self) -> Effect {
+        self.has_stale_changes = false;
         let checkpoints = if self.review.shows_whole_session {
             self.timeline.all.clone()
         } else {
             self.timeline.last_turn()
         };
-        let (project, cache) = (self.project.clone(), self.changes_cache.clone());
+        let (project, cache) = (self.project(), self.changes_cache.clone());
         self.loading_changes.run(move || {
             let changes =
                 lock(&cache).changes(&project, checkpoints.iter().map(|it| &it.checkpoint));
@@ -267,16 +345,18 @@ impl SessionView {
     pub fn page(&mut self, focus: Pane) -> Effect {
         let is_at_top =
             self.conversation.is_at_top() || (focus == Pane::Trace && self.trace.is_at_top());
-        let is_looking_back = self.reading.is_some()
-            || focus == Pane::Trace
-            || self.conversation.text.has_more_below();
         if is_at_top && !self.conversation.is_whole {
             self.load_pages(self.paging.held.max(TAIL_RECORDS) * GROWTH)
         } else {
-            (self.paging.holds_too_many() && !is_looking_back)
-                .then(|| self.load_pages(TAIL_RECORDS))
-                .into()
+            (focus != Pane::Trace).then(|| self.let_old_records_go()).into()
         }
+    }
+
+    pub fn let_old_records_go(&mut self) -> Effect {
+        let is_looking_back = self.reading.is_some() || self.conversation.text.has_more_below();
+        (self.paging.holds_too_many() && !is_looking_back)
+            .then(|| self.load_pages(TAIL_RECORDS))
+            .into()
     }
 
     fn apply(&mut self, record: &Arc<Record>) {
@@ -284,15 +364,16 @@ impl SessionView {
         self.trace.apply(record);
         self.timeline.apply(record);
         self.paging.note(record);
-        if matches!(record.body, Body::CallStart(_)) {
-            self.last_output = (Instant::now(), 0);
-        }
+        self.progress.apply(&record.body);
     }
 
     fn on_status(&mut self, status: Arc<Status>, keymap: &Keymap) -> Effect {
         let earlier = std::mem::replace(&mut self.status, status.clone());
         if earlier.output != status.output && !status.output.is_empty() {
             self.conversation.show_output(&status.output);
+        }
+        if status.busy_since.is_some() && earlier.busy_since.is_none() {
+            self.progress.last_outcome.take_if(|outcome| *outcome != Outcome::Ok);
         }
         if status.has_plan && !earlier.has_plan {
             self.conversation.notice(&Notice { level: Level::Info, text: PLAN_OFFER.into() });

@@ -3,9 +3,10 @@
 mod keys;
 mod mouse;
 mod panes;
+mod roster;
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use crossterm::event::MouseEvent;
@@ -13,6 +14,7 @@ use cursive::{Printer, Vec2, View};
 use keys::Keys;
 use mouse::Mouse;
 pub use panes::Panes;
+pub use roster::Roster;
 use rustix::process::{Signal, kill_current_process_group};
 
 use super::actions::Action;
@@ -26,17 +28,21 @@ use super::keymap::Scope;
 use super::layout::{Area, Pane};
 use super::link::Link;
 use super::menus::{self, Situation};
-use super::overlay::Overlay;
+use super::overlay::{Kind, Overlay};
 use super::panes::too_long;
 use super::session_view::{SessionView, report_copy};
+use super::widgets::Item;
 use super::{Appearance, Opening, Place};
 use crate::protocol::{
     BUSY, Chore, Control, Event, EventKind, HostOp, Level, MAX_PROMPT_BYTES, Notice, Op, Reply,
-    RequestId, Requester, SessionId,
+    RequestId, Requester, SessionId, Work,
 };
+use crate::text::figures::plural;
+use crate::text::first_few;
 
 /// The status line and the hints take a row each.
 const FOOTER_ROWS: usize = 2;
+const QUIT_TITLE: &str = "Quit now?";
 
 pub struct Workbench {
     place: Place,
@@ -59,7 +65,7 @@ pub struct Leftovers {
     pub draft: Option<String>,
     /// This request keeps the draft for the next run.
     pub saving: RequestId,
-    pub way_back: Option<String>,
+    pub way_back: Vec<String>,
 }
 
 impl Workbench {
@@ -93,6 +99,10 @@ impl Workbench {
         if let Some(problem) = self.appearance.problem.take() {
             self.carry_out(None, Effect::UseAppearance(Err(problem).into()));
         }
+        self.panes.prompt.completion.place.project = self.panes.view.project();
+        if prompt.is_none() && self.panes.view.status.task.is_some() {
+            self.carry_out(None, Effect::request(Work::Prepare));
+        }
         self.panes.prompt.give_back(prompt);
         let has_model = self.panes.view.status.model.is_some();
         self.carry_out(
@@ -102,19 +112,37 @@ impl Workbench {
         self.panes.prompt.give_back([self.panes.prompt.draft_at_start.clone()]);
     }
 
-    /// Aborts the work under way. What it had not sent comes back to the prompt box.
+    /// Aborts the work under way in every session. What was not sent comes back to its draft.
     pub fn stop_work(&mut self) {
-        for control in [Control::TakeBack(usize::MAX), Control::Abort] {
-            self.link.send(&self.panes.view.id, control);
+        let unsent = self.link.give_up();
+        self.carry_out(None, unsent);
+        for view in self.panes.roster.with(&self.panes.view) {
+            self.link.send(&view.id, Control::TakeBack(usize::MAX));
+            self.link.send(&view.id, Control::Abort);
         }
     }
 
-    pub fn is_busy(&self) -> bool {
-        self.panes.view.is_busy()
+    pub fn is_any_busy(&self) -> bool {
+        self.panes.roster.others.iter().chain([&self.panes.view]).any(SessionView::is_busy)
     }
 
     pub fn close(&mut self) -> Leftovers {
+        let others = std::mem::take(&mut self.panes.roster.others);
+        others.iter().for_each(|view| self.panes.keep_typing_of(view));
+        let mut tasks: Vec<String> = others
+            .iter()
+            .filter_map(|view| Some(view.status.task.as_ref()?.name.clone()))
+            .collect();
         let Panes { view, prompt, .. } = &mut self.panes;
+        tasks.extend(view.status.task.iter().map(|task| task.name.clone()));
+        tasks.sort();
+        tasks.dedup();
+        let tasks = (!tasks.is_empty()).then(|| {
+            format!(
+                "These tasks keep their work trees, for `crab land` or `crab drop`: {}",
+                tasks.join(", ")
+            )
+        });
         let unsent = view.review.typed_texts().into_iter().chain(prompt.cleared.take());
         prompt.give_back(unsent);
         let draft = Some(prompt.take()).filter(|draft| !draft.trim().is_empty());
@@ -122,7 +150,11 @@ impl Workbench {
         let way_back = view
             .has_log()
             .then(|| format!("Cost {}. To go on: crab --resume {}", view.cost(), view.id));
-        Leftovers { draft, saving: self.link.send(&view.id, prompt.save(kept)), way_back }
+        Leftovers {
+            draft,
+            saving: self.link.send(&view.id, prompt.save(kept)),
+            way_back: way_back.into_iter().chain(tasks).collect(),
+        }
     }
 
     pub fn on_key(&mut self, key: Key) {
@@ -179,20 +211,34 @@ impl Workbench {
         cells
     }
 
-    pub fn on_event(&mut self, Event { session, kind }: Event) {
+    /// Returns whether the screen may have changed. The stream of a session that does not show costs no frame.
+    pub fn on_event(&mut self, Event { session, kind }: Event) -> bool {
+        let shown = self.panes.view.id.clone();
+        let is_unseen = match (&kind, self.panes.view_of(session.as_deref())) {
+            (_, Some(view)) if view.id == shown => false,
+            (EventKind::Status(status), Some(view)) => {
+                status.output != view.status.output && !status.output.is_empty()
+            }
+            (kind, _) => matches!(kind, EventKind::Delta { .. }),
+        };
         let reply = if let EventKind::Reply { request, reply } = &kind {
             Some((*request, reply.clone()))
         } else {
             None
         };
+        // What follows from a session's end is for the one that shows by then.
+        let owner = session.clone().filter(|_| !matches!(kind, EventKind::Closed { .. }));
         let effect = self.panes.on_event(session.as_deref(), kind, &self.appearance.keymap);
-        self.carry_out(session.as_ref(), effect);
+        self.carry_out(owner.as_ref(), effect);
         if let Some((request, reply)) = reply
-            && let Some(held) = self.link.take_reply(request)
+            && let Some(held) = self.link.take_reply(request, reply.is_err())
         {
-            let effect = self.on_reply(reply, held);
+            let effect = self.on_reply(reply).and(held);
             self.carry_out(None, effect);
         }
+        // An overlay that was about one session must not act on another.
+        self.overlay.take_if(|it| self.panes.view.id != shown && !matches!(it.kind, Kind::Race(_)));
+        !is_unseen
     }
 
     /// Carries out an effect for a session, or else for the one that shows.
@@ -207,13 +253,15 @@ impl Workbench {
             }
             Effect::Request(op) => self.request(session.unwrap_or(&self.panes.view.id).clone(), op),
             Effect::RequestAbout(other, op) => self.request(other, op),
-            Effect::Open(..) if self.is_busy() && !self.panes.is_closed => Effect::flash(BUSY),
-            Effect::Open(op, then) if self.link.is_opening() => {
-                return self.link.hold(Effect::Open(op, then));
-            }
-            Effect::Open(op, then) => {
-                self.link.open(&self.panes.view.id, op, *then);
+            open @ Effect::Open { .. } if self.link.is_opening() => return self.link.hold(open),
+            Effect::Open { about, op, then } => {
+                self.link.open(about.as_ref().unwrap_or(&self.panes.view.id), op, *then);
+                self.panes.roster.way_back = None;
                 Effect::Focus(Pane::Conversation)
+            }
+            Effect::Switch(session) => self.panes.show_session(&session),
+            Effect::Quit => {
+                self.ask_before_quitting().map_or(Effect::Terminal(TerminalJob::Quit), Effect::from)
             }
             Effect::Act(action) => self.act(action),
             Effect::Command(action, argument) => {
@@ -225,7 +273,7 @@ impl Workbench {
             Effect::Notice(notice) => {
                 return self.panes.view_or_shown(session).conversation.notice(&notice);
             }
-            Effect::GiveBack(texts) => return self.panes.prompt.give_back(texts),
+            Effect::GiveBack(texts) => return self.panes.give_back(session, texts),
             Effect::UseAppearance(loaded) => self.use_appearance(*loaded),
             Effect::Terminal(job) => return self.terminal_job = Some(job),
             Effect::ToggleMouse => self.mouse.toggle(),
@@ -253,21 +301,49 @@ impl Workbench {
     pub fn settle(&mut self) -> Option<TerminalJob> {
         let effect = self.panes.settle(self.overlay.is_some(), self.keys.last_press);
         self.carry_out(None, effect);
+        if self.panes.roster.is_in_use(&self.panes.view) {
+            let views = self.panes.roster.others.iter_mut().chain([&mut self.panes.view]);
+            let counting: Vec<_> =
+                views.map(|view| (view.id.clone(), view.count_lines())).collect();
+            counting
+                .into_iter()
+                .for_each(|(session, effect)| self.carry_out(Some(&session), effect));
+        }
+        if let Some(Overlay { kind: Kind::Race(board), .. }) = &mut self.overlay {
+            board.update(self.panes.roster.racers(&self.panes.view));
+        }
         self.terminal_job.take()
     }
 
     pub fn after_frame(&mut self) {
         let effect = self.panes.view.page(self.panes.focus);
         self.carry_out(None, effect);
+        let others = self.panes.roster.others.iter_mut();
+        let paging: Vec<_> =
+            others.map(|view| (view.id.clone(), view.let_old_records_go())).collect();
+        paging.into_iter().for_each(|(session, effect)| self.carry_out(Some(&session), effect));
     }
 
-    pub fn needs_user(&self) -> bool {
-        !self.is_busy() || self.panes.view.status.question.is_some()
+    /// Returns the number of questions, less that of the sessions at work. It goes up when the user is wanted.
+    pub fn calls_for_user(&self) -> isize {
+        let weight = |view: &SessionView| match (&view.status.question, &view.status.agent_name) {
+            (Some(_), _) => 1,
+            (_, None) if view.is_busy() => -1,
+            _ => 0,
+        };
+        self.panes.roster.others.iter().chain([&self.panes.view]).map(weight).sum()
     }
 
     /// Returns when the screen next changes by itself.
     pub fn next_tick(&self) -> Option<Instant> {
-        self.panes.next_tick(self.overlay.is_some(), self.keys.last_press)
+        let has_clock =
+            matches!(self.overlay, Some(Overlay { kind: Kind::Race(_), .. })) && self.is_any_busy();
+        let clock = has_clock.then(|| Instant::now() + Duration::from_secs(1));
+        self.panes
+            .next_tick(self.overlay.is_some(), self.keys.last_press)
+            .into_iter()
+            .chain(clock)
+            .min()
     }
 
     /// Returns where the terminal's own cursor belongs, if text is being typed.
@@ -277,11 +353,7 @@ impl Workbench {
 
     /// Returns the innermost table of keys that applies now.
     fn scope(&self) -> Scope {
-        match &self.overlay {
-            Some(overlay) if overlay.takes_text() => Scope::Editor,
-            Some(_) => Scope::Panes,
-            None => self.panes.scope(),
-        }
+        self.overlay.as_ref().map_or_else(|| self.panes.scope(), Overlay::scope)
     }
 
     fn is_in_prompt(&self) -> bool {
@@ -289,10 +361,13 @@ impl Workbench {
     }
 
     fn situation(&self) -> Situation<'_> {
-        let (Panes { view, prompt, .. }, keymap) = (&self.panes, &self.appearance.keymap);
+        let (Panes { view, prompt, roster, browser, .. }, keymap) =
+            (&self.panes, &self.appearance.keymap);
         Situation {
             view,
             prompt,
+            roster,
+            list: &browser.list,
             place: &self.place,
             keymap,
             scope: self.scope(),
@@ -319,7 +394,10 @@ impl Workbench {
                     kill_current_process_group(Signal::TSTP).err().map(|error| error.to_string()),
                 )
             }),
-            Action::Quit if self.overlay.is_some() => Effect::Terminal(TerminalJob::Quit),
+            Action::Quit if self.overlay.as_ref().is_some_and(|it| it.title == QUIT_TITLE) => {
+                Effect::Terminal(TerminalJob::Quit)
+            }
+            Action::Quit if self.overlay.is_some() => Effect::Quit,
             _ => match self.overlay.take() {
                 Some(overlay) => overlay.act(action),
                 None => self.panes.act(action, &self.appearance.keymap),
@@ -334,6 +412,14 @@ impl Workbench {
         };
         let mut remark = None;
         match &op {
+            Op::Work(_) | Op::Chore(_) | Op::Control(Control::SetMode(_))
+                if view.status.agent_name.is_some() =>
+            {
+                return Effect::flash(
+                    "a subagent takes its orders from its parent; you can answer it or abort it",
+                )
+                .and(Effect::Request(op).unsent());
+            }
             Op::Work(work) if view.is_busy() && work.as_typed().is_none() => {
                 return Effect::flash(BUSY);
             }
@@ -355,12 +441,28 @@ impl Workbench {
         remark.into()
     }
 
-    /// `held` is what was waiting for this reply.
-    fn on_reply(&mut self, reply: Result<Reply, String>, held: Effect) -> Effect {
+    fn on_reply(&mut self, reply: Result<Reply, String>) -> Effect {
         let (Place { home, config, .. }, view) = (&self.place, &self.panes.view);
-        let effect = match reply {
+        match reply {
             Ok(Reply::Done | Reply::Ended(_) | Reply::TooLate) => Effect::None,
             Ok(Reply::Opened(session)) => self.panes.show_session(&session),
+            Ok(Reply::Started(sessions)) => {
+                let started =
+                    self.panes.roster.others.iter().filter(|view| sessions.contains(&view.id));
+                let names =
+                    first_few(&started.map(SessionView::name).collect::<Vec<_>>(), usize::MAX);
+                let count = plural(sessions.len() as u64, "task");
+                if sessions.len() > 1 {
+                    self.panes.roster.race = sessions;
+                }
+                Effect::tell(format!("started {count}: {names}"))
+            }
+            Ok(Reply::Dropped(name)) => {
+                Effect::tell(format!("dropped the work tree and branch of {name}; its log stays"))
+            }
+            Ok(Reply::Unlanded { session, name, loss }) => {
+                menus::tasks::offer_to_discard(session, &name, &loss).into()
+            }
             Ok(Reply::Deleted(deleted)) => {
                 self.panes.prompt.forget(|text| deleted.was_typed(text));
                 Effect::flash(deleted.describe()).and(Effect::tell(deleted.describe()))
@@ -381,12 +483,26 @@ impl Workbench {
             Err(text) => {
                 // A preview may be covering the conversation.
                 let flash = (self.panes.focus == Pane::Sessions).then(|| Effect::flash(&text));
-                return Effect::Notice(Notice { level: Level::Error, text })
-                    .and(flash)
-                    .and(held.unsent());
+                self.overlay
+                    .take_if(|it| matches!(&it.kind, Kind::Race(board) if board.is_empty()));
+                Effect::Notice(Notice { level: Level::Error, text }).and(flash)
             }
-        };
-        effect.and(held)
+        }
+    }
+
+    fn ask_before_quitting(&self) -> Option<Overlay> {
+        let mut working = self.panes.roster.with(&self.panes.view);
+        working.retain(|view| {
+            view.is_busy() && !view.status.is_aborting && view.status.agent_name.is_none()
+        });
+        let names = first_few(&working.iter().map(|view| view.name()).collect::<Vec<_>>(), 5);
+        let items = vec![
+            Item::new("Go on working", "", Effect::None),
+            Item::new("Abort and quit", "", Effect::Terminal(TerminalJob::Quit)),
+        ];
+        let lead =
+            format!("Still at work: {names}. All can be resumed later. Quitting again confirms.");
+        (!working.is_empty()).then(|| Overlay::picker(QUIT_TITLE, items).with_lead(lead))
     }
 
     fn use_appearance(&mut self, loaded: Result<Appearance>) -> Effect {
@@ -427,7 +543,7 @@ impl View for Workbench {
         self.overlay.iter().for_each(|overlay| overlay.draw(canvas));
         self.mouse.draw(canvas);
         let status_row = self.screen.split_bottom(FOOTER_ROWS).1.split_top(1).0;
-        status::draw(canvas.at(status_row), &self.panes.view, self.is_demo);
+        status::draw(canvas.at(status_row), &self.panes.view, &self.panes.roster, self.is_demo);
         let hints = Hints {
             panes: &self.panes,
             overlay: self.overlay.as_ref(),

@@ -1,22 +1,25 @@
 //! The four panes side by side: which session they show, which one has the focus, and where they are.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Error;
 use chrono::Utc;
 use cursive::Vec2;
 
+use super::Roster;
 use crate::protocol::{Activity, Control, EventKind, HostOp, SessionId};
+use crate::session::parent_of;
 use crate::tui::Place;
 use crate::tui::actions::Action;
 use crate::tui::browser::Browser;
 use crate::tui::canvas::Canvas;
-use crate::tui::effect::{Effect, Postbox, TerminalJob};
+use crate::tui::effect::{Effect, Postbox};
 use crate::tui::keymap::{Keymap, Scope};
 use crate::tui::layout::{Area, Layout, Pane};
 use crate::tui::menus::inspecting;
 use crate::tui::overlay::Overlay;
-use crate::tui::panes::{PromptBox, describe_call};
+use crate::tui::panes::{PromptBox, describe_call, give_back};
 use crate::tui::session_view::{Reading, SessionView};
 use crate::tui::theme::Role;
 use crate::workspace::Project;
@@ -30,10 +33,7 @@ pub struct Panes {
     pub prompt: PromptBox,
     pub browser: Browser,
     pub focus: Pane,
-    /// The session that shows has closed, and another is on its way.
-    pub is_closed: bool,
-    /// These sessions are open, and do not show.
-    others: Vec<SessionView>,
+    pub roster: Roster,
     project: Project,
     layout: Layout,
     areas: Vec<(Pane, Area)>,
@@ -50,8 +50,7 @@ impl Panes {
             prompt: PromptBox::new(place),
             browser: Browser::new(place.project.clone(), postbox),
             focus: Pane::Conversation,
-            is_closed: false,
-            others: Vec::new(),
+            roster: Roster::default(),
             project: place.project.clone(),
             layout: Layout::default(),
             areas: Vec::new(),
@@ -63,12 +62,16 @@ impl Panes {
 
     /// Returns an open session's view or, for no session, the one that shows.
     pub(super) fn view_of(&mut self, session: Option<&str>) -> Option<&mut SessionView> {
-        let mut all = [&mut self.view].into_iter().chain(&mut self.others);
+        let mut all = [&mut self.view].into_iter().chain(&mut self.roster.others);
         all.find(|view| session.is_none_or(|id| view.id == id))
     }
 
     pub(super) fn view_or_shown(&mut self, session: Option<&SessionId>) -> &mut SessionView {
-        self.others.iter_mut().find(|view| Some(&view.id) == session).unwrap_or(&mut self.view)
+        self.roster
+            .others
+            .iter_mut()
+            .find(|view| Some(&view.id) == session)
+            .unwrap_or(&mut self.view)
     }
 
     /// Returns the preview if there is one, since that covers the session's own panes.
@@ -87,23 +90,12 @@ impl Panes {
         let asked = question(&self.view);
         let effect = match (session, event) {
             (Some(id), EventKind::Opened { records, is_whole, status }) => {
-                self.others.push(SessionView::new(id.into(), &self.project, &records, is_whole));
-                self.others
-                    .last_mut()
-                    .map(|view| view.on_event(EventKind::Status(status), keymap))
-                    .into()
+                let mut view = SessionView::new(id.into(), &self.project, &records, is_whole);
+                view.status = status;
+                self.roster.add(view);
+                Effect::None
             }
-            (Some(id), EventKind::Closed { problem }) => {
-                self.others.retain(|view| view.id != id);
-                let problem =
-                    Effect::from(problem.map(|problem| Effect::complain(Error::msg(problem))));
-                self.is_closed |= id == self.view.id;
-                if id == self.view.id {
-                    Effect::Open(HostOp::Open(None), problem.into())
-                } else {
-                    problem
-                }
-            }
+            (Some(id), EventKind::Closed { problem }) => self.on_closed(id, problem),
             (_, event) => self.view_of(session).map(|view| view.on_event(event, keymap)).into(),
         };
         if question(&self.view) != asked {
@@ -112,18 +104,92 @@ impl Panes {
         effect
     }
 
-    /// Shows another open session, and closes the one that showed.
+    /// Shows another open session. One that is left for a new or a stored session is closed, if it is at rest.
     pub(super) fn show_session(&mut self, id: &str) -> Effect {
-        let Some(at) = self.others.iter().position(|view| view.id == id) else {
-            return Effect::None;
-        };
-        let left = std::mem::replace(&mut self.view, self.others.remove(at));
-        self.prompt.give_back(left.review.typed_texts());
-        self.is_closed = false;
+        self.set_focus(Pane::Conversation);
+        let Some(mut next) = self.roster.take(id) else { return Effect::None };
+        let is_replaced =
+            next.last_shown.is_none() && next.status.task.is_none() && parent_of(id).is_none();
+        self.view.draft = self.prompt.swap_draft(std::mem::take(&mut next.draft));
+        self.prompt.completion.place.project = next.project();
+        next.review.mark_changed();
+        let mut left = std::mem::replace(&mut self.view, next);
+        (left.last_shown, self.view.last_shown) = (Some(Instant::now()), Some(Instant::now()));
         self.on_other_question();
+        let close = (is_replaced && left.is_at_rest() && parent_of(&left.id).is_none())
+            .then(|| left.id.clone());
         // The history is saved now, so that another process which deletes that session finds its prompts.
         let save = Effect::request(self.prompt.save(self.prompt.draft_at_start.clone()));
-        save.and(Effect::RequestAbout(left.id, HostOp::Close.into()))
+        if close.is_some() {
+            self.roster.count_closed(&left)
+        } else {
+            self.roster.add(left)
+        }
+        save.and(close.map(|id| Effect::RequestAbout(id, HostOp::Close.into())))
+    }
+
+    /// Texts go to the draft of the session that they came from.
+    pub(super) fn give_back(&mut self, session: Option<&SessionId>, texts: Vec<String>) {
+        match self.roster.others.iter_mut().find(|view| Some(&view.id) == session) {
+            Some(view) => give_back(&mut view.draft, texts),
+            None => self.prompt.give_back(texts),
+        }
+    }
+
+    /// Puts what the user has typed in a session that is going into the history.
+    pub(super) fn keep_typing_of(&mut self, view: &SessionView) {
+        view.review
+            .typed_texts()
+            .into_iter()
+            .chain([view.draft.unfolded()])
+            .for_each(|text| self.prompt.keep(text));
+    }
+
+    /// If the session that shows has closed, the user goes to its parent, or to where they last were.
+    fn on_closed(&mut self, id: &str, problem: Option<String>) -> Effect {
+        let complain = |name: String| {
+            Effect::from(
+                problem.as_ref().map(|it| Effect::complain(Error::msg(format!("{name}{it}")))),
+            )
+        };
+        let mut switch = Effect::None;
+        if id == self.view.id {
+            let mut candidates =
+                parent_of(id).map(String::from).into_iter().chain(self.roster.latest_first());
+            let Some(next) = candidates.find(|id| self.roster.others.iter().any(|it| it.id == *id))
+            else {
+                (
+                    Arc::make_mut(&mut self.view.status).task,
+                    Arc::make_mut(&mut self.view.status).busy_since,
+                ) = (None, None);
+                return Effect::open(HostOp::Open(None), complain(String::new()));
+            };
+            switch = self.show_session(&next);
+        }
+        let Some(closed) = self.roster.take(id) else { return Effect::None };
+        self.roster.count_closed(&closed);
+        self.keep_typing_of(&closed);
+        switch.and(complain(format!("{}: ", closed.name())))
+    }
+
+    /// Goes to the oldest question, or past the one that has the focus, or back when none is left.
+    fn go_to_next_question(&mut self) -> Effect {
+        let waiting = self.roster.waiting(&self.view);
+        let at = waiting
+            .iter()
+            .position(|view| view.id == self.view.id)
+            .filter(|_| self.focus == Pane::Review);
+        let next =
+            waiting.get(at.map_or(0, |at| (at + 1) % waiting.len())).map(|view| view.id.clone());
+        let (session, pane) = match next {
+            Some(next) => {
+                self.roster.way_back.get_or_insert((self.view.id.clone(), self.focus));
+                (next, Pane::Review)
+            }
+            None if let Some(way_back) = self.roster.way_back.take() => way_back,
+            None => return Effect::flash("nothing is waiting"),
+        };
+        Effect::Switch(session).and(Effect::Focus(pane))
     }
 
     pub(super) fn set_focus(&mut self, pane: Pane) {
@@ -136,9 +202,16 @@ impl Panes {
         self.focus == Pane::Conversation && self.view.reading.is_none()
     }
 
+    /// The review pane ignores keys for a moment after it has changed.
+    pub fn is_deaf(&self) -> bool {
+        self.focus == Pane::Review
+            && self.view.review.is_deaf()
+            && !self.view.review.is_commenting()
+    }
+
     pub fn back_aborts(&self) -> bool {
         let is_at_question = self.focus == Pane::Review && self.view.review.question.is_some();
-        self.view.is_busy() && (self.is_in_prompt() || is_at_question)
+        is_at_question || (self.view.is_busy() && self.is_in_prompt())
     }
 
     pub(super) fn scope(&self) -> Scope {
@@ -201,13 +274,12 @@ impl Panes {
             Action::Interrupt if self.view.is_busy() && !self.view.status.is_aborting => {
                 Effect::request(Control::Abort)
             }
-            Action::Interrupt if self.prompt.cleared.is_some() => {
-                Effect::Terminal(TerminalJob::Quit)
-            }
+            Action::Interrupt if self.prompt.cleared.is_some() => Effect::Quit,
             Action::Interrupt => {
                 self.prompt.cleared = Some(self.prompt.take());
                 Effect::flash("pressing it twice quits")
             }
+            Action::NextQuestion => self.go_to_next_question(),
             Action::Send => self.prompt.send(&self.view.status),
             Action::CycleMode | Action::Palette => Effect::Command(action, String::new()),
             _ if action.is_command() => Effect::Command(action, String::new()),
@@ -267,7 +339,9 @@ impl Panes {
             && self.scope() == Scope::Prompt
             && !self.prompt.is_recalling();
         let offers = self.prompt.completion.follow(is_typing.then_some(&self.prompt.editor));
-        offers.and(self.browser.follow_selection(self.focus == Pane::Sessions, &self.view.id))
+        self.browser.list.set_live(self.roster.rows(&self.view));
+        let preview = self.browser.follow_selection(self.focus == Pane::Sessions, &self.view.id);
+        offers.and(preview).and(self.view.has_stale_changes.then(|| self.view.load_changes()))
     }
 
     /// At rest, only the cache's countdown changes the screen.
@@ -289,7 +363,8 @@ impl Panes {
                 Instant::now() + Duration::from_millis((1_000 - into_second).into())
             }),
         };
-        countdown.into_iter().chain(of_work).min()
+        let answerable = self.view.review.answerable_from().filter(|_| self.is_deaf());
+        countdown.into_iter().chain(of_work).chain(answerable).min()
     }
 
     pub(super) fn cursor(&self) -> Option<Vec2> {
@@ -357,20 +432,24 @@ impl Panes {
         let (list, view) =
             (&self.browser.list, self.browser.preview.as_ref().unwrap_or(&self.view));
         let text = &view.conversation.text;
+        // Among several sessions, a pane says whose it is.
+        let name = (self.roster.is_in_use(&self.view) && self.browser.preview.is_none())
+            .then(|| view.name());
         match pane {
             Pane::Sessions => {
                 list.draw(frame(&list.title()), is_focused, &self.view.id, &self.view.cost())
             }
             Pane::Conversation if self.browser.preview.is_some() => text.draw(frame("Preview")),
             Pane::Conversation => {
-                let inside = frame(if view.reading.is_some() {
-                    "Conversation · transcript"
-                } else {
-                    "Conversation"
-                });
+                let parts = [
+                    Some("Conversation"),
+                    name.as_deref(),
+                    view.reading.as_ref().map(|_| "transcript"),
+                ];
+                let inside = frame(&parts.into_iter().flatten().collect::<Vec<_>>().join(" · "));
                 text.draw(inside);
                 if text.paragraphs.is_empty() {
-                    let folder = self.project.root.file_name().unwrap_or_default().display();
+                    let folder = view.status.root.file_name().unwrap_or_default().display();
                     canvas
                         .at(text.area())
                         .placeholder(&format!("Working in {folder}. Say what you want done."));
@@ -381,7 +460,10 @@ impl Panes {
                 let title = if view.is_replayed { view.trace.title() } else { "Trace".into() };
                 view.trace.draw(frame(&title), is_focused, view.status.model.as_deref())
             }
-            Pane::Review => view.review.draw(frame(&view.review.title()), is_focused),
+            Pane::Review => {
+                let owner = name.map(|name| format!("{name} · ")).unwrap_or_default();
+                view.review.draw(frame(&(owner + &view.review.title())), is_focused)
+            }
         }
     }
 
@@ -409,6 +491,11 @@ impl Panes {
             (Pane::Conversation, ..) => self.prompt.act(action, &view.status),
             (Pane::Trace, Action::Choose, Some(call)) => {
                 Overlay::lines(format!("Call {}", call.n), describe_call(call)).into()
+            }
+            (Pane::Trace, Action::ShowRequest | Action::ShowDifference, _)
+                if view.trace.is_on_subagent() =>
+            {
+                Effect::flash("that request is in the subagent's own session")
             }
             (Pane::Trace, Action::ShowRequest, Some(call)) => {
                 inspecting::request(view, project, call.n)

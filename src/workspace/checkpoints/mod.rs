@@ -29,6 +29,7 @@ use index::Index;
 use losses::Loss;
 pub use net_change::{NetChange, NetChangeCache};
 pub use reversal::Reversal;
+pub(super) use reversal::current as version_once_cleared;
 pub use writing::{Writer, Written};
 
 use super::{Project, Repository, Review, Version};
@@ -69,7 +70,12 @@ impl CheckpointStore {
         Ok(())
     }
 
-    /// A checkpoint with nothing but the losses that catching up has found.
+    /// Notes a subagent's changes, so that the next scan does not take them for someone else's.
+    pub fn count_as_own(&mut self, checkpoint: &Checkpoint) {
+        self.written.extend(checkpoint.files.iter().map(|file| file.path.clone()));
+    }
+
+    /// Returns a checkpoint with nothing but the losses that catching up has found.
     pub fn take_losses(&mut self) -> Checkpoint {
         Checkpoint { losses: std::mem::take(&mut self.losses), ..Checkpoint::default() }
     }
@@ -110,7 +116,7 @@ impl CheckpointStore {
             }
             Ok(())
         })?;
-        self.written.extend(checkpoint.files.iter().map(|file| file.path.clone()));
+        self.count_as_own(&checkpoint);
         Ok(checkpoint)
     }
 
@@ -154,6 +160,6 @@ pub fn forget(project: &Project, hashes: &HashSet<String>) -> Result<()> {
     Database::open(project)?.wipe(hashes)
 }
 
-fn mode_of(path: &Path) -> Option<u32> {
+pub(super) fn mode_of(path: &Path) -> Option<u32> {
     path.symlink_metadata().ok().map(|metadata| metadata.mode() & 0o7777)
 }

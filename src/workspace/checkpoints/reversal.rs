@@ -88,8 +88,8 @@ fn reverse(file: &NetFileChange, current: Version) -> FileReview {
     review
 }
 
-/// What is at `path` once the new files that are in its way have gone.
-fn current(path: &Path, new_files: &HashSet<PathBuf>) -> Result<Version> {
+/// Returns what is at `path` once the `new_files` that are in its way have gone.
+pub fn current(path: &Path, new_files: &HashSet<PathBuf>) -> Result<Version> {
     let is_in_the_way = |above: &&Path| above.symlink_metadata().is_ok_and(|found| !found.is_dir());
     if let Some(blocker) = path.ancestors().skip(1).filter(is_in_the_way).last() {
         let kind = if blocker.is_symlink() { "link" } else { "file" };

@@ -19,7 +19,7 @@ use super::store::CRAB_FOLDER;
 use super::{Project, Repository, files};
 
 /// All else in a `.crab/` is crab's own, even where its ignore file has gone.
-const SHARED_SETTINGS: [&str; 3] = ["config.toml", "skills", "commands"];
+const SHARED_SETTINGS: [&str; 4] = ["config.toml", "skills", "commands", "agents"];
 
 /// A folder, with the ignore rules that hold in it.
 #[derive(Clone)]

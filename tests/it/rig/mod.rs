@@ -14,7 +14,7 @@ pub use reply::Reply;
 pub use rules::PROVIDERS;
 pub use serde_json::{Value, json};
 pub use server::{Request, SUMMARY, Server};
-pub use terminal::{DOWN, ESC, PAGE_UP, Terminal, UP};
+pub use terminal::{DOWN, ESC, F3, PAGE_UP, Terminal, UP};
 
 pub const WIRES: [&str; 3] = ["chat", "anthropic", "responses"];
 

@@ -22,6 +22,7 @@ pub struct Request {
 #[derive(Default)]
 struct State {
     script: VecDeque<Reply>,
+    marked: Vec<(String, VecDeque<Reply>)>,
     requests: Vec<Request>,
     rejections: Vec<String>,
     summaries: VecDeque<Reply>,
@@ -70,6 +71,11 @@ impl Server {
 
     pub fn then(&self, script: impl IntoIterator<Item = Reply>) {
         self.state.lock().unwrap().script.extend(script);
+    }
+
+    /// For sessions that run side by side: a request to this model, or with this in a prompt, gets these replies.
+    pub fn when(&self, marker: &str, script: impl IntoIterator<Item = Reply>) {
+        self.state.lock().unwrap().marked.push((marker.into(), script.into_iter().collect()));
     }
 
     /// Requests for a summary have a script of their own, and after it get [`SUMMARY`].
@@ -153,7 +159,17 @@ impl Request {
 impl State {
     fn answer(&mut self, request: Request) -> Reply {
         let (tokens, is_summary) = (request.raw.len() / 4, request.asks_for_summary());
+        let messages = request.body["messages"].as_array().into_iter().flatten();
+        let prompts: String =
+            messages.filter(|it| it["role"] == "user").map(Value::to_string).collect();
+        let is_marked =
+            |marker: &String| request.body["model"] == *marker || prompts.contains(marker);
+        let marked =
+            self.marked.iter_mut().find(|(marker, script)| is_marked(marker) && !script.is_empty());
         self.requests.push(request);
+        if let Some(reply) = marked.and_then(|(_, script)| script.pop_front()) {
+            return reply;
+        }
         if self.window.is_some_and(|window| tokens > window) {
             self.overflows += 1;
             return Reply::error(400, "", "prompt is too long");

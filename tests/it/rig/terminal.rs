@@ -8,9 +8,11 @@ use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system}
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{Project, eventually};
+use regex::Regex;
 
 /// In the form that no following key can turn into Alt and that key.
 pub const ESC: &str = "\x1b[27u";
+pub const F3: &str = "\x1bOR";
 pub const UP: &str = "\x1b[A";
 pub const DOWN: &str = "\x1b[B";
 pub const PAGE_UP: &str = "\x1b[5~";
@@ -130,11 +132,22 @@ impl Terminal {
         self.press(&format!("{line}\r"));
     }
 
-    /// For the review pane, which ignores keys for a moment after it has changed.
+    /// The review pane ignores keys for a moment after it has changed, and dims their hints meanwhile.
     #[track_caller]
     pub fn answer(&self, keys: &str, outcome: &str) {
-        self.wait_for("? keys");
-        std::thread::sleep(std::time::Duration::from_millis(300));
+        let in_focus =
+            Regex::new("┏[^┓\n]*(Review|Changes|Undo|Redo|Rewind|Revert|Land |Commit)").unwrap();
+        let is_lit = || {
+            let emulator = self.emulator.lock().unwrap();
+            let (screen, last_row) = (emulator.screen(), emulator.screen().size().0.get() - 1);
+            let rows: Vec<String> = screen.rows(0, u16::MAX).collect();
+            let first_label = rows[usize::from(last_row)].trim_start().find(' ').unwrap_or(0) + 2;
+            let look = |column| {
+                screen.cell(last_row, column).map(|it| (it.fgcolor(), it.bold(), it.dim()))
+            };
+            rows.iter().any(|row| in_focus.is_match(row)) && look(1) != look(first_label as u16)
+        };
+        assert!(eventually(is_lit), "the keys stay dim on:\n{}", self.screen());
         self.press(keys);
         self.wait_for(outcome);
     }

@@ -117,8 +117,7 @@ impl ReviewPane {
     }
 
     pub fn act(&mut self, action: Action, mode: Mode) -> Effect {
-        let is_deaf = self.answerable_from().is_some_and(|from| from > Instant::now());
-        if is_deaf && !self.is_commenting() && action.distance(1).is_none() {
+        if self.is_deaf() && !self.is_commenting() && action.distance(1).is_none() {
             return Effect::None;
         }
         let showed_changes = self.shows_changes();
@@ -223,8 +222,12 @@ impl ReviewPane {
         )
     }
 
-    fn mark_changed(&mut self) {
+    pub fn mark_changed(&mut self) {
         self.changed_at = Some(Instant::now());
+    }
+
+    pub fn is_deaf(&self) -> bool {
+        self.answerable_from().is_some_and(|from| from > Instant::now())
     }
 
     pub fn answerable_from(&self) -> Option<Instant> {

@@ -38,13 +38,14 @@ pub struct Trace {
 
 enum Row {
     Call(Arc<CallEnd>),
+    SubagentCall(Arc<CallEnd>),
     Miss(Arc<CallEnd>),
     Compaction(String),
 }
 
 impl Trace {
     pub fn apply(&mut self, record: &Record) {
-        self.totals.add(&record.body);
+        self.totals.add_with_subagents(&record.body);
         let is_following = self.list_cursor.index + 1 >= self.rows.len();
         match &record.body {
             Body::CallStart(start) => self.in_flight = Some(start.n),
@@ -61,6 +62,7 @@ impl Trace {
                     };
                 }
             }
+            Body::SubagentCall { call, .. } => self.rows.push(Row::SubagentCall(call.clone())),
             Body::Compaction(compaction) => {
                 self.rows.push(Row::Compaction(compaction.describe()));
                 self.counted = None;
@@ -87,9 +89,14 @@ impl Trace {
 
     pub fn selected(&self) -> Option<&CallEnd> {
         match self.rows.get(self.list_cursor.index)? {
-            Row::Call(call) | Row::Miss(call) => Some(call),
+            Row::Call(call) | Row::SubagentCall(call) | Row::Miss(call) => Some(call),
             Row::Compaction(_) => None,
         }
+    }
+
+    /// A subagent's request is in its own log, so it cannot be shown from this one.
+    pub fn is_on_subagent(&self) -> bool {
+        matches!(self.rows.get(self.list_cursor.index), Some(Row::SubagentCall(_)))
     }
 
     pub fn last_counted(&self) -> Option<&CallEnd> {
@@ -147,7 +154,12 @@ impl Trace {
                     [&count(self.in_flight), "…", "", "", "", ""],
                     [Role::Muted; 2],
                 ),
-                Some(Row::Call(call)) => draw_call(&canvas, y, call, is_selected),
+                Some(Row::Call(call)) => {
+                    draw_call(&canvas, y, call, &call.n.to_string(), is_selected)
+                }
+                Some(Row::SubagentCall(call)) => {
+                    draw_call(&canvas, y, call, &format!("↳{}", call.n), is_selected)
+                }
                 Some(Row::Compaction(text)) => remark(text, "", Role::Key),
                 Some(Row::Miss(call)) => call.miss.iter().for_each(|miss| {
                     remark(&miss.detail, &miss.describe()[miss.detail.len()..], Role::Warning);
@@ -157,7 +169,7 @@ impl Trace {
     }
 }
 
-fn draw_call(canvas: &Canvas, y: usize, call: &CallEnd, is_selected: bool) {
+fn draw_call(canvas: &Canvas, y: usize, call: &CallEnd, number: &str, is_selected: bool) {
     let Usage { prompt, cache_read, cache_write, completion, .. } = call.usage;
     let [prompt, read, written, output] =
         [prompt, cache_read, cache_write, completion].map(short_count);
@@ -179,7 +191,7 @@ fn draw_call(canvas: &Canvas, y: usize, call: &CallEnd, is_selected: bool) {
         canvas,
         y,
         marker,
-        [&call.n.to_string(), &prompt, &read, &written, &output, &call.bill.cost_text(&call.usage)],
+        [number, &prompt, &read, &written, &output, &call.bill.cost_text(&call.usage)],
         roles,
     );
 }

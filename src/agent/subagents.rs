@@ -1,0 +1,180 @@
+//! Runs a session's subagents. For that it is one more client of the host.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail};
+use futures::future::LocalBoxFuture;
+use tokio::sync::mpsc::UnboundedSender;
+use tokio_util::sync::CancellationToken;
+
+use super::Shared;
+use crate::message::visible_text;
+use crate::protocol::{
+    Control, Event, EventKind, HostOp, Prompt, Reply, SessionId, Subscription, Work,
+};
+use crate::session::{Body, CallPurpose, Outcome, Totals};
+use crate::text::figures::plural;
+use crate::tools::{Output, Subagents};
+use crate::workspace::{self, NamedAgent, Project};
+
+const HOST_IS_CLOSING: &str = "crab is closing";
+
+pub struct Delegator {
+    pub shared: Arc<Shared>,
+    pub project: Project,
+    pub parent: SessionId,
+    /// These go into the parent's log, which then has the whole cost and can undo the whole turn.
+    pub reports: UnboundedSender<Body>,
+    pub cancel: CancellationToken,
+}
+
+/// A subagent's session, which is closed when this is dropped.
+struct Child<'a> {
+    id: SessionId,
+    shared: &'a Shared,
+    totals: Totals,
+    last_reply: String,
+    /// This says how its turn ended, if it did not simply finish.
+    remark: Option<String>,
+}
+
+impl Subagents for Delegator {
+    fn named(&self) -> Vec<NamedAgent> {
+        workspace::named_agents(&self.project, &self.shared.settings.home).0
+    }
+
+    fn run<'a>(
+        &'a self,
+        prompt: &'a str,
+        agent: Option<&'a NamedAgent>,
+    ) -> LocalBoxFuture<'a, Result<Output>> {
+        Box::pin(async move {
+            if self.cancel.is_cancelled() {
+                return Ok(Output::stopped(
+                    Outcome::Aborted,
+                    "The user aborted the turn before this ran.",
+                ));
+            }
+            let mut events = self.shared.bus.subscribe();
+            let mut child = self.open(agent, &mut events).await?;
+            let outcome = self.follow(&mut child, prompt, &mut events).await?;
+            Ok(child.output(outcome))
+        })
+    }
+}
+
+impl Delegator {
+    async fn open(
+        &self,
+        agent: Option<&NamedAgent>,
+        events: &mut Subscription,
+    ) -> Result<Child<'_>> {
+        let opening = self
+            .shared
+            .host
+            .send(&self.parent, HostOp::OpenSubagent(agent.cloned()))
+            .context(HOST_IS_CLOSING)?;
+        let id = loop {
+            match events.next().await.context(HOST_IS_CLOSING)?.kind {
+                EventKind::Reply { request, reply } if request == opening => match reply {
+                    Ok(Reply::Opened(id)) => break id,
+                    other => bail!(other.err().unwrap_or_default()),
+                },
+                _ => {}
+            }
+        };
+        let name = agent.map(|agent| agent.name.clone());
+        self.reports.send(Body::Subagent { session_id: id.clone(), name }).ok();
+        Ok(Child {
+            id,
+            shared: &self.shared,
+            totals: Totals::default(),
+            last_reply: String::new(),
+            remark: None,
+        })
+    }
+
+    async fn follow(
+        &self,
+        child: &mut Child<'_>,
+        prompt: &str,
+        events: &mut Subscription,
+    ) -> Result<Outcome> {
+        // The prompt is the model's, so an `@` in it attaches nothing.
+        let prompt = Work::Prompt(Prompt { text: prompt.into(), paths: Vec::new() });
+        let turn = self.shared.host.send(&child.id, prompt).context(HOST_IS_CLOSING)?;
+        let mut is_aborted = false;
+        loop {
+            let Event { session, kind } = tokio::select! {
+                event = events.next() => event.context(HOST_IS_CLOSING)?,
+                () = self.cancel.cancelled(), if !is_aborted => {
+                    self.shared.host.send(&child.id, Control::Abort);
+                    is_aborted = true;
+                    continue;
+                }
+            };
+            match kind {
+                _ if session.as_ref() != Some(&child.id) => {}
+                EventKind::Record(record) => {
+                    child.take(&record.body).and_then(|report| self.reports.send(report).ok());
+                }
+                EventKind::Reply { request, reply } if request == turn => {
+                    return match reply {
+                        Ok(Reply::Ended(outcome)) => Ok(outcome),
+                        other => Err(anyhow!(other.err().unwrap_or_default())),
+                    };
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+impl Child<'_> {
+    /// Returns what the parent's log needs of the record.
+    fn take(&mut self, body: &Body) -> Option<Body> {
+        self.totals.add(body);
+        match body {
+            Body::CallEnd(call) => {
+                if call.purpose == CallPurpose::Reply && call.outcome == Outcome::Ok {
+                    self.last_reply = visible_text(&call.content);
+                }
+                return Some(Body::subagent_call(&self.id, call));
+            }
+            Body::Changes(_) => return Some(body.clone()),
+            Body::TurnEnd(end) => self.remark = end.remark(),
+            _ => {}
+        }
+        None
+    }
+
+    fn output(&self, outcome: Outcome) -> Output {
+        let (reply, remark) = (self.last_reply.trim(), self.remark.as_deref());
+        let mut output = match outcome {
+            Outcome::Ok if reply.is_empty() => {
+                Output::error(&anyhow!("the subagent gave no reply"))
+            }
+            Outcome::Ok => {
+                Output::ok(remark.map_or(reply.into(), |remark| format!("{reply}\n[{remark}]")), "")
+            }
+            Outcome::Aborted => {
+                Output::stopped(outcome, "The user stopped the subagent before it finished.")
+            }
+            Outcome::Error(why) => Output::error(&anyhow!("the subagent failed: {why}")),
+            other => Output::error(&anyhow!(
+                "the subagent failed: {}",
+                remark.map_or(other.to_string(), String::from)
+            )),
+        };
+        let bill = format!("{}, {}", plural(self.totals.calls, "call"), self.totals.cost_text());
+        output.summary =
+            if output.summary.is_empty() { bill } else { format!("{}; {bill}", output.summary) };
+        output
+    }
+}
+
+impl Drop for Child<'_> {
+    fn drop(&mut self) {
+        self.shared.host.send(&self.id, HostOp::Close);
+    }
+}

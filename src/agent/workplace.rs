@@ -1,0 +1,38 @@
+//! The work tree that a session is in.
+
+use anyhow::{Result, ensure};
+
+use crate::config::Config;
+use crate::tools::{Jobs, Sandbox};
+use crate::workspace::task::Stage;
+use crate::workspace::{Project, Task};
+
+/// The sessions in one work tree have clones of the same one.
+#[derive(Clone)]
+pub struct Workplace {
+    pub project: Project,
+    pub task: Option<Task>,
+    pub sandbox: Option<Sandbox>,
+    pub jobs: Jobs,
+}
+
+impl Workplace {
+    pub fn new(project: Project, config: &Config) -> Result<Self> {
+        let (task, sandbox) = (Task::at(&project), Sandbox::new(&config.sandbox, &project)?);
+        Ok(Self { project, task, sandbox, jobs: Jobs::default() })
+    }
+
+    /// Returns the task if its work tree is still being got ready, with how far that has got.
+    pub fn unready_task(&self) -> Option<(Task, Stage)> {
+        let task = self.task.clone()?;
+        task.stage(&self.project).filter(|&stage| stage < Stage::Ready).map(|stage| (task, stage))
+    }
+
+    /// Fails if a task's work tree has gone, since an edit would otherwise make its folder again.
+    pub fn check(&self) -> Result<()> {
+        self.task.iter().try_for_each(|task| {
+            ensure!(task.is_there(&self.project), task.gone());
+            Ok(())
+        })
+    }
+}

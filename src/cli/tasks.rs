@@ -1,0 +1,119 @@
+//! `crab land` and `crab drop`: what becomes of a task's work tree.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+use clap::builder::NonEmptyStringValueParser;
+
+use super::{block_on, output};
+use crate::config::Home;
+use crate::host::{self, Settings, Setup, Workplace};
+use crate::protocol::{Chore, Client, EventKind, Level};
+use crate::session::{self, Body, Listing, Log};
+use crate::tools::Registry;
+use crate::workspace::{Project, Task};
+
+#[derive(clap::Args)]
+pub struct Land {
+    /// The task's name, or its session's id or either end of that
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    session: String,
+}
+
+#[derive(clap::Args)]
+pub struct Drop {
+    /// The task's name, or its session's id or either end of that
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    session: String,
+    /// Drop it even if it has changes that are not landed
+    #[arg(long)]
+    force: bool,
+}
+
+pub fn land(arguments: Land) -> Result<ExitCode> {
+    let (home, here) = (Home::locate()?, super::project()?);
+    let (task, log) = find(&here, &arguments.session)?;
+    let is_mid_turn = |log: &Listing| {
+        let last = session::backwards(&log.path).next();
+        Log::is_held(&log.path)
+            && last.is_some_and(|it| it.turn.is_some() && !matches!(it.body, Body::TurnEnd(_)))
+    };
+    ensure!(
+        !log.as_ref().is_some_and(is_mid_turn),
+        "the task {} is still working; let it finish or abort it first",
+        task.name
+    );
+    let project = task.receiver(&here)?;
+    let mut config = project.config(&home)?;
+    // No model is called, so no server need be started.
+    config.mcp_servers.clear();
+    let (workplace, config) = (Workplace::new(project.clone(), &config)?, Arc::new(config));
+    let settings =
+        Settings { home, project, config, system: None, attended: false, most_steps: None };
+    let land = Chore::Land { task, task_session: log.map(|log| log.id).unwrap_or_default() };
+    block_on(async {
+        let setup = Setup {
+            settings,
+            registry: Registry::default(),
+            workplace,
+            model: None,
+            resumed: None,
+        };
+        let Client { session, requests, mut events } = host::start(setup);
+        requests.send(&session, land);
+        let (mut requests, mut failure) = (Some(requests), None);
+        while let Some(event) = events.next().await {
+            match &event.kind {
+                EventKind::Notice(notice) if notice.level == Level::Info => {
+                    output::paragraph(&notice.text)?
+                }
+                EventKind::Notice(notice) => output::complain("warning", &notice.text),
+                EventKind::Record(record) if let Body::Changes(changes) = &record.body => {
+                    changes
+                        .checkpoint
+                        .warning()
+                        .inspect(|warning| output::complain("warning", warning));
+                }
+                EventKind::Reply { reply, .. } => {
+                    failure = requests.take().and(reply.clone().err())
+                }
+                _ => {}
+            }
+        }
+        failure.map_or(Ok(ExitCode::SUCCESS), |failure| bail!(failure))
+    })
+}
+
+pub fn drop(arguments: Drop) -> Result<ExitCode> {
+    let project = super::project()?;
+    let (task, _) = find(&project, &arguments.session)?;
+    if !arguments.force
+        && let Some(loss) = task.unlanded(&project)?
+    {
+        bail!(
+            "the task {0} has {loss}; `crab land {0}` keeps its work, and --force discards it",
+            task.name
+        );
+    }
+    host::remove_task(&task, &project)?;
+    output::paragraph(&format!(
+        "dropped the work tree and branch of {}; its log stays",
+        task.name
+    ))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// A task that was killed as it started may have no session.
+fn find(project: &Project, wanted: &str) -> Result<(Task, Option<Listing>)> {
+    if let Some(task) = Task::find(wanted, project) {
+        let logs = session::list(&project.sessions_folder()).into_iter();
+        let log = logs.rev().find(|log| {
+            session::parent_of(&log.id).is_none()
+                && session::task_of(&log.path).as_ref() == Some(&task)
+        });
+        return Ok((task, log));
+    }
+    let log = session::find(project, Some(wanted))?;
+    Ok((host::task_of(&log)?, Some(log)))
+}

@@ -1,0 +1,98 @@
+//! Starting, landing and removing tasks.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::Sessions;
+use crate::agent::Shared;
+use crate::config::ModelName;
+use crate::protocol::{Chore, Prompt, SessionId, Work};
+use crate::provider::Profile;
+use crate::session::{self, Listing, Log};
+use crate::workspace::task::name_for;
+use crate::workspace::{Project, Task};
+
+const MOST_RACERS: usize = 8;
+
+/// Starts a task for each model, or else one with the starter's. If one cannot be made, none is started.
+pub fn start(
+    sessions: &mut Sessions,
+    shared: &Shared,
+    starter: &str,
+    prompt: &str,
+    models: Vec<ModelName>,
+) -> Result<Vec<SessionId>> {
+    ensure!(models.len() <= MOST_RACERS, "a race takes at most {MOST_RACERS} models");
+    let (from, home) = (sessions.workplace_of(starter).project, &shared.settings.home);
+    let config = super::accounts::current_config(shared);
+    models.iter().try_for_each(|model| Profile::of(model, &config).map(drop))?;
+    let models =
+        if models.is_empty() { vec![None] } else { models.into_iter().map(Some).collect() };
+    let mut tasks = Vec::new();
+    for model in &models {
+        match Task::create(&name_for(model.as_ref().map_or(prompt, |model| &model.id)), &from, home)
+        {
+            Ok(task) => tasks.push(task),
+            Err(error) => {
+                return tasks.iter().try_for_each(|task| task.remove(&from)).and(Err(error));
+            }
+        }
+    }
+    let begin = |(task, model): (&Task, Option<ModelName>)| {
+        let id = sessions.open_in(task.project(&from)?, starter, model)?;
+        let prompt = Work::Prompt(Prompt::typed(prompt.into()));
+        sessions.send(&id, prompt.into(), shared.bus.publisher(&id).own_responder());
+        Ok(id)
+    };
+    tasks.iter().zip(models).map(begin).collect()
+}
+
+/// Returns the session that reviews the landing.
+pub async fn land(
+    sessions: &mut Sessions,
+    shared: &Shared,
+    session: &str,
+    into: Vec<SessionId>,
+) -> Result<SessionId> {
+    let task = sessions.task_of(session).await?;
+    ensure!(
+        !sessions.is_at_work_in(&task),
+        "the task {} is still working; let it finish or abort it first",
+        task.name
+    );
+    let receiver = task.receiver(&shared.settings.project)?;
+    // The task's own session must be open, to be sent any comments.
+    let task_session =
+        sessions.open(Some(session.into()), into.first().map_or(session, |id| id)).await?;
+    let is_suitable = |id: &SessionId| {
+        sessions.is_open(id)
+            && session::parent_of(id).is_none()
+            && sessions.workplace_of(id).project.root == receiver.root
+    };
+    let id = match into.into_iter().find(is_suitable) {
+        Some(id) => id,
+        None => sessions.open_in(receiver, session, None)?,
+    };
+    sessions.send(
+        &id,
+        Chore::Land { task, task_session }.into(),
+        shared.bus.publisher(&id).own_responder(),
+    );
+    Ok(id)
+}
+
+pub fn task_of(log: &Listing) -> Result<Task> {
+    session::task_of(&log.path).with_context(|| {
+        format!("the session {} is no task; /task and --worktree start one", log.id)
+    })
+}
+
+/// Fails if another crab is working in the task.
+pub fn remove(task: &Task, project: &Project) -> Result<()> {
+    let is_in_use = |log: &Listing| {
+        Log::is_held(&log.path) && session::task_of(&log.path).as_ref() == Some(task)
+    };
+    if let Some(log) = session::list(&project.sessions_folder()).into_iter().find(is_in_use) {
+        bail!("the session {} is open in another crab; quit that one first", log.id);
+    }
+    task.remove(project)
+}

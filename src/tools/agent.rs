@@ -1,0 +1,80 @@
+use anyhow::{Context as _, Result, ensure};
+use futures::future::LocalBoxFuture;
+use serde::Deserialize;
+
+use super::{Action, Context, Output, Plan, Tool, arguments};
+use crate::gate::Access;
+use crate::message::{ToolCall, ToolSpec};
+use crate::workspace::NamedAgent;
+
+pub struct Agent;
+
+/// How a tool's context starts a child session.
+pub trait Subagents: Send + Sync {
+    fn named(&self) -> Vec<NamedAgent>;
+
+    /// Returns the subagent's last reply.
+    fn run<'a>(
+        &'a self,
+        prompt: &'a str,
+        agent: Option<&'a NamedAgent>,
+    ) -> LocalBoxFuture<'a, Result<Output>>;
+}
+
+#[derive(Deserialize)]
+struct Arguments {
+    prompt: String,
+    name: Option<String>,
+}
+
+struct Delegation {
+    prompt: String,
+    agent: Option<NamedAgent>,
+}
+
+impl Tool for Agent {
+    fn spec(&self) -> ToolSpec {
+        let description = "Give a self-contained job, such as a wide search, to a subagent that sees only `prompt`, \
+            and get its last reply. Unnamed ones only read, and run side by side.";
+        arguments::spec("agent", description, &[("prompt", "string"), ("name?", "string")])
+    }
+
+    fn plan(&self, call: &ToolCall, context: &Context) -> Result<Plan> {
+        let Arguments { prompt, name } = arguments::parse(call, &self.spec())?;
+        ensure!(
+            !prompt.trim().is_empty(),
+            "the prompt is empty; say all that the subagent needs to know"
+        );
+        let find = |name: String| {
+            let agents = subagents(context)?.named();
+            let names: String =
+                agents.iter().map(|agent| format!(", or use {}", agent.name)).collect();
+            let found = agents.into_iter().find(|agent| agent.name == name);
+            found.with_context(|| format!("there is no agent `{name}`; leave the name out{names}"))
+        };
+        let agent = name.filter(|name| !name.is_empty()).map(find).transpose()?;
+        Ok(Plan::Action(Box::new(Delegation { prompt, agent })))
+    }
+}
+
+impl Action for Delegation {
+    fn access(&self) -> Access<'_> {
+        Access::Agent(self.agent.as_ref().map(|agent| &*agent.name))
+    }
+
+    fn question(&self) -> (String, String) {
+        ("Start a subagent?".into(), self.prompt.clone())
+    }
+
+    fn overlaps(&self) -> bool {
+        !self.agent.as_ref().is_some_and(NamedAgent::may_change_files)
+    }
+
+    fn run<'a>(&'a self, context: &'a Context) -> LocalBoxFuture<'a, Result<Output>> {
+        Box::pin(async { subagents(context)?.run(&self.prompt, self.agent.as_ref()).await })
+    }
+}
+
+fn subagents(context: &Context) -> Result<&dyn Subagents> {
+    context.subagents.as_deref().context("no subagent can be started here")
+}
