@@ -1,6 +1,7 @@
 //! What checkpoints add to a shell call in a tree of 50,000 files, beside `git status` there.
 
-use std::error::Error;
+mod repository;
+
 use std::fs;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -8,13 +9,11 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use anyhow::Result;
+use repository::{FOLDERS, git, plant};
 use serde_json::{Value, json};
 
-const FOLDERS: usize = 2_500;
-const FILES_EACH: usize = 20;
 const CALLS: usize = 21;
-
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 struct Timing {
     until_first_request: Duration,
@@ -25,48 +24,6 @@ struct Timing {
 fn median(mut times: Vec<Duration>) -> Duration {
     times.sort();
     times[times.len() / 2]
-}
-
-fn git(tree: &Path, arguments: &[&str]) -> Result<Duration> {
-    let started = Instant::now();
-    let status =
-        Command::new("git").args(arguments).current_dir(tree).stdout(Stdio::null()).status()?;
-    if status.success() {
-        Ok(started.elapsed())
-    } else {
-        Err(format!("git {arguments:?}: {status}").into())
-    }
-}
-
-fn plant(tree: &Path, folders: usize) -> Result<()> {
-    for folder in 0..folders {
-        let path = tree.join(format!("part{}/module{folder}", folder % 50));
-        fs::create_dir_all(&path)?;
-        for file in 0..FILES_EACH {
-            fs::write(
-                path.join(format!("file{file}.rs")),
-                format!("// {folder} {file}\n").repeat(100),
-            )?;
-        }
-    }
-    git(tree, &["init", "--quiet"])?;
-    git(tree, &["add", "."])?;
-    git(
-        tree,
-        &[
-            "-c",
-            "user.name=bench",
-            "-c",
-            "user.email=bench@example.com",
-            "-c",
-            "gc.auto=0",
-            "commit",
-            "--quiet",
-            "-m",
-            "tree",
-        ],
-    )
-    .map(drop)
 }
 
 /// Returns when the request had come in full.

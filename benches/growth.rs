@@ -1,6 +1,6 @@
 //! Time and memory for large jobs, each at its usual size and at ten times that.
 
-#[expect(dead_code, reason = "the stage also serves the benchmark of long sessions")]
+#[expect(dead_code, reason = "the stage also serves other benchmarks")]
 mod stage;
 
 use std::fs;

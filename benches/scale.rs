@@ -1,12 +1,13 @@
 //! Sessions of 300, 3,000 and 30,000 calls, played by the real binary: nothing should grow with them.
 
+#[expect(dead_code, reason = "the stage also serves other benchmarks")]
 mod stage;
 
 use std::fs;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use stage::{Screen, Stage, median, read_call, text};
+use stage::{KEYS, Screen, Stage, median, read_call, text};
 
 const SIZES: [usize; 3] = [300, 3_000, 30_000];
 const CALLS_PER_TURN: usize = 100;
@@ -67,7 +68,6 @@ fn main() -> Result<()> {
 }
 
 fn resume(stage: &Stage) -> Result<[f64; 5]> {
-    const KEYS: &str = "αβγδεζηθικλμνξοπρστυφχψω";
     // The last run's draft would have the keys on screen already.
     fs::remove_file(stage.folder().join(".crab/prompts.json")).ok();
     let started = Instant::now();
@@ -77,12 +77,7 @@ fn resume(stage: &Stage) -> Result<[f64; 5]> {
     let totalled = screen.wait_for("Trace · hit")?;
     std::thread::sleep(Duration::from_secs(2));
     let (resident, cpu) = (screen.megabytes("VmRSS")?, screen.cpu()?);
-    let delays = KEYS.chars().map(|key| {
-        std::thread::sleep(Duration::from_millis(30));
-        let pressed = screen.press(key)?;
-        Ok(screen.wait_for(&key.to_string())? - pressed)
-    });
-    let key = median(delays.collect::<Result<_>>()?);
+    let key = screen.time_keys()?;
     let frame = (screen.cpu()? - cpu) / KEYS.chars().count() as u32;
     Ok([
         milliseconds(shown - started),

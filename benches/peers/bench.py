@@ -198,7 +198,8 @@ class Session:
     @contextmanager
     def tui(self, resume: bool = False) -> Iterator[TimedTerminal]:
         arguments = self.agent.resume(Path(self.env["HOME"])) if resume else self.agent.tui
-        (self.repo / ".crab/prompts.json").unlink(missing_ok=True)  # a kept draft would show keys before they are pressed
+        # A kept draft would show keys before they are pressed. The path is a link into the store.
+        (self.repo / ".crab/prompts.json").resolve().unlink(missing_ok=True)
         terminal = TimedTerminal([*self.agent.program, *arguments], self.repo, self.env)
         with terminal:
             yield terminal

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
@@ -17,9 +17,16 @@ use tempfile::TempDir;
 
 const CRAB: &str = env!("CARGO_BIN_EXE_crab");
 const WINDOW_TOKENS: usize = 64_000;
+/// A prompt with these words gets a reply that goes on until crab hangs up.
+pub const ENDLESS: &str = "never stop";
+pub const KEYS: &str = "αβγδεζηθικλμνξοπρστυφχψω";
+const CHUNK_GAP: Duration = Duration::from_millis(10);
+const STREAM_HEAD: &str =
+    "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-type: text/event-stream\r\n\r\n";
 
 pub struct Stage {
     scratch: TempDir,
+    project: PathBuf,
     script: Arc<Mutex<Script>>,
 }
 
@@ -29,6 +36,7 @@ struct Script {
     answered_at: Option<Instant>,
     /// From each reply to the request after it.
     gaps: Vec<Duration>,
+    streams: usize,
 }
 
 pub struct Screen {
@@ -64,19 +72,16 @@ pub fn median<T: PartialOrd + Copy>(mut values: Vec<T>) -> T {
 
 impl Stage {
     pub fn new() -> Result<Self> {
-        let (listener, stage) = (
-            TcpListener::bind("127.0.0.1:0")?,
-            Self { scratch: tempfile::tempdir()?, script: Arc::default() },
-        );
-        [".git", "home"]
-            .iter()
-            .try_for_each(|folder| fs::create_dir(stage.folder().join(folder)))?;
+        let (listener, scratch) = (TcpListener::bind("127.0.0.1:0")?, tempfile::tempdir()?);
+        let stage =
+            Self { project: scratch.path().join("project"), scratch, script: Arc::default() };
+        [stage.folder().join(".git"), stage.home()].iter().try_for_each(fs::create_dir_all)?;
         let provider = format!(
             "base_url = 'http://{}'\ncontext_window = {WINDOW_TOKENS}\nfree = true",
             listener.local_addr()?
         );
         fs::write(
-            stage.folder().join("home/config.toml"),
+            stage.home().join("config.toml"),
             format!("model = 'bench/m'\n[providers.bench]\n{provider}"),
         )?;
         let script = stage.script.clone();
@@ -87,7 +92,15 @@ impl Stage {
     }
 
     pub fn folder(&self) -> &Path {
-        self.scratch.path()
+        &self.project
+    }
+
+    fn home(&self) -> PathBuf {
+        self.scratch.path().join("home")
+    }
+
+    pub fn streams(&self) -> usize {
+        self.script.lock().unwrap_or_else(PoisonError::into_inner).streams
     }
 
     pub fn play(&self, deltas: Vec<Value>) {
@@ -102,8 +115,8 @@ impl Stage {
         crab.args(["run", if continues { "--continue" } else { "--" }, "go on"])
             .current_dir(self.folder());
         let ran = crab
-            .env("HOME", self.folder().join("home"))
-            .env("CRAB_HOME", self.folder().join("home"))
+            .env("HOME", self.home())
+            .env("CRAB_HOME", self.home())
             .stdin(Stdio::null())
             .output()?;
         ensure!(ran.status.success(), "{}", ran.stderr.as_bstr());
@@ -118,6 +131,11 @@ fn answer(mut stream: TcpStream, script: &Mutex<Script>) -> Result<()> {
     let mut body = vec![0; length.context("the request has no length")?];
     reader.read_exact(&mut body)?;
     let script = &mut *script.lock().unwrap_or_else(PoisonError::into_inner);
+    if body.contains_str(ENDLESS) {
+        script.streams += 1;
+        thread::spawn(move || stream_without_end(stream));
+        return Ok(());
+    }
     script.gaps.extend(script.answered_at.map(|at| at.elapsed()));
     let delta = match body.contains_str("<note>Summarize") {
         true => text("So far, so good."),
@@ -125,11 +143,20 @@ fn answer(mut stream: TcpStream, script: &Mutex<Script>) -> Result<()> {
     };
     let usage = json!({"prompt_tokens": body.len() / 4, "completion_tokens": 400});
     let event = json!({"choices": [{"delta": delta, "finish_reason": "stop"}], "usage": usage});
-    let response = format!(
-        "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-type: text/event-stream\r\n\r\ndata: {event}\n\ndata: [DONE]\n\n"
-    );
+    let response = format!("{STREAM_HEAD}data: {event}\n\ndata: [DONE]\n\n");
     script.answered_at = Some(Instant::now());
     Ok(stream.write_all(response.as_bytes())?)
+}
+
+fn stream_without_end(mut stream: TcpStream) -> Result<()> {
+    stream.write_all(STREAM_HEAD.as_bytes())?;
+    for words in ["The **parser** ", "reads a line ", "at a time.\n\n"].iter().cycle() {
+        stream.write_all(
+            format!("data: {}\n\n", json!({"choices": [{"delta": text(words)}]})).as_bytes(),
+        )?;
+        thread::sleep(CHUNK_GAP);
+    }
+    Ok(())
 }
 
 impl Screen {
@@ -139,9 +166,8 @@ impl Screen {
         let mut command = CommandBuilder::new(CRAB);
         command.args(arguments);
         command.cwd(stage.folder());
-        // A project that holds the home folder gets no checkpoints.
-        command.env("HOME", stage.folder().with_extension("absent"));
-        command.env("CRAB_HOME", stage.folder().join("home"));
+        command.env("HOME", stage.home());
+        command.env("CRAB_HOME", stage.home());
         command.env("TERM", "xterm-256color");
         let (mut output, (sender, chunks)) = (pty.master.try_clone_reader()?, mpsc::channel());
         // Stamped as they arrive, so that emulating them is not measured.
@@ -162,6 +188,16 @@ impl Screen {
         Ok(pressed)
     }
 
+    /// Returns the median time from a key to its echo.
+    pub fn time_keys(&mut self) -> Result<Duration> {
+        let delays = KEYS.chars().map(|key| {
+            thread::sleep(Duration::from_millis(30));
+            let pressed = self.press(key)?;
+            Ok(self.wait_for(&key.to_string())? - pressed)
+        });
+        Ok(median(delays.collect::<Result<_>>()?))
+    }
+
     /// Returns when the output that showed it arrived.
     pub fn wait_for(&mut self, text: &str) -> Result<Instant> {
         while !self.emulator.screen().contents().contains(text) {
@@ -173,6 +209,12 @@ impl Screen {
             self.emulator.process(&chunk);
         }
         Ok(self.arrived)
+    }
+
+    /// Takes in the output that has come, and returns its bytes.
+    pub fn catch_up(&mut self) -> usize {
+        let chunks = self.chunks.try_iter().inspect(|(_, chunk)| self.emulator.process(chunk));
+        chunks.map(|(_, chunk)| chunk.len()).sum()
     }
 
     /// A figure from the process's status, such as `VmRSS`.
