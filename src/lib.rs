@@ -4,9 +4,11 @@
 mod agent;
 mod cli;
 mod config;
+mod foreign;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod gate;
+mod hook;
 mod host;
 mod ledger;
 mod message;

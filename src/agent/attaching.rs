@@ -1,25 +1,39 @@
-//! Attaches to a prompt the files that it mentions.
+//! Attaches to a prompt the files and the servers' resources that it mentions.
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::Session;
 use crate::gate::{Access, Verdict};
-use crate::message::{AttachedFile, Content};
-use crate::protocol::Prompt;
-use crate::tools::{self, Output};
+use crate::message::{AttachedFile, Content, Image};
+use crate::session::Outcome;
+use crate::tools::{self, Output, Server};
 use crate::workspace::{Zone, files};
 
 const MOST_ATTACHMENTS: usize = 20;
 
-pub fn attach(Prompt { text, paths }: Prompt, session: &Session) -> Result<Content> {
-    let mut content = Content::text(text);
-    for path in paths {
+/// Returns a prompt that has these images and the files, and no text yet.
+pub async fn attach(paths: &[String], images: Vec<Image>, session: &Session) -> Result<Content> {
+    let (mut content, servers) =
+        (Content { images, ..Content::default() }, &session.shared.registry.servers);
+    for path in paths.iter().cloned() {
+        let resource =
+            path.split_once(':').and_then(|(server, uri)| Some((servers.named(server)?, uri)));
         let at = session.workplace.project.locate(&path);
         let looks_like_a_file =
             is_image(&path) || (path.contains('/') && at.path.parent().is_some_and(Path::exists));
         let problem = match () {
+            () if let Some((server, uri)) = resource => match read_resource(server, uri, session)
+                .await
+            {
+                Ok(read) => {
+                    content.images.extend(read.images);
+                    content.files.push(AttachedFile { name: path, text: read.text, seen: None });
+                    continue;
+                }
+                Err(error) => format!("{error:#}"),
+            },
             // Most such words are a handle, a decorator or a package.
             () if !at.path.exists() && !looks_like_a_file => continue,
             () if !at.path.exists() => "there is no such file".into(),
@@ -73,6 +87,18 @@ pub fn attach(Prompt { text, paths }: Prompt, session: &Session) -> Result<Conte
         session.publisher.warn(warning);
     }
     Ok(content)
+}
+
+async fn read_resource(server: &Server, uri: &str, session: &Session) -> Result<Content> {
+    if let Verdict::Deny { why, .. } =
+        session.permissions.gate().judge(Access::Tool(&server.resource_tool()))
+    {
+        bail!(why);
+    }
+    let output =
+        session.shared.registry.servers.read_resource(server, uri, &session.context()).await?;
+    ensure!(output.outcome == Outcome::Ok, output.summary);
+    Ok(*output.content)
 }
 
 fn is_image(path: &str) -> bool {

@@ -1,9 +1,11 @@
 //! Makes room in the window: by shedding old output if that is enough, else by a summary.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use uuid::Uuid;
 
-use super::Session;
+use super::{Session, guidance};
 use crate::message::{Message, Stop, tool_calls, visible_text, weight};
 use crate::provider::FailureKind;
 use crate::session::{CallEnd, CallPurpose, Compaction, Excerpt, Outcome, Stage, summary_message};
@@ -271,9 +273,19 @@ impl Compactor<'_> {
                 (chosen[at], room) = (true, room.saturating_sub(prompts[at].len() + 20));
             }
         }
+        let has_note = |note: &&String| {
+            kept.iter().any(|message| matches!(message, Message::User(content) if content.text.contains(&**note)))
+        };
+        let instructions: BTreeSet<_> = state
+            .notes
+            .iter()
+            .filter(|(topic, _)| topic.starts_with(guidance::TOPIC))
+            .map(|(_, note)| note)
+            .collect();
         let notes = ["environment", "role", "mode"]
             .into_iter()
             .filter_map(|topic| state.notes.get(topic))
+            .chain(instructions.into_iter().filter(|note| !has_note(note)))
             .map(|note| format!("\n<note>{note}</note>"));
         let prompts = prompts
             .iter()

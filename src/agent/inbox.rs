@@ -19,7 +19,7 @@ use crate::protocol::{
     Answer, BUSY, Chore, Control, EventKind, Op, Prompt, Publisher, Reply, Responder, Work,
 };
 use crate::session::Outcome;
-use crate::tools::Sandbox;
+use crate::tools::{Sandbox, Servers};
 
 /// What the inbox gives the agent to do.
 pub enum Assignment {
@@ -43,6 +43,7 @@ pub struct Inbox {
     permissions: Permissions,
     workplace: Workplace,
     secrets: Secrets,
+    servers: Servers,
     /// The inbox lets go of the agent once the session is closing.
     agent: Option<AgentChannels>,
     queue: VecDeque<Waiting>,
@@ -97,6 +98,7 @@ impl Inbox {
             permissions: permissions.clone(),
             workplace: workplace.clone(),
             secrets: shared.secrets.clone(),
+            servers: shared.registry.servers.clone(),
             agent: Some(AgentChannels { assignments, answers }),
             queue: VecDeque::new(),
             running: None,
@@ -113,6 +115,10 @@ impl Inbox {
         agent: JoinHandle<Result<()>>,
     ) {
         let mut jobs = pin!(self.workplace.jobs.watch());
+        let mut server_changes = self.servers.changes();
+        if !self.servers.all.is_empty() {
+            server_changes.mark_changed();
+        }
         loop {
             tokio::select! {
                 biased;
@@ -127,6 +133,7 @@ impl Inbox {
                         self.agent = None;
                     }
                 },
+                Ok(()) = server_changes.changed() => self.publisher.change_status(|status| status.server_offers = self.servers.offers().into()),
                 Some(jobs) = jobs.next() => self.publisher.change_status(|status| status.jobs = jobs.into()),
             }
         }

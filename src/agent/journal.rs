@@ -138,10 +138,6 @@ impl Journal {
         })
     }
 
-    pub fn start_tool(&mut self, call: &ToolCall) -> Result<()> {
-        self.record(Body::ToolStart { call_id: call.id.clone(), name: call.name.clone() }).map(drop)
-    }
-
     pub fn end_tool(
         &mut self,
         call: &ToolCall,
@@ -194,7 +190,14 @@ impl Journal {
                 "crab was interrupted while this ran. It may have taken effect in part or in full.";
             let (outcome, result) = (Outcome::Interrupted, Content::text(text).into());
             self.record(Body::Shell(
-                ShellLine { command, summary: outcome.to_string(), outcome, result }.into(),
+                ShellLine {
+                    command,
+                    summary: outcome.to_string(),
+                    outcome,
+                    result,
+                    is_inline: false,
+                }
+                .into(),
             ))?;
         }
         while let Some(call) = self.state.history.unanswered.front().cloned() {

@@ -6,7 +6,7 @@ use tokio::task::spawn_blocking;
 use super::review_report::comments_as_prompt;
 use super::{Recorder, Session};
 use crate::protocol::{Prompt, Purpose, SessionId, Work};
-use crate::session::{Body, ChangeCause, Changes};
+use crate::session::{Body, ChangeCause, Changes, LANDING_TOPIC};
 use crate::text::figures::plural;
 use crate::text::first_few;
 use crate::workspace::checkpoints::Checkpoint;
@@ -47,11 +47,20 @@ pub async fn land(
     } else {
         let (count, names) =
             (plural(files.len() as u64, "file"), first_few(&files, MOST_NAMED_FILES));
-        session.publisher.tell(format!("landed {count} from {name}, uncommitted: {names}"));
         let text = format!(
-            "The user brought in another agent's changes to {names}. Read them before you rely on them."
+            "landed {count} from {name}, uncommitted: {names}\nThe user brought these in from another agent. Read them before you rely on them."
         );
-        session.journal.record(Body::Note { topic: "files".into(), text })?;
+        session.journal.record(Body::Note { topic: LANDING_TOPIC.into(), text })?;
+    }
+    let conflicts: Vec<&str> = review
+        .files
+        .iter()
+        .filter(|file| file.has_conflict())
+        .map(|file| &*file.location.shown)
+        .collect();
+    if !conflicts.is_empty() {
+        let names = first_few(&conflicts, MOST_NAMED_FILES);
+        session.publisher.warn(format!("not landed, because of a conflict: hunks of {names}. Land again, and edit those to merge them"));
     }
     let failures: Vec<String> =
         written.failures.iter().map(|(_, error)| format!("{error:#}")).collect();
@@ -69,11 +78,15 @@ async fn decide(session: &mut Session, mut review: Review, name: &str) -> Result
         let conflicts = review.files.iter().filter(|file| file.has_conflict());
         let conflicts =
             conflicts.map(|file| format!("{} has changed here too", file.location.shown));
-        let obstacles: Vec<String> = conflicts.chain(review.remarks.clone()).collect();
+        let conflicts = first_few(&conflicts.collect::<Vec<_>>(), MOST_NAMED_FILES);
         ensure!(
-            obstacles.is_empty(),
-            "nothing is landed, because of a conflict: {}. /land in the workbench lets you decide by hunk",
-            first_few(&obstacles, MOST_NAMED_FILES)
+            conflicts.is_empty(),
+            "nothing is landed, because of a conflict: {conflicts}. /land in the workbench lets you decide by hunk"
+        );
+        let remarks = first_few(&review.remarks, MOST_NAMED_FILES);
+        ensure!(
+            remarks.is_empty(),
+            "nothing is landed, since not all of it can be: {remarks}. /land in the workbench lands the rest"
         );
     }
     if review.files.is_empty() {

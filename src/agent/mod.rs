@@ -5,14 +5,19 @@ mod attaching;
 mod attribution;
 mod budget;
 mod cache;
+mod call;
 mod caller;
 mod compaction;
 mod draft;
 mod edits;
+mod guidance;
+mod hooks;
 mod inbox;
+mod invocation;
 mod journal;
 mod landing;
 mod model;
+mod omissions;
 mod permissions;
 mod pipeline;
 mod prefix;
@@ -36,6 +41,7 @@ use anyhow::{Context, Result, bail, ensure};
 use budget::Purse;
 use caller::Caller;
 use compaction::Trigger;
+use hooks::Hooks;
 use inbox::{Assignment, Ending, Inbox};
 use journal::Journal;
 pub use model::{CurrentModel, Model};
@@ -45,7 +51,7 @@ use questions::Questions;
 use recorder::Recorder;
 use restore::{Restorer, UndoOffers};
 use session::Session;
-pub use shared::{Settings, Shared};
+pub use shared::{Settings, Shared, current_config};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -54,6 +60,7 @@ use window::Window;
 pub use workplace::Workplace;
 
 use crate::config::lock;
+use crate::hook::StartCause;
 use crate::protocol::{Activity, Chore, Op, Publisher, Responder, Work};
 use crate::session::{Body, Log, Outcome, ShellLine};
 use crate::tools::{Action, Command, Output};
@@ -115,6 +122,7 @@ pub fn spawn(setup: Setup) -> Handle {
     let (endings, ended) = mpsc::unbounded_channel();
     let (answers, answered) = mpsc::unbounded_channel();
     let inbox = Inbox::new(&shared, &publisher, &permissions, &workplace, assignments, answers);
+    let hooks = Hooks::new(&shared, &publisher, &permissions, &workplace.project);
     let agent = Agent {
         chore: inbox.chore.clone(),
         sources: PrefixSources::default(),
@@ -124,13 +132,15 @@ pub fn spawn(setup: Setup) -> Handle {
         session: Session {
             journal: Journal::new(log, &shared, &workplace, &publisher),
             caller: Caller::new(shared.clone(), publisher.clone(), model.clone(), purse),
-            questions: Questions::new(shared.clone(), publisher.clone(), answered),
+            questions: Questions::new(shared.clone(), publisher.clone(), hooks.clone(), answered),
+            instructions: None,
             role: parent.map(|(_, agent)| agent.map(|agent| agent.text).unwrap_or_default()),
             cancel: CancellationToken::new(),
             shared,
             workplace,
             publisher,
             permissions,
+            hooks,
         },
     };
     let thread = tokio::task::spawn_blocking(move || {
@@ -158,25 +168,39 @@ impl Agent {
         endings: mpsc::UnboundedSender<Ending>,
     ) -> Result<()> {
         self.open(follows_logged_model).await?;
+        // Without a user, a session may be open only to land a task, so its hooks wait for a prompt.
+        if self.session.shared.settings.attended && self.session.workplace.unready_task().is_none()
+        {
+            *lock(&self.chore) = self.session.cancel.clone();
+            self.start_hooks().await;
+        }
+        let (hooks, mut has_worked) = (self.session.hooks.clone(), false);
         let mut prices = self.session.shared.prices.subscribe();
         loop {
             tokio::select! {
-                biased;
-                assignment = assignments.recv() => match assignment {
-                    Some(Assignment::Work(work, cancel)) => {
-                        self.session.cancel = cancel;
-                        endings.send(self.work(work).await).ok();
-                    }
-                    Some(Assignment::Chore(chore, responder)) => {
-                        self.session.cancel = CancellationToken::new();
-                        *lock(&self.chore) = self.session.cancel.clone();
-                        responder.finish(self.do_chore(chore).await);
-                    }
-                    None => return Ok(()),
-                },
-                () = self.sources.changed() => self.sources.announce_change_on_disk(&self.session),
-                Ok(()) = prices.changed() => {}
+                           biased;
+                           assignment = assignments.recv() => match assignment {
+                               Some(Assignment::Work(work, cancel)) => {
+                                   hooks.follow(&cancel);
+                                   (self.session.cancel, has_worked) = (cancel, true);
+                                   endings.send(self.work(work).await).ok();
+                               }
+                               Some(Assignment::Chore(chore, responder)) => {
+                                   self.session.cancel = CancellationToken::new();
+                                   *lock(&self.chore) = self.session.cancel.clone();
+                                   responder.finish(self.do_chore(chore).await);
+                               }
+                               None => {
+            hooks.end_session(&mut self.session.journal).await;
+            return Ok(());
             }
+                           },
+                           () = self.sources.changed() => self.sources.announce_change_on_disk(&self.session),
+                           () = hooks.news(), if has_worked && self.session.journal.state.format.is_some() => {
+                               hooks.log_finished(&mut self.session.journal).unwrap_or_else(|error| self.session.publisher.complain(&error));
+                           }
+                           Ok(()) = prices.changed() => {}
+                       }
             self.session.caller.publish_price(&self.session.journal);
             self.session.publisher.show(Activity::Idle);
         }
@@ -205,6 +229,22 @@ impl Agent {
         Ok(())
     }
 
+    async fn start_hooks(&mut self) {
+        let Session { hooks, journal, role, cancel, .. } = &self.session;
+        if role.is_none() {
+            hooks
+                .start_session(
+                    if journal.state.history.len() > 0 {
+                        StartCause::Resumed
+                    } else {
+                        StartCause::New
+                    },
+                    cancel,
+                )
+                .await;
+        }
+    }
+
     async fn work(&mut self, work: Work) -> Ending {
         let earlier_prompts = self.session.journal.state.timeline.prompts.len();
         let is_line = matches!(work, Work::Shell(_));
@@ -225,10 +265,16 @@ impl Agent {
         if !self.prepare_task(&work).await? {
             return Ok(Ending { is_unsent: true, ..Outcome::Aborted.into() });
         }
+        self.start_hooks().await;
         let Self { session, sources, window, recorder, undo_offers, .. } = self;
         match work {
             Work::Prompt(prompt) => {
-                Turn { session, sources, window, recorder }.run(Some(prompt)).await
+                Turn { session, sources, window, recorder }.run(Some(prompt.into())).await
+            }
+            Work::Command(invocation) => {
+                let (opening, loan) = invocation::begin(invocation, session, recorder).await?;
+                let ending = Turn { session, sources, window, recorder }.run(Some(opening)).await;
+                loan.end(session).await.and(ending)
             }
             Work::Retry => Turn { session, sources, window, recorder }.run(None).await,
             Work::Prepare => Ok(Outcome::Ok.into()),
@@ -249,9 +295,9 @@ impl Agent {
             (session.workplace.project.clone(), session.shared.settings.config.clone());
         // With this in the log, a start that is killed can be found again, and its prompt is not lost.
         if session.journal.state.format.is_none()
-            && let Work::Prompt(prompt) = first_work
+            && let Some(text) = first_work.as_typed()
         {
-            session.journal.record(Body::Title { text: prompt.text.clone() })?;
+            session.journal.record(Body::Title { text })?;
             session.log_model_if_any()?;
         }
         if stage < Stage::CheckedOut {
@@ -273,7 +319,7 @@ impl Agent {
             return Ok(false);
         }
         task.store(Stage::Ready, &project)?;
-        self.sources.load(&self.session);
+        self.sources.load(&mut self.session);
         if let Outcome::Error(why) = outcome {
             bail!(
                 "[worktree] setup failed ({why}), so nothing was sent; sending the prompt again goes on without it"
@@ -316,7 +362,13 @@ impl Agent {
         if !is_typed && outcome == Outcome::Ok {
             content.text = "[exit status 0]".into();
         }
-        let line = ShellLine { command, outcome: outcome.clone(), result: content.into(), summary };
+        let line = ShellLine {
+            command,
+            outcome: outcome.clone(),
+            result: content.into(),
+            summary,
+            is_inline: false,
+        };
         session.journal.record(Body::Shell(line.into())).map(|_| outcome)
     }
 
@@ -325,10 +377,11 @@ impl Agent {
         let session = &mut self.session;
         ensure!(session.journal.state.history.len() > 1, "there is nothing to compact yet");
         session.start_turn()?;
-        let outcome = match self.window.compact(session, Trigger::User { focus }).await {
-            Ok(compacted) => compacted.err().unwrap_or(Outcome::Ok),
-            Err(error) => Outcome::Error(format!("{error:#}")),
-        };
+        let outcome =
+            match self.window.compact(session, &mut self.recorder, Trigger::User { focus }).await {
+                Ok(compacted) => compacted.err().unwrap_or(Outcome::Ok),
+                Err(error) => Outcome::Error(format!("{error:#}")),
+            };
         session.journal.end_turn(outcome.clone()).map(|()| outcome)
     }
 }

@@ -8,12 +8,14 @@ use anyhow::{Result, ensure};
 use super::Shared;
 use crate::config::{Effect, Grants, Permission, Rule, Source, lock};
 use crate::gate::{Access, Gate, SubagentLimits, Verdict};
+use crate::hook::Decision;
 use crate::protocol::Publisher;
 use crate::session::Outcome;
 use crate::tools::Output;
 use crate::workspace::{NamedAgent, Project};
 
 pub const BY_USER: &str = "user";
+pub const BY_HOOK: &str = "hook";
 
 #[derive(Clone)]
 pub struct Permissions {
@@ -28,8 +30,8 @@ pub enum Clearance {
     Granted {
         by: String,
     },
-    /// These rules would spare the question from now on.
-    NeedsApproval(Vec<Rule>),
+    /// These rules would spare the question from now on. If a rule or a hook insists on it, nothing would.
+    NeedsApproval(Option<Vec<Rule>>),
     /// The output is what the model is told.
     Denied {
         by: String,
@@ -46,11 +48,12 @@ impl Permissions {
 
     /// A subagent goes by its parent's mode and rules as they change, so it never has more rights.
     pub fn for_subagent(&self, agent: Option<&NamedAgent>) -> Self {
-        let (tools, may_change_files) = (
-            agent.and_then(|it| it.tools.clone()),
-            agent.is_some_and(NamedAgent::may_change_files),
-        );
-        Self { subagent: Some(SubagentLimits { tools, may_change_files }), ..self.clone() }
+        let limits = SubagentLimits {
+            tools: agent.and_then(|it| it.tools.clone()),
+            denied_tools: agent.map(|it| it.denied_tools.clone()).unwrap_or_default(),
+            may_change_files: agent.is_some_and(NamedAgent::may_change_files),
+        };
+        Self { subagent: Some(limits), ..self.clone() }
     }
 
     /// Returns the gate as it is at this moment.
@@ -61,14 +64,32 @@ impl Permissions {
         gate
     }
 
-    /// With nobody to ask, a question is a denial.
-    pub fn judge(&self, tool: &str, access: Access) -> Clearance {
+    /// With nobody to ask, a question is a denial. `of_hooks` is what the hooks have decided, if anything.
+    pub fn judge(&self, tool: &str, access: Access, of_hooks: Option<Decision>) -> Clearance {
         let gate = self.gate();
-        let (by, why) = match gate.judge_call(tool, access) {
+        let verdict = match (gate.judge_call(tool, access), of_hooks) {
+            (Verdict::Allow(_), Some(Decision::Ask)) => Verdict::Ask(Vec::new()),
+            (Verdict::Ask(_), Some(Decision::Allow)) if gate.can_be_waived(access) => {
+                Verdict::Allow(BY_HOOK.into())
+            }
+            (verdict, _) => verdict,
+        };
+        let insisting = if of_hooks == Some(Decision::Ask) {
+            Some(BY_HOOK)
+        } else {
+            gate.must_ask(access).then_some("rule")
+        };
+        let (by, why) = match verdict {
             Verdict::Allow(by) => return Clearance::Granted { by },
             Verdict::Ask(rules) if self.shared.settings.attended => {
-                return Clearance::NeedsApproval(rules);
+                return Clearance::NeedsApproval(Some(rules).filter(|_| insisting.is_none()));
             }
+            Verdict::Ask(_) if let Some(who) = insisting => (
+                who.into(),
+                format!(
+                    "a {who} of the user's wants this approved, and nobody is there to do that"
+                ),
+            ),
             Verdict::Ask(_) if self.subagent.as_ref().is_some_and(|it| !it.may_change_files) => (
                 "subagent".into(),
                 "this subagent only reads, and nobody is there to approve this".into(),
@@ -84,6 +105,13 @@ impl Permissions {
         };
         let output = Output::stopped(Outcome::Denied, format!("Denied: {why}."));
         Clearance::Denied { by, output: Output { summary: format!("denied: {why}"), ..output } }
+    }
+
+    /// Puts a command's rules in force for its turn, or takes them out again.
+    pub fn lend(&self, rules: &[Permission], is_lent: bool) {
+        let own = &mut lock(&self.own).rules;
+        own.retain(|rule| !rules.contains(rule));
+        own.extend(rules.iter().filter(|_| is_lent).cloned());
     }
 
     pub fn allow_skills(&self, paths: Vec<PathBuf>) {

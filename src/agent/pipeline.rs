@@ -1,22 +1,24 @@
-//! The one road that every tool call takes: plan, gate, log the start, run, log the end.
+//! The one road that every tool call takes: plan, hooks, gate, log the start, run, hooks, log the end.
 
 use std::pin::pin;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use futures::{FutureExt, StreamExt, stream};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
+use super::call::{Call, Planned};
 use super::edits::ChangeSet;
 use super::permissions::{BY_USER, Clearance};
 use super::subagents::Delegator;
 use super::{Recorder, Session};
 use crate::gate::Access;
+use crate::hook::{Decision, Reaction};
 use crate::message::ToolCall;
 use crate::protocol::{Activity, Answer, Approval, Purpose, Subject};
-use crate::session::{Body, ChangeCause, Changes, Outcome};
+use crate::session::{Body, ChangeCause, Changes, Outcome, ShellLine};
 use crate::text::excerpt;
-use crate::tools::{Action, Context, Output, Plan, Sandbox};
+use crate::tools::{Action, Command, Context, FileEdit, Inquiry, Output, Plan, Sandbox};
 use crate::workspace::checkpoints::Checkpoint;
 
 /// No more than this many actions run side by side.
@@ -25,8 +27,15 @@ const MOST_AT_ONCE: usize = 4;
 pub struct Pipeline<'a> {
     session: &'a mut Session,
     recorder: &'a mut Recorder,
-    /// A running subagent's calls and changes come through this, to be logged.
-    reports: (UnboundedSender<Body>, UnboundedReceiver<Body>),
+    reports: (UnboundedSender<Report>, UnboundedReceiver<Report>),
+    pub hook_ends_turn: bool,
+}
+
+/// What a running call needs the pipeline to do for it.
+pub enum Report {
+    /// A subagent's calls and changes are logged here too.
+    Record(Body),
+    Question(Inquiry),
 }
 
 /// What became of one call.
@@ -44,83 +53,169 @@ impl From<anyhow::Error> for Settled {
 
 impl<'a> Pipeline<'a> {
     pub fn new(session: &'a mut Session, recorder: &'a mut Recorder) -> Self {
-        Self { session, recorder, reports: unbounded_channel() }
+        Self { session, recorder, reports: unbounded_channel(), hook_ends_turn: false }
     }
 
     /// Runs the last reply's calls in order. After an abort, the end of the turn closes those that are left.
     pub async fn run_calls(&mut self) -> Result<()> {
         self.session.publisher.show(Activity::RunningTool);
-        while let Some(call) = self.session.journal.state.history.unanswered.front().cloned()
+        while !self.session.journal.state.history.unanswered.is_empty()
             && !self.session.cancel.is_cancelled()
         {
             self.session.workplace.check()?;
-            let context = self.context();
-            let settled = match self.plan(&call, &context) {
-                Ok(Plan::Action(action)) if action.overlaps() => {
-                    self.act_side_by_side(&context).await?
-                }
-                Ok(Plan::Action(action)) => {
-                    Vec::from_iter(self.act(&call, &*action, context).await?)
-                }
-                Ok(Plan::Edit(_)) => self.edit(&context).await?,
-                Err(error) => vec![error.into()],
-            };
-            self.log_ends(settled)?;
+            let (context, mut batch) = (self.context(), Vec::new());
+            for planned in self.next_batch(&context) {
+                batch.push(planned.pass_hooks(self.session, self.recorder, &context).await?);
+            }
+            self.hook_ends_turn = batch.iter().any(|planned| planned.call.of_hooks.end_turn);
+            if self.hook_ends_turn || self.session.cancel.is_cancelled() {
+                break;
+            }
+            let (calls, plans): (Vec<Call>, Vec<_>) =
+                batch.into_iter().map(|Planned { call, plan }| (call, plan)).unzip();
+            let settled = self.run_batch(&calls, plans, context.clone()).await?;
+            for (call, settled) in calls.iter().zip(settled) {
+                self.hook_ends_turn |= call
+                    .follow_up(&settled.output, self.session, self.recorder, &context)
+                    .await?
+                    .end_turn;
+                self.log_end(&call.as_run, settled)?;
+            }
+            if self.hook_ends_turn {
+                break;
+            }
         }
-        Ok(())
+        if self.hook_ends_turn {
+            self.fail_calls("a hook of the user's ended the turn before this ran")
+        } else {
+            Ok(())
+        }
     }
 
     /// Answers each of the last reply's calls with an error, and runs none.
     pub fn fail_calls(&mut self, why: &'static str) -> Result<()> {
-        let calls = self.session.journal.state.history.unanswered.iter();
-        self.log_ends(calls.map(|_| anyhow!(why).into()).collect())
+        let calls = self.session.journal.state.history.unanswered.clone();
+        calls.iter().try_for_each(|call| self.log_end(call, anyhow!(why).into()))
     }
 
-    fn context(&self) -> Context {
-        let context = self.session.context();
+    /// Runs a custom command's shell line as it would a tool call's, and returns what takes the line's place
+    /// in the prompt. Returns `None` if the turn is aborted.
+    pub async fn run_inline(&mut self, line: &str) -> Result<Option<String>> {
+        let (command, context) = (Command::usual(line), self.context());
+        match self.admit("bash", &command, &Reaction::default()).await? {
+            Some(Ok(_)) => {}
+            Some(Err(Settled { output, .. })) => bail!(
+                "the command's line `{line}` did not run, so nothing was sent: {}",
+                output.summary
+            ),
+            None => return Ok(None),
+        }
+        let Some(output) =
+            self.run(Body::ShellStart { command: line.into() }, &command, &context).await?
+        else {
+            return Ok(None);
+        };
+        let Output { outcome, content, summary, .. } = output;
+        let text = (outcome != Outcome::Aborted).then(|| content.text.clone());
+        let ended = ShellLine {
+            command: line.into(),
+            outcome,
+            result: content.into(),
+            summary,
+            is_inline: true,
+        };
+        self.session.journal.record(Body::Shell(ended.into())).map(|_| text)
+    }
+
+    pub fn context(&self) -> Context {
+        let (context, reports) = (self.session.context(), self.reports.0.clone());
         let delegator = Delegator {
             shared: self.session.shared.clone(),
             project: context.project.clone(),
             parent: self.session.publisher.session.clone(),
-            reports: self.reports.0.clone(),
+            reports: reports.clone(),
             cancel: context.cancel.clone(),
         };
-        Context { subagents: Some(Arc::new(delegator)), ..context }
-    }
-
-    fn plan(&self, call: &ToolCall, context: &Context) -> Result<Plan> {
-        self.session.shared.registry.plan(
-            call,
-            &self.session.publisher.status().prefix.tools,
-            context,
-        )
-    }
-
-    /// The results are those of the first unanswered calls, in order.
-    fn log_ends(&mut self, settled: Vec<Settled>) -> Result<()> {
-        let (journal, model) = (&mut self.session.journal, self.session.caller.model.get()?);
-        for Settled { mut output, decided_by } in settled {
-            let Some(call) = journal.state.history.unanswered.front().cloned() else { break };
-            if !output.content.images.is_empty() && !model.profile().takes_images {
-                output.summary += ", which this model cannot see";
-            }
-            journal.end_tool(&call, output, decided_by)?;
+        let ask_user: Arc<dyn Fn(Inquiry) + Send + Sync> =
+            Arc::new(move |inquiry| drop(reports.send(Report::Question(inquiry))));
+        Context {
+            subagents: Some(Arc::new(delegator)),
+            ask_user: self.session.shared.settings.attended.then_some(ask_user),
+            ..context
         }
-        Ok(())
+    }
+
+    /// Consecutive edits go together, and so do consecutive actions that overlap. Any other call goes alone.
+    fn next_batch(&self, context: &Context) -> Vec<Planned> {
+        let mut planned = self
+            .session
+            .journal
+            .state
+            .history
+            .unanswered
+            .iter()
+            .map(|call| Planned::new(call, self.session, context));
+        let mut batch = Vec::from_iter(planned.next());
+        if let Some(kind) = batch.first().and_then(Planned::batch_kind) {
+            batch.extend(planned.take_while(|next| next.batch_kind() == Some(kind)));
+        }
+        batch
+    }
+
+    /// Returns what became of each call. After an abort there may be fewer.
+    async fn run_batch(
+        &mut self,
+        calls: &[Call],
+        plans: Vec<Result<Plan, Settled>>,
+        context: Context,
+    ) -> Result<Vec<Settled>> {
+        let (mut edits, mut actions, mut stopped) = (Vec::new(), Vec::new(), Vec::new());
+        for (at, (call, plan)) in calls.iter().zip(plans).enumerate() {
+            match plan {
+                Ok(Plan::Edit(edit)) => edits.push((call, edit)),
+                Ok(Plan::Action(action)) => actions.push((call, action)),
+                Err(settled) => stopped.push((at, settled)),
+            }
+        }
+        let mut settled = match &actions[..] {
+            [] if edits.is_empty() => Vec::new(),
+            [] => self.edit(edits, &context).await?,
+            [(call, action)] => Vec::from_iter(self.act(call, &**action, context).await?),
+            _ => self.act_side_by_side(actions, &context).await?,
+        };
+        for (at, stopped) in stopped {
+            if at <= settled.len() {
+                settled.insert(at, stopped);
+            }
+        }
+        Ok(settled)
+    }
+
+    fn log_end(
+        &mut self,
+        call: &ToolCall,
+        Settled { mut output, decided_by }: Settled,
+    ) -> Result<()> {
+        if !output.content.images.is_empty()
+            && !self.session.caller.model.get()?.profile().takes_images
+        {
+            output.summary += ", which this model cannot see";
+        }
+        self.session.journal.end_tool(call, output, decided_by)
     }
 
     /// Returns `None` if the turn is aborted before the action starts.
     async fn act(
         &mut self,
-        call: &ToolCall,
+        call: &Call,
         action: &dyn Action,
         context: Context,
     ) -> Result<Option<Settled>> {
-        let by = match self.admit(call, action).await? {
+        let by = match self.admit(&call.as_run.name, action, &call.of_hooks).await? {
             Some(Ok(by)) => by,
             stopped => return Ok(stopped.and_then(Result::err)),
         };
-        let Some(output) = self.run(call, action, &context).await? else { return Ok(None) };
+        let Some(output) = self.run(call.start(), action, &context).await? else { return Ok(None) };
         let settled = Settled { output, decided_by: Some(by) };
         self.offer_to_run_unconfined(call, action, context, settled).await.map(Some)
     }
@@ -129,20 +224,32 @@ impl<'a> Pipeline<'a> {
     /// turn is aborted first.
     async fn admit(
         &mut self,
-        call: &ToolCall,
+        tool: &str,
         action: &dyn Action,
+        of_hooks: &Reaction,
     ) -> Result<Option<Result<String, Settled>>> {
-        let rules = match self.session.permissions.judge(&call.name, action.access()) {
+        let rules = match self.session.permissions.judge(tool, action.access(), of_hooks.decision) {
             Clearance::Granted { by } => return Ok(Some(Ok(by))),
             Clearance::Denied { by, output } => {
                 return Ok(Some(Err(Settled { output, decided_by: Some(by) })));
             }
             Clearance::NeedsApproval(rules) => rules,
         };
-        let ((question, text), written) =
-            (action.question(), rules.iter().map(ToString::to_string));
-        let approval =
-            Approval { question, text, rules: written.collect(), can_be_remembered: true };
+        let ((mut question, text), can_be_remembered, rules) =
+            (action.question(), rules.is_some(), rules.unwrap_or_default());
+        match of_hooks.decision {
+            Some(Decision::Ask) => {
+                question = format!("A hook wants you asked. {}\n{question}", of_hooks.reason)
+            }
+            _ if !can_be_remembered => question = format!("An ask rule covers this.\n{question}"),
+            _ => {}
+        }
+        let approval = Approval {
+            question,
+            text,
+            rules: rules.iter().map(ToString::to_string).collect(),
+            can_be_remembered,
+        };
         Ok(match self.session.ask(Subject::Call(approval)).await? {
             Some(Answer::Yes) => Some(Ok(BY_USER.into())),
             Some(Answer::Remember(source)) => {
@@ -154,22 +261,28 @@ impl<'a> Pipeline<'a> {
     }
 
     /// Runs consecutive actions that overlap. Their results still go in in order.
-    async fn act_side_by_side(&mut self, context: &Context) -> Result<Vec<Settled>> {
+    async fn act_side_by_side(
+        &mut self,
+        actions: Vec<(&Call, Box<dyn Action>)>,
+        context: &Context,
+    ) -> Result<Vec<Settled>> {
+        // A hook may have changed a call into one that must run alone.
+        let at_once =
+            if actions.iter().all(|(_, action)| action.overlaps()) { MOST_AT_ONCE } else { 1 };
         let mut admitted = Vec::new();
-        for call in self.session.journal.state.history.unanswered.clone() {
-            let Ok(Plan::Action(action)) = self.plan(&call, context) else { break };
-            if !action.overlaps() {
-                break;
-            }
-            let Some(admission) = self.admit(&call, &*action).await? else { return Ok(Vec::new()) };
+        for (call, action) in actions {
+            let Some(admission) = self.admit(&call.as_run.name, &*action, &call.of_hooks).await?
+            else {
+                return Ok(Vec::new());
+            };
             admitted.push((call, action, admission));
         }
         admitted
             .iter()
             .filter(|it| it.2.is_ok())
-            .try_for_each(|it| self.session.journal.start_tool(&it.0))?;
+            .try_for_each(|it| self.session.journal.record(it.0.start()).map(drop))?;
         let run =
-            async |(_, action, admission): (ToolCall, Box<dyn Action>, Result<String, Settled>)| {
+            async |(_, action, admission): (&Call, Box<dyn Action>, Result<String, Settled>)| {
                 match admission {
                     Ok(by) => Settled {
                         output: action.run(context).await.unwrap_or_else(|it| Output::error(&it)),
@@ -182,24 +295,19 @@ impl<'a> Pipeline<'a> {
             .into_iter()
             .enumerate()
             .map(|(at, it)| run(it).map(move |settled| (at, settled)));
-        let mut settled: Vec<_> = self
-            .logging_reports(stream::iter(running).buffer_unordered(MOST_AT_ONCE).collect())
-            .await?;
+        let mut settled: Vec<_> =
+            self.attending(stream::iter(running).buffer_unordered(at_once).collect()).await?;
         settled.sort_by_key(|(at, _)| *at);
         Ok(settled.into_iter().map(|(_, settled)| settled).collect())
     }
 
-    async fn logging_reports<T>(&mut self, work: impl Future<Output = T>) -> Result<T> {
+    /// Waits for the work, and meanwhile logs its records and puts its questions to the user.
+    pub async fn attending<T>(&mut self, work: impl Future<Output = T>) -> Result<T> {
         let (mut work, mut result) = (pin!(work), None);
         loop {
             tokio::select! {
                 biased;
-                Some(report) = self.reports.1.recv() => {
-                    if let Body::Changes(changes) = &report {
-                        self.recorder.count_as_own(&changes.checkpoint);
-                    }
-                    self.session.journal.record(report)?;
-                }
+                Some(report) = self.reports.1.recv() => self.take(report).await?,
                 done = &mut work, if result.is_none() => result = Some(done),
             }
             if let Some(done) = result.take_if(|_| self.reports.1.is_empty()) {
@@ -208,10 +316,29 @@ impl<'a> Pipeline<'a> {
         }
     }
 
+    async fn take(&mut self, report: Report) -> Result<()> {
+        match report {
+            Report::Record(body) => {
+                if let Body::Changes(changes) = &body {
+                    self.recorder.count_as_own(&changes.checkpoint);
+                }
+                self.session.journal.record(body)?;
+            }
+            Report::Question(Inquiry { heading, text, choices, answer }) => {
+                if let Some(Answer::Text(given)) =
+                    self.session.ask(Subject::Input { heading, text, choices }).await?
+                {
+                    answer.send(given).ok();
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// An action that may change files runs between two scans of the tree, which give its checkpoint.
     async fn run(
         &mut self,
-        call: &ToolCall,
+        start: Body,
         action: &dyn Action,
         context: &Context,
     ) -> Result<Option<Output>> {
@@ -222,9 +349,9 @@ impl<'a> Pipeline<'a> {
             };
             watched = Some((baseline, program));
         }
-        self.session.journal.start_tool(call)?;
+        self.session.journal.record(start)?;
         let mut output = self
-            .logging_reports(action.run(context))
+            .attending(action.run(context))
             .await?
             .unwrap_or_else(|error| Output::error(&error));
         if let Some((baseline, program)) = watched {
@@ -236,7 +363,7 @@ impl<'a> Pipeline<'a> {
     /// If the sandbox seems to have blocked a command, the user may have it run again without one.
     async fn offer_to_run_unconfined(
         &mut self,
-        call: &ToolCall,
+        call: &Call,
         action: &dyn Action,
         mut context: Context,
         mut settled: Settled,
@@ -259,7 +386,7 @@ impl<'a> Pipeline<'a> {
         let answer =
             if is_worth_asking { self.session.ask(Subject::Call(approval)).await? } else { None };
         if answer == Some(Answer::Yes)
-            && let Some(mut output) = self.run(call, action, &context).await?
+            && let Some(mut output) = self.run(call.start(), action, &context).await?
         {
             output.content.text.insert_str(
                 0,
@@ -279,16 +406,23 @@ impl<'a> Pipeline<'a> {
 
     /// Consecutive edits are planned together, reviewed as one set, and written once. After an abort
     /// none of them is settled.
-    async fn edit(&mut self, context: &Context) -> Result<Vec<Settled>> {
-        let (mut calls, mut edits) = (Vec::new(), Vec::new());
-        for call in &self.session.journal.state.history.unanswered {
-            let Ok(Plan::Edit(edit)) = self.plan(call, context) else { break };
-            calls.push(call.clone());
-            edits.push((
-                self.session.permissions.judge(&call.name, Access::Edit(edit.path())),
+    async fn edit(
+        &mut self,
+        edits: Vec<(&Call, Box<dyn FileEdit>)>,
+        context: &Context,
+    ) -> Result<Vec<Settled>> {
+        let judge = |(call, edit): (&Call, Box<dyn FileEdit>)| {
+            (
+                self.session.permissions.judge(
+                    &call.as_run.name,
+                    Access::Edit(edit.path()),
+                    call.of_hooks.decision,
+                ),
                 edit,
-            ));
-        }
+            )
+        };
+        let calls: Vec<&Call> = edits.iter().map(|(call, _)| *call).collect();
+        let edits = edits.into_iter().map(judge).collect();
         let Some((set, mut review)) =
             ChangeSet::draft(edits, &self.session.journal.state.views, context).await?
         else {
@@ -304,7 +438,7 @@ impl<'a> Pipeline<'a> {
             review.decide_rest(true);
         }
         set.calls_to_write(&review)
-            .try_for_each(|at| self.session.journal.start_tool(&calls[at]))?;
+            .try_for_each(|at| self.session.journal.record(calls[at].start()).map(drop))?;
         let template = Changes::new(ChangeCause::Tool, Checkpoint::default(), &context.project);
         let (written, coverage) =
             self.recorder.write_accepted(self.session, &review, template).await?;

@@ -1,21 +1,24 @@
 //! Builds the part of a request before the history. It is read once and frozen until `/reload`.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
 
-use super::{Session, Settings};
-use crate::config::{FileWatch, Secrets};
+use super::{Session, omissions};
+use crate::config::FileWatch;
 use crate::message::ToolSpec;
 use crate::protocol::Activity;
 use crate::session::{Prefix, PrefixPart, Replay};
 use crate::text::figures::{count, dollars};
-use crate::tools::Server;
-use crate::workspace::{self, Instructions, Project, Skill};
+use crate::text::first_few;
+use crate::tools::{LOOKUP_TOOLS, Server, Servers};
+use crate::workspace::NamedAgent;
+use crate::workspace::setup::{InstructionReader, Instructions, Skill};
 
 const BASE_PROMPT: &str = include_str!("base_prompt.md");
+const MOST_NAMED_PARTS: usize = 8;
+const LONGEST_SERVER_INSTRUCTIONS: usize = 4_000;
 /// The first prompt waits this long for the servers, since tools that join later cost the whole cache.
 const FIRST_PROMPT_WAIT: Duration = Duration::from_secs(10);
 
@@ -30,26 +33,39 @@ pub struct PrefixSources {
 }
 
 impl PrefixSources {
-    pub fn load(&mut self, session: &Session) {
-        let (prefix, skills, warnings) = self.read(session);
+    pub fn load(&mut self, session: &mut Session) {
+        let (prefix, skills, reader) = self.read(session);
         let paths = skills.iter().flat_map(|skill| skill.file.ancestors().take(2));
         session
             .permissions
             .allow_skills(paths.filter_map(|path| path.canonicalize().ok()).collect());
         self.announced = prefix.clone();
         session.publisher.change_status(|status| status.prefix = prefix);
-        warnings.iter().for_each(|warning| session.publisher.warn(warning));
+        omissions::line(&reader.survey.inventory, &session.shared)
+            .inspect(|line| session.publisher.warn(line));
+        session.instructions = Some(reader);
     }
 
-    pub async fn reload(&mut self, session: &Session) {
-        session.shared.registry.servers.revive_all(&session.context()).await;
+    pub async fn reload(&mut self, session: &mut Session) {
+        let servers = session.shared.registry.servers.clone();
+        let refreshed =
+            session.cancel.run_until_cancelled(join_all(servers.all.iter().map(Server::refresh)));
+        let failures: Vec<_> = refreshed.await.into_iter().flatten().zip(&servers.all).collect();
+        servers.revive_all(&session.context()).await;
+        // One that is starting again has already been reported.
+        let failures = failures.into_iter().filter(|(_, server)| !server.is_starting());
+        failures
+            .filter_map(|(refreshed, _)| refreshed.err())
+            .for_each(|error| session.publisher.complain(&error));
         wait_for_servers(session).await;
         let old = session.publisher.status().prefix.clone();
         self.load(session);
-        session.publisher.tell(match old.differences(&self.announced).join(", ").as_str() {
-            "" => "the instructions, skills and tools are unchanged".into(),
-            parts => format!("reloaded {parts}{}", cost_of_a_miss(&session.journal.state)),
-        });
+        session.publisher.tell(
+            match first_few(&old.differences(&self.announced), MOST_NAMED_PARTS).as_str() {
+                "" => "the instructions, skills and tools are unchanged".into(),
+                parts => format!("reloaded {parts}{}", cost_of_a_miss(&session.journal.state)),
+            },
+        );
     }
 
     /// Waits until one of the files changes. Cancelling the wait loses nothing.
@@ -84,12 +100,12 @@ impl PrefixSources {
     }
 
     /// The first turn takes up the servers' tools. After that the prefix is frozen, and the user is only told.
-    pub async fn take_up_server_tools(&mut self, session: &Session) {
-        let (servers, state) = (&session.shared.registry.servers.all, &session.journal.state);
+    pub async fn take_up_server_tools(&mut self, session: &mut Session) {
+        let servers = session.shared.registry.servers.all.clone();
         if servers.is_empty() {
             return;
         }
-        if self.server_tools.is_none() || state.last_call.is_none() {
+        if self.server_tools.is_none() || session.journal.state.last_call.is_none() {
             wait_for_servers(session).await;
             self.load(session);
             self.announce_change_since_logged(session);
@@ -103,55 +119,34 @@ impl PrefixSources {
         let has_changed =
             self.server_tools.replace(tools.clone()).is_some_and(|last| last != tools);
         if has_changed && !session.publisher.status().prefix.tools.ends_with(&tools) {
-            let cost = cost_of_a_miss(state);
+            let cost = cost_of_a_miss(&session.journal.state);
             session
                 .publisher
                 .tell(format!("the MCP servers' tools have changed. /reload takes that up{cost}"));
         }
     }
 
-    /// The watch is set first, so that no change falls between the reading and the watching.
-    fn read(&mut self, session: &Session) -> (Arc<Prefix>, Vec<Skill>, Vec<String>) {
-        let (Settings { home, system, attended, .. }, project) =
-            (&session.shared.settings, &session.workplace.project);
-        if *attended {
-            let mut paths = workspace::instruction_files(project, home);
-            for folder in workspace::skill_folders(project, home) {
-                paths.extend(workspace::skill_files(&folder));
-                paths.extend(
-                    folder
-                        .parent()
-                        .filter(|owner| owner.starts_with(&project.root))
-                        .map(PathBuf::from),
-                );
-                paths.extend([folder.join("*"), folder]);
-            }
+    /// Only reading shows what there is to watch. All is then read again, so that no change
+    /// falls between the reading and the watching.
+    fn read(&mut self, session: &Session) -> (Arc<Prefix>, Vec<Skill>, InstructionReader) {
+        let look = || {
+            let mut reader =
+                InstructionReader::new(session.survey(), session.permissions.gate().ruling_on());
+            (reader.survey.skills(), reader.survey.agents(), reader)
+        };
+        if session.shared.settings.attended {
             // Without a watch there is no notice, and `/reload` still works.
-            self.watch = FileWatch::new(&paths).ok();
+            self.watch = FileWatch::new(&look().2.survey.looked_at).ok();
         }
-        let unreadable = session.permissions.gate().unreadable();
-        let (instructions, mut warnings) =
-            workspace::instructions(project, home, |path| unreadable.covering(path).is_some());
-        let (skills, skipped) = workspace::skills(project, home);
-        warnings.extend(skipped);
-        let mut system = system_parts(
-            instructions,
-            system.as_deref(),
-            &skills,
-            project,
-            &session.shared.secrets,
-        );
-        let (agents, skipped) = workspace::named_agents(project, home);
-        warnings.extend(skipped);
-        let list: String =
-            agents.iter().map(|it| format!("\n- {}: {}", it.name, it.description)).collect();
-        let text = session
-            .shared
-            .secrets
-            .mask(&format!("# Agents\n\nThe agent tool takes these names.{list}"));
-        system.extend((!list.is_empty()).then(|| PrefixPart { source: "the agents".into(), text }));
-        let tools = [session.shared.registry.specs(), server_tools(session)].concat();
-        (Prefix { system, tools }.into(), skills, warnings)
+        let (skills, agents, mut reader) = look();
+        let tools = server_tools(session);
+        let system = system_parts(&reader, &skills, &agents, &tools, session);
+        reader.survey.commands();
+        (
+            Prefix { system, tools: [session.shared.registry.specs(), tools].concat() }.into(),
+            skills,
+            reader,
+        )
     }
 }
 
@@ -162,10 +157,14 @@ async fn wait_for_servers(session: &Session) {
 }
 
 /// A server that is not ready keeps the tools that the session last had from it, so the cache holds.
-fn server_tools(Session { shared, journal, publisher, .. }: &Session) -> Vec<ToolSpec> {
-    let last = journal.state.prefix.clone().unwrap_or_else(|| publisher.status().prefix.clone());
+fn server_tools(session: &Session) -> Vec<ToolSpec> {
+    let (last, shared) = (last_prefix(session), &session.shared);
     let kept = |server: &Server| {
-        last.tools.iter().filter(|tool| server.owns(&tool.name)).cloned().collect()
+        last.tools
+            .iter()
+            .filter(|tool| server.owns(&tool.name) || LOOKUP_TOOLS.contains(&&*tool.name))
+            .cloned()
+            .collect()
     };
     let specs = shared
         .registry
@@ -173,7 +172,11 @@ fn server_tools(Session { shared, journal, publisher, .. }: &Session) -> Vec<Too
         .all
         .iter()
         .flat_map(|server| server.specs().unwrap_or_else(|| kept(server)));
-    specs.filter_map(|spec| shared.secrets.mask_fields(spec).ok()).collect()
+    Servers::for_prefix(specs.filter_map(|spec| shared.secrets.mask_fields(spec).ok()).collect())
+}
+
+fn last_prefix(Session { journal, publisher, .. }: &Session) -> Arc<Prefix> {
+    journal.state.prefix.clone().unwrap_or_else(|| publisher.status().prefix.clone())
 }
 
 fn cost_of_a_miss(state: &Replay) -> String {
@@ -185,43 +188,66 @@ fn cost_of_a_miss(state: &Replay) -> String {
 
 /// Nothing that varies may go in here: a changed byte costs the whole cache.
 fn system_parts(
-    instructions: Vec<Instructions>,
-    extra: Option<&str>,
+    reader: &InstructionReader,
     skills: &[Skill],
-    project: &Project,
-    secrets: &Secrets,
+    agents: &[NamedAgent],
+    server_tools: &[ToolSpec],
+    session: &Session,
 ) -> Vec<PrefixPart> {
+    let (shared, project) = (&session.shared, &session.workplace.project);
     let part = |source: &str, text: String| PrefixPart {
         source: source.into(),
-        text: secrets.mask(&text),
+        text: shared.secrets.mask(&text),
     };
+    let listing = |source: &str, lead: &str, lines: Vec<String>| {
+        (!lines.is_empty()).then(|| part(source, format!("{lead}\n- {}", lines.join("\n- "))))
+    };
+
     let mut system = vec![part("the base prompt", BASE_PROMPT.trim().into())];
-    for Instructions { source, text } in instructions {
-        system.push(part(&source, format!("# Project instructions, from {source}\n\n{text}")));
+    for Instructions { source, text, .. } in reader.for_prefix() {
+        system.push(part(source, format!("# Project instructions, from {source}\n\n{text}")));
     }
-    system.extend(
-        extra.filter(|text| !text.trim().is_empty()).map(|text| part("--system", text.into())),
-    );
-    let line = |Skill { name, description, file }: &Skill| {
-        format!("\n- {name}: {description} ({})", project.place(file.clone()).shown)
-    };
-    let list: String = skills.iter().map(line).collect();
-    system.extend((!list.is_empty()).then(|| {
-        part("the skills", format!("# Skills\n\nWhen a task fits one, read its file first.{list}"))
-    }));
+    let extra = shared.settings.system.clone().filter(|text| !text.trim().is_empty());
+    system.extend(extra.map(|text| part("--system", text)));
+    let skills = skills.iter().filter(|skill| skill.is_for_model);
+    let skills = skills.map(|it| {
+        format!("{}: {} ({})", it.name, it.description, project.place(it.file.clone()).shown)
+    });
+    system.extend(listing(
+        "the skills",
+        "# Skills\n\nWhen a task fits one, read its file first.",
+        skills.collect(),
+    ));
+    let agents = agents.iter().map(|it| format!("{}: {}", it.name, it.description));
+    system.extend(listing(
+        "the agents",
+        "# Agents\n\nThe agent tool takes these names.",
+        agents.collect(),
+    ));
+
+    let servers = &shared.registry.servers.all;
+    let is_looked_up = server_tools.iter().any(|tool| LOOKUP_TOOLS.contains(&&*tool.name));
+    let names = servers.iter().filter(|_| is_looked_up).map(|server| server.name.clone());
+    system.extend(listing(
+        "the MCP servers",
+        "# MCP servers\n\nFind their tools with mcp__find.",
+        names.collect(),
+    ));
+    for server in servers {
+        let source = format!("the MCP server {}", server.name);
+        let told = server.instructions().map(|text| {
+            let (kept, rest) = text.split_at(text.floor_char_boundary(LONGEST_SERVER_INSTRUCTIONS));
+            part(
+                &source,
+                format!(
+                    "# From {source}\n\n{}{}",
+                    kept.trim(),
+                    if rest.is_empty() { "" } else { "\n[The rest is cut.]" }
+                ),
+            )
+        });
+        let kept = || last_prefix(session).system.iter().find(|it| it.source == source).cloned();
+        system.extend(if server.specs().is_some() { told } else { kept() });
+    }
     system
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_fixed_prefix_is_small() {
-        let project = Project::at(&std::env::temp_dir()).unwrap();
-        let system = system_parts(Vec::new(), None, &[], &project, &Secrets::default());
-        assert!(
-            Prefix { system, tools: crate::tools::Registry::default().specs() }.weight() < 4_000
-        );
-    }
 }

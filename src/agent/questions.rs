@@ -7,8 +7,8 @@ use anyhow::anyhow;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 
-use super::Shared;
 use super::waiting_review::WaitingReview;
+use super::{Hooks, Shared};
 use crate::config::FileWatch;
 use crate::protocol::{Answer, Control, Publisher, Purpose, Question, Reply, Responder, Subject};
 use crate::workspace::{Project, Review};
@@ -18,6 +18,7 @@ const WRONG_KIND: &str = "that is no answer to this kind of question";
 pub struct Questions {
     shared: Arc<Shared>,
     publisher: Publisher,
+    hooks: Hooks,
     answers: UnboundedReceiver<(Control, Responder)>,
     last_id: u64,
 }
@@ -26,14 +27,20 @@ impl Questions {
     pub fn new(
         shared: Arc<Shared>,
         publisher: Publisher,
+        hooks: Hooks,
         answers: UnboundedReceiver<(Control, Responder)>,
     ) -> Self {
-        Self { shared, publisher, answers, last_id: 0 }
+        Self { shared, publisher, hooks, answers, last_id: 0 }
     }
 
     /// Returns `None` if it is cancelled first.
     pub async fn ask(&mut self, subject: Subject, cancel: &CancellationToken) -> Option<Answer> {
         self.last_id = self.shared.last_question.fetch_add(1, Ordering::Relaxed) + 1;
+        let message = match &subject {
+            Subject::Call(approval) => format!("crab needs your permission: {}", approval.question),
+            _ => "crab needs your answer".into(),
+        };
+        self.hooks.call_user(message);
         self.show(Some(subject));
         let answer = loop {
             match self.next(cancel).await {
@@ -60,6 +67,10 @@ impl Questions {
         cancel: &CancellationToken,
     ) -> Option<Review> {
         self.last_id = self.shared.last_question.fetch_add(1, Ordering::Relaxed) + 1;
+        // The user has just asked for any other review.
+        if purpose == Purpose::Proposal {
+            self.hooks.call_user("crab needs your permission: an edit waits for review".into());
+        }
         self.show(Some(Subject::Review(purpose.clone(), review.clone())));
         let paths: Vec<_> = review.files.iter().map(|file| file.location.path.clone()).collect();
         // Without a watch, the check at the moment of writing still keeps the user's change.

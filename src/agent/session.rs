@@ -8,12 +8,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::caller::Called;
 use super::review_report::comments_as_prompt;
-use super::{Caller, Journal, Permissions, Questions, Shared, Workplace};
+use super::{Caller, Hooks, Journal, Permissions, Questions, Shared, Workplace};
 use crate::config::{KeyHashes, ModelName};
 use crate::protocol::{Answer, EventKind, Publisher, Purpose, Subject};
 use crate::session::{Body, CallPurpose, Decisions, Excerpt, ModelChoice};
 use crate::tools::{Context, OutputFiles, Shell};
-use crate::workspace::{Marks, Review};
+use crate::workspace::setup::InstructionReader;
+use crate::workspace::{Marks, Review, Survey};
 
 pub struct Session {
     pub shared: Arc<Shared>,
@@ -23,6 +24,9 @@ pub struct Session {
     pub caller: Caller,
     pub questions: Questions,
     pub permissions: Permissions,
+    pub hooks: Hooks,
+    /// A subagent reads these only once it touches a file.
+    pub instructions: Option<InstructionReader>,
     /// A subagent has this text for its role, which is empty if it is unnamed.
     pub role: Option<String>,
     /// This is cancelled when the work under way is aborted.
@@ -42,10 +46,19 @@ impl Session {
                 publisher.change_status(|it| it.output = text.into())
             }),
             subagents: None,
+            ask_user: None,
             cancel: self.cancel.clone(),
             project,
             secrets,
         }
+    }
+
+    pub fn survey(&self) -> Survey {
+        Survey::new(
+            &self.workplace.project,
+            &self.shared.settings.home,
+            &self.shared.settings.config,
+        )
     }
 
     /// Logs the prefix and the model if they are new to the log, and then the start of a turn.
@@ -151,7 +164,7 @@ impl Session {
     }
 
     /// A session that has not been used has no log yet, and choosing a model does not give it one.
-    fn log_model_if_started(&mut self) -> Result<()> {
+    pub fn log_model_if_started(&mut self) -> Result<()> {
         if self.journal.state.format.is_some() { self.log_model() } else { Ok(()) }
     }
 }

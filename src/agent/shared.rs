@@ -40,6 +40,8 @@ pub struct Shared {
     pub(super) rules: Mutex<Vec<Permission>>,
     /// The user has let a day's or a month's spending go past its budget, up to these amounts.
     pub(super) raised_budgets: Mutex<HashMap<String, Decimal>>,
+    /// The user was last told this of the faults in their set-up.
+    pub(super) told_of_setup: Mutex<Vec<String>>,
     /// These variables hold providers' keys, so no child process is given them.
     key_variables: Mutex<BTreeSet<String>>,
 }
@@ -64,6 +66,7 @@ impl Shared {
             rules: config.rules.clone().into(),
             raised_budgets: Mutex::default(),
             key_variables: Mutex::default(),
+            told_of_setup: Mutex::default(),
             last_question: AtomicU64::default(),
             bus: bus.clone(),
             host,
@@ -73,8 +76,13 @@ impl Shared {
         };
         shared.hide_keys(&config, key);
         let launcher = shared.launcher(&shared.settings.project);
-        shared.registry.servers =
-            Servers::start(&config.mcp_servers, &launcher, &shared.secrets, Arc::new(warn));
+        shared.registry.servers = Servers::start(
+            &config.mcp_servers,
+            &launcher,
+            &shared.secrets,
+            &shared.settings.home,
+            Arc::new(warn),
+        );
         shared
     }
 
@@ -84,8 +92,17 @@ impl Shared {
         lock(&self.key_variables).extend(config.key_variables(&self.settings.home, in_use));
     }
 
-    pub(super) fn launcher(&self, project: &Project) -> Launcher {
+    pub fn launcher(&self, project: &Project) -> Launcher {
         let hidden_variables = lock(&self.key_variables).iter().cloned().collect();
-        Launcher { cwd: project.cwd.clone(), hidden_variables }
+        Launcher {
+            cwd: project.cwd.clone(),
+            hidden_variables,
+            variables: self.settings.config.env.clone(),
+        }
     }
+}
+
+/// Settings that no longer load are reported when a model is picked, so others make do with the old ones.
+pub fn current_config(Shared { settings, .. }: &Shared) -> Arc<Config> {
+    settings.project.config(&settings.home).map_or_else(|_| settings.config.clone(), Arc::new)
 }

@@ -8,6 +8,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio_util::sync::CancellationToken;
 
 use super::Shared;
+use super::pipeline::Report;
 use crate::message::visible_text;
 use crate::protocol::{
     Control, Event, EventKind, HostOp, Prompt, Reply, SessionId, Subscription, Work,
@@ -15,7 +16,7 @@ use crate::protocol::{
 use crate::session::{Body, CallPurpose, Outcome, Totals};
 use crate::text::figures::plural;
 use crate::tools::{Output, Subagents};
-use crate::workspace::{self, NamedAgent, Project};
+use crate::workspace::{NamedAgent, Project, Survey};
 
 const HOST_IS_CLOSING: &str = "crab is closing";
 
@@ -24,7 +25,7 @@ pub struct Delegator {
     pub project: Project,
     pub parent: SessionId,
     /// These go into the parent's log, which then has the whole cost and can undo the whole turn.
-    pub reports: UnboundedSender<Body>,
+    pub reports: UnboundedSender<Report>,
     pub cancel: CancellationToken,
 }
 
@@ -40,7 +41,8 @@ struct Child<'a> {
 
 impl Subagents for Delegator {
     fn named(&self) -> Vec<NamedAgent> {
-        workspace::named_agents(&self.project, &self.shared.settings.home).0
+        Survey::new(&self.project, &self.shared.settings.home, &self.shared.settings.config)
+            .agents()
     }
 
     fn run<'a>(
@@ -84,7 +86,7 @@ impl Delegator {
             }
         };
         let name = agent.map(|agent| agent.name.clone());
-        self.reports.send(Body::Subagent { session_id: id.clone(), name }).ok();
+        self.reports.send(Report::Record(Body::Subagent { session_id: id.clone(), name })).ok();
         Ok(Child {
             id,
             shared: &self.shared,
@@ -116,7 +118,9 @@ impl Delegator {
             match kind {
                 _ if session.as_ref() != Some(&child.id) => {}
                 EventKind::Record(record) => {
-                    child.take(&record.body).and_then(|report| self.reports.send(report).ok());
+                    child
+                        .take(&record.body)
+                        .and_then(|report| self.reports.send(Report::Record(report)).ok());
                 }
                 EventKind::Reply { request, reply } if request == turn => {
                     return match reply {
@@ -141,6 +145,7 @@ impl Child<'_> {
                 }
                 return Some(Body::subagent_call(&self.id, call));
             }
+            Body::Hook(run) if run.describe().is_some() => return Some(body.clone()),
             Body::Changes(_) => return Some(body.clone()),
             Body::TurnEnd(end) => self.remark = end.remark(),
             _ => {}

@@ -8,16 +8,19 @@ use chrono::Local;
 use super::attaching::attach;
 use super::pipeline::Pipeline;
 use super::repeats::{Repeats, Verdict};
-use super::{Ending, PrefixSources, Recorder, Session, Trigger, Window};
-use crate::config::Mode;
-use crate::message::Stop;
+use super::{Ending, PrefixSources, Recorder, Session, Trigger, Window, guidance, hooks};
+use crate::config::{HookEvent, Mode};
+use crate::hook::{Details, Reaction};
+use crate::message::{Content, Image, Message, Stop, visible_text};
 use crate::protocol::{Answer, Prompt, Subject};
 use crate::provider::FailureKind;
 use crate::session::{Body, CallPurpose, Outcome};
+use crate::workspace::setup::Piece;
 
 /// A model that never fits a call into its output would otherwise be billed for ever.
 const MAX_CUT_OFF_REPLIES: u32 = 3;
 const SUBAGENT_NOTE: &str = "You are a subagent. Only your last reply goes back to the agent that asked, so put all that it needs there.";
+const MOST_TIMES_SENT_BACK: u32 = 8;
 const LOADED_WINDOW_WAIT: Duration = Duration::from_secs(1);
 
 pub struct Turn<'a> {
@@ -27,27 +30,46 @@ pub struct Turn<'a> {
     pub recorder: &'a mut Recorder,
 }
 
+/// What a turn starts from: a prompt, or a command whose shell lines have yet to run.
+pub struct Opening {
+    pub typed: String,
+    pub pieces: Vec<Piece>,
+    pub paths: Vec<String>,
+    pub images: Vec<Image>,
+}
+
+impl From<Prompt> for Opening {
+    fn from(Prompt { text, paths }: Prompt) -> Self {
+        Self { pieces: vec![Piece::Text(text.clone())], typed: text, paths, images: Vec::new() }
+    }
+}
+
 impl Turn<'_> {
     /// With no prompt, the turn goes on from where the last one stopped.
-    pub async fn run(mut self, prompt: Option<Prompt>) -> Result<Ending> {
+    pub async fn run(mut self, opening: Option<Opening>) -> Result<Ending> {
         let is_subagent = self.session.role.is_some();
         if !is_subagent {
             self.sources.take_up_server_tools(self.session).await;
         }
-        self.open(prompt)?;
+        let prompt = self.open(opening).await?;
         let may_run_commands = self.session.shared.settings.attended
             || self.session.publisher.status().mode == Mode::Auto;
         if may_run_commands && !is_subagent {
             self.recorder.warm_up();
         }
-        let ending =
-            self.steps().await.unwrap_or_else(|error| Outcome::Error(format!("{error:#}")).into());
+        let failed = |error| Outcome::Error(format!("{error:#}"));
+        let ending = match self.send(prompt).await.unwrap_or_else(|error| Some(failed(error))) {
+            Some(outcome) => Ending { is_unsent: true, ..outcome.into() },
+            None => self.steps().await.unwrap_or_else(|error| failed(error).into()),
+        };
+        self.session.hooks.log_finished(&mut self.session.journal)?;
         self.session.journal.end_turn(ending.outcome.clone()).map(|()| ending)
     }
 
     /// A step is one reply, and the tool calls in it.
     async fn steps(&mut self) -> Result<Ending> {
         let (mut steps, mut cut_off_replies, mut repeats) = (0, 0, Repeats::default());
+        let mut sent_back = 0;
         loop {
             let stop = match self.get_reply().await? {
                 Ok(stop) => stop,
@@ -58,6 +80,19 @@ impl Turn<'_> {
                 self.learn_loaded_window().await?;
             }
             if self.session.journal.state.history.unanswered.is_empty() {
+                let of_hooks = self.ask_stop_hooks(sent_back).await?;
+                let has_steps_left = self.session.shared.settings.most_steps != Some(steps);
+                match () {
+                    () if self.session.cancel.is_cancelled() => return Ok(Outcome::Aborted.into()),
+                    () if !of_hooks.blocks() || of_hooks.end_turn || !has_steps_left => {}
+                    () if sent_back == MOST_TIMES_SENT_BACK => {
+                        self.session.publisher.warn(format!("a hook has sent the model back {sent_back} times, so the turn ends anyway"))
+                    }
+                    () => {
+                        sent_back += 1;
+                        continue;
+                    }
+                }
                 return Ok(Ending { has_answered: stop == Stop::EndTurn, ..Outcome::Ok.into() });
             }
             let earlier_checkpoints = self.session.journal.state.timeline.all.len();
@@ -72,6 +107,7 @@ impl Turn<'_> {
                     return Ok(Outcome::Ok.into());
                 }
             }
+            let hook_ends_turn = pipeline.hook_ends_turn;
             cut_off_replies = if stop == Stop::Length { cut_off_replies + 1 } else { 0 };
             ensure!(
                 cut_off_replies < MAX_CUT_OFF_REPLIES,
@@ -79,6 +115,9 @@ impl Turn<'_> {
             );
             if self.session.cancel.is_cancelled() {
                 return Ok(Outcome::Aborted.into());
+            }
+            if hook_ends_turn {
+                return Ok(Outcome::Denied.into());
             }
             // The results are in the history now, so go round again, unless the user has more to say.
             let has_yielded = !self.session.publisher.status().queue.is_empty();
@@ -91,18 +130,57 @@ impl Turn<'_> {
         }
     }
 
-    /// Records nothing unless the turn can start.
-    fn open(&mut self, prompt: Option<Prompt>) -> Result<()> {
+    /// Records nothing unless the turn can start. Returns the opening with its attachments.
+    async fn open(&mut self, opening: Option<Opening>) -> Result<Option<(Opening, Content)>> {
         self.session.caller.model.get()?;
         // A turn whose end could not be written, on a full disk say, is still open.
         self.session.journal.close_what_a_crash_left()?;
         ensure!(
-            prompt.is_some() || self.session.journal.state.history.awaits_reply(),
+            opening.is_some() || self.session.journal.state.history.awaits_reply(),
             "there is nothing to retry"
         );
-        let content = prompt.map(|prompt| attach(prompt, self.session)).transpose()?;
+        let attachments = match &opening {
+            Some(opening) => {
+                Some(attach(&opening.paths, opening.images.clone(), self.session).await?)
+            }
+            None => None,
+        };
         self.session.start_turn()?;
-        let Some(content) = content else { return Ok(()) };
+        Ok(opening.zip(attachments))
+    }
+
+    /// Logs the prompt, or returns the outcome with which the turn ends without it.
+    async fn send(&mut self, prompt: Option<(Opening, Content)>) -> Result<Option<Outcome>> {
+        let Some((Opening { typed, pieces, .. }, mut content)) = prompt else { return Ok(None) };
+        self.session.hooks.log_finished(&mut self.session.journal)?;
+        if self.session.role.is_none() {
+            let of_hooks = hooks::fire(
+                self.session,
+                self.recorder,
+                HookEvent::Prompt,
+                Details::Prompt { prompt: typed },
+                None,
+            )
+            .await?;
+            if of_hooks.blocks() || of_hooks.end_turn {
+                return Ok(Some(Outcome::Denied));
+            }
+        }
+        for piece in pieces {
+            match piece {
+                Piece::Text(text) => content.text += &text,
+                Piece::Shell(line) => {
+                    match Pipeline::new(self.session, self.recorder).run_inline(&line).await? {
+                        Some(output) => content.text += &output,
+                        None => return Ok(Some(Outcome::Aborted)),
+                    }
+                }
+            }
+        }
+        if self.session.cancel.is_cancelled() && self.session.hooks.listen_for(HookEvent::Prompt) {
+            // A hook that was cut short has not let the prompt through.
+            return Ok(Some(Outcome::Aborted));
+        }
         let (today, system) = (Local::now().date_naive(), std::env::consts::OS);
         let cwd = self.session.workplace.project.cwd.display();
         let environment = format!("Date: {today}. Platform: {system}. Working directory: {cwd}");
@@ -113,23 +191,46 @@ impl Turn<'_> {
                 .note("role", format!("{SUBAGENT_NOTE}\n{role}").trim_end().into())?;
         }
         self.note_mode_and_jobs()?;
+        for seen in content.files.iter().flat_map(|file| &file.seen) {
+            guidance::give_for(seen.path.as_ref(), self.session)?;
+        }
         let journal = &mut self.session.journal;
         if journal.state.last_outcome == Some(Outcome::Aborted) {
             let text = "The user stopped your last turn before it finished.".into();
             journal.record(Body::Note { topic: "abort".into(), text })?;
         }
-        journal.record(Body::User(content.into())).map(drop)
+        journal.record(Body::User(content.into())).map(|_| None)
+    }
+
+    async fn ask_stop_hooks(&mut self, sent_back: u32) -> Result<Reaction> {
+        let event =
+            if self.session.role.is_some() { HookEvent::SubagentStop } else { HookEvent::Stop };
+        if !self.session.hooks.listen_for(event) {
+            return Ok(Reaction::default());
+        }
+        let reply = match self.session.journal.state.history.messages().last() {
+            Some(Message::Assistant(reply)) => visible_text(&reply.blocks),
+            _ => String::new(),
+        };
+        hooks::fire(
+            self.session,
+            self.recorder,
+            event,
+            Details::Stop { reply, was_sent_back: sent_back > 0 },
+            None,
+        )
+        .await
     }
 
     /// Returns why the model stopped, or else the outcome with which the turn must end.
     async fn get_reply(&mut self) -> Result<Result<Stop, Outcome>> {
         self.note_mode_and_jobs()?;
-        if let Some(outcome) = self.window.make_room(self.session).await? {
+        if let Some(outcome) = self.window.make_room(self.session, self.recorder).await? {
             return Ok(Err(outcome));
         }
         let mut called = self.session.call(CallPurpose::Reply, None).await?;
         if let Err((_, Some(FailureKind::Overflow))) = called {
-            match self.window.compact(self.session, Trigger::Overflow).await? {
+            match self.window.compact(self.session, self.recorder, Trigger::Overflow).await? {
                 Ok(()) => called = self.session.call(CallPurpose::Reply, None).await?,
                 Err(Outcome::Error(error)) => self.session.publisher.warn(error),
                 Err(outcome) => return Ok(Err(outcome)),
@@ -156,7 +257,7 @@ impl Turn<'_> {
 
     /// Of the modes, only `plan` changes what the model should do.
     fn note_mode_and_jobs(&mut self) -> Result<()> {
-        let Session { journal, publisher, workplace, .. } = &mut *self.session;
+        let Session { journal, publisher, workplace, hooks, .. } = &mut *self.session;
         if publisher.status().mode == Mode::Plan {
             journal.note(
                 "mode",
@@ -165,6 +266,7 @@ impl Turn<'_> {
         } else if journal.state.notes.contains_key("mode") {
             journal.note("mode", "Plan mode is over: you may edit files.".into())?;
         }
+        hooks.log_finished(journal)?;
         let mut endings = workplace.jobs.take_endings(&publisher.session).into_iter();
         endings
             .try_for_each(|text| journal.record(Body::Note { topic: "job".into(), text }).map(drop))

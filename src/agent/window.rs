@@ -3,8 +3,10 @@
 use anyhow::{Result, ensure};
 use chrono::Utc;
 
-use super::Session;
 use super::compaction::{Compactor, Trigger};
+use super::{Recorder, Session, hooks};
+use crate::config::HookEvent;
+use crate::hook::{Details, StartCause};
 use crate::message::weight;
 use crate::session::{Body, Outcome, Replay};
 use crate::text::figures::{self, exact_dollars};
@@ -31,10 +33,14 @@ pub struct Window {
 
 impl Window {
     /// Returns the outcome with which the turn must end, if it cannot go on.
-    pub async fn make_room(&mut self, session: &mut Session) -> Result<Option<Outcome>> {
+    pub async fn make_room(
+        &mut self,
+        session: &mut Session,
+        recorder: &mut Recorder,
+    ) -> Result<Option<Outcome>> {
         self.warn_of_large_prefix(session);
         if self.is_over_threshold(session) {
-            match self.compact(session, Trigger::Threshold).await? {
+            match self.compact(session, recorder, Trigger::Threshold).await? {
                 Ok(()) => {}
                 // The request may well still fit.
                 Err(Outcome::Error(error)) => session.publisher.warn(error),
@@ -50,9 +56,22 @@ impl Window {
     pub async fn compact(
         &mut self,
         session: &mut Session,
+        recorder: &mut Recorder,
         trigger: Trigger,
     ) -> Result<Result<(), Outcome>> {
         self.is_on_trial = true;
+        let focus = if let Trigger::User { focus } = &trigger { Some(focus.clone()) } else { None };
+        let details = Details::Compaction { is_asked_for: focus.is_some(), focus: focus.flatten() };
+        let of_hooks =
+            hooks::fire(session, recorder, HookEvent::BeforeCompaction, details, None).await?;
+        match () {
+            () if session.cancel.is_cancelled() => return Ok(Err(Outcome::Aborted)),
+            () if of_hooks.end_turn => return Ok(Err(Outcome::Denied)),
+            () if of_hooks.blocks() => {
+                return Ok(Err(Outcome::Error("a hook has blocked the compaction".into())));
+            }
+            () => {}
+        }
         let state = &session.journal.state;
         let (window, scale, prefix_bytes) =
             (window_of(session), self.scale(state), state.prefix_bytes());
@@ -68,7 +87,20 @@ impl Window {
             keeps_last_step || !self.steps_too_large.is_multiple_of(MOST_STEPS_TOO_LARGE),
             "the model keeps reading more than its window holds; use a larger window, or ask for smaller parts"
         );
-        session.journal.record(Body::Compaction(compaction.into())).map(|_| Ok(()))
+        // A hook may put back what a summary leaves out. Shedding keeps all notes, so it needs none.
+        let starts_afresh = compaction.summary.is_some() && session.role.is_none();
+        session.journal.record(Body::Compaction(compaction.into()))?;
+        if starts_afresh {
+            hooks::fire(
+                session,
+                recorder,
+                HookEvent::SessionStart,
+                Details::Start { cause: StartCause::Compacted },
+                None,
+            )
+            .await?;
+        }
+        Ok(Ok(()))
     }
 
     pub fn undo_compaction(&mut self, session: &mut Session) -> Result<()> {

@@ -18,7 +18,7 @@ pub struct Workplace {
 
 impl Workplace {
     pub fn new(project: Project, config: &Config) -> Result<Self> {
-        let (task, sandbox) = (Task::at(&project), Sandbox::new(&config.sandbox, &project)?);
+        let (task, sandbox) = (Task::at(&project), Sandbox::new(config, &project)?);
         Ok(Self { project, task, sandbox, jobs: Jobs::default() })
     }
 

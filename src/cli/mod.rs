@@ -5,6 +5,7 @@ mod demo;
 mod doctor;
 mod export;
 mod grid;
+mod mcp;
 mod metrics;
 mod output;
 mod pricing;
@@ -73,9 +74,12 @@ enum Command {
     Drop(tasks::Drop),
     /// Write a session out as Markdown or as one HTML page
     Export(export::Arguments),
-    /// Check the settings, key, endpoint, model, price and terminal
+    /// Check the set-up, key, endpoint, model, price and terminal
     Doctor(doctor::Arguments),
-    /// Show what this project's own settings ask for, and trust them or not
+    /// Sign in to an MCP server, or out
+    #[command(subcommand)]
+    Mcp(mcp::Command),
+    /// Show what the project's and other agents' settings ask for, and trust them or not
     Trust(trust::Arguments),
     /// Take a scripted tour that needs no key
     Demo,
@@ -118,6 +122,7 @@ fn dispatch(Arguments { command, prompt, session }: Arguments) -> Result<ExitCod
         Command::Land(arguments) => tasks::land(arguments),
         Command::Drop(arguments) => tasks::drop(arguments),
         Command::Export(arguments) => export::main(arguments),
+        Command::Mcp(command) => mcp::main(command),
         Command::Trust(arguments) => trust::main(arguments),
         Command::Demo => demo::main(),
         Command::Completions { shell } => {

@@ -8,19 +8,19 @@ use anyhow::{Context, Result, ensure};
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::{ABORTED, SessionOptions, bad_usage, block_on, output};
-use crate::config::Home;
-use crate::host::{self, Setup};
+use crate::config::SERVER_TOOL_PREFIX;
+use crate::host::{self, Settings, Setup};
 use crate::message::{ToolCall, tool_calls, visible_text};
 use crate::pricing::Unpriced;
 use crate::protocol::{
-    Activity, Client, Control, EventKind, Level, MAX_PROMPT_BYTES, Prompt, Reply, Work,
+    Activity, Client, Control, EventKind, Invocation, Level, MAX_PROMPT_BYTES, Prompt, Reply, Work,
 };
 use crate::provider::Channel;
 use crate::session::{Body, CallPurpose, Outcome, Record, Totals};
 use crate::text::figures::{self, plural};
 use crate::text::printable::printable;
 use crate::tui::Signals;
-use crate::workspace::{Project, Task, as_command, custom_commands};
+use crate::workspace::{Survey, Task, as_command};
 
 const SILENT_INPUT_NOTICE: Duration = Duration::from_secs(2);
 
@@ -40,28 +40,28 @@ pub struct Arguments {
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let typed = arguments.prompt.unwrap_or_default();
-    let custom = match as_command(&typed) {
-        Some((name, arguments)) => {
-            let commands = custom_commands(&Project::here()?, &Home::locate()?);
-            commands
-                .iter()
-                .find(|command| command.name == name)
-                .map(|command| command.expand(arguments))
-                .transpose()?
-        }
-        None => None,
-    };
-    let mut prompt = Prompt::typed(custom.unwrap_or(typed));
-    let parts = [std::mem::take(&mut prompt.text), piped_input()?];
-    prompt.text =
-        parts.into_iter().filter(|part| !part.trim().is_empty()).collect::<Vec<_>>().join("\n\n");
-    if prompt.text.is_empty() {
+    let piped = piped_input()?;
+    if typed.trim().is_empty() && piped.is_empty() {
         return Ok(bad_usage(
             "give a prompt, as in `crab run \"fix the failing test\"`, or pipe one in",
         ));
     }
     let (setup, problem) = arguments.session.set_up(false)?;
     problem.map_or(Ok(()), Err)?;
+    let Settings { home, config, .. } = &setup.settings;
+    let is_known = |(name, _): &(&str, &str)| {
+        name.starts_with(SERVER_TOOL_PREFIX)
+            || Survey::new(&setup.settings.project, home, config)
+                .commands()
+                .iter()
+                .any(|it| it.is_called(name))
+    };
+    let command = as_command(&typed).filter(is_known);
+    let mut prompt =
+        if command.is_some() { Prompt::default() } else { Prompt::typed(typed.clone()) };
+    let parts = [std::mem::take(&mut prompt.text), piped];
+    prompt.text =
+        parts.into_iter().filter(|part| !part.trim().is_empty()).collect::<Vec<_>>().join("\n\n");
     for image in arguments.image {
         let at = setup.settings.project.locate(&image);
         ensure!(at.path.exists(), "there is no file {image}");
@@ -72,7 +72,15 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
             image
         });
     }
-    block_on(run(setup, prompt, arguments.json))
+    let work = match command {
+        Some((name, arguments)) => Work::Command(Invocation {
+            name: name.into(),
+            arguments: arguments.into(),
+            rest: prompt,
+        }),
+        None => Work::Prompt(prompt),
+    };
+    block_on(run(setup, work, arguments.json))
 }
 
 fn piped_input() -> Result<String> {
@@ -105,11 +113,11 @@ fn piped_input() -> Result<String> {
     Ok(text.trim_end().into())
 }
 
-async fn run(setup: Setup, prompt: Prompt, json: bool) -> Result<ExitCode> {
+async fn run(setup: Setup, work: Work, json: bool) -> Result<ExitCode> {
     let mut signals = Signals::listen()?;
     let task = setup.workplace.task.clone();
     let Client { session, requests, mut events } = host::start(setup);
-    let turn = requests.send(&session, Work::Prompt(prompt));
+    let turn = requests.send(&session, work);
     let mut printer = Printer { json, session_id: session.clone(), ..Printer::default() };
     // This thread may be stuck writing to a pipe that nobody reads, so another one listens for signals.
     let (on_signal, own_session) = (requests.downgrade(), session.clone());
@@ -217,7 +225,13 @@ impl Printer {
             Body::Mend { model, mend } => {
                 output::complain("warning", &format!("{model} {}", mend.describe()))
             }
+            Body::ShellStart { command } if record.turn.is_some() => {
+                output::progress(&format!("! {command}"))
+            }
             Body::ShellStart { command } => output::progress(&format!("setting up: {command}")),
+            Body::Hook(run) => run.describe().iter().for_each(|text| {
+                output::complain(if run.outcome.is_error() { "warning" } else { "note" }, text)
+            }),
             Body::Shell(line) if line.outcome.is_error() => output::progress(&line.result.text),
             Body::Compaction(compaction) => output::progress(&compaction.describe()),
             Body::CallEnd(call) if call.purpose == CallPurpose::Reply => {

@@ -60,7 +60,7 @@ impl SessionOptions {
         config.mode = self.mode.unwrap_or(config.mode);
         config.budget.session = self.budget.or(config.budget.session);
         // A sandbox that cannot be had is reported before any work tree is made.
-        Sandbox::new(&config.sandbox, &project)?;
+        Sandbox::new(&config, &project)?;
         let task = |name: &String| Task::named(name, &project, &home)?.project(&project);
         let mut own = match &self.worktree {
             Some(name) if self.continue_latest => task(name)?,

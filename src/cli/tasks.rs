@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::builder::NonEmptyStringValueParser;
 
 use super::{block_on, output};
@@ -75,6 +75,12 @@ pub fn land(arguments: Land) -> Result<ExitCode> {
                         .warning()
                         .inspect(|warning| output::complain("warning", warning));
                 }
+                EventKind::Record(record) if let Body::Note { text, .. } = &record.body => {
+                    output::paragraph(text.lines().next().unwrap_or_default())?;
+                    output::progress(&format!(
+                        "/undo in `crab --resume {session}` takes that back"
+                    ));
+                }
                 EventKind::Reply { reply, .. } => {
                     failure = requests.take().and(reply.clone().err())
                 }
@@ -89,11 +95,13 @@ pub fn drop(arguments: Drop) -> Result<ExitCode> {
     let project = super::project()?;
     let (task, _) = find(&project, &arguments.session)?;
     if !arguments.force
-        && let Some(loss) = task.unlanded(&project)?
+        && let Some(loss) =
+            task.unlanded(&project, &project.config(&Home::locate()?)?.worktree.copy)?
     {
         bail!(
-            "the task {0} has {loss}; `crab land {0}` keeps its work, and --force discards it",
-            task.name
+            "the task {0} has {loss}; land or copy what you want from {1}, or pass --force to discard it",
+            task.name,
+            task.root.display()
         );
     }
     host::remove_task(&task, &project)?;
@@ -114,6 +122,13 @@ fn find(project: &Project, wanted: &str) -> Result<(Task, Option<Listing>)> {
         });
         return Ok((task, log));
     }
-    let log = session::find(project, Some(wanted))?;
+    let names: Vec<String> = Task::all(project).into_iter().map(|task| task.name).collect();
+    let known = if names.is_empty() {
+        String::new()
+    } else {
+        format!(" (the tasks are {})", names.join(", "))
+    };
+    let log = session::find(project, Some(wanted))
+        .with_context(|| format!("there is no task `{wanted}`{known}"))?;
     Ok((host::task_of(&log)?, Some(log)))
 }

@@ -9,7 +9,7 @@ use crossterm::terminal;
 use rustix::termios::{QueueSelector, tcflush};
 
 use super::output;
-use crate::config::{Config, Home, ProjectFile};
+use crate::config::{Config, FileToTrust, Home, Owner};
 use crate::workspace::Project;
 
 #[derive(clap::Args)]
@@ -25,8 +25,9 @@ pub struct Arguments {
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let given = (arguments.yes || arguments.revoke).then_some(arguments.yes);
     let config = decide(&Home::locate()?, &super::project()?, |_| true, given)?;
-    config.warnings.iter().for_each(|warning| output::complain("warning", warning));
-    if config.project_files.is_empty() && config.warnings.is_empty() {
+    let faults = config.inventory.files.values().flat_map(|findings| &findings.faults);
+    config.warnings.iter().chain(faults).for_each(|warning| output::complain("warning", warning));
+    if config.files_to_trust.is_empty() && config.warnings.is_empty() {
         output::line("This project has no settings that need trust.")?;
     }
     Ok(ExitCode::SUCCESS)
@@ -41,20 +42,39 @@ pub fn ask_about_new_files(home: &Home, project: &Project) -> Result<Config> {
 fn decide(
     home: &Home,
     project: &Project,
-    is_open: impl Fn(&ProjectFile) -> bool,
+    is_open: impl Fn(&FileToTrust) -> bool,
     given: Option<bool>,
 ) -> Result<Config> {
     let config = project.config(home)?;
-    if !config.project_files.iter().any(&is_open) {
+    let open: Vec<&FileToTrust> =
+        config.files_to_trust.iter().filter(|file| is_open(file)).collect();
+    if open.is_empty() {
         return Ok(config);
     }
-    for file in config.project_files.iter().filter(|file| is_open(file)) {
-        output::line(&format!(
-            "This project's {} asks for:\n\n{}\n",
-            file.name,
-            file.asks_for.trim_end()
-        ))?;
-        let is_trusted = given.map_or_else(ask, Ok)?;
+    for FileToTrust { name, owner, asks_for, .. } in &open {
+        let lead = if *owner == Owner::Home {
+            format!("Your {name} asks, in every project,")
+        } else {
+            format!("This project's {name} asks")
+        };
+        output::line(&format!("{lead} for:\n\n  {}\n", asks_for.trim_end().replace('\n', "\n  ")))?;
+    }
+    let choices = if open.len() > 1 { "[y/n], or e to decide on each" } else { "[y/n]" };
+    let for_all = match given {
+        Some(_) => given,
+        None => ask(
+            &format!(
+                "Such settings can run programs, and send your code and keys elsewhere. Trust them? {choices}"
+            ),
+            open.len() > 1,
+        )?,
+    };
+    for file in open {
+        let is_trusted = if for_all.is_some() {
+            for_all
+        } else {
+            ask(&format!("Trust {}? [y/n]", file.name), false)?
+        } == Some(true);
         file.store_answer(is_trusted, home, &project.root, &project.main_root)?;
         output::line(&format!(
             "{} is {}trusted.",
@@ -65,27 +85,27 @@ fn decide(
     project.config(home)
 }
 
-fn ask() -> Result<bool> {
+/// Returns `None` if the user wants to decide on each file.
+fn ask(question: &str, has_several: bool) -> Result<Option<bool>> {
     if !io::stdin().is_terminal() {
         bail!("there is no terminal to ask at; to trust that, pass --yes");
     }
     // What was typed ahead was meant for the prompt.
     tcflush(io::stdin(), QueueSelector::IFlush)?;
-    output::line(
-        "Such settings can run programs, and send your code and keys elsewhere. Trust them? [y/n]",
-    )?;
+    output::line(question)?;
     terminal::enable_raw_mode()?;
-    let answer = read_answer();
+    let answer = read_answer(has_several);
     terminal::disable_raw_mode()?;
     answer
 }
 
-fn read_answer() -> Result<bool> {
+fn read_answer(has_several: bool) -> Result<Option<bool>> {
     loop {
         match event::read()?.as_key_press_event().map(|key| (key.code, key.modifiers)) {
             Some((KeyCode::Char('c' | 'd'), KeyModifiers::CONTROL)) => bail!("no answer was given"),
-            Some((KeyCode::Char('y' | 'Y'), _)) => return Ok(true),
-            Some((KeyCode::Char('n' | 'N') | KeyCode::Esc, _)) => return Ok(false),
+            Some((KeyCode::Char('y' | 'Y'), _)) => return Ok(Some(true)),
+            Some((KeyCode::Char('n' | 'N') | KeyCode::Esc, _)) => return Ok(Some(false)),
+            Some((KeyCode::Char('e' | 'E'), _)) if has_several => return Ok(None),
             _ => {}
         }
     }

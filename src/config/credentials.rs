@@ -6,7 +6,7 @@ use std::path::Path;
 
 use reqwest::Url;
 
-use super::{Config, Home, Key, Provider, ServerSettings};
+use super::{Config, Home, Key, Provider, Secrets, ServerSettings};
 
 /// A name that ends in one of these is a credential's.
 const ENDINGS: [&str; 9] =
@@ -32,21 +32,38 @@ pub fn of_providers<'a>(
     found
 }
 
+/// Returns those of the servers, and of the variables that commands are given.
 pub fn of_servers(config: &Config) -> Vec<String> {
+    let expanded =
+        config.mcp_servers.values().map(|it| it.clone().expanded().unwrap_or(it.clone()));
+    let in_variables = config.env.iter().filter_map(|(name, value)| named(name, value));
+    expanded.flat_map(of_server).chain(in_variables).collect()
+}
+
+/// Returns a variable's value as it may be shown.
+pub fn shown_value(name: &str, value: &str) -> String {
+    masked(value.into(), Vec::from_iter(named(name, value)))
+}
+
+/// A reference to a variable is left as it is, since the user must see which one would be sent.
+pub fn masked(text: String, credentials: Vec<String>) -> String {
+    let secrets = credentials
+        .iter()
+        .filter(|it| is_worth_masking(it) && !it.contains(['$', '`', ';', '|', '&']));
+    secrets.fold(text, |text, secret| text.replace(secret, Secrets::MASK))
+}
+
+pub fn of_server(ServerSettings { args, env, url, headers, .. }: ServerSettings) -> Vec<String> {
     let mut found = Vec::new();
-    for settings in config.mcp_servers.values() {
-        let ServerSettings { args, env, url, headers, .. } =
-            settings.clone().expanded().unwrap_or(settings.clone());
-        found.extend(in_headers(&headers));
-        found.extend(env.iter().filter_map(|(name, value)| named(name, value)));
-        // As in `--api-key X`, `--token=X` and `--header "Authorization: Bearer X"`.
-        let options = args.windows(2).filter(|pair| pair[0].starts_with('-'));
-        found.extend(options.filter_map(|pair| named(&pair[0], &pair[1])));
-        let joined = args.iter().filter_map(|argument| argument.split_once(['=', ':']));
-        found.extend(joined.filter_map(|(name, value)| named(name, value)));
-        let urls = url.iter().chain(&args).chain(env.values()).filter_map(|it| it.parse().ok());
-        found.extend(urls.flat_map(|url| in_url(&url)));
-    }
+    found.extend(in_headers(&headers));
+    found.extend(env.iter().filter_map(|(name, value)| named(name, value)));
+    // As in `--api-key X`, `--token=X` and `--header "Authorization: Bearer X"`.
+    let options = args.windows(2).filter(|pair| pair[0].starts_with('-'));
+    found.extend(options.filter_map(|pair| named(&pair[0], &pair[1])));
+    let joined = args.iter().filter_map(|argument| argument.split_once(['=', ':']));
+    found.extend(joined.filter_map(|(name, value)| named(name, value)));
+    let urls = url.iter().chain(&args).chain(env.values()).filter_map(|it| it.parse().ok());
+    found.extend(urls.flat_map(|url| in_url(&url)));
     found
 }
 

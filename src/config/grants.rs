@@ -12,18 +12,20 @@ use super::{Effect, Home, Rules, UserFile, write_private};
 use crate::text::sha256;
 
 /// A project's work trees share one of these, which goes by the main one's root.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Grants {
     /// Only for whoever reads the file.
     project: String,
     pub permissions: Rules,
+    /// This is the hash of what the user was last told that crab leaves out of their set-up.
+    pub told_of: Option<String>,
     /// By the path of a settings file from the main root. A linked work tree's has its whole path.
     trust: BTreeMap<PathBuf, Trust>,
 }
 
 /// An answer, which holds for a file with this name and content in any of the work trees.
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 struct Trust {
     sha256: String,
     is_trusted: bool,
@@ -49,7 +51,7 @@ impl Grants {
         }
         let mut own = Self::load(home, root)?;
         Self::change(home, main_root, |shared| {
-            for effect in [Effect::Allow, Effect::Deny] {
+            for effect in [Effect::Allow, Effect::Ask, Effect::Deny] {
                 let rules = shared.permissions.of(effect);
                 own.permissions.of(effect).retain(|rule| !rules.contains(rule));
                 rules.append(own.permissions.of(effect));

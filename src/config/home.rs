@@ -13,30 +13,48 @@ use super::{ModelName, write_private};
 use crate::text::sha256;
 
 #[derive(Clone, Debug)]
-pub struct Home(PathBuf);
+pub struct Home {
+    folder: PathBuf,
+    /// This is the user's home folder, where other agents keep their files. The tour and trials have none.
+    user: Option<PathBuf>,
+}
 
 impl Home {
     pub fn at(folder: impl Into<PathBuf>) -> Self {
-        Self(folder.into())
+        Self { folder: folder.into(), user: None }
     }
 
     pub fn locate() -> Result<Self> {
         let chosen = env::var_os("CRAB_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
         let folder = chosen.or_else(|| Some(env::home_dir()?.join(".crab")));
         let folder = folder.context("there is no home folder; set HOME or CRAB_HOME")?;
-        Ok(Self(std::path::absolute(folder)?))
+        Ok(Self { folder: std::path::absolute(folder)?, user: env::home_dir() })
     }
 
     pub fn folder(&self) -> &Path {
-        &self.0
+        &self.folder
+    }
+
+    pub fn user_folder(&self) -> Option<&Path> {
+        self.user.as_deref()
+    }
+
+    /// Returns the path with `~` for the user's home folder.
+    pub fn abbreviate(&self, path: &Path) -> String {
+        let inside = self.user_folder().and_then(|user| path.strip_prefix(user).ok());
+        inside.map_or(path.into(), |inside| Path::new("~").join(inside)).display().to_string()
+    }
+
+    pub fn sign_in_file(&self, url: &str) -> PathBuf {
+        self.folder.join(format!("oauth/{}.json", &sha256(url)[..32]))
     }
 
     pub fn config_file(&self) -> PathBuf {
-        self.0.join("config.toml")
+        self.folder.join("config.toml")
     }
 
     pub fn pricing_file(&self) -> PathBuf {
-        self.0.join("pricing.toml")
+        self.folder.join("pricing.toml")
     }
 
     pub fn work_trees_folder(&self) -> PathBuf {
@@ -44,7 +62,7 @@ impl Home {
     }
 
     pub fn key_file(&self, provider: &str) -> PathBuf {
-        self.0.join("keys").join(provider)
+        self.folder.join("keys").join(provider)
     }
 
     pub fn store_key(&self, provider: &str, key: &str) -> Result<()> {
@@ -65,12 +83,12 @@ impl Home {
     /// Notes a project for `crab metrics --all`. A file each, so that writers need no lock.
     pub fn register_project(&self, root: &Path) -> Result<()> {
         let root = root.as_os_str().as_bytes();
-        let entry = self.0.join("projects").join(&sha256(root)[..16]);
+        let entry = self.folder.join("projects").join(&sha256(root)[..16]);
         if entry.exists() { Ok(()) } else { write_private(&entry, root) }
     }
 
     pub fn registered_projects(&self) -> Vec<PathBuf> {
-        let entries = fs::read_dir(self.0.join("projects")).into_iter().flatten().flatten();
+        let entries = fs::read_dir(self.folder.join("projects")).into_iter().flatten().flatten();
         let roots = entries.filter_map(|entry| fs::read(entry.path()).ok());
         let mut roots: Vec<PathBuf> = roots.map(|root| OsString::from_vec(root).into()).collect();
         roots.sort();

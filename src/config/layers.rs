@@ -2,18 +2,17 @@
 
 use std::path::Path;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use indexmap::IndexMap;
 use serde::Deserialize;
 use toml::{Spanned, Table, Value};
 
-use super::{Config, Grants, Home, ServerSettings, Source, UserFile};
-use crate::text::sha256;
+use super::trust::Answers;
+use super::{Config, Grants, Home, Owner, Source, UserFile};
 
 const PRESETS: &str = include_str!("presets.toml");
 const PROJECT_CONFIG: &str = ".crab/config.toml";
-const PROJECT_SERVERS: &str = ".mcp.json";
-/// What a project may set without being trusted. Of `permissions` that is only `deny`.
+/// What a project may set without being trusted. Of `permissions` that is all but `allow`.
 const HARMLESS: [&str; 6] = [
     "model",
     "effort",
@@ -24,48 +23,6 @@ const HARMLESS: [&str; 6] = [
 ];
 const ALLOW: &str = "permissions.allow";
 const PERSONAL: [&str; 3] = ["theme", "keymap", "mouse"];
-
-/// A settings file that came with the project, and asks for more than a stranger's may have.
-#[derive(Clone, Debug)]
-pub struct ProjectFile {
-    pub name: &'static str,
-    /// The settings that need trust, without the comments and spacing that could hide some.
-    pub asks_for: String,
-    pub keys: Vec<String>,
-    sha256: String,
-    /// `None` if the user has not been asked about the file as it now is.
-    pub is_trusted: Option<bool>,
-}
-
-impl ProjectFile {
-    fn new(
-        name: &'static str,
-        file: &UserFile,
-        asks_for: String,
-        keys: Vec<String>,
-        grants: &Grants,
-    ) -> Self {
-        let sha256 = sha256(&file.text);
-        Self { name, asks_for, keys, is_trusted: grants.trusts(name, &sha256), sha256 }
-    }
-
-    pub fn store_answer(
-        &self,
-        is_trusted: bool,
-        home: &Home,
-        root: &Path,
-        main_root: &Path,
-    ) -> Result<()> {
-        let file = if root == main_root { self.name.into() } else { root.join(self.name) };
-        Grants::change(home, main_root, |grants| grants.set_trust(file, &self.sha256, is_trusted))
-    }
-
-    fn warning(&self) -> Option<String> {
-        let (name, keys) = (self.name, self.keys.join(", "));
-        (self.is_trusted != Some(true))
-            .then(|| format!("{name} is not trusted, so crab ignores its {keys}; see `crab trust`"))
-    }
-}
 
 impl Config {
     /// The user's own settings alone.
@@ -82,31 +39,48 @@ impl Config {
             .canonicalize()
             .is_ok_and(|real| home.config_file().canonicalize().is_ok_and(|own| own == real));
         let shared = if is_own { None } else { UserFile::read(&path)? };
-        let (mut withheld, mut asking) = (PERSONAL.map(String::from).to_vec(), None);
+        let saved_rules = grants.permissions.clone().from(Source::Saved);
+        let answers =
+            Answers { project: grants.into(), home: Grants::load(home, home.folder())?.into() };
+        let mut trust = Self { answers, ..Self::default() };
+        let mut withheld = PERSONAL.map(String::from).to_vec();
         if let Some(file) = &shared {
             let (risky, keys) = risky_part(file.parse_toml_without(&PERSONAL)?);
-            asking = (!keys.is_empty())
-                .then(|| ProjectFile::new(PROJECT_CONFIG, file, risky.to_string(), keys, &grants));
-            withheld.extend(
-                asking
-                    .iter()
-                    .filter(|file| file.is_trusted != Some(true))
-                    .flat_map(|file| file.keys.clone()),
-            );
+            if !keys.is_empty()
+                && !trust.ask_trust(PROJECT_CONFIG, Owner::Project, risky.to_string(), &file.text)
+            {
+                trust.warn_of_distrust(&keys.join(", "));
+                withheld.extend(keys);
+            }
         }
         let layers = own
             .iter()
             .map(|file| (file, Vec::new()))
             .chain(shared.iter().map(|file| (file, withheld.clone())));
-        let mut config = Self::of(layers)?;
-        config.warnings.extend(own.iter().chain(&shared).filter_map(UserFile::encoding_warning));
-        config.project_files.extend(asking);
-        if let Err(error) = config.add_project_servers(root, &grants) {
-            config.warnings.push(format!("{error:#}; that file is ignored"));
+        let Self { answers, files_to_trust, warnings, inventory, .. } = trust;
+        let mut config = Self { answers, files_to_trust, warnings, inventory, ..Self::of(layers)? };
+        let own_name = home.abbreviate(&home.config_file());
+        let named = own
+            .iter()
+            .map(|file| (file, &*own_name, &[][..]))
+            .chain(shared.iter().map(|file| (file, PROJECT_CONFIG, &withheld[..])));
+        for (file, name, withheld) in named {
+            config.warnings.extend(file.encoding_warning());
+            config.account_for(file, name, withheld)?;
         }
-        config.warnings.extend(config.project_files.iter().filter_map(ProjectFile::warning));
-        config.rules.extend(grants.permissions.from(Source::Saved));
+        config.rules.extend(saved_rules);
         Ok(config)
+    }
+
+    fn account_for(&mut self, file: &UserFile, name: &str, withheld: &[String]) -> Result<()> {
+        let table: Table = file.parse_toml()?;
+        let (ignored, taken): (Vec<&String>, _) =
+            table.keys().partition(|key| withheld.contains(key));
+        self.inventory.of(name).taken.extend(taken.into_iter().cloned());
+        for key in ignored.into_iter().filter(|key| PERSONAL.contains(&&***key)) {
+            self.inventory.leave_out(name, key, "it is never taken from a project");
+        }
+        Ok(())
     }
 
     /// Each file comes with the keys to leave out of it.
@@ -115,6 +89,7 @@ impl Config {
     ) -> Result<Self> {
         let presets: Table = PRESETS.parse()?;
         let (mut merged, mut providers, mut rules) = (Table::new(), presets.clone(), Vec::new());
+        let mut hooks = Vec::new();
         for (file, withheld) in layers {
             let withheld: Vec<&str> = withheld.iter().map(String::as_str).collect();
             // Parsed alone first, because a merged table has no lines to point at.
@@ -123,31 +98,24 @@ impl Config {
                 alone.permissions.allow.clear();
             }
             rules.extend(alone.permissions.from(Source::File(file.name.clone())));
+            for hook in alone.hooks {
+                ensure!(
+                    hook.tools.is_empty() || hook.event.is_about_a_tool(),
+                    "{}: a {} hook cannot have `tools`, since it is about no tool call",
+                    file.name,
+                    hook.event
+                );
+                hooks.push(hook);
+            }
             if !withheld.contains(&"providers") {
                 lay_providers(&mut providers, &presets, file)?;
             }
             let mut table: Table = file.parse_toml_without(&withheld)?;
-            table.retain(|key, _| !matches!(key, "providers" | "permissions"));
+            table.retain(|key, _| !matches!(key, "providers" | "permissions" | "hooks"));
             overlay(&mut merged, table);
         }
         merged.insert("providers".into(), providers.into());
-        Ok(Self { rules, ..merged.try_into()? })
-    }
-
-    fn add_project_servers(&mut self, root: &Path, grants: &Grants) -> Result<()> {
-        let Some(file) = UserFile::read(&root.join(PROJECT_SERVERS))? else { return Ok(()) };
-        let servers = ServerSettings::from_json(&file)?;
-        if servers.is_empty() {
-            return Ok(());
-        }
-        let asks_for = format!("{:#}", file.text.parse::<serde_json::Value>()?);
-        let asking =
-            ProjectFile::new(PROJECT_SERVERS, &file, asks_for, vec!["servers".into()], grants);
-        for (name, settings) in servers.into_iter().filter(|_| asking.is_trusted == Some(true)) {
-            self.mcp_servers.entry(name).or_insert(settings);
-        }
-        self.project_files.push(asking);
-        Ok(())
+        Ok(Self { rules, hooks, has_own_mode: merged.contains_key("mode"), ..merged.try_into()? })
     }
 }
 

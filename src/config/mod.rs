@@ -6,6 +6,8 @@ mod database;
 mod editing;
 mod grants;
 mod home;
+mod hook;
+mod inventory;
 mod key_hashes;
 mod keys;
 mod layers;
@@ -17,6 +19,7 @@ mod rule;
 mod secrets;
 mod server;
 mod time;
+mod trust;
 mod user_file;
 mod watch;
 
@@ -25,13 +28,15 @@ use std::num::NonZeroU32;
 
 use anyhow::{Context, Result};
 pub use cloud::{Cloud, makers_id};
+pub use credentials::shown_value;
 pub use database::{is_damage, wipe_deleted_rows};
 pub use grants::Grants;
 pub use home::Home;
+pub use hook::{Hook, HookDialect, HookEvent};
 use indexmap::IndexMap;
+pub use inventory::{Findings, Inventory};
 pub use key_hashes::KeyHashes;
 pub use keys::Key;
-pub use layers::ProjectFile;
 pub use locking::lock;
 pub use model_name::{ModelName, undated};
 pub use private::{create_private_folder, reserve_private, write_private};
@@ -44,6 +49,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 pub use server::ServerSettings;
 pub use time::parse_time;
 use toml::Value;
+pub use trust::{FileToTrust, Owner};
 pub use user_file::UserFile;
 pub use watch::FileWatch;
 
@@ -66,12 +72,26 @@ pub struct Config {
     pub sandbox: SandboxSettings,
     pub worktree: WorkTreeSettings,
     pub mcp_servers: BTreeMap<String, ServerSettings>,
+    pub hooks: Vec<Hook>,
+    /// The gate and the sandbox treat these as part of the project.
+    pub extra_folders: Vec<String>,
+    /// Commands, hooks and servers get these variables.
+    pub env: BTreeMap<String, String>,
+    /// crab reads other agents' settings, instructions, commands, skills and agents.
+    pub other_agents: bool,
+    /// One of crab's own files has set the mode, so no other agent's does.
+    #[serde(skip)]
+    pub has_own_mode: bool,
+    #[serde(skip)]
+    pub inventory: Inventory,
+    #[serde(skip)]
+    answers: trust::Answers,
     /// One file's. `rules` has those of all.
     permissions: Rules,
     #[serde(skip)]
     pub rules: Vec<Permission>,
     #[serde(skip)]
-    pub project_files: Vec<ProjectFile>,
+    pub files_to_trust: Vec<FileToTrust>,
     #[serde(skip)]
     pub warnings: Vec<String>,
 }
@@ -95,9 +115,16 @@ impl Default for Config {
             sandbox: SandboxSettings::default(),
             worktree: WorkTreeSettings::default(),
             mcp_servers: BTreeMap::new(),
+            hooks: Vec::new(),
+            extra_folders: Vec::new(),
+            env: BTreeMap::new(),
+            other_agents: true,
+            has_own_mode: false,
+            inventory: Inventory::default(),
+            answers: trust::Answers::default(),
             permissions: Rules::default(),
             rules: Vec::new(),
-            project_files: Vec::new(),
+            files_to_trust: Vec::new(),
             warnings: Vec::new(),
         }
     }
@@ -195,6 +222,21 @@ impl Config {
             .filter(|(_, value)| keys.iter().any(|key| key == value.to_string_lossy().trim()));
         let named = providers.flat_map(|(_, provider)| provider.api_key_env.clone());
         named.chain(holders.filter_map(|(name, _)| name.into_string().ok())).collect()
+    }
+
+    /// Finds the model that a command or an agent asks for: by its whole name, or among this
+    /// provider's by a part of its id, such as `haiku`.
+    pub fn model_like(&self, wish: &str, provider: &str) -> Option<ModelName> {
+        let whole =
+            wish.parse::<ModelName>().ok().filter(|it| self.providers.contains_key(&it.provider));
+        whole.or_else(|| {
+            let (known, wish) = (self.providers.get(provider)?, wish.to_lowercase());
+            let id = known
+                .model_ids()
+                .find(|id| **id == wish)
+                .or_else(|| known.model_ids().find(|id| id.contains(undated(&wish))));
+            Some(ModelName { provider: provider.into(), id: id?.clone() })
+        })
     }
 
     pub fn provider(&self, name: &str) -> Result<&Provider> {

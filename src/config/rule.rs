@@ -1,4 +1,4 @@
-//! Allow and deny rules, as they are written: `bash(cargo test *)`, `read(.env)`.
+//! Allow, ask and deny rules, as they are written: `bash(cargo test *)`, `read(.env)`.
 
 use std::fmt;
 use std::str::FromStr;
@@ -23,6 +23,8 @@ pub struct Rule {
 #[serde(default, deny_unknown_fields)]
 pub struct Rules {
     pub allow: Vec<Rule>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ask: Vec<Rule>,
     pub deny: Vec<Rule>,
 }
 
@@ -40,6 +42,7 @@ pub struct Permission {
 #[strum(serialize_all = "lowercase")]
 pub enum Effect {
     Allow,
+    Ask,
     Deny,
 }
 
@@ -55,12 +58,19 @@ pub enum Source {
 
 impl Rules {
     pub fn of(&mut self, effect: Effect) -> &mut Vec<Rule> {
-        if effect == Effect::Allow { &mut self.allow } else { &mut self.deny }
+        match effect {
+            Effect::Allow => &mut self.allow,
+            Effect::Ask => &mut self.ask,
+            Effect::Deny => &mut self.deny,
+        }
     }
 
     pub fn from(self, source: Source) -> impl Iterator<Item = Permission> {
-        let denied = self.deny.into_iter().map(|rule| (Effect::Deny, rule));
-        let all = denied.chain(self.allow.into_iter().map(|rule| (Effect::Allow, rule)));
+        let lists =
+            [(Effect::Deny, self.deny), (Effect::Ask, self.ask), (Effect::Allow, self.allow)];
+        let all = lists
+            .into_iter()
+            .flat_map(|(effect, rules)| rules.into_iter().map(move |rule| (effect, rule)));
         all.map(move |(effect, rule)| Permission { effect, rule, source: source.clone() })
     }
 }

@@ -1,16 +1,15 @@
-//! How to reach an MCP server, in `config.toml` or in a `.mcp.json`.
+//! How to reach an MCP server.
 
 use std::collections::BTreeMap;
 use std::env;
 use std::num::NonZeroU32;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use serde::Deserialize;
-use serde_json::{Map, Value};
 
-use super::UserFile;
+use super::credentials;
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ServerSettings {
     pub command: Option<String>,
@@ -19,34 +18,45 @@ pub struct ServerSettings {
     pub url: Option<String>,
     pub headers: BTreeMap<String, String>,
     pub timeout_seconds: Option<NonZeroU32>,
+    pub start_timeout_seconds: Option<NonZeroU32>,
     pub disabled: bool,
+    /// The server starts in this folder, and otherwise where crab did.
+    pub cwd: Option<String>,
+    /// With this list, the server's other tools are not offered.
+    pub enabled_tools: Option<Vec<String>>,
+    pub disabled_tools: Vec<String>,
+    pub oauth: OAuthSettings,
+}
+
+/// A server that does not register clients by itself has given the user these.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct OAuthSettings {
+    pub client_id: Option<String>,
+    pub callback_port: Option<u16>,
 }
 
 impl ServerSettings {
-    /// Other agents share the file, so keys that crab does not know are passed over.
-    pub fn from_json(file: &UserFile) -> Result<BTreeMap<String, Self>> {
-        #[derive(Deserialize)]
-        struct Servers {
-            #[serde(default, rename = "mcpServers", alias = "servers")]
-            by_name: BTreeMap<String, Map<String, Value>>,
-        }
-        let servers: Servers =
-            serde_json::from_str(&file.text).map_err(|error| anyhow!("{}: {error}", file.name))?;
-        let entry = |(name, mut entry): (String, Map<String, Value>)| {
-            entry.retain(|key, value| {
-                !value.is_null()
-                    && ["command", "args", "env", "url", "headers", "disabled"].contains(&&**key)
-            });
-            let settings = serde_json::from_value(entry.into())
-                .with_context(|| format!("{}: the server {name}", file.name))?;
-            Ok((name, settings))
+    /// Says all that decides what would run, with its credentials masked.
+    pub fn describe(&self) -> String {
+        let quoted = |word: &String| {
+            if word.contains(char::is_whitespace) { format!("{word:?}") } else { word.clone() }
         };
-        servers.by_name.into_iter().map(entry).collect()
+        let mut words: Vec<String> =
+            self.env.iter().map(|(name, value)| format!("{name}={}", quoted(value))).collect();
+        words.extend(self.command.iter().chain(&self.args).chain(&self.url).map(quoted));
+        words.extend(self.headers.iter().map(|(name, value)| format!("({name}: {value})")));
+        credentials::masked(words.join(" "), credentials::of_server(self.clone()))
+    }
+
+    pub fn offers(&self, tool: &str) -> bool {
+        let lists = |names: &Vec<String>| names.iter().any(|name| name == tool);
+        self.enabled_tools.as_ref().is_none_or(lists) && !lists(&self.disabled_tools)
     }
 
     /// With each `${NAME}` and `${NAME:-default}` filled in from the environment.
     pub fn expanded(mut self) -> Result<Self> {
-        let single = self.command.iter_mut().chain(&mut self.url);
+        let single = self.command.iter_mut().chain(&mut self.url).chain(&mut self.cwd);
         for text in single
             .chain(&mut self.args)
             .chain(self.env.values_mut())

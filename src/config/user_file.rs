@@ -11,8 +11,6 @@ use toml::de::{DeTable, Deserializer};
 
 use crate::text::figures;
 
-const MAX_BYTES: u64 = 1_000_000;
-
 pub struct UserFile {
     pub name: String,
     pub text: String,
@@ -21,12 +19,18 @@ pub struct UserFile {
 }
 
 impl UserFile {
+    pub const MAX_BYTES: u64 = 1_000_000;
+
     pub fn embedded(name: &str, text: &str) -> Self {
         Self { name: name.into(), text: text.into(), is_garbled: false }
     }
 
     /// `None` if there is no such file.
     pub fn read(path: &Path) -> Result<Option<Self>> {
+        Self::read_up_to(path, Self::MAX_BYTES)
+    }
+
+    pub fn read_up_to(path: &Path, most_bytes: u64) -> Result<Option<Self>> {
         let name = path.display().to_string();
         if !path.exists() {
             return Ok(None);
@@ -34,12 +38,12 @@ impl UserFile {
         ensure!(path.is_file(), "{name} is not a regular file");
         let mut bytes = Vec::new();
         File::open(path)
-            .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+            .and_then(|file| file.take(most_bytes + 1).read_to_end(&mut bytes))
             .with_context(|| format!("cannot read {name}"))?;
         ensure!(
-            bytes.len() as u64 <= MAX_BYTES,
+            bytes.len() as u64 <= most_bytes,
             "{name} is over the limit of {}",
-            figures::size(MAX_BYTES)
+            figures::size(most_bytes)
         );
         let (text, _, is_garbled) = encoding_rs::UTF_8.decode(&bytes);
         Ok(Some(Self { name, text: text.into_owned(), is_garbled }))
@@ -53,6 +57,12 @@ impl UserFile {
                 "this is not UTF-8, so its letters are garbled; save the file as UTF-8",
             ),
         )
+    }
+
+    /// An empty file, as `touch` leaves it, has no settings.
+    pub fn parse_json<T: DeserializeOwned>(&self) -> Result<T> {
+        let text = if self.text.trim().is_empty() { "{}" } else { &self.text };
+        serde_json::from_str(text).map_err(|error| anyhow!("{}: {error}", self.name))
     }
 
     pub fn parse_toml<T: DeserializeOwned>(&self) -> Result<T> {

@@ -7,11 +7,12 @@ use super::paths::{PathRules, READING_TOOLS, as_spelt};
 use super::programs::{changed_files, program_name, program_starts};
 use super::{Gate, Verdict, patterns, readers};
 use crate::config::{Effect, Mode, Permission};
+use crate::foreign;
 use crate::workspace::Zone;
 
 const MOST_FOLDERS: usize = 16;
 const MOST_MATCHES: usize = 2_000;
-const CONTROL_WORDS: [&str; 3] = [".git/", ".crab", ".mcp.json"];
+const CONTROL_WORDS: [&str; 2] = [".git/", ".crab"];
 
 /// A walk along the line's steps.
 struct Walk<'a> {
@@ -27,7 +28,7 @@ struct Walk<'a> {
 
 impl Gate {
     pub(super) fn judge_line(&self, text: &str) -> Verdict {
-        if self.mode == Mode::Auto && self.rules.iter().all(|rule| rule.effect == Effect::Allow) {
+        if self.mode == Mode::Auto && self.rules.iter().all(|rule| rule.effect != Effect::Deny) {
             return self.by_mode();
         }
         if let Some(denial) =
@@ -39,7 +40,7 @@ impl Gate {
         let mut walk = Walk {
             gate: self,
             folders: Some(vec![self.project.cwd.clone()]),
-            unreadable: self.unreadable(),
+            unreadable: self.denied_to_read(),
             unwritable: self.unwritable(),
             harmless_files: if line.steps.iter().any(|step| matches!(step, Operation::Read(_))) {
                 &["/dev/null"]
@@ -58,7 +59,10 @@ impl Gate {
                 ),
                 None => {
                     needs_a_look |= walk.gets_round_the_sandbox(step)
-                        || CONTROL_WORDS.iter().any(|name| text.contains(name));
+                        || CONTROL_WORDS
+                            .iter()
+                            .chain(&foreign::CONTROL_WORDS)
+                            .any(|name| text.contains(name));
                     unallowed.push(step);
                 }
             }
@@ -169,7 +173,9 @@ impl Walk<'_> {
                 }
                 let (reading, folders) = (readers::reading(words)?, self.folders.as_ref()?);
                 let is_safe = (!reading.is_deep
-                    || self.gate.rules_for(Effect::Deny, READING_TOOLS).next().is_none())
+                    || [Effect::Deny, Effect::Ask]
+                        .iter()
+                        .all(|&it| self.gate.rules_for(it, READING_TOOLS).next().is_none()))
                     && (words[0].literal() != Some("git")
                         || folders.iter().all(|folder| self.is_in_own_repository(folder)))
                     && folders.iter().all(|folder| read(folder).ground().is_some())

@@ -5,6 +5,7 @@ mod line;
 mod paths;
 mod patterns;
 mod programs;
+mod protected;
 mod readers;
 mod readings;
 #[cfg(test)]
@@ -16,7 +17,8 @@ use std::path::{Path, PathBuf};
 pub use paths::PathRules;
 use paths::{READING_TOOLS, WRITING_TOOLS, as_spelt};
 
-use crate::config::{Config, Effect, Home, Mode, Permission, Rule};
+use crate::config::{Config, Effect, Home, Mode, Permission, Rule, Source};
+use crate::foreign;
 use crate::workspace::{Project, Repository, Zone, with_home};
 
 #[derive(Clone)]
@@ -31,13 +33,16 @@ pub struct Gate {
     allowed_lines: HashSet<String>,
     is_confined: bool,
     project: Project,
-    home: PathBuf,
+    /// A change to any of these, or to what is in them, could grant more.
+    protected: Vec<PathBuf>,
+    extra_folders: Vec<PathBuf>,
 }
 
 #[derive(Clone)]
 pub struct SubagentLimits {
     /// With a list, the subagent may call no other tool.
     pub tools: Option<Vec<String>>,
+    pub denied_tools: Vec<String>,
     pub may_change_files: bool,
 }
 
@@ -56,6 +61,8 @@ pub enum Access<'a> {
     Agent(Option<&'a str>),
     /// Stops a job that the model has started.
     OwnJob,
+    /// Only looks at what crab has at hand, which this names.
+    Harmless(&'a str),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -97,7 +104,12 @@ impl Gate {
             allowed_lines: HashSet::new(),
             is_confined: config.sandbox.enabled,
             project: project.clone(),
-            home: project.locate_from(&project.cwd, home.folder()).path,
+            protected: protected::paths(config, home, project),
+            extra_folders: config
+                .extra_folders
+                .iter()
+                .map(|it| project.locate_from(&project.root, &with_home(it)).path)
+                .collect(),
         }
     }
 
@@ -108,7 +120,10 @@ impl Gate {
         let is_listed = |tools: &Vec<String>| tools.iter().any(|listed| covers_tool(listed, tool));
         match (access, self.judge(access)) {
             (Access::Agent(_), _) => deny("a subagent cannot start subagents"),
-            _ if !limits.tools.as_ref().is_none_or(is_listed) => {
+            (Access::Harmless(_), verdict) => verdict,
+            _ if !limits.tools.as_ref().is_none_or(is_listed)
+                || is_listed(&limits.denied_tools) =>
+            {
                 deny("this agent's list of tools does not have it")
             }
             (_, verdict @ Verdict::Deny { .. }) => verdict,
@@ -119,7 +134,7 @@ impl Gate {
             (Access::Command(_) | Access::Tool(_), _) if !limits.may_change_files => {
                 let mut strict =
                     Self { mode: Mode::Plan, allowed_lines: HashSet::new(), ..self.clone() };
-                strict.rules.retain(|it| it.effect == Effect::Deny || it.rule.tool != "bash");
+                strict.rules.retain(|it| it.effect != Effect::Allow || it.rule.tool != "bash");
                 strict.judge(access)
             }
             (_, verdict) => verdict,
@@ -127,6 +142,62 @@ impl Gate {
     }
 
     pub fn judge(&self, access: Access) -> Verdict {
+        match self.judge_without_ask_rules(access) {
+            Verdict::Allow(_) | Verdict::Ask(_) if self.must_ask(access) => {
+                Verdict::Ask(Vec::new())
+            }
+            verdict => verdict,
+        }
+    }
+
+    /// Says whether a hook's word may stand in for the user's. It may not in plan mode, against an ask
+    /// rule, or where protected files are concerned.
+    pub fn can_be_waived(&self, access: Access) -> bool {
+        let mode = if matches!(access, Access::Command(_)) { Mode::Edits } else { Mode::Auto };
+        let lenient = Self { mode, is_confined: true, ..self.clone() };
+        let is_protected = |path: &str| self.is_protected(&self.project.cwd.join(with_home(path)));
+        self.mode != Mode::Plan
+            && self.subagent.as_ref().is_none_or(|limits| limits.may_change_files)
+            && !matches!(access, Access::Edit(path) if is_protected(path))
+            && matches!(lenient.judge(access), Verdict::Allow(_))
+    }
+
+    /// Says whether a rule is about this call. In doubt it is, as a deny rule would be.
+    pub fn covers(&self, rule: &Rule, tool: &str, access: Option<Access>) -> bool {
+        let is_same_kind = [READING_TOOLS, WRITING_TOOLS]
+            .iter()
+            .any(|kind| kind.contains(&tool) && kind.contains(&&*rule.tool));
+        match rule.pattern {
+            None => covers_tool(&rule.tool, tool),
+            Some(_) => {
+                (rule.tool == tool || is_same_kind)
+                    && access.is_some_and(|access| self.would_deny([rule].into_iter(), access))
+            }
+        }
+    }
+
+    pub fn must_ask(&self, access: Access) -> bool {
+        let mut rules =
+            self.rules.iter().filter(|it| it.effect == Effect::Ask).map(|it| &it.rule).peekable();
+        rules.peek().is_some() && self.would_deny(rules, access)
+    }
+
+    fn would_deny<'a>(&self, rules: impl Iterator<Item = &'a Rule>, access: Access) -> bool {
+        let rules = rules.map(|rule| Permission {
+            effect: Effect::Deny,
+            rule: rule.clone(),
+            source: Source::Session,
+        });
+        let alone = Self {
+            mode: Mode::Auto,
+            rules: rules.collect(),
+            allowed_lines: HashSet::new(),
+            ..self.clone()
+        };
+        !matches!(alone.judge_without_ask_rules(access), Verdict::Allow(_))
+    }
+
+    fn judge_without_ask_rules(&self, access: Access) -> Verdict {
         match access {
             Access::Read { tool, path } => {
                 let is_skill = || {
@@ -142,12 +213,35 @@ impl Gate {
             Access::Command(line) => self.judge_line(line),
             Access::Tool(name) => self.judge_by_name(name),
             Access::Agent(name) => self.judge_agent(name),
+            Access::Harmless(what) => Verdict::Allow(what.into()),
             Access::OwnJob => Verdict::Allow("its own job".into()),
         }
     }
 
-    /// What searches and listings must leave out.
+    /// Returns what searches and listings must leave out. They cannot ask about one file, so an ask rule
+    /// hides it from them too.
     pub fn unreadable(&self) -> PathRules {
+        let asking =
+            self.path_rules(Effect::Ask, READING_TOOLS).filter(|it| it.rule.pattern.is_some());
+        PathRules::new(self.path_rules(Effect::Deny, READING_TOOLS).chain(asking), &self.project)
+    }
+
+    /// Returns the rule that settles whether a file may be sent without a question, if there is one.
+    pub fn ruling_on(&self) -> impl Fn(&Path) -> Option<Effect> + Send + Sync + use<> {
+        let (unreadable, allowed, extra) =
+            (self.unreadable(), self.allowed(READING_TOOLS), self.extra_folders.clone());
+        move |path| {
+            let is_extra =
+                || extra.iter().any(|folder| path.starts_with(folder)).then_some(Effect::Allow);
+            unreadable
+                .covering(path)
+                .or(allowed.covering(path))
+                .map(|it| it.effect)
+                .or_else(is_extra)
+        }
+    }
+
+    fn denied_to_read(&self) -> PathRules {
         PathRules::new(self.path_rules(Effect::Deny, READING_TOOLS), &self.project)
     }
 
@@ -157,7 +251,7 @@ impl Gate {
 
     fn judge_read(&self, tool: &str, path: &Path) -> Verdict {
         let (real, unreadable) =
-            (self.project.locate_from(&self.project.cwd, path), self.unreadable());
+            (self.project.locate_from(&self.project.cwd, path), self.denied_to_read());
         let whole_tool = self
             .rules_for(Effect::Deny, READING_TOOLS)
             .find(|denial| denial.rule == Rule { tool: tool.into(), pattern: None });
@@ -168,6 +262,9 @@ impl Gate {
         {
             Some(denial) => Verdict::denied_by(denial),
             None if real.zone != Zone::Outside || self.mode == Mode::Auto => self.by_mode(),
+            None if self.extra_folders.iter().any(|folder| real.path.starts_with(folder)) => {
+                Verdict::Allow("an extra folder".into())
+            }
             None => self.allowed(READING_TOOLS).covering(&real.path).map_or_else(
                 || {
                     Verdict::Ask(vec![Rule {
@@ -189,8 +286,7 @@ impl Gate {
             return Verdict::denied_by(denial);
         }
 
-        let is_spelt_as_control = self.zone(&as_spelt(&self.project.cwd, path)) == Zone::Control;
-        match (self.mode, if is_spelt_as_control { Zone::Control } else { self.zone(&real) }) {
+        match (self.mode, if self.is_protected(path) { Zone::Control } else { self.zone(&real) }) {
             (Mode::Plan, _) => Verdict::Deny {
                 by: "mode plan".into(),
                 why: "edits are not allowed in plan mode".into(),
@@ -202,6 +298,14 @@ impl Gate {
                 .covering(&real)
                 .map_or(Verdict::Ask(Vec::new()), Verdict::allowed_by),
         }
+    }
+
+    fn is_protected(&self, path: &Path) -> bool {
+        let readings = [
+            as_spelt(&self.project.cwd, path),
+            self.project.locate_from(&self.project.cwd, path).path,
+        ];
+        readings.iter().any(|path| self.zone(path) == Zone::Control)
     }
 
     /// Starting a subagent changes nothing by itself, so only a rule stops it.
@@ -241,14 +345,19 @@ impl Gate {
     fn zone(&self, real: &Path) -> Zone {
         let in_git = self.project.repository.iter().flat_map(Repository::control_paths);
         let in_git = in_git.map(|path| self.project.locate_from(&self.project.root, &path).path);
-        let holders = in_git.chain([self.home.clone()]);
+        let holders = in_git.chain(self.protected.clone());
         // A task's work tree lies inside crab's home folder, of which all the rest stays protected.
         let is_own = |folder: &PathBuf| {
             self.project.root.starts_with(folder) && real.starts_with(&self.project.root)
         };
         let is_control =
             holders.filter(|folder| !is_own(folder)).any(|folder| real.starts_with(folder));
-        if is_control { Zone::Control } else { self.project.place(real.into()).zone }
+        let extra = self.extra_folders.iter().find_map(|folder| real.strip_prefix(folder).ok());
+        match (self.project.place(real.into()).zone, extra) {
+            _ if is_control => Zone::Control,
+            (Zone::Outside, Some(inside)) => Zone::within(inside),
+            (zone, _) => zone,
+        }
     }
 
     /// A bare `grep` or `glob` is about the tool, and about no path.
@@ -279,5 +388,12 @@ impl Gate {
 
 /// A name may have wildcards, and `mcp__SERVER` covers all of a server's tools.
 fn covers_tool(written: &str, tool: &str) -> bool {
-    [written, &format!("{written}__*")].iter().any(|pattern| patterns::fits_wildcard(pattern, tool))
+    let fits = |written: &str, tool: &str| {
+        [written, &format!("{written}__*")]
+            .iter()
+            .any(|pattern| patterns::fits_wildcard(pattern, tool))
+    };
+    fits(written, tool)
+        || foreign::tools::respelt(tool)
+            .is_some_and(|tool| fits(&written.replace('-', "_"), &tool.replace('-', "_")))
 }

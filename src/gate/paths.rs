@@ -48,7 +48,7 @@ impl PathRules {
             Glob::Absolute(glob) => glob.is_match(part),
             Glob::Name(glob) => {
                 let is_in_reach = !self.root.starts_with(part)
-                    && (effect == Effect::Deny || part.starts_with(&self.root));
+                    && (effect != Effect::Allow || part.starts_with(&self.root));
                 is_in_reach && part.file_name().is_some_and(|name| glob.is_match(name))
             }
         };
@@ -63,7 +63,7 @@ impl PathRules {
 
 /// Where there is doubt, a deny rule takes every reading and an allow rule the narrowest.
 fn globs(Permission { effect, rule, .. }: &Permission, project: &Project) -> Vec<Glob> {
-    let (pattern, is_denial) = (rule.pattern.as_deref(), *effect == Effect::Deny);
+    let (pattern, is_denial) = (rule.pattern.as_deref(), *effect != Effect::Allow);
     let patterns = if is_denial {
         readings(pattern.unwrap_or("/"))
     } else {

@@ -1,12 +1,10 @@
 //! The providers that the user could connect to, and their models.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 use chrono::Utc;
 use tokio::runtime::Handle;
 
-use crate::agent::Shared;
+use crate::agent::{Shared, current_config};
 use crate::config::{Config, Key, ModelName, Provider};
 use crate::protocol::{Account, ModelOffer, Reply};
 use crate::provider::{Offer, Profile, Server};
@@ -49,11 +47,6 @@ pub fn ask_server(shared: &Shared, name: &str, base_url: Option<String>) -> Resu
 pub fn first_model(shared: &Shared, provider: String) -> Option<ModelName> {
     let id = current_config(shared).providers.get(&provider)?.model_ids().next()?.clone();
     Some(ModelName { provider, id })
-}
-
-/// Settings that no longer load are reported when a model is picked, so the list makes do with the old ones.
-pub fn current_config(Shared { settings, .. }: &Shared) -> Arc<Config> {
-    settings.project.config(&settings.home).map_or_else(|_| settings.config.clone(), Arc::new)
 }
 
 fn offer(

@@ -17,7 +17,8 @@ use tokio::task::{JoinSet, spawn_blocking};
 
 use crate::agent::Shared;
 pub use crate::agent::{Model, Settings, Workplace};
-use crate::config::{ModelName, Secrets};
+use crate::config::{Config, Home, Inventory, ModelName, Secrets};
+use crate::gate::Gate;
 use crate::protocol::{
     Bus, Chore, Client, HostOp, Op, Reply, Request, Requester, Responder, ServerReport,
     ServerState, SessionId, Status,
@@ -25,7 +26,7 @@ use crate::protocol::{
 use crate::session::{self, Contents, Log, SavedPrompts};
 use crate::storage;
 use crate::tools::{self, Registry, Server};
-use crate::workspace::{Project, Task};
+use crate::workspace::{Project, Survey, Task};
 
 pub struct Setup {
     pub settings: Settings,
@@ -174,7 +175,7 @@ impl Host {
                         match if is_busy {
                             Ok(Some("work under way".into()))
                         } else {
-                            task.unlanded(&project)
+                            task.unlanded(&project, &shared.settings.config.worktree.copy)
                         } {
                             Ok(None) => return Next::Drop(task, responder),
                             Ok(Some(loss)) => responder.reply(Ok(Reply::Unlanded {
@@ -194,6 +195,19 @@ impl Host {
             }
             HostOp::ListServers => {
                 responder.reply(Ok(Reply::Servers(self.report_servers(session))))
+            }
+            HostOp::SignIn(name) => {
+                drop(tokio::spawn(sign_in(shared.clone(), name, session.into(), responder)))
+            }
+            HostOp::ListSetup => {
+                let project = self.sessions.workplace_of(session).project;
+                spawn_blocking(move || {
+                    responder.reply(Ok(Reply::Setup(inventory(
+                        &project,
+                        &shared.settings.home,
+                        &shared.settings.config,
+                    ))))
+                });
             }
             HostOp::ListAccounts => responder.reply(Ok(Reply::Accounts(accounts::list(&shared)))),
             HostOp::ListModels { provider, base_url } => {
@@ -262,10 +276,30 @@ impl Host {
                 (_, tools::ServerState::Failed(why)) => ServerState::Failed(why.clone()),
                 _ => ServerState::Starting,
             },
+            is_looked_up: prefix
+                .tools
+                .iter()
+                .any(|tool| tools::LOOKUP_TOOLS.contains(&&*tool.name)),
             sent: prefix.tools.iter().filter(|tool| server.owns(&tool.name)).cloned().collect(),
         };
         self.shared.registry.servers.all.iter().map(report).collect()
     }
+}
+
+/// Returns the account of a whole set-up.
+pub fn inventory(project: &Project, home: &Home, config: &Config) -> Inventory {
+    Survey::new(project, home, config).finish(Gate::new(config, home, project).ruling_on())
+}
+
+async fn sign_in(shared: Arc<Shared>, server: String, session: SessionId, responder: Responder) {
+    let (publisher, launcher) =
+        (shared.bus.publisher(&session), shared.launcher(&shared.settings.project));
+    let show = |address: &str| {
+        publisher.tell(format!("sign in to {server} in your browser, at {address}"))
+    };
+    let signed_in =
+        shared.registry.servers.sign_in(&server, &launcher, &shared.secrets, show).await;
+    responder.finish(signed_in.map(|()| publisher.tell(format!("you are signed in to {server}"))));
 }
 
 /// A fork of a task's session is in that task, unless the task has gone.

@@ -156,12 +156,15 @@ impl Sessions {
 
     pub fn open_subagent(&mut self, parent: &str, agent: Option<NamedAgent>) -> Result<SessionId> {
         let (handle, workplace) = self.open.get(parent).context("the parent session has closed")?;
-        let own_model = agent.as_ref().and_then(|agent| agent.model.clone());
-        let inherited = handle
-            .model
-            .get()
-            .ok()
-            .filter(|model| own_model.as_ref().is_none_or(|own| *own == model.profile().name));
+        let (parents, wish) =
+            (handle.model.get()?, agent.as_ref().and_then(|agent| agent.model.as_ref()));
+        let usual = parents.profile().name.clone();
+        let own_model =
+            wish.and_then(|wish| self.shared.settings.config.model_like(wish, &usual.provider));
+        if let (Some(wish), None) = (wish, &own_model) {
+            self.shared.bus.publisher(parent).warn(format!("the agent asks for the model {wish}, which {} does not offer, so it runs on {usual}", usual.provider));
+        }
+        let inherited = own_model.as_ref().is_none_or(|own| *own == usual).then_some(parents);
         let agent_name = Some(agent.as_ref().map(|agent| agent.name.clone()).unwrap_or_default());
         let status = Status {
             prefix: self.status_of(parent).prefix.clone(),

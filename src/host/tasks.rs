@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Sessions;
-use crate::agent::Shared;
+use crate::agent::{Shared, current_config};
 use crate::config::ModelName;
 use crate::protocol::{Chore, Prompt, SessionId, Work};
 use crate::provider::Profile;
@@ -23,7 +23,7 @@ pub fn start(
 ) -> Result<Vec<SessionId>> {
     ensure!(models.len() <= MOST_RACERS, "a race takes at most {MOST_RACERS} models");
     let (from, home) = (sessions.workplace_of(starter).project, &shared.settings.home);
-    let config = super::accounts::current_config(shared);
+    let config = current_config(shared);
     models.iter().try_for_each(|model| Profile::of(model, &config).map(drop))?;
     let models =
         if models.is_empty() { vec![None] } else { models.into_iter().map(Some).collect() };

@@ -6,7 +6,7 @@ use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
 use super::{RequestId, SessionId, Status};
-use crate::config::{ModelName, Permission};
+use crate::config::{Inventory, ModelName, Permission};
 use crate::message::ToolSpec;
 use crate::provider::Channel;
 use crate::session::{Outcome, Record, Timeline, Totals};
@@ -91,6 +91,7 @@ pub enum Reply {
         sandbox: Option<String>,
     },
     Servers(Vec<ServerReport>),
+    Setup(Inventory),
     Accounts(Vec<Account>),
     /// The server at `address` has these models. `base_url` is as it was in the request.
     Models {
@@ -108,6 +109,8 @@ pub struct ServerReport {
     pub state: ServerState,
     /// These are the server's tools in the session's prefix.
     pub sent: Vec<ToolSpec>,
+    /// The servers have so many tools that the model looks them up when it needs them.
+    pub is_looked_up: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -21,6 +21,12 @@ pub enum Subject {
         heading: String,
         text: String,
     },
+    /// An MCP server wants a value, which is one of the choices if it gives any.
+    Input {
+        heading: String,
+        text: String,
+        choices: Vec<String>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,5 +56,6 @@ pub enum Answer {
     Yes,
     Remember(Source),
     No { reason: String },
+    Text(String),
     Reviewed(Marks),
 }

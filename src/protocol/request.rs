@@ -35,6 +35,8 @@ pub enum Op {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Work {
     Prompt(Prompt),
+    /// Runs a custom command, a skill or a server's prompt.
+    Command(Invocation),
     /// Runs a command of the user's, and shows the model its output.
     Shell(String),
     /// Gets a task's work tree ready. Any other work does that first too.
@@ -46,6 +48,14 @@ pub enum Work {
     Compact {
         focus: Option<String>,
     },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Invocation {
+    pub name: String,
+    pub arguments: String,
+    /// This follows the command's own text.
+    pub rest: Prompt,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -143,6 +153,9 @@ pub enum HostOp {
         draft_at_start: String,
     },
     ListServers,
+    /// Has the user sign in to an MCP server in their browser, and then starts it again.
+    SignIn(String),
+    ListSetup,
     ListAccounts,
     /// Asks a provider's server for its models, at its usual address or at another.
     ListModels {
@@ -166,6 +179,9 @@ impl Work {
     pub fn as_typed(&self) -> Option<String> {
         match self {
             Self::Prompt(prompt) => Some(as_prose(&prompt.text)),
+            Self::Command(Invocation { name, arguments, .. }) => {
+                Some(format!("/{name} {arguments}").trim_end().into())
+            }
             Self::Shell(line) => Some(format!("!{line}")),
             _ => None,
         }

@@ -37,6 +37,8 @@ pub struct Status {
     /// This is the end of what the running command has printed.
     pub output: Arc<str>,
     pub jobs: Arc<[Job]>,
+    /// These are the MCP servers' prompts and resources, each as it is typed and with a description.
+    pub server_offers: Arc<[(String, String)]>,
     /// The last turn gave its answer in plan mode, and nothing has been sent since.
     pub has_plan: bool,
 }
@@ -63,6 +65,7 @@ pub enum Activity {
         at: DateTime<Utc>,
     },
     RunningTool,
+    RunningHook,
     /// This many of a reversal's files are written.
     Writing {
         done: usize,

@@ -18,6 +18,8 @@ pub struct History {
     pub unanswered: VecDeque<ToolCall>,
     /// The last message holds only notes, and has not been sent.
     notes_are_open: bool,
+    /// Nothing may come between calls and their results, so these wait for the last result.
+    waiting_notes: Vec<(Uuid, String)>,
 }
 
 #[derive(Clone, Debug)]
@@ -146,6 +148,7 @@ impl History {
 
     pub(super) fn rewind(&mut self, Bookmark { entries, notes }: Bookmark) {
         self.unanswered.clear();
+        self.waiting_notes.clear();
         self.entries.truncate(entries);
         self.views.retain(|view| view.made_at <= self.entries.len());
         self.notes_are_open = notes.is_some();
@@ -153,6 +156,9 @@ impl History {
     }
 
     pub(super) fn add_note(&mut self, record: Uuid, note: &str) {
+        if !self.unanswered.is_empty() {
+            return self.waiting_notes.push((record, note.into()));
+        }
         self.add_user(record, &Arc::new(Content::text(format!("<note>{note}</note>"))));
         self.notes_are_open = true;
     }
@@ -213,6 +219,7 @@ impl History {
             self.unanswered.remove(at);
             let is_error = !matches!(tool.outcome, Outcome::Ok | Outcome::PartlyApplied);
             self.push_result(tool.call_id.clone(), tool.result.clone(), is_error);
+            self.add_waiting_notes();
         }
     }
 
@@ -272,6 +279,13 @@ impl History {
         while let Some(call) = self.unanswered.pop_front() {
             self.push_result(call.id, Arc::new(Content::text("This result was lost.")), true);
         }
+        self.add_waiting_notes();
+    }
+
+    fn add_waiting_notes(&mut self) {
+        std::mem::take(&mut self.waiting_notes)
+            .into_iter()
+            .for_each(|(record, note)| self.add_note(record, &note));
     }
 
     fn push_result(&mut self, call_id: String, content: Arc<Content>, is_error: bool) {

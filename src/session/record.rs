@@ -10,16 +10,18 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use super::{Outcome, Totals, parent_of};
-use crate::config::{ModelName, Wire};
+use crate::config::{HookEvent, ModelName, Wire};
 use crate::message::{Block, Content, Seen, Stop, ToolSpec, Usage};
 use crate::pricing::{Bill, Rates};
 use crate::provider::{Mend, Shape};
-use crate::text::figures;
+use crate::text::{excerpt, figures};
 use crate::workspace::checkpoints::Checkpoint;
 use crate::workspace::task::Landed;
 use crate::workspace::{Comment, Project, Review, Task, WorkTree};
 
 pub const FORMAT: u32 = 2;
+/// The first line of a note on this topic is for the user too.
+pub const LANDING_TOPIC: &str = "landing";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -104,6 +106,7 @@ pub enum Body {
     },
     /// A command that the user ran, and whose output the model is shown.
     Shell(Arc<ShellLine>),
+    Hook(Arc<HookRun>),
     /// What the user decided about a change set.
     Review(Arc<Decisions>),
     Changes(Arc<Changes>),
@@ -179,7 +182,10 @@ impl Body {
 
     /// Naming, archiving or moving a session does not make it the latest.
     pub fn is_use(&self) -> bool {
-        !matches!(self, Self::Title { .. } | Self::Archive { .. } | Self::Continued { .. })
+        !matches!(
+            self,
+            Self::Title { .. } | Self::Archive { .. } | Self::Continued { .. } | Self::Hook(_)
+        )
     }
 }
 
@@ -330,6 +336,37 @@ pub struct ShellLine {
     pub outcome: Outcome,
     pub result: Arc<Content>,
     pub summary: String,
+    /// The line is part of a custom command, so its output is in the prompt and needs no note.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_inline: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HookRun {
+    pub event: HookEvent,
+    pub command: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call_id: Option<String>,
+    /// A hook that blocks has the outcome `denied`.
+    pub outcome: Outcome,
+    /// These say what it did, for the user. Most runs do nothing.
+    pub effects: Vec<String>,
+    pub duration_ms: u64,
+}
+
+impl HookRun {
+    /// Returns `None` if the hook has done nothing that the user need know of.
+    pub fn describe(&self) -> Option<String> {
+        let failure = if let Outcome::Error(why) = &self.outcome {
+            Some(format!("failed: {why}"))
+        } else {
+            None
+        };
+        let all: Vec<String> = failure.into_iter().chain(self.effects.clone()).collect();
+        (!all.is_empty()).then(|| {
+            format!("the {} hook `{}` {}", self.event, excerpt(&self.command, 60), all.join("; "))
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -487,6 +524,7 @@ impl TurnEnd {
             (Outcome::Ok, Some(Stop::Refusal)) => "the provider refused to go on with the reply",
             (Outcome::Ok, _) => return None,
             (Outcome::Error(error), _) => error,
+            (Outcome::Denied, _) => "a hook stopped the turn",
             (Outcome::OverBudget, _) => "the turn was stopped by the budget",
             (Outcome::Interrupted, _) => {
                 "the last turn was interrupted; nothing in it is run again"

@@ -195,6 +195,7 @@ impl Replay {
             }
             Body::Model(choice) => self.choice = Some(choice.clone()),
             Body::TurnStart { .. }
+            | Body::Hook(_)
             | Body::Review(_)
             | Body::Changes(_)
             | Body::Title { .. }
@@ -204,6 +205,7 @@ impl Replay {
                 self.history.add_note(record.id, text);
             }
             Body::ShellStart { command } => self.running_line = Some(command.clone()),
+            Body::Shell(line) if line.is_inline => self.running_line = None,
             Body::Shell(line) => {
                 self.running_line = None;
                 let note =

@@ -51,6 +51,10 @@ pub struct Command {
 }
 
 impl Command {
+    pub fn usual(line: &str) -> Self {
+        Self { line: line.into(), timeout_seconds: None, background: false }
+    }
+
     /// A command that the user runs needs no timeout, since they are watching it.
     pub fn unhurried(line: &str) -> Self {
         Self { line: line.into(), timeout_seconds: Some(MAX_TIMEOUT_SECONDS), background: false }

@@ -1,6 +1,6 @@
 //! A child in a process group of its own, none of which outlives its owner or crab.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, PipeWriter, Write};
 use std::path::PathBuf;
 use std::process::Stdio;
@@ -24,6 +24,7 @@ pub struct Launcher {
     pub cwd: PathBuf,
     /// The variables that hold providers' keys.
     pub hidden_variables: Vec<String>,
+    pub variables: BTreeMap<String, String>,
 }
 
 /// Dropping it kills the group.
@@ -37,6 +38,7 @@ impl Launcher {
         let mut command = in_own_session(program);
         command.current_dir(&self.cwd);
         self.hidden_variables.iter().for_each(|name| _ = command.env_remove(name));
+        command.envs(&self.variables);
         command
     }
 }

@@ -13,6 +13,7 @@ mod output;
 mod read;
 mod reading;
 mod registry;
+pub mod script;
 mod shell;
 #[cfg(test)]
 mod tests;
@@ -26,11 +27,12 @@ use anyhow::Result;
 pub use bash::Command;
 use futures::future::LocalBoxFuture;
 pub use group::Launcher;
-pub use mcp::{Server, Servers, State as ServerState};
+pub use mcp::{LOOKUP_TOOLS, Server, Servers, State as ServerState, sign_in};
 pub use output::Output;
 pub use reading::{CLIPPED_LINE_MARK, contents};
 pub use registry::Registry;
 pub use shell::{Job, Jobs, OutputFiles, Sandbox, Shell};
+use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Secrets;
@@ -52,6 +54,15 @@ pub trait Tool: Send + Sync {
 pub enum Plan {
     Edit(Box<dyn FileEdit>),
     Action(Box<dyn Action>),
+}
+
+impl Plan {
+    pub fn access(&self) -> Access<'_> {
+        match self {
+            Self::Edit(edit) => Access::Edit(edit.path()),
+            Self::Action(action) => action.access(),
+        }
+    }
 }
 
 /// A call that proposes a file's new content. The pipeline has it reviewed, and writes it.
@@ -85,6 +96,16 @@ pub trait Action {
     fn run<'a>(&'a self, context: &'a Context) -> LocalBoxFuture<'a, Result<Output>>;
 }
 
+/// A running call's question for the user.
+pub struct Inquiry {
+    pub heading: String,
+    pub text: String,
+    /// With none, any text will do.
+    pub choices: Vec<String>,
+    /// This is dropped if the user declines.
+    pub answer: oneshot::Sender<String>,
+}
+
 /// All that a tool can reach of its session.
 #[derive(Clone)]
 pub struct Context {
@@ -96,6 +117,8 @@ pub struct Context {
     /// Shows the user the end of what a running call has printed.
     pub show_output: Arc<dyn Fn(String) + Send + Sync>,
     pub subagents: Option<Arc<dyn Subagents>>,
+    /// With nobody there to answer, there is none.
+    pub ask_user: Option<Arc<dyn Fn(Inquiry) + Send + Sync>>,
     pub cancel: CancellationToken,
 }
 
@@ -104,7 +127,11 @@ impl Context {
     /// Returns a context with no rules, keys or sandbox in it.
     pub fn plain(project: &Project) -> Self {
         let shell = Shell {
-            launcher: Launcher { cwd: project.cwd.clone(), hidden_variables: Vec::new() },
+            launcher: Launcher {
+                cwd: project.cwd.clone(),
+                hidden_variables: Vec::new(),
+                variables: Default::default(),
+            },
             sandbox: None,
             jobs: Jobs::default(),
             output_files: OutputFiles::new(
@@ -121,6 +148,7 @@ impl Context {
             shell,
             show_output: Arc::new(drop),
             subagents,
+            ask_user: None,
             cancel,
         }
     }

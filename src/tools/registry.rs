@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
-use super::{Context, Plan, Servers, Tool, agent, bash, edit, glob, grep, read, write};
+use super::{
+    Context, LOOKUP_TOOLS, Plan, Servers, Tool, agent, bash, edit, glob, grep, read, write,
+};
 use crate::config::SERVER_TOOL_PREFIX;
 use crate::message::{ToolCall, ToolSpec};
 use crate::text::excerpt;
@@ -40,12 +42,19 @@ impl Registry {
         self.tools.iter().map(|tool| tool.spec()).collect()
     }
 
-    /// `offered` are the tools in the session's prefix. No other tool of a server can be called.
+    /// `offered` are the tools in the session's prefix. Unless they let the model look tools up, no other
+    /// tool of a server can be called.
     pub fn plan(&self, call: &ToolCall, offered: &[ToolSpec], context: &Context) -> Result<Plan> {
         let name = excerpt(&call.name, 80);
         match self.tools.iter().find(|tool| tool.spec().name == call.name) {
             Some(tool) => tool.plan(call, context),
-            None if offered.iter().any(|tool| tool.name == call.name) => self.servers.plan(call),
+            None if offered
+                .iter()
+                .any(|tool| tool.name == call.name || LOOKUP_TOOLS.contains(&&*tool.name))
+                && call.name.starts_with(SERVER_TOOL_PREFIX) =>
+            {
+                self.servers.plan(call)
+            }
             None if name.starts_with(SERVER_TOOL_PREFIX) => bail!("there is no tool `{name}`"),
             None => {
                 let names: Vec<String> = self.specs().into_iter().map(|spec| spec.name).collect();

@@ -41,9 +41,12 @@ pub enum Action {
     /// Show or stop the background jobs
     #[strum(props(command = "jobs"))]
     Jobs,
-    /// Show the MCP servers, and what their tools add to a request
+    /// Show the MCP servers and their cost, or sign in: /mcp login NAME
     #[strum(props(command = "mcp"))]
     Servers,
+    /// Show each file of your set-up, with what was taken from it and what was not
+    #[strum(props(command = "setup"))]
+    Setup,
     /// Add a key or find a local server
     #[strum(props(command = "connect"))]
     Connect,
@@ -300,7 +303,9 @@ impl Action {
         Self::iter().filter_map(|action| Some((action.get_str("command")?, action)))
     }
 
+    /// With `crab:` before its name, a command is found even if a custom one has taken that.
     pub fn for_command(name: &str) -> Option<Self> {
+        let name = name.strip_prefix("crab:").unwrap_or(name);
         Self::commands().find(|(command, _)| *command == name).map(|(_, action)| action)
     }
 
@@ -323,4 +328,13 @@ impl Action {
             _ => None,
         }
     }
+}
+
+#[test]
+fn every_reserved_name_is_a_command() {
+    assert!(
+        crate::workspace::setup::RESERVED_COMMANDS
+            .iter()
+            .all(|name| Action::for_command(name).is_some())
+    );
 }

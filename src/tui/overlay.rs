@@ -23,6 +23,8 @@ pub struct Overlay {
     pub takes_any_model: bool,
     pub kind: Kind,
     pub area: Area,
+    /// This is what is left inside the frame, below the lead.
+    field: Area,
     cursor: Option<Vec2>,
 }
 
@@ -34,8 +36,8 @@ pub enum Kind {
         provider: String,
         key: String,
     },
-    /// The user says here why they refuse the call in this question.
-    Reason(u64, Editor),
+    /// The user types here, and the function makes that the answer to this question.
+    Answer(u64, fn(String) -> Answer, Editor),
 }
 
 impl Overlay {
@@ -46,6 +48,7 @@ impl Overlay {
             takes_any_model: false,
             kind,
             area: Area::default(),
+            field: Area::default(),
             cursor: None,
         }
     }
@@ -65,8 +68,23 @@ impl Overlay {
     pub fn reason(question: u64) -> Self {
         Self::new(
             "Refuse, and tell the model why".into(),
-            Kind::Reason(question, Editor::default()),
+            Kind::Answer(question, |reason| Answer::No { reason }, Editor::default()),
         )
+    }
+
+    pub fn input(question: u64, title: &str, choices: &[String]) -> Self {
+        let item = |choice: &String| {
+            Item::new(
+                choice,
+                "",
+                Effect::request(Control::Answer { question, answer: Answer::Text(choice.clone()) }),
+            )
+        };
+        if choices.is_empty() {
+            Self::new(title.into(), Kind::Answer(question, Answer::Text, Editor::default()))
+        } else {
+            Self::picker(title, choices.iter().map(item).collect())
+        }
     }
 
     pub fn race() -> Self {
@@ -94,7 +112,7 @@ impl Overlay {
             Kind::Sheet(_) | Kind::Race(_) => {}
             Kind::Picker(picker) => picker.insert(text),
             Kind::KeyField { key, .. } => key.push_str(text.trim()),
-            Kind::Reason(_, editor) => editor.insert(text),
+            Kind::Answer(.., editor) => editor.insert(text),
         }
     }
 
@@ -128,11 +146,11 @@ impl Overlay {
                 key.clear()
             }
             (Kind::KeyField { .. }, _) => {}
-            (Kind::Reason(question, editor), Action::Choose) => {
-                let answer = Answer::No { reason: editor.text().into() };
+            (Kind::Answer(question, as_answer, editor), Action::Choose) => {
+                let answer = as_answer(editor.text().into());
                 return Effect::request(Control::Answer { question: *question, answer });
             }
-            (Kind::Reason(_, editor), _) => _ = editor.act(action),
+            (Kind::Answer(.., editor), _) => _ = editor.act(action),
         }
         self.into()
     }
@@ -155,13 +173,16 @@ impl Overlay {
             Kind::Picker(picker) => picker.rows_wanted().max(3),
             Kind::Race(_) => RaceBoard::ROWS,
             Kind::KeyField { .. } => 1,
-            Kind::Reason(_, editor) => editor.layout(width, screen.height.saturating_sub(2).max(1)),
+            Kind::Answer(.., editor) => {
+                editor.layout(width, screen.height.saturating_sub(2).max(1))
+            }
         };
         self.area = screen.centred(most, lead_rows + rows + 2);
         let (_, body) = self
             .area
             .inner()
             .split_top(lead_rows.min(self.area.inner().height.saturating_sub(rows.min(6))));
+        self.field = body;
         self.cursor = match &mut self.kind {
             Kind::Sheet(text) => {
                 text.layout(body);
@@ -172,7 +193,7 @@ impl Overlay {
                 picker.layout(body);
                 Some(picker.cursor())
             }
-            Kind::Reason(_, editor) => Some(editor.cursor() + (body.x, body.y)),
+            Kind::Answer(.., editor) => Some(editor.cursor() + (body.x, body.y)),
             Kind::KeyField { key, .. } => {
                 Some(Vec2::new(body.x + (key.len() + 2).min(body.width), body.y))
             }
@@ -182,14 +203,13 @@ impl Overlay {
     pub fn draw(&self, canvas: Canvas) {
         canvas.at(self.area).clear();
         let inside = canvas.at(self.area).frame(&self.title, Role::BorderFocused, true);
-        let lead_rows = self.cursor.map_or(0, |cursor| cursor.y.saturating_sub(inside.area.y));
-        let (lead, body) = inside.area.split_top(lead_rows);
+        let (lead, body) = inside.area.split_top(self.field.y.saturating_sub(inside.area.y));
         canvas.at(lead).wrapped(&self.lead, Role::Text);
         match &self.kind {
             Kind::Sheet(text) => text.draw(canvas),
             Kind::Race(board) => board.draw(inside),
             Kind::Picker(picker) => picker.draw(canvas),
-            Kind::Reason(_, editor) => editor.draw(inside),
+            Kind::Answer(.., editor) => editor.draw(canvas.at(body)),
             Kind::KeyField { key, .. } => {
                 canvas.at(body).print(
                     0,

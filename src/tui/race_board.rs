@@ -20,7 +20,7 @@ const WIDEST_COLUMN: usize = 48;
 #[derive(Default)]
 pub struct RaceBoard {
     racers: Vec<Racer>,
-    /// Until the user moves, a racer that has been landed is selected, or else the first.
+    /// Until the user moves, the racer that they are in is selected, or one that has been landed, or the first.
     moved_to: Option<usize>,
 }
 
@@ -36,7 +36,11 @@ impl RaceBoard {
     pub const ROWS: usize = 15;
 
     /// Each session comes with whether it has been landed.
-    pub fn update<'a>(&mut self, racers: impl Iterator<Item = (&'a SessionView, bool)>) {
+    pub fn update<'a>(
+        &mut self,
+        racers: impl Iterator<Item = (&'a SessionView, bool)>,
+        shown: &SessionId,
+    ) {
         let racer = |(view, is_landed): (&SessionView, bool)| {
             let (progress, totals) = (&view.progress, view.trace.totals);
             let (state, doing) = progress.state(&view.status, view.is_busy());
@@ -62,6 +66,8 @@ impl RaceBoard {
             Racer { id: view.id.clone(), name: view.name(), facts, last_words, is_landed }
         };
         self.racers = racers.map(racer).collect();
+        self.moved_to =
+            self.moved_to.or_else(|| self.racers.iter().position(|racer| racer.id == *shown));
     }
 
     pub fn is_empty(&self) -> bool {

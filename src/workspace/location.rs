@@ -8,9 +8,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Project;
 use super::store::CRAB_FOLDER;
+use crate::foreign;
 
-const CONTROL_NAMES: [&str; 6] =
-    [CRAB_FOLDER, ".mcp.json", ".git", ".gitconfig", ".githooks", ".husky"];
+const CONTROL_NAMES: [&str; 5] = [CRAB_FOLDER, ".git", ".gitconfig", ".githooks", ".husky"];
 
 /// As in Linux.
 const MAX_LINKS: u32 = 40;
@@ -28,9 +28,23 @@ pub struct Location {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Zone {
     Project,
-    /// git's and crab's own files, through which an edit could grant itself more.
+    /// git's, crab's and other agents' own files, through which an edit could grant itself more.
     Control,
     Outside,
+}
+
+impl Zone {
+    /// Returns the zone of a path from the root of a folder that the model may work in.
+    pub fn within(inside: &Path) -> Self {
+        let is_control = |part: &std::ffi::OsStr| {
+            CONTROL_NAMES.iter().any(|name| part.eq_ignore_ascii_case(name))
+        };
+        if inside.iter().any(is_control) || foreign::is_settings_file(inside) {
+            Self::Control
+        } else {
+            Self::Project
+        }
+    }
 }
 
 /// serde refuses a path that is not UTF-8, and a file may well have such a name.
@@ -56,14 +70,10 @@ impl Project {
 
     /// The location of a path whose links have been followed.
     pub fn place(&self, path: PathBuf) -> Location {
-        let is_control = |part: &std::ffi::OsStr| {
-            CONTROL_NAMES.iter().any(|name| part.eq_ignore_ascii_case(name))
-        };
         // The store is part of every work tree, wherever it lies.
         let zone = match self.store.alias(&path).as_ref().unwrap_or(&path).strip_prefix(&self.root)
         {
-            Ok(inside) if inside.iter().any(is_control) => Zone::Control,
-            Ok(_) => Zone::Project,
+            Ok(inside) => Zone::within(inside),
             Err(_) => Zone::Outside,
         };
         let public = self.store.public_path(&path);

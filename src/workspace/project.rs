@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Attachments, Part, Repository, Store};
+use super::{Attachments, Part, Repository, Store, Survey};
 use crate::config::{Config, Home};
+use crate::foreign;
 use crate::message::Seen;
 use crate::text::sha256;
 
@@ -71,7 +72,37 @@ impl Project {
     }
 
     pub fn config(&self, home: &Home) -> Result<Config> {
-        Config::for_project(home, &self.root, &self.main_root)
+        let mut config = Config::for_project(home, &self.root, &self.main_root)?;
+        if let Some(others) = self.other_agents(home, &config) {
+            foreign::add_settings(&mut config, &others);
+        }
+        for command in Survey::new(self, home, &config).commands() {
+            command.ask_trust(&mut config);
+        }
+        Ok(config)
+    }
+
+    /// Returns `None` if other agents' files are turned off.
+    pub fn other_agents(&self, home: &Home, config: &Config) -> Option<foreign::Folders> {
+        config.other_agents.then(|| {
+            foreign::Folders::new(
+                home,
+                self.folders_down_to(&self.cwd),
+                &self.root,
+                &self.main_root,
+            )
+        })
+    }
+
+    /// Returns the root, and each folder from there down to this one.
+    pub fn folders_down_to(&self, folder: &Path) -> Vec<PathBuf> {
+        let mut folders: Vec<_> = folder
+            .ancestors()
+            .take_while(|it| it.starts_with(&self.root))
+            .map(PathBuf::from)
+            .collect();
+        folders.reverse();
+        folders
     }
 
     /// A path as the log names it: from the root, if it lies inside.

@@ -20,9 +20,9 @@ fn instructions_run_from_the_home_folder_down_to_the_working_directory() {
     put(&project.home, "AGENTS.md", "rule-home");
     for (path, text) in [
         ("AGENTS.md", "rule-root"),
-        ("CLAUDE.md", "hidden"),
+        ("CLAUDE.md", "rule-beside"),
         ("a/CLAUDE.md", "rule-a"),
-        ("a/b/AGENTS.md", "rule-b"),
+        ("a/b/AGENTS.md", "rule-last"),
         ("a/c/AGENTS.md", "hidden"),
     ] {
         put(&project.root, path, text);
@@ -30,8 +30,8 @@ fn instructions_run_from_the_home_folder_down_to_the_working_directory() {
     Ran::of(project.command(&["run", "hi"]).current_dir(project.root.join("a/b")).spawn().unwrap())
         .exits(0);
     let sent = project.server.request(0).raw;
-    let places =
-        ["rule-home", "rule-root", "rule-a", "rule-b"].map(|rule| sent.find(rule).unwrap());
+    let places = ["rule-home", "rule-root", "rule-beside", "rule-a", "rule-last"]
+        .map(|rule| sent.find(rule).unwrap());
     assert!(places.is_sorted() && !sent.contains("hidden"));
 }
 

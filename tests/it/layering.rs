@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-const LAYERS: [&[&str]; 13] = [
+const LAYERS: [&[&str]; 14] = [
     &["cli"],
     &["tui"],
     &["host"],
@@ -14,7 +14,8 @@ const LAYERS: [&[&str]; 13] = [
     &["session"],
     &["gate"],
     &["provider", "pricing", "workspace"],
-    &["message"],
+    &["foreign"],
+    &["message", "hook"],
     &["config"],
     &["text"],
 ];

@@ -11,7 +11,7 @@ fn call(tool: &str) -> Reply {
     Reply::call(&format!("mcp__{tool}"), json!({}))
 }
 
-fn server_tools(request: &Request) -> Vec<String> {
+pub fn server_tools(request: &Request) -> Vec<String> {
     let tools = request.body["tools"].as_array().unwrap().iter();
     let names = tools.map(|tool| tool["function"]["name"].as_str().unwrap().to_string());
     names.filter(|name| name.starts_with("mcp__")).collect()
@@ -110,4 +110,89 @@ fn a_server_is_reached_over_http_from_an_existing_file() {
         "web has failed: it no longer answers",
     );
     assert_eq!(project.server.request(2).last(), r#"{"word":"hi"}"#);
+}
+
+#[test]
+fn both_handshakes_work_and_the_model_gets_instructions_and_structured_results() {
+    let project = Project::playing([call("old__rows"), call("new__rows")]);
+    let servers = server("old", "'rows'", "env.SAYS = 'Page through the rows.'")
+        + &server("new", "'rows'", "env.MODERN = '1'");
+    project.configure(&format!("model = 'chat/m'\nmode = 'auto'\n{servers}"));
+    project.ok(&["run", "go"]);
+    assert_has(&project.server.request(0).body["messages"][0], "Page through the rows.");
+    assert_eq!(
+        project.tool_ends("/result/text"),
+        [r#"2 rows.
+{"rows":["first","second"]}"#; 2]
+    );
+}
+
+#[test]
+fn a_new_tool_is_taken_up_by_reload_and_a_resumed_session_hears_of_no_miss() {
+    let project =
+        Project::playing([call("s__grow"), Reply::text("Grown."), Reply::text("Second.")]);
+    project.configure(&format!(
+        "model = 'chat/m'\nmode = 'auto'\n{}",
+        server("s", "'grow'", "env.SAYS = 'Hello.'")
+    ));
+    let terminal = project.workbench(&["first prompt"]);
+    terminal.wait_for_answer("Grown.");
+    terminal.enter("/reload");
+    terminal.wait_for("reloaded the tool mcp__s__grown");
+    terminal.enter("again");
+    terminal.wait_for_answer("Second.");
+    assert_eq!(server_tools(&project.server.request(2)), ["mcp__s__grow", "mcp__s__grown"]);
+    terminal.enter("/new");
+    terminal.wait_until_gone("Second.");
+    terminal.press("\x1b1");
+    terminal.wait_for("first prompt");
+    terminal.press("G\r");
+    terminal.wait_for("┏ Conversation");
+    terminal.enter("third");
+    assert!(!terminal.wait_for_answer("Done.").contains("prefix has changed"));
+    assert!(
+        project.server.request(3).raw.contains("Second.")
+            && project.server.request(3).body["tools"] == project.server.request(2).body["tools"]
+    );
+}
+
+#[test]
+fn many_tools_stay_out_of_the_prefix_and_are_still_judged_by_name() {
+    let tools: Vec<String> =
+        (0..200).map(|n| format!("'tool_{n}'")).chain(["'delete.page'".into()]).collect();
+    for wire in WIRES {
+        let by_name = |name: &str| json!({"name": name, "arguments": "{}"});
+        let project = Project::playing([
+            Reply::call("mcp__find", json!({"query": "tool_17"}))
+                .and_call("mcp__find", json!({"query": "delete"})),
+            Reply::call("mcp__call", by_name("mcp__big__tool_17"))
+                .and_call("mcp__call", by_name("bash")),
+            Reply::text("One."),
+        ]);
+        project.configure(&format!(
+            "model = '{wire}/m'\nmode = 'auto'\n{}[permissions]\ndeny = ['mcp__big__delete_page']",
+            server("big", &tools.join(","), "")
+        ));
+        project.ok(&["run", "go"]);
+        let (first, results) = (project.server.request(0), project.tool_ends("/result/text"));
+        assert!(
+            first.raw.len() < 6_000
+                && first.raw.contains("- big")
+                && !first.raw.contains("tool_17"),
+            "{}",
+            first.raw
+        );
+        assert!(results[0].starts_with(r#"{"name":"mcp__big__tool_17","#), "{results:?}");
+        assert_eq!(
+            (&*project.tool_ends("/name")[2], &*results[2]),
+            ("mcp__big__tool_17", "key absent, word absent")
+        );
+        assert_has(&results[3], "must be a tool that mcp__find gave");
+        let denied: Value = results[1].parse().unwrap();
+        project.server.then([Reply::call("mcp__call", by_name(denied["name"].as_str().unwrap()))]);
+        project.ok(&["run", "--continue", "go"]);
+        assert_eq!(project.tool_ends("/outcome")[4], "denied");
+        project.server.assert_each_request_extends_the_last();
+        project.ok(&["audit"]);
+    }
 }

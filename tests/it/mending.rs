@@ -91,11 +91,18 @@ fn a_schema_is_made_acceptable_and_a_tool_that_is_still_refused_is_left_out() {
 }
 
 #[test]
-fn groq_gets_no_more_tools_than_it_takes() {
-    let tools = (0..150).map(|n| tool(&format!("t{n}"), json!({}))).collect();
-    let project = Project::with_strict_providers("groq/m", tools);
-    assert_has(project.ok(&["run", "go"]).stderr, "takes 128 tools");
-    assert_eq!(project.server.requests().len(), 1);
+fn a_provider_gets_no_more_tools_than_it_takes() {
+    for (count, limit, is_cut) in [(150, "", false), (10, "max_tools = 12", true)] {
+        let tools = (0..count).map(|n| tool(&format!("t{n}"), json!({}))).collect();
+        let project = Project::with_strict_providers("groq/m", tools);
+        let settings = project.read("../home/.crab/config.toml").unwrap();
+        project.write_at_home(
+            ".crab/config.toml",
+            settings.replace("[providers.groq]", &format!("[providers.groq]\n{limit}")),
+        );
+        assert_eq!(project.ok(&["run", "go"]).stderr.contains("takes 12 tools"), is_cut);
+        assert_eq!(project.server.requests().len(), 1);
+    }
 }
 
 #[test]

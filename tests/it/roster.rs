@@ -136,7 +136,8 @@ fn a_race_is_compared_and_one_is_landed() {
     terminal.wait_for("Conversation · right");
     terminal.enter("/race");
     terminal.wait_for("From the left.");
-    terminal.press("lL");
+    terminal.wait_for("▸ right");
+    terminal.press("L");
     terminal.wait_for("Land right");
     terminal.answer("y", "landed 1 file");
     terminal.enter("/race");
@@ -201,4 +202,22 @@ fn the_tour_has_a_task_started_reviewed_and_landed() {
     terminal.enter("/land");
     terminal.wait_for("Land write-readme");
     terminal.answer("y", "landed 1 file from write-readme");
+}
+
+#[test]
+#[ignore = "needs git"]
+fn a_conflict_that_a_landing_passes_over_is_named_and_the_way_out_has_the_whole_cost() {
+    let project = repository();
+    project.server.when(
+        "both",
+        [Reply::write("other", "x").and_edit("f", "12", "theirs"), Reply::text("Changed.")],
+    );
+    let mut terminal = project.workbench(&["--mode", "edits"]);
+    terminal.enter("/task both");
+    terminal.wait_for("done · Changed.");
+    project.shell("sed -i s/12/mine/ f");
+    terminal.enter("/land");
+    terminal.answer("A", "not landed, because of a conflict: hunks of f");
+    terminal.quit();
+    terminal.wait_for("All the sessions of this run have cost $0.006");
 }

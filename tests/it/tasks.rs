@@ -229,3 +229,21 @@ fn a_kill_during_a_start_or_a_landing_loses_nothing() {
     }
     project.ok(&["audit"]);
 }
+
+#[test]
+#[ignore = "needs git"]
+fn what_cannot_land_is_not_dropped_unasked() {
+    let project = repository();
+    project.configure("model = 'chat/m'\n[worktree]\ncopy = ['.env']");
+    project.write(".env", "A=1\n");
+    task(&project, "edited", "echo B=2 >> .env");
+    task(&project, "nested", "git init -q lib; git -C lib commit -q --allow-empty -m x");
+    task(&project, "built", "echo x > built");
+    assert_has(
+        project.crab(&["drop", "edited"]).exits(1).stderr,
+        "changes to .env, which git ignores",
+    );
+    assert_has(project.crab(&["drop", "nested"]).exits(1).stderr, "it is a repository of its own");
+    project.ok(&["drop", "built"]);
+    assert_has(project.crab(&["land", "zzz"]).exits(1).stderr, "the tasks are edited, nested");
+}

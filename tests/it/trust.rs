@@ -49,12 +49,18 @@ fn until_they_are_trusted_they_can_only_forbid() {
 }
 
 #[test]
-fn the_workbench_asks_once_for_each_file() {
+fn the_workbench_shows_all_at_once_and_can_ask_about_each_file() {
     let (project, _elsewhere) = cloned();
     let mut terminal = Terminal::open(&project, &[], (160, 60));
-    assert_has(terminal.wait_for("[y/n]"), "api_key_command");
-    terminal.press("y");
-    assert!(eventually(|| terminal.screen().matches("[y/n]").count() == 2));
+    let screen = terminal.wait_for("[y/n], or e");
+    assert!(
+        screen.contains("api_key_command") && screen.contains(".mcp.json asks for"),
+        "{screen}"
+    );
+    for (key, next) in [("e", "Trust .crab/config.toml?"), ("y", "Trust .mcp.json?")] {
+        terminal.press(key);
+        terminal.wait_for(next);
+    }
     terminal.press("n");
     terminal.wait_for("ready · auto");
     terminal.quit();

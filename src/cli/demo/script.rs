@@ -36,7 +36,7 @@ const FAREWELL: &str = "Each row of the trace pane is one model call. After the 
     panes, Enter on a trace row shows its arithmetic, /undo takes the edit back, and /help lists the keys.\n\n\
     Now put a second agent to work: send `/task Write a README`. It gets a git work tree of its own, and \
     you stay here. F3 goes to whatever waits for you.\n\n\
-    That is the end of the tour. Ctrl+D leaves it, and this project is thrown away.";
+    Landing its work is the end of the tour. Ctrl+D leaves at any time, and this project is thrown away.";
 
 pub fn reply(body: &str) -> Vec<String> {
     let request: Value = serde_json::from_str(body).unwrap_or_default();

@@ -11,8 +11,8 @@ use chrono::Utc;
 
 use super::session_options::no_model;
 use super::{block_on, output};
-use crate::config::{Config, Home, ModelName, SandboxSettings, Secrets, undated};
-use crate::gate::Gate;
+use crate::config::{Config, Findings, Home, ModelName, Secrets, undated};
+use crate::host;
 use crate::ledger::Ledger;
 use crate::pricing::{Table, Unpriced};
 use crate::provider::{Connection, FailureKind, Profile};
@@ -20,7 +20,7 @@ use crate::storage;
 use crate::text::figures;
 use crate::tools::Sandbox;
 use crate::tui::Appearance;
-use crate::workspace::{Part, Project, Task, instructions, skills};
+use crate::workspace::{Part, Project, Task};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -80,7 +80,10 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         );
         checks.require("config", Appearance::load(&config, &home));
         config.warnings.iter().for_each(|warning| checks.warn("config", warning));
-        check_prefix(&config, &home, &project, &mut checks);
+        // The live report is for pasting, and the set-up is the user's own business.
+        if !arguments.live {
+            check_setup(&config, &home, &project, &mut checks);
+        }
         config.sandbox.enabled |= arguments.sandbox;
         check_sandbox(&config, &project, &mut checks);
         let name = arguments.model.or(config.model.clone()).with_context(|| no_model(&home));
@@ -206,17 +209,24 @@ fn check_price(
     }
 }
 
-fn check_prefix(config: &Config, home: &Home, project: &Project, checks: &mut Checklist) {
-    let unreadable = Gate::new(config, home, project).unreadable();
-    let (_, left_out) = instructions(project, home, |path| unreadable.covering(path).is_some());
-    left_out
-        .iter()
-        .chain(&skills(project, home).1)
-        .for_each(|warning| checks.warn("prompt", warning));
+fn check_setup(config: &Config, home: &Home, project: &Project, checks: &mut Checklist) {
+    for (file, Findings { taken, left_out, faults }) in host::inventory(project, home, config).files
+    {
+        if left_out.is_empty() && faults.is_empty() {
+            checks.pass("set-up", file)
+        } else {
+            checks.warn("set-up", file)
+        }
+        for (label, lines) in [("taken", taken), ("left out", left_out), ("fault", faults)] {
+            checks.lines.extend(lines.iter().map(|line| format!("  {label:<9}{line}")));
+        }
+    }
 }
 
 fn check_sandbox(config: &Config, project: &Project, checks: &mut Checklist) {
-    match Sandbox::new(&SandboxSettings { enabled: true, ..config.sandbox.clone() }, project) {
+    let mut asking = config.clone();
+    asking.sandbox.enabled = true;
+    match Sandbox::new(&asking, project) {
         Ok(Some(sandbox)) if config.sandbox.enabled => {
             checks.pass("sandbox", format!("on. {}", sandbox.describe()))
         }

@@ -1,37 +1,60 @@
 //! The user's MCP servers, which all sessions share: starting and stopping them, and planning calls.
 
 mod connection;
+mod exchange;
+mod form;
+mod lookup;
+mod offer;
+mod requests;
 mod results;
 mod server;
+mod sign_in;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
+use connection::Connection;
 pub use connection::State;
 use futures::FutureExt;
 use futures::future::{LocalBoxFuture, join_all};
+pub use lookup::LOOKUP_TOOLS;
 use serde_json::{Map, Value};
 pub use server::Server;
+pub use sign_in::sign_in;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{Action, Context, Launcher, Output, Plan, arguments};
-use crate::config::{Secrets, ServerSettings};
+use crate::config::{Home, Secrets, ServerSettings};
 use crate::gate::Access;
-use crate::message::ToolCall;
+use crate::message::{Content, ToolCall, ToolSpec};
 use crate::text::excerpt;
 
 const LONGEST_FAILURE: usize = 700;
+/// Past this many bytes of definitions, the servers' tools stay out of the prefix.
+const MOST_LISTED_BYTES: usize = 10_000;
 
 #[derive(Clone, Default)]
 pub struct Servers {
     /// The servers are in order of name.
     pub all: Vec<Server>,
-    complain: Option<Complain>,
+    /// With any servers there is a base.
+    base: Option<Base>,
+    changes: watch::Sender<()>,
     /// Each server's task holds a receiver of this until it has finished.
     tasks: watch::Sender<()>,
     stop: CancellationToken,
+}
+
+/// What every start of a server needs.
+#[derive(Clone)]
+struct Base {
+    /// A server starts where crab did, whichever session finds that it has stopped.
+    cwd: PathBuf,
+    home: Home,
+    complain: Complain,
 }
 
 /// Tells the user that a server has failed.
@@ -50,15 +73,24 @@ impl Servers {
         settings: &BTreeMap<String, ServerSettings>,
         launcher: &Launcher,
         secrets: &Secrets,
+        home: &Home,
         complain: Complain,
     ) -> Self {
+        let changes = watch::Sender::new(());
         let server = |(name, settings): (&String, &ServerSettings)| Server {
             name: name.clone(),
             state: watch::Sender::new(State::Starting),
             settings: settings.clone(),
+            callers: Default::default(),
+            changes: changes.clone(),
         };
         let all = settings.iter().filter(|(_, settings)| !settings.disabled).map(server).collect();
-        let servers = Self { all, complain: Some(complain), ..Self::default() };
+        let servers = Self {
+            all,
+            base: Some(Base { cwd: launcher.cwd.clone(), home: home.clone(), complain }),
+            changes,
+            ..Self::default()
+        };
         servers.all.iter().for_each(|server| servers.launch(server, launcher, secrets));
         servers
     }
@@ -73,7 +105,112 @@ impl Servers {
         self.tasks.closed().await;
     }
 
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Server> {
+        self.all.iter().find(|server| server.name == name)
+    }
+
+    /// Returns the tools that go into the prefix: these, or the two that look them up if they are too many.
+    pub fn for_prefix(tools: Vec<ToolSpec>) -> Vec<ToolSpec> {
+        let is_looked_up = tools.iter().any(|tool| LOOKUP_TOOLS.contains(&&*tool.name));
+        if is_looked_up
+            || serde_json::to_string(&tools).is_ok_and(|json| json.len() > MOST_LISTED_BYTES)
+        {
+            lookup::specs()
+        } else {
+            tools
+        }
+    }
+
+    /// Returns the call that this one stands for, which is usually itself.
+    pub fn resolve(call: &ToolCall) -> Result<ToolCall> {
+        if call.name == lookup::CALL { lookup::unwrapped(call) } else { Ok(call.clone()) }
+    }
+
+    /// Returns each prompt and resource as it is typed, with a description.
+    pub fn offers(&self) -> Vec<(String, String)> {
+        let mut all = Vec::new();
+        for (server, offer) in self.all.iter().filter_map(|server| Some((server, server.offer()?)))
+        {
+            for prompt in &offer.prompts {
+                let hints: String = prompt
+                    .arguments
+                    .iter()
+                    .flatten()
+                    .map(|argument| format!("[{}] ", argument.name))
+                    .collect();
+                all.push((
+                    format!("/{}", server.command_for(prompt)),
+                    excerpt(&(hints + prompt.description.as_deref().unwrap_or_default()), 100),
+                ));
+            }
+            all.extend(
+                offer
+                    .resources
+                    .iter()
+                    .map(|(uri, what)| (format!("@{}:{uri}", server.name), excerpt(what, 100))),
+            );
+        }
+        all
+    }
+
+    /// Returns `None` if the command is no server's.
+    pub async fn get_prompt(
+        &self,
+        command: &str,
+        arguments: &str,
+        context: &Context,
+    ) -> Option<Result<Content>> {
+        let server = self.all.iter().find(|server| server.owns(command))?;
+        self.revive(server, context).await;
+        Some(requests::get_prompt(server, command, arguments, context).await)
+    }
+
+    pub async fn read_resource(
+        &self,
+        server: &Server,
+        uri: &str,
+        context: &Context,
+    ) -> Result<Output> {
+        self.revive(server, context).await;
+        requests::read_resource(server, uri, context).await
+    }
+
+    /// `show` is given the address at which the user signs in. The server then starts afresh.
+    pub async fn sign_in(
+        &self,
+        name: &str,
+        launcher: &Launcher,
+        secrets: &Secrets,
+        show: impl FnOnce(&str),
+    ) -> Result<()> {
+        let (server, base) = self
+            .named(name)
+            .zip(self.base.as_ref())
+            .with_context(|| format!("there is no MCP server `{name}`"))?;
+        let signing_in = sign_in(server.settings.clone(), &base.home, secrets, show);
+        self.stop.run_until_cancelled(signing_in).await.context("crab is closing")??;
+        let state = server.state.borrow().clone();
+        if let State::Ready { is_lost, .. } = state {
+            is_lost.cancel();
+            server.stopped().await;
+        }
+        self.launch_if_failed(server, launcher, secrets);
+        Ok(())
+    }
+
     pub(super) fn plan(&self, call: &ToolCall) -> Result<Plan> {
+        if call.name == lookup::FIND {
+            let query = arguments::fields(call)?
+                .get("query")
+                .and_then(Value::as_str)
+                .unwrap_or_default()
+                .into();
+            return Ok(Plan::Action(Box::new(lookup::Search { servers: self.clone(), query })));
+        }
         let server = self.all.iter().find(|server| server.owns(&call.name));
         let server = server.with_context(|| format!("there is no tool `{}`", call.name))?.clone();
         let (servers, arguments) = (self.clone(), arguments::fields(call)?);
@@ -82,26 +219,32 @@ impl Servers {
 
     async fn revive(&self, server: &Server, context: &Context) {
         context.cancel.run_until_cancelled(server.check()).await;
+        self.launch_if_failed(server, &context.shell.launcher, &context.secrets);
+    }
+
+    fn launch_if_failed(&self, server: &Server, launcher: &Launcher, secrets: &Secrets) {
         // Two sessions may find it failed at once, and only one of them may start it.
         let claim = |state: &mut State| {
             matches!(state, State::Failed(_)).then(|| *state = State::Starting).is_some()
         };
         if server.state.send_if_modified(claim) {
-            self.launch(server, &context.shell.launcher, &context.secrets);
+            self.launch(server, launcher, secrets);
         }
     }
 
     fn launch(&self, server: &Server, launcher: &Launcher, secrets: &Secrets) {
-        let (Server { name, state, settings }, launcher) = (server.clone(), launcher.clone());
-        let (secrets, complain) = (secrets.clone(), self.complain.clone());
-        let (stop, task) = (self.stop.clone(), self.tasks.subscribe());
+        let Some(Base { cwd, home, complain }) = self.base.clone() else { return };
+        let (server, launcher, secrets) =
+            (server.clone(), Launcher { cwd, ..launcher.clone() }, secrets.clone());
+        let connection =
+            Connection { server, launcher, secrets, home, complain, stop: self.stop.clone() };
+        let task = self.tasks.subscribe();
         tokio::spawn(async move {
-            if let Err(error) =
-                connection::serve(settings, &launcher, &secrets, &state, &stop).await
-            {
+            if let Err(error) = connection.serve().await {
+                let Connection { server, secrets, complain, .. } = connection;
                 let why = excerpt(&secrets.mask(&format!("{error:#}")), LONGEST_FAILURE);
-                complain.inspect(|tell| tell(format!("the MCP server {name} has failed: {why}")));
-                state.send_replace(State::Failed(why));
+                complain(format!("the MCP server {} has failed: {why}", server.name));
+                server.set_state(State::Failed(why));
             }
             drop(task);
         });
@@ -127,7 +270,7 @@ impl Action for ServerCall {
         async {
             // A server that has crashed gets another chance with each call.
             self.servers.revive(&self.server, context).await;
-            self.server.call(&self.call.name, self.arguments.clone(), context).await
+            requests::call_tool(&self.server, &self.call.name, &self.arguments, context).await
         }
         .boxed_local()
     }

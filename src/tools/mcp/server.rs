@@ -1,28 +1,28 @@
-//! One MCP server: its tools under names that never vary, and calling them.
+//! One MCP server: its state, and what it offers under names that never vary.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow, bail};
-use rmcp::model::{
-    CallToolRequest, CallToolRequestParams, JsonObject, PingRequest, ServerResult, Tool,
-};
-use rmcp::service::{PeerRequestOptions, ServiceError};
+use rmcp::model::{PingRequest, Prompt, Tool};
+use rmcp::service::ServiceError;
 use rmcp::{Peer, RoleClient};
 use serde_json::json;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{State, connection, results};
+use super::State;
+use super::exchange::Callers;
+use super::offer::Offer;
 use crate::config::{SERVER_TOOL_PREFIX, ServerSettings};
 use crate::message::{ToolSpec, is_name_character};
-use crate::session::Outcome;
-use crate::text::excerpt;
 use crate::text::sha256;
-use crate::tools::{Context, Output};
+use crate::tools::arguments;
 
-const DEFAULT_TIMEOUT_SECONDS: u32 = 120;
+const RESOURCE_TOOL: &str = "read_resource";
+const LISTING_TIME_LIMIT: Duration = Duration::from_secs(10);
 const PING_TIME_LIMIT: Duration = Duration::from_secs(3);
 /// The tightest limit among the providers.
 const LONGEST_NAME: usize = 64;
@@ -33,6 +33,9 @@ pub struct Server {
     pub name: String,
     pub state: watch::Sender<State>,
     pub(super) settings: ServerSettings,
+    pub(super) callers: Callers,
+    /// All the servers share this, and each signals it when its state changes.
+    pub(super) changes: watch::Sender<()>,
 }
 
 impl Server {
@@ -42,9 +45,15 @@ impl Server {
 
     /// In order of name. `None` unless it is ready.
     pub fn specs(&self) -> Option<Vec<ToolSpec>> {
-        let State::Ready { tools, .. } = &*self.state.borrow() else { return None };
+        let offer = self.offer()?;
         let by_name: BTreeMap<String, &Tool> =
-            tools.iter().map(|tool| (self.name_of(tool), tool)).collect();
+            offer.tools.iter().map(|tool| (self.name_of(&tool.name), tool)).collect();
+        let has_reader =
+            !offer.resources.is_empty() && !by_name.contains_key(&self.resource_tool());
+        let reads =
+            format!("Read a resource of the server {}. With no `uri`, list them.", self.name);
+        let reader = has_reader
+            .then(|| arguments::spec(&self.resource_tool(), reads, &[("uri?", "string")]));
         let spec = |(name, tool): (String, &Tool)| {
             let mut parameters = json!({"type": "object", "properties": {}});
             for (key, value) in
@@ -59,7 +68,50 @@ impl Server {
                 parameters,
             }
         };
-        Some(by_name.into_iter().map(spec).collect())
+        Some(by_name.into_iter().map(spec).chain(reader).collect())
+    }
+
+    pub fn resource_tool(&self) -> String {
+        self.name_of(RESOURCE_TOOL)
+    }
+
+    pub fn instructions(&self) -> Option<String> {
+        self.offer()?.instructions.clone()
+    }
+
+    pub(super) fn offer(&self) -> Option<Arc<Offer>> {
+        if let State::Ready { offer, .. } = &*self.state.borrow() {
+            Some(offer.clone())
+        } else {
+            None
+        }
+    }
+
+    pub(super) fn command_for(&self, prompt: &Prompt) -> String {
+        self.prefix() + &prompt.name.replace(|c: char| c.is_whitespace() || c == '/', "_")
+    }
+
+    pub(super) fn set_state(&self, state: State) {
+        self.state.send_replace(state);
+        self.changes.send_replace(());
+    }
+
+    /// Asks a server that is running what it offers now.
+    pub async fn refresh(&self) -> Result<()> {
+        let State::Ready { peer, .. } = self.state.borrow().clone() else { return Ok(()) };
+        let listing =
+            tokio::time::timeout(LISTING_TIME_LIMIT, Offer::of(&peer, &self.settings)).await;
+        let latest = listing
+            .map_err(anyhow::Error::from)
+            .flatten()
+            .with_context(|| format!("the MCP server {} keeps its old lists", self.name))?;
+        self.state.send_modify(|state| {
+            if let State::Ready { offer, .. } = state {
+                *offer = latest.into();
+            }
+        });
+        self.changes.send_replace(());
+        Ok(())
     }
 
     pub fn is_starting(&self) -> bool {
@@ -80,7 +132,7 @@ impl Server {
     }
 
     /// During a call only a refused ping counts, since a busy server may be slow to answer one.
-    async fn watch_during_call(&self) -> Infallible {
+    pub(super) async fn watch_during_call(&self) -> Infallible {
         if let Some((peer, is_lost)) = self.over_http() {
             tokio::time::sleep(PING_TIME_LIMIT).await;
             while answers_ping(&peer).await {
@@ -96,63 +148,16 @@ impl Server {
         self.settings.url.as_ref().map(|_| (peer.clone(), is_lost.clone()))
     }
 
-    pub async fn call(
+    /// Waits for the server's start. Returns `None` if it is cancelled first.
+    pub(super) async fn peer(
         &self,
-        name: &str,
-        arguments: JsonObject,
-        context: &Context,
-    ) -> Result<Output> {
-        let (project, files, cancel) =
-            (&context.project, &context.shell.output_files, &context.cancel);
+        cancel: &CancellationToken,
+    ) -> Result<Option<Peer<RoleClient>>> {
         cancel.run_until_cancelled(self.started()).await;
-        let (peer, tool) = match &*self.state.borrow() {
-            State::Ready { peer, tools, .. } => (
-                peer.clone(),
-                tools.iter().find(|tool| self.name_of(tool) == name).map(|tool| tool.name.clone()),
-            ),
+        match &*self.state.borrow() {
+            State::Ready { peer, .. } => Ok(Some(peer.clone())),
             State::Failed(why) => bail!("the server {} is not running: {why}", self.name),
-            State::Starting => {
-                return Ok(Output::stopped(
-                    Outcome::Aborted,
-                    "The user aborted the call before it ran.",
-                ));
-            }
-        };
-        let tool =
-            tool.with_context(|| format!("the server {} no longer has that tool", self.name))?;
-        let request =
-            CallToolRequest::new(CallToolRequestParams::new(tool).with_arguments(arguments));
-        let Ok(mut pending) =
-            peer.send_cancellable_request(request.into(), PeerRequestOptions::no_options()).await
-        else {
-            return Err(self.stopped().await);
-        };
-        let seconds = self.settings.timeout_seconds.map_or(DEFAULT_TIMEOUT_SECONDS, u32::from);
-        let answer = tokio::select! {
-            answer = tokio::time::timeout(Duration::from_secs(seconds.into()), cancel.run_until_cancelled(&mut pending.rx)) => answer,
-            never = self.watch_during_call() => match never {},
-        };
-        let Ok(Some(answer)) = answer else {
-            // A server that has stopped reading must not hold up the turn.
-            tokio::spawn(pending.cancel(None));
-            answer.ok().with_context(|| {
-                format!("the server {} did not answer in {seconds} s", self.name)
-            })?;
-            return Ok(Output::stopped(
-                Outcome::Aborted,
-                "The user aborted the call. It may have taken effect.",
-            ));
-        };
-        match answer {
-            Ok(Ok(ServerResult::CallToolResult(result))) => {
-                Ok(results::output(result, name, project, files))
-            }
-            Err(_) | Ok(Err(ServiceError::TransportClosed)) => Err(self.stopped().await),
-            Ok(Err(error)) => {
-                let why = excerpt(&files.secrets.mask(&connection::plainly(&error)), 300);
-                bail!("the server {} failed: {why}", self.name)
-            }
-            _ => bail!("the server {} answered with something other than a result", self.name),
+            State::Starting => Ok(None),
         }
     }
 
@@ -161,7 +166,7 @@ impl Server {
     }
 
     /// Waits to learn why, which also lets the next call start it again.
-    async fn stopped(&self) -> anyhow::Error {
+    pub(super) async fn stopped(&self) -> anyhow::Error {
         let mut state = self.state.subscribe();
         tokio::time::timeout(
             Duration::from_secs(1),
@@ -183,8 +188,8 @@ impl Server {
         format!("{SERVER_TOOL_PREFIX}{name}__")
     }
 
-    fn name_of(&self, tool: &Tool) -> String {
-        self.prefix() + &safe_name(&tool.name, LONGEST_NAME - self.prefix().len())
+    pub(super) fn name_of(&self, tool: &str) -> String {
+        self.prefix() + &safe_name(tool, LONGEST_NAME - self.prefix().len())
     }
 }
 

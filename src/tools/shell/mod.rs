@@ -17,7 +17,7 @@ pub use capture::Capture;
 pub use jobs::{Job, Jobs};
 pub use output_files::OutputFiles;
 use process::Process;
-pub use process::read_for_ever;
+pub use process::{drain, read_for_ever};
 pub use sandbox::Sandbox;
 pub use text_stream::TextStream;
 use tokio::sync::Notify;
@@ -111,6 +111,6 @@ fn conclude(mut text: String, outcome: Outcome, elapsed: Duration) -> Output {
     Output { outcome, ..Output::ok(text, summary) }
 }
 
-fn describe(status: ExitStatus) -> String {
+pub fn describe(status: ExitStatus) -> String {
     status.code().map_or(status.to_string(), |code| format!("exit status {code}"))
 }

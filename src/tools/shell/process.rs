@@ -66,15 +66,19 @@ impl Process {
         }
     }
 
-    /// Reads directly, since tokio may not have heard yet that the pipe has something.
-    pub fn drain(&self, mut take: impl FnMut(&[u8])) {
-        let (mut buffer, mut drained) = (vec![0; CHUNK_BYTES], 0);
-        while drained < MAX_UNREAD_BYTES
-            && let Ok(length @ 1..) = rustix::io::read(&self.output, &mut buffer[..])
-        {
-            take(&buffer[..length]);
-            drained += length;
-        }
+    pub fn drain(&self, take: impl FnMut(&[u8])) {
+        drain(&self.output, take);
+    }
+}
+
+/// Reads directly, since tokio may not have heard yet that the pipe has something.
+pub fn drain(pipe: &pipe::Receiver, mut take: impl FnMut(&[u8])) {
+    let (mut buffer, mut drained) = (vec![0; CHUNK_BYTES], 0);
+    while drained < MAX_UNREAD_BYTES
+        && let Ok(length @ 1..) = rustix::io::read(pipe, &mut buffer[..])
+    {
+        take(&buffer[..length]);
+        drained += length;
     }
 }
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use tokio::process::Command;
 
 use super::kernel::{self, Powers};
-use crate::config::SandboxSettings;
+use crate::config::Config;
 use crate::workspace::{Project, Repository, with_home};
 
 const TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
@@ -37,12 +37,17 @@ pub struct Sandbox {
 
 impl Sandbox {
     /// `None` if it is not asked for. If it is, and cannot be had, that is an error.
-    pub fn new(settings: &SandboxSettings, project: &Project) -> Result<Option<Self>> {
+    pub fn new(config: &Config, project: &Project) -> Result<Option<Self>> {
+        let settings = &config.sandbox;
         if !settings.enabled {
             return Ok(None);
         }
         let powers = kernel::powers().context("the sandbox was asked for, but this system has no Landlock; it needs Linux 5.13 or later, with Landlock enabled")?;
-        let listed = settings.writable.iter().map(|folder| project.root.join(with_home(folder)));
+        let listed = settings
+            .writable
+            .iter()
+            .chain(&config.extra_folders)
+            .map(|folder| project.root.join(with_home(folder)));
         let temporary = TEMPORARY.map(PathBuf::from).into_iter().chain([env::temp_dir()]);
         let mut writable = Vec::new();
         // A linked work tree or a submodule has its git folder elsewhere.

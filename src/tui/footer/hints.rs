@@ -161,6 +161,9 @@ impl Hints<'_> {
             (_, Pane::Review, Some(Subject::GoOn { .. })) => {
                 vec![(Accept, "go on"), (Reject, "stop")]
             }
+            (_, Pane::Review, Some(Subject::Input { .. })) => {
+                vec![(Accept, "answer"), (Reject, "decline")]
+            }
             (_, Pane::Review, Some(_)) => vec![(Accept, "allow"), (Reject, "refuse")],
             (_, Pane::Review, None) => Vec::new(),
             (_, Pane::Trace, _) => vec![

@@ -22,7 +22,7 @@ pub fn palette(&Situation { keymap, scope, prompt, .. }: &Situation) -> Overlay 
         value,
     };
     let commands = prompt.completion.commands().map(|(name, help)| {
-        let action = Action::for_command(name);
+        let action = Action::for_command(&name).filter(|_| !prompt.completion.is_custom(&name));
         item(
             &format!("/{name}"),
             help,

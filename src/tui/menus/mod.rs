@@ -6,6 +6,7 @@ mod help;
 pub mod inspecting;
 pub mod permissions;
 pub mod processes;
+pub mod setup;
 pub mod tasks;
 
 use std::collections::HashSet;
@@ -72,7 +73,11 @@ pub fn run_command(action: Action, argument: &str, situation: &Situation) -> Eff
             Err(_) => permissions::modes().into(),
         },
         Action::Jobs => processes::jobs(&view.status.jobs),
-        Action::Servers => Effect::request(HostOp::ListServers),
+        Action::Servers => match argument.strip_prefix("login ") {
+            Some(server) => Effect::request(HostOp::SignIn(server.trim().into())),
+            None => Effect::request(HostOp::ListServers),
+        },
+        Action::Setup => Effect::request(HostOp::ListSetup),
         Action::Cost => cost(view, situation.roster, place),
         Action::Context => inspecting::context(view, &place.project),
         Action::NewSession => Effect::open(HostOp::Open(None), Effect::None),

@@ -5,11 +5,12 @@ use clap::ValueEnum;
 
 use crate::config::{Config, Mode, Permission, Source};
 use crate::protocol::{Control, Prompt, Work};
+use crate::text::first_few;
 use crate::tui::effect::Effect;
 use crate::tui::overlay::Overlay;
 use crate::tui::widgets::Item;
 
-const USAGE: &str = "/permissions allow RULE and /permissions deny RULE save one for this project, such as bash(cargo test *) or read(.env).";
+const USAGE: &str = "/permissions allow RULE, ask RULE and deny RULE save one for this project, such as bash(cargo test *) or read(.env).";
 
 /// No key leads to `auto`.
 pub fn cycle_mode(mode: Mode) -> Effect {
@@ -56,11 +57,15 @@ pub fn list(
     mode: Mode,
     config: &Config,
 ) -> Overlay {
-    let files = config.project_files.iter().map(|file| {
+    let (trusted, others): (Vec<_>, Vec<_>) =
+        config.files_to_trust.iter().partition(|file| file.is_trusted == Some(true));
+    let files = [(trusted, "Trusted"), (others, "Not trusted")]
+        .into_iter()
+        .filter(|(files, _)| !files.is_empty());
+    let files = files.map(|(files, state)| {
         format!(
-            " {} is {}trusted.",
-            file.name,
-            if file.is_trusted == Some(true) { "" } else { "not " }
+            " {state}: {}.",
+            first_few(&files.iter().map(|it| &*it.name).collect::<Vec<_>>(), 4)
         )
     });
     let sandbox = sandbox.unwrap_or("There is no sandbox.".into());

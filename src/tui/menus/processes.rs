@@ -57,7 +57,10 @@ pub fn servers(servers: Vec<ServerReport>, has_called: bool, warnings: &[String]
     Overlay::sheet("MCP servers".into(), paragraphs)
 }
 
-fn describe(ServerReport { name, state, sent }: ServerReport, has_called: bool) -> [Paragraph; 2] {
+fn describe(
+    ServerReport { name, state, sent, is_looked_up }: ServerReport,
+    has_called: bool,
+) -> [Paragraph; 2] {
     let (role, in_words) = match &state {
         ServerState::Starting => (Role::Warning, "starting".into()),
         ServerState::Ready(_) => (Role::Success, "ready".into()),
@@ -74,11 +77,12 @@ fn describe(ServerReport { name, state, sent }: ServerReport, has_called: bool) 
     let bytes: usize =
         tools.iter().map(|tool| serde_json::to_string(tool).map_or(0, |json| json.len())).sum();
     let names: Vec<&str> = tools.iter().map(|tool| &*tool.name).collect();
-    let cost = format!(
-        "{} {when} {} bytes to every request\n",
-        plural(tools.len() as u64, "tool"),
-        count(Some(bytes as u64))
-    );
+    let (tool_count, bytes) = (plural(tools.len() as u64, "tool"), count(Some(bytes as u64)));
+    let cost = if is_looked_up {
+        format!("{tool_count} of {bytes} bytes, which the model looks up when it needs one\n")
+    } else {
+        format!("{tool_count} {when} {bytes} bytes to every request\n")
+    };
     [
         Paragraph::new(Role::Heading, name).with_suffix(role, &format!("  {in_words}")),
         Paragraph::new(Role::Text, cost)

@@ -10,14 +10,16 @@ use crate::tui::effect::Effect;
 use crate::tui::layout::Area;
 use crate::tui::theme::Role;
 use crate::tui::widgets::{Editor, ListCursor, best_matches};
-use crate::workspace::{CustomCommand, Project, as_command, custom_commands, walk};
+use crate::workspace::{CustomCommand, Project, Survey, as_command, walk};
 
 const MOST_ROWS: usize = 8;
 const MOST_LISTED_FILES: usize = 200_000;
 const MOST_OFFERS: usize = 50;
 
 pub struct Completion {
-    pub custom_commands: Vec<CustomCommand>,
+    custom_commands: Vec<CustomCommand>,
+    /// These are the servers' prompts and resources, each as it is typed and with a description.
+    server_offers: Arc<[(String, String)]>,
     pub place: Place,
     /// The offers are for this word before the cursor.
     word: String,
@@ -33,9 +35,28 @@ pub struct Completion {
 
 impl Completion {
     pub fn new(place: Place) -> Self {
-        let custom_commands = custom_commands(&place.project, &place.home);
-        let (word, offers, files, list_cursor, area) = Default::default();
-        Self { custom_commands, place, word, offers, files, is_matching: false, list_cursor, area }
+        let custom_commands = custom_commands(&place);
+        let (server_offers, word, offers, files, list_cursor, area) = Default::default();
+        Self {
+            custom_commands,
+            server_offers,
+            place,
+            word,
+            offers,
+            files,
+            is_matching: false,
+            list_cursor,
+            area,
+        }
+    }
+
+    /// A server may become ready while a word is being typed, which then counts as new.
+    pub fn take_up(&mut self, server_offers: &Arc<[(String, String)]>) {
+        if !Arc::ptr_eq(&self.server_offers, server_offers)
+            && std::mem::replace(&mut self.server_offers, server_offers.clone()) != *server_offers
+        {
+            self.word.clear();
+        }
     }
 
     /// Makes offers for the word before the cursor. Without an editor, there are none.
@@ -75,22 +96,38 @@ impl Completion {
         true
     }
 
-    /// Returns each command's name and what it does. A built-in one hides a custom one of its name.
-    pub fn commands(&self) -> impl Iterator<Item = (&str, &str)> {
-        let custom = self
-            .custom_commands
+    /// Returns each command's name and what it does. A built-in one whose name is taken gets a longer one.
+    pub fn commands(&self) -> impl Iterator<Item = (String, &str)> {
+        let built_in = Action::commands().map(|(name, action)| {
+            (format!("{}{name}", if self.is_custom(name) { "crab:" } else { "" }), action.help())
+        });
+        built_in.chain(self.custom().map(|(name, description)| (name.into(), description)))
+    }
+
+    pub fn is_custom(&self, name: &str) -> bool {
+        self.custom().any(|(custom, _)| custom == name)
+    }
+
+    fn custom(&self) -> impl Iterator<Item = (&str, &str)> {
+        let of_servers = self
+            .server_offers
             .iter()
-            .filter(|command| Action::for_command(&command.name).is_none());
-        let built_in = Action::commands().map(|(name, action)| (name, action.help()));
-        built_in.chain(custom.map(|command| (&*command.name, &*command.description)))
+            .filter_map(|(typed, description)| Some((typed.strip_prefix('/')?, &**description)));
+        self.custom_commands
+            .iter()
+            .map(|command| (&*command.name, &*command.description))
+            .chain(of_servers)
     }
 
     fn offer_commands(&mut self) -> Effect {
         let Some(start) = self.word.strip_prefix('/') else { return Effect::None };
-        let matching = self.commands().filter(|(name, _)| name.starts_with(start));
+        let matching = self.commands().filter(|(name, _)| {
+            name.starts_with(start)
+                || name.rsplit_once(':').is_some_and(|(_, last)| last.starts_with(start))
+        });
         let mut offers: Vec<_> =
             matching.map(|(name, help)| (format!("/{name}"), help.to_string())).collect();
-        offers.sort_by_key(|(text, _)| *text != self.word);
+        offers.sort_by_key(|(text, _)| (*text != self.word, !text.starts_with(&self.word)));
         if offers != self.offers {
             (self.offers, self.list_cursor.index) = (offers, 0);
         }
@@ -98,9 +135,9 @@ impl Completion {
     }
 
     fn reload_custom_commands(&self) -> Effect {
-        let Place { project, home, .. } = self.place.clone();
+        let place = self.place.clone();
         Effect::background(move || {
-            let commands = custom_commands(&project, &home);
+            let commands = custom_commands(&place);
             Effect::to_prompt(|prompt| {
                 prompt.completion.custom_commands = commands;
                 prompt.completion.offer_commands()
@@ -114,8 +151,14 @@ impl Completion {
         }
         let (project, files, word) =
             (self.place.project.clone(), self.files.clone(), self.word.clone());
+        let resources: Vec<String> = self
+            .server_offers
+            .iter()
+            .filter_map(|(typed, _)| Some(typed.strip_prefix('@')?.into()))
+            .collect();
         Effect::background(move || {
-            let files = files.unwrap_or_else(|| list_files(&project));
+            let files = files
+                .unwrap_or_else(|| list_files(&project).into_iter().chain(resources).collect());
             let best = best_matches(word[1..].trim_start_matches("./"), &files)
                 .into_iter()
                 .take(MOST_OFFERS);
@@ -165,6 +208,10 @@ impl Completion {
     }
 }
 
+fn custom_commands(Place { project, home, config }: &Place) -> Vec<CustomCommand> {
+    Survey::new(project, home, config).commands()
+}
+
 fn word_to_complete(editor: &Editor) -> Option<&str> {
     let word = editor.before_cursor().rsplit([' ', '\n', '\t', '(']).next()?;
     let is_mention = word.starts_with('@')
@@ -173,7 +220,7 @@ fn word_to_complete(editor: &Editor) -> Option<&str> {
 }
 
 /// Lists the shallowest first, with a slash after each folder.
-fn list_files(project: &Project) -> Arc<[String]> {
+fn list_files(project: &Project) -> Vec<String> {
     let named = walk(project, &project.cwd).take(MOST_LISTED_FILES).filter_map(|entry| {
         let path = entry.path.strip_prefix(&project.cwd).ok()?;
         let slash = if entry.kind.is_dir() { "/" } else { "" };

@@ -6,7 +6,7 @@ use cursive::Vec2;
 
 use super::completion::Completion;
 use crate::protocol::{
-    Control, HostOp, MAX_PROMPT_BYTES, Prompt, Status, Work, as_prose, is_prose,
+    Control, HostOp, Invocation, MAX_PROMPT_BYTES, Prompt, Status, Work, as_prose, is_prose,
 };
 use crate::session::SavedPrompts;
 use crate::text::{excerpt, figures, wrap};
@@ -85,15 +85,20 @@ impl PromptBox {
         } else if typed.starts_with('!') {
             Work::Shell(text[1..].trim().into())
         } else if let Some((name, argument)) = as_command(&typed).and(as_command(&text)) {
-            if let Some(action) = Action::for_command(name) {
-                self.take();
-                return Effect::Command(action, argument.into());
-            }
-            let custom =
-                self.completion.custom_commands.iter().find(|command| command.name == name);
-            match custom.map(|command| command.expand(argument)) {
-                Some(Ok(prompt)) => Work::Prompt(Prompt::typed(prompt)),
-                Some(Err(error)) => return Effect::complain(error),
+            match Action::for_command(name) {
+                _ if self.completion.is_custom(name) => Work::Command(Invocation {
+                    name: name.into(),
+                    arguments: argument.into(),
+                    rest: Prompt::default(),
+                }),
+                Some(action) => {
+                    self.take();
+                    return Effect::Command(action, argument.into());
+                }
+                // A prompt may well start with the path of a file in the root folder.
+                None if !name.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c)) => {
+                    Work::Prompt(Prompt::typed(text))
+                }
                 None => {
                     return Effect::flash(format!(
                         "there is no /{name}; see /help, or start with a space to send it as text"
@@ -103,7 +108,7 @@ impl PromptBox {
         } else {
             Work::Prompt(Prompt::typed(text))
         };
-        if status.model.is_none() && matches!(work, Work::Prompt(_)) {
+        if status.model.is_none() && !matches!(work, Work::Shell(_)) {
             return menus::connect::open(None);
         }
         self.take();

@@ -79,12 +79,13 @@ impl Progress {
                 (Some(Subject::Review(purpose, _)), _) => {
                     (Role::BorderWaiting, "needs you", purpose.to_string().to_lowercase())
                 }
-                (Some(Subject::GoOn { heading, .. }), _) => {
+                (Some(Subject::GoOn { heading, .. } | Subject::Input { heading, .. }), _) => {
                     (Role::BorderWaiting, "needs you", heading.to_lowercase())
                 }
                 _ if is_busy => {
                     let doing = match status.activity {
                         Activity::CheckingOut => "checking out".into(),
+                        Activity::RunningHook => "a hook".into(),
                         Activity::SettingUp => "setting up".into(),
                         Activity::AwaitingServers => "waiting for servers".into(),
                         Activity::Retrying { .. } => "retrying".into(),

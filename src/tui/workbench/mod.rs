@@ -127,6 +127,9 @@ impl Workbench {
     }
 
     pub fn close(&mut self) -> Leftovers {
+        let total = self.panes.roster.total(&self.panes.view);
+        let in_all = (total.calls > self.panes.view.trace.totals.calls)
+            .then(|| format!("All the sessions of this run have cost {}.", total.cost_text()));
         let others = std::mem::take(&mut self.panes.roster.others);
         others.iter().for_each(|view| self.panes.keep_typing_of(view));
         let mut tasks: Vec<String> = others
@@ -153,7 +156,7 @@ impl Workbench {
         Leftovers {
             draft,
             saving: self.link.send(&view.id, prompt.save(kept)),
-            way_back: way_back.into_iter().chain(tasks).collect(),
+            way_back: way_back.into_iter().chain(in_all).chain(tasks).collect(),
         }
     }
 
@@ -310,7 +313,7 @@ impl Workbench {
                 .for_each(|(session, effect)| self.carry_out(Some(&session), effect));
         }
         if let Some(Overlay { kind: Kind::Race(board), .. }) = &mut self.overlay {
-            board.update(self.panes.roster.racers(&self.panes.view));
+            board.update(self.panes.roster.racers(&self.panes.view), &self.panes.view.id);
         }
         self.terminal_job.take()
     }
@@ -474,6 +477,7 @@ impl Workbench {
                 menus::processes::servers(servers, view.trace.totals.calls > 0, &config.warnings)
                     .into()
             }
+            Ok(Reply::Setup(inventory)) => menus::setup::sheet(inventory).into(),
             Ok(Reply::NeedsModel) => menus::connect::open(None),
             Ok(reply @ (Reply::Accounts(_) | Reply::Models { .. })) => self
                 .overlay

@@ -41,6 +41,8 @@ pub struct Panes {
     focus_before_question: Option<Pane>,
     /// A question has yet to be given the focus.
     question_is_waiting: bool,
+    /// The last frame has dim keys, so another must follow it.
+    was_drawn_deaf: bool,
 }
 
 impl Panes {
@@ -57,6 +59,7 @@ impl Panes {
             last_row: Area::default(),
             focus_before_question: None,
             question_is_waiting: false,
+            was_drawn_deaf: false,
         }
     }
 
@@ -338,6 +341,7 @@ impl Panes {
             && self.is_in_prompt()
             && self.scope() == Scope::Prompt
             && !self.prompt.is_recalling();
+        self.prompt.completion.take_up(&self.view.status.server_offers);
         let offers = self.prompt.completion.follow(is_typing.then_some(&self.prompt.editor));
         self.browser.list.set_live(self.roster.rows(&self.view));
         let preview = self.browser.follow_selection(self.focus == Pane::Sessions, &self.view.id);
@@ -363,7 +367,7 @@ impl Panes {
                 Instant::now() + Duration::from_millis((1_000 - into_second).into())
             }),
         };
-        let answerable = self.view.review.answerable_from().filter(|_| self.is_deaf());
+        let answerable = self.view.review.answerable_from().filter(|_| self.was_drawn_deaf);
         countdown.into_iter().chain(of_work).chain(answerable).min()
     }
 
@@ -382,6 +386,7 @@ impl Panes {
 
     /// The field for a search of the transcript takes half of the screen's `last_row`.
     pub(super) fn layout(&mut self, body: Area, last_row: Area) -> Effect {
+        self.was_drawn_deaf = self.is_deaf();
         let review = &self.view.review;
         let review_is_in_use =
             review.question.is_some() || (self.focus == Pane::Review && review.has_changes());

@@ -228,8 +228,8 @@ impl Task {
         )
     }
 
-    /// Says what dropping the task would lose, if anything.
-    pub fn unlanded(&self, project: &Project) -> Result<Option<String>> {
+    /// Says what dropping the task would lose, if anything. `copy` names the ignored files that it was given.
+    pub fn unlanded(&self, project: &Project, copy: &[String]) -> Result<Option<String>> {
         let has_commits_beyond = |git: Git, other: &str| {
             git.run(&["rev-list", "-1", &self.branch_ref(), &format!("^{other}")])
                 .is_ok_and(|it| !it.is_empty())
@@ -249,7 +249,30 @@ impl Task {
             return Ok(Some("nowhere left to land".into()));
         };
         let review = Landing::of(self, &receiver)?.review;
-        Ok(match review.files.len() + review.remarks.len() {
+        let readied = file_of(&self.name, project).metadata()?.modified()?;
+        let is_edited = |path: &PathBuf| {
+            let is_newer = self
+                .root
+                .join(path)
+                .metadata()
+                .and_then(|it| it.modified())
+                .is_ok_and(|it| it >= readied);
+            is_newer
+                && fs::read(self.root.join(path)).ok() != fs::read(receiver.root.join(path)).ok()
+        };
+        let git = git_of(&own)?;
+        let edited = copy
+            .iter()
+            .flat_map(|pattern| ignored_files(&git, pattern).unwrap_or_default())
+            .find(is_edited);
+        Ok(match review.files.len() {
+            0 if let Some(remark) = review.remarks.first() => {
+                Some(format!("work that cannot be landed ({remark})"))
+            }
+            0 if let Some(path) = edited => Some(format!(
+                "changes to {}, which git ignores, so they cannot be landed",
+                path.display()
+            )),
             0 => has_commits_beyond(git_of(&own)?, "HEAD")
                 .then(|| "commits that are not checked out".into()),
             files => Some(format!("unlanded changes in {}", plural(files as u64, "file"))),
@@ -316,16 +339,21 @@ fn load(name: &str, project: &Project) -> Option<Stored> {
         .ok()
 }
 
-fn copy_ignored(from: &Git, pattern: &str, to: &Path) -> Result<()> {
-    let listed = from.feed(
+fn ignored_files(git: &Git, pattern: &str) -> Result<Vec<PathBuf>> {
+    let listed = git.feed(
         &["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", pattern],
         b"",
     )?;
-    let paths = listed.split(|&byte| byte == 0).map(|path| Path::new(OsStr::from_bytes(path)));
-    ensure!(!listed.is_empty() || to.join(pattern).exists(), "no ignored file matches it");
-    for path in paths
+    let paths = listed.split(|&byte| byte == 0).map(|path| PathBuf::from(OsStr::from_bytes(path)));
+    Ok(paths
         .filter(|path| path.file_name().is_some() && !path.starts_with(super::store::CRAB_FOLDER))
-    {
+        .collect())
+}
+
+fn copy_ignored(from: &Git, pattern: &str, to: &Path) -> Result<()> {
+    let paths = ignored_files(from, pattern)?;
+    ensure!(!paths.is_empty() || to.join(pattern).exists(), "no ignored file matches it");
+    for path in &paths {
         let (source, copy) = (from.work_tree().join(path), to.join(path));
         let copy_one = || -> io::Result<()> {
             fs::create_dir_all(copy.parent().unwrap_or(to))?;

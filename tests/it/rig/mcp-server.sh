@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # A noisy MCP server over stdio. It waits for the file $WAIT_FOR, and offers the tools that it is given.
+# With $MODERN it speaks only the protocol that has no `initialize`.
 set -euo pipefail
 
 until [[ -e ${WAIT_FOR:-.} ]]; do sleep 0.02; done
@@ -10,7 +11,21 @@ while read -r request; do
   [[ $request =~ \"id\":([0-9]+) ]] || continue
   id=${BASH_REMATCH[1]}
   case $request in
-    *'"initialize"'*) result='{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"t","version":"1"}}' ;;
+    *'"initialize"'*)
+      if [[ -n ${MODERN:-} || $request == *2026-* ]]; then
+        echo "{\"jsonrpc\":\"2.0\",\"id\":$id,\"error\":{\"code\":-32601,\"message\":\"no such method in this version\"}}"
+        continue
+      fi
+      result='{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"t","version":"1"}'"${SAYS:+,\"instructions\":\"$SAYS\"}}"
+      ;;
+    *'"server/discover"'*) result='{"resultType":"complete","supportedVersions":["2026-07-28"],"capabilities":{"tools":{}},"ttlMs":0,"cacheScope":"private"}' ;;
+    *'"subscriptions/listen"'*) continue ;;
+    *'"rows"'*) result='{"content":[{"type":"text","text":"2 rows."}],"structuredContent":{"rows":["first","second"]}}' ;;
+    *'"grow"'*)
+      tools+='{"name":"grown","inputSchema":{"type":"object"}},'
+      echo '{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}'
+      result='{"content":[]}'
+      ;;
     *'"tools/list"'*) result="{\"tools\":[${tools%,}]}" ;;
     *'"crash"'*) echo "out of luck" >&2 && exit 1 ;;
     *'"hang"'*) continue ;;

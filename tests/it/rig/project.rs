@@ -103,6 +103,11 @@ impl Project {
         fs::write(self.root.join(path), content).unwrap();
     }
 
+    /// Writes a file in the user's home folder.
+    pub fn write_at_home(&self, path: &str, content: impl AsRef<[u8]>) {
+        self.write(&format!("../home/{path}"), content);
+    }
+
     pub fn read(&self, path: &str) -> Option<String> {
         fs::read_to_string(self.root.join(path)).ok()
     }

@@ -15,7 +15,7 @@ use uuid::Uuid;
 use crate::message::{Content, tool_calls, visible_text};
 use crate::protocol::{Level, Notice};
 use crate::provider::Channel;
-use crate::session::{Body, CallEnd, CallPurpose, Outcome, Record};
+use crate::session::{Body, CallEnd, CallPurpose, LANDING_TOPIC, Outcome, Record};
 use crate::tui::highlight::Marks;
 use crate::tui::layout::Area;
 use crate::tui::theme::Role;
@@ -73,7 +73,7 @@ impl Conversation {
                     self.start_users_line(&line.command);
                 }
                 self.end_call(record.id, "", &line.outcome, &line.summary, &line.result);
-                self.set_open(self.items.len() - 1, true);
+                self.set_open(self.items.len() - 1, !line.is_inline);
             }
             Body::Rewind { to } => {
                 self.text.truncate(self.places.remove(to).unwrap_or(if self.is_whole {
@@ -117,6 +117,13 @@ impl Conversation {
             }
             Body::Mend { model, mend } => {
                 self.remark(Level::Warning, &format!("{model} {}", mend.describe()))
+            }
+            Body::Note { topic, text } if topic == LANDING_TOPIC => {
+                self.remark(Level::Info, text.lines().next().unwrap_or_default())
+            }
+            Body::Hook(run) => {
+                let level = if run.outcome == Outcome::Ok { Level::Info } else { Level::Warning };
+                run.describe().into_iter().for_each(|text| self.remark(level, &text));
             }
             Body::CompactionUndone => self.remark(Level::Info, "the last compaction is undone"),
             Body::ToolStart { call_id, .. } => {

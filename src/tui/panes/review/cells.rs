@@ -109,6 +109,7 @@ fn heading(file: &FileReview) -> Paragraph {
     let state = match (&file.before, &file.after) {
         (None, Some(after)) if after.is_link => "  new link",
         (Some(before), None) if before.is_link => "  link, deleted",
+        (Some(before), Some(after)) if before.is_link && after.is_link => "  link",
         (Some(_), Some(after)) if after.is_link => "  becomes a link",
         (Some(before), Some(_)) if before.is_link => "  a link, becomes a file",
         (None, _) => "  new file",
@@ -122,7 +123,7 @@ fn heading(file: &FileReview) -> Paragraph {
         .map(|mode| format!("  mode {mode:o}"))
         .unwrap_or_default();
     let cautions = [
-        (file.location.zone == Zone::Control, "  one of git's or crab's own files"),
+        (file.location.zone == Zone::Control, "  can change what git or an agent runs"),
         (file.location.zone == Zone::Outside, "  outside the project"),
         (file.is_held, "  stays unless you accept it by itself"),
         (file.before_editing.is_some(), "  your version"),

@@ -261,6 +261,10 @@ impl DiffView {
                     (role, glyph.into()),
                     name,
                     (Role::Muted, format!("  {}", file.tally(&*file.blocks))),
+                    (
+                        Role::Warning,
+                        if file.has_conflict() { "  ! conflict".into() } else { String::new() },
+                    ),
                 ],
             );
         }

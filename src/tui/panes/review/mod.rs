@@ -70,6 +70,11 @@ impl ReviewPane {
             Some(Subject::Call(approval)) => {
                 (&approval.question, &approval.text, answers(approval))
             }
+            Some(Subject::Input { heading, text, .. }) => (
+                heading,
+                text,
+                vec![(Action::Accept, "Answer".into()), (Action::Reject, "Decline".into())],
+            ),
             Some(Subject::GoOn { heading, text }) => (heading, text, Vec::new()),
             Some(Subject::Review(_, review)) => {
                 (self.pending, self.text) =
@@ -164,6 +169,9 @@ impl ReviewPane {
         let to_remember = approval.filter(|approval| approval.can_be_remembered);
         self.answer(match action {
             _ if matches!(subject, Subject::Review(..)) => return Effect::None,
+            Action::Accept if let Subject::Input { heading, text, choices } = subject => {
+                return Overlay::input(*id, heading, choices).with_lead(text.clone()).into();
+            }
             Action::Accept => Answer::Yes,
             Action::Reject => Answer::No { reason: String::new() },
             Action::AllowForSession if to_remember.is_some() => Answer::Remember(Source::Session),

@@ -1,0 +1,161 @@
+//! One tool call on its way through the pipeline: its plan, and the hooks before and after it.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::permissions::BY_HOOK;
+use super::pipeline::Settled;
+use super::{Recorder, Session, guidance, hooks};
+use crate::config::HookEvent;
+use crate::gate::Access;
+use crate::hook::{Details, Reaction, ToolUse};
+use crate::message::ToolCall;
+use crate::session::{Body, Outcome};
+use crate::tools::{Context, Output, Plan, Servers};
+
+pub struct Call {
+    /// This has the real name of a tool that was looked up, and any arguments that a hook has changed.
+    pub as_run: ToolCall,
+    pub of_hooks: Reaction,
+    /// The call is about this file or folder.
+    path: Option<PathBuf>,
+    is_new_file: bool,
+}
+
+pub struct Planned {
+    pub call: Call,
+    /// The error is what has become of a call that goes no further.
+    pub plan: Result<Plan, Settled>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum BatchKind {
+    Edits,
+    Overlapping,
+}
+
+impl Planned {
+    pub fn new(call: &ToolCall, session: &Session, context: &Context) -> Self {
+        let resolved = Servers::resolve(call);
+        let as_run = resolved.as_ref().unwrap_or(call).clone();
+        let plan = resolved.and_then(|call| plan(&call, session, context));
+        let path = match plan.as_ref().map(Plan::access) {
+            Ok(Access::Edit(path) | Access::Read { path, .. }) => {
+                Some(context.project.locate(path).path)
+            }
+            _ => None,
+        };
+        let is_new_file = path.as_ref().is_some_and(|path| !path.exists());
+        Self {
+            call: Call { as_run, of_hooks: Reaction::default(), path, is_new_file },
+            plan: plan.map_err(Settled::from),
+        }
+    }
+
+    pub fn batch_kind(&self) -> Option<BatchKind> {
+        match self.plan.as_ref().ok()? {
+            Plan::Edit(_) => Some(BatchKind::Edits),
+            Plan::Action(action) => action.overlaps().then_some(BatchKind::Overlapping),
+        }
+    }
+
+    /// Arguments that a hook changes are parsed and planned again.
+    pub async fn pass_hooks(
+        mut self,
+        session: &mut Session,
+        recorder: &mut Recorder,
+        context: &Context,
+    ) -> Result<Self> {
+        let (Ok(plan), true) = (&self.plan, session.hooks.listen_for(HookEvent::BeforeTool)) else {
+            return Ok(self);
+        };
+        let of_hooks = hooks::fire(
+            session,
+            recorder,
+            HookEvent::BeforeTool,
+            self.call.details(None),
+            Some(plan.access()),
+        )
+        .await?;
+        if of_hooks.blocks() {
+            let output = Output::stopped(
+                Outcome::Denied,
+                format!("A hook of the user's blocked this. {}", of_hooks.reason).trim_end(),
+            );
+            self.plan = Err(Settled {
+                output: Output { summary: "blocked by a hook".into(), ..output },
+                decided_by: Some(BY_HOOK.into()),
+            });
+        } else if let Some(arguments) = of_hooks
+            .arguments
+            .as_ref()
+            .filter(|&it| *it != self.call.as_run.parsed_or_raw_arguments())
+        {
+            let changed = ToolCall { arguments: arguments.to_string(), ..self.call.as_run };
+            let text = format!(
+                "A hook of the user's changed your call of {} to: {}",
+                changed.name,
+                crate::text::excerpt(&context.secrets.mask(&changed.arguments), 1_000)
+            );
+            session.journal.record(Body::Note { topic: "hook".into(), text })?;
+            self = Self::new(&changed, session, context);
+        }
+        self.call.of_hooks = of_hooks;
+        Ok(self)
+    }
+}
+
+impl Call {
+    pub fn start(&self) -> Body {
+        Body::ToolStart { call_id: self.as_run.id.clone(), name: self.as_run.name.clone() }
+    }
+
+    /// If the call has run, this gives the model the instructions for its file, and runs the hooks.
+    pub async fn follow_up(
+        &self,
+        output: &Output,
+        session: &mut Session,
+        recorder: &mut Recorder,
+        context: &Context,
+    ) -> Result<Reaction> {
+        let has_run = session.journal.state.running_tools.contains_key(&self.as_run.id);
+        let event = match output.outcome {
+            Outcome::Ok | Outcome::PartlyApplied if has_run => HookEvent::AfterTool,
+            Outcome::Error(_) if has_run => HookEvent::ToolFailed,
+            _ => return Ok(Reaction::default()),
+        };
+        if let Some(file) =
+            self.path.as_ref().filter(|path| event == HookEvent::AfterTool && path.is_file())
+        {
+            guidance::give_for(file, session)?;
+        }
+        if !session.hooks.listen_for(event) {
+            return Ok(Reaction::default());
+        }
+        let plan = plan(&self.as_run, session, context).ok();
+        hooks::fire(
+            session,
+            recorder,
+            event,
+            self.details(Some(output)),
+            plan.as_ref().map(Plan::access),
+        )
+        .await
+    }
+
+    fn details(&self, output: Option<&Output>) -> Details {
+        Details::Tool(ToolUse {
+            tool: self.as_run.name.clone(),
+            call_id: self.as_run.id.clone(),
+            arguments: self.as_run.parsed_or_raw_arguments(),
+            path: self.path.as_ref().map(|path| path.display().to_string()),
+            is_new_file: self.is_new_file,
+            result: output.map(|output| output.content.text.clone()),
+        })
+    }
+}
+
+fn plan(call: &ToolCall, session: &Session, context: &Context) -> Result<Plan> {
+    session.shared.registry.plan(call, &session.publisher.status().prefix.tools, context)
+}

@@ -1,0 +1,261 @@
+//! The user's hooks: which of them an event sets off, and the log of what they did.
+
+mod run;
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::future::join_all;
+use run::{Finished, Run};
+use tokio::sync::{Notify, watch};
+use tokio_util::sync::CancellationToken;
+
+use super::{Journal, Permissions, Recorder, Session, Shared};
+use crate::config::{Hook, HookDialect, HookEvent, lock};
+use crate::foreign::hook_dialect;
+use crate::gate::Access;
+use crate::hook::{Details, Occasion, Reaction, StartCause, Subagent};
+use crate::protocol::{Activity, Publisher};
+use crate::session::{Body, parent_of};
+use crate::text::first_few;
+use crate::workspace::Project;
+
+/// Hooks that run in the background get this long to finish once their session is closing.
+const PARTING_TIME: Duration = Duration::from_millis(1_500);
+const MOST_NAMED_FILES: usize = 20;
+
+/// Clones share one session's state.
+#[derive(Clone)]
+pub struct Hooks {
+    shared: Arc<Shared>,
+    publisher: Publisher,
+    permissions: Permissions,
+    project: Project,
+    state: Arc<Mutex<State>>,
+    has_news: Arc<Notify>,
+    /// Each hook in the background holds a receiver of this, and stops when it changes.
+    running: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct State {
+    has_started: bool,
+    /// This is cancelled when the latest work is aborted.
+    work: CancellationToken,
+    /// These are the places of the hooks that run once, and have.
+    spent: HashSet<usize>,
+    /// These wait for a turn, since a session that is only opened gets no log.
+    unlogged: Vec<Body>,
+}
+
+/// Runs an event's hooks side by side, logs them, and returns what they have decided together. What they
+/// change is checkpointed.
+pub async fn fire(
+    session: &mut Session,
+    recorder: &mut Recorder,
+    event: HookEvent,
+    details: Details,
+    access: Option<Access<'_>>,
+) -> Result<Reaction> {
+    let runs = session.hooks.set_off(event, details, access, &session.cancel);
+    if runs.is_empty() {
+        return Ok(Reaction::default());
+    }
+    let Some(baseline) = recorder.take_baseline(session).await? else {
+        return Ok(Reaction::default());
+    };
+    let lines = runs.iter().map(|run| run.hook.line()).collect::<Vec<_>>().join("; ");
+    let mut finished = session.hooks.wait_for(runs, &session.cancel).await;
+    let earlier = session.journal.state.timeline.all.len();
+    recorder.record_command(session, baseline, &lines).await?;
+    let changes =
+        session.journal.state.timeline.all[earlier..].iter().flat_map(|it| &it.checkpoint.files);
+    let names = first_few(&changes.map(|file| &*file.path).collect::<Vec<_>>(), MOST_NAMED_FILES);
+    if !names.is_empty() {
+        let others = if finished.len() > 1 { ", or another hook beside it did" } else { "" };
+        finished[0].record.effects.push(format!("changed {names}{others}"));
+        let text =
+            format!("A hook of the user's changed {names}. Read them before you rely on them.");
+        session.journal.record(Body::Note { topic: "files".into(), text })?;
+    }
+    let mut together = Reaction::default();
+    for run in finished {
+        run.records().into_iter().try_for_each(|body| session.journal.record(body).map(drop))?;
+        together.join(run.reaction);
+    }
+    Ok(together)
+}
+
+impl Hooks {
+    pub fn new(
+        shared: &Arc<Shared>,
+        publisher: &Publisher,
+        permissions: &Permissions,
+        project: &Project,
+    ) -> Self {
+        let (state, has_news, running) = Default::default();
+        Self {
+            shared: shared.clone(),
+            publisher: publisher.clone(),
+            permissions: permissions.clone(),
+            project: project.clone(),
+            state,
+            has_news,
+            running,
+        }
+    }
+
+    /// With this, a session that has no hooks does no work for them.
+    pub fn listen_for(&self, event: HookEvent) -> bool {
+        self.shared.settings.config.hooks.iter().any(|hook| hook.event == event)
+    }
+
+    /// Runs the hooks of the session's start, unless they have run. No turn is there to undo what they change.
+    pub async fn start_session(&self, cause: StartCause, cancel: &CancellationToken) {
+        if std::mem::replace(&mut lock(&self.state).has_started, true) {
+            return;
+        }
+        let runs = self.set_off(HookEvent::SessionStart, Details::Start { cause }, None, cancel);
+        let finished = self.wait_for(runs, cancel).await;
+        lock(&self.state).unlogged.extend(finished.iter().flat_map(Finished::records));
+    }
+
+    /// Runs the hooks of the session's end, if it has started.
+    pub async fn end_session(&self, journal: &mut Journal) {
+        let (cancel, has_started) = (CancellationToken::new(), lock(&self.state).has_started);
+        let runs = if has_started {
+            self.set_off(HookEvent::SessionEnd, Details::End {}, None, &cancel)
+        } else {
+            Vec::new()
+        };
+        let (finished, _) = tokio::join!(
+            self.wait_for(runs, &cancel),
+            tokio::time::timeout(PARTING_TIME, self.running.closed())
+        );
+        self.running.send_replace(());
+        self.running.closed().await;
+        let unlogged = std::mem::take(&mut lock(&self.state).unlogged);
+        // The model has no more use for notes, and a session that was only opened still gets no log.
+        for body in unlogged.into_iter().chain(finished.iter().flat_map(Finished::records)) {
+            let Body::Hook(run) = &body else { continue };
+            let failure = run.describe().filter(|_| run.outcome.is_error());
+            let is_logged = journal.state.format.is_some() && journal.record(body).is_ok();
+            failure.filter(|_| !is_logged).inspect(|failure| self.publisher.warn(failure));
+        }
+    }
+
+    pub fn follow(&self, work: &CancellationToken) {
+        lock(&self.state).work = work.clone();
+    }
+
+    /// Nothing waits for these hooks, since the user may answer at any moment.
+    pub fn call_user(&self, message: String) {
+        let cancel = lock(&self.state).work.clone();
+        self.set_off(HookEvent::NeedsUser, Details::Question { message }, None, &cancel);
+    }
+
+    /// Waits until a hook in the background has finished.
+    pub async fn news(&self) {
+        self.has_news.notified().await
+    }
+
+    pub fn log_finished(&self, journal: &mut Journal) -> Result<()> {
+        let unlogged = std::mem::take(&mut lock(&self.state).unlogged);
+        unlogged.into_iter().try_for_each(|body| journal.record(body).map(drop))
+    }
+
+    async fn wait_for(&self, runs: Vec<Run>, cancel: &CancellationToken) -> Vec<Finished> {
+        if runs.is_empty() {
+            return Vec::new();
+        }
+        let earlier = self.publisher.status().activity;
+        self.publisher.show(Activity::RunningHook);
+        let finished = join_all(runs.into_iter().map(|run| run.finish(cancel.clone()))).await;
+        self.publisher.show(earlier);
+        finished
+    }
+
+    /// Starts the event's hooks that run in the background, and returns the others.
+    fn set_off(
+        &self,
+        event: HookEvent,
+        details: Details,
+        access: Option<Access>,
+        cancel: &CancellationToken,
+    ) -> Vec<Run> {
+        if !self.listen_for(event) || cancel.is_cancelled() {
+            return Vec::new();
+        }
+        let (occasion, hooks) =
+            (self.occasion(event, details), self.shared.settings.config.hooks.iter().enumerate());
+        let mut due: Vec<&Hook> = Vec::new();
+        for (at, hook) in
+            hooks.filter(|(_, hook)| hook.event == event && self.is_meant(hook, &occasion, access))
+        {
+            let is_repeat = due
+                .iter()
+                .any(|other| (other.line(), &other.subfolder) == (hook.line(), &hook.subfolder));
+            due.extend(
+                (!is_repeat && (!hook.once || lock(&self.state).spent.insert(at))).then_some(hook),
+            );
+        }
+        let runs = due.into_iter().map(|hook| Run {
+            hook: hook.clone(),
+            occasion: occasion.clone(),
+            launcher: self.shared.launcher(&self.project),
+            project_folder: self.project.root.iter().chain(&hook.subfolder).collect(),
+            secrets: self.shared.secrets.clone(),
+            is_in_background: hook.background || event == HookEvent::NeedsUser,
+        });
+        let (background, waited_for): (Vec<Run>, _) = runs.partition(|run| run.is_in_background);
+        background.into_iter().for_each(|run| self.spawn(run, cancel.child_token()));
+        waited_for
+    }
+
+    fn spawn(&self, run: Run, cancel: CancellationToken) {
+        let (state, has_news, mut closing) =
+            (self.state.clone(), self.has_news.clone(), self.running.subscribe());
+        tokio::spawn(async move {
+            let mut running = std::pin::pin!(run.finish(cancel.clone()));
+            let finished = tokio::select! {
+                finished = &mut running => finished,
+                _ = closing.changed() => {
+                    cancel.cancel();
+                    running.await
+                }
+            };
+            lock(&state).unlogged.extend(finished.records());
+            has_news.notify_one();
+        });
+    }
+
+    fn is_meant(&self, hook: &Hook, occasion: &Occasion, access: Option<Access>) -> bool {
+        let is_covered = match &occasion.details {
+            Details::Tool(call) if !hook.tools.is_empty() => {
+                let gate = self.permissions.gate();
+                hook.tools.iter().any(|rule| gate.covers(rule, &call.tool, access))
+            }
+            _ => hook.tools.is_empty(),
+        };
+        is_covered
+            && !matches!(&hook.dialect, HookDialect::Foreign { matcher } if !hook_dialect::matches(matcher, occasion))
+    }
+
+    fn occasion(&self, event: HookEvent, details: Details) -> Occasion {
+        let (own, status) = (&self.publisher.session, self.publisher.status());
+        let (parent, log_of) =
+            (parent_of(own), |id: &str| self.project.log_of(id).display().to_string());
+        let name = status.agent_name.clone().filter(|name| !name.is_empty());
+        Occasion {
+            session_id: parent.unwrap_or(own).into(),
+            log: log_of(parent.unwrap_or(own)),
+            cwd: self.project.cwd.display().to_string(),
+            mode: status.mode,
+            subagent: parent.map(|_| Subagent { session_id: own.clone(), name, log: log_of(own) }),
+            event,
+            details,
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! `crab mcp`: signs in to an MCP server, or out.
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+
+use super::{block_on, output};
+use crate::config::{Home, Secrets};
+use crate::tools::sign_in;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Sign in to a server through your browser
+    Login { server: String },
+    /// Forget a server's tokens
+    Logout { server: String },
+}
+
+pub fn main(command: Command) -> Result<ExitCode> {
+    let (Command::Login { server } | Command::Logout { server }) = &command;
+    let home = Home::locate()?;
+    let settings = super::project()?.config(&home)?.mcp_servers.remove(server);
+    let settings = settings.with_context(|| {
+        format!("there is no MCP server `{server}`, or its file waits for `crab trust`")
+    })?;
+    if let Command::Login { .. } = command {
+        let show = |address: &str| {
+            output::progress(&format!("Sign in to {server} in your browser, at {address}"))
+        };
+        block_on(sign_in(settings, &home, &Secrets::default(), show))?;
+        output::line(&format!("You are signed in to {server}."))?;
+    } else {
+        let file = home.sign_in_file(&settings.expanded()?.url.unwrap_or_default());
+        std::fs::remove_file(file).with_context(|| format!("you are not signed in to {server}"))?;
+        output::line(&format!("The tokens of {server} are forgotten."))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,23 @@
+//! All that crab knows of other agents' files. It translates them into crab's own types, and says in
+//! the inventory what it cannot.
+
+mod folders;
+pub mod hook_dialect;
+mod hooks;
+mod rules;
+mod servers;
+mod settings;
+#[cfg(test)]
+mod tests;
+pub mod tools;
+
+pub use folders::{CONTROL_WORDS, Folders, SKILL_FOLDER_VARIABLE, is_settings_file};
+pub use rules::{Anchor, rule};
+
+use crate::config::Config;
+
+/// Adds other agents' rules, hooks and servers. What crab's own settings say comes first.
+pub fn add_settings(config: &mut Config, folders: &Folders) {
+    let disabled_servers = settings::add(config, folders);
+    servers::add(config, folders, &disabled_servers);
+}

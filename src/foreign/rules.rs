@@ -1,0 +1,80 @@
+//! Claude Code's permission rules, as crab's.
+
+use std::path::PathBuf;
+
+use super::tools;
+use crate::config::{Effect, Rule};
+
+/// The folders that a rule's paths start from. Each is absolute, or relative to the work tree's root.
+#[derive(Default)]
+pub struct Anchor {
+    /// A path with one leading slash starts here.
+    pub of_file: PathBuf,
+    /// Other paths start from this folder, in which Claude Code would be started.
+    pub in_project: PathBuf,
+}
+
+/// The error says why crab has no such rule.
+pub fn rule(written: &str, effect: Effect, anchor: &Anchor) -> Result<Rule, String> {
+    let (name, pattern) = match written.trim().split_once('(') {
+        Some((name, rest)) => {
+            (name.trim(), rest.strip_suffix(')').ok_or("it has no closing bracket")?.trim())
+        }
+        None => (written.trim(), ""),
+    };
+    let tool = tools::ours(name).ok_or("crab has no such tool")?;
+    let pattern = match tool {
+        _ if matches!(pattern, "" | "*" | ":*") => return tool.parse(),
+        "bash" => command(pattern),
+        "write" if effect == Effect::Allow && name == "Write" => {
+            return Err("Claude Code ignores it too; write Edit(…)".into());
+        }
+        "read" | "grep" | "glob" | "edit" | "write" => path(pattern, effect, anchor)?,
+        _ => pattern.into(),
+    };
+    format!("{tool}({pattern})").parse()
+}
+
+/// To crab a `*` within a word ends with the word, and to Claude Code it goes on to the line's end.
+fn command(pattern: &str) -> String {
+    let pattern = pattern.replace("\\(", "(").replace("\\)", ")");
+    let is_within_word =
+        pattern.strip_suffix('*').is_some_and(|start| !start.ends_with([' ', ':']));
+    if is_within_word { pattern + " *" } else { pattern }
+}
+
+fn path(
+    pattern: &str,
+    effect: Effect,
+    Anchor { of_file, in_project }: &Anchor,
+) -> Result<String, String> {
+    let below = |folder: &PathBuf, rest: &str| match globset::escape(&folder.to_string_lossy()) {
+        folder if folder.is_empty() => format!("./{rest}"),
+        folder => format!("{}/{rest}", folder.trim_end_matches('/')),
+    };
+    Ok(match pattern {
+        _ if pattern.starts_with('!') => return Err("crab's rules have no exceptions".into()),
+        _ if pattern.starts_with("//") => pattern[1..].into(),
+        _ if pattern.starts_with('~') => pattern.into(),
+        // Its author may have meant the project or the disk, and crab's own deny rules take both readings.
+        _ if pattern.starts_with('/')
+            && effect != Effect::Allow
+            && of_file.is_absolute()
+            && !pattern.contains('{') =>
+        {
+            format!("{pattern}, {}", below(of_file, &pattern[1..]))
+        }
+        _ if pattern.starts_with('/')
+            && effect != Effect::Allow
+            && (of_file.is_absolute() || of_file.as_os_str().is_empty()) =>
+        {
+            pattern.into()
+        }
+        _ if pattern.starts_with('/') => below(of_file, &pattern[1..]),
+        _ if effect != Effect::Allow => pattern.trim_start_matches("./").into(),
+        _ if pattern.trim_end_matches('/').contains('/') => {
+            below(in_project, pattern.trim_start_matches("./"))
+        }
+        _ => pattern.into(),
+    })
+}

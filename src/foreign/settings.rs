@@ -1,0 +1,239 @@
+//! Claude Code's `settings.json` files.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::{Map, Value};
+
+use super::{Anchor, Folders, hooks, rule};
+use crate::config::{
+    Config, Effect, Hook, Inventory, Mode, Owner, Permission, Source, UserFile, shown_value,
+};
+
+/// Variables with these starts steer Claude Code itself, and some hold its key.
+const OWN_VARIABLES: [&str; 6] = ["ANTHROPIC_", "CLAUDE_", "DISABLE_", "MAX_", "MCP_", "BASH_MAX_"];
+const NO_SUCH_SETTING: &str = "crab has no such setting";
+
+/// One thing that a file asks for.
+enum Wish {
+    Rule(Permission),
+    Hook(Hook),
+    NoHooks,
+    Folder(String),
+    Variable(String, String),
+    Mode(Mode),
+    NoServer(String),
+}
+
+struct SettingsFile<'a> {
+    name: String,
+    anchor: Anchor,
+    wishes: Vec<Wish>,
+    inventory: &'a mut Inventory,
+}
+
+/// Returns the servers of `.mcp.json` that the files turn off.
+pub fn add(config: &mut Config, folders: &Folders) -> Vec<String> {
+    let (own_hooks, own_variables) = (config.hooks.len(), config.env.clone());
+    let (mut disabled_servers, mut has_hooks) = (Vec::new(), true);
+    for (path, owner, folder) in folders.settings() {
+        let name = folders.name_of(&path, owner);
+        let inside =
+            |folder: &Path| folder.strip_prefix(&folders.root).unwrap_or(folder).to_path_buf();
+        let anchor = match owner {
+            Owner::Home => Anchor { of_file: folder, in_project: PathBuf::new() },
+            Owner::Project => Anchor { of_file: inside(&folder), in_project: inside(&folder) },
+        };
+        let mut file = SettingsFile {
+            name: name.clone(),
+            anchor,
+            wishes: Vec::new(),
+            inventory: &mut config.inventory,
+        };
+        if let Err(error) = file.read(&path) {
+            file.inventory.fault(&name, format!("{error:#}; none of its rules or hooks apply"));
+        }
+        let wishes = file.wishes;
+        for wish in granted(wishes, &name, owner, config) {
+            match wish {
+                Wish::Mode(_) if config.has_own_mode => {
+                    config.inventory.leave_out(&name, wish.describe(), "config.toml sets the mode");
+                    continue;
+                }
+                _ => config.inventory.take(&name, wish.describe()),
+            }
+            match wish {
+                Wish::Rule(permission) => config.rules.push(permission),
+                Wish::Hook(hook) => {
+                    config.hooks.extend(Some(hook).filter(|it| !config.hooks.contains(it)))
+                }
+                Wish::NoHooks => has_hooks = false,
+                Wish::Folder(folder) => config.extra_folders.push(folder),
+                Wish::Variable(name, value) => drop(config.env.insert(name, value)),
+                Wish::Mode(mode) => config.mode = mode,
+                Wish::NoServer(name) => disabled_servers.push(name),
+            }
+        }
+    }
+    config.env.extend(own_variables);
+    config.hooks.truncate(if has_hooks { usize::MAX } else { own_hooks });
+    disabled_servers
+}
+
+/// Returns the wishes that need no trust, and the others too if the file has it.
+fn granted(mut wishes: Vec<Wish>, name: &str, owner: Owner, config: &mut Config) -> Vec<Wish> {
+    let risky: Vec<&Wish> = wishes.iter().filter(|wish| wish.needs_trust(owner)).collect();
+    let [asks_for, content] = [Wish::describe, Wish::in_full]
+        .map(|text| risky.iter().map(|it| text(it) + "\n").collect::<String>());
+    if !risky.is_empty() && !config.ask_trust(name, owner, asks_for, &content) {
+        risky
+            .iter()
+            .for_each(|wish| config.inventory.leave_out(name, wish.describe(), "see `crab trust`"));
+        wishes.retain(|wish| !wish.needs_trust(owner));
+    }
+    wishes
+}
+
+impl Wish {
+    /// A home file's other deny rules would change what scripts do in every project.
+    fn needs_trust(&self, owner: Owner) -> bool {
+        match self {
+            Self::Rule(Permission { effect: Effect::Deny, rule, .. }) => {
+                owner == Owner::Home && !matches!(&*rule.tool, "read" | "grep" | "glob")
+            }
+            Self::NoServer(_) => false,
+            _ => true,
+        }
+    }
+
+    fn describe(&self) -> String {
+        match self {
+            Self::Rule(permission) => permission.to_string(),
+            Self::Hook(hook) => hook.describe(),
+            Self::NoHooks => "turning off all of Claude Code's hooks".into(),
+            Self::Folder(folder) => format!("the extra folder {folder}"),
+            Self::Variable(name, value) => {
+                format!("the variable {name}={}", shown_value(name, value))
+            }
+            Self::Mode(mode) => format!("the mode {mode}"),
+            Self::NoServer(name) => format!("turning off the server {name}"),
+        }
+    }
+
+    /// Trust goes by this, which has what a description masks.
+    fn in_full(&self) -> String {
+        match self {
+            Self::Variable(name, value) => format!("{name}={value}"),
+            _ => self.describe(),
+        }
+    }
+}
+
+impl SettingsFile<'_> {
+    fn read(&mut self, path: &Path) -> Result<()> {
+        let Some(file) = UserFile::read(path)? else { return Ok(()) };
+        self.inventory.of(&self.name).faults.extend(file.encoding_warning());
+        for (key, value) in file.parse_json::<Map<String, Value>>()? {
+            match (&*key, value) {
+                ("$schema", _) | (_, Value::Null) | ("disableAllHooks", Value::Bool(false)) => {}
+                ("permissions", Value::Object(permissions)) => self.read_permissions(permissions),
+                ("hooks", Value::Object(events)) => {
+                    let hooks = hooks::read(events, &self.name, &self.anchor, self.inventory);
+                    self.wishes.extend(hooks.into_iter().map(|hook| {
+                        Wish::Hook(Hook { subfolder: self.anchor.in_project.clone(), ..hook })
+                    }));
+                }
+                ("disableAllHooks", Value::Bool(true)) => self.wishes.push(Wish::NoHooks),
+                ("env", Value::Object(variables)) => self.read_variables(variables),
+                ("disabledMcpjsonServers", names) => {
+                    let names = self.texts(&key, names);
+                    self.wishes.extend(names.into_iter().map(Wish::NoServer));
+                }
+                ("permissions" | "hooks" | "env" | "disableAllHooks", _) => self.misshapen(&key),
+                ("enableAllProjectMcpServers" | "enabledMcpjsonServers", _) => {
+                    self.leave_out(&key, "crab asks about .mcp.json itself")
+                }
+                ("model", _) => self.leave_out(&key, "crab's model is set with /model"),
+                ("sandbox", _) => {
+                    self.leave_out(&key, "crab's sandbox is set under [sandbox] in config.toml")
+                }
+                _ => self.leave_out(&key, NO_SUCH_SETTING),
+            }
+        }
+        Ok(())
+    }
+
+    fn read_permissions(&mut self, permissions: Map<String, Value>) {
+        for (key, value) in permissions {
+            match (&*key, key.parse::<Effect>()) {
+                (_, Ok(effect)) => {
+                    for written in self.texts(&key, value) {
+                        match rule(&written, effect, &self.anchor) {
+                            Ok(rule) => self.wishes.push(Wish::Rule(Permission {
+                                effect,
+                                rule,
+                                source: Source::File(self.name.clone()),
+                            })),
+                            Err(why) => self.leave_out(&format!("{effect} {written}"), &why),
+                        }
+                    }
+                }
+                ("additionalDirectories", _) => {
+                    for folder in self.texts(&key, value) {
+                        let whole = if folder.starts_with('~') {
+                            folder
+                        } else {
+                            self.anchor.in_project.join(folder).display().to_string()
+                        };
+                        self.wishes.push(Wish::Folder(whole));
+                    }
+                }
+                ("defaultMode", _) => match value.as_str().unwrap_or_default() {
+                    "default" => self.wishes.push(Wish::Mode(Mode::Ask)),
+                    "acceptEdits" => self.wishes.push(Wish::Mode(Mode::Edits)),
+                    "plan" => self.wishes.push(Wish::Mode(Mode::Plan)),
+                    "bypassPermissions" => self.wishes.push(Wish::Mode(Mode::Auto)),
+                    "auto" => self.leave_out(
+                        "defaultMode auto",
+                        "crab's auto mode has nothing that judges calls for you",
+                    ),
+                    _ => self.leave_out(&format!("defaultMode {value}"), "crab has no such mode"),
+                },
+                _ => self.leave_out(&format!("permissions.{key}"), NO_SUCH_SETTING),
+            }
+        }
+    }
+
+    fn read_variables(&mut self, variables: Map<String, Value>) {
+        for (name, value) in variables {
+            let value = value.as_str().map_or(value.to_string(), String::from);
+            if OWN_VARIABLES.iter().any(|start| name.starts_with(start)) {
+                self.leave_out(&format!("the variable {name}"), "it is for Claude Code itself");
+            } else if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {
+                self.misshapen("env");
+            } else {
+                self.wishes.push(Wish::Variable(name, value));
+            }
+        }
+    }
+
+    /// One bad entry does not cost the others, and a text by itself counts as a list of one.
+    fn texts(&mut self, key: &str, value: Value) -> Vec<String> {
+        let items = if let Value::Array(items) = value { items } else { vec![value] };
+        if items.iter().any(|item| !item.is_string() && !item.is_null()) {
+            self.misshapen(key);
+        }
+        items.iter().filter_map(Value::as_str).map(String::from).collect()
+    }
+
+    fn misshapen(&mut self, key: &str) {
+        self.inventory.fault(
+            &self.name,
+            format!("{}: `{key}` has a value of the wrong kind, which is left out", self.name),
+        );
+    }
+
+    fn leave_out(&mut self, what: &str, why: &str) {
+        self.inventory.leave_out(&self.name, what, why);
+    }
+}

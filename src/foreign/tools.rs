@@ -1,0 +1,42 @@
+//! Claude Code's names for tools.
+
+use crate::config::{SERVER_TOOL_PREFIX, TOOLS};
+
+/// The first name for a tool is the one that hooks are told.
+pub(super) const NAMES: [(&str, &str); 9] = [
+    ("Read", "read"),
+    ("Write", "write"),
+    ("Edit", "edit"),
+    ("Bash", "bash"),
+    ("Grep", "grep"),
+    ("Glob", "glob"),
+    ("Agent", "agent"),
+    ("Task", "agent"),
+    ("MultiEdit", "edit"),
+];
+
+/// Returns crab's name for a tool, if it has the tool. It takes crab's own names too.
+pub fn ours(name: &str) -> Option<&str> {
+    let translated = NAMES.iter().find(|(theirs, _)| *theirs == name).map(|(_, ours)| *ours);
+    let own = || TOOLS.into_iter().find(|own| own.eq_ignore_ascii_case(name));
+    translated.or_else(own).or(Some(name).filter(|name| name.starts_with(SERVER_TOOL_PREFIX)))
+}
+
+pub(super) fn theirs(tool: &str) -> Vec<String> {
+    let names =
+        NAMES.iter().filter(|(_, ours)| *ours == tool).map(|(theirs, _)| theirs.to_string());
+    let names: Vec<String> = names.collect();
+    if names.is_empty() { vec![respelt(tool).unwrap_or(tool.into())] } else { names }
+}
+
+/// Where a server's name for a tool has a character that providers refuse, crab puts a dash and adds a
+/// hash, and other agents put an underscore. This returns their spelling, if the two differ.
+pub fn respelt(tool: &str) -> Option<String> {
+    let respell = |part: &str| match part.rsplit_once('-') {
+        Some((name, hash)) if hash.len() == 6 && hash.bytes().all(|it| it.is_ascii_hexdigit()) => {
+            name.replace('-', "_")
+        }
+        _ => part.into(),
+    };
+    Some(tool.split("__").map(respell).collect::<Vec<_>>().join("__")).filter(|other| other != tool)
+}

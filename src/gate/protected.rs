@@ -1,0 +1,38 @@
+//! The files outside git's and crab's own folders through which an edit could grant itself more.
+
+use std::path::{Path, PathBuf};
+
+use crate::config::{Config, Home, Hook};
+use crate::workspace::{Project, with_home};
+
+/// Returns crab's home folder, other agents' settings there, and the scripts that hooks name.
+pub fn paths(config: &Config, home: &Home, project: &Project) -> Vec<PathBuf> {
+    let settings = project.other_agents(home, config).map(|others| others.users_settings());
+    let scripts = config.hooks.iter().flat_map(|hook| scripts_of(hook, project));
+    let all =
+        [home.folder().into()].into_iter().chain(settings.into_iter().flatten()).chain(scripts);
+    all.map(|path| project.locate_from(&project.cwd, &path).path).collect()
+}
+
+/// A variable at the start of a path is taken for the project's folder, or for the user's.
+fn scripts_of(hook: &Hook, project: &Project) -> Vec<PathBuf> {
+    let (line, folder) = (hook.line().replace(['"', '\''], ""), project.root.join(&hook.subfolder));
+    let readings = |word: &str| match word.split_once('/') {
+        Some(("$HOME" | "${HOME}" | "~", rest)) => vec![with_home(&format!("~/{rest}"))],
+        Some((start, rest)) if start.starts_with('$') || start.ends_with(')') => {
+            vec![folder.join(rest)]
+        }
+        _ => vec![folder.join(word), project.cwd.join(word)],
+    };
+    // A script that is not there yet is protected too, or the model could write it.
+    let is_script =
+        |word: &str, path: &Path| path.is_file() || (word.contains('/') && !path.exists());
+    let quoted = [&hook.command]
+        .into_iter()
+        .chain(hook.args.iter().flatten())
+        .flat_map(|text| text.split(['"', '\'']));
+    let words = line.split(|c: char| c.is_whitespace() || ";&|<>=".contains(c)).chain(quoted);
+    words
+        .flat_map(|word| readings(word).into_iter().filter(move |path| is_script(word, path)))
+        .collect()
+}
