@@ -193,10 +193,11 @@ impl ToolCall {
             pattern: Option<String>,
             path: Option<String>,
             prompt: Option<String>,
+            url: Option<String>,
         }
-        let subject = serde_json::from_str(&self.arguments)
-            .ok()
-            .and_then(|it: Subjects| it.command.or(it.pattern).or(it.path).or(it.prompt));
+        let subject = serde_json::from_str(&self.arguments).ok().and_then(|it: Subjects| {
+            it.command.or(it.pattern).or(it.path).or(it.prompt).or(it.url)
+        });
         excerpt(subject.as_deref().unwrap_or(&self.arguments), 160)
     }
 

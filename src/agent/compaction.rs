@@ -282,7 +282,7 @@ impl Compactor<'_> {
             .filter(|(topic, _)| topic.starts_with(guidance::TOPIC))
             .map(|(_, note)| note)
             .collect();
-        let notes = ["environment", "role", "mode"]
+        let notes = ["environment", "repository", "role", "mode"]
             .into_iter()
             .filter_map(|topic| state.notes.get(topic))
             .chain(instructions.into_iter().filter(|note| !has_note(note)))

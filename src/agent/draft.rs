@@ -41,6 +41,8 @@ pub struct Share<'a> {
     pub tally: String,
     /// The user's own editing touched it.
     pub is_edited: bool,
+    /// These are its lines in the file as it is written, unless all of the change is its own.
+    pub lines: Option<Vec<Range<usize>>>,
 }
 
 impl Draft {
@@ -107,6 +109,7 @@ impl Draft {
             hunks: file.hunks.iter().collect(),
             tally: file.tally(file.accepted_blocks()),
             is_edited,
+            lines: None,
         };
         if self.calls.len() == 1 {
             return vec![whole()];
@@ -121,11 +124,13 @@ impl Draft {
         let hunk_of = |block: usize| file.hunks.partition_point(|hunk| hunk.blocks.end <= block);
         let share = |pieces: &Vec<Piece>| {
             let (mut own, mut written, mut is_touched) = (Vec::new(), Vec::new(), false);
+            let mut places = Vec::new();
             for piece in pieces {
                 let lines = diff::carry(&piece.lines, &by_user);
                 let hunks: Vec<usize> = diff::touching(&lines, &file.blocks).map(hunk_of).collect();
                 if hunks.iter().any(|&hunk| file.hunks[hunk].accepted == Some(true)) {
                     written.push(&piece.block);
+                    places.push(file.line_in_outcome(lines.start)..file.line_in_outcome(lines.end));
                 }
                 is_touched |= !diff::touching(&lines, &by_user).is_empty();
                 own.extend(hunks);
@@ -135,8 +140,10 @@ impl Draft {
                 (own.iter().map(|&hunk| &file.hunks[hunk]).collect(), file.tally(written));
             match is_edited && is_touched {
                 // With no hunk of its own, a later call took it back, unless the user did.
-                false if own.is_empty() => Share { tally, is_edited: false, ..whole() },
-                is_edited => Share { hunks, tally, is_edited },
+                false if own.is_empty() => {
+                    Share { tally, is_edited: false, lines: Some(places), ..whole() }
+                }
+                is_edited => Share { hunks, tally, is_edited, lines: Some(places) },
             }
         };
         self.calls.iter().map(share).collect()

@@ -6,13 +6,15 @@ use anyhow::{Result, ensure};
 use indexmap::IndexMap;
 use indexmap::map::Entry;
 
-use super::draft::Draft;
+use super::checking;
+use super::draft::{Draft, Share};
 use super::permissions::{BY_USER, Clearance};
 use super::pipeline::Settled;
 use super::recorder::Coverage;
 use super::review_report::Report;
 use crate::config::Secrets;
-use crate::session::{View, Views};
+use crate::protocol::Check;
+use crate::session::{Outcome, View, Views, Wrote};
 use crate::tools::{Context, FileEdit, Output};
 use crate::workspace::checkpoints::Written;
 use crate::workspace::{FileReview, Location, Review};
@@ -86,13 +88,17 @@ impl ChangeSet {
         review: &Review,
         is_reviewed: bool,
         written: &Written,
-        coverage: Coverage,
+        (coverage, checks): (Coverage, &[Check]),
         context: &Context,
     ) -> Vec<Settled> {
         let of_draft = |draft: &Draft| {
             let failure = written.failures.iter().find(|(at, _)| *at == draft.location);
             let mut results = results(draft, review, failure.map(|(_, error)| error), context)?;
             results.iter_mut().for_each(|output| coverage.mark(output));
+            let own = checks.iter().filter(|check| {
+                failure.is_none() && review.files[check.file].location == draft.location
+            });
+            checking::tell_model(own, results.last_mut()?);
             Some(results)
         };
         let results: Vec<_> = self.drafts.values().map(of_draft).collect();
@@ -140,7 +146,16 @@ fn results(
 ) -> Option<Vec<Output>> {
     let file = review.file(&draft.location)?;
     let report = Report { file, secrets: &context.secrets };
-    let result = |share| failure.map_or_else(|| report.verdict(&share), Output::error);
+    let result = |share: Share| {
+        let verdict = failure.map_or_else(|| report.verdict(&share), Output::error);
+        let wrote =
+            Wrote { name: context.project.name_of(&file.location.path), lines: share.lines };
+        Output {
+            wrote: matches!(verdict.outcome, Outcome::Ok | Outcome::PartlyApplied)
+                .then(|| wrote.into()),
+            ..verdict
+        }
+    };
     let mut results: Vec<Output> = draft.shares(file).into_iter().map(result).collect();
     let last = results.last_mut()?;
     last.content.text += &report.details(&review.comments, failure.is_none());

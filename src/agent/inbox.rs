@@ -200,7 +200,9 @@ impl Inbox {
                     spawn_blocking(move || responder.finish(permissions.remove(&rule))).await,
                 );
             }
-            Control::Answer { question, .. } | Control::EditFile { question, .. } => {
+            Control::Answer { question, .. }
+            | Control::EditFile { question, .. }
+            | Control::Weigh { question, .. } => {
                 let waiting = self.publisher.status().question.as_ref().map(|waiting| waiting.id);
                 return match self.agent.as_ref().filter(|_| waiting == Some(question)) {
                     Some(agent) => drop(agent.answers.send((control, responder))),

@@ -151,14 +151,23 @@ impl Journal {
             .filter(|_| output.outcome != Outcome::Interrupted);
         let duration_ms =
             started.and_then(|&started| (Utc::now() - started).num_milliseconds().try_into().ok());
-        let Output { outcome, content, summary, seen } = output;
+        let Output { outcome, content, summary, seen, wrote } = output;
         let brief = |text: &str| excerpt(&self.shared.secrets.mask(text), LONGEST_SUMMARY);
         let summary = brief(&summary);
         let outcome =
             if let Outcome::Error(why) = outcome { Outcome::Error(brief(&why)) } else { outcome };
         let (call_id, name, result) = (call.id.clone(), call.name.clone(), content.into());
-        let end =
-            ToolEnd { call_id, name, outcome, decided_by, result, summary, seen, duration_ms };
+        let end = ToolEnd {
+            call_id,
+            name,
+            outcome,
+            decided_by,
+            result,
+            summary,
+            seen,
+            wrote,
+            duration_ms,
+        };
         self.record(Body::ToolEnd(end.into())).map(drop)
     }
 

@@ -7,6 +7,8 @@ mod budget;
 mod cache;
 mod call;
 mod caller;
+mod checking;
+mod committing;
 mod compaction;
 mod draft;
 mod edits;
@@ -40,6 +42,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result, bail, ensure};
 use budget::Purse;
 use caller::Caller;
+use committing::Committer;
 use compaction::Trigger;
 use hooks::Hooks;
 use inbox::{Assignment, Ending, Inbox};
@@ -277,6 +280,9 @@ impl Agent {
                 loan.end(session).await.and(ending)
             }
             Work::Retry => Turn { session, sources, window, recorder }.run(None).await,
+            Work::Commit { message } => {
+                Committer { session, recorder }.commit(message).await.map(|()| Outcome::Ok.into())
+            }
             Work::Prepare => Ok(Outcome::Ok.into()),
             Work::Shell(line) => self.run_users_line(line, true).await.map(Ending::from),
             Work::Compact { focus } => self.compact(focus).await.map(Ending::from),

@@ -8,6 +8,7 @@ use futures::{FutureExt, StreamExt, stream};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::call::{Call, Planned};
+use super::checking::{self, Checker};
 use super::edits::ChangeSet;
 use super::permissions::{BY_USER, Clearance};
 use super::subagents::Delegator;
@@ -18,7 +19,9 @@ use crate::message::ToolCall;
 use crate::protocol::{Activity, Answer, Approval, Purpose, Subject};
 use crate::session::{Body, ChangeCause, Changes, Outcome, ShellLine};
 use crate::text::excerpt;
-use crate::tools::{Action, Command, Context, FileEdit, Inquiry, Output, Plan, Sandbox};
+use crate::tools::{
+    Action, Command, Context, FileEdit, FurtherAccess, Inquiry, Output, Plan, Sandbox,
+};
 use crate::workspace::checkpoints::Checkpoint;
 
 /// No more than this many actions run side by side.
@@ -36,6 +39,7 @@ pub enum Report {
     /// A subagent's calls and changes are logged here too.
     Record(Body),
     Question(Inquiry),
+    Access(FurtherAccess),
 }
 
 /// What became of one call.
@@ -136,10 +140,13 @@ impl<'a> Pipeline<'a> {
             reports: reports.clone(),
             cancel: context.cancel.clone(),
         };
+        let own = reports.clone();
+        let ask_gate = Arc::new(move |access| drop(own.send(Report::Access(access))));
         let ask_user: Arc<dyn Fn(Inquiry) + Send + Sync> =
             Arc::new(move |inquiry| drop(reports.send(Report::Question(inquiry))));
         Context {
             subagents: Some(Arc::new(delegator)),
+            ask_gate: Some(ask_gate),
             ask_user: self.session.shared.settings.attended.then_some(ask_user),
             ..context
         }
@@ -244,6 +251,9 @@ impl<'a> Pipeline<'a> {
             _ if !can_be_remembered => question = format!("An ask rule covers this.\n{question}"),
             _ => {}
         }
+        // Only a shell line can be remembered without a rule.
+        let can_be_remembered = can_be_remembered
+            && (!rules.is_empty() || matches!(action.access(), Access::Command(_)));
         let approval = Approval {
             question,
             text,
@@ -323,6 +333,11 @@ impl<'a> Pipeline<'a> {
                     self.recorder.count_as_own(&changes.checkpoint);
                 }
                 self.session.journal.record(body)?;
+            }
+            Report::Access(FurtherAccess { tool, action, stopped }) => {
+                if let Some(admission) = self.admit(tool, &*action, &Reaction::default()).await? {
+                    stopped.send(admission.err().map(|settled| settled.output)).ok();
+                }
             }
             Report::Question(Inquiry { heading, text, choices, answer }) => {
                 if let Some(Answer::Text(given)) =
@@ -428,6 +443,11 @@ impl<'a> Pipeline<'a> {
         else {
             return Ok(Vec::new());
         };
+        if self.session.shared.settings.attended
+            && self.session.shared.settings.home.user_folder().is_some()
+        {
+            checking::offer_servers(&review, &self.session.shared, &self.session.publisher);
+        }
         let is_reviewed = set.needs_review() && !review.files.is_empty();
         if is_reviewed {
             let Some(reviewed) = self.session.review(Purpose::Proposal, review).await? else {
@@ -442,7 +462,9 @@ impl<'a> Pipeline<'a> {
         let template = Changes::new(ChangeCause::Tool, Checkpoint::default(), &context.project);
         let (written, coverage) =
             self.recorder.write_accepted(self.session, &review, template).await?;
-        Ok(set.settle(&review, is_reviewed, &written, coverage, context))
+        let checker = Checker::new(&review, &self.session.shared, &context.project);
+        let checks = context.cancel.run_until_cancelled(checker.finish()).await.unwrap_or_default();
+        Ok(set.settle(&review, is_reviewed, &written, (coverage, &checks), context))
     }
 }
 

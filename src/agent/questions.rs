@@ -4,9 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use anyhow::anyhow;
+use futures::FutureExt;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 
+use super::checking::Checker;
 use super::waiting_review::WaitingReview;
 use super::{Hooks, Shared};
 use crate::config::FileWatch;
@@ -77,16 +79,30 @@ impl Questions {
         let watch = FileWatch::new(&paths).ok();
         let (mut waiting, mut is_edited) =
             (WaitingReview::new(review, self.publisher.clone()), false);
+        let (shared, publisher, is_checked) = (
+            self.shared.clone(),
+            self.publisher.clone(),
+            matches!(purpose, Purpose::Proposal | Purpose::Land(_)),
+        );
+        let check = |review: Review| match is_checked {
+            true => Checker::new(&review, &shared, project)
+                .publish(review, publisher.clone())
+                .boxed_local(),
+            false => std::future::pending().boxed_local(),
+        };
+        let mut checking = check(waiting.latest.clone());
         let reviewed = loop {
             watch.as_ref().map(FileWatch::take_change);
             if waiting.rebase() | std::mem::take(&mut is_edited) {
                 self.show(Some(Subject::Review(purpose.clone(), waiting.latest.clone())));
+                checking = check(waiting.latest.clone());
             }
             let next = tokio::select! {
-                biased;
-                next = self.next(cancel) => next,
-                () = FileWatch::change_in(watch.as_ref()) => continue,
-            };
+                           biased;
+                           next = self.next(cancel) => next,
+                           () = FileWatch::change_in(watch.as_ref()) => continue,
+            () = &mut checking => continue,
+                       };
             match next {
                 Some((Control::Answer { answer: Answer::Reviewed(marks), .. }, responder)) => {
                     match waiting.marked(marks) {
@@ -96,6 +112,10 @@ impl Questions {
                         }
                         Err(error) => responder.reply(Err(error)),
                     }
+                }
+                Some((Control::Weigh { marks, .. }, responder)) => {
+                    responder
+                        .finish(waiting.marked(marks).map(|weighed| checking = check(weighed)));
                 }
                 Some((Control::EditFile { file, revision, text, .. }, responder)) => {
                     responder.finish(waiting.edit(file, revision, text, project));
@@ -114,7 +134,9 @@ impl Questions {
         loop {
             match cancel.run_until_cancelled(self.answers.recv()).await?? {
                 (
-                    Control::Answer { question, .. } | Control::EditFile { question, .. },
+                    Control::Answer { question, .. }
+                    | Control::EditFile { question, .. }
+                    | Control::Weigh { question, .. },
                     responder,
                 ) if question != self.last_id => responder.reply(Ok(Reply::TooLate)),
                 next => return Some(next),
@@ -125,7 +147,8 @@ impl Questions {
     fn show(&mut self, subject: Option<Subject>) {
         let question = subject.map(|subject| Question { id: self.last_id, subject }.into());
         let is_over = question.is_none();
-        self.publisher.change_status(|status| status.question = question);
+        self.publisher
+            .change_status(|status| (status.question, status.checks) = (question, Arc::default()));
         while is_over && let Ok((_, responder)) = self.answers.try_recv() {
             responder.reply(Ok(Reply::TooLate));
         }

@@ -12,7 +12,7 @@ use super::{Recorder, Session};
 use crate::protocol::{Purpose, Restore};
 use crate::session::{Body, ChangeCause, Changes, Decisions, Group};
 use crate::text::figures::plural;
-use crate::text::first_few;
+use crate::text::{excerpt, first_few};
 use crate::workspace::checkpoints::{Checkpoint, NetChange, Reversal};
 use crate::workspace::{FileReview, Marks, Review};
 
@@ -40,6 +40,7 @@ impl Restorer<'_> {
         match what {
             Restore::Undo => self.undo(offered).await,
             Restore::Redo => self.redo().await,
+            Restore::Call(tool_end) => self.undo_call(tool_end).await,
             Restore::Rewind { prompt, files, conversation } => {
                 self.rewind(prompt, files, conversation).await
             }
@@ -48,6 +49,10 @@ impl Restorer<'_> {
 
     /// Takes back the hunks that were refused in a review of what has already been written.
     pub async fn revert(&mut self, marks: Marks, checkpoints: &[Arc<Changes>]) -> Result<()> {
+        // A comparison with git has no checkpoints, and only its comments are sent.
+        if checkpoints.is_empty() {
+            return Ok(());
+        }
         let net = NetChange::of(
             &self.session.workplace.project,
             checkpoints.iter().map(|it| &it.checkpoint),
@@ -138,6 +143,34 @@ impl Restorer<'_> {
             self.session.journal.record(Body::Changes(changes.into()))?;
         }
         self.announce(&restored, "The user undid your latest changes to")
+    }
+
+    async fn undo_call(&mut self, tool_end: Uuid) -> Result<()> {
+        let checkpoints = self.session.journal.state.timeline.by_call.of(tool_end);
+        ensure!(!checkpoints.is_empty(), "that call changed no file that has a checkpoint");
+        let Some(Reversal { review, .. }) = self.reversal(&checkpoints, None).await? else {
+            return Ok(());
+        };
+        if review.files.is_empty() {
+            self.warn(review.remarks);
+            self.session.publisher.tell("nothing of that call is left to undo");
+            return Ok(());
+        }
+        let Some(review) = self.session.review(Purpose::Undo, review).await? else { return Ok(()) };
+        let Applied { checkpoint, restored, .. } = self.apply(&review, &checkpoints).await?;
+        log_checkpoint(self.session, ChangeCause::Revert, checkpoint)?;
+        let command = checkpoints[0]
+            .checkpoint
+            .command
+            .as_ref()
+            .map(|line| format!("your command `{}`", excerpt(line, 200)));
+        self.announce(
+            &restored,
+            &format!(
+                "The user undid {}, and none of your other changes, in",
+                command.unwrap_or("one of your edits".into())
+            ),
+        )
     }
 
     async fn redo(&mut self) -> Result<()> {

@@ -46,7 +46,7 @@ fn quote_comments(
 
 impl Report<'_> {
     /// Returns one call's result.
-    pub fn verdict(&self, Share { hunks, tally, is_edited }: &Share) -> Output {
+    pub fn verdict(&self, Share { hunks, tally, is_edited, .. }: &Share) -> Output {
         let name = &self.file.location.shown;
         let accepted = hunks.iter().filter(|hunk| hunk.accepted == Some(true)).count();
         let partly = |text: String, summary: String| Output {

@@ -47,6 +47,7 @@ impl Session {
             }),
             subagents: None,
             ask_user: None,
+            ask_gate: None,
             cancel: self.cancel.clone(),
             project,
             secrets,

@@ -10,7 +10,7 @@ use super::prices::Prices;
 use crate::config::{Config, Home, Key, Permission, Secrets, lock};
 use crate::ledger::Bookkeeper;
 use crate::protocol::{Bus, Level, WeakRequester};
-use crate::tools::{Launcher, Registry, Servers};
+use crate::tools::{LanguageServers, Launcher, Registry, Servers};
 use crate::workspace::Project;
 
 /// What the settings files and the command line have asked for.
@@ -32,6 +32,7 @@ pub struct Shared {
     pub prices: Prices,
     pub books: Bookkeeper,
     pub registry: Registry,
+    pub languages: LanguageServers,
     pub bus: Bus,
     /// An agent sends the host requests of its own through this.
     pub host: WeakRequester,
@@ -63,6 +64,7 @@ impl Shared {
         let mut shared = Self {
             prices: Prices::load(&settings, bus.clone()),
             books: Bookkeeper::start(settings.project.clone(), warn.clone()),
+            languages: LanguageServers::new(&config, &settings.home, &settings.project),
             rules: config.rules.clone().into(),
             raised_budgets: Mutex::default(),
             key_variables: Mutex::default(),

@@ -15,12 +15,15 @@ use crate::message::{Content, Image, Message, Stop, visible_text};
 use crate::protocol::{Answer, Prompt, Subject};
 use crate::provider::FailureKind;
 use crate::session::{Body, CallPurpose, Outcome};
+use crate::text::first_few;
 use crate::workspace::setup::Piece;
 
 /// A model that never fits a call into its output would otherwise be billed for ever.
 const MAX_CUT_OFF_REPLIES: u32 = 3;
 const SUBAGENT_NOTE: &str = "You are a subagent. Only your last reply goes back to the agent that asked, so put all that it needs there.";
 const MOST_TIMES_SENT_BACK: u32 = 8;
+const GIT_STATUS_WAIT: Duration = Duration::from_secs(2);
+const MOST_NAMED_FILES: usize = 20;
 const LOADED_WINDOW_WAIT: Duration = Duration::from_secs(1);
 
 pub struct Turn<'a> {
@@ -185,6 +188,7 @@ impl Turn<'_> {
         let cwd = self.session.workplace.project.cwd.display();
         let environment = format!("Date: {today}. Platform: {system}. Working directory: {cwd}");
         self.session.journal.note("environment", environment)?;
+        self.note_repository().await?;
         if let Some(role) = &self.session.role {
             self.session
                 .journal
@@ -200,6 +204,37 @@ impl Turn<'_> {
             journal.record(Body::Note { topic: "abort".into(), text })?;
         }
         journal.record(Body::User(content.into())).map(|_| None)
+    }
+
+    /// The note that opens a session says which changes are not the model's. A slow git is not waited for.
+    async fn note_repository(&mut self) -> Result<()> {
+        let Session { journal, workplace, role, permissions, cancel, .. } = &mut *self.session;
+        let is_first = role.is_none()
+            && journal.state.timeline.prompts.is_empty()
+            && journal.state.timeline.all.is_empty();
+        let Some(repository) = workplace.project.repository.clone().filter(|_| is_first) else {
+            return Ok(());
+        };
+        let asking =
+            cancel.run_until_cancelled(tokio::task::spawn_blocking(move || repository.status()));
+        let Ok(Some(Ok(Some((branch, mut changed))))) =
+            tokio::time::timeout(GIT_STATUS_WAIT, asking).await
+        else {
+            return Ok(());
+        };
+        let unreadable = permissions.gate().unreadable();
+        changed.retain(|path| unreadable.covering(&workplace.project.root.join(path)).is_none());
+        let changed = (!changed.is_empty()).then(|| {
+            format!(" Uncommitted before this session: {}", first_few(&changed, MOST_NAMED_FILES))
+        });
+        journal.note(
+            "repository",
+            format!(
+                "Git branch: {}.{}",
+                branch.as_deref().unwrap_or("none"),
+                changed.unwrap_or_default()
+            ),
+        )
     }
 
     async fn ask_stop_hooks(&mut self, sent_back: u32) -> Result<Reaction> {

@@ -27,7 +27,7 @@ impl WaitingReview {
     /// Carries the change over to what each file holds now. Returns whether any file has changed.
     pub fn rebase(&mut self) -> bool {
         let mut names = Vec::new();
-        for at in 0..self.latest.files.len() {
+        for at in 0..if self.latest.is_against_head { 0 } else { self.latest.files.len() } {
             let file = &self.latest.files[at];
             if let Some(current) =
                 Text::read(&file.location.path).ok().filter(|it| *it != file.before)

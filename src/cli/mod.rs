@@ -1,6 +1,7 @@
 //! The command line: arguments, wiring, and a file for each subcommand.
 
 mod audit;
+mod blame;
 mod demo;
 mod doctor;
 mod export;
@@ -24,7 +25,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use session_options::SessionOptions;
 
-use crate::config::Home;
+use crate::config::{Home, RUNTIME_THREAD};
 use crate::storage;
 use crate::text::likely_meant;
 use crate::workspace::Project;
@@ -72,7 +73,9 @@ enum Command {
     Land(tasks::Land),
     /// Remove a task's work tree and branch, and keep its log
     Drop(tasks::Drop),
-    /// Write a session out as Markdown or as one HTML page
+    /// Show which session, prompt and model wrote each line of a file
+    Blame(blame::Arguments),
+    /// Write a session out as Markdown, as one HTML page, or as a patch
     Export(export::Arguments),
     /// Check the set-up, key, endpoint, model, price and terminal
     Doctor(doctor::Arguments),
@@ -122,6 +125,7 @@ fn dispatch(Arguments { command, prompt, session }: Arguments) -> Result<ExitCod
         Command::Land(arguments) => tasks::land(arguments),
         Command::Drop(arguments) => tasks::drop(arguments),
         Command::Export(arguments) => export::main(arguments),
+        Command::Blame(arguments) => blame::main(arguments),
         Command::Mcp(command) => mcp::main(command),
         Command::Trust(arguments) => trust::main(arguments),
         Command::Demo => demo::main(),
@@ -163,7 +167,7 @@ fn bad_usage(problem: &str) -> ExitCode {
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(2)
-        .thread_name(crate::tui::RUNTIME_THREAD)
+        .thread_name(RUNTIME_THREAD)
         .enable_all()
         .build()?;
     let result = runtime.block_on(work);

@@ -18,6 +18,8 @@ pub struct Grants {
     /// Only for whoever reads the file.
     project: String,
     pub permissions: Rules,
+    /// These have been offered for the project, each with whether the user has turned it on.
+    pub language_servers: BTreeMap<String, bool>,
     /// This is the hash of what the user was last told that crab leaves out of their set-up.
     pub told_of: Option<String>,
     /// By the path of a settings file from the main root. A linked work tree's has its whole path.

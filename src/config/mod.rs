@@ -37,7 +37,7 @@ use indexmap::IndexMap;
 pub use inventory::{Findings, Inventory};
 pub use key_hashes::KeyHashes;
 pub use keys::Key;
-pub use locking::lock;
+pub use locking::{RUNTIME_THREAD, lock};
 pub use model_name::{ModelName, undated};
 pub use private::{create_private_folder, reserve_private, write_private};
 pub use provider::{Bearer, DialectSettings, Fields, Model, Provider, Wire};
@@ -72,6 +72,7 @@ pub struct Config {
     pub sandbox: SandboxSettings,
     pub worktree: WorkTreeSettings,
     pub mcp_servers: BTreeMap<String, ServerSettings>,
+    pub language_servers: BTreeMap<String, LanguageServerSettings>,
     pub hooks: Vec<Hook>,
     /// The gate and the sandbox treat these as part of the project.
     pub extra_folders: Vec<String>,
@@ -116,6 +117,7 @@ impl Default for Config {
             worktree: WorkTreeSettings::default(),
             mcp_servers: BTreeMap::new(),
             hooks: Vec::new(),
+            language_servers: BTreeMap::new(),
             extra_folders: Vec::new(),
             env: BTreeMap::new(),
             other_agents: true,
@@ -179,6 +181,16 @@ pub struct SandboxSettings {
     pub network: bool,
     /// Besides the project and the temporary folders.
     pub writable: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LanguageServerSettings {
+    pub command: String,
+    pub args: Vec<String>,
+    pub extensions: Vec<String>,
+    /// With this, one that crab knows of is neither run nor offered.
+    pub disabled: bool,
 }
 
 /// What a task's new work tree needs, beyond the files that git knows of.

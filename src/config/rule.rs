@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::text::words;
 
 pub const SERVER_TOOL_PREFIX: &str = "mcp__";
-pub const TOOLS: [&str; 7] = ["read", "grep", "glob", "edit", "write", "bash", "agent"];
+pub const TOOLS: [&str; 8] = ["read", "grep", "glob", "edit", "write", "bash", "agent", "fetch"];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -107,6 +107,16 @@ impl FromStr for Rule {
                     && words(line).iter().any(|word| !word.is_quoted && is_operator(word.text)) =>
             {
                 return fail("must be for one command, with no redirection; write a rule for each");
+            }
+            Some(host)
+                if tool == "fetch"
+                    && !host
+                        .trim_start_matches("https://")
+                        .trim_start_matches("http://")
+                        .trim_end_matches('/')
+                        .contains(['/', ' ', '@']) => {}
+            Some(_) if tool == "fetch" => {
+                return fail("must name one host, as in fetch(docs.rs) or fetch(*.python.org)");
             }
             Some(glob)
                 if tool != "bash"

@@ -52,10 +52,6 @@ impl<'a> Matcher<'a> {
         })
     }
 
-    pub fn is_list(&self) -> bool {
-        matches!(self, Self::List(_))
-    }
-
     pub fn matches(&self, name: &str) -> bool {
         match self {
             Self::Any => true,

@@ -21,7 +21,8 @@ struct Group {
 struct Entry {
     command: String,
     args: Option<Vec<String>>,
-    timeout: Option<f64>,
+    #[serde(default)]
+    timeout: Value,
     #[serde(rename = "if")]
     condition: Option<String>,
     #[serde(default, rename = "async")]
@@ -72,7 +73,7 @@ impl Source<'_> {
         let names_a_tool = matcher.contains("mcp")
             || matcher.contains("__")
             || NAMES.iter().any(|(name, _)| compiled.matches(name));
-        if self.event.is_about_a_tool() && compiled.is_list() && !names_a_tool {
+        if self.event.is_about_a_tool() && !matcher.contains(['*', '+']) && !names_a_tool {
             self.inventory.leave_out(
                 self.file,
                 format!("the {} hook for {matcher}", self.name),
@@ -109,7 +110,10 @@ impl Source<'_> {
         Some(Hook {
             event: self.event,
             tools: Vec::from_iter(self.or_fault(condition.transpose())?),
-            timeout_seconds: timeout.and_then(|seconds| NonZeroU32::new(seconds.ceil() as u32)),
+            timeout_seconds: timeout
+                .as_f64()
+                .or_else(|| timeout.as_str()?.trim().parse().ok())
+                .and_then(|seconds| NonZeroU32::new(seconds.ceil() as u32)),
             background: is_async,
             blocks_on_failure: on_failure.is_some_and(|it| it == "block"),
             dialect: HookDialect::Foreign { matcher: matcher.into() },

@@ -26,6 +26,7 @@ pub fn rule(written: &str, effect: Effect, anchor: &Anchor) -> Result<Rule, Stri
     let pattern = match tool {
         _ if matches!(pattern, "" | "*" | ":*") => return tool.parse(),
         "bash" => command(pattern),
+        "fetch" => pattern.trim_start_matches("domain:").trim().into(),
         "write" if effect == Effect::Allow && name == "Write" => {
             return Err("Claude Code ignores it too; write Edit(…)".into());
         }
@@ -37,7 +38,7 @@ pub fn rule(written: &str, effect: Effect, anchor: &Anchor) -> Result<Rule, Stri
 
 /// To crab a `*` within a word ends with the word, and to Claude Code it goes on to the line's end.
 fn command(pattern: &str) -> String {
-    let pattern = pattern.replace("\\(", "(").replace("\\)", ")");
+    let pattern = pattern.replace('\u{a0}', " ").replace("\\(", "(").replace("\\)", ")");
     let is_within_word =
         pattern.strip_suffix('*').is_some_and(|start| !start.ends_with([' ', ':']));
     if is_within_word { pattern + " *" } else { pattern }

@@ -3,7 +3,7 @@
 use crate::config::{SERVER_TOOL_PREFIX, TOOLS};
 
 /// The first name for a tool is the one that hooks are told.
-pub(super) const NAMES: [(&str, &str); 9] = [
+pub(super) const NAMES: [(&str, &str); 10] = [
     ("Read", "read"),
     ("Write", "write"),
     ("Edit", "edit"),
@@ -11,6 +11,7 @@ pub(super) const NAMES: [(&str, &str); 9] = [
     ("Grep", "grep"),
     ("Glob", "glob"),
     ("Agent", "agent"),
+    ("WebFetch", "fetch"),
     ("Task", "agent"),
     ("MultiEdit", "edit"),
 ];

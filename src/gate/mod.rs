@@ -1,6 +1,7 @@
 //! Decides which tool calls go ahead, which wait for the user, and which are denied.
 
 mod commands;
+mod hosts;
 mod line;
 mod paths;
 mod patterns;
@@ -16,6 +17,7 @@ use std::path::{Path, PathBuf};
 
 pub use paths::PathRules;
 use paths::{READING_TOOLS, WRITING_TOOLS, as_spelt};
+use reqwest::Url;
 
 use crate::config::{Config, Effect, Home, Mode, Permission, Rule, Source};
 use crate::foreign;
@@ -32,6 +34,8 @@ pub struct Gate {
     /// Lines that the user has allowed for the session, and for which no rule can be written.
     allowed_lines: HashSet<String>,
     is_confined: bool,
+    /// The sandbox keeps commands off the network, which a fetch must not get round unasked.
+    is_offline: bool,
     project: Project,
     /// A change to any of these, or to what is in them, could grant more.
     protected: Vec<PathBuf>,
@@ -59,6 +63,7 @@ pub enum Access<'a> {
     Tool(&'a str),
     /// Starts a subagent, with this name if it has one.
     Agent(Option<&'a str>),
+    Fetch(&'a Url),
     /// Stops a job that the model has started.
     OwnJob,
     /// Only looks at what crab has at hand, which this names.
@@ -103,6 +108,7 @@ impl Gate {
             subagent: None,
             allowed_lines: HashSet::new(),
             is_confined: config.sandbox.enabled,
+            is_offline: config.sandbox.enabled && !config.sandbox.network,
             project: project.clone(),
             protected: protected::paths(config, home, project),
             extra_folders: config
@@ -192,6 +198,7 @@ impl Gate {
             mode: Mode::Auto,
             rules: rules.collect(),
             allowed_lines: HashSet::new(),
+            is_offline: false,
             ..self.clone()
         };
         !matches!(alone.judge_without_ask_rules(access), Verdict::Allow(_))
@@ -213,6 +220,7 @@ impl Gate {
             Access::Command(line) => self.judge_line(line),
             Access::Tool(name) => self.judge_by_name(name),
             Access::Agent(name) => self.judge_agent(name),
+            Access::Fetch(url) => self.judge_fetch(url),
             Access::Harmless(what) => Verdict::Allow(what.into()),
             Access::OwnJob => Verdict::Allow("its own job".into()),
         }
@@ -314,6 +322,22 @@ impl Gate {
         let covers = |pattern: &String| patterns::fits_wildcard(pattern, name.unwrap_or_default());
         let denial = denials.find(|denial| denial.rule.pattern.as_ref().is_none_or(covers));
         denial.map_or_else(|| self.by_mode(), Verdict::denied_by)
+    }
+
+    fn judge_fetch(&self, url: &Url) -> Verdict {
+        let covering = |effect| {
+            self.rules_for(effect, &["fetch"]).find(|permission| hosts::covers(permission, url))
+        };
+        match (covering(Effect::Deny), covering(Effect::Allow)) {
+            (Some(denial), _) => Verdict::denied_by(denial),
+            _ if self.is_offline => Verdict::Ask(Vec::new()),
+            _ if self.mode == Mode::Auto => self.by_mode(),
+            (_, Some(allowed)) => Verdict::allowed_by(allowed),
+            _ => Verdict::Ask(vec![Rule {
+                tool: "fetch".into(),
+                pattern: Some(hosts::name_of(url)),
+            }]),
+        }
     }
 
     fn judge_by_name(&self, name: &str) -> Verdict {

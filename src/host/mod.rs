@@ -209,6 +209,17 @@ impl Host {
                     ))))
                 });
             }
+            HostOp::ListLanguageServers => {
+                spawn_blocking(move || {
+                    responder.reply(Ok(Reply::LanguageServers {
+                        found: shared.languages.found(),
+                        configured: shared.languages.configured(),
+                    }))
+                });
+            }
+            HostOp::UseLanguageServer { name, is_on } => {
+                responder.finish(shared.languages.set(&name, is_on))
+            }
             HostOp::ListAccounts => responder.reply(Ok(Reply::Accounts(accounts::list(&shared)))),
             HostOp::ListModels { provider, base_url } => {
                 spawn_blocking(move || {

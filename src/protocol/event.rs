@@ -92,6 +92,11 @@ pub enum Reply {
     },
     Servers(Vec<ServerReport>),
     Setup(Inventory),
+    /// These were found on the path, each with whether it is on. The configured ones are just named.
+    LanguageServers {
+        found: Vec<(String, bool)>,
+        configured: Vec<String>,
+    },
     Accounts(Vec<Account>),
     /// The server at `address` has these models. `base_url` is as it was in the request.
     Models {

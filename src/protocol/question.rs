@@ -21,7 +21,12 @@ pub enum Subject {
         heading: String,
         text: String,
     },
-    /// An MCP server wants a value, which is one of the choices if it gives any.
+    /// The user may edit this text before they say yes to it.
+    Draft {
+        heading: String,
+        text: String,
+    },
+    /// A value is wanted, which is one of the choices if there are any.
     Input {
         heading: String,
         text: String,
@@ -47,6 +52,7 @@ pub enum Purpose {
     Redo,
     Rewind,
     Revert,
+    Commit,
     #[strum(to_string = "Land {0}")]
     Land(String),
 }

@@ -45,6 +45,10 @@ pub enum Work {
     Retry,
     /// Puts a reversal up for review, and applies what is accepted.
     Restore(Restore),
+    /// Puts the session's uncommitted changes up for review, and commits what is accepted.
+    Commit {
+        message: Option<String>,
+    },
     Compact {
         focus: Option<String>,
     },
@@ -62,7 +66,13 @@ pub struct Invocation {
 pub enum Restore {
     Undo,
     Redo,
-    Rewind { prompt: Uuid, files: bool, conversation: bool },
+    /// Takes back the tool call that ended with this record, and nothing else.
+    Call(Uuid),
+    Rewind {
+        prompt: Uuid,
+        files: bool,
+        conversation: bool,
+    },
 }
 
 /// A chore waits for the work under way, and is done before any that is queued.
@@ -110,6 +120,11 @@ pub enum Control {
         revision: usize,
         text: Vec<u8>,
     },
+    /// Says which hunks of a waiting review are refused so far, so that the rest can be checked.
+    Weigh {
+        question: u64,
+        marks: Marks,
+    },
     SetMode(Mode),
     AddRule(Permission),
     RemoveRule(Permission),
@@ -156,6 +171,12 @@ pub enum HostOp {
     /// Has the user sign in to an MCP server in their browser, and then starts it again.
     SignIn(String),
     ListSetup,
+    ListLanguageServers,
+    /// Turns a language server that was found on the path on or off, for this project.
+    UseLanguageServer {
+        name: String,
+        is_on: bool,
+    },
     ListAccounts,
     /// Asks a provider's server for its models, at its usual address or at another.
     ListModels {

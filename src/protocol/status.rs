@@ -10,7 +10,7 @@ use super::{Job, Question};
 use crate::config::{Mode, ModelName};
 use crate::pricing::Version;
 use crate::session::Prefix;
-use crate::workspace::Task;
+use crate::workspace::{Problem, Task};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Status {
@@ -34,6 +34,8 @@ pub struct Status {
     /// These prompts and shell lines wait for the work under way. Each is as it would be typed.
     pub queue: Arc<[String]>,
     pub question: Option<Arc<Question>>,
+    /// This is what the language servers make of the review that waits.
+    pub checks: Arc<[Check]>,
     /// This is the end of what the running command has printed.
     pub output: Arc<str>,
     pub jobs: Arc<[Job]>,
@@ -41,6 +43,15 @@ pub struct Status {
     pub server_offers: Arc<[(String, String)]>,
     /// The last turn gave its answer in plan mode, and nothing has been sent since.
     pub has_plan: bool,
+}
+
+/// One language server's verdict on one file of a review.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    pub file: usize,
+    pub server: String,
+    /// There is none while the server is at work. The error says why it is not known.
+    pub problems: Option<Result<Vec<Problem>, String>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,6 +77,7 @@ pub enum Activity {
     },
     RunningTool,
     RunningHook,
+    Committing,
     /// This many of a reversal's files are written.
     Writing {
         done: usize,

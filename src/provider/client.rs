@@ -11,13 +11,30 @@ use super::{Failure, FailureKind};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// There is a client for each mix of being local and of going round the proxy.
+type Clients = [OnceLock<reqwest::Result<Client>>; 4];
+
 pub fn http_client(url: &Url) -> Result<&'static Client, Failure> {
-    static CLIENTS: [OnceLock<reqwest::Result<Client>>; 4] = [const { OnceLock::new() }; 4];
+    static CLIENTS: Clients = [const { OnceLock::new() }; 4];
+    client_among(&CLIENTS, url, builder)
+}
+
+/// Returns a client that leaves every redirect to its caller.
+pub fn page_client(url: &Url) -> Result<&'static Client, Failure> {
+    static CLIENTS: Clients = [const { OnceLock::new() }; 4];
+    client_among(&CLIENTS, url, || builder().redirect(redirect::Policy::none()))
+}
+
+fn client_among(
+    clients: &'static Clients,
+    url: &Url,
+    builder: fn() -> reqwest::ClientBuilder,
+) -> Result<&'static Client, Failure> {
     let (is_local, is_direct) = (is_plain_and_local(url), bypasses_proxy(url));
     let builder = || if is_direct { builder().no_proxy() } else { builder() };
     let without_certificates = || builder().tls_certs_only([]).build();
     let client =
-        CLIENTS[usize::from(is_local) * 2 + usize::from(is_direct)].get_or_init(
+        clients[usize::from(is_local) * 2 + usize::from(is_direct)].get_or_init(
             || match is_local {
                 // Reading the system's certificates would be a large part of starting.
                 true => without_certificates(),

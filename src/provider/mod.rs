@@ -22,7 +22,7 @@ mod transport;
 mod usage;
 
 pub use accumulator::{Accumulator, Channel};
-pub use client::http_client;
+pub use client::{http_client, page_client, root_cause};
 pub use connection::Connection;
 pub use discovery::{Offer, Server};
 pub use failure::{Failure, FailureKind};

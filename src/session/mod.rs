@@ -1,6 +1,8 @@
 //! The log, which is the truth, and the folds that rebuild a session from it.
 
 mod activity;
+pub mod blame;
+mod call_changes;
 mod catalog;
 mod fork;
 mod history;

@@ -110,6 +110,7 @@ pub enum Body {
     /// What the user decided about a change set.
     Review(Arc<Decisions>),
     Changes(Arc<Changes>),
+    Commit(Arc<Commit>),
     /// The history goes back to just before the prompt with this id.
     Rewind {
         to: Uuid,
@@ -231,6 +232,7 @@ pub enum CallPurpose {
     Reply,
     Summary,
     KeepWarm,
+    CommitMessage,
 }
 
 /// Some of the history's messages, by their places in it.
@@ -327,7 +329,38 @@ pub struct ToolEnd {
     pub summary: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seen: Option<Box<Seen>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wrote: Option<Box<Wrote>>,
     pub duration_ms: Option<u64>,
+}
+
+/// One edit's part in what its change set has written.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Wrote {
+    /// This is the file's path from the root.
+    pub name: String,
+    /// If other edits have changed the file too, this one's are at these lines of it, from 0.
+    pub lines: Option<Vec<Range<usize>>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Commit {
+    pub commit: String,
+    pub message: String,
+    pub files: Vec<String>,
+}
+
+impl Commit {
+    pub fn describe(&self) -> String {
+        let (files, subject) = (
+            figures::plural(self.files.len() as u64, "file"),
+            self.message.lines().next().unwrap_or_default(),
+        );
+        format!(
+            "committed {files} as {}: {subject}",
+            self.commit.chars().take(8).collect::<String>()
+        )
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

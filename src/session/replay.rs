@@ -196,6 +196,7 @@ impl Replay {
             Body::Model(choice) => self.choice = Some(choice.clone()),
             Body::TurnStart { .. }
             | Body::Hook(_)
+            | Body::Commit(_)
             | Body::Review(_)
             | Body::Changes(_)
             | Body::Title { .. }

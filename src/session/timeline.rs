@@ -6,8 +6,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::call_changes::CallChanges;
 use super::{Body, ChangeCause, Changes, Record};
 use crate::message::Content;
+use crate::workspace::WorkTree;
+use crate::workspace::checkpoints::FileChange;
 
 type Checkpoints = Vec<Arc<Changes>>;
 
@@ -16,6 +19,7 @@ pub struct Timeline {
     /// Those that a rewind has not discarded.
     pub prompts: Vec<PromptMark>,
     pub all: Checkpoints,
+    pub by_call: CallChanges,
     undoable: Vec<Group>,
     redoable: Vec<Arc<Changes>>,
 }
@@ -41,6 +45,7 @@ pub struct Group {
 
 impl Timeline {
     pub fn apply(&mut self, record: &Record) {
+        self.by_call.apply(record);
         match &record.body {
             Body::User(content) => self.prompts.push(PromptMark {
                 id: record.id,
@@ -59,6 +64,14 @@ impl Timeline {
         self.all.iter().any(|changes| changes.checkpoint.is_change())
     }
 
+    /// Returns the checkpoints that were taken in this work tree.
+    pub fn made_in<'a>(
+        &'a self,
+        work_tree: &'a WorkTree,
+    ) -> impl Iterator<Item = &'a Arc<Changes>> {
+        self.all.iter().filter(move |it| it.work_tree.as_ref().is_none_or(|tree| tree == work_tree))
+    }
+
     /// The turns that changed files and have not been wholly undone, the latest last.
     pub fn undoable(&self) -> &[Group] {
         &self.undoable
@@ -69,6 +82,16 @@ impl Timeline {
         let first = checkpoints
             .first()
             .and_then(|first| self.all.iter().position(|checkpoint| checkpoint == first));
+        // One call's part of a checkpoint is known by its file.
+        let has_part = |whole: &Arc<Changes>, part: &FileChange| {
+            whole.checkpoint.files.iter().any(|file| {
+                (&file.path, &file.before, &file.after) == (&part.path, &part.before, &part.after)
+            })
+        };
+        let part = checkpoints.first().and_then(|changes| changes.checkpoint.files.first());
+        let first = first.or_else(|| {
+            self.all.iter().position(|whole| part.is_some_and(|part| has_part(whole, part)))
+        });
         let Some(first) = first else { return &[] };
         let prompt = self.prompts.iter().rfind(|prompt| prompt.checkpoints <= first);
         let is_tools = self.all[first].cause == ChangeCause::Tool;

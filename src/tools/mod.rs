@@ -5,9 +5,11 @@ mod agent;
 pub mod arguments;
 mod bash;
 mod edit;
+mod fetch;
 mod glob;
 mod grep;
 mod group;
+mod language;
 mod mcp;
 mod output;
 mod read;
@@ -27,6 +29,7 @@ use anyhow::Result;
 pub use bash::Command;
 use futures::future::LocalBoxFuture;
 pub use group::Launcher;
+pub use language::{Buffer, LanguageServers};
 pub use mcp::{LOOKUP_TOOLS, Server, Servers, State as ServerState, sign_in};
 pub use output::Output;
 pub use reading::{CLIPPED_LINE_MARK, contents};
@@ -106,6 +109,14 @@ pub struct Inquiry {
     pub answer: oneshot::Sender<String>,
 }
 
+/// Something more that a running call has found it must do, such as following a redirect.
+pub struct FurtherAccess {
+    pub tool: &'static str,
+    pub action: Box<dyn Action + Send>,
+    /// This is given what to tell the model, if the call may not go on.
+    pub stopped: oneshot::Sender<Option<Output>>,
+}
+
 /// All that a tool can reach of its session.
 #[derive(Clone)]
 pub struct Context {
@@ -117,9 +128,32 @@ pub struct Context {
     /// Shows the user the end of what a running call has printed.
     pub show_output: Arc<dyn Fn(String) + Send + Sync>,
     pub subagents: Option<Arc<dyn Subagents>>,
+    pub ask_gate: Option<Arc<dyn Fn(FurtherAccess) + Send + Sync>>,
     /// With nobody there to answer, there is none.
     pub ask_user: Option<Arc<dyn Fn(Inquiry) + Send + Sync>>,
     pub cancel: CancellationToken,
+}
+
+impl Context {
+    /// Has the gate judge a further access, and ask the user if it must.
+    pub async fn admit(
+        &self,
+        tool: &'static str,
+        action: Box<dyn Action + Send>,
+    ) -> Result<(), Output> {
+        let (stopped, verdict) = oneshot::channel();
+        self.ask_gate
+            .iter()
+            .zip([FurtherAccess { tool, action, stopped }])
+            .for_each(|(ask, access)| ask(access));
+        let aborted = |_| {
+            Output::stopped(
+                crate::session::Outcome::Aborted,
+                "The user aborted the turn while this ran.",
+            )
+        };
+        verdict.await.map_err(aborted)?.map_or(Ok(()), Err)
+    }
 }
 
 #[cfg(any(test, fuzzing))]
@@ -149,6 +183,7 @@ impl Context {
             show_output: Arc::new(drop),
             subagents,
             ask_user: None,
+            ask_gate: None,
             cancel,
         }
     }

@@ -1,7 +1,7 @@
 //! What a tool call came to.
 
 use crate::message::{Content, Seen};
-use crate::session::Outcome;
+use crate::session::{Outcome, Wrote};
 
 /// The content is for the model, and the summary for the user.
 #[derive(Clone, Debug)]
@@ -11,6 +11,7 @@ pub struct Output {
     /// The journal cuts a long summary, once it has masked it.
     pub summary: String,
     pub seen: Option<Box<Seen>>,
+    pub wrote: Option<Box<Wrote>>,
 }
 
 impl Output {
@@ -20,6 +21,7 @@ impl Output {
             content: Content::text(text).into(),
             summary: summary.into(),
             seen: None,
+            wrote: None,
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 use super::{
-    Context, LOOKUP_TOOLS, Plan, Servers, Tool, agent, bash, edit, glob, grep, read, write,
+    Context, LOOKUP_TOOLS, Plan, Servers, Tool, agent, bash, edit, fetch, glob, grep, read, write,
 };
 use crate::config::SERVER_TOOL_PREFIX;
 use crate::message::{ToolCall, ToolSpec};
@@ -28,6 +28,7 @@ impl Default for Registry {
             .with(grep::Grep)
             .with(glob::Glob)
             .with(agent::Agent)
+            .with(fetch::Fetch)
     }
 }
 

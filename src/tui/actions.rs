@@ -65,6 +65,15 @@ pub enum Action {
     /// Go back to an earlier prompt, in files, conversation or both
     #[strum(props(command = "rewind"))]
     Rewind,
+    /// Commit this session's changes, and none of your own
+    #[strum(props(command = "commit"))]
+    Commit,
+    /// Show what has changed since HEAD, or since a branch
+    #[strum(props(command = "diff"))]
+    Diff,
+    /// Choose the language servers that check changes
+    #[strum(props(command = "diagnostics"))]
+    Diagnostics,
     /// Make room in the window; any text after it says what to focus on
     #[strum(props(command = "compact"))]
     Compact,
@@ -123,6 +132,10 @@ pub enum Action {
     Details,
     /// Unfold or fold the selected item
     Fold,
+    /// Show what the selected tool call changed
+    CallChanges,
+    /// Reverse the selected tool call, and nothing else
+    UndoCall,
     /// Go to the match before
     FindEarlier,
     /// Go to the match after
@@ -219,8 +232,10 @@ pub enum Action {
     LessContext,
     /// Show the diff side by side, or stop
     SideBySide,
-    /// Show the last turn's changes, or the whole session's
+    /// Show the changes of the last turn, of the session, since HEAD or since the main branch
     ChangesScope,
+    /// Show which session, prompt and model wrote this line
+    Blame,
     /// Show the selected call's request
     ShowRequest,
     /// Show where its request first differs from the one before

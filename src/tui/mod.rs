@@ -35,7 +35,6 @@ use std::sync::Arc;
 pub use appearance::Appearance;
 pub use event_loop::run;
 pub use signals::Signals;
-pub use terminal::RUNTIME_THREAD;
 
 use crate::config::{Config, Home};
 use crate::workspace::Project;

@@ -87,6 +87,12 @@ impl Overlay {
         }
     }
 
+    pub fn revision(question: u64, text: &str) -> Self {
+        let mut editor = Editor::default();
+        editor.insert(text);
+        Self::new("Change the text".into(), Kind::Answer(question, Answer::Text, editor))
+    }
+
     pub fn race() -> Self {
         Self::new("Race".into(), Kind::Race(RaceBoard::default()))
     }

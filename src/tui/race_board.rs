@@ -5,8 +5,8 @@ use chrono::Utc;
 use super::actions::Action;
 use super::canvas::{Canvas, Span};
 use super::effect::Effect;
-use super::layout::Pane;
 use super::overlay::Overlay;
+use super::panes::ChangesScope;
 use super::session_view::SessionView;
 use super::theme::Role;
 use super::widgets::Item;
@@ -84,12 +84,9 @@ impl RaceBoard {
         let Racer { id, name, .. } = &self.racers[at];
         match action {
             Action::Choose => {
-                let show_all = Effect::to_view(|view| {
-                    view.review.shows_whole_session = true;
-                    view.load_changes()
-                });
                 return Some(
-                    Effect::Switch(id.clone()).and(show_all).and(Effect::Focus(Pane::Review)),
+                    Effect::Switch(id.clone())
+                        .and(SessionView::show_changes(ChangesScope::Session)),
                 );
             }
             Action::Land => {

@@ -20,14 +20,12 @@ use rustix::termios::{QueueSelector, tcflush};
 use tokio_util::sync::CancellationToken;
 
 use super::effect::{Effect, Postbox};
-use crate::config::lock;
+use crate::config::{RUNTIME_THREAD, lock};
 use crate::text::printable::printable;
 
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 
-/// The runtime's threads have this name. It catches a panic there, so the other sessions can go on.
-pub const RUNTIME_THREAD: &str = "crab-runtime";
-/// Such a panic is reported through this.
+/// A panic on one of the runtime's threads is reported through this.
 pub static BUG_REPORTS: Mutex<Option<Postbox>> = Mutex::new(None);
 /// A panic on any other thread cancels this, after which nothing more may be drawn.
 pub static PANICKED: LazyLock<CancellationToken> = LazyLock::new(CancellationToken::new);

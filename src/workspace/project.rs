@@ -25,7 +25,7 @@ pub struct Project {
 }
 
 /// A work tree by git's name for it, which survives a move or a copy. The main one is `.`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct WorkTree(String);
 
 impl Project {

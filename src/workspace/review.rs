@@ -25,6 +25,8 @@ pub struct Review {
     pub folders: Vec<(PathBuf, Option<u32>)>,
     /// It takes changes back, so what it deletes may be the only copy of what it fails to restore.
     pub is_reversal: bool,
+    /// Its files are as a commit has them, and not as they are on disk.
+    pub is_against_head: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -153,19 +155,7 @@ impl FileReview {
             let (merged, blocks) = diff::merge(old, now, new);
             (Some(merged), blocks)
         };
-        let is_near = |a: &Block, b: &Block| {
-            !a.is_conflict && !b.is_conflict && b.old.start - a.old.end <= JOINING_DISTANCE
-        };
-        let mut next = 0;
-        let hunk = |group: &[Block]| {
-            next += group.len();
-            Hunk {
-                blocks: next - group.len()..next,
-                is_conflict: group[0].is_conflict,
-                accepted: None,
-            }
-        };
-        let hunks = blocks.chunk_by(is_near).map(hunk).collect();
+        let hunks = hunks_of(&blocks);
         Self {
             revision: 0,
             location,
@@ -180,6 +170,23 @@ impl FileReview {
             keeps_hard_links: true,
             asked,
         }
+    }
+
+    /// Makes conflicts of the blocks that are picked. Decisions start afresh.
+    pub fn with_conflicts(self, is_picked: impl Fn(&Block) -> bool) -> Self {
+        let marked = self.blocks.iter().map(|block| Block {
+            is_conflict: block.is_conflict || is_picked(block),
+            ..block.clone()
+        });
+        let (blocks, mode) = (marked.collect::<Arc<[Block]>>(), self.mode);
+        Self { hunks: hunks_of(&blocks), blocks, ..self }.with_mode(mode)
+    }
+
+    /// Returns the text that accepting all the undecided hunks would give.
+    pub fn unrefused(&self) -> Version {
+        let mut file = self.clone();
+        file.decide_rest(true);
+        file.outcome()
     }
 
     /// A change of permissions goes with any accepted hunk, and is a hunk itself if it is alone.
@@ -357,4 +364,16 @@ impl FileReview {
         });
         if self.is_binary() { "binary".into() } else { format!("+{added} −{removed}") }
     }
+}
+
+fn hunks_of(blocks: &[Block]) -> Vec<Hunk> {
+    let is_near = |a: &Block, b: &Block| {
+        !a.is_conflict && !b.is_conflict && b.old.start - a.old.end <= JOINING_DISTANCE
+    };
+    let mut next = 0;
+    let hunk = |group: &[Block]| {
+        next += group.len();
+        Hunk { blocks: next - group.len()..next, is_conflict: group[0].is_conflict, accepted: None }
+    };
+    blocks.chunk_by(is_near).map(hunk).collect()
 }

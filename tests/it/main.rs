@@ -1,11 +1,15 @@
 //! Tests of the real binary, against a model server and a terminal of their own.
 
+mod blame;
 mod books;
 mod cache;
 mod clouds;
+mod commit;
 mod compaction;
+mod diagnostics;
 mod failures;
 mod faults;
+mod fetch;
 mod first_run;
 mod formats;
 mod frame;

@@ -18,6 +18,7 @@ fn walk_through(size: (u16, u16)) {
         "client.rs",
         "fn send(&self) -> Reply {\n    let reply = self.post();\n    reply.check()\n}\n",
     );
+    project.configure("model = 'chat/m'\n[language_servers.rust-analyzer]\ndisabled = true");
     let terminal = Terminal::open(&project, &[], size);
     let clock = regex::Regex::new(r"\d\d:\d\d").unwrap();
     let snapshot = format!("{}x{}", size.0, size.1);

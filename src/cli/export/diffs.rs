@@ -1,5 +1,6 @@
 //! The diffs of an export. They come from the checkpoints, which hold files as they were, keys and all.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -7,8 +8,9 @@ use anyhow::Result;
 use crate::cli::output;
 use crate::config::{Home, Key, KeyHashes, Secrets};
 use crate::gate::{Gate, PathRules};
+use crate::session::{Body, Record};
 use crate::workspace::checkpoints::{Checkpoint, NetChange};
-use crate::workspace::{FileReview, Project, Text};
+use crate::workspace::{FileReview, Project, Review, Text, git};
 
 pub struct Diffs<'a> {
     /// Gains each remembered key that a diff turns out to hold.
@@ -62,6 +64,56 @@ impl<'a> Diffs<'a> {
         let diff: String = remarks.chain(files).collect();
         self.earlier_keys.recognise(&diff, &self.secrets);
         diff
+    }
+
+    /// Returns all that the session changed, less what a rule denies reading. Keys are masked in it too.
+    pub fn patch(&self, records: &[Arc<Record>]) -> Result<Vec<u8>> {
+        let checkpoints = records.iter().filter_map(|record| {
+            if let Body::Changes(changes) = &record.body { Some(&changes.checkpoint) } else { None }
+        });
+        let net = NetChange::of(self.project, checkpoints)?;
+        let (executables, Review { mut files, mut remarks, .. }) =
+            (net.executables(), net.changes());
+        let denied: Vec<_> = files
+            .iter()
+            .filter(|file| self.is_denied(file))
+            .flat_map(|file| [file.before.clone(), file.after.clone()])
+            .flatten()
+            .collect();
+        files.retain(|file| {
+            let why = match () {
+                () if self.is_denied(file)
+                    || file.after.as_ref().is_some_and(|text| denied.contains(text)) =>
+                {
+                    "a rule denies reading it"
+                }
+                () if !file.location.path.starts_with(&self.project.root) => {
+                    "it is outside the project"
+                }
+                () if file.is_binary()
+                    && [&file.before, &file.after]
+                        .iter()
+                        .any(|it| self.secrets.count_in(&Text::of(it).bytes) > 0) =>
+                {
+                    "it holds a key"
+                }
+                () => return true,
+            };
+            remarks.push(format!("{} is left out: {why}", file.location.shown));
+            false
+        });
+        let patch = git::patch(
+            self.project,
+            files.iter().map(|file| (file, executables[&file.location.path])),
+        )?;
+        self.earlier_keys.recognise(&String::from_utf8_lossy(&patch), &self.secrets);
+        remarks.extend(
+            (self.secrets.count_in(&patch) > 0)
+                .then(|| "a key is masked in the patch, which is therefore not exact".into()),
+        );
+        remarks.extend(patch.is_empty().then(|| "the session has changed nothing".into()));
+        remarks.iter().for_each(|remark| output::complain("warning", remark));
+        Ok(self.secrets.mask_bytes(&patch).into())
     }
 
     fn is_denied(&self, file: &FileReview) -> bool {

@@ -5,7 +5,7 @@ mod html;
 mod markdown;
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, IsTerminal, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -26,7 +26,7 @@ use crate::text::printable::printable;
 pub struct Arguments {
     /// A session's id or either end of it [default: the newest]
     session: Option<String>,
-    /// [default: html for a file that ends in .html, else markdown]
+    /// [default: html or patch for a file that ends in that, else markdown]
     #[arg(long)]
     format: Option<Format>,
     /// Write to this file instead of stdout
@@ -40,6 +40,8 @@ enum Format {
     Markdown,
     /// One page that needs nothing else
     Html,
+    /// What the session changed, for `git apply`
+    Patch,
 }
 
 /// What a document is made of. Every string in one is text, never markup.
@@ -63,26 +65,29 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         _ => None,
     });
     let diffs = Diffs::new(&project, &home, &used.collect::<Vec<_>>())?;
-    let parts = parts(&listing.id, &contents.records, &diffs)?;
-    let is_page = arguments.output.as_ref().is_some_and(|path| {
-        path.extension().is_some_and(|ending| {
-            ["html", "htm"].iter().any(|html| ending.eq_ignore_ascii_case(html))
-        })
-    });
-    let document =
-        match arguments.format.unwrap_or(if is_page { Format::Html } else { Format::Markdown }) {
-            Format::Markdown => markdown::document(&parts),
-            Format::Html => html::document(&parts),
-        };
+    let ending =
+        arguments.output.as_ref().and_then(|path| Some(path.extension()?.to_str()?.to_lowercase()));
+    let parts = || parts(&listing.id, &contents.records, &diffs);
+    let as_text = |document: String| format!("{}\n", printable(document.trim_end())).into_bytes();
+    let document = match (arguments.format, ending.as_deref()) {
+        (Some(Format::Html), _) | (None, Some("html" | "htm")) => {
+            as_text(html::document(&parts()?))
+        }
+        (Some(Format::Patch), _) | (None, Some("patch")) => diffs.patch(&contents.records)?,
+        _ => as_text(markdown::document(&parts()?)),
+    };
     match arguments.output {
         Some(path) => {
             // Written through, not replaced, since it may be a link or a device.
             let file =
                 File::options().write(true).create(true).truncate(true).mode(0o600).open(&path);
-            file.and_then(|mut file| file.write_all(printable(&document).as_bytes()))
+            file.and_then(|mut file| file.write_all(&document))
                 .with_context(|| format!("cannot write {}", path.display()))?
         }
-        None => output::line(document.trim_end())?,
+        None if io::stdout().is_terminal() => {
+            output::line(String::from_utf8_lossy(&document).trim_end())?
+        }
+        None => io::stdout().write_all(&document)?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -136,6 +141,7 @@ fn parts(id: &str, records: &[Arc<Record>], diffs: &Diffs) -> Result<Vec<Part>> 
                 let diff = diffs.of(&changes.checkpoint);
                 parts.extend((!diff.is_empty()).then_some(Part::Diff(diff)));
             }
+            Body::Commit(commit) => parts.push(Part::Aside(commit.describe())),
             Body::Compaction(compaction) => parts.push(Part::Aside(compaction.describe())),
             Body::Rewind { .. } => {
                 parts.push(Part::Aside("The conversation was rewound here.".into()))

@@ -97,6 +97,21 @@ impl Hints<'_> {
             (_, Pane::Conversation, _) if self.scope == Scope::Editor => {
                 return vec![(Up, "earlier"), (Down, "later"), (Choose, "done")];
             }
+            (_, Pane::Conversation, None)
+                if view.reading.is_some()
+                    && view
+                        .conversation
+                        .selected_call()
+                        .is_some_and(|call| !view.timeline.by_call.of(call).is_empty()) =>
+            {
+                vec![
+                    (Down, "move"),
+                    (Fold, "unfold"),
+                    (CallChanges, "its changes"),
+                    (UndoCall, "undo it"),
+                    (Copy, "copy"),
+                ]
+            }
             (_, Pane::Conversation, None) if view.reading.is_some() => vec![
                 (Down, "move"),
                 (Fold, "unfold"),
@@ -151,16 +166,30 @@ impl Hints<'_> {
                 (Split, "split"),
                 (TakeBack, "take back"),
             ],
+            (_, Pane::Review, None) if view.review.scope.is_of_git() => vec![
+                (Comment, "comment"),
+                (Choose, "send"),
+                (NextHunk, "next hunk"),
+                (ChangesScope, "scope"),
+                (Blame, "blame"),
+            ],
             (_, Pane::Review, None) if view.review.has_changes() => vec![
                 (Reject, "mark to revert"),
                 (Comment, "comment"),
                 (Choose, "apply and send"),
                 (NextHunk, "next hunk"),
-                (ChangesScope, "turn or session"),
+                (ChangesScope, "scope"),
+                (Blame, "blame"),
             ],
             (_, Pane::Review, Some(Subject::GoOn { .. })) => {
                 vec![(Accept, "go on"), (Reject, "stop")]
             }
+            (_, Pane::Review, Some(Subject::Draft { .. })) => vec![
+                (Accept, "commit"),
+                (RefuseWithReason, "change"),
+                (Edit, "editor"),
+                (Reject, "cancel"),
+            ],
             (_, Pane::Review, Some(Subject::Input { .. })) => {
                 vec![(Accept, "answer"), (Reject, "decline")]
             }

@@ -1,6 +1,7 @@
 //! The slash commands, and the lists and sheets that they open.
 
 pub mod appearance;
+pub mod blame;
 pub mod connect;
 mod help;
 pub mod inspecting;
@@ -20,7 +21,7 @@ use super::actions::Action;
 use super::effect::Effect;
 use super::keymap::{KEYMAPS, Keymap, Scope};
 use super::overlay::Overlay;
-use super::panes::{PromptBox, Sessions};
+use super::panes::{ChangesScope, PromptBox, Sessions};
 use super::session_view::SessionView;
 use super::theme::THEMES;
 use super::widgets::Item;
@@ -81,6 +82,14 @@ pub fn run_command(action: Action, argument: &str, situation: &Situation) -> Eff
         Action::Cost => cost(view, situation.roster, place),
         Action::Context => inspecting::context(view, &place.project),
         Action::NewSession => Effect::open(HostOp::Open(None), Effect::None),
+        Action::Commit if view.is_busy() => {
+            Effect::flash(BUSY).and(Effect::give_back(given.map(|it| format!("/commit {it}"))))
+        }
+        Action::Commit => Effect::request(Work::Commit { message: given }),
+        Action::Diff => {
+            SessionView::show_changes(ChangesScope::Since(given.unwrap_or("HEAD".into())))
+        }
+        Action::Diagnostics => Effect::request(HostOp::ListLanguageServers),
         Action::Retry => Effect::request(Work::Retry),
         Action::Compact => Effect::request(Work::Compact { focus: given }),
         Action::Uncompact => Effect::request(Chore::UndoCompaction),

@@ -1,8 +1,8 @@
-//! What runs beside the session: background jobs and MCP servers.
+//! What runs beside the session: background jobs, MCP servers and language servers.
 
 use bstr::ByteSlice;
 
-use crate::protocol::{Control, Job, ServerReport, ServerState};
+use crate::protocol::{Control, HostOp, Job, ServerReport, ServerState};
 use crate::text::figures::{count, plural};
 use crate::text::{excerpt, first_few};
 use crate::tui::effect::Effect;
@@ -89,4 +89,24 @@ fn describe(
             .with_suffix(Role::Muted, &first_few(&names, 30))
             .led_by(Role::Text, "  "),
     ]
+}
+
+pub fn language_servers(found: Vec<(String, bool)>, configured: &[String]) -> Overlay {
+    let item = |(name, was_on): (String, bool)| {
+        let (verb, is_on) = (if was_on { "off" } else { "on" }, !was_on);
+        let told = Effect::tell(format!("{name} is {verb} for this project"));
+        Item::new(
+            format!("Turn {name} {verb}"),
+            "",
+            Effect::request(HostOp::UseLanguageServer { name, is_on }).and(told),
+        )
+    };
+    let mut lead = match found.len() {
+        0 => "No other language server that crab knows of is on the path.".to_string(),
+        _ => "These are on the path. A language server may run the project's own code.".into(),
+    };
+    if !configured.is_empty() {
+        lead = format!("config.toml has {}. {lead}", configured.join(", "));
+    }
+    Overlay::picker("Language servers", found.into_iter().map(item).collect()).with_lead(lead)
 }

@@ -9,7 +9,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use paging::{GROWTH, Paging};
 use progress::Progress;
 pub use reading::{Reading, copy, report_copy};
@@ -21,15 +21,17 @@ use super::external;
 use super::highlight::code_marks;
 use super::keymap::Keymap;
 use super::layout::{Area, Pane};
-use super::panes::{Conversation, ReviewPane, Trace};
+use super::panes::{ChangesScope, Conversation, ReviewPane, Trace};
 use super::widgets::Editor;
 use crate::config::lock;
-use crate::protocol::{EventKind, Level, Notice, RequestId, SessionId, Status, as_prose};
+use crate::protocol::{
+    EventKind, Level, Notice, RequestId, Restore, SessionId, Status, Work, as_prose,
+};
 use crate::provider::Channel;
 use crate::session::{self, Body, Outcome, Record, TAIL_RECORDS, Timeline, Totals};
 use crate::text::{excerpt, figures};
-use crate::workspace::Project;
 use crate::workspace::checkpoints::{NetChange, NetChangeCache};
+use crate::workspace::{Project, Review, git};
 
 /// A preview shows the last so many records, or as many on each side of a search's hit.
 const PREVIEWED_RECORDS: usize = 1_000;
@@ -108,8 +110,8 @@ impl SessionView {
         })?;
         let is_whole = shown.len() + 1 < PREVIEWED_RECORDS;
         let mut view = Self::new(id, project, shown.make_contiguous(), is_whole);
-        (view.trace.totals, view.is_replayed, view.review.shows_whole_session) =
-            (totals, true, true);
+        (view.trace.totals, view.is_replayed, view.review.scope) =
+            (totals, true, ChangesScope::Session);
         hit.into_iter().for_each(|record| _ = view.conversation.scroll_to(record));
         let changes =
             NetChange::of(project, timeline.all.iter().map(|it| &it.checkpoint))?.changes();
@@ -139,7 +141,14 @@ impl SessionView {
                 let rewound =
                     Effect::give_back(rewound.map(|prompt| as_prose(&prompt.content.text)));
                 self.apply(&record);
-                self.has_stale_changes |= matches!(record.body, Body::Changes(_));
+                self.has_stale_changes |= matches!(record.body, Body::Changes(_) | Body::Commit(_));
+                // What one call did is of no more interest once something else has changed.
+                if matches!(
+                    (&record.body, &self.review.scope),
+                    (Body::Changes(_), ChangesScope::Call(_))
+                ) {
+                    self.review.scope = ChangesScope::LastTurn;
+                }
                 rewound
             }
             EventKind::Delta { channel, offset, text } => {
@@ -234,25 +243,56 @@ impl SessionView {
         if self.is_replayed { self.trace.totals.cost_text() } else { figures::UNKNOWN.into() }
     }
 
-    /// Loads what the last turn, or the whole session, has changed.
+    /// Returns an effect that goes to the review pane, with these changes in it.
+    pub fn show_changes(scope: ChangesScope) -> Effect {
+        Effect::to_view(|view| {
+            if view.review.has_marks() {
+                return Effect::flash("apply your marks first, or take them back")
+                    .and(Effect::Focus(Pane::Review));
+            }
+            view.review.scope = scope;
+            view.load_changes().and(Effect::Focus(Pane::Review))
+        })
+    }
+
+    /// Loads the changes in the review pane's scope.
     pub fn load_changes(&mut self) -> Effect {
         self.has_stale_changes = false;
-        let checkpoints = if self.review.shows_whole_session {
-            self.timeline.all.clone()
-        } else {
-            self.timeline.last_turn()
+        let (scope, project, cache) =
+            (self.review.scope.clone(), self.project(), self.changes_cache.clone());
+        let checkpoints = match scope {
+            ChangesScope::LastTurn => self.timeline.last_turn(),
+            ChangesScope::Session => self.timeline.all.clone(),
+            ChangesScope::Call(call) => self.timeline.by_call.of(call),
+            ChangesScope::Since(_) | ChangesScope::MainBranch => Vec::new(),
         };
-        let (project, cache) = (self.project(), self.changes_cache.clone());
         self.loading_changes.run(move || {
-            let changes =
-                lock(&cache).changes(&project, checkpoints.iter().map(|it| &it.checkpoint));
-            let (changes, failure) =
-                changes.map_or_else(|error| (Default::default(), Some(error)), |it| (it, None));
+            let shown = match &scope {
+                ChangesScope::MainBranch => project
+                    .repository
+                    .as_ref()
+                    .and_then(git::main_branch)
+                    .map_or(scope.clone(), ChangesScope::Since),
+                _ => scope.clone(),
+            };
+            let changes = match &shown {
+                ChangesScope::Since(branch) => git::changes_since(&project, branch),
+                ChangesScope::MainBranch => {
+                    Err(anyhow!("there is no main branch here; /diff BRANCH names one"))
+                }
+                _ => lock(&cache).changes(&project, checkpoints.iter().map(|it| &it.checkpoint)),
+            };
+            let changes = changes.unwrap_or_else(|error| Review {
+                remarks: vec![format!("{error:#}")],
+                ..Review::default()
+            });
             Effect::to_view(move |view| {
-                let shown = view
-                    .review
-                    .show_changes(view.timeline.has_changes().then_some(changes), checkpoints);
-                shown.and(failure.map(Effect::complain))
+                if view.review.scope != scope {
+                    return Effect::None;
+                }
+                let has_any = view.timeline.has_changes() || shown.is_of_git();
+                view.review.scope = shown;
+                view.review.show_changes(has_any.then_some(changes), checkpoints)
             })
         })
     }
@@ -293,6 +333,17 @@ impl SessionView {
             Action::Find if !self.reading.as_ref().is_some_and(Reading::is_searching) => {
                 self.find("")
             }
+            Action::CallChanges | Action::UndoCall => match self.conversation.selected_call() {
+                Some(call) if self.timeline.by_call.of(call).is_empty() => {
+                    Effect::flash("that call changed no file that has a checkpoint")
+                }
+                Some(call) if action == Action::UndoCall => {
+                    Effect::request(Work::Restore(Restore::Call(call)))
+                        .and(Effect::Focus(Pane::Conversation))
+                }
+                Some(call) => Self::show_changes(ChangesScope::Call(call)),
+                None => Effect::flash("select a tool call that has ended"),
+            },
             Action::Copy => copy(self.conversation.text_to_copy()),
             Action::Pager => self.with_whole_session(|view| {
                 let text = view.conversation.transcript();
@@ -381,12 +432,15 @@ impl SessionView {
         // `Arc` compares addresses first only for types that are `Eq`, and a review can be large.
         let address = |status: &Status| status.question.as_ref().map(Arc::as_ptr);
         if address(&earlier) == address(&status) || earlier.question == status.question {
+            self.review.show_checks(&status.checks);
             return Effect::None;
         }
         if status.question.is_some() {
             self.conversation.mark_next_call_waiting();
         }
-        self.review.ask(status.question.clone(), keymap)
+        let effect = self.review.ask(status.question.clone(), keymap);
+        self.review.show_checks(&status.checks);
+        effect
     }
 
     fn start_reading(&mut self, reading: Reading) {

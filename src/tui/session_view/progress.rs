@@ -79,12 +79,18 @@ impl Progress {
                 (Some(Subject::Review(purpose, _)), _) => {
                     (Role::BorderWaiting, "needs you", purpose.to_string().to_lowercase())
                 }
-                (Some(Subject::GoOn { heading, .. } | Subject::Input { heading, .. }), _) => {
-                    (Role::BorderWaiting, "needs you", heading.to_lowercase())
-                }
+                (
+                    Some(
+                        Subject::GoOn { heading, .. }
+                        | Subject::Input { heading, .. }
+                        | Subject::Draft { heading, .. },
+                    ),
+                    _,
+                ) => (Role::BorderWaiting, "needs you", heading.to_lowercase()),
                 _ if is_busy => {
                     let doing = match status.activity {
                         Activity::CheckingOut => "checking out".into(),
+                        Activity::Committing => "committing".into(),
                         Activity::RunningHook => "a hook".into(),
                         Activity::SettingUp => "setting up".into(),
                         Activity::AwaitingServers => "waiting for servers".into(),

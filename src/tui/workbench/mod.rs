@@ -54,6 +54,8 @@ pub struct Workbench {
     keys: Keys,
     pub mouse: Mouse,
     flash: Option<String>,
+    /// What is typed after this, while a session opens, is meant for that session.
+    draft_at_opening: Option<String>,
     terminal_job: Option<TerminalJob>,
     screen: Area,
     is_demo: bool,
@@ -84,6 +86,7 @@ impl Workbench {
             overlay: None,
             keys: Keys::default(),
             flash: None,
+            draft_at_opening: None,
             terminal_job: None,
             screen: Area::default(),
             is_demo: false,
@@ -260,6 +263,7 @@ impl Workbench {
             Effect::Open { about, op, then } => {
                 self.link.open(about.as_ref().unwrap_or(&self.panes.view.id), op, *then);
                 self.panes.roster.way_back = None;
+                self.draft_at_opening = Some(self.panes.prompt.editor.unfolded());
                 Effect::Focus(Pane::Conversation)
             }
             Effect::Switch(session) => self.panes.show_session(&session),
@@ -448,7 +452,15 @@ impl Workbench {
         let (Place { home, config, .. }, view) = (&self.place, &self.panes.view);
         match reply {
             Ok(Reply::Done | Reply::Ended(_) | Reply::TooLate) => Effect::None,
-            Ok(Reply::Opened(session)) => self.panes.show_session(&session),
+            Ok(Reply::Opened(session)) => {
+                let prompt = &mut self.panes.prompt;
+                let is_typed =
+                    self.draft_at_opening.take().is_some_and(|it| it != prompt.editor.unfolded());
+                let typed = is_typed.then(|| prompt.take());
+                let effect = self.panes.show_session(&session);
+                self.panes.prompt.give_back(typed);
+                effect
+            }
             Ok(Reply::Started(sessions)) => {
                 let started =
                     self.panes.roster.others.iter().filter(|view| sessions.contains(&view.id));
@@ -478,6 +490,9 @@ impl Workbench {
                     .into()
             }
             Ok(Reply::Setup(inventory)) => menus::setup::sheet(inventory).into(),
+            Ok(Reply::LanguageServers { found, configured }) => {
+                menus::processes::language_servers(found, &configured).into()
+            }
             Ok(Reply::NeedsModel) => menus::connect::open(None),
             Ok(reply @ (Reply::Accounts(_) | Reply::Models { .. })) => self
                 .overlay

@@ -1,6 +1,7 @@
 //! What one command, one accepted review or one reversal did to the files. This is logged.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -67,6 +68,9 @@ pub struct FileChange {
     /// Another session, whose command was running too and may have made this change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub disputed_with: Option<String>,
+    /// Only the changes at these lines of `after` are meant. One edit among several is picked out like this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub only_lines: Option<Vec<Range<usize>>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -21,7 +21,7 @@ use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 pub use checkpoint::{Checkpoint, FileChange, Origin, Saved, hash_of};
 use database::Database;
 pub use database::MAX_PAST_BYTES;
@@ -32,7 +32,7 @@ pub use reversal::Reversal;
 pub(super) use reversal::current as version_once_cleared;
 pub use writing::{Writer, Written};
 
-use super::{Project, Repository, Review, Version};
+use super::{Project, Repository, Review, Text, Version};
 
 /// Does nothing on disk until it is first used.
 pub struct CheckpointStore {
@@ -100,7 +100,7 @@ impl CheckpointStore {
         self.with_database(|database| {
             for file in review.files.iter().filter(|file| file.accepts_any()) {
                 let mut saved = |version: &Version, mode: Option<u32>| {
-                    let save = |text: &super::Text| -> Result<Saved> {
+                    let save = |text: &Text| -> Result<Saved> {
                         let (sha256, is_link) = (database.put(&text.bytes)?, text.is_link);
                         Ok(Saved { sha256, mode: mode.unwrap_or(0o644), is_link })
                     };
@@ -147,6 +147,22 @@ impl CheckpointStore {
         database.commit()?;
         self.database = Some(database);
         Ok(result)
+    }
+}
+
+/// Reads what the checkpoints have saved.
+pub struct Contents(Database);
+
+impl Contents {
+    pub fn open(project: &Project) -> Result<Self> {
+        Database::open(project).map(Self)
+    }
+
+    /// Fails if the content has been pruned.
+    pub fn of(&self, saved: &Option<Saved>) -> Result<Version> {
+        let Some(saved) = saved else { return Ok(None) };
+        let bytes = self.0.get(&saved.sha256)?.context("its checkpoint is no longer stored")?;
+        Ok(Some(if saved.is_link { Text::link(bytes) } else { Text::new(bytes) }))
     }
 }
 

@@ -6,9 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use super::checkpoint::not_covered;
-use super::database::Database;
-use super::{Checkpoint, FileChange, Origin, Saved};
-use crate::workspace::{FileReview, Location, Project, Review, Text, Version};
+use super::{Checkpoint, Contents, FileChange, Origin};
+use crate::workspace::{FileReview, Location, Project, Review, Version, diff};
 
 pub struct NetChange {
     pub(super) files: Vec<NetFileChange>,
@@ -49,10 +48,10 @@ impl NetChange {
     ) -> Result<Self> {
         let (mut net, histories) = Self::outline(project, checkpoints);
         if !histories.is_empty() {
-            let database = Database::open(project)?;
+            let contents = Contents::open(project)?;
             histories
                 .into_iter()
-                .for_each(|(path, history)| net.add(project, path, history, &database));
+                .for_each(|(path, history)| net.add(project, path, history, &contents));
         }
         Ok(net)
     }
@@ -64,6 +63,15 @@ impl NetChange {
                 .with_mode(new.filter(|_| old.is_some() && old != new))
         };
         Review { remarks: self.remarks, ..Review::of(self.files.into_iter().map(change)) }
+    }
+
+    /// Returns whether each file was executable and whether it is, by its path.
+    pub fn executables(&self) -> HashMap<PathBuf, [bool; 2]> {
+        let is_executable = |mode: Option<u32>| mode.is_some_and(|mode| mode & 0o100 != 0);
+        self.files
+            .iter()
+            .map(|file| (file.location.path.clone(), file.modes.map(is_executable)))
+            .collect()
     }
 
     /// The part of the net that was refused in a review of [`Self::changes`].
@@ -113,9 +121,9 @@ impl NetChange {
         (Self { files: Vec::new(), remarks, incomplete: Vec::new(), folders }, histories)
     }
 
-    fn add(&mut self, project: &Project, path: &str, history: History, database: &Database) {
+    fn add(&mut self, project: &Project, path: &str, history: History, contents: &Contents) {
         let problem =
-            match NetFileChange::load(project.place(project.root.join(path)), history, database) {
+            match NetFileChange::load(project.place(project.root.join(path)), history, contents) {
                 Ok((file, is_whole)) => {
                     self.files.push(file);
                     (!is_whole).then(|| {
@@ -133,15 +141,17 @@ impl NetChange {
 
 impl NetFileChange {
     /// Also says whether every run could be taken out.
-    fn load(location: Location, history: History, database: &Database) -> Result<(Self, bool)> {
-        let load = |saved: &Option<Saved>| -> Result<Version> {
-            let Some(saved) = saved else { return Ok(None) };
-            let bytes =
-                database.get(&saved.sha256)?.context("its checkpoint is no longer stored")?;
-            Ok(Some(if saved.is_link { Text::link(bytes) } else { Text::new(bytes) }))
-        };
+    fn load(location: Location, history: History, contents: &Contents) -> Result<(Self, bool)> {
+        let load = |saved| contents.of(saved);
         let (last, earlier) = history.runs.split_last().context("it has no history")?;
         let (with, mut without, mut is_whole) = (load(&last.after)?, load(&last.before)?, true);
+        if let (Some(lines), Some(before), Some(after)) = (&last.only_lines, &without, &with) {
+            let blocks = diff::blocks(before, after);
+            let meant: Vec<usize> =
+                lines.iter().flat_map(|lines| diff::touching(lines, &blocks)).collect();
+            let others = blocks.iter().enumerate().filter(|(at, _)| !meant.contains(at));
+            without = Some(diff::apply(before, after, others.map(|(_, block)| block)));
+        }
         for run in earlier.iter().rev() {
             let mut reversal =
                 FileReview::onto(location.clone(), &load(&run.after)?, load(&run.before)?, without);
@@ -164,15 +174,15 @@ impl NetChangeCache {
     ) -> Result<Review> {
         let (outline, histories) = NetChange::outline(project, checkpoints);
         self.0.retain(|path, (history, _)| histories.get(&**path) == Some(history));
-        let database =
-            (histories.len() > self.0.len()).then(|| Database::open(project)).transpose()?;
+        let contents =
+            (histories.len() > self.0.len()).then(|| Contents::open(project)).transpose()?;
         let mut all = outline.changes();
         for (path, history) in histories {
             let (_, own) = self.0.entry(path.into()).or_insert_with(|| {
                 let (mut net, _) = NetChange::outline(project, []);
-                database
+                contents
                     .iter()
-                    .for_each(|database| net.add(project, path, history.clone(), database));
+                    .for_each(|contents| net.add(project, path, history.clone(), contents));
                 (history, net.changes())
             });
             all.files.extend_from_slice(&own.files);

@@ -11,7 +11,7 @@ use crate::foreign;
 use crate::text::excerpt;
 
 const LONGEST_DESCRIPTION: usize = 1_024;
-const READING_TOOLS: [&str; 3] = ["read", "grep", "glob"];
+const READING_TOOLS: [&str; 4] = ["read", "grep", "glob", "fetch"];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NamedAgent {

@@ -91,7 +91,8 @@ impl FrontMatter {
 
 /// Returns the front matter, which may be empty, and the rest of the text.
 pub fn split(file: &UserFile) -> Result<(FrontMatter, String)> {
-    let all: Vec<&str> = file.text.lines().collect();
+    let text = file.text.replace("\r\n", "\n").replace('\r', "\n");
+    let all: Vec<&str> = text.lines().collect();
     let lines: Vec<&str> = all.iter().map(|line| line.trim_end()).collect();
     let start = lines.iter().take_while(|line| line.is_empty()).count() + 1;
     if lines.get(start - 1) != Some(&"---") {

@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
-use std::fs::{self, Permissions};
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -13,7 +12,8 @@ use tempfile::TempDir;
 
 use super::{Git, Stage, Task, git_of};
 use crate::workspace::checkpoints::{Written, mode_of, version_once_cleared};
-use crate::workspace::{FileReview, Project, Review, Text, Version, files};
+use crate::workspace::git::{path_list, write_copy};
+use crate::workspace::{FileReview, Project, Review, Text, Version};
 
 const SUBMODULE_MODE: &str = "160000";
 const EXECUTABLE_MODE: &str = "100755";
@@ -79,7 +79,7 @@ impl Landing {
         in_base.run(&["read-tree", &base])?;
         let old_files =
             changed.iter().filter(|(_, modes)| modes[0] != "000000").map(|(path, _)| path);
-        in_base.feed(&["checkout-index", "-z", "--stdin"], &list_of(old_files))?;
+        in_base.feed(&["checkout-index", "-z", "--stdin"], &path_list(old_files))?;
         let mut files = Vec::new();
         for (path, modes) in changed {
             let read = |root: &Path, mode: &str| {
@@ -132,21 +132,15 @@ impl Landing {
         moved.sort_by_key(|(_, version)| version.is_some());
         for (file, version) in &moved {
             let path = self.in_base.work_tree().join(&file.path);
-            fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)).ok();
-            let Some(text) = version else { continue };
-            fs::create_dir_all(path.parent().unwrap_or(&path))?;
-            files::replace(&path, &text.bytes, text.is_link)?;
-            if !text.is_link {
-                fs::set_permissions(
-                    &path,
-                    Permissions::from_mode(if file.is_executable[1] { 0o755 } else { 0o644 }),
-                )?;
+            match version {
+                Some(text) => write_copy(&path, text, file.is_executable[1])?,
+                None => drop(fs::remove_file(&path)),
             }
         }
         let (removed, kept): (Vec<_>, Vec<_>) =
             moved.iter().partition(|(_, version)| version.is_none());
         for (option, files) in [("--force-remove", removed), ("--add", kept)] {
-            let paths = list_of(files.iter().map(|(file, _)| &file.path));
+            let paths = path_list(files.iter().map(|(file, _)| &file.path));
             self.in_base.feed(&["update-index", option, "--replace", "-z", "--stdin"], &paths)?;
         }
         let tree = self.in_base.run(&["write-tree"])?;
@@ -199,8 +193,4 @@ fn review_of(
         true
     });
     Review { remarks, folders, ..Review::of(reviews) }
-}
-
-fn list_of<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Vec<u8> {
-    paths.flat_map(|path| path.as_os_str().as_bytes().iter().copied().chain([0])).collect()
 }

@@ -1,6 +1,5 @@
 //! A task: a git work tree and a branch of their own, which start as a copy of the user's tree.
 
-mod git;
 mod landing;
 mod name;
 
@@ -12,12 +11,12 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use git::Git;
 pub use landing::{Landed, Landing};
 pub use name::{check_name, name_for};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::git::{Git, paths_in};
 use super::{Project, Repository, WorkTree};
 use crate::config::{Home, create_private_folder, write_private};
 use crate::text::figures::plural;
@@ -344,7 +343,7 @@ fn ignored_files(git: &Git, pattern: &str) -> Result<Vec<PathBuf>> {
         &["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", pattern],
         b"",
     )?;
-    let paths = listed.split(|&byte| byte == 0).map(|path| PathBuf::from(OsStr::from_bytes(path)));
+    let paths = paths_in(&listed).into_iter();
     Ok(paths
         .filter(|path| path.file_name().is_some() && !path.starts_with(super::store::CRAB_FOLDER))
         .collect())

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde_json::Value;
+use uuid::Uuid;
 
 use crate::message::{Block, Content, ToolCall, visible_text};
 use crate::session::Outcome;
@@ -37,6 +38,8 @@ pub struct Call {
     pub state: State,
     pub output: Arc<Content>,
     pub has_gap_above: bool,
+    /// This is the record with which it ended.
+    pub end: Option<Uuid>,
 }
 
 #[derive(PartialEq)]
@@ -72,7 +75,7 @@ impl Kind {
 
 impl Call {
     pub fn new(call: ToolCall, has_gap_above: bool) -> Self {
-        Self { call, state: State::Waiting, output: Arc::default(), has_gap_above }
+        Self { call, state: State::Waiting, output: Arc::default(), has_gap_above, end: None }
     }
 
     pub fn of_user(line: &str) -> Self {

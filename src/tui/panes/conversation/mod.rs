@@ -121,6 +121,7 @@ impl Conversation {
             Body::Note { topic, text } if topic == LANDING_TOPIC => {
                 self.remark(Level::Info, text.lines().next().unwrap_or_default())
             }
+            Body::Commit(commit) => self.remark(Level::Info, &commit.describe()),
             Body::Hook(run) => {
                 let level = if run.outcome == Outcome::Ok { Level::Info } else { Level::Warning };
                 run.describe().into_iter().for_each(|text| self.remark(level, &text));
@@ -282,7 +283,7 @@ impl Conversation {
         let state = State::Ended { outcome: outcome.clone(), summary: summary.into() };
         if let Some(at) = self.change_call(
             |call| call.call.id == id,
-            |call| (call.state, call.output) = (state, output.clone()),
+            |call| (call.state, call.output, call.end) = (state, output.clone(), Some(record)),
         ) {
             self.open_calls.retain(|&open| open != at);
             self.places.insert(record, self.items[at].paragraphs.start);

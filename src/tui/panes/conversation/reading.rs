@@ -83,6 +83,11 @@ impl Conversation {
         (0..self.items.len()).for_each(|at| self.set_open(at, self.shows_details));
     }
 
+    /// Returns the record with which the selected tool call ended.
+    pub fn selected_call(&self) -> Option<uuid::Uuid> {
+        if let Kind::Call(call) = &self.items[self.selected?].kind { call.end } else { None }
+    }
+
     /// The selected item, or else the last reply.
     pub fn text_to_copy(&self) -> Option<String> {
         let last_reply = || self.items.iter().rfind(|item| matches!(item.kind, Kind::Reply(_)));

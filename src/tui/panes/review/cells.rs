@@ -3,10 +3,11 @@
 use super::DiffView;
 use super::line::Line;
 use super::rows::{self, Change, Kind, Row, Side};
+use crate::protocol::Check;
 use crate::text::figures;
 use crate::tui::theme::Role;
 use crate::tui::widgets::Paragraph;
-use crate::workspace::{FileReview, Text, Zone};
+use crate::workspace::{FileReview, Problem, Text, Zone};
 
 impl DiffView {
     pub(super) fn cells_of(&self, row: Row) -> Vec<Paragraph> {
@@ -26,7 +27,25 @@ impl DiffView {
             |index, partner| self.line(row, Side::New, index, partner),
         );
         match row.kind {
-            Kind::File | Kind::Remark(_) => vec![heading(file)],
+            Kind::File | Kind::Remark(_) => {
+                let checks = self.checks.iter().filter(|check| check.file == row.file).map(verdict);
+                vec![
+                    checks.fold(heading(file), |heading, (role, text)| {
+                        heading.with_suffix(role, &text)
+                    }),
+                ]
+            }
+            Kind::Problem(check, at) => {
+                let Check { server, problems, .. } = &self.checks[check];
+                let row = |Problem { line, is_error, text }: &Problem| {
+                    let (role, glyph) =
+                        if *is_error { (Role::Error, "✗ ") } else { (Role::Warning, "! ") };
+                    Paragraph::new(role, text)
+                        .with_suffix(Role::Muted, &format!("  {server}, line {}", line + 1))
+                        .led_by(role, glyph)
+                };
+                problems.iter().flatten().flatten().nth(at).map(row).into_iter().collect()
+            }
             Kind::Hunk => vec![self.hunk_header(file, row)],
             Kind::Summary => vec![Paragraph::new(
                 Role::Text,
@@ -86,6 +105,10 @@ impl DiffView {
     fn hunk_header(&self, file: &FileReview, row: Row) -> Paragraph {
         let hunk = &file.hunks[row.hunk];
         let (role, state) = match (hunk.accepted, self.is_written) {
+            _ if hunk.is_conflict && self.review.is_against_head => (
+                Role::Warning,
+                "  ! this cannot be parted from edits of your own, so it is left out unless you edit it",
+            ),
             _ if hunk.is_conflict => (
                 Role::Warning,
                 "  ! conflict: these lines have been changed since, and stay as they are",
@@ -102,6 +125,15 @@ impl DiffView {
             format!("line {}", rows::line_of(file, &row) + 1)
         };
         Paragraph::new(Role::DiffHunk, format!("@@ {place}")).with_suffix(role, state)
+    }
+}
+
+fn verdict(Check { server, problems, .. }: &Check) -> (Role, String) {
+    match problems {
+        None => (Role::Muted, format!("  {server}: checking")),
+        Some(Err(why)) => (Role::Warning, format!("  {server}: unknown, {why}")),
+        Some(Ok(found)) if found.is_empty() => (Role::Success, format!("  {server}: nothing new")),
+        Some(Ok(found)) => (Role::Error, format!("  {server}: {} new", found.len())),
     }
 }
 

@@ -1,11 +1,13 @@
 //! What each key does to a review.
 
+use std::sync::Arc;
+
 use super::DiffView;
 use super::diff_view::{BeforeDecision, CONTEXT_LINES};
-use super::rows::{self, Kind, Row};
+use super::rows::{self, Change, Kind, Row, Side};
 use crate::tui::actions::Action;
 use crate::tui::widgets::Editor;
-use crate::workspace::{Comment, Review};
+use crate::workspace::{Comment, Location, Review, Text};
 
 const CONTEXT_STEP: usize = 10;
 
@@ -17,6 +19,8 @@ pub enum Response {
     Done,
     Edit(usize),
     Explain(&'static str),
+    /// The user asks who wrote this line of this version of a file.
+    Blame(Location, Arc<Text>, usize),
 }
 
 impl DiffView {
@@ -38,6 +42,7 @@ impl DiffView {
             Action::NextFile => self.go_to((file + 1, 0)),
             Action::PreviousFile => self.go_to((file.saturating_sub(1), 0)),
             Action::Comment => self.start_comment(),
+            Action::Blame => return self.blame(),
             Action::Edit if self.is_written => {
                 return Response::Explain("this is on disk already; open the file itself");
             }
@@ -130,6 +135,27 @@ impl DiffView {
             None => return Response::Done,
         }
         Response::None
+    }
+
+    fn blame(&self) -> Response {
+        let row = self.rows[self.cursor.0];
+        let file = &self.review.files[row.file];
+        let is_on_disk = self.is_written || self.review.is_against_head;
+        let (version, line) = match row.kind {
+            Kind::Change(Change { new: Some(new), shows: Side::New | Side::Both, .. })
+            | Kind::Same { new, .. }
+                if is_on_disk =>
+            {
+                (&file.after, new)
+            }
+            Kind::Change(Change { old: Some(old), shows: Side::Old | Side::Both, .. })
+            | Kind::Same { old, .. } => (&file.before, old),
+            Kind::Change(_) => return Response::Explain("this line has not been written yet"),
+            _ => return Response::Explain("move to a line first"),
+        };
+        version
+            .clone()
+            .map_or(Response::None, |text| Response::Blame(file.location.clone(), text, line))
     }
 
     fn take_back(&mut self) -> Response {

@@ -1,11 +1,13 @@
 //! Draws a review, with a cursor on one of its rows. Only rows near the view become text.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use cursive::Vec2;
 
 use super::colors::Colors;
 use super::rows::{self, Kind, Row};
+use crate::protocol::Check;
 use crate::text::figures::plural;
 use crate::text::wrap;
 use crate::tui::actions::Action;
@@ -46,6 +48,7 @@ pub struct DiffView {
     pub(super) rows: Vec<Row>,
     pub(super) cursor: Place,
     pub(super) colors: Colors,
+    pub(super) checks: Arc<[Check]>,
     top: Place,
     /// The next layout should bring as much of the current hunk into view as fits.
     reveals_hunk: bool,
@@ -70,6 +73,7 @@ impl DiffView {
             rows: Vec::new(),
             cursor: (0, 0),
             colors: Colors::default(),
+            checks: Arc::default(),
             top: (0, 0),
             reveals_hunk: false,
             cells: HashMap::new(),
@@ -103,6 +107,25 @@ impl DiffView {
         format!("hunk {}/{total} · {}", (before + hunk + 1).min(total), current.location.shown)
     }
 
+    pub fn show_checks(&mut self, checks: &Arc<[Check]>) {
+        if self.checks != *checks {
+            let top = self.rows.get(self.top.0).copied();
+            self.checks = checks.clone();
+            self.rebuild();
+            // New rows push the cursor down, and not the file's heading out of view.
+            self.top.0 = self.rows.iter().position(|row| Some(*row) == top).unwrap_or(self.top.0);
+        }
+    }
+
+    /// Returns the words for the pane's title, since a problem may be out of view.
+    pub fn problem_count(&self) -> String {
+        match self.checks.iter().flat_map(|check| check.problems.iter().flatten().flatten()).count()
+        {
+            0 => String::new(),
+            count => format!("{} · ", plural(count as u64, "problem")),
+        }
+    }
+
     pub fn add_colors(&mut self, colors: Colors) {
         self.colors.extend(colors);
         self.cells.clear();
@@ -112,6 +135,7 @@ impl DiffView {
     pub(super) fn rebuild(&mut self) {
         let (row, current) = (self.rows.get(self.cursor.0).copied(), self.current());
         self.rows = rows::rows(&self.review, self.context, self.is_side_by_side);
+        rows::add_problems(&mut self.rows, &self.checks);
         self.cells.clear();
         let from_top = self.cursor.0.saturating_sub(self.top.0);
         match self.rows.iter().position(|new| Some(*new) == row) {
@@ -221,7 +245,8 @@ impl DiffView {
                 .count()
             - 1;
         if self.cursor < self.top || self.walk(self.top, last_line).0 < end {
-            let leads_in = |row: &&Row| matches!(row.kind, Kind::File | Kind::Remark(_));
+            let leads_in =
+                |row: &&Row| matches!(row.kind, Kind::File | Kind::Remark(_) | Kind::Problem(..));
             self.top = (
                 self.cursor.0
                     - self.rows[..self.cursor.0].iter().rev().take_while(leads_in).count(),

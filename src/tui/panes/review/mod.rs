@@ -6,29 +6,33 @@ mod decide;
 mod diff_view;
 mod line;
 mod rows;
+mod scope;
 #[cfg(test)]
 mod tests;
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use colors::Colors;
 use decide::Response;
 use diff_view::DiffView;
+pub use scope::ChangesScope;
 
 use crate::config::{Mode, Source};
-use crate::protocol::{Answer, Approval, Chore, Control, Purpose, Question, Subject};
+use crate::protocol::{Answer, Approval, Check, Chore, Control, Purpose, Question, Subject};
 use crate::session::Changes;
+use crate::text::first_few;
 use crate::tui::actions::Action;
 use crate::tui::canvas::Canvas;
 use crate::tui::effect::{Effect, Latest};
-use crate::tui::external;
 use crate::tui::keymap::{Keymap, Scope};
 use crate::tui::layout::{Area, Pane};
 use crate::tui::overlay::Overlay;
 use crate::tui::session_view::SessionView;
 use crate::tui::theme::Role;
 use crate::tui::widgets::{Paragraph, Scrollback};
+use crate::tui::{external, menus};
 use crate::workspace::{Marks, Review};
 
 /// A key this soon after the pane has changed was meant for what it showed before.
@@ -44,7 +48,9 @@ pub struct ReviewPane {
     /// This is what has already been written, by these checkpoints.
     changes: Option<DiffView>,
     checkpoints: Vec<Arc<Changes>>,
-    pub shows_whole_session: bool,
+    pub scope: ChangesScope,
+    /// The agent was last told that these blocks of the waiting review are refused, by file.
+    weighed: Vec<(usize, Range<usize>)>,
     changed_at: Option<Instant>,
     coloring_pending: Latest,
     coloring_changes: Latest,
@@ -55,6 +61,7 @@ impl ReviewPane {
     pub fn ask(&mut self, question: Option<Arc<Question>>, keymap: &Keymap) -> Effect {
         let earlier = std::mem::replace(&mut self.question, question.clone());
         self.mark_changed();
+        self.weighed.clear();
         if let Some(Question { id, subject: Subject::Review(_, latest) }) = question.as_deref()
             && earlier.is_some_and(|earlier| earlier.id == *id)
         {
@@ -63,18 +70,37 @@ impl ReviewPane {
             if diff.review.is_decided() && !diff.is_commenting() {
                 return self.submit_pending();
             }
-            return color(&diff.review, &self.coloring_pending);
+            return color(&diff.review, &self.coloring_pending).and(self.weigh());
         }
         let unsent = Effect::give_back(self.pending.take().and_then(|diff| diff.typed_text()));
         let (heading, body, answers) = match question.as_ref().map(|question| &question.subject) {
             Some(Subject::Call(approval)) => {
                 (&approval.question, &approval.text, answers(approval))
             }
-            Some(Subject::Input { heading, text, .. }) => (
+            Some(Subject::Input { heading, text, choices }) => (
                 heading,
                 text,
-                vec![(Action::Accept, "Answer".into()), (Action::Reject, "Decline".into())],
+                vec![
+                    (
+                        Action::Accept,
+                        if choices.is_empty() {
+                            "Answer".into()
+                        } else {
+                            format!("Choose: {}", first_few(choices, 5))
+                        },
+                    ),
+                    (Action::Reject, "Decline".into()),
+                ],
             ),
+            Some(Subject::Draft { heading, text }) => {
+                let answers = [
+                    (Action::Accept, "Commit"),
+                    (Action::RefuseWithReason, "Change it here"),
+                    (Action::Edit, "Open it in your editor"),
+                    (Action::Reject, "Cancel"),
+                ];
+                (heading, text, answers.map(|(action, text)| (action, text.into())).into())
+            }
             Some(Subject::GoOn { heading, text }) => (heading, text, Vec::new()),
             Some(Subject::Review(_, review)) => {
                 (self.pending, self.text) =
@@ -112,6 +138,31 @@ impl ReviewPane {
         self.changes.as_ref().map(|diff| color(&diff.review, &self.coloring_changes)).into()
     }
 
+    pub fn show_checks(&mut self, checks: &Arc<[Check]>) {
+        self.pending.iter_mut().for_each(|diff| diff.show_checks(checks));
+    }
+
+    pub fn has_marks(&self) -> bool {
+        self.changes.as_ref().is_some_and(DiffView::is_touched)
+    }
+
+    /// Tells the agent which hunks are refused by now, if a language server would want to know.
+    fn weigh(&mut self) -> Option<Effect> {
+        let (question, diff) = (self.question.as_ref()?.id, self.pending.as_ref()?);
+        let hunks = diff
+            .review
+            .files
+            .iter()
+            .enumerate()
+            .flat_map(|(at, file)| file.hunks.iter().map(move |hunk| (at, hunk)));
+        let refused: Vec<_> = hunks
+            .filter(|(_, hunk)| hunk.accepted == Some(false))
+            .map(|(at, hunk)| (at, hunk.blocks.clone()))
+            .collect();
+        (std::mem::replace(&mut self.weighed, refused) != self.weighed)
+            .then(|| Effect::request(Control::Weigh { question, marks: Marks::of(&diff.review) }))
+    }
+
     pub fn has_changes(&self) -> bool {
         self.changes.is_some()
     }
@@ -126,12 +177,23 @@ impl ReviewPane {
             return Effect::None;
         }
         let showed_changes = self.shows_changes();
+        let (is_of_git, is_commenting) = (self.scope.is_of_git(), self.is_commenting());
         let response = match (self.diff_mut(), action) {
             (diff, Action::ChangesScope)
                 if showed_changes && diff.as_ref().is_none_or(|diff| !diff.is_touched()) =>
             {
-                self.shows_whole_session ^= true;
-                return Effect::to_view(SessionView::load_changes);
+                return Effect::to_view(|view| {
+                    SessionView::show_changes(
+                        view.review.scope.next(view.project().repository.is_some()),
+                    )
+                });
+            }
+            (Some(_), Action::Reject | Action::RejectFile | Action::RejectAll)
+                if showed_changes && is_of_git && !is_commenting =>
+            {
+                return Effect::flash(
+                    "these are not all crab's changes, so they cannot be reverted here",
+                );
             }
             (Some(diff), _) => diff.act(action),
             (None, _) => return self.act_on_question(action),
@@ -140,7 +202,11 @@ impl ReviewPane {
             self.mark_changed();
         }
         match response {
-            Response::None => Effect::None,
+            Response::None => self.weigh().into(),
+            Response::Blame(file, text, line) => Effect::to_view(move |view| {
+                let project = view.project();
+                Effect::background(move || menus::blame::show(&project, &file, text, line))
+            }),
             Response::Explain(why) => Effect::flash(why),
             Response::Edit(at) => self.open_editor(at).into(),
             Response::Done if showed_changes => self.submit_changes().into(),
@@ -171,6 +237,12 @@ impl ReviewPane {
             _ if matches!(subject, Subject::Review(..)) => return Effect::None,
             Action::Accept if let Subject::Input { heading, text, choices } = subject => {
                 return Overlay::input(*id, heading, choices).with_lead(text.clone()).into();
+            }
+            Action::RefuseWithReason if let Subject::Draft { text, .. } = subject => {
+                return Overlay::revision(*id, text).into();
+            }
+            Action::Edit if let Subject::Draft { text, .. } = subject => {
+                return edit_draft(*id, text.clone());
             }
             Action::Accept => Answer::Yes,
             Action::Reject => Answer::No { reason: String::new() },
@@ -260,7 +332,7 @@ impl ReviewPane {
     }
 
     pub fn title(&self) -> String {
-        let scope = if self.shows_whole_session { "this session" } else { "last turn" };
+        let scope = &self.scope;
         match (
             self.diff(),
             self.question
@@ -269,7 +341,7 @@ impl ReviewPane {
                 .map(|question| &question.subject),
         ) {
             (Some(diff), Some(Subject::Review(purpose, _))) => {
-                format!("{purpose} · {}", diff.position())
+                format!("{purpose} · {}{}", diff.problem_count(), diff.position())
             }
             (Some(diff), _) => format!("Changes · {scope} · {}", diff.position()),
             (None, Some(_)) if self.text.has_more_below() => {
@@ -300,6 +372,19 @@ impl ReviewPane {
             (None, None) => canvas.placeholder(NOTHING),
         }
     }
+}
+
+fn edit_draft(question: u64, text: String) -> Effect {
+    Effect::lend_terminal(move || {
+        match external::edit("COMMIT_EDITMSG".as_ref(), text.as_bytes()) {
+            Ok(bytes) => {
+                let edited =
+                    encoding_rs::UTF_8.decode_with_bom_removal(&bytes).0.replace("\r\n", "\n");
+                Effect::request(Control::Answer { question, answer: Answer::Text(edited) })
+            }
+            Err(error) => Effect::flash_error(error),
+        }
+    })
 }
 
 fn color(review: &Review, lane: &Latest) -> Effect {

@@ -1,7 +1,11 @@
 //! A review as rows. They are only numbers, so that even a huge diff is laid out at once.
 
+use crate::protocol::Check;
 use crate::workspace::diff::Block;
 use crate::workspace::{FileReview, Review, Text};
+
+/// Only this many of one server's problems in one file get a row. The file's heading counts all.
+const MOST_PROBLEMS: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Row {
@@ -23,6 +27,8 @@ pub enum Kind {
     },
     Change(Change),
     Comment(usize),
+    /// This is the place of a check, and of a problem in that.
+    Problem(usize, usize),
 }
 
 /// A removed line, an added one, or one of each that stand for each other.
@@ -77,6 +83,29 @@ pub fn rows(review: &Review, context: usize, side_by_side: bool) -> Vec<Row> {
         }
     }
     rows
+}
+
+/// Puts each problem below its line or, if that line does not show, below its file's name.
+pub fn add_problems(rows: &mut Vec<Row>, checks: &[Check]) {
+    let found = checks.iter().enumerate().flat_map(|(at, check)| {
+        let problems = check.problems.iter().flatten().flatten().take(MOST_PROBLEMS);
+        problems
+            .enumerate()
+            .map(move |(place, problem)| (check.file, problem.line, Kind::Problem(at, place)))
+    });
+    for (file, line, kind) in found.collect::<Vec<_>>().into_iter().rev() {
+        let shows_line = |row: &Row| match row.kind {
+            Kind::Same { new, .. }
+            | Kind::Change(Change { new: Some(new), shows: Side::New | Side::Both, .. }) => {
+                (row.file, new) == (file, line)
+            }
+            _ => false,
+        };
+        let heading = || rows.iter().position(|row| (row.file, row.kind) == (file, Kind::File));
+        if let Some(above) = rows.iter().position(shows_line).or_else(heading) {
+            rows.insert(above + 1, Row { kind, ..rows[above] });
+        }
+    }
 }
 
 /// The line and quote of a comment made on this row.

@@ -1,8 +1,22 @@
 //! What crab knows of a git repository: its folders, its work trees, its hooks and its HEAD.
 
+mod commit;
+#[cfg(test)]
+mod commit_tests;
+mod comparison;
+mod own_part;
+mod plumbing;
+mod revision;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+
+pub use commit::PendingCommit;
+pub use comparison::{changes_since, main_branch, patch};
+pub use plumbing::{Git, path_list, paths_in};
+
+pub(super) use revision::write_copy;
 
 use super::with_home;
 
@@ -115,6 +129,29 @@ impl Repository {
         let merging =
             read(&self.own, "MERGE_HEAD").map(|other| format!(" (merging {})", short(&other)));
         Some(commit.map_or("no commit".into(), |id| short(&id)) + &merging.unwrap_or_default())
+    }
+
+    /// Returns the branch, or `None` if HEAD is detached, and the paths that differ from HEAD or are untracked.
+    pub fn status(&self) -> Option<(Option<String>, Vec<String>)> {
+        let listing = self.ask(&[
+            "status",
+            "--porcelain=v1",
+            "-z",
+            "--branch",
+            "--no-renames",
+            "--no-ahead-behind",
+            "--ignore-submodules=dirty",
+        ])?;
+        let mut entries = listing
+            .split(|&byte| byte == 0)
+            .filter_map(|entry| Some(String::from_utf8_lossy(entry.get(3..)?).into_owned()));
+        let heading = entries.next()?;
+        let branch = heading
+            .trim_start_matches("No commits yet on ")
+            .split("...")
+            .next()
+            .filter(|name| !name.contains(' '));
+        Some((branch.map(String::from), entries.collect()))
     }
 
     /// Runs a git command that only reads, and returns what it printed if it succeeded. The

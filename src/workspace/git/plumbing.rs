@@ -1,8 +1,9 @@
-//! Runs the git commands that make, read and remove a task's work tree.
+//! Runs git's plumbing, with none of the user's hooks.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{Seek, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
@@ -30,6 +31,17 @@ impl Git {
         Ok(Self { repository, index: Some(scratch.join("index")) })
     }
 
+    /// Returns a git with a copy of the user's index, which still knows which files are unchanged.
+    pub fn with_copied_index(&self, copy: PathBuf) -> Result<Self> {
+        let own = self.repository.own.join("index");
+        if let Ok(written) = own.metadata().and_then(|index| index.modified()) {
+            fs::copy(own, &copy)?;
+            // git looks closely at files that are as new as the index, so the copy must be no newer.
+            File::options().write(true).open(&copy)?.set_modified(written)?;
+        }
+        Ok(Self { index: Some(copy), ..self.clone() })
+    }
+
     pub fn work_tree(&self) -> &Path {
         &self.repository.work_tree
     }
@@ -50,13 +62,7 @@ impl Git {
     /// some files could not be stored, git's words about them come too.
     pub fn snapshot(&self) -> Result<(String, Option<String>)> {
         let scratch = tempfile::tempdir()?;
-        let (own, copy) = (self.repository.own.join("index"), scratch.path().join("index"));
-        if let Ok(written) = own.metadata().and_then(|index| index.modified()) {
-            fs::copy(own, &copy)?;
-            // git looks closely at files that are as new as the index, so the copy must be no newer.
-            File::options().write(true).open(&copy)?.set_modified(written)?;
-        }
-        let git = Self { index: Some(copy), ..self.clone() };
+        let git = self.with_copied_index(scratch.path().join("index"))?;
         let added = git.output(&["add", "--all", "--ignore-errors"], b"")?;
         let complaint = added.stderr.trim().to_str_lossy();
         // With `--ignore-errors`, a status of 1 means that all the other files were added.
@@ -65,7 +71,7 @@ impl Git {
     }
 
     /// No hook or monitor runs, since none of this is the user's own use of git.
-    fn output(&self, arguments: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Output> {
+    pub(super) fn output(&self, arguments: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Output> {
         const SETTINGS: [&str; 6] = [
             "core.fsmonitor=",
             "core.hooksPath=/dev/null",
@@ -86,9 +92,26 @@ impl Git {
             .envs((own != common).then_some(("GIT_COMMON_DIR", common)))
             .env_remove("GIT_INDEX_FILE")
             .envs(self.index.iter().map(|index| ("GIT_INDEX_FILE", index)))
-            .env("GIT_TERMINAL_PROMPT", "0")
+            .envs([("GIT_TERMINAL_PROMPT", "0"), ("GIT_OPTIONAL_LOCKS", "0")])
             .stdin(stdin)
             .output()
-            .context("tasks need git, which cannot be run")
+            .context("this needs git, which cannot be run")
     }
+}
+
+/// Returns paths as git reads them with `-z --stdin`.
+pub fn path_list(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<u8> {
+    paths
+        .into_iter()
+        .flat_map(|path| [path.as_ref().as_os_str().as_bytes(), b"\0"].concat())
+        .collect()
+}
+
+/// Returns the paths that git has printed with `-z`.
+pub fn paths_in(listing: &[u8]) -> Vec<PathBuf> {
+    listing
+        .split(|&byte| byte == 0)
+        .filter(|path| !path.is_empty())
+        .map(|path| OsStr::from_bytes(path).into())
+        .collect()
 }

@@ -1,0 +1,112 @@
+//! The work tree against a commit, and a change as a patch.
+
+use std::fs;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use bstr::ByteSlice;
+
+use super::revision::{Revision, is_executable, write_copy};
+use super::{Git, Repository, paths_in};
+use crate::workspace::{FileReview, Project, Review, Text};
+
+const MOST_FILES: usize = 2_000;
+
+/// Returns the branch that work here is most likely to be merged into.
+pub fn main_branch(repository: &Repository) -> Option<String> {
+    let git = Git::of(repository);
+    let of_remote =
+        git.run(&["rev-parse", "--abbrev-ref", "--verify", "refs/remotes/origin/HEAD"]).ok();
+    of_remote.or_else(|| {
+        ["main", "master"]
+            .map(String::from)
+            .into_iter()
+            .find(|name| git.run(&["rev-parse", "--verify", name]).is_ok())
+    })
+}
+
+/// Returns how the work tree differs from where it parted from a branch, untracked files included.
+pub fn changes_since(project: &Project, branch: &str) -> Result<Review> {
+    let repository = project.repository.as_ref().context("this folder is in no git repository")?;
+    let git = Git::of(repository);
+    let commit = git
+        .run(&["rev-parse", "--verify", "--end-of-options", &format!("{branch}^{{commit}}")])
+        .ok();
+    ensure!(commit.is_some() || branch == "HEAD", "there is no branch or commit `{branch}`");
+    let base = commit.map(|commit| git.run(&["merge-base", &commit, "HEAD"]).unwrap_or(commit));
+    let changed = match &base {
+        Some(base) => git.feed(
+            &["diff-index", "--name-only", "-z", "--no-renames", "--ignore-submodules", base, "--"],
+            b"",
+        )?,
+        None => git.feed(&["ls-files", "-z"], b"")?,
+    };
+    let mut paths = paths_in(
+        &[changed, git.feed(&["ls-files", "-z", "--others", "--exclude-standard"], b"")?].concat(),
+    );
+    paths.sort();
+    paths.dedup();
+    let mut remarks = Vec::from_iter(
+        (paths.len() > MOST_FILES)
+            .then(|| format!("only the first {MOST_FILES} of {} files are compared", paths.len())),
+    );
+    paths.truncate(MOST_FILES);
+    let (revision, mut files) = (Revision::of(repository, base.as_deref(), &paths)?, Vec::new());
+    for path in paths {
+        let file = project.root.join(&path);
+        let mode = Some(is_executable(&file))
+            .filter(|&now| revision.has(&path) && now != revision.is_executable(&path));
+        match revision.read(&path).and_then(|before| Ok((before, Text::read(&file)?))) {
+            Ok((before, after)) => files.push(
+                FileReview::new(project.place(file), before, after)
+                    .with_mode(mode.map(|it| if it { 0o755 } else { 0o644 })),
+            ),
+            Err(error) => remarks.push(format!("{} is left out: {error:#}", path.display())),
+        }
+    }
+    Ok(Review { remarks, ..Review::of(files) })
+}
+
+/// Returns a patch that `git apply` takes at the root. Each file comes with whether it was and is executable.
+pub fn patch<'a>(
+    project: &Project,
+    files: impl Iterator<Item = (&'a FileReview, [bool; 2])>,
+) -> Result<Vec<u8>> {
+    let scratch = tempfile::tempdir()?;
+    ["a", "b"].iter().try_for_each(|side| fs::create_dir(scratch.path().join(side)))?;
+    for (file, modes) in files {
+        let name = file.location.path.strip_prefix(&project.root)?;
+        for ((side, version), is_executable) in
+            [("a", &file.before), ("b", &file.after)].into_iter().zip(modes)
+        {
+            version.iter().try_for_each(|text| {
+                write_copy(&scratch.path().join(side).join(name), text, is_executable)
+            })?;
+        }
+    }
+    let mut git = Command::new("git");
+    git.args([
+        "diff",
+        "--no-index",
+        "--binary",
+        "--no-prefix",
+        "--no-renames",
+        "--no-ext-diff",
+        "--no-textconv",
+        "--no-color",
+        "a",
+        "b",
+    ]);
+    git.current_dir(scratch.path())
+        .env("GIT_CONFIG_GLOBAL", "/dev/null")
+        .env("GIT_CONFIG_NOSYSTEM", "1")
+        .env_remove("GIT_DIR");
+    let output =
+        git.stdin(Stdio::null()).output().context("a patch needs git, which cannot be run")?;
+    ensure!(
+        matches!(output.status.code(), Some(0 | 1)),
+        "git diff failed: {}",
+        output.stderr.trim().as_bstr()
+    );
+    Ok(output.stdout)
+}
