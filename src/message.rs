@@ -8,6 +8,9 @@ use serde_json::Value;
 use crate::config::{ModelName, SERVER_TOOL_PREFIX, Wire};
 use crate::text::excerpt;
 
+/// This is the whole result of a command that succeeds in silence.
+pub const NO_OUTPUT: &str = "[exit status 0, no output]";
+
 /// One step of the history that the model sees.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Message {

@@ -6,6 +6,7 @@ use super::pipeline::Pipeline;
 use super::turn::Opening;
 use super::{Recorder, Session};
 use crate::config::Permission;
+use crate::foreign::SESSION_VARIABLE;
 use crate::protocol::{Invocation, Prompt};
 use crate::session::ModelChoice;
 use crate::workspace::setup::Piece;
@@ -30,6 +31,9 @@ pub async fn begin(
         (Vec::new(), Vec::new(), Vec::new(), Loan::default());
     if let Some(command) = commands.iter().find(|command| command.is_called(&name)) {
         pieces = command.fill(&arguments)?;
+        for Piece::Text(text) | Piece::Shell(text) in &mut pieces {
+            *text = text.replace(SESSION_VARIABLE, &session.publisher.session);
+        }
         // Only what the user or the command's author wrote can mention a file, and no output can.
         let texts = pieces
             .iter()

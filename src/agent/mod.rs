@@ -63,6 +63,7 @@ use window::Window;
 pub use workplace::Workplace;
 
 use crate::config::lock;
+use crate::gate::scripts_of;
 use crate::hook::StartCause;
 use crate::protocol::{Activity, Chore, Op, Publisher, Responder, Work};
 use crate::session::{Body, Log, Outcome, ShellLine};
@@ -181,29 +182,30 @@ impl Agent {
         let mut prices = self.session.shared.prices.subscribe();
         loop {
             tokio::select! {
-                           biased;
-                           assignment = assignments.recv() => match assignment {
-                               Some(Assignment::Work(work, cancel)) => {
-                                   hooks.follow(&cancel);
-                                   (self.session.cancel, has_worked) = (cancel, true);
-                                   endings.send(self.work(work).await).ok();
-                               }
-                               Some(Assignment::Chore(chore, responder)) => {
-                                   self.session.cancel = CancellationToken::new();
-                                   *lock(&self.chore) = self.session.cancel.clone();
-                                   responder.finish(self.do_chore(chore).await);
-                               }
-                               None => {
-            hooks.end_session(&mut self.session.journal).await;
-            return Ok(());
+                biased;
+                assignment = assignments.recv() => match assignment {
+                    Some(Assignment::Work(work, cancel)) => {
+                        hooks.follow(&cancel);
+                        (self.session.cancel, has_worked) = (cancel, true);
+                        endings.send(self.work(work).await).ok();
+                    }
+                    Some(Assignment::Chore(chore, responder)) => {
+                        self.session.cancel = CancellationToken::new();
+                        *lock(&self.chore) = self.session.cancel.clone();
+                        responder.finish(self.do_chore(chore).await);
+                    }
+                    None => {
+                        hooks.end_session(&mut self.session.journal).await;
+                        return Ok(());
+                    }
+                },
+                () = self.sources.changed() => self.sources.announce_change_on_disk(&self.session),
+                () = hooks.news(), if has_worked && self.session.journal.state.format.is_some() => {
+                    let logged = hooks.log_finished(&mut self.session.journal);
+                    logged.unwrap_or_else(|error| self.session.publisher.complain(&error));
+                }
+                Ok(()) = prices.changed() => {}
             }
-                           },
-                           () = self.sources.changed() => self.sources.announce_change_on_disk(&self.session),
-                           () = hooks.news(), if has_worked && self.session.journal.state.format.is_some() => {
-                               hooks.log_finished(&mut self.session.journal).unwrap_or_else(|error| self.session.publisher.complain(&error));
-                           }
-                           Ok(()) = prices.changed() => {}
-                       }
             self.session.caller.publish_price(&self.session.journal);
             self.session.publisher.show(Activity::Idle);
         }
@@ -308,7 +310,14 @@ impl Agent {
         }
         if stage < Stage::CheckedOut {
             session.publisher.show(Activity::CheckingOut);
-            let (project, copy) = (project.clone(), config.worktree.copy.clone());
+            // A hook that guards the main tree must not fail here for want of a script that git ignores.
+            let main = &session.shared.settings.project;
+            let scripts = config.hooks.iter().flat_map(|hook| scripts_of(hook, main));
+            let scripts = scripts
+                .filter(|it| it.is_file())
+                .filter_map(|it| Some(it.strip_prefix(&main.root).ok()?.to_str()?.into()));
+            let copy: Vec<String> = config.worktree.copy.iter().cloned().chain(scripts).collect();
+            let project = project.clone();
             let checking_out = tokio::task::spawn_blocking(move || own.check_out(&project, &copy));
             let Some(warnings) = session.cancel.run_until_cancelled(checking_out).await else {
                 return Ok(false);

@@ -15,6 +15,7 @@ use super::subagents::Delegator;
 use super::{Recorder, Session};
 use crate::gate::Access;
 use crate::hook::{Decision, Reaction};
+use crate::message::NO_OUTPUT;
 use crate::message::ToolCall;
 use crate::protocol::{Activity, Answer, Approval, Purpose, Subject};
 use crate::session::{Body, ChangeCause, Changes, Outcome, ShellLine};
@@ -120,7 +121,8 @@ impl<'a> Pipeline<'a> {
             return Ok(None);
         };
         let Output { outcome, content, summary, .. } = output;
-        let text = (outcome != Outcome::Aborted).then(|| content.text.clone());
+        let text = (outcome != Outcome::Aborted)
+            .then(|| content.text.trim_end_matches(NO_OUTPUT).to_string());
         let ended = ShellLine {
             command: line.into(),
             outcome,

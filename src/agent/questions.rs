@@ -98,11 +98,11 @@ impl Questions {
                 checking = check(waiting.latest.clone());
             }
             let next = tokio::select! {
-                           biased;
-                           next = self.next(cancel) => next,
-                           () = FileWatch::change_in(watch.as_ref()) => continue,
-            () = &mut checking => continue,
-                       };
+                biased;
+                next = self.next(cancel) => next,
+                () = FileWatch::change_in(watch.as_ref()) => continue,
+                () = &mut checking => continue,
+            };
             match next {
                 Some((Control::Answer { answer: Answer::Reviewed(marks), .. }, responder)) => {
                     match waiting.marked(marks) {

@@ -19,10 +19,12 @@ pub enum Command {
 pub fn main(command: Command) -> Result<ExitCode> {
     let (Command::Login { server } | Command::Logout { server }) = &command;
     let home = Home::locate()?;
-    let settings = super::project()?.config(&home)?.mcp_servers.remove(server);
+    let mut config = super::project()?.config(&home)?;
+    let settings = config.mcp_servers.remove(server);
     let settings = settings.with_context(|| {
         format!("there is no MCP server `{server}`, or its file waits for `crab trust`")
     })?;
+    let settings = settings.expanded(&config.env)?;
     if let Command::Login { .. } = command {
         let show = |address: &str| {
             output::progress(&format!("Sign in to {server} in your browser, at {address}"))
@@ -30,7 +32,7 @@ pub fn main(command: Command) -> Result<ExitCode> {
         block_on(sign_in(settings, &home, &Secrets::default(), show))?;
         output::line(&format!("You are signed in to {server}."))?;
     } else {
-        let file = home.sign_in_file(&settings.expanded()?.url.unwrap_or_default());
+        let file = home.sign_in_file(&settings.url.unwrap_or_default());
         std::fs::remove_file(file).with_context(|| format!("you are not signed in to {server}"))?;
         output::line(&format!("The tokens of {server} are forgotten."))?;
     }

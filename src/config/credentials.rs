@@ -34,8 +34,10 @@ pub fn of_providers<'a>(
 
 /// Returns those of the servers, and of the variables that commands are given.
 pub fn of_servers(config: &Config) -> Vec<String> {
-    let expanded =
-        config.mcp_servers.values().map(|it| it.clone().expanded().unwrap_or(it.clone()));
+    let expanded = config
+        .mcp_servers
+        .values()
+        .map(|it| it.clone().expanded(&config.env).unwrap_or(it.clone()));
     let in_variables = config.env.iter().filter_map(|(name, value)| named(name, value));
     expanded.flat_map(of_server).chain(in_variables).collect()
 }

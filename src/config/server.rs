@@ -54,21 +54,21 @@ impl ServerSettings {
         self.enabled_tools.as_ref().is_none_or(lists) && !lists(&self.disabled_tools)
     }
 
-    /// With each `${NAME}` and `${NAME:-default}` filled in from the environment.
-    pub fn expanded(mut self) -> Result<Self> {
+    /// With each `${NAME}` and `${NAME:-default}` filled in from `variables` or the environment.
+    pub fn expanded(mut self, variables: &BTreeMap<String, String>) -> Result<Self> {
         let single = self.command.iter_mut().chain(&mut self.url).chain(&mut self.cwd);
         for text in single
             .chain(&mut self.args)
             .chain(self.env.values_mut())
             .chain(self.headers.values_mut())
         {
-            *text = expand(text)?;
+            *text = expand(text, variables)?;
         }
         Ok(self)
     }
 }
 
-fn expand(mut text: &str) -> Result<String> {
+fn expand(mut text: &str, variables: &BTreeMap<String, String>) -> Result<String> {
     let mut expanded = String::new();
     while let Some((before, rest)) = text.split_once("${")
         && let Some((inside, after)) = rest.split_once('}')
@@ -76,7 +76,12 @@ fn expand(mut text: &str) -> Result<String> {
         let (name, default) = inside
             .split_once(":-")
             .map_or((inside, None), |(name, default)| (name, Some(default.into())));
-        let value = env::var(name).ok().filter(|value| !value.is_empty()).or(default);
+        let value = variables
+            .get(name)
+            .cloned()
+            .or(env::var(name).ok())
+            .filter(|value| !value.is_empty())
+            .or(default);
         expanded
             .extend([before, &value.with_context(|| format!("the variable {name} is not set"))?]);
         text = after;

@@ -18,7 +18,7 @@ const SETTINGS_FILES: [&str; 5] = [
 /// A shell line with one of these in it may be after a settings file.
 pub const CONTROL_WORDS: [&str; 4] =
     [".mcp.json", ".claude/settings", ".claude.json", ".codex/config"];
-pub const SKILL_FOLDER_VARIABLE: &str = "${CLAUDE_SKILL_DIR}";
+pub const SESSION_VARIABLE: &str = "${CLAUDE_SESSION_ID}";
 
 #[derive(Clone)]
 pub struct Folders {
@@ -80,9 +80,8 @@ impl Folders {
 
     /// Returns the same for one folder of the project.
     pub fn instructions_in(&self, folder: &Path) -> Vec<PathBuf> {
-        let names =
-            ["CLAUDE.md", ".claude/CLAUDE.md", ".claude/rules"].map(|name| folder.join(name));
-        names.into_iter().chain([self.untracked(&folder.join("CLAUDE.local.md"))]).collect()
+        let names = ["CLAUDE.md", ".claude/CLAUDE.md", ".claude/rules", "CLAUDE.local.md"];
+        names.map(|name| self.untracked(&folder.join(name))).into()
     }
 
     /// Says whether a file's name is that of a file of instructions, which a link may then lead to.
@@ -100,6 +99,31 @@ impl Folders {
             .collect()
     }
 
+    /// Returns the files and folders that are there and that crab has no use for, each with the reason.
+    pub(super) fn unused(&self) -> Vec<(PathBuf, Owner, &'static str)> {
+        let (style, overriding) = ("crab has no output styles", "crab reads AGENTS.md");
+        let slug =
+            self.main_root.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        let of_user = [
+            (&self.claude, "output-styles", style),
+            (
+                &self.claude,
+                &format!("projects/{slug}/memory"),
+                "crab keeps no memories; copy what you want to AGENTS.md",
+            ),
+            (&self.codex, "prompts", "crab takes commands from ~/.crab/commands"),
+            (&self.codex, "AGENTS.override.md", overriding),
+        ];
+        let of_user = of_user.into_iter().filter_map(|(folder, name, why)| {
+            Some((folder.as_ref()?.join(name), Owner::Home, why))
+        });
+        let of_project = self.in_project.iter().flat_map(|folder| {
+            [(".claude/output-styles", style), ("AGENTS.override.md", overriding)]
+                .map(|(name, why)| (folder.join(name), Owner::Project, why))
+        });
+        of_user.chain(of_project).filter(|(path, ..)| path.exists()).collect()
+    }
+
     /// Returns each settings file with the folder that its paths start from, the weakest first.
     pub(super) fn settings(&self) -> Vec<(PathBuf, Owner, PathBuf)> {
         let mut files = Vec::from_iter(
@@ -107,10 +131,9 @@ impl Folders {
         );
         for folder in &self.in_project {
             let own = folder.join(CLAUDE);
-            files.extend(
-                (!self.is_users(&own))
-                    .then(|| (own.join("settings.json"), Owner::Project, folder.clone())),
-            );
+            files.extend((!self.is_users(&own)).then(|| {
+                (self.untracked(&own.join("settings.json")), Owner::Project, folder.clone())
+            }));
             files.push((
                 self.untracked(&own.join("settings.local.json")),
                 Owner::Project,
@@ -138,7 +161,7 @@ impl Folders {
     }
 
     /// A linked work tree lacks the files that git ignores, so the main one's stand in for them.
-    fn untracked(&self, path: &Path) -> PathBuf {
+    pub fn untracked(&self, path: &Path) -> PathBuf {
         let in_main = path.strip_prefix(&self.root).map(|inside| self.main_root.join(inside));
         in_main.ok().filter(|it| !path.exists() && it.exists()).unwrap_or(path.into())
     }
@@ -147,6 +170,13 @@ impl Folders {
         let real = self.claude.as_ref().and_then(|it| it.canonicalize().ok());
         real.is_some() && real == folder.canonicalize().ok()
     }
+}
+
+/// Fills in the variables for folders in the text, or in a rule, of the command or skill in `file`.
+pub fn with_folders(text: &str, file: &Path, root: &Path) -> String {
+    let folder = file.parent().unwrap_or(file);
+    text.replace("${CLAUDE_SKILL_DIR}", &folder.to_string_lossy())
+        .replace("${CLAUDE_PROJECT_DIR}", &root.to_string_lossy())
 }
 
 /// Says whether a change to the file could make an agent run or allow more.

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::tools;
 use crate::config::{HookEvent, Mode};
 use crate::hook::{Decision, Details, Occasion, Reaction, StartCause, ToolUse};
+use crate::message::NO_OUTPUT;
 
 pub const PROJECT_VARIABLE: &str = "CLAUDE_PROJECT_DIR";
 pub(super) const EVENTS: [(&str, HookEvent); 10] = [
@@ -20,7 +21,7 @@ pub(super) const EVENTS: [(&str, HookEvent); 10] = [
     ("SubagentStop", HookEvent::SubagentStop),
     ("SessionEnd", HookEvent::SessionEnd),
 ];
-const UNNAMED_AGENT: &str = "general-purpose";
+pub const UNNAMED_AGENT: &str = "general-purpose";
 /// Each is a tool, crab's name for one of its arguments, and Claude Code's.
 const ARGUMENTS: [(&str, &str, &str); 6] = [
     ("read", "path", "file_path"),
@@ -30,6 +31,17 @@ const ARGUMENTS: [(&str, &str, &str); 6] = [
     ("bash", "timeout_seconds", "timeout"),
     ("agent", "name", "subagent_type"),
 ];
+
+/// Returns all that a matcher of this event can be tried on, where that is a fixed list.
+pub(super) fn subjects_of(event: HookEvent) -> Option<&'static [&'static str]> {
+    match event {
+        HookEvent::SessionStart => Some(&["startup", "resume", "compact"]),
+        HookEvent::BeforeCompaction => Some(&["manual", "auto"]),
+        HookEvent::NeedsUser => Some(&["permission_prompt"]),
+        HookEvent::SessionEnd => Some(&["other"]),
+        _ => None,
+    }
+}
 
 pub(super) enum Matcher<'a> {
     Any,
@@ -176,7 +188,7 @@ fn response(
     match &**tool {
         // crab gives a command one pipe for both streams.
         "bash" => {
-            json!({"stdout": result.trim_end_matches("[exit status 0, no output]"), "stderr": "", "interrupted": false})
+            json!({"stdout": result.trim_end_matches(NO_OUTPUT), "stderr": "", "interrupted": false})
         }
         "write" => {
             json!({"type": if *is_new_file { "create" } else { "update" }, "filePath": path, "content": input["content"]})

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::hook_dialect::{EVENTS, Matcher};
+use super::hook_dialect::{EVENTS, Matcher, subjects_of};
 use super::tools::NAMES;
 use super::{Anchor, rule};
 use crate::config::{Effect, Hook, HookDialect, HookEvent, Inventory};
@@ -81,6 +81,11 @@ impl Source<'_> {
             );
             return Vec::new();
         }
+        if subjects_of(self.event).is_some_and(|all| !all.iter().any(|it| compiled.matches(it))) {
+            let what = format!("the {} hook for {matcher}", self.name);
+            self.inventory.leave_out(self.file, what, "crab has no such occasion");
+            return Vec::new();
+        }
         hooks.into_iter().filter_map(|entry| self.hook(entry, &matcher)).collect()
     }
 
@@ -103,6 +108,10 @@ impl Source<'_> {
                 format!("`{key}` of a {} hook", self.name),
                 "crab has no such setting",
             );
+        }
+        if command.contains("CLAUDE_ENV_FILE") {
+            let what = format!("$CLAUDE_ENV_FILE in a {} hook", self.name);
+            self.inventory.leave_out(self.file, what, "set variables under `env` instead");
         }
         let condition = condition.map(|it| {
             rule(&it, Effect::Deny, self.anchor).map_err(|why| format!("`if` is {it}: {why}"))

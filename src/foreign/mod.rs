@@ -11,7 +11,7 @@ mod settings;
 mod tests;
 pub mod tools;
 
-pub use folders::{CONTROL_WORDS, Folders, SKILL_FOLDER_VARIABLE, is_settings_file};
+pub use folders::{CONTROL_WORDS, Folders, SESSION_VARIABLE, is_settings_file, with_folders};
 pub use rules::{Anchor, rule};
 
 use crate::config::Config;
@@ -20,4 +20,7 @@ use crate::config::Config;
 pub fn add_settings(config: &mut Config, folders: &Folders) {
     let disabled_servers = settings::add(config, folders);
     servers::add(config, folders, &disabled_servers);
+    for (path, owner, why) in folders.unused() {
+        config.inventory.leave_out(&folders.name_of(&path, owner), "all of it", why);
+    }
 }

@@ -25,7 +25,7 @@ pub fn rule(written: &str, effect: Effect, anchor: &Anchor) -> Result<Rule, Stri
     let tool = tools::ours(name).ok_or("crab has no such tool")?;
     let pattern = match tool {
         _ if matches!(pattern, "" | "*" | ":*") => return tool.parse(),
-        "bash" => command(pattern),
+        "bash" => command(pattern, effect),
         "fetch" => pattern.trim_start_matches("domain:").trim().into(),
         "write" if effect == Effect::Allow && name == "Write" => {
             return Err("Claude Code ignores it too; write Edit(…)".into());
@@ -36,12 +36,21 @@ pub fn rule(written: &str, effect: Effect, anchor: &Anchor) -> Result<Rule, Stri
     format!("{tool}({pattern})").parse()
 }
 
-/// To crab a `*` within a word ends with the word, and to Claude Code it goes on to the line's end.
-fn command(pattern: &str) -> String {
+/// To crab a `*` within a word ends with the word, and to Claude Code it goes on over spaces.
+fn command(pattern: &str, effect: Effect) -> String {
     let pattern = pattern.replace('\u{a0}', " ").replace("\\(", "(").replace("\\)", ")");
     let is_within_word =
         pattern.strip_suffix('*').is_some_and(|start| !start.ends_with([' ', ':']));
-    if is_within_word { pattern + " *" } else { pattern }
+    let widen = |word: &str| match word.strip_suffix(":*") {
+        _ if word == "*" => word.into(),
+        Some(start) => start.replace('*', "**") + ":*",
+        None => word.replace("**", "*").replace('*', "**"),
+    };
+    match effect {
+        Effect::Allow if is_within_word => pattern + " *",
+        Effect::Allow => pattern,
+        _ => pattern.split(' ').map(widen).collect::<Vec<String>>().join(" "),
+    }
 }
 
 fn path(

@@ -25,6 +25,7 @@ struct ClaudeFile {
     mcp_servers: Entries,
     disabled_mcp_servers: Vec<String>,
     disabled_mcpjson_servers: Vec<String>,
+    allowed_tools: Vec<Value>,
     projects: BTreeMap<String, ClaudeFile>,
 }
 
@@ -53,8 +54,15 @@ pub fn add(config: &mut Config, folders: &Folders, disabled: &[String]) {
     let mut state: ClaudeFile = state.flatten().map(|(_, state)| state).unwrap_or_default();
     for folder in folders.in_project.iter().rev().chain([&folders.main_root]) {
         let Some(own) = state.projects.remove(&*folder.to_string_lossy()) else { continue };
+        if !own.allowed_tools.is_empty() {
+            config.inventory.leave_out(
+                &state_name,
+                "this project's allowedTools",
+                "put them in .claude/settings.local.json",
+            );
+        }
         disabled.extend(own.disabled_mcp_servers.into_iter().chain(own.disabled_mcpjson_servers));
-        let name = format!("{state_name}, for this project");
+        let name = format!("entry in {state_name}");
         Listed {
             name,
             owner: Owner::Project,

@@ -53,8 +53,11 @@ pub fn add(config: &mut Config, folders: &Folders) -> Vec<String> {
         if let Err(error) = file.read(&path) {
             file.inventory.fault(&name, format!("{error:#}; none of its rules or hooks apply"));
         }
-        let wishes = file.wishes;
-        for wish in granted(wishes, &name, owner, config) {
+        // Claude Code adds rules to these files all day, which must not cost the hooks their trust.
+        let (hooks, rest) = file.wishes.into_iter().partition(|it| matches!(it, Wish::Hook(_)));
+        let mut wishes = granted(rest, [&name, &name], owner, config);
+        wishes.extend(granted(hooks, [&name, &format!("{name} (hooks)")], owner, config));
+        for wish in wishes {
             match wish {
                 Wish::Mode(_) if config.has_own_mode => {
                     config.inventory.leave_out(&name, wish.describe(), "config.toml sets the mode");
@@ -81,11 +84,16 @@ pub fn add(config: &mut Config, folders: &Folders) -> Vec<String> {
 }
 
 /// Returns the wishes that need no trust, and the others too if the file has it.
-fn granted(mut wishes: Vec<Wish>, name: &str, owner: Owner, config: &mut Config) -> Vec<Wish> {
+fn granted(
+    mut wishes: Vec<Wish>,
+    [name, trusted_as]: [&str; 2],
+    owner: Owner,
+    config: &mut Config,
+) -> Vec<Wish> {
     let risky: Vec<&Wish> = wishes.iter().filter(|wish| wish.needs_trust(owner)).collect();
     let [asks_for, content] = [Wish::describe, Wish::in_full]
         .map(|text| risky.iter().map(|it| text(it) + "\n").collect::<String>());
-    if !risky.is_empty() && !config.ask_trust(name, owner, asks_for, &content) {
+    if !risky.is_empty() && !config.ask_trust(trusted_as, owner, asks_for, &content) {
         risky
             .iter()
             .for_each(|wish| config.inventory.leave_out(name, wish.describe(), "see `crab trust`"));

@@ -19,6 +19,8 @@ pub use paths::PathRules;
 use paths::{READING_TOOLS, WRITING_TOOLS, as_spelt};
 use reqwest::Url;
 
+pub use protected::scripts_of;
+
 use crate::config::{Config, Effect, Home, Mode, Permission, Rule, Source};
 use crate::foreign;
 use crate::workspace::{Project, Repository, Zone, with_home};

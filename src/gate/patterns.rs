@@ -20,6 +20,9 @@ pub fn allows(rule: &Rule, command: &[Word]) -> bool {
 /// It sees through a path, a program that runs another, and options wherever they stand.
 pub fn denies(rule: &Rule, command: &[Word]) -> bool {
     let pattern = pattern_of(rule) + " *";
+    if pattern.contains("**") && matches_as_text(&pattern, command) {
+        return true;
+    }
     let pattern = words(&pattern);
     let matches_from = |start: usize| {
         let Some(path) = command[start].literal() else { return false };
@@ -28,6 +31,19 @@ pub fn denies(rule: &Rule, command: &[Word]) -> bool {
             && (matches(wanted, arguments) || matches_around_options(wanted, arguments))
     };
     matches(&pattern, command) || program_starts(command).into_iter().any(matches_from)
+}
+
+/// A `**` goes on over the ends of words, so the command is taken as one text, without its quotes.
+fn matches_as_text(pattern: &str, command: &[Word]) -> bool {
+    let text = |word: &Word| match word {
+        Word::Literal(text) | Word::Glob(text) => format!("{text} "),
+        Word::Unknown => " ".into(),
+    };
+    let fits_from = |start: usize| {
+        let line: String = command[start..].iter().map(text).collect();
+        fits_wildcard(&pattern.replace(['"', '\''], ""), &line.replace(['"', '\''], ""))
+    };
+    fits_from(0) || program_starts(command).into_iter().any(fits_from)
 }
 
 /// The pattern's options may be anywhere, and its other words must come first and in order. Most

@@ -3,6 +3,7 @@ use futures::future::LocalBoxFuture;
 use serde::Deserialize;
 
 use super::{Action, Context, Output, Plan, Tool, arguments};
+use crate::foreign::hook_dialect::UNNAMED_AGENT;
 use crate::gate::Access;
 use crate::message::{ToolCall, ToolSpec};
 use crate::workspace::NamedAgent;
@@ -52,7 +53,11 @@ impl Tool for Agent {
             let found = agents.into_iter().find(|agent| agent.name == name);
             found.with_context(|| format!("there is no agent `{name}`; leave the name out{names}"))
         };
-        let agent = name.filter(|name| !name.is_empty()).map(find).transpose()?;
+        let agent = match name.filter(|name| !name.is_empty()) {
+            // Commands that were written for another agent ask for its unnamed one by this name.
+            Some(name) if name == UNNAMED_AGENT => find(name).ok(),
+            name => name.map(find).transpose()?,
+        };
         Ok(Plan::Action(Box::new(Delegation { prompt, agent })))
     }
 }

@@ -283,3 +283,55 @@ fn servers_come_from_every_agent_s_file_and_start_from_its_folder() {
     );
     assert_eq!(fs::read_to_string(project.outside("home/.claude.json")).unwrap(), state(2));
 }
+
+#[test]
+fn a_star_in_claude_codes_deny_rule_goes_on_over_spaces() {
+    let lines =
+        ["echo a .env.local", "env echo x y --no-verify", "echo 'DROP TABLE t'", "echo fine"];
+    let project = Project::playing(lines.map(Reply::bash));
+    let deny = ["Bash(*.env*)", "Bash(echo *--no-verify*)", "Bash(*DROP TABLE*)"];
+    project.write(".claude/settings.json", json!({"permissions": {"deny": deny}}).to_string());
+    project.ok(&["run", "--mode", "auto", "go"]);
+    assert_eq!(project.tool_ends("/outcome"), ["denied", "denied", "denied", "ok"]);
+}
+
+#[test]
+fn an_ignored_set_up_holds_in_a_task_and_in_a_subfolder_and_after_a_new_rule() {
+    let project = Project::playing([]);
+    let hook = json!({"type": "command", "command": "sh .claude/greet.sh"});
+    let mut settings = json!({"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}});
+    project.write(".claude/settings.local.json", settings.to_string());
+    project.write(".claude/greet.sh", "echo T-HOOK");
+    project.write(".claude/rules/a.md", "T-RULE");
+    project.write("CLAUDE.md", "T-MAIN");
+    project.write("sub/a", "");
+    project.shell(
+        "git init -q; printf '.claude\\nCLAUDE.md\\n' >.gitignore; git add -A; git commit -qm a",
+    );
+    project.ok(&["trust", "--yes"]);
+    settings["permissions"] = json!({"allow": ["Bash(ls)"]});
+    project.write(".claude/settings.local.json", settings.to_string());
+    project.crab_in("sub", &["run", "go"]).exits(0);
+    project.ok(&["run", "--worktree", "t", "go"]);
+    for request in [0, 1].map(|at| project.server.request(at).raw) {
+        ["T-HOOK", "T-RULE", "T-MAIN"].iter().for_each(|text| assert_has(&request, text));
+    }
+}
+
+#[test]
+fn what_can_never_apply_is_named() {
+    let project = Project::playing([]);
+    let idle =
+        json!([{"matcher": "idle_prompt", "hooks": [{"type": "command", "command": "true"}]}]);
+    project.write(".claude/settings.json", json!({"hooks": {"Notification": idle}}).to_string());
+    for file in
+        ["skills/flat.md", "skills/deep/er/SKILL.md", "output-styles/a.md", "agents/README.md"]
+    {
+        project.write(&format!(".claude/{file}"), "Text.");
+    }
+    let report = project.crab(&["doctor"]).stdout;
+    for named in ["hook for idle_prompt", "skills/flat.md", "skills/deep", "output-styles"] {
+        assert_has(&report, named);
+    }
+    assert!(!report.contains("the agent README"), "{report}");
+}

@@ -90,6 +90,9 @@ impl Run {
         };
         let mut command = self.launcher.command(&program);
         command.args(arguments).env(variable, &self.project_folder);
+        if self.hook.dialect != HookDialect::Own {
+            command.current_dir(&self.project_folder);
+        }
         script::run(command, format!("{input}\n").as_bytes(), self.hook.timeout(), cancel).await
     }
 

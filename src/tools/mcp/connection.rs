@@ -82,7 +82,7 @@ impl Connection {
     /// This is `Ok` only if it ends because of `stop`. The older handshake is tried first, since an old
     /// server may never answer the newer one.
     pub async fn serve(&self) -> Result<()> {
-        let settings = self.server.settings.clone().expanded()?;
+        let settings = self.server.settings.clone().expanded(&self.launcher.variables)?;
         match self.connect(&settings, Handshake::Initialize).await {
             Err(first) if first.is::<Refusal>() => self
                 .connect(&settings, Handshake::Discover)

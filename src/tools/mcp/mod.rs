@@ -191,7 +191,12 @@ impl Servers {
             .named(name)
             .zip(self.base.as_ref())
             .with_context(|| format!("there is no MCP server `{name}`"))?;
-        let signing_in = sign_in(server.settings.clone(), &base.home, secrets, show);
+        let signing_in = sign_in(
+            server.settings.clone().expanded(&launcher.variables)?,
+            &base.home,
+            secrets,
+            show,
+        );
         self.stop.run_until_cancelled(signing_in).await.context("crab is closing")??;
         let state = server.state.borrow().clone();
         if let State::Ready { is_lost, .. } = state {

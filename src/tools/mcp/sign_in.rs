@@ -36,7 +36,7 @@ pub async fn sign_in(
     secrets: &Secrets,
     show: impl FnOnce(&str),
 ) -> Result<()> {
-    let ServerSettings { url, oauth, .. } = settings.expanded()?;
+    let ServerSettings { url, oauth, .. } = settings;
     let url = url.context("only a server with a `url` needs a sign-in")?;
     let listener = TcpListener::bind(("127.0.0.1", oauth.callback_port.unwrap_or(0)))
         .await

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Survey, front_matter, read_markdown};
+use super::{Survey, front_matter, is_about_its_folder, read_markdown};
 use crate::config::TOOLS;
 use crate::foreign;
 use crate::text::excerpt;
@@ -41,7 +41,7 @@ pub(super) fn find(survey: &mut Survey) -> Vec<NamedAgent> {
         survey
             .looked_at
             .extend(files.iter().cloned().chain([folder.folder.join("*"), folder.folder.clone()]));
-        for path in files {
+        for path in files.into_iter().filter(|path| !is_about_its_folder(path)) {
             let file = survey.name_of(&path);
             match load(&path, folder.is_foreign, survey) {
                 Ok(agent) => match agents.iter().find(|(earlier, _)| earlier.name == agent.name) {

@@ -138,8 +138,10 @@ impl CustomCommand {
         survey: &mut Survey,
     ) -> Self {
         let (file, mut rules) = (survey.name_of(path), Vec::new());
+        let root = survey.project.root.clone();
+        let fill = |text: &str| foreign::with_folders(text, path, &root);
         for written in front.list("allowed-tools", true).unwrap_or_default() {
-            match foreign::rule(&written, Effect::Allow, &Anchor::default()) {
+            match foreign::rule(&fill(&written), Effect::Allow, &Anchor::default()) {
                 Ok(rule) => rules.push(Permission {
                     effect: Effect::Allow,
                     rule,
@@ -159,7 +161,7 @@ impl CustomCommand {
             owner: (!folder.folder.starts_with(survey.home.folder())
                 || folder.owner == Owner::Project)
                 .then_some(folder.owner),
-            template: Ok(Template::new(text.into(), folder.is_foreign)),
+            template: Ok(Template::new(fill(text), folder.is_foreign)),
             rules,
             file,
         }

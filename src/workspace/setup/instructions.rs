@@ -110,7 +110,11 @@ impl InstructionReader {
         let scope = is_scoped.then(|| Scope { folder: folder.into(), globs: None });
         let route =
             Route { owner: Owner::Project, scope, depth: 0, is_foreign: false, rule_of: None };
-        self.read(&folder.join(OWN_NAME), &route);
+        let own = folder.join(OWN_NAME);
+        self.read(
+            &self.survey.others.as_ref().map_or(own.clone(), |it| it.untracked(&own)),
+            &route,
+        );
         for path in self
             .survey
             .others
@@ -187,6 +191,9 @@ impl InstructionReader {
         let is_like_named = route.depth == 0
             && (real.path.ends_with(OWN_NAME) || real.path.file_name() == path.file_name());
         let is_inside = real.zone == Zone::Project
+            || (real.path.starts_with(&project.main_root)
+                && super::is_markdown(&real.path)
+                && real.zone == Zone::Outside)
             || (real.zone == Zone::Control && real.path == path && super::is_markdown(path));
         let may_be_sent = match (route.owner, (self.ruling)(&real.path)) {
             (Owner::Home, _) if route.depth == 0 => true,
@@ -203,7 +210,11 @@ impl InstructionReader {
             }
         };
         if !may_be_sent {
-            bail!("it is {}, which is denied, or not in the project", real.shown);
+            let why = match (self.ruling)(&real.path) {
+                Some(_) => "a rule keeps from the model",
+                None => "is not in the project; an allow rule for reading it lets it in",
+            };
+            bail!("it is {}, which {why}", real.shown);
         }
         Ok(real.path)
     }

@@ -156,6 +156,12 @@ impl Survey {
     }
 }
 
+/// A README or a hidden file is no skill or agent.
+fn is_about_its_folder(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    name.starts_with('.') || name == "readme.md"
+}
+
 fn is_markdown(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
 }

@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::{CustomCommand, SetupFolder, Survey, front_matter, markdown};
+use super::{CustomCommand, SetupFolder, Survey, front_matter, is_about_its_folder, markdown};
 use crate::config::UserFile;
-use crate::foreign::SKILL_FOLDER_VARIABLE;
 use crate::text::excerpt;
 
 const LONGEST_DESCRIPTION: usize = 1_024;
@@ -27,9 +26,16 @@ pub(super) fn find(survey: &mut Survey) -> Vec<Skill> {
     for folder in survey.folders("skills") {
         let entries =
             fs::read_dir(&folder.folder).into_iter().flatten().flatten().map(|entry| entry.path());
-        let mut files: Vec<PathBuf> =
-            entries.filter(|path| path.is_dir()).map(|path| path.join("SKILL.md")).collect();
-        files.sort();
+        let mut entries: Vec<PathBuf> = entries
+            .filter(|path| path.join("SKILL.md").exists() || !is_about_its_folder(path))
+            .collect();
+        entries.sort();
+        for stray in entries.iter().filter(|path| !path.join("SKILL.md").exists()) {
+            let why = "a skill is a folder with a SKILL.md directly in it";
+            survey.inventory.leave_out(&survey.name_of(stray), "all of it", why);
+        }
+        let files: Vec<PathBuf> =
+            entries.iter().filter(|path| path.is_dir()).map(|path| path.join("SKILL.md")).collect();
         let holder =
             folder.folder.parent().filter(|holder| holder.starts_with(&survey.project.root));
         survey.looked_at.extend(files.iter().cloned().chain(holder.map(PathBuf::from)));
@@ -79,10 +85,7 @@ fn load(path: &Path, holder: &SetupFolder, survey: &mut Survey) -> Result<Option
     let folder_name = folder.file_name().unwrap_or_default().to_string_lossy();
     let name = excerpt(front.name.as_deref().unwrap_or(&folder_name), LONGEST_DESCRIPTION);
     let place = survey.project.place(folder.into()).shown;
-    let text = format!(
-        "{}\n\nThis skill's files are in {place}.",
-        body.trim().replace(SKILL_FOLDER_VARIABLE, &folder.to_string_lossy())
-    );
+    let text = format!("{}\n\nThis skill's files are in {place}.", body.trim());
     let command = CustomCommand::new(&name, &mut front, &text, path, holder, survey);
     let skill = Skill {
         description: excerpt(
