@@ -1,6 +1,7 @@
 //! crab is a coding agent for the terminal. Its interface is its command line, its session logs
 //! and its ledger; `docs/architecture.md` explains how the modules below fit together.
 
+mod acp;
 mod agent;
 mod cli;
 mod config;

@@ -7,7 +7,7 @@ use chrono::Utc;
 use serde_json::Value;
 
 use super::{Shared, Workplace};
-use crate::message::{Content, ToolCall, Usage};
+use crate::message::{Content, ToolCall, Usage, visible_text};
 use crate::pricing::{Bill, Unpriced};
 use crate::protocol::{EventKind, Publisher};
 use crate::provider::{Request, Shape};
@@ -232,8 +232,15 @@ impl Journal {
         }
         let Some(turn) = &self.state.turn else { return Ok(()) };
         let elapsed = (Utc::now() - turn.started).num_milliseconds().try_into().ok();
+        let (reply, all) = (
+            turn.last_reply.as_ref().filter(|_| outcome == Outcome::Ok),
+            turn.totals_with_subagents,
+        );
         self.record(Body::TurnEnd(TurnEnd {
-            stop: turn.stop.filter(|_| outcome == Outcome::Ok),
+            stop: reply.and_then(|reply| reply.stop),
+            text: reply.map(|reply| visible_text(&reply.content)),
+            cost_usd: (all.unpriced_calls == 0).then(|| all.cost.unwrap_or_default()),
+            denied_calls: turn.denied_calls,
             calls: turn.totals.calls,
             tool_calls: turn.totals.tool_calls,
             tool_errors: turn.totals.tool_errors,

@@ -459,11 +459,18 @@ impl<'a> Pipeline<'a> {
         } else {
             review.decide_rest(true);
         }
-        set.calls_to_write(&review)
+        let Some(unsaved) = self.session.unsaved(&review).await? else { return Ok(Vec::new()) };
+        let mut to_write = review.clone();
+        to_write.files.retain(|file| !unsaved.contains(&file.location));
+        set.calls_to_write(&to_write)
             .try_for_each(|at| self.session.journal.record(calls[at].start()).map(drop))?;
         let template = Changes::new(ChangeCause::Tool, Checkpoint::default(), &context.project);
-        let (written, coverage) =
-            self.recorder.write_accepted(self.session, &review, template).await?;
+        let (mut written, coverage) =
+            self.recorder.write_accepted(self.session, &to_write, template).await?;
+        written.failures.extend(unsaved.into_iter().map(|file| {
+            let error = anyhow!("{} has unsaved changes in the user's editor, so nothing was written; ask them to save it", file.shown);
+            (file, error)
+        }));
         let checker = Checker::new(&review, &self.session.shared, &context.project);
         let checks = context.cancel.run_until_cancelled(checker.finish()).await.unwrap_or_default();
         Ok(set.settle(&review, is_reviewed, &written, (coverage, &checks), context))

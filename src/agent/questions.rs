@@ -12,7 +12,9 @@ use super::checking::Checker;
 use super::waiting_review::WaitingReview;
 use super::{Hooks, Shared};
 use crate::config::FileWatch;
-use crate::protocol::{Answer, Control, Publisher, Purpose, Question, Reply, Responder, Subject};
+use crate::protocol::{
+    Answer, Approval, Control, Publisher, Purpose, Question, Reply, Responder, Subject,
+};
 use crate::workspace::{Project, Review};
 
 const WRONG_KIND: &str = "that is no answer to this kind of question";
@@ -38,11 +40,13 @@ impl Questions {
     /// Returns `None` if it is cancelled first.
     pub async fn ask(&mut self, subject: Subject, cancel: &CancellationToken) -> Option<Answer> {
         self.last_id = self.shared.last_question.fetch_add(1, Ordering::Relaxed) + 1;
-        let message = match &subject {
-            Subject::Call(approval) => format!("crab needs your permission: {}", approval.question),
-            _ => "crab needs your answer".into(),
-        };
-        self.hooks.call_user(message);
+        match &subject {
+            Subject::Buffers(_) => {}
+            Subject::Call(Approval { question, .. }) => {
+                self.hooks.call_user(format!("crab needs your permission: {question}"))
+            }
+            _ => self.hooks.call_user("crab needs your answer".into()),
+        }
         self.show(Some(subject));
         let answer = loop {
             match self.next(cancel).await {

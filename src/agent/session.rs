@@ -14,7 +14,7 @@ use crate::protocol::{Answer, EventKind, Publisher, Purpose, Subject};
 use crate::session::{Body, CallPurpose, Decisions, Excerpt, ModelChoice};
 use crate::tools::{Context, OutputFiles, Shell};
 use crate::workspace::setup::InstructionReader;
-use crate::workspace::{Marks, Review, Survey};
+use crate::workspace::{Location, Marks, Review, Survey};
 
 pub struct Session {
     pub shared: Arc<Shared>,
@@ -109,6 +109,20 @@ impl Session {
         }
         self.journal.record(Body::Review(Decisions::of(&review).into()))?;
         Ok(Some(review))
+    }
+
+    /// Returns the accepted files that an editor holds unsaved, or `None` if the work is aborted first.
+    pub async fn unsaved(&mut self, review: &Review) -> Result<Option<Vec<Location>>> {
+        let accepted = review.files.iter().filter(|file| file.accepts_any());
+        let files: Vec<_> =
+            accepted.map(|file| (file.location.clone(), file.before.clone())).collect();
+        if files.is_empty() || !self.shared.settings.terms.has_buffers {
+            return Ok(Some(Vec::new()));
+        }
+        Ok(match self.ask(Subject::Buffers(files)).await? {
+            Some(Answer::Unsaved(files)) => Some(files),
+            _ => None,
+        })
     }
 
     pub async fn set_model(&mut self, model: ModelName) -> Result<()> {

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use rust_decimal::Decimal;
 
+use super::ReplySchema;
 use super::prices::Prices;
 use crate::config::{Config, Home, Key, Permission, Secrets, lock};
 use crate::ledger::Bookkeeper;
@@ -22,8 +23,18 @@ pub struct Settings {
     pub system: Option<String>,
     /// Someone is there to answer questions.
     pub attended: bool,
+    pub terms: Terms,
+}
+
+/// What only some front ends ask of every turn.
+#[derive(Default)]
+pub struct Terms {
     /// A turn ends after this many replies, even if the model has more to do.
     pub most_steps: Option<u32>,
+    /// A turn's last reply must satisfy this.
+    pub reply_schema: Option<Arc<ReplySchema>>,
+    /// The front end is an editor, which is asked about its buffers before any edit is written.
+    pub has_buffers: bool,
 }
 
 pub struct Shared {

@@ -8,10 +8,12 @@ use chrono::Local;
 use super::attaching::attach;
 use super::pipeline::Pipeline;
 use super::repeats::{Repeats, Verdict};
-use super::{Ending, PrefixSources, Recorder, Session, Trigger, Window, guidance, hooks};
+use super::{
+    Ending, PrefixSources, Recorder, ReplySchema, Session, Trigger, Window, guidance, hooks,
+};
 use crate::config::{HookEvent, Mode};
 use crate::hook::{Details, Reaction};
-use crate::message::{Content, Image, Message, Stop, visible_text};
+use crate::message::{Content, Image, Stop, visible_text};
 use crate::protocol::{Answer, Prompt, Subject};
 use crate::provider::FailureKind;
 use crate::session::{Body, CallPurpose, Outcome};
@@ -72,22 +74,23 @@ impl Turn<'_> {
     /// A step is one reply, and the tool calls in it.
     async fn steps(&mut self) -> Result<Ending> {
         let (mut steps, mut cut_off_replies, mut repeats) = (0, 0, Repeats::default());
-        let mut sent_back = 0;
+        let (mut sent_back, mut attempts) = (0, 0);
         loop {
             let stop = match self.get_reply().await? {
                 Ok(stop) => stop,
                 Err(outcome) => return Ok(outcome.into()),
             };
             steps += 1;
+            let has_steps_left = self.session.shared.settings.terms.most_steps != Some(steps);
             if steps == 1 {
                 self.learn_loaded_window().await?;
             }
             if self.session.journal.state.history.unanswered.is_empty() {
                 let of_hooks = self.ask_stop_hooks(sent_back).await?;
-                let has_steps_left = self.session.shared.settings.most_steps != Some(steps);
                 match () {
                     () if self.session.cancel.is_cancelled() => return Ok(Outcome::Aborted.into()),
-                    () if !of_hooks.blocks() || of_hooks.end_turn || !has_steps_left => {}
+                    () if !of_hooks.blocks() || of_hooks.end_turn => {}
+() if !has_steps_left => return Ok(Outcome::OutOfSteps.into()),
                     () if sent_back == MOST_TIMES_SENT_BACK => {
                         self.session.publisher.warn(format!("a hook has sent the model back {sent_back} times, so the turn ends anyway"))
                     }
@@ -95,6 +98,21 @@ impl Turn<'_> {
                         sent_back += 1;
                         continue;
                     }
+                }
+                if let Some(complaint) = self.check_reply() {
+                    attempts += 1;
+                    ensure!(
+                        attempts < ReplySchema::MOST_ATTEMPTS,
+                        "none of {attempts} replies has satisfied the schema; of the last, {complaint}"
+                    );
+                    if !has_steps_left {
+                        return Ok(Outcome::OutOfSteps.into());
+                    }
+                    let text = format!(
+                        "That reply does not satisfy the schema: {complaint}\nSend only the corrected JSON."
+                    );
+                    self.session.journal.record(Body::Note { topic: "schema".into(), text })?;
+                    continue;
                 }
                 return Ok(Ending { has_answered: stop == Stop::EndTurn, ..Outcome::Ok.into() });
             }
@@ -123,9 +141,11 @@ impl Turn<'_> {
                 return Ok(Outcome::Denied.into());
             }
             // The results are in the history now, so go round again, unless the user has more to say.
-            let has_yielded = !self.session.publisher.status().queue.is_empty();
-            if has_yielded || self.session.shared.settings.most_steps == Some(steps) {
-                return Ok(Ending { has_yielded, ..Outcome::Ok.into() });
+            if !has_steps_left {
+                return Ok(Outcome::OutOfSteps.into());
+            }
+            if !self.session.publisher.status().queue.is_empty() {
+                return Ok(Ending { has_yielded: true, ..Outcome::Ok.into() });
             }
             if let Some(outcome) = self.stop_for_repeats(&mut repeats, earlier_checkpoints).await? {
                 return Ok(outcome.into());
@@ -186,9 +206,16 @@ impl Turn<'_> {
         }
         let (today, system) = (Local::now().date_naive(), std::env::consts::OS);
         let cwd = self.session.workplace.project.cwd.display();
-        let environment = format!("Date: {today}. Platform: {system}. Working directory: {cwd}");
+        let mut environment =
+            format!("Date: {today}. Platform: {system}. Working directory: {cwd}");
+        let extra_folders = &self.session.shared.settings.config.extra_folders;
+        environment
+            .extend(extra_folders.iter().map(|folder| format!("\nYou may also work in {folder}")));
         self.session.journal.note("environment", environment)?;
         self.note_repository().await?;
+        if let Some(text) = self.reply_schema().map(ReplySchema::instruction) {
+            self.session.journal.record(Body::Note { topic: "schema".into(), text })?;
+        }
         if let Some(role) = &self.session.role {
             self.session
                 .journal
@@ -237,16 +264,36 @@ impl Turn<'_> {
         )
     }
 
+    /// A subagent answers to its parent, and not to the script.
+    fn reply_schema(&self) -> Option<&ReplySchema> {
+        self.session
+            .shared
+            .settings
+            .terms
+            .reply_schema
+            .as_deref()
+            .filter(|_| self.session.role.is_none())
+    }
+
+    /// Returns what is wrong with the last reply, if it has to satisfy a schema.
+    fn check_reply(&self) -> Option<String> {
+        self.reply_schema()?.check(&self.last_reply()).err()
+    }
+
+    fn last_reply(&self) -> String {
+        let turn = self.session.journal.state.turn.as_ref();
+        turn.and_then(|turn| turn.last_reply.as_ref())
+            .map(|it| visible_text(&it.content))
+            .unwrap_or_default()
+    }
+
     async fn ask_stop_hooks(&mut self, sent_back: u32) -> Result<Reaction> {
         let event =
             if self.session.role.is_some() { HookEvent::SubagentStop } else { HookEvent::Stop };
         if !self.session.hooks.listen_for(event) {
             return Ok(Reaction::default());
         }
-        let reply = match self.session.journal.state.history.messages().last() {
-            Some(Message::Assistant(reply)) => visible_text(&reply.blocks),
-            _ => String::new(),
-        };
+        let reply = self.last_reply();
         hooks::fire(
             self.session,
             self.recorder,

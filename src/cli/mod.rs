@@ -1,5 +1,6 @@
 //! The command line: arguments, wiring, and a file for each subcommand.
 
+mod acp;
 mod audit;
 mod blame;
 mod demo;
@@ -19,9 +20,10 @@ mod trust;
 mod workbench;
 
 use std::io::{ErrorKind, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 use session_options::SessionOptions;
 
@@ -38,7 +40,7 @@ Examples:
   crab metrics --by day               what this project has cost
   source <(crab completions bash)     complete commands and options
 
-Exit status: 0 done, 1 failed or stopped by a budget, 2 bad usage, 130 aborted.";
+Exit status: 0 done, 1 failed or stopped by a limit, 2 bad usage, 130 aborted.";
 
 const BAD_USAGE: u8 = 2;
 const ABORTED: u8 = 130;
@@ -53,6 +55,9 @@ struct Arguments {
     prompt: Option<String>,
     #[command(flatten)]
     session: SessionOptions,
+    /// Start in this folder, from which other paths then start too
+    #[arg(short = 'C', long = "cd", value_name = "DIR", global = true)]
+    folder: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -84,10 +89,14 @@ enum Command {
     Mcp(mcp::Command),
     /// Show what the project's and other agents' settings ask for, and trust them or not
     Trust(trust::Arguments),
+    /// Serve an editor, by the Agent Client Protocol on stdin and stdout
+    Acp(SessionOptions),
     /// Take a scripted tour that needs no key
     Demo,
     /// Print a shell's completions
     Completions { shell: clap_complete::Shell },
+    /// Print the man page, or write one for each command into a folder
+    Man { into: Option<PathBuf> },
 }
 
 pub fn main() -> ExitCode {
@@ -104,7 +113,11 @@ pub fn main() -> ExitCode {
     })
 }
 
-fn dispatch(Arguments { command, prompt, session }: Arguments) -> Result<ExitCode> {
+fn dispatch(Arguments { command, prompt, session, folder }: Arguments) -> Result<ExitCode> {
+    if let Some(folder) = folder {
+        std::env::set_current_dir(&folder)
+            .with_context(|| format!("cannot start in {}", folder.display()))?;
+    }
     let Some(command) = command else {
         return match prompt.as_deref().and_then(mistyped_subcommand) {
             Some(problem) => Ok(bad_usage(&problem)),
@@ -128,7 +141,18 @@ fn dispatch(Arguments { command, prompt, session }: Arguments) -> Result<ExitCod
         Command::Blame(arguments) => blame::main(arguments),
         Command::Mcp(command) => mcp::main(command),
         Command::Trust(arguments) => trust::main(arguments),
+        Command::Acp(options) => acp::main(options),
         Command::Demo => demo::main(),
+        Command::Man { into } => {
+            let command = Arguments::command().disable_help_subcommand(true);
+            match into {
+                Some(folder) => std::fs::create_dir_all(&folder)
+                    .and_then(|()| clap_mangen::generate_to(command, &folder))
+                    .with_context(|| format!("cannot write to {}", folder.display()))?,
+                None => clap_mangen::Man::new(command).render(&mut std::io::stdout())?,
+            }
+            Ok(ExitCode::SUCCESS)
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "crab", &mut script);

@@ -1,16 +1,18 @@
 //! The options that `crab` and `crab run` share, and the host's set-up that follows from them.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result, ensure};
 use rust_decimal::Decimal;
 
 use super::trust;
-use crate::config::{Home, Mode, ModelName, parse_dollars};
-use crate::host::{Model, Settings, Setup, Workplace};
+use crate::config::{Config, Home, Mode, ModelName, parse_dollars};
+use crate::host::{Model, Settings, Setup, Terms, Workplace};
 use crate::provider::Connection;
 use crate::session::{self, Log};
 use crate::tools::{Registry, Sandbox};
-use crate::workspace::Task;
 use crate::workspace::task::check_name;
+use crate::workspace::{Project, Task};
 
 #[derive(clap::Args, Clone, Default, PartialEq)]
 pub struct SessionOptions {
@@ -34,13 +36,16 @@ pub struct SessionOptions {
     continue_latest: bool,
     /// Go on with a session, by its id or either end of it
     #[arg(long, value_name = "SESSION", conflicts_with = "continue_latest")]
-    resume: Option<String>,
+    pub resume: Option<String>,
     /// Work as a task, in a git work tree of this name; it is made if there is none
     #[arg(long, value_name = "NAME", value_parser = check_name, conflicts_with = "resume")]
     worktree: Option<String>,
     /// Stop before a call once the session has cost this much
     #[arg(long, value_name = "USD", value_parser = parse_dollars)]
     budget: Option<Decimal>,
+    /// Let the model work in this folder too; may be repeated
+    #[arg(long, value_name = "DIR")]
+    pub add_dir: Vec<PathBuf>,
 }
 
 impl SessionOptions {
@@ -48,14 +53,30 @@ impl SessionOptions {
         self.model.is_some() || self.continue_latest || self.resume.is_some()
     }
 
-    /// The set-up has no model if none can be used, and the error beside it says why.
-    pub fn set_up(&self, attended: bool) -> Result<(Setup, Option<anyhow::Error>)> {
+    /// Sets up for a user at the terminal, who is first asked about any new settings.
+    pub fn set_up(&self) -> Result<(Setup, Option<anyhow::Error>)> {
         let (home, project) = (Home::locate()?, super::project()?);
-        let mut config = if attended {
-            trust::ask_about_new_files(&home, &project)?
-        } else {
-            project.config(&home)?
-        };
+        let config = trust::ask_about_new_files(&home, &project)?;
+        self.set_up_in(project, home, config, true)
+    }
+
+    pub fn chooses_a_session(&self) -> bool {
+        self.continue_latest || self.resume.is_some() || self.worktree.is_some()
+    }
+
+    /// The set-up has no model if none can be used, and the error beside it says why.
+    pub fn set_up_in(
+        &self,
+        project: Project,
+        home: Home,
+        mut config: Config,
+        attended: bool,
+    ) -> Result<(Setup, Option<anyhow::Error>)> {
+        for folder in &self.add_dir {
+            let real = folder.canonicalize().ok().filter(|real| real.is_dir());
+            let real = real.with_context(|| format!("there is no folder {}", folder.display()))?;
+            config.extra_folders.push(real.to_string_lossy().into());
+        }
         config.sandbox.enabled |= self.sandbox;
         config.mode = self.mode.unwrap_or(config.mode);
         config.budget.session = self.budget.or(config.budget.session);
@@ -112,7 +133,8 @@ impl SessionOptions {
         }
         let workplace = Workplace::new(own, &config)?;
         let (config, system) = (config.into(), self.system.clone());
-        let settings = Settings { home, project, config, system, attended, most_steps: None };
+        let settings =
+            Settings { home, project, config, system, attended, terms: Terms::default() };
         Ok((Setup { settings, registry: Registry::default(), workplace, model, resumed }, problem))
     }
 }

@@ -49,8 +49,14 @@ pub fn land(arguments: Land) -> Result<ExitCode> {
     // No model is called, so no server need be started.
     config.mcp_servers.clear();
     let (workplace, config) = (Workplace::new(project.clone(), &config)?, Arc::new(config));
-    let settings =
-        Settings { home, project, config, system: None, attended: false, most_steps: None };
+    let settings = Settings {
+        home,
+        project,
+        config,
+        system: None,
+        attended: false,
+        terms: Default::default(),
+    };
     let land = Chore::Land { task, task_session: log.map(|log| log.id).unwrap_or_default() };
     block_on(async {
         let setup = Setup {

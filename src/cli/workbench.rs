@@ -13,7 +13,7 @@ pub fn main(mut prompt: Option<String>, options: SessionOptions) -> Result<ExitC
     require_terminal()?;
 
     loop {
-        let (setup, problem) = options.set_up(true)?;
+        let (setup, problem) = options.set_up()?;
         let Settings { home, config, .. } = &setup.settings;
         if home.pricing_file().exists() {
             // For its warnings, which stay on the terminal after the workbench has gone.

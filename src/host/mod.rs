@@ -16,7 +16,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::{JoinSet, spawn_blocking};
 
 use crate::agent::Shared;
-pub use crate::agent::{Model, Settings, Workplace};
+pub use crate::agent::{Model, ReplySchema, Settings, Terms, Workplace};
 use crate::config::{Config, Home, Inventory, ModelName, Secrets};
 use crate::gate::Gate;
 use crate::protocol::{

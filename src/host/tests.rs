@@ -71,7 +71,7 @@ impl Rig {
             config,
             system: None,
             attended: true,
-            most_steps: None,
+            terms: Default::default(),
         };
         let model = Some(Model::new(connection, None));
         let client = start(Setup { settings, registry, workplace, model, resumed: None });

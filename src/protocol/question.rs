@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::config::Source;
-use crate::workspace::{Marks, Review};
+use crate::workspace::{Location, Marks, Review, Version};
 
 /// Ids count up across all sessions, so the lowest is the oldest. A review is published again under the same id when one of its files is rebased or edited.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,6 +26,8 @@ pub enum Subject {
         heading: String,
         text: String,
     },
+    /// These files are about to be written, and hold this on disk. Only an editor is asked, and not its user.
+    Buffers(Vec<(Location, Version)>),
     /// A value is wanted, which is one of the choices if there are any.
     Input {
         heading: String,
@@ -61,7 +63,11 @@ pub enum Purpose {
 pub enum Answer {
     Yes,
     Remember(Source),
-    No { reason: String },
+    No {
+        reason: String,
+    },
     Text(String),
     Reviewed(Marks),
+    /// The editor has changes to these files that are not on disk.
+    Unsaved(Vec<Location>),
 }

@@ -20,6 +20,8 @@ pub enum Outcome {
     PartlyApplied,
     /// A budget stopped the turn.
     OverBudget,
+    /// The turn had taken all the steps that it was allowed.
+    OutOfSteps,
     #[strum(to_string = "error: {0}")]
     Error(String),
 }

@@ -409,6 +409,14 @@ pub struct TurnEnd {
     pub calls: u64,
     pub tool_calls: u64,
     pub tool_errors: u64,
+    #[serde(default)]
+    pub denied_calls: u64,
+    /// This includes the subagents' calls. It is unknown if any call has no price.
+    #[serde(default)]
+    pub cost_usd: Option<Decimal>,
+    /// A turn that has ended well has the text of its last reply here.
+    #[serde(default)]
+    pub text: Option<String>,
     pub duration_ms: Option<u64>,
 }
 
@@ -559,6 +567,9 @@ impl TurnEnd {
             (Outcome::Error(error), _) => error,
             (Outcome::Denied, _) => "a hook stopped the turn",
             (Outcome::OverBudget, _) => "the turn was stopped by the budget",
+            (Outcome::OutOfSteps, _) => {
+                "the turn has used up its steps, and the model had more to do"
+            }
             (Outcome::Interrupted, _) => {
                 "the last turn was interrupted; nothing in it is run again"
             }

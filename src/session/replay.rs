@@ -15,7 +15,7 @@ use super::{
     Record, Timeline, Totals, Views, visit,
 };
 use crate::config::ModelName;
-use crate::message::{Stop, weight};
+use crate::message::weight;
 use crate::provider::Mend;
 
 #[derive(Debug, Default)]
@@ -58,7 +58,9 @@ pub struct OpenTurn {
     pub id: Uuid,
     pub started: DateTime<Utc>,
     pub totals: Totals,
-    pub stop: Option<Stop>,
+    pub totals_with_subagents: Totals,
+    pub denied_calls: u64,
+    pub last_reply: Option<Arc<CallEnd>>,
     /// For each subagent of the turn, this is the number of its calls that the log has.
     pub subagents: IndexMap<String, usize>,
 }
@@ -152,7 +154,9 @@ impl Replay {
                 id,
                 started: record.ts,
                 totals: Totals::default(),
-                stop: None,
+                totals_with_subagents: Totals::default(),
+                denied_calls: 0,
+                last_reply: None,
                 subagents: IndexMap::new(),
             });
         }
@@ -161,6 +165,10 @@ impl Replay {
         self.totals_with_subagents.add_with_subagents(&record.body);
         if let Some(turn) = &mut self.turn {
             turn.totals.add(&record.body);
+            turn.totals_with_subagents.add_with_subagents(&record.body);
+            turn.denied_calls += u64::from(
+                matches!(&record.body, Body::ToolEnd(tool) if tool.outcome == Outcome::Denied),
+            );
         }
         match &record.body {
             Body::Session { format, .. } | Body::Continued { format, .. } => {
@@ -245,7 +253,7 @@ impl Replay {
                 self.call_open_since = None;
                 self.count(call);
                 if call.purpose == CallPurpose::Reply {
-                    self.turn.iter_mut().for_each(|turn| turn.stop = call.stop);
+                    self.turn.iter_mut().for_each(|turn| turn.last_reply = Some(call.clone()));
                     self.history.add_reply(record.id, call);
                 }
             }

@@ -106,6 +106,11 @@ fn follow(real: &mut PathBuf, path: &Path, links: &mut u32) {
                 } else if real.is_symlink() {
                     // Never leave a link unjudged: nothing can be opened below a device.
                     *real = "/dev/null/too many links".into();
+                } else if cfg!(target_os = "macos")
+                    && let Ok(as_stored) = real.canonicalize()
+                {
+                    // Its file systems ignore case, and one file must have one name to the gate.
+                    *real = as_stored;
                 }
             }
         }

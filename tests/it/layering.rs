@@ -5,7 +5,7 @@ use std::path::Path;
 
 const LAYERS: [&[&str]; 14] = [
     &["cli"],
-    &["tui"],
+    &["tui", "acp"],
     &["host"],
     &["agent"],
     &["protocol"],

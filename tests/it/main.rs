@@ -1,5 +1,6 @@
 //! Tests of the real binary, against a model server and a terminal of their own.
 
+mod acp;
 mod blame;
 mod books;
 mod cache;
@@ -32,6 +33,7 @@ mod rig;
 mod roster;
 mod sandbox;
 mod screens;
+mod scripts;
 mod secrets;
 mod sessions;
 mod setups;

@@ -65,7 +65,7 @@ pub fn main() -> Result<ExitCode> {
     let workplace = Workplace::new(project.clone(), &config)?;
     let (config, model) = (config.into(), Some(Model::new(connection, None)));
     let settings =
-        Settings { home, project, config, system: None, attended: true, most_steps: None };
+        Settings { home, project, config, system: None, attended: true, terms: Default::default() };
     let setup = Setup { settings, registry: Registry::default(), workplace, model, resumed: None };
     let opening =
         Opening { prompt: Some(script::PROMPT.into()), is_demo: true, ..Opening::default() };

@@ -9,6 +9,7 @@ use chrono::Utc;
 use super::Checklist;
 use crate::cli::output;
 use crate::config::{Config, Home, Mode, write_private};
+use crate::host::Terms;
 use crate::host::{self, Model, Settings, Setup, Workplace};
 use crate::ledger::Ledger;
 use crate::message::Usage;
@@ -73,7 +74,7 @@ pub async fn check(
         config: own.into(),
         system: Some(lines.collect()),
         attended: false,
-        most_steps: Some(1),
+        terms: Terms { most_steps: Some(1), ..Terms::default() },
     };
     let (registry, model) = (Registry::default(), Some(Model::new(connection, effort)));
     let client = host::start(Setup { settings, registry, workplace, model, resumed: None });
@@ -141,7 +142,9 @@ impl Trial {
                     self.warnings.push(notice.text)
                 }
                 EventKind::Reply { reply: Ok(Reply::Done), .. } => {}
-                EventKind::Reply { reply, .. } => return reply == Ok(Reply::Ended(Outcome::Ok)),
+                EventKind::Reply { reply, .. } => {
+                    return matches!(reply, Ok(Reply::Ended(Outcome::Ok | Outcome::OutOfSteps)));
+                }
                 _ => {}
             }
         }
@@ -177,7 +180,7 @@ impl Trial {
                 Body::Mend { model, mend } => {
                     checks.warn("call", format!("{model} {}", mend.describe()))
                 }
-                Body::TurnEnd(end) if end.outcome != Outcome::Ok => {
+                Body::TurnEnd(end) if !matches!(end.outcome, Outcome::Ok | Outcome::OutOfSteps) => {
                     checks.require::<()>("call", Err(anyhow!(end.remark().unwrap_or_default())));
                 }
                 _ => {}

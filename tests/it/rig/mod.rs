@@ -1,3 +1,4 @@
+mod editor;
 mod project;
 mod reply;
 mod rules;
@@ -8,6 +9,7 @@ mod wires;
 
 use std::time::{Duration, Instant};
 
+pub use editor::Editor;
 pub use project::{Project, Ran};
 use proptest::test_runner::{RngAlgorithm, TestRng};
 pub use reply::Reply;

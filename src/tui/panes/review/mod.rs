@@ -102,6 +102,7 @@ impl ReviewPane {
                 (heading, text, answers.map(|(action, text)| (action, text.into())).into())
             }
             Some(Subject::GoOn { heading, text }) => (heading, text, Vec::new()),
+            Some(Subject::Buffers(_)) => return unsent,
             Some(Subject::Review(_, review)) => {
                 (self.pending, self.text) =
                     (Some(DiffView::new(review.clone(), false)), Scrollback::default());

@@ -1,0 +1,150 @@
+//! Puts an agent's question to the editor's user, as one or more requests for permission.
+
+use agent_client_protocol_schema::v1::PermissionOptionKind::{
+    self, AllowAlways, AllowOnce, RejectOnce,
+};
+use agent_client_protocol_schema::v1::{
+    Diff, PermissionOption, RequestPermissionOutcome, RequestPermissionRequest,
+    RequestPermissionResponse, ToolCallLocation, ToolCallUpdate, ToolCallUpdateFields, ToolKind,
+};
+use bstr::ByteSlice;
+
+use super::peer::Peer;
+use super::updates::OpenCall;
+use crate::config::{Mode, Source};
+use crate::protocol::{Answer, Approval, Control, Question, Subject};
+use crate::workspace::{Marks, Review, Text};
+
+const YES: &str = "allow";
+const ALWAYS: &str = "allow_always";
+const NO: &str = "reject";
+
+pub struct Asker {
+    pub peer: Peer,
+    pub session: String,
+    /// These tool calls have been announced and have not ended.
+    pub calls: Vec<OpenCall>,
+}
+
+impl Asker {
+    /// Returns what to send the agent. If the editor gives no answer, the turn is aborted.
+    pub async fn ask(self, question: Question) -> Vec<Control> {
+        let (id, no) = (question.id, Answer::No { reason: String::new() });
+        let mut controls = Vec::new();
+        let answer =
+            match question.subject {
+                Subject::Call(approval) => self.approve(approval).await,
+                Subject::Review(_, review) => self.review(review, &mut controls).await,
+                Subject::GoOn { heading, text } | Subject::Draft { heading, text } => {
+                    let options = [option(YES, "Go on", AllowOnce), option(NO, "Stop", RejectOnce)];
+                    let chosen = self.choose(aside(id, heading, text), options.into()).await;
+                    chosen.map(|chosen| if chosen == YES { Answer::Yes } else { no })
+                }
+                Subject::Input { heading, mut text, choices } => {
+                    text.extend(choices.is_empty().then_some(
+                        "\n\nAn answer in words can be given only in crab's workbench.",
+                    ));
+                    let options = choices
+                        .iter()
+                        .enumerate()
+                        .map(|(at, it)| option(&at.to_string(), it, AllowOnce));
+                    let options = options.chain([option(NO, "Decline", RejectOnce)]).collect();
+                    let chosen = self.choose(aside(id, heading, text), options).await;
+                    chosen.map(|it| {
+                        it.parse()
+                            .ok()
+                            .and_then(|at: usize| choices.get(at).cloned())
+                            .map_or(no, Answer::Text)
+                    })
+                }
+                Subject::Buffers(_) => None,
+            };
+        controls
+            .push(answer.map_or(Control::Abort, |answer| Control::Answer { question: id, answer }));
+        controls
+    }
+
+    async fn approve(
+        &self,
+        Approval { question, text, rules, can_be_remembered }: Approval,
+    ) -> Option<Answer> {
+        let mut options = vec![option(YES, "Allow", AllowOnce), option(NO, "Refuse", RejectOnce)];
+        if can_be_remembered {
+            let what = if rules.is_empty() { "this".into() } else { rules.join(", ") };
+            options
+                .insert(1, option(ALWAYS, &format!("Allow {what} for this session"), AllowAlways));
+        }
+        let call = self.call_that(|call| text.contains(&call.subject));
+        let fields = ToolCallUpdateFields::new()
+            .title(text.clone())
+            .kind(call.map(|it| it.kind))
+            .content(vec![format!("{question}\n```\n{text}\n```").into()]);
+        let id = call.map_or("question".into(), |it| it.id.clone());
+        Some(match &*self.choose(ToolCallUpdate::new(id, fields), options).await? {
+            YES => Answer::Yes,
+            ALWAYS if can_be_remembered => Answer::Remember(Source::Session),
+            _ => Answer::No { reason: String::new() },
+        })
+    }
+
+    /// The protocol has no hunks, so each file is decided as a whole.
+    async fn review(&self, mut review: Review, controls: &mut Vec<Control>) -> Option<Answer> {
+        for file in &mut review.files {
+            if !controls.is_empty() {
+                file.decide_rest(true);
+                continue;
+            }
+            let (path, text) =
+                (&file.location.path, |text: &Text| text.bytes.to_str_lossy().into_owned());
+            let diff = Diff::new(path, text(Text::of(&file.after)))
+                .old_text(file.before.as_deref().map(text));
+            let fields = ToolCallUpdateFields::new()
+                .title(format!("edit {}", file.location.shown))
+                .kind(ToolKind::Edit)
+                .locations(vec![ToolCallLocation::new(path)])
+                .content(vec![diff.into()]);
+            let id = self
+                .call_that(|call| call.kind == ToolKind::Edit && call.path.as_ref() == Some(path))
+                .map_or("question".into(), |it| it.id.clone());
+            let options = [
+                option(YES, "Accept", AllowOnce),
+                option(ALWAYS, "Accept, and stop asking about edits", AllowAlways),
+                option(NO, "Refuse", RejectOnce),
+            ];
+            let chosen = self.choose(ToolCallUpdate::new(id, fields), options.into()).await?;
+            controls.extend((chosen == ALWAYS).then_some(Control::SetMode(Mode::Edits)));
+            file.decide_rest(chosen == YES || chosen == ALWAYS);
+        }
+        Some(Answer::Reviewed(Marks::of(&review)))
+    }
+
+    /// A subagent's question goes with the call that started it, which is the first that is open.
+    fn call_that(&self, fits: impl Fn(&&OpenCall) -> bool) -> Option<&OpenCall> {
+        self.calls.iter().find(fits).or(self.calls.first())
+    }
+
+    async fn choose(
+        &self,
+        about: ToolCallUpdate,
+        options: Vec<PermissionOption>,
+    ) -> Option<String> {
+        let request = RequestPermissionRequest::new(self.session.clone(), about, options);
+        let response: RequestPermissionResponse =
+            self.peer.ask("session/request_permission", request).await?;
+        match response.outcome {
+            RequestPermissionOutcome::Selected(it) => Some(it.option_id.to_string()),
+            _ => None,
+        }
+    }
+}
+
+fn option(id: &str, name: &str, kind: PermissionOptionKind) -> PermissionOption {
+    PermissionOption::new(id.to_string(), name, kind)
+}
+
+/// The protocol asks only about tool calls, so any other question poses as one.
+fn aside(question: u64, heading: String, text: String) -> ToolCallUpdate {
+    let fields =
+        ToolCallUpdateFields::new().title(heading).kind(ToolKind::Other).content(vec![text.into()]);
+    ToolCallUpdate::new(format!("question-{question}"), fields)
+}

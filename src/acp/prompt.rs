@@ -1,0 +1,76 @@
+//! An editor's prompt, as work for an agent.
+
+use agent_client_protocol_schema::v1::{ContentBlock, EmbeddedResourceResource};
+use anyhow::{Context, Result, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use reqwest::Url;
+use tempfile::TempDir;
+
+use super::choices::{COMPACT, Choices};
+use crate::config::SERVER_TOOL_PREFIX;
+use crate::protocol::{Invocation, MAX_PROMPT_BYTES, Prompt, Work};
+use crate::text::figures;
+use crate::workspace::{Attachments, as_command};
+
+/// A prompt attaches files, so each image waits in a folder that must be kept until the work has ended.
+pub fn work(blocks: Vec<ContentBlock>, choices: &Choices) -> Result<(Work, Vec<TempDir>)> {
+    let (mut typed, mut rest, mut folders) = (String::new(), Prompt::default(), Vec::new());
+    for block in blocks {
+        match block {
+            ContentBlock::Text(it) => typed += &it.text,
+            ContentBlock::ResourceLink(link) => {
+                let path = path_of(&link.uri);
+                typed.extend(typed.ends_with(|c: char| !c.is_whitespace()).then_some(' '));
+                typed += path.as_ref().unwrap_or(&link.uri);
+                rest.paths.extend(path);
+            }
+            ContentBlock::Resource(it) => {
+                let EmbeddedResourceResource::TextResourceContents(it) = it.resource else {
+                    bail!("crab takes no binary attachment but an image")
+                };
+                rest.text +=
+                    &format!("\n\n<attachment from=\"{}\">\n{}\n</attachment>", it.uri, it.text);
+            }
+            ContentBlock::Image(image) => {
+                let bytes =
+                    BASE64_STANDARD.decode(image.data).context("an image is not in base64")?;
+                let media_type = Attachments::media_type(&bytes)
+                    .context("an image is not a PNG, JPEG, GIF or WebP")?;
+                let folder = tempfile::tempdir()?;
+                let path = folder.path().join(media_type.replace('/', "."));
+                std::fs::write(&path, bytes)?;
+                rest.paths.push(path.to_string_lossy().into());
+                folders.push(folder);
+            }
+            _ => bail!("crab takes only text, files and images"),
+        }
+    }
+    ensure!(
+        typed.len() + rest.text.len() <= MAX_PROMPT_BYTES,
+        "the prompt is over the limit of {}",
+        figures::size(MAX_PROMPT_BYTES as u64)
+    );
+    ensure!(!typed.trim().is_empty() || rest != Prompt::default(), "the prompt is empty");
+    let is_custom = |name: &str| {
+        name.starts_with(SERVER_TOOL_PREFIX)
+            || choices.commands.iter().any(|(known, _)| known == name)
+    };
+    let work = match as_command(&typed) {
+        Some((COMPACT, focus)) => {
+            Work::Compact { focus: Some(focus.to_string()).filter(|it| !it.is_empty()) }
+        }
+        Some((name, arguments)) if is_custom(name) => {
+            Work::Command(Invocation { name: name.into(), arguments: arguments.into(), rest })
+        }
+        _ => {
+            let Prompt { text, paths } = Prompt::typed(typed);
+            Work::Prompt(Prompt { text: text + &rest.text, paths: [paths, rest.paths].concat() })
+        }
+    };
+    Ok((work, folders))
+}
+
+fn path_of(uri: &str) -> Option<String> {
+    let url = Url::parse(uri).ok().filter(|url| url.scheme() == "file")?;
+    Some(url.to_file_path().ok()?.to_string_lossy().into())
+}

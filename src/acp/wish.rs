@@ -1,0 +1,53 @@
+//! What an editor asks for when it opens a session.
+
+use std::path::PathBuf;
+
+use agent_client_protocol_schema::v1::{Error, McpServer, NewSessionRequest};
+
+use super::peer::{Incoming, invalid};
+use crate::config::ServerSettings;
+
+pub struct Wish {
+    pub cwd: PathBuf,
+    /// With this, the session goes on from a log.
+    pub stored: Option<String>,
+    pub extra_folders: Vec<PathBuf>,
+    pub servers: Vec<(String, ServerSettings)>,
+    pub has_buffers: bool,
+}
+
+impl Wish {
+    pub(super) fn of(request: &Incoming, has_buffers: bool) -> Result<Self, Error> {
+        // The requests to load and to resume have these same fields, and an id.
+        let mut params = request.params.clone();
+        params.as_object_mut().map(|it| it.entry("mcpServers").or_insert(serde_json::json!([])));
+        let NewSessionRequest { cwd, additional_directories, mcp_servers, .. } =
+            serde_json::from_value(params).map_err(invalid)?;
+        if !cwd.is_absolute() {
+            return Err(invalid("`cwd` must be an absolute path"));
+        }
+        let stored = match request.params["sessionId"].as_str().filter(|id| !id.is_empty()) {
+            _ if request.method == "session/new" => None,
+            Some(id) => Some(id.into()),
+            None => return Err(invalid("`sessionId` is missing")),
+        };
+        let servers = mcp_servers.into_iter().map(server).collect::<Result<_, _>>()?;
+        Ok(Self { cwd, stored, extra_folders: additional_directories, servers, has_buffers })
+    }
+}
+
+fn server(server: McpServer) -> Result<(String, ServerSettings), Error> {
+    let usual = ServerSettings::default();
+    match server {
+        McpServer::Stdio(it) => {
+            let env = it.env.into_iter().map(|it| (it.name, it.value)).collect();
+            let command = Some(it.command.to_string_lossy().into());
+            Ok((it.name, ServerSettings { command, args: it.args, env, ..usual }))
+        }
+        McpServer::Http(it) => {
+            let headers = it.headers.into_iter().map(|it| (it.name, it.value)).collect();
+            Ok((it.name, ServerSettings { url: Some(it.url), headers, ..usual }))
+        }
+        _ => Err(invalid("crab reaches MCP servers only by stdio and HTTP")),
+    }
+}

@@ -1,0 +1,59 @@
+//! `crab acp`: gives each of an editor's sessions a host of its own, since each has its own folder and servers.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::{SessionOptions, bad_usage, block_on, migrated};
+use crate::acp::{self, Opened, Wish};
+use crate::config::Home;
+use crate::host;
+use crate::tui::Signals;
+use crate::workspace::Project;
+
+pub fn main(options: SessionOptions) -> Result<ExitCode> {
+    if options.chooses_a_session() {
+        return Ok(bad_usage(
+            "the editor chooses the sessions, so `crab acp` takes no --continue, --resume or --worktree",
+        ));
+    }
+    let (input, output) = take_standard_streams()?;
+    block_on(async {
+        let mut signals = Signals::listen()?;
+        let stop = async move { _ = signals.next().await };
+        acp::serve(input, output, Arc::new(move |wish| open(options.clone(), wish)), stop).await;
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+/// After this, nothing that crab or a child of its does can read or spoil the protocol.
+fn take_standard_streams() -> io::Result<(File, File)> {
+    let streams = (
+        io::stdin().as_fd().try_clone_to_owned()?.into(),
+        io::stdout().as_fd().try_clone_to_owned()?.into(),
+    );
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    rustix::stdio::dup2_stdout(io::stderr())?;
+    Ok(streams)
+}
+
+fn open(mut options: SessionOptions, wish: Wish) -> Result<Opened> {
+    let Wish { cwd, stored, extra_folders, servers, has_buffers } = wish;
+    let project = Project::at(&cwd).ok().filter(|project| project.cwd.is_dir());
+    let project =
+        migrated(project.with_context(|| format!("there is no folder {}", cwd.display()))?);
+    let home = Home::locate()?;
+    let mut config = project.config(&home)?;
+    config.mcp_servers.extend(servers);
+    options.resume = stored;
+    options.add_dir.extend(extra_folders);
+    let (mut setup, problem) = options.set_up_in(project, home.clone(), config, true)?;
+    problem.map_or(Ok(()), Err)?;
+    setup.settings.terms.has_buffers = has_buffers;
+    let (project, config) = (setup.workplace.project.clone(), setup.settings.config.clone());
+    Ok(Opened { client: host::start(setup), project, home, config })
+}
