@@ -7,7 +7,8 @@ use bstr::ByteSlice;
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::config::{Config, Home, Permission, UserFile, Wire};
+use crate::config::{Config, Home, Peer, Permission, UserFile, Wire};
+use crate::foreign::transcripts::{self, Transcript};
 use crate::gate::{Access, Gate};
 use crate::message::{Message, ToolCall, Usage, tool_calls};
 use crate::pricing::{Call, Table};
@@ -131,6 +132,20 @@ pub fn edit(bytes: &[u8]) {
     }
 }
 
+/// Whatever another agent's log holds, it can be read.
+pub fn transcript(bytes: &[u8]) {
+    let file = tempfile::NamedTempFile::new_in(SCRATCH.0.path()).unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    let path = file.path().to_path_buf();
+    let transcript =
+        Transcript { more: vec![(path.clone(), u64::MAX)], path, ..Transcript::default() };
+    for peer in Peer::ALL {
+        transcripts::reader(peer)
+            .read(&transcript, &mut |_, _| {}, &mut Default::default())
+            .unwrap();
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -171,5 +186,6 @@ mod tests {
         mutate("prices", prices);
         mutate("shell", shell);
         mutate("edit", edit);
+        mutate("transcript", transcript);
     }
 }

@@ -11,6 +11,9 @@ use crate::text::excerpt;
 /// This is the whole result of a command that succeeds in silence.
 pub const NO_OUTPUT: &str = "[exit status 0, no output]";
 
+/// These are the bytes that a request spends around a message or a tool call.
+const FRAMING: usize = 40;
+
 /// One step of the history that the model sees.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Message {
@@ -22,18 +25,13 @@ pub enum Message {
 impl Message {
     /// Its size in bytes, counting an image as the text that costs about as much.
     pub fn weight(&self) -> usize {
-        const FRAMING: usize = 40;
         const IMAGE: usize = 6_000;
-        let block = |block: &Block| match block {
-            Block::Text { text, .. } | Block::Reasoning { text, .. } => text.len(),
-            Block::ToolCall(call) => FRAMING + call.arguments.len(),
-        };
         FRAMING
             + match self {
                 Self::User(content) | Self::ToolResult(ToolResult { content, .. }) => {
                     content.text.len() + content.images.len() * IMAGE
                 }
-                Self::Assistant(reply) => reply.blocks.iter().map(block).sum(),
+                Self::Assistant(reply) => weight_of_reply(&reply.blocks),
             }
     }
     pub fn images(&self) -> &[Image] {
@@ -266,4 +264,12 @@ pub fn is_name_character(character: char) -> bool {
 
 pub fn weight(messages: &[Message]) -> usize {
     messages.iter().map(Message::weight).sum()
+}
+
+pub fn weight_of_reply(blocks: &[Block]) -> usize {
+    let weight = |block: &Block| match block {
+        Block::Text { text, .. } | Block::Reasoning { text, .. } => text.len(),
+        Block::ToolCall(call) => FRAMING + call.arguments.len(),
+    };
+    blocks.iter().map(weight).sum()
 }

@@ -285,6 +285,7 @@ class Responses:
             steps = [("function_call_arguments.delta", {"delta": piece}) for piece in pieces(arguments(call), size)]
             steps += [("function_call_arguments.done", {"arguments": arguments(call)})]
             start = {"id": f"fc_{serial}_{index}", "type": "function_call", "call_id": f"call_{serial}_{index}", "name": call["name"], "arguments": ""}
+            start |= {"namespace": call["namespace"]} if "namespace" in call else {}
             yield from item(start, {"status": "completed", "arguments": arguments(call)}, steps)
         counts = {
             "input_tokens": usage.prompt,

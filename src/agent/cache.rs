@@ -3,20 +3,13 @@
 use chrono::{DateTime, TimeDelta, Utc};
 use rust_decimal::Decimal;
 
-use crate::message::Usage;
 use crate::provider::{Profile, Shape};
 use crate::session::{CallEnd, CallPurpose, Counted, Miss, MissCause, Replay};
 use crate::text::figures;
 
-/// Providers cache in blocks, so a few tokens at the end are never read back.
-const UNCACHED_TAIL: u64 = 256;
-
 /// Returns `None` unless the call read markedly less from the cache than the last one left there.
 pub fn diagnose(state: &Replay, shape: &Shape, call: &CallEnd, profile: &Profile) -> Option<Miss> {
-    let (previous, prompt, read) =
-        (state.counted.as_ref()?, call.usage.prompt?, call.usage.cache_read?);
-    let offered = previous.prompt.min(prompt);
-    let tokens = offered.checked_sub(read).filter(|&lost| lost > offered / 20)?;
+    let previous = state.counted.as_ref()?;
     let (old, idle) = (&previous.start.shape, call.sent_at - previous.used_at);
     let cause = |cause, detail: &str| Some((cause, detail.to_string()));
     let changed = match () {
@@ -41,28 +34,17 @@ pub fn diagnose(state: &Replay, shape: &Shape, call: &CallEnd, profile: &Profile
         }
         () => None,
     };
-    let unchanged = || match (profile.cache_seconds, profile.cache_minimum) {
-        (_, Some(minimum)) if previous.prompt < minimum => (
+    let unchanged = || match profile.cache_minimum {
+        Some(minimum) if previous.prompt < minimum => (
             MissCause::BelowMinimum,
             format!("below the provider's minimum of {} tokens", figures::count(Some(minimum))),
         ),
-        (Some(seconds), _) if idle > TimeDelta::seconds(seconds.into()) => {
-            (MissCause::Expired, format!("expired after {} min", idle.num_minutes()))
-        }
-        _ => (MissCause::ProviderMissed, "request unchanged: the provider missed".into()),
+        _ => Miss::expiry(idle, profile.cache_seconds).unwrap_or((
+            MissCause::ProviderMissed,
+            "request unchanged: the provider missed".into(),
+        )),
     };
-    let (cause, detail) = changed.or_else(|| (tokens > UNCACHED_TAIL).then(unchanged))?;
-    let unwritten = |written: Option<u64>| written.map(|written| written.saturating_sub(tokens));
-    let had_it_hit = Usage {
-        cache_read: Some(offered),
-        cache_write: unwritten(call.usage.cache_write),
-        cache_write_long: unwritten(call.usage.cache_write_long),
-        ..call.usage
-    };
-    let extra_cost_usd = call.bill.price.as_ref().and_then(|price| {
-        price.rates.cost(&call.usage).ok()?.checked_sub(price.rates.cost(&had_it_hit).ok()?)
-    });
-    Some(Miss { cause, detail, tokens, extra_cost_usd })
+    Miss::of(call, previous.prompt, changed, unchanged)
 }
 
 /// Returns when to refresh the cache next, if that is cheaper than the miss and within `cap`.

@@ -176,7 +176,7 @@ impl Caller {
         self.shared.prices.take_up_edits();
         let (connection, prices) = (self.model.get()?.connection, self.shared.prices.table());
         let body = journal.with_request(shape, excerpt.as_ref(), |request| request.encode());
-        let n = journal.state.last_call.as_ref().map_or(1, |call| call.n.saturating_add(1));
+        let n = journal.state.last_number.saturating_add(1);
         let start = CallStart { n, sha256: sha256(&body), shape: shape.clone(), purpose, excerpt };
         let sent_at = journal.record(Body::CallStart(start.into()))?.ts;
 

@@ -225,7 +225,7 @@ impl Agent {
             // A subagent has been given its parent's prefix, and spends from its parent's purse.
             return Ok(());
         }
-        session.caller.budget.purse.fill(session.journal.state.totals_with_subagents);
+        session.caller.budget.purse.fill(session.journal.state.spent);
         session.caller.model.announce();
         if follows_logged_model && let Err(error) = session.return_to_logged_model().await {
             session.publisher.complain(&error);

@@ -29,7 +29,7 @@ pub fn main(Arguments { repair }: Arguments) -> Result<ExitCode> {
         output::line("Nothing to check: this project has no sessions.")?;
         return Ok(ExitCode::SUCCESS);
     }
-    let (mut findings, mut requests) = (Findings::default(), 0);
+    let (mut findings, mut requests, mut imported) = (Findings::default(), 0, 0);
     let (mut rebuild, moved) = if repair {
         Rebuild::to_repair(&ledger_file)?
     } else {
@@ -47,11 +47,15 @@ pub fn main(Arguments { repair }: Arguments) -> Result<ExitCode> {
             Ok(contents) => {
                 findings.remarks.extend(contents.warning(&log.path));
                 requests += check_requests(&log.id, &contents.records, &project, &mut findings);
+                imported += u64::from(contents.records.first().is_some_and(|it| it.is_imported()));
                 rebuild.add_log(&log.id, &log.path, is_live)?;
             }
             Err(error) => findings.mismatches.push(format!("{error:#}")),
         }
     }
+    findings.remarks.extend((imported > 0).then(|| {
+        format!("the imported requests in {} are not re-checkable", plural(imported, "log"))
+    }));
     let differences = rebuild.compare(&mut findings)?;
     rebuild.recompute(repair, &mut findings)?;
     let is_repairable = !repair && !differences.is_empty();

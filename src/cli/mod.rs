@@ -7,6 +7,7 @@ mod demo;
 mod doctor;
 mod export;
 mod grid;
+mod import;
 mod mcp;
 mod metrics;
 mod output;
@@ -74,6 +75,8 @@ enum Command {
     Audit(audit::Arguments),
     /// List this project's sessions, search their text, or delete one
     Sessions(sessions::Arguments),
+    /// Bring in this project's sessions from Claude Code and Codex
+    Import(import::Arguments),
     /// Merge a task's changes into the tree that it started from, uncommitted
     Land(tasks::Land),
     /// Remove a task's work tree and branch, and keep its log
@@ -135,6 +138,7 @@ fn dispatch(Arguments { command, prompt, session, folder }: Arguments) -> Result
         Command::Audit(arguments) => audit::main(arguments),
         Command::Doctor(arguments) => doctor::main(arguments),
         Command::Sessions(arguments) => sessions::main(arguments),
+        Command::Import(arguments) => import::main(arguments),
         Command::Land(arguments) => tasks::land(arguments),
         Command::Drop(arguments) => tasks::drop(arguments),
         Command::Export(arguments) => export::main(arguments),

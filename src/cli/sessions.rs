@@ -93,7 +93,7 @@ fn as_json(
         "forked_from": summary.forked_from,
         "worktree": linked.map(|tree| tree.root.to_string_lossy()),
         "parent": session::parent_of(&listing.id),
-        "source": null,
+        "source": summary.source,
         "cost_with_subagents_usd": to_float(summary.totals_with_subagents.cost),
         "damage": summary.damage,
         "snippet": hit.as_ref().map(|hit| &hit.snippet),

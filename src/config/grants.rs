@@ -22,6 +22,7 @@ pub struct Grants {
     pub language_servers: BTreeMap<String, bool>,
     /// This is the hash of what the user was last told that crab leaves out of their set-up.
     pub told_of: Option<String>,
+    pub was_offered_import: bool,
     /// By the path of a settings file from the main root. A linked work tree's has its whole path.
     trust: BTreeMap<PathBuf, Trust>,
 }

@@ -38,7 +38,7 @@ pub use inventory::{Findings, Inventory};
 pub use key_hashes::KeyHashes;
 pub use keys::Key;
 pub use locking::{RUNTIME_THREAD, lock};
-pub use model_name::{ModelName, undated};
+pub use model_name::{ModelName, Peer, undated};
 pub use private::{create_private_folder, reserve_private, write_private};
 pub use provider::{Bearer, DialectSettings, Fields, Model, Provider, Wire};
 pub use rule::{Effect, Permission, Rule, Rules, SERVER_TOOL_PREFIX, Source, TOOLS};

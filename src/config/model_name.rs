@@ -14,6 +14,52 @@ pub struct ModelName {
     pub id: String,
 }
 
+/// Another agent, whose sessions can be imported.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    strum::Display,
+    strum::EnumString,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Peer {
+    Claude,
+    Codex,
+}
+
+impl Peer {
+    pub const ALL: [Self; 2] = [Self::Claude, Self::Codex];
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Claude => "Claude Code",
+            Self::Codex => "Codex",
+        }
+    }
+
+    /// An imported call has the other agent in place of a provider, so each row of the ledger says whose it is.
+    pub fn model(self, id: &str) -> ModelName {
+        ModelName { provider: format!("import:{self}"), id: id.into() }
+    }
+
+    /// Takes a model's whole name, or just its provider.
+    pub fn of_model(name: &str) -> Option<Self> {
+        name.strip_prefix("import:")?.split('/').next()?.parse().ok()
+    }
+}
+
+impl ModelName {
+    pub fn imported_from(&self) -> Option<Peer> {
+        Peer::of_model(&self.provider)
+    }
+}
+
 impl FromStr for ModelName {
     type Err = String;
 

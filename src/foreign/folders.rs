@@ -99,11 +99,14 @@ impl Folders {
             .collect()
     }
 
+    pub(super) fn claudes_name_for_project(&self) -> String {
+        self.main_root.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-")
+    }
+
     /// Returns the files and folders that are there and that crab has no use for, each with the reason.
     pub(super) fn unused(&self) -> Vec<(PathBuf, Owner, &'static str)> {
         let (style, overriding) = ("crab has no output styles", "crab reads AGENTS.md");
-        let slug =
-            self.main_root.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        let slug = self.claudes_name_for_project();
         let of_user = [
             (&self.claude, "output-styles", style),
             (

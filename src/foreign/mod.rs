@@ -10,6 +10,7 @@ mod settings;
 #[cfg(test)]
 mod tests;
 pub mod tools;
+pub mod transcripts;
 
 pub use folders::{CONTROL_WORDS, Folders, SESSION_VARIABLE, is_settings_file, with_folders};
 pub use rules::{Anchor, rule};

@@ -17,8 +17,9 @@ use tokio::task::{JoinSet, spawn_blocking};
 
 use crate::agent::Shared;
 pub use crate::agent::{Model, ReplySchema, Settings, Terms, Workplace};
-use crate::config::{Config, Home, Inventory, ModelName, Secrets};
+use crate::config::{Config, Home, Inventory, ModelName, Peer, Secrets};
 use crate::gate::Gate;
+use crate::pricing::Table;
 use crate::protocol::{
     Bus, Chore, Client, HostOp, Op, Reply, Request, Requester, Responder, ServerReport,
     ServerState, SessionId, Status,
@@ -157,6 +158,23 @@ impl Host {
                     let deleted = log.and_then(|log| storage::delete(&project, &log));
                     responder.reply(deleted.map(|deleted| Reply::Deleted(deleted.into())));
                     Next::Nothing
+                });
+            }
+            HostOp::Import => {
+                let session = session.to_string();
+                self.background.spawn_blocking(move || {
+                    responder.finish(import(&shared, &session));
+                    Next::Nothing
+                });
+            }
+            HostOp::OfferImport => {
+                let publisher = shared.bus.publisher(session);
+                spawn_blocking(move || {
+                    let Settings { home, project, .. } = &shared.settings;
+                    storage::import::offer(project, home)
+                        .into_iter()
+                        .for_each(|it| publisher.tell(it));
+                    responder.finish(Ok(()));
                 });
             }
             HostOp::StartTasks { prompt, models } => responder.reply(
@@ -311,6 +329,18 @@ async fn sign_in(shared: Arc<Shared>, server: String, session: SessionId, respon
     let signed_in =
         shared.registry.servers.sign_in(&server, &launcher, &shared.secrets, show).await;
     responder.finish(signed_in.map(|()| publisher.tell(format!("you are signed in to {server}"))));
+}
+
+fn import(shared: &Shared, session: &str) -> Result<()> {
+    let (Settings { home, project, config, .. }, publisher) =
+        (&shared.settings, shared.bus.publisher(session));
+    let (prices, secrets, peers) = (&Table::load(home, config).0, &shared.secrets, &Peer::ALL);
+    let request = storage::import::Request { project, home, config, prices, secrets, peers };
+    publisher.tell("importing; the sessions join the list as they are read");
+    let account = storage::import::import(&request, |_, _| {})?;
+    account.warnings().into_iter().for_each(|warning| publisher.warn(warning));
+    publisher.tell(account.lines().join("\n"));
+    Ok(())
 }
 
 /// A fork of a task's session is in that task, unless the task has gone.

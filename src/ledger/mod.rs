@@ -15,10 +15,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 pub use audit::{Findings, Rebuild};
 pub use bookkeeper::Bookkeeper;
-pub use report::{Days, Grouping, Report, Spending, Sums};
-use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+pub use report::{Days, Grouping, Report, Spending, Sums, Whose};
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, TransactionBehavior};
+use uuid::Uuid;
 
 use crate::config::{is_damage, reserve_private, wipe_deleted_rows};
+use crate::message::Usage;
 use crate::session::{self, Listing, Log};
 use crate::workspace::Project;
 
@@ -94,6 +96,38 @@ impl Ledger {
         }
         transaction.commit()?;
         if changed > 0 { wipe_deleted_rows(&self.connection) } else { Ok(()) }
+    }
+
+    /// Books a log that has been written anew, in place of all that it had booked.
+    pub fn rebook(&mut self, session_id: &str, log: &Path) -> Result<()> {
+        let was_booked = self.knows(session_id)?;
+        let transaction =
+            self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        for table in ["calls", "tools", "turns", "daily"].iter().filter(|_| was_booked) {
+            transaction
+                .execute(&format!("DELETE FROM {table} WHERE session_id = ?"), [session_id])?;
+        }
+        rows::catch_up(&transaction, session_id, log)?;
+        Ok(transaction.commit()?)
+    }
+
+    /// This holds for a session that has been deleted, too.
+    pub fn knows(&self, session_id: &str) -> Result<bool> {
+        Ok(self
+            .connection
+            .prepare_cached("SELECT 1 FROM logs WHERE session_id = ?")?
+            .exists([session_id])?)
+    }
+
+    /// Returns the session for which a call is booked, and its counts.
+    pub fn booking_of(&self, call: Uuid) -> Result<Option<(String, Usage)>> {
+        let mut statement = self.connection.prepare_cached(
+            "SELECT session_id, prompt_tokens, completion_tokens, cache_read, cache_write, cache_write_long
+             FROM calls WHERE id = ?",
+        )?;
+        Ok(statement
+            .query_row([call.to_string()], |row| Ok((row.get(0)?, cells::usage(row, 1))))
+            .optional()?)
     }
 
     /// `None` if nothing has been booked yet.

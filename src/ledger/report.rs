@@ -11,6 +11,7 @@ use serde_json::{Map, Value};
 
 use super::Ledger;
 use super::cells::{count, dollars, rates, text, usage};
+use crate::config::Peer;
 use crate::pricing::Unpriced;
 use crate::session::parent_of;
 use crate::text::figures;
@@ -21,6 +22,16 @@ pub enum Grouping {
     Model,
     Day,
     Session,
+}
+
+/// Whose calls count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub enum Whose {
+    #[default]
+    Crab,
+    Claude,
+    Codex,
+    All,
 }
 
 /// Both ends are included.
@@ -56,6 +67,7 @@ pub struct Sums {
 pub struct Report {
     pub grouping: Grouping,
     pub days: Days,
+    pub whose: Whose,
     pub total: Sums,
     pub groups: BTreeMap<String, Sums>,
     pub by_day: BTreeMap<String, Sums>,
@@ -69,6 +81,20 @@ pub struct Report {
 pub struct Spending {
     pub today: Sums,
     pub month: Sums,
+}
+
+impl Whose {
+    pub fn of(peer: Option<Peer>) -> Self {
+        match peer {
+            None => Self::Crab,
+            Some(Peer::Claude) => Self::Claude,
+            Some(Peer::Codex) => Self::Codex,
+        }
+    }
+
+    fn includes(self, model: &str) -> bool {
+        self == Self::All || self == Self::of(Peer::of_model(model))
+    }
 }
 
 impl Days {
@@ -119,8 +145,8 @@ impl Sums {
 
 impl Report {
     pub fn new(grouping: Grouping, days: Days) -> Self {
-        let (total, groups, by_day, left_out, misses) = Default::default();
-        Self { grouping, days, total, groups, by_day, left_out, misses }
+        let (whose, total, groups, by_day, left_out, misses) = Default::default();
+        Self { grouping, days, whose, total, groups, by_day, left_out, misses }
     }
 
     pub fn add_ledger(&mut self, ledger: &Ledger) -> Result<()> {
@@ -179,10 +205,13 @@ impl Report {
     pub fn add_misses(&mut self, ledger: &Ledger) -> Result<()> {
         let mut statement = ledger.connection.prepare(
 "SELECT miss_cause, count(*), sum(miss_tokens), sum(CAST(round(miss_usd * 1e12) AS INTEGER)),
-                    count(*) - count(miss_usd)
-             FROM calls WHERE miss_cause IS NOT NULL AND ts BETWEEN ? AND ? GROUP BY 1")?;
+                    count(*) - count(miss_usd), model
+             FROM calls WHERE miss_cause IS NOT NULL AND ts BETWEEN ? AND ? GROUP BY 1, model")?;
         let mut rows = statement.query(self.days.bounds())?;
         while let Some(row) = rows.next()? {
+            if !self.whose.includes(text(row, 5)) {
+                continue;
+            }
             let [calls, unpriced_calls] = [1, 4].map(|column| count(row, column).unwrap_or(0));
             let sums = Sums {
                 calls,
@@ -202,6 +231,9 @@ impl Report {
         sums: &Sums,
         why_unpriced: &str,
     ) {
+        if !self.whose.includes(model) {
+            return;
+        }
         let group = match self.grouping {
             Grouping::Model => model,
             Grouping::Day => day,
@@ -237,7 +269,7 @@ impl Ledger {
     /// Hands over each row of `turns`, oldest first, under the ledger's column names.
     pub fn each_turn(
         &self,
-        days: Days,
+        &Report { days, whose, .. }: &Report,
         mut take: impl FnMut(&Map<String, Value>) -> Result<()>,
     ) -> Result<()> {
         let mut statement =
@@ -254,7 +286,9 @@ impl Ledger {
                     ValueRef::Null | ValueRef::Blob(_) => Value::Null,
                 };
             }
-            take(&turn)?;
+            if whose.includes(turn["model"].as_str().unwrap_or_default()) {
+                take(&turn)?;
+            }
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use rusqlite::{Connection, Result, ToSql, params, params_from_iter};
@@ -14,15 +15,18 @@ pub const NOT_IN_LOG: &str = "its record is not in the log";
 
 /// Books a whole log, and notes the rows whose records it has lost.
 pub fn catch_up(connection: &Connection, session_id: &str, log: &Path) -> anyhow::Result<()> {
-    let (mut owner, mut logged, mut booking) = (session_id.to_string(), HashSet::new(), Ok(()));
+    let (mut owner, mut logged, mut booking) =
+        (Some(session_id.to_string()), HashSet::new(), Ok(()));
     let contents = session::visit(log, 0..u64::MAX, |record, _| {
         match &record.body {
-            Body::Session { session_id, .. } => owner.clone_from(session_id),
+            Body::Session { session_id, origin, .. } => {
+                owner = origin.as_ref().is_none_or(|it| !it.is_copy).then(|| session_id.clone())
+            }
             Body::CallEnd(_) => _ = logged.insert(record.id),
             _ => {}
         }
-        if booking.is_ok() {
-            booking = book(connection, &owner, &record);
+        if let (Ok(()), Some(owner)) = (&booking, &owner) {
+            booking = book(connection, owner, &record);
         }
     })?;
     booking?;
@@ -140,10 +144,13 @@ fn book_call(
         ("first_token_ms", &integer(call.first_token_ms)),
         ("duration_ms", &integer(call.duration_ms)),
     ];
-    let (names, slots) =
-        (columns.map(|(name, _)| name).join(", "), columns.map(|_| "?").join(", "));
-    let sql = format!("INSERT INTO calls ({names}) VALUES ({slots}) ON CONFLICT DO NOTHING");
-    connection.prepare_cached(&sql)?.execute(params_from_iter(columns.map(|(_, value)| value)))?;
+    static INSERT: OnceLock<String> = OnceLock::new();
+    let sql = INSERT.get_or_init(|| {
+        let (names, slots) =
+            (columns.map(|(name, _)| name).join(", "), columns.map(|_| "?").join(", "));
+        format!("INSERT INTO calls ({names}) VALUES ({slots}) ON CONFLICT DO NOTHING")
+    });
+    connection.prepare_cached(sql)?.execute(params_from_iter(columns.map(|(_, value)| value)))?;
     Ok(())
 }
 

@@ -162,6 +162,10 @@ pub enum HostOp {
         before: Option<Uuid>,
     },
     Delete(SessionId),
+    /// Brings in other agents' sessions. Its account comes as notices.
+    Import,
+    /// Tells of other agents' sessions, unless the user has been told before.
+    OfferImport,
     /// Keeps the prompt box's history and draft for the next run.
     SavePrompts {
         prompts: SavedPrompts,

@@ -31,3 +31,4 @@ pub use lines::LineFilter;
 pub use mending::{Mend, Mender};
 pub use profile::Profile;
 pub use request::{ENCODER_VERSION, Request, Shape};
+pub use usage::Metering;

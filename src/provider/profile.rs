@@ -22,6 +22,8 @@ pub struct Profile {
     pub takes_images: bool,
     pub efforts: Vec<String>,
     pub cache_seconds: Option<u32>,
+    /// This is the cache's lifetime when the long one is not asked for.
+    pub usual_cache_seconds: Option<u32>,
     pub cache_minimum: Option<u64>,
     has_long_cache: bool,
     model: Model,
@@ -52,6 +54,7 @@ impl Profile {
         Ok(Self {
             name: name.clone(),
             cache_seconds: long_seconds.or(seconds),
+            usual_cache_seconds: seconds,
             cache_minimum: model.cache.minimum.or(provider.cache.minimum),
             has_long_cache: long_seconds.is_some(),
             window: window.or(elsewhere.and_then(|m| m.context_window)).map(NonZeroU64::get),

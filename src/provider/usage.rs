@@ -27,6 +27,14 @@ pub struct UsageReport {
     pub is_final: bool,
 }
 
+impl Metering {
+    /// Reads the usage object of a reply that has ended.
+    pub fn of(usage: Value, wire: Wire) -> Self {
+        let fields = if let Value::Object(fields) = usage { fields } else { Map::new() };
+        UsageReport { fields, is_final: true }.metering(wire, &[])
+    }
+}
+
 impl UsageReport {
     /// Counts are running totals, so later ones replace earlier ones.
     pub fn merge(&mut self, usage: &Value) {

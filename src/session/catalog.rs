@@ -82,19 +82,23 @@ pub fn task_of(log: &Path) -> Option<Task> {
 }
 
 fn latest(project: &Project, mut listings: Vec<Listing>) -> Result<Listing> {
+    let last_use = |listing: &Listing| backwards(&listing.path).find(|record| record.body.is_use());
     listings.sort_by_cached_key(|listing| {
-        let last_used = backwards(&listing.path).find(|record| record.body.is_use());
-        Reverse((last_used.map_or(listing.modified, |record| record.ts), listing.id.clone()))
+        Reverse((
+            last_use(listing).map_or(listing.modified, |record| record.ts),
+            listing.id.clone(),
+        ))
     });
     let is_own = |listing: &Listing| {
         parent_of(&listing.id).is_none()
             && !is_archived(&listing.path)
+            && !last_use(listing).is_some_and(|record| record.is_imported())
             && work_tree_of(&listing.path) == project.work_tree
             && task_of(&listing.path).is_none_or(|task| task.stage(project).is_some())
     };
     let place = if project.work_tree.linked_name().is_some() { "work tree" } else { "project" };
     listings.into_iter().find(is_own).with_context(|| {
-        format!("this {place} has no session yet, or only archived ones; start one with `crab`")
+        format!("this {place} has no session yet, or only archived or imported ones; start one with `crab`")
     })
 }
 

@@ -7,7 +7,12 @@ use uuid::Uuid;
 
 use super::shed::{shed, shed_for_summary};
 use super::{CallEnd, Compaction, Excerpt, Outcome, ToolEnd};
-use crate::message::{Assistant, Content, Message, ToolCall, ToolResult, tool_calls, visible_text};
+use crate::config::TOOLS;
+use crate::message::{
+    Assistant, Block, Content, Message, ToolCall, ToolResult, tool_calls, visible_text,
+};
+
+const LONGEST_IN_NOTE: usize = 4_000;
 
 #[derive(Debug, Default)]
 pub struct History {
@@ -20,6 +25,8 @@ pub struct History {
     notes_are_open: bool,
     /// Nothing may come between calls and their results, so these wait for the last result.
     waiting_notes: Vec<(Uuid, String)>,
+    /// The last reply was another agent's, and called these tools that crab lacks. Each is told of in a note.
+    foreign_calls: Vec<ToolCall>,
 }
 
 #[derive(Clone, Debug)]
@@ -193,19 +200,23 @@ impl History {
         if call.outcome != Outcome::Ok {
             return;
         }
-        let calls: VecDeque<ToolCall> = tool_calls(&call.content).cloned().collect();
+        let mut blocks = call.content.clone();
+        self.foreign_calls.clear();
+        if call.model.imported_from().is_some() {
+            let is_foreign = |call: &ToolCall| !TOOLS.contains(&&*call.name);
+            self.foreign_calls.extend(tool_calls(&blocks).filter(|call| is_foreign(call)).cloned());
+            let is_kept =
+                |block: &&Block| !matches!(block, Block::ToolCall(call) if is_foreign(call));
+            blocks = blocks.iter().filter(is_kept).cloned().collect();
+        }
+        let calls: VecDeque<ToolCall> = tool_calls(&blocks).cloned().collect();
         if calls.is_empty() && visible_text(&call.content).trim().is_empty() {
             return;
         }
         if self.len() == 0 {
             self.add_user(Uuid::nil(), &Content::text("(This prompt was lost.)").into());
         }
-        let reply = Assistant {
-            blocks: call.content.clone(),
-            model: call.model.clone(),
-            wire: call.wire,
-            stale: false,
-        };
+        let reply = Assistant { blocks, model: call.model.clone(), wire: call.wire, stale: false };
         self.entries.push(Entry {
             message: Message::Assistant(reply),
             record: Some(record),
@@ -214,12 +225,23 @@ impl History {
         self.unanswered = calls;
     }
 
-    pub(super) fn add_result(&mut self, tool: &ToolEnd) {
+    pub(super) fn add_result(&mut self, record: Uuid, tool: &ToolEnd) {
         if let Some(at) = self.unanswered.iter().position(|call| call.id == tool.call_id) {
             self.unanswered.remove(at);
             let is_error = !matches!(tool.outcome, Outcome::Ok | Outcome::PartlyApplied);
             self.push_result(tool.call_id.clone(), tool.result.clone(), is_error);
             self.add_waiting_notes();
+        } else if let Some(call) = self.foreign_calls.iter().find(|call| call.id == tool.call_id) {
+            let [given, result] = [&call.arguments, &tool.result.text].map(|text| {
+                let end = text.floor_char_boundary(LONGEST_IN_NOTE);
+                format!("{}{}", &text[..end], if end < text.len() { "… (cut)" } else { "" })
+            });
+            self.add_note(
+                record,
+                &format!(
+                    "You used a tool that you no longer have, with {given}\nIts result: {result}"
+                ),
+            );
         }
     }
 

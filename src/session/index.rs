@@ -7,27 +7,32 @@ use std::path::Path;
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
-use rusqlite::{Connection, TransactionBehavior, params};
+use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 use serde::{Deserialize, Serialize};
 
-use super::search::{OFFSET_BITS, searchable_text};
+use super::search::searchable_text;
+use super::trigrams::Trigrams;
 use super::{Body, Listing, Record, Totals, list, reader};
-use crate::config::{ModelName, is_damage, reserve_private, wipe_deleted_rows};
+use crate::config::{ModelName, Peer, is_damage, reserve_private, wipe_deleted_rows};
 use crate::text::excerpt;
 use crate::workspace::{Part, Project, Task, WorkTree};
 
+const LAYOUT: u32 = 2;
+/// An earlier layout's tables go, since this is only a cache.
 const SCHEMA: &str = "
-    PRAGMA journal_mode = WAL;
-    PRAGMA synchronous = OFF;
-    CREATE TABLE IF NOT EXISTS logs (
+    DROP TABLE IF EXISTS trigrams;
+    DROP TABLE IF EXISTS texts;
+    DROP TABLE IF EXISTS blocks;
+    DROP TABLE IF EXISTS logs;
+    CREATE TABLE logs (
         number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT UNIQUE,
         summary TEXT, summarized INTEGER, indexed INTEGER DEFAULT 0
     );
-    -- Trigrams find any substring, in any script. The text itself stays in the logs.
-    CREATE VIRTUAL TABLE IF NOT EXISTS texts USING fts5(text, content = '', columnsize = 0, tokenize = trigram);
-    CREATE VIRTUAL TABLE IF NOT EXISTS trigrams USING fts5vocab(texts, instance);
+    -- Each is a stretch of a log, with a sieve for its text. The text itself stays in the log.
+    CREATE TABLE blocks (log INTEGER, start INTEGER, end INTEGER, trigrams BLOB, UNIQUE (log, start));
 ";
-const BYTES_PER_COMMIT: u64 = 4_000_000;
+const BLOCK_BYTES: u64 = 64_000;
+const BYTES_PER_COMMIT: u64 = 20_000_000;
 
 /// What a list shows of a session.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -42,6 +47,7 @@ pub struct Summary {
     pub task: Option<Task>,
     pub work_tree: WorkTree,
     pub is_archived: bool,
+    pub source: Option<Peer>,
     pub forked_from: Option<String>,
     /// From the latest header. A fork has its parent's, and then its own.
     id: Option<String>,
@@ -89,7 +95,8 @@ impl Summary {
             self.last_used = record.ts;
         }
         match &record.body {
-            Body::Session { session_id, task, .. } => {
+            Body::Session { session_id, task, origin, .. } => {
+                self.source = origin.as_ref().map(|origin| origin.source);
                 self.task = task.as_deref().cloned();
                 if let Some(parent) =
                     self.id.replace(session_id.clone()).filter(|id| id != session_id)
@@ -104,6 +111,9 @@ impl Summary {
                 }
             }
             Body::Model(choice) => self.model = Some(choice.model.clone()),
+            Body::TurnStart { model, .. } if record.is_imported() => {
+                self.model = Some(model.clone())
+            }
             Body::Title { text } => self.title = excerpt(text, 120),
             _ => {}
         }
@@ -138,6 +148,14 @@ impl Index {
         }
     }
 
+    /// Forgets a log that has been written anew.
+    pub fn outdate(project: &Project, id: &str) -> Result<()> {
+        match connect(Some(&project.store.path(Part::SearchIndex))) {
+            Err(error) if is_damage(&error) => Self::purge(project),
+            connection => forget(&connection?, id),
+        }
+    }
+
     /// Makes the text that has been appended searchable. The first time, this takes a while, and
     /// `progress` is told how many sessions are left whenever more have become searchable.
     pub fn index_text(&mut self, mut progress: impl FnMut(usize)) -> Result<()> {
@@ -145,35 +163,8 @@ impl Index {
         while entries.peek().is_some() {
             let (transaction, mut bytes) =
                 (self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?, 0);
-            while let Some(Entry { listing, number, .. }) =
-                entries.next_if(|_| bytes < BYTES_PER_COMMIT)
-            {
-                let mut indexed =
-                    transaction.prepare_cached("SELECT indexed FROM logs WHERE number = ?")?;
-                let from = indexed
-                    .query_row([number], |row| row.get::<_, i64>(0))
-                    .map_or(u64::MAX, |from| from as u64);
-                let mut insert =
-                    transaction.prepare_cached("INSERT INTO texts (rowid, text) VALUES (?, ?)")?;
-                let mut inserted = Ok(0);
-                let add = |record: Record, offset: u64| {
-                    if let (Ok(_), Some(text)) = (&inserted, searchable_text(&record)) {
-                        // Padded, so that every character starts a trigram.
-                        inserted = insert
-                            .execute(params![number << OFFSET_BITS | offset as i64, text + "  "]);
-                    }
-                };
-                let Some(Ok(contents)) = (from < listing.length)
-                    .then(|| reader::visit(&listing.path, from..u64::MAX, add))
-                else {
-                    continue;
-                };
-                inserted?;
-                transaction.execute(
-                    "UPDATE logs SET indexed = ? WHERE number = ?",
-                    [(contents.end - contents.fragment) as i64, *number],
-                )?;
-                bytes += contents.end - from;
+            while let Some(entry) = entries.next_if(|_| bytes < BYTES_PER_COMMIT) {
+                bytes += add_blocks(&transaction, entry)?;
             }
             transaction.commit()?;
             progress(entries.len());
@@ -182,9 +173,7 @@ impl Index {
     }
 
     fn load(path: Option<&Path>, listings: &[Listing]) -> Result<Self> {
-        path.into_iter().for_each(reserve_private);
-        let connection = path.map_or_else(Connection::open_in_memory, Connection::open)?;
-        connection.execute_batch(SCHEMA)?;
+        let connection = connect(path)?;
         let mut known = cached_logs(&connection)?;
         let lengths: HashMap<&str, u64> =
             listings.iter().map(|log| (&*log.id, log.length)).collect();
@@ -192,7 +181,11 @@ impl Index {
             log.summary.is_none()
                 || lengths.get(&**id).is_none_or(|&length| length < log.summarized)
         });
-        forget(&connection, outdated.map(|(_, log)| log).collect())?;
+        let outdated: Vec<String> = outdated.map(|(id, _)| id).collect();
+        outdated.iter().try_for_each(|id| forget(&connection, id))?;
+        if !outdated.is_empty() {
+            wipe_deleted_rows(&connection)?;
+        }
         let mut entries = Vec::new();
         // Oldest first, so that a higher number is a newer session.
         for listing in listings {
@@ -230,34 +223,75 @@ struct CachedLog {
     /// `None` if another version of crab cached it.
     summary: Option<Summary>,
     summarized: u64,
-    has_text: bool,
 }
 
 fn cached_logs(connection: &Connection) -> Result<HashMap<String, CachedLog>> {
-    let mut logs =
-        connection.prepare("SELECT id, number, summary, summarized, indexed > 0 FROM logs")?;
+    let mut logs = connection.prepare("SELECT id, number, summary, summarized FROM logs")?;
     let logs = logs.query_map([], |row| {
         let summary = serde_json::from_str(&row.get::<_, String>(2)?).ok();
         let summarized = row.get::<_, i64>(3)? as u64;
-        Ok((
-            row.get(0)?,
-            CachedLog { number: row.get(1)?, summary, summarized, has_text: row.get(4)? },
-        ))
+        Ok((row.get(0)?, CachedLog { number: row.get(1)?, summary, summarized }))
     })?;
     Ok(logs.collect::<Result<_, _>>()?)
 }
 
-/// One log's text cannot be taken out without that text, so the next search indexes the others anew.
-fn forget(connection: &Connection, logs: Vec<CachedLog>) -> Result<()> {
-    if logs.iter().any(|log| log.has_text) {
-        connection.execute_batch(
-            "BEGIN IMMEDIATE; INSERT INTO texts (texts) VALUES ('delete-all'); UPDATE logs SET indexed = 0; COMMIT",
-        )?;
+/// Returns how many bytes it has read.
+fn add_blocks(connection: &Connection, Entry { listing, number, .. }: &Entry) -> Result<u64> {
+    // The last block may be a short one, so it is made again.
+    let mut unread = connection.prepare_cached(
+        "SELECT (SELECT coalesce(max(start), 0) FROM blocks WHERE log = ?1) FROM logs WHERE number = ?1 AND indexed < ?2",
+    )?;
+    let from = unread
+        .query_row([*number, listing.length as i64], |row| row.get::<_, i64>(0))
+        .optional()?;
+    let Some(from) = from.map(|from| from as u64) else { return Ok(0) };
+    let mut insert = connection.prepare_cached("REPLACE INTO blocks VALUES (?, ?, ?, ?)")?;
+    let mut store = |start: u64, end: u64, Trigrams(bits)| {
+        insert.execute(params![number, start as i64, end as i64, bits])
+    };
+    let (mut start, mut trigrams, mut stored) = (from, Trigrams::default(), Ok(0));
+    let read = reader::visit(&listing.path, from..u64::MAX, |record, offset| {
+        if offset - start > BLOCK_BYTES && stored.is_ok() {
+            stored =
+                store(std::mem::replace(&mut start, offset), offset, std::mem::take(&mut trigrams));
+        }
+        searchable_text(&record).inspect(|text| trigrams.add(text));
+    });
+    // The session's summary already says why its log cannot be read.
+    let Ok(contents) = read else { return Ok(0) };
+    let end = contents.end - contents.fragment;
+    stored.and_then(|_| store(start, end, trigrams))?;
+    connection
+        .prepare_cached("UPDATE logs SET indexed = ? WHERE number = ?")?
+        .execute([end as i64, *number])?;
+    Ok(end - from)
+}
+
+fn forget(connection: &Connection, id: &str) -> Result<()> {
+    connection
+        .execute("DELETE FROM blocks WHERE log IN (SELECT number FROM logs WHERE id = ?)", [id])?;
+    Ok(connection.execute("DELETE FROM logs WHERE id = ?", [id]).map(drop)?)
+}
+
+fn connect(path: Option<&Path>) -> Result<Connection> {
+    path.into_iter().for_each(reserve_private);
+    let connection = path.map_or_else(Connection::open_in_memory, Connection::open)?;
+    connection.pragma_update(None, "synchronous", "OFF")?;
+    let is_current = || {
+        connection
+            .pragma_query_value(None, "user_version", |row| row.get(0))
+            .map(|it: u32| it == LAYOUT)
+    };
+    if !is_current()? {
+        connection.execute_batch("PRAGMA journal_mode = WAL; BEGIN IMMEDIATE")?;
+        // Another process may have just done it.
+        if !is_current()? {
+            connection.execute_batch(SCHEMA)?;
+        }
+        connection.execute_batch(&format!("PRAGMA user_version = {LAYOUT}; COMMIT"))?;
+        wipe_deleted_rows(&connection)?;
     }
-    for log in &logs {
-        connection.execute("DELETE FROM logs WHERE number = ?", [log.number])?;
-    }
-    if logs.is_empty() { Ok(()) } else { wipe_deleted_rows(connection) }
+    Ok(connection)
 }
 
 /// Returns how much of the log the summary now covers.

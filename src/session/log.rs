@@ -13,7 +13,6 @@ use super::{Body, Contents, Record, TAIL_RECORDS, read_tail, visit};
 use crate::config::create_private_folder;
 
 const SUBAGENT_MARK: &str = "_sub";
-const FIRST_LINE_BYTES: u64 = 4_096;
 
 pub struct Log {
     pub id: String,
@@ -23,6 +22,8 @@ pub struct Log {
 }
 
 impl Log {
+    pub const FIRST_LINE_BYTES: u64 = 4_096;
+
     pub fn new(folder: &Path) -> Self {
         let random = Uuid::now_v7().simple().to_string();
         let id = format!("{}-{}", Utc::now().format("%Y%m%d-%H%M%S"), &random[24..]);
@@ -30,8 +31,12 @@ impl Log {
     }
 
     /// A subagent's id begins with its parent's, so the ledger knows whose cost it is even without the logs.
+    pub fn subagent_id(parent: &str, own_part: &str) -> String {
+        format!("{parent}{SUBAGENT_MARK}{own_part}")
+    }
+
     pub fn of_subagent(parent: &str, folder: &Path) -> Self {
-        let id = format!("{parent}{SUBAGENT_MARK}{}", &Uuid::now_v7().simple().to_string()[26..]);
+        let id = Self::subagent_id(parent, &Uuid::now_v7().simple().to_string()[26..]);
         Self { path: folder.join(format!("{id}.jsonl")), id, file: None }
     }
 
@@ -47,7 +52,7 @@ impl Log {
             );
         }
         // A newer format is refused by its first line.
-        visit(path, 0..FIRST_LINE_BYTES, |_, _| {})?;
+        visit(path, 0..Self::FIRST_LINE_BYTES, |_, _| {})?;
         Ok((Self { id, path: path.into(), file: Some(file) }, read_tail(path, TAIL_RECORDS)?))
     }
 

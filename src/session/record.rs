@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::{Outcome, Totals, parent_of};
-use crate::config::{HookEvent, ModelName, Wire};
+use super::{Miss, Outcome, Totals, parent_of};
+use crate::config::{HookEvent, ModelName, Peer, Wire};
 use crate::message::{Block, Content, Seen, Stop, ToolSpec, Usage};
 use crate::pricing::{Bill, Rates};
 use crate::provider::{Mend, Shape};
@@ -39,6 +39,11 @@ impl Record {
     pub fn new(turn: Option<Uuid>, body: Body) -> Self {
         Self { id: Uuid::now_v7(), ts: Utc::now().trunc_subsecs(3), turn, body }
     }
+
+    /// An imported record's id is a hash, so that importing again gives the same.
+    pub fn is_imported(&self) -> bool {
+        self.id.get_version() == Some(uuid::Version::Custom)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -56,6 +61,8 @@ pub enum Body {
         parent: Option<String>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         task: Option<Box<Task>>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        origin: Option<Box<Origin>>,
     },
     /// A log that began in an older format goes on in this one.
     Continued {
@@ -138,6 +145,7 @@ impl Body {
             work_tree,
             parent,
             task,
+            origin: None,
         }
     }
 
@@ -190,6 +198,18 @@ impl Body {
     }
 }
 
+/// Where an imported session comes from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    pub source: Peer,
+    /// This is the other agent's id for it.
+    pub session_id: String,
+    /// This was the size of its files when they were read.
+    pub bytes: u64,
+    /// What follows is a fork's copy of another session, whose own log has it booked.
+    pub is_copy: bool,
+}
+
 /// What comes before the history in every request.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Prefix {
@@ -233,6 +253,8 @@ pub enum CallPurpose {
     Summary,
     KeepWarm,
     CommitMessage,
+    /// Another agent made the call for something else than its conversation.
+    Aside,
 }
 
 /// Some of the history's messages, by their places in it.
@@ -244,31 +266,6 @@ pub struct Excerpt {
     /// User messages to put before and after them.
     pub before: Option<String>,
     pub after: Option<String>,
-}
-
-/// A call that read markedly less from the cache than the one before it had offered.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Miss {
-    pub cause: MissCause,
-    /// The cause in words, with its particulars.
-    pub detail: String,
-    pub tokens: u64,
-    pub extra_cost_usd: Option<Decimal>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum MissCause {
-    ModelChanged,
-    EffortChanged,
-    PrefixChanged,
-    Compaction,
-    Rewind,
-    SettingsChanged,
-    Expired,
-    BelowMinimum,
-    ProviderMissed,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -505,18 +502,6 @@ impl Decisions {
             edited: edited.map(|file| file.location.shown.clone()).collect(),
             comments: review.comments.clone(),
         }
-    }
-}
-
-impl Miss {
-    pub fn describe(&self) -> String {
-        format!(
-            "{}{}",
-            self.detail,
-            self.extra_cost_usd
-                .map(|cost| format!("  +{}", figures::dollars(Some(cost))))
-                .unwrap_or_default()
-        )
     }
 }
 

@@ -37,6 +37,10 @@ pub struct Replay {
     bookmarks: HashMap<Uuid, (Bookmark, HashMap<String, String>, usize)>,
     pub totals: Totals,
     pub totals_with_subagents: Totals,
+    /// This is what counts against the session's budget.
+    pub spent: Totals,
+    /// An imported call has a number too, though it has no start.
+    pub last_number: u64,
     pub last_call: Option<Arc<CallStart>>,
     /// The latest reply whose prompt was counted, and what has since broken the prefix it left.
     pub counted: Option<Counted>,
@@ -163,6 +167,7 @@ impl Replay {
         self.timeline.apply(record);
         self.totals.add(&record.body);
         self.totals_with_subagents.add_with_subagents(&record.body);
+        self.spent.add_spending(&record.body);
         if let Some(turn) = &mut self.turn {
             turn.totals.add(&record.body);
             turn.totals_with_subagents.add_with_subagents(&record.body);
@@ -242,7 +247,7 @@ impl Replay {
                     Mend::StaleReasoning
                         .add_to(self.mends.entry(call.shape.model.to_string()).or_default());
                 }
-                self.last_call = Some(call.clone());
+                (self.last_call, self.last_number) = (Some(call.clone()), call.n);
                 self.call_open_since = Some(record.ts);
                 if call.purpose == CallPurpose::Reply {
                     self.history.mark_sent();
@@ -250,7 +255,7 @@ impl Replay {
                 }
             }
             Body::CallEnd(call) => {
-                self.call_open_since = None;
+                (self.call_open_since, self.last_number) = (None, call.n);
                 self.count(call);
                 if call.purpose == CallPurpose::Reply {
                     self.turn.iter_mut().for_each(|turn| turn.last_reply = Some(call.clone()));
@@ -262,7 +267,7 @@ impl Replay {
             }
             Body::ToolEnd(tool) => {
                 self.running_tools.remove(&tool.call_id);
-                self.history.add_result(tool);
+                self.history.add_result(record.id, tool);
             }
             Body::TurnEnd(end) => {
                 (self.turn, self.call_open_since) = (None, None);

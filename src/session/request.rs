@@ -51,6 +51,10 @@ pub fn rebuild(records: &[Arc<Record>], n: u64, attachments: &Attachments) -> Re
         Body::CallStart(start) if start.n == n => Some((at, start)),
         _ => None,
     });
+    let is_imported = |record: &Arc<Record>| {
+        record.is_imported() && matches!(&record.body, Body::CallEnd(call) if call.n == n)
+    };
+    ensure!(!records.iter().any(is_imported), "call {n} is imported, and its request is not known");
     let (at, start) = start
         .with_context(|| format!("the session has no model call {n}; `crab trace` lists them"))?;
     ensure!(

@@ -44,6 +44,15 @@ impl Totals {
         }
     }
 
+    /// Adds only what counts against the session's budget.
+    pub fn add_spending(&mut self, body: &Body) {
+        match body {
+            Body::CallEnd(call) | Body::SubagentCall { call, .. }
+                if call.model.imported_from().is_some() => {}
+            other => self.add_with_subagents(other),
+        }
+    }
+
     pub fn add_call(&mut self, CallEnd { bill, usage, .. }: &CallEnd) {
         let counts = usage.prompt.zip(usage.cache_read).filter(|(prompt, read)| read <= prompt);
         let (counted_prompt, cache_read) = counts.unwrap_or_default();

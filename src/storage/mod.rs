@@ -1,6 +1,7 @@
-//! The store as a whole: moving older data into it, deleting a session from it, and its size.
+//! The store as a whole: moving older data and other agents' sessions into it, deleting a session from it, and its size.
 
 mod deletion;
+pub mod import;
 mod logs;
 mod migration;
 mod usage;

@@ -32,7 +32,7 @@ fn cap(part: Part) -> String {
         Part::Sessions => "kept until `crab sessions --delete`".into(),
         Part::Attachments | Part::Edits => "kept until their session is deleted".into(),
         Part::Ledger => "kept for good".into(),
-        Part::SearchIndex => "a cache, up to three times the logs".into(),
+        Part::SearchIndex => "a cache, about a tenth of the logs".into(),
         Part::Prompts => format!("the latest {} prompts", SavedPrompts::MOST_PROMPTS),
         Part::Output => format!("at most {}; the oldest go", size(OutputFiles::MAX_TOTAL_BYTES)),
         Part::Checkpoints => format!(

@@ -47,6 +47,9 @@ pub enum Action {
     /// Show each file of your set-up, with what was taken from it and what was not
     #[strum(props(command = "setup"))]
     Setup,
+    /// Bring in this project's sessions from Claude Code and Codex
+    #[strum(props(command = "import"))]
+    Import,
     /// Add a key or find a local server
     #[strum(props(command = "connect"))]
     Connect,

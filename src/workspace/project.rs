@@ -84,14 +84,11 @@ impl Project {
 
     /// Returns `None` if other agents' files are turned off.
     pub fn other_agents(&self, home: &Home, config: &Config) -> Option<foreign::Folders> {
-        config.other_agents.then(|| {
-            foreign::Folders::new(
-                home,
-                self.folders_down_to(&self.cwd),
-                &self.root,
-                &self.main_root,
-            )
-        })
+        config.other_agents.then(|| self.other_agents_folders(home))
+    }
+
+    pub fn other_agents_folders(&self, home: &Home) -> foreign::Folders {
+        foreign::Folders::new(home, self.folders_down_to(&self.cwd), &self.root, &self.main_root)
     }
 
     /// Returns the root, and each folder from there down to this one.

@@ -17,6 +17,7 @@ mod frame;
 mod growth;
 mod histories;
 mod hooks;
+mod imports;
 mod layering;
 mod live;
 mod long_sessions;

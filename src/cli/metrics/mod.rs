@@ -10,7 +10,7 @@ use chrono::{NaiveDate, Utc};
 
 use super::{bad_usage, output, pricing};
 use crate::config::{Home, parse_time};
-use crate::ledger::{Days, Grouping, Ledger, Report, Sums};
+use crate::ledger::{Days, Grouping, Ledger, Report, Sums, Whose};
 use crate::workspace::Project;
 
 #[derive(clap::Args)]
@@ -27,6 +27,9 @@ pub struct Arguments {
     /// Count every project that crab has run in
     #[arg(long)]
     all: bool,
+    /// Whose calls to count: crab's own, or imported ones
+    #[arg(long, default_value = "crab")]
+    source: Whose,
     /// Also show what the same tokens would cost at this model's rates
     #[arg(long = "as", value_name = "MODEL")]
     as_model: Option<String>,
@@ -57,7 +60,8 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     }
     let home = Home::locate()?;
     let ledgers = ledgers(&home, arguments.all)?;
-    let mut report = Report::new(arguments.by, days);
+    let new_report = || Report { whose: arguments.source, ..Report::new(arguments.by, days) };
+    let mut report = new_report();
     ledgers.iter().try_for_each(|ledger| {
         report.add_ledger(ledger).and_then(|()| report.add_misses(ledger))
     })?;
@@ -66,7 +70,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         let model = table
             .entry_named(&name, Utc::now())
             .with_context(|| pricing::no_price(&name, &table, &home))?;
-        let mut report = Report::new(arguments.by, days);
+        let mut report = new_report();
         ledgers.iter().try_for_each(|ledger| report.add_what_if(ledger, &table, model))?;
         Ok(WhatIf { model: model.into(), report })
     });

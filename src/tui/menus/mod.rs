@@ -79,6 +79,7 @@ pub fn run_command(action: Action, argument: &str, situation: &Situation) -> Eff
             None => Effect::request(HostOp::ListServers),
         },
         Action::Setup => Effect::request(HostOp::ListSetup),
+        Action::Import => Effect::request(HostOp::Import),
         Action::Cost => cost(view, situation.roster, place),
         Action::Context => inspecting::context(view, &place.project),
         Action::NewSession => Effect::open(HostOp::Open(None), Effect::None),

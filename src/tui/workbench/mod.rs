@@ -106,6 +106,9 @@ impl Workbench {
         if prompt.is_none() && self.panes.view.status.task.is_some() {
             self.carry_out(None, Effect::request(Work::Prepare));
         }
+        if self.place.config.other_agents && !is_demo {
+            self.carry_out(None, Effect::request(HostOp::OfferImport));
+        }
         self.panes.prompt.give_back(prompt);
         let has_model = self.panes.view.status.model.is_some();
         self.carry_out(

@@ -1,0 +1,45 @@
+//! `crab import`: brings in this project's sessions from Claude Code and Codex.
+
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::{output, pricing};
+use crate::config::{Home, Peer, Secrets};
+use crate::storage::import::{Request, import};
+use crate::text::figures::plural;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Whose sessions [default: both]
+    source: Option<Peer>,
+}
+
+pub fn main(Arguments { source }: Arguments) -> Result<ExitCode> {
+    let (home, project) = (&Home::locate()?, &super::project()?);
+    let (config, secrets) = (&project.config(home)?, &Secrets::default());
+    secrets.add_known(config, home);
+    let (prices, peers) = (
+        &pricing::load_table(home, config),
+        if source.is_some() { source.as_slice() } else { &Peer::ALL },
+    );
+    let account =
+        import(&Request { project, home, config, prices, secrets, peers }, show_progress)?;
+    account.warnings().iter().for_each(|warning| output::complain("warning", warning));
+    account.lines().iter().try_for_each(|line| output::line(line))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn show_progress(done: usize, all: usize) {
+    if io::stderr().is_terminal() {
+        let line = if done < all {
+            format!("reading session {} of {all}", done + 1)
+        } else {
+            String::new()
+        };
+        write!(io::stderr(), "\r\x1b[K{line}").ok();
+    } else if done == 0 {
+        output::progress(&format!("reading {}", plural(all as u64, "session")));
+    }
+}
