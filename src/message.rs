@@ -11,11 +11,14 @@ use crate::text::excerpt;
 /// This is the whole result of a command that succeeds in silence.
 pub const NO_OUTPUT: &str = "[exit status 0, no output]";
 
+/// This is the summary of a command that has become a job.
+pub const IN_THE_BACKGROUND: &str = "in the background";
+
 /// These are the bytes that a request spends around a message or a tool call.
 const FRAMING: usize = 40;
 
 /// One step of the history that the model sees.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Message {
     User(Arc<Content>),
     Assistant(Assistant),
@@ -119,7 +122,7 @@ pub struct Image {
     pub sha256: String,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Assistant {
     pub blocks: Arc<[Block]>,
     /// Opaque data goes back only to the model and wire that made it.
@@ -212,7 +215,7 @@ impl ToolCall {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolResult {
     pub call_id: String,
     pub content: Arc<Content>,

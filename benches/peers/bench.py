@@ -62,6 +62,12 @@ def resident_mb() -> float:
     return sum(int(stat[21]) for stat in tree().values()) * os.sysconf("SC_PAGE_SIZE") / 1e6
 
 
+def private_mb() -> float:
+    """What is resident and could not be dropped and read again, as a program's own code can."""
+    texts = [Path(f"/proc/{pid}/status").read_text() for pid in tree()]
+    return sum(int(kb) for text in texts for kb in re.findall(r"RssAnon:\s+(\d+)", text)) * 1024 / 1e6
+
+
 def end_tree() -> None:
     while family := tree():
         for pid in family:
@@ -259,7 +265,7 @@ def idle(session: Session) -> Runs:
         with session.settled_tui() as terminal:
             before = cpu_seconds()
             terminal.pump(3)
-            figures = {"CPU ms/s": (cpu_seconds() - before) * 1000 / 3, "MB": resident_mb()}
+            figures = {"CPU ms/s": (cpu_seconds() - before) * 1000 / 3, "MB": resident_mb(), "private MB": private_mb()}
         yield figures
 
 
@@ -289,6 +295,8 @@ def stream(session: Session) -> Runs:
             terminal.skim(LAST)
             terminal.pump(0.5)
             figures = {"CPU s": cpu_seconds() - before, "KB written": (len(terminal.output) - written) / 1000}
+            if frames := terminal.output.count(b"\x1b[?2026h", written):  # only synchronized updates can be counted
+                figures["frames/s"] = frames / (len(reply["text"]) / reply["chunk"] * reply["delay_ms"] / 1000)
             shown = terminal.wait_for(LAST)
         request = session.main[-1]  # count from when the last delta was due, so that reading slowly is lag too
         events = WIRES[request.wire].stream(request.body, {**reply, "model": ""}, Usage(0, 0), 0)

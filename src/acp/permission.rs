@@ -66,7 +66,7 @@ impl Asker {
 
     async fn approve(
         &self,
-        Approval { question, text, rules, can_be_remembered }: Approval,
+        Approval { question, text, rules, can_be_remembered, .. }: Approval,
     ) -> Option<Answer> {
         let mut options = vec![option(YES, "Allow", AllowOnce), option(NO, "Refuse", RejectOnce)];
         if can_be_remembered {

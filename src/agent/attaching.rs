@@ -8,6 +8,7 @@ use super::Session;
 use crate::gate::{Access, Verdict};
 use crate::message::{AttachedFile, Content, Image};
 use crate::session::Outcome;
+use crate::text::{excerpt, first_few};
 use crate::tools::{self, Output, Server};
 use crate::workspace::{Zone, files};
 
@@ -17,10 +18,15 @@ const MOST_ATTACHMENTS: usize = 20;
 pub async fn attach(paths: &[String], images: Vec<Image>, session: &Session) -> Result<Content> {
     let (mut content, servers) =
         (Content { images, ..Content::default() }, &session.shared.registry.servers);
+    let mut mere_words = Vec::new();
     for path in paths.iter().cloned() {
         let resource =
             path.split_once(':').and_then(|(server, uri)| Some((servers.named(server)?, uri)));
-        let at = session.workplace.project.locate(&path);
+        let project = &session.workplace.project;
+        let (file, lines) =
+            split_lines(&path).filter(|_| !project.locate(&path).path.exists()).unzip();
+        let file = file.unwrap_or(&path);
+        let at = project.locate(file);
         let looks_like_a_file =
             is_image(&path) || (path.contains('/') && at.path.parent().is_some_and(Path::exists));
         let problem = match () {
@@ -35,7 +41,10 @@ pub async fn attach(paths: &[String], images: Vec<Image>, session: &Session) -> 
                 Err(error) => format!("{error:#}"),
             },
             // Most such words are a handle, a decorator or a package.
-            () if !at.path.exists() && !looks_like_a_file => continue,
+            () if !at.path.exists() && !looks_like_a_file => {
+                mere_words.push(format!("@{}", excerpt(&path, 40)));
+                continue;
+            }
             () if !at.path.exists() => "there is no such file".into(),
             () if content.attachment_names().count() == MOST_ATTACHMENTS => {
                 session
@@ -44,7 +53,7 @@ pub async fn attach(paths: &[String], images: Vec<Image>, session: &Session) -> 
                 break;
             }
             () if let Verdict::Deny { why, .. } =
-                session.permissions.gate().judge(Access::Read { tool: "read", path: &path }) =>
+                session.permissions.gate().judge(Access::Read { tool: "read", path: file }) =>
             {
                 why
             }
@@ -65,7 +74,7 @@ pub async fn attach(paths: &[String], images: Vec<Image>, session: &Session) -> 
             () if at.zone == Zone::Outside => {
                 "it is outside the project; the model can ask to read it".into()
             }
-            () => match tools::contents(&at, &session.context()) {
+            () => match tools::contents(&at, lines, &session.context()) {
                 Ok(Output { content: read, seen, .. }) => {
                     content.images.extend(read.images);
                     content.files.push(AttachedFile {
@@ -79,6 +88,11 @@ pub async fn attach(paths: &[String], images: Vec<Image>, session: &Session) -> 
             },
         };
         session.publisher.warn(format!("{path} is not attached: {problem}"));
+    }
+    if !mere_words.is_empty() {
+        session
+            .publisher
+            .tell(format!("not attached, as no file has the name: {}", first_few(&mere_words, 5)));
     }
     let model = session.caller.model.get()?;
     let profile = model.profile();
@@ -99,6 +113,14 @@ async fn read_resource(server: &Server, uri: &str, session: &Session) -> Result<
         session.shared.registry.servers.read_resource(server, uri, &session.context()).await?;
     ensure!(output.outcome == Outcome::Ok, output.summary);
     Ok(*output.content)
+}
+
+/// Takes `a.py:10-20` and `a.py:10` apart.
+fn split_lines(mention: &str) -> Option<(&str, [usize; 2])> {
+    let (file, lines) = mention.rsplit_once(':')?;
+    let (first, last) = lines.split_once('-').unwrap_or((lines, lines));
+    let [first, last]: [usize; 2] = [first.parse().ok()?, last.parse().ok()?];
+    Some((file, [first.min(last), first.max(last)]))
 }
 
 fn is_image(path: &str) -> bool {

@@ -15,6 +15,7 @@ use super::review_report::Report;
 use crate::config::Secrets;
 use crate::protocol::Check;
 use crate::session::{Outcome, View, Views, Wrote};
+use crate::text::excerpt;
 use crate::tools::{Context, FileEdit, Output};
 use crate::workspace::checkpoints::Written;
 use crate::workspace::{FileReview, Location, Review};
@@ -60,13 +61,24 @@ impl ChangeSet {
                 };
                 set.parts.push(Part { decided_by, place });
             }
-            let review = Review::of(set.drafts.values().map(|draft| {
+            let mut review = Review::of(set.drafts.values().map(|draft| {
                 FileReview::new(draft.location.clone(), draft.on_disk.clone(), draft.text.clone())
             }));
+            review.remarks.extend(set.remark_on_failures());
             (set, review)
         });
         let drafted = context.cancel.run_until_cancelled(drafting).await;
         Ok(drafted.filter(|_| !context.cancel.is_cancelled()).transpose()?)
+    }
+
+    fn remark_on_failures(&self) -> Option<String> {
+        let failures: Vec<&Output> =
+            self.parts.iter().filter_map(|part| part.place.as_ref().err()).collect();
+        let (failed, all, why) =
+            (failures.len(), self.parts.len(), excerpt(&failures.first()?.summary, 120));
+        Some(format!(
+            "This is only part of the change: {failed} of its {all} edits could not be made ({why})."
+        ))
     }
 
     pub fn needs_review(&self) -> bool {

@@ -19,7 +19,7 @@ use crate::protocol::{
     Answer, BUSY, Chore, Control, EventKind, Op, Prompt, Publisher, Reply, Responder, Work,
 };
 use crate::session::Outcome;
-use crate::tools::{Sandbox, Servers};
+use crate::tools::{Job, Sandbox, Servers};
 
 /// What the inbox gives the agent to do.
 pub enum Assignment {
@@ -69,6 +69,8 @@ struct Running {
     waiting: Waiting,
     since: DateTime<Utc>,
     cancel: CancellationToken,
+    /// It has been aborted so that the queue can go at once.
+    gives_way: bool,
 }
 
 impl From<Outcome> for Ending {
@@ -114,7 +116,7 @@ impl Inbox {
         mut endings: UnboundedReceiver<Ending>,
         agent: JoinHandle<Result<()>>,
     ) {
-        let mut jobs = pin!(self.workplace.jobs.watch());
+        let mut jobs = pin!(self.workplace.jobs.watch(self.publisher.session.clone()));
         let mut server_changes = self.servers.changes();
         if !self.servers.all.is_empty() {
             server_changes.mark_changed();
@@ -134,7 +136,7 @@ impl Inbox {
                     }
                 },
                 Ok(()) = server_changes.changed() => self.publisher.change_status(|status| status.server_offers = self.servers.offers().into()),
-                Some(jobs) = jobs.next() => self.publisher.change_status(|status| status.jobs = jobs.into()),
+                Some(jobs) = jobs.next() => self.show_jobs(jobs),
             }
         }
         let stopped = agent.await.unwrap_or_else(|panic| {
@@ -178,6 +180,11 @@ impl Inbox {
         let permissions = self.permissions.clone();
         match control {
             Control::Abort => self.abort(),
+            Control::SendNow if self.queue.is_empty() => {}
+            Control::SendNow => {
+                self.abort();
+                self.running.iter_mut().for_each(|running| running.gives_way = true);
+            }
             Control::TakeBack(count) => {
                 self.give_back(self.queue.len().saturating_sub(count), &Outcome::Aborted);
                 self.publish();
@@ -220,7 +227,16 @@ impl Inbox {
         responder.finish(Ok(()));
     }
 
+    fn show_jobs(&self, jobs: Vec<Job>) {
+        let (running, ended): (Vec<_>, Vec<_>) =
+            jobs.into_iter().partition(|job| job.ending.is_none());
+        self.publisher.change_status(|status| {
+            (status.jobs, status.ended_jobs) = (running.into(), ended.into())
+        });
+    }
+
     fn abort(&mut self) {
+        self.running.iter_mut().for_each(|running| running.gives_way = false);
         lock(&self.chore).cancel();
         self.running.iter().for_each(|running| running.cancel.cancel());
         self.publish();
@@ -233,8 +249,9 @@ impl Inbox {
 
     /// After a failure, an abort or a restore, what was queued may no longer be wanted, so it goes back to the user.
     fn finish(&mut self, Ending { outcome, is_unsent, has_yielded, has_answered }: Ending) {
-        let Some(Running { waiting, cancel, .. }) = self.running.take() else { return };
+        let Some(Running { waiting, cancel, gives_way, .. }) = self.running.take() else { return };
         let queue_goes_on = match waiting.work {
+            _ if gives_way && !is_unsent => true,
             _ if is_unsent || cancel.is_cancelled() => false,
             Work::Shell(_) => true,
             Work::Restore(_) => false,
@@ -261,7 +278,8 @@ impl Inbox {
         let Some(waiting) = next else { return self.publish() };
         self.owes_continuation &= matches!(waiting.work, Work::Shell(_));
         let (work, cancel) = (waiting.work.clone(), CancellationToken::new());
-        self.running = Some(Running { waiting, since: Utc::now(), cancel: cancel.clone() });
+        self.running =
+            Some(Running { waiting, since: Utc::now(), cancel: cancel.clone(), gives_way: false });
         self.publish();
         self.assign(Assignment::Work(work, cancel));
     }

@@ -13,7 +13,7 @@ use crate::protocol::{EventKind, Publisher};
 use crate::provider::{Request, Shape};
 use crate::session::{
     Body, CallEnd, ChangeCause, Changes, Excerpt, FORMAT, Log, Outcome, Record, Replay, ShellLine,
-    ToolEnd, TurnEnd, read, request,
+    Shortcut, ToolEnd, TurnEnd, read, request,
 };
 use crate::text::excerpt;
 use crate::tools::Output;
@@ -25,6 +25,7 @@ const LONGEST_SUMMARY: usize = 170;
 pub struct Journal {
     pub state: Replay,
     log: Log,
+    shortcut: Shortcut,
     shared: Arc<Shared>,
     project: Project,
     task: Option<Task>,
@@ -42,6 +43,7 @@ impl Journal {
             (shared.clone(), workplace.project.clone(), publisher.clone());
         Self {
             state: Replay::default(),
+            shortcut: Shortcut::new(&project, &log.path),
             log,
             shared,
             project,
@@ -52,21 +54,21 @@ impl Journal {
 
     /// Rebuilds the state from the log, if the session has one yet.
     pub fn replay(&mut self) -> Result<()> {
-        let loaded = self.log.is_stored().then(|| Replay::load(&self.log.path)).transpose()?;
-        let contents;
-        (self.state, contents) = loaded.unwrap_or_default();
+        let loaded = self.log.is_stored().then(|| self.shortcut.replay()).transpose()?;
+        let length;
+        (self.state, length) = loaded.unwrap_or_default();
         let (totals, timeline) =
             (self.state.totals_with_subagents, self.state.timeline.clone().into());
         self.publisher.publish(EventKind::Replayed { totals, timeline });
-        contents.warning(&self.log.path).inspect(|warning| self.publisher.warn(warning));
+        self.shortcut.warning.as_ref().inspect(|warning| self.publisher.warn(warning));
         if let Some(name) = request::lost_image(&self.state, &self.project.attachments()) {
             self.publisher.warn(format!(
                 "the image {name} is no longer stored, so the model is told that instead"
             ));
         }
-        if contents.end > 0 {
+        if length > 0 {
             self.project.store.prepare()?;
-            self.shared.books.catch_up(&self.log, contents.end, self.state.totals.calls);
+            self.shared.books.catch_up(&self.log, length, self.state.totals.calls);
         }
         Ok(())
     }
@@ -116,6 +118,9 @@ impl Journal {
         } else {
             self.state.apply_and_forget(&record);
         }
+        if matches!(record.body, Body::Compaction(_)) {
+            self.shortcut.keep(&self.state, log_length);
+        }
         self.publisher.record(record.clone(), log_length);
         self.shared.books.book(&self.log.id, &record, log_length);
         Ok(record)
@@ -151,7 +156,11 @@ impl Journal {
             .filter(|_| output.outcome != Outcome::Interrupted);
         let duration_ms =
             started.and_then(|&started| (Utc::now() - started).num_milliseconds().try_into().ok());
-        let Output { outcome, content, summary, seen, wrote } = output;
+        let Output { outcome, mut content, summary, footnotes, seen, wrote } = output;
+        for footnote in footnotes {
+            content.text.extend((!content.text.ends_with('\n')).then_some('\n'));
+            content.text += &format!("[{footnote}]");
+        }
         let brief = |text: &str| excerpt(&self.shared.secrets.mask(text), LONGEST_SUMMARY);
         let summary = brief(&summary);
         let outcome =

@@ -11,8 +11,10 @@ use super::call::{Call, Planned};
 use super::checking::{self, Checker};
 use super::edits::ChangeSet;
 use super::permissions::{BY_USER, Clearance};
+use super::recorder::name_changes;
 use super::subagents::Delegator;
 use super::{Recorder, Session};
+use crate::config::Source;
 use crate::gate::Access;
 use crate::hook::{Decision, Reaction};
 use crate::message::NO_OUTPUT;
@@ -210,6 +212,7 @@ impl<'a> Pipeline<'a> {
         {
             output.summary += ", which this model cannot see";
         }
+        output.footnotes.extend(self.session.shared.registry.unknown_arguments(call));
         self.session.journal.end_tool(call, output, decided_by)
     }
 
@@ -256,20 +259,38 @@ impl<'a> Pipeline<'a> {
         // Only a shell line can be remembered without a rule.
         let can_be_remembered = can_be_remembered
             && (!rules.is_empty() || matches!(action.access(), Access::Command(_)));
-        let approval = Approval {
-            question,
-            text,
-            rules: rules.iter().map(ToString::to_string).collect(),
-            can_be_remembered,
-        };
-        Ok(match self.session.ask(Subject::Call(approval)).await? {
-            Some(Answer::Yes) => Some(Ok(BY_USER.into())),
-            Some(Answer::Remember(source)) => {
-                Some(Ok(self.session.permissions.remember(action.access(), rules, source)))
-            }
-            Some(Answer::No { reason }) => Some(Err(refusal(&reason))),
-            _ => None,
-        })
+        let written: Vec<String> = rules.iter().map(ToString::to_string).collect();
+        let rule_to_edit = can_be_remembered.then(|| match written.is_empty() {
+            true => format!("bash({})", text.lines().next().unwrap_or_default()),
+            false => written.join("\n"),
+        });
+        let mut approval =
+            Approval { question, text, rules: written, can_be_remembered, rule_to_edit };
+        loop {
+            let (rules, source) = match self.session.ask(Subject::Call(approval.clone())).await? {
+                Some(Answer::Yes) => return Ok(Some(Ok(BY_USER.into()))),
+                Some(Answer::Remember(source)) => (rules, source),
+                Some(Answer::Text(edited)) if can_be_remembered => {
+                    match edited
+                        .lines()
+                        .map(str::trim)
+                        .filter(|it| !it.is_empty())
+                        .map(str::parse)
+                        .collect()
+                    {
+                        Ok(rules) => (rules, Source::Session),
+                        Err(problem) => {
+                            self.session.publisher.complain(&anyhow::Error::msg::<String>(problem));
+                            approval.rule_to_edit = Some(edited);
+                            continue;
+                        }
+                    }
+                }
+                Some(Answer::No { reason }) => return Ok(Some(Err(refusal(&reason)))),
+                _ => return Ok(None),
+            };
+            return Ok(Some(Ok(self.session.permissions.remember(action.access(), rules, source))));
+        }
     }
 
     /// Runs consecutive actions that overlap. Their results still go in in order.
@@ -372,7 +393,11 @@ impl<'a> Pipeline<'a> {
             .await?
             .unwrap_or_else(|error| Output::error(&error));
         if let Some((baseline, program)) = watched {
-            self.recorder.record_command(self.session, baseline, program).await?.mark(&mut output);
+            let earlier = self.session.journal.state.timeline.all.len();
+            let coverage = self.recorder.record_command(self.session, baseline, program).await?;
+            let logged = self.session.journal.state.timeline.all[earlier..].iter();
+            name_changes(logged.flat_map(|it| &it.checkpoint.files), context, &mut output);
+            coverage.mark(&mut output);
         }
         Ok(Some(output))
     }
@@ -396,8 +421,13 @@ impl<'a> Pipeline<'a> {
             "The sandbox may have blocked this command ({}). Run all of it again, unconfined?",
             excerpt(sign, 160)
         );
-        let approval =
-            Approval { question, text: line.into(), rules: Vec::new(), can_be_remembered: false };
+        let approval = Approval {
+            question,
+            text: line.into(),
+            rules: Vec::new(),
+            can_be_remembered: false,
+            rule_to_edit: None,
+        };
         let is_worth_asking =
             self.session.shared.settings.attended && settled.output.outcome.is_error();
         let answer =

@@ -14,11 +14,13 @@ use crate::config::lock;
 use crate::protocol::Activity;
 use crate::session::{Body, ChangeCause, Changes, OtherSession, others_since};
 use crate::text::first_few;
-use crate::tools::Output;
+use crate::tools::{Context, Output};
 use crate::workspace::checkpoints::{Checkpoint, CheckpointStore, FileChange, Writer, Written};
 use crate::workspace::{FileReview, Project, Review};
 
 const MOST_NAMED_FILES: usize = 5;
+const MOST_FILES_IN_A_ROW: usize = 3;
+const MOST_FILES_FOR_THE_MODEL: usize = 20;
 const FILES_PER_PROGRESS_REPORT: usize = 500;
 
 pub struct Recorder {
@@ -203,6 +205,30 @@ impl Coverage {
         if !self.0 {
             output.summary += ", cannot be undone";
         }
+    }
+}
+
+/// Tells the model and the user which files a command has changed.
+pub fn name_changes<'a>(
+    files: impl Iterator<Item = &'a FileChange>,
+    context: &Context,
+    output: &mut Output,
+) {
+    let describe = |file: &FileChange| {
+        let at = context.project.place(context.project.root.join(&file.path));
+        let verb = match (&file.before, &file.after) {
+            (_, None) => "deleted",
+            (None, _) => "created",
+            _ => "changed",
+        };
+        let is_denied = context.unreadable.covering(&at.path).is_some();
+        format!("{verb} {}", if is_denied { "a file that a rule hides" } else { &at.shown })
+    };
+    let mut changes: Vec<String> = files.map(describe).collect();
+    changes.sort_by_key(|change| !change.starts_with("deleted"));
+    if !changes.is_empty() {
+        output.summary += &format!(", {}", first_few(&changes, MOST_FILES_IN_A_ROW));
+        output.footnotes.push(format!("It {}", first_few(&changes, MOST_FILES_FOR_THE_MODEL)));
     }
 }
 

@@ -253,9 +253,10 @@ impl Restorer<'_> {
                     .contains(&self.session.workplace.project.name_of(&file.location.path)),
             );
             let state = match file.after {
-                None => " (now deleted)",
-                _ if !file.accepts_all() || file.before_editing.is_some() => " (in part)",
-                _ => "",
+                None => " (deleted)",
+                _ if file.before.is_none() => " (brought back)",
+                _ if !file.accepts_all() || file.before_editing.is_some() => " (restored in part)",
+                _ => " (restored)",
             };
             restored.extend(is_written.then(|| format!("{name}{state}")));
             kept.extend((!is_written || !file.accepts_all()).then(|| name.clone()));

@@ -227,7 +227,13 @@ impl Turn<'_> {
         }
         let journal = &mut self.session.journal;
         if journal.state.last_outcome == Some(Outcome::Aborted) {
-            let text = "The user stopped your last turn before it finished.".into();
+            let mut text = "The user stopped your last turn before it finished.".to_string();
+            if !journal.state.aborted_text.trim().is_empty() {
+                text += &format!(
+                    " They had seen this much of your reply:\n{}",
+                    journal.state.aborted_text
+                );
+            }
             journal.record(Body::Note { topic: "abort".into(), text })?;
         }
         journal.record(Body::User(content.into())).map(|_| None)

@@ -49,7 +49,7 @@ fn open(mut options: SessionOptions, wish: Wish) -> Result<Opened> {
     let home = Home::locate()?;
     let mut config = project.config(&home)?;
     config.mcp_servers.extend(servers);
-    options.resume = stored;
+    options.resume = stored.map(Some);
     options.add_dir.extend(extra_folders);
     let (mut setup, problem) = options.set_up_in(project, home.clone(), config, true)?;
     problem.map_or(Ok(()), Err)?;

@@ -34,9 +34,9 @@ pub struct SessionOptions {
     /// Go on with this project's latest session
     #[arg(long = "continue", short)]
     continue_latest: bool,
-    /// Go on with a session, by its id or either end of it
+    /// Go on with a session, by its id or either end of it; alone, choose from the list
     #[arg(long, value_name = "SESSION", conflicts_with = "continue_latest")]
-    pub resume: Option<String>,
+    pub resume: Option<Option<String>>,
     /// Work as a task, in a git work tree of this name; it is made if there is none
     #[arg(long, value_name = "NAME", value_parser = check_name, conflicts_with = "resume")]
     worktree: Option<String>,
@@ -50,7 +50,15 @@ pub struct SessionOptions {
 
 impl SessionOptions {
     pub fn names_a_model(&self) -> bool {
-        self.model.is_some() || self.continue_latest || self.resume.is_some()
+        self.model.is_some() || self.continue_latest || self.stored_session().is_some()
+    }
+
+    pub fn wants_the_list(&self) -> bool {
+        self.resume == Some(None)
+    }
+
+    fn stored_session(&self) -> Option<&str> {
+        self.resume.as_ref()?.as_deref()
     }
 
     /// Sets up for a user at the terminal, who is first asked about any new settings.
@@ -88,8 +96,8 @@ impl SessionOptions {
             _ => project.clone(),
         };
         let mut resumed = None;
-        if self.continue_latest || self.resume.is_some() {
-            let log = session::find(&own, self.resume.as_deref())?;
+        if self.continue_latest || self.stored_session().is_some() {
+            let log = session::find(&own, self.stored_session())?;
             ensure!(
                 session::parent_of(&log.id).is_none(),
                 "{} is a subagent's session; fork it in the workbench to go on with it",

@@ -21,7 +21,15 @@ pub fn main(mut prompt: Option<String>, options: SessionOptions) -> Result<ExitC
         }
         let is_first_run = config.model.is_none() && !options.names_a_model();
         let problem = problem.filter(|_| !is_first_run).map(|problem| format!("{problem:#}"));
-        match open(setup, Opening { prompt: prompt.take(), problem, ..Opening::default() })? {
+        match open(
+            setup,
+            Opening {
+                prompt: prompt.take(),
+                problem,
+                shows_sessions: options.wants_the_list(),
+                is_demo: false,
+            },
+        )? {
             Ending::Tour { draft } => {
                 demo::main()?;
                 prompt = draft;

@@ -52,6 +52,8 @@ struct SessionPresent {
 pub struct Bus {
     events: broadcast::Sender<Sent>,
     present: watch::Sender<Present>,
+    /// This is the number of the latest event that is no delta.
+    milestone: watch::Sender<u64>,
     secrets: Secrets,
 }
 
@@ -71,6 +73,7 @@ pub struct Responder {
 pub struct Subscription {
     events: broadcast::Receiver<Sent>,
     present: watch::Receiver<Present>,
+    milestone: watch::Receiver<u64>,
     last_number: u64,
     log_lengths: HashMap<SessionId, u64>,
     recovering: Option<JoinHandle<Vec<Event>>>,
@@ -84,6 +87,7 @@ impl Bus {
         let bus = Self {
             events: broadcast::Sender::new(CAPACITY),
             present: watch::Sender::default(),
+            milestone: watch::Sender::default(),
             secrets,
         };
         let subscription = bus.subscribe();
@@ -101,6 +105,7 @@ impl Bus {
         Subscription {
             events,
             present,
+            milestone: self.milestone.subscribe(),
             last_number,
             log_lengths,
             recovering,
@@ -169,7 +174,11 @@ impl Bus {
                 }
                 _ => present.kept.push(sent.clone()),
             }
+            let is_milestone = !matches!(sent.event.kind, EventKind::Delta { .. });
             self.events.send(sent).ok();
+            if is_milestone {
+                self.milestone.send_replace(present.last_number);
+            }
         });
     }
 }
@@ -274,6 +283,11 @@ impl Drop for Responder {
 }
 
 impl Subscription {
+    /// Returns once something other than a delta waits to be taken.
+    pub async fn more_than_deltas(&mut self) {
+        self.milestone.wait_for(|&number| number > self.last_number).await.ok();
+    }
+
     /// Returns `None` once the host has gone. Cancelling the wait loses nothing.
     pub async fn next(&mut self) -> Option<Event> {
         let event = if self.has_ended { None } else { self.receive().await };

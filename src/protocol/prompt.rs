@@ -16,7 +16,7 @@ pub struct Prompt {
 }
 
 impl Prompt {
-    /// Returns a prompt that attaches each file it mentions as `@src/main.rs` or `@"my shot.png"`.
+    /// Returns a prompt that attaches each file it mentions as `@src/main.rs`, `@"my shot.png"` or `@my\ shot.png`.
     pub fn typed(text: String) -> Self {
         let at_word_start = |&(at, _): &(usize, &str)| {
             text[..at].chars().next_back().is_none_or(|c| c.is_whitespace() || c == '(')
@@ -24,13 +24,19 @@ impl Prompt {
         let path = |(at, _): (usize, &str)| {
             let rest = &text[at + 1..text.floor_char_boundary(at + 4_096)];
             let path = match rest.chars().next()? {
-                quote @ ('"' | '\'') => rest[1..].split(quote).next()?,
-                _ => rest
-                    .split(char::is_whitespace)
-                    .next()?
-                    .trim_end_matches([',', '.', ';', ':', '?', '!', ')']),
+                quote @ ('"' | '\'') => rest[1..].split(quote).next()?.to_string(),
+                _ => {
+                    let is_end = |&(at, _): &(usize, &str)| !rest[..at].ends_with('\\');
+                    let end = rest
+                        .match_indices(char::is_whitespace)
+                        .find(is_end)
+                        .map_or(rest.len(), |it| it.0);
+                    rest[..end]
+                        .trim_end_matches([',', '.', ';', ':', '?', '!', ')'])
+                        .replace("\\ ", " ")
+                }
             };
-            (!path.is_empty()).then(|| path.to_string())
+            (!path.is_empty()).then_some(path)
         };
         let paths: IndexSet<String> =
             text.match_indices('@').filter(at_word_start).filter_map(path).collect();

@@ -44,6 +44,8 @@ pub struct Approval {
     /// A yes that is remembered allows these. With none it allows just this text, for the session.
     pub rules: Vec<String>,
     pub can_be_remembered: bool,
+    /// The user may answer with rules of their own, a line each, starting from these.
+    pub rule_to_edit: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::Display)]

@@ -107,6 +107,8 @@ pub enum Label {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Control {
     Abort,
+    /// Aborts the work under way, and goes on with the queue. With nothing queued it does nothing.
+    SendNow,
     /// Takes this many items off the end of the queue, and returns them.
     TakeBack(usize),
     Answer {

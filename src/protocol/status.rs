@@ -39,6 +39,7 @@ pub struct Status {
     /// This is the end of what the running command has printed.
     pub output: Arc<str>,
     pub jobs: Arc<[Job]>,
+    pub ended_jobs: Arc<[Job]>,
     /// These are the MCP servers' prompts and resources, each as it is typed and with a description.
     pub server_offers: Arc<[(String, String)]>,
     /// The last turn gave its answer in plan mode, and nothing has been sent since.

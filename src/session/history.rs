@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::shed::{shed, shed_for_summary};
@@ -14,7 +15,7 @@ use crate::message::{
 
 const LONGEST_IN_NOTE: usize = 4_000;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct History {
     /// Every message as it was, until it is forgotten. A compaction changes only the view of them, so it can be undone.
     entries: Vec<Entry>,
@@ -29,7 +30,7 @@ pub struct History {
     foreign_calls: Vec<ToolCall>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Entry {
     message: Message,
     /// The record that began it. A result has none, so it is never parted from its call.
@@ -37,7 +38,7 @@ struct Entry {
     is_shed: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct View {
     /// Stands for the entries before `start`.
     summary: Option<Message>,
@@ -48,7 +49,7 @@ struct View {
 }
 
 /// A point in the history, just before a prompt.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Bookmark {
     entries: usize,
     /// The notes that the prompt would have joined.

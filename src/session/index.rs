@@ -1,4 +1,4 @@
-//! A cache of what each log amounts to, and of its text for searching. It can be deleted at will.
+//! A cache of what each log amounts to, and of sieves for searching it. It can be deleted at will.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -17,13 +17,15 @@ use crate::config::{ModelName, Peer, is_damage, reserve_private, wipe_deleted_ro
 use crate::text::excerpt;
 use crate::workspace::{Part, Project, Task, WorkTree};
 
-const LAYOUT: u32 = 2;
+const LAYOUT: u32 = 3;
 /// An earlier layout's tables go, since this is only a cache.
 const SCHEMA: &str = "
     DROP TABLE IF EXISTS trigrams;
     DROP TABLE IF EXISTS texts;
     DROP TABLE IF EXISTS blocks;
     DROP TABLE IF EXISTS logs;
+    DROP TABLE IF EXISTS replays;
+    CREATE TABLE replays (id TEXT PRIMARY KEY, state BLOB);
     CREATE TABLE logs (
         number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT UNIQUE,
         summary TEXT, summarized INTEGER, indexed INTEGER DEFAULT 0
@@ -181,7 +183,10 @@ impl Index {
             log.summary.is_none()
                 || lengths.get(&**id).is_none_or(|&length| length < log.summarized)
         });
-        let outdated: Vec<String> = outdated.map(|(id, _)| id).collect();
+        let mut outdated: Vec<String> = outdated.map(|(id, _)| id).collect();
+        for id in connection.prepare("SELECT id FROM replays")?.query_map([], |row| row.get(0))? {
+            outdated.extend(Some(id?).filter(|id: &String| !lengths.contains_key(&**id)));
+        }
         outdated.iter().try_for_each(|id| forget(&connection, id))?;
         if !outdated.is_empty() {
             wipe_deleted_rows(&connection)?;
@@ -270,10 +275,11 @@ fn add_blocks(connection: &Connection, Entry { listing, number, .. }: &Entry) ->
 fn forget(connection: &Connection, id: &str) -> Result<()> {
     connection
         .execute("DELETE FROM blocks WHERE log IN (SELECT number FROM logs WHERE id = ?)", [id])?;
+    connection.execute("DELETE FROM replays WHERE id = ?", [id])?;
     Ok(connection.execute("DELETE FROM logs WHERE id = ?", [id]).map(drop)?)
 }
 
-fn connect(path: Option<&Path>) -> Result<Connection> {
+pub(super) fn connect(path: Option<&Path>) -> Result<Connection> {
     path.into_iter().for_each(reserve_private);
     let connection = path.map_or_else(Connection::open_in_memory, Connection::open)?;
     connection.pragma_update(None, "synchronous", "OFF")?;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use chrono::{DateTime, Utc};
 use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::history::{Bookmark, History};
@@ -15,15 +16,15 @@ use super::{
     Record, Timeline, Totals, Views, visit,
 };
 use crate::config::ModelName;
-use crate::message::weight;
+use crate::message::{visible_text, weight};
 use crate::provider::Mend;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Replay {
     /// `None` until the log has a header.
     pub format: Option<u32>,
     /// It no longer has what came before the last compaction.
-    has_forgotten: bool,
+    pub(super) has_forgotten: bool,
     pub prefix: Option<Arc<Prefix>>,
     pub prefix_id: Option<Uuid>,
     pub choice: Option<ModelChoice>,
@@ -48,6 +49,8 @@ pub struct Replay {
     /// How many messages the latest request for a reply had.
     sent_messages: usize,
     pub last_outcome: Option<Outcome>,
+    /// The last reply was aborted after this much of its text.
+    pub aborted_text: String,
     pub turn: Option<OpenTurn>,
     /// When `last_call` was sent, if it has not ended.
     pub call_open_since: Option<DateTime<Utc>>,
@@ -57,7 +60,7 @@ pub struct Replay {
     pub running_tools: HashMap<String, DateTime<Utc>>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct OpenTurn {
     pub id: Uuid,
     pub started: DateTime<Utc>,
@@ -69,7 +72,7 @@ pub struct OpenTurn {
     pub subagents: IndexMap<String, usize>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Counted {
     pub start: Arc<CallStart>,
     pub end: Arc<CallEnd>,
@@ -232,6 +235,7 @@ impl Replay {
                     (self.history.bookmark(), self.notes.clone(), self.views.bookmark()),
                 );
                 self.history.add_user(record.id, content);
+                self.aborted_text.clear();
             }
             Body::Rewind { to } => {
                 if let Some((bookmark, notes, views)) = self.bookmarks.remove(to) {
@@ -259,6 +263,11 @@ impl Replay {
                 self.count(call);
                 if call.purpose == CallPurpose::Reply {
                     self.turn.iter_mut().for_each(|turn| turn.last_reply = Some(call.clone()));
+                    self.aborted_text = if call.outcome == Outcome::Aborted {
+                        visible_text(&call.content)
+                    } else {
+                        String::new()
+                    };
                     self.history.add_reply(record.id, call);
                 }
             }

@@ -4,11 +4,13 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Body, ChangeCause};
 use crate::message::{Flaw, Seen};
 use crate::workspace::Project;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Views {
     /// By the path from the project's root. Format 1 logged only whole paths.
     by_file: HashMap<String, View>,
@@ -16,7 +18,7 @@ pub struct Views {
     replaced: Vec<(String, View)>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct View {
     pub sha256: String,
     flaw: Option<Flaw>,

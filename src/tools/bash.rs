@@ -29,7 +29,9 @@ impl Tool for Bash {
 
     fn plan(&self, call: &ToolCall, context: &Context) -> Result<Plan> {
         let command: Command = arguments::parse(call, &self.spec())?;
-        if let Some(job) = context.shell.jobs.stopped_by(&command.line) {
+        if let Some(job) =
+            context.shell.jobs.stopped_by(&command.line, &context.shell.output_files.session_id)
+        {
             return Ok(Plan::Action(Box::new(StopJob(job))));
         }
         ensure!(

@@ -41,6 +41,6 @@ impl Query for Listing {
         let mut results = Results::up_to(MAX_FILES);
         walk::files(at, Some(&self.pattern), context)?
             .all(|path| results.push(&context.project.place(path).shown));
-        Ok(results.into_output("file"))
+        Ok(results.into_output("file", at, context))
     }
 }

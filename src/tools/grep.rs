@@ -1,16 +1,20 @@
+use std::io;
+
 use anyhow::Result;
 use grep_regex::RegexMatcherBuilder;
-use grep_searcher::{BinaryDetection, SearcherBuilder, sinks};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use serde::Deserialize;
 
 use super::reading::{self, Query, clipped_line};
 use super::walk::{self, Results};
 use super::{Context, Output, Plan, Tool, arguments};
+use crate::config::Secrets;
 use crate::message::{ToolCall, ToolSpec};
 use crate::workspace::{Location, files};
 
 const MAX_MATCHES: usize = 200;
 const MAX_LINE_BYTES: usize = 400;
+const MAX_CONTEXT_LINES: usize = 100;
 
 pub struct Grep;
 
@@ -18,13 +22,16 @@ impl Tool for Grep {
     fn spec(&self) -> ToolSpec {
         let description = format!(
             "Search files under `path` for a regular expression, skipping ignored files. \
-         `glob` filters by name. Gives up to {MAX_MATCHES} lines as path:line:text."
+         `glob` filters by name. Gives up to {MAX_MATCHES} lines as path:line:text, with `context` lines around each."
         );
-        arguments::spec(
-            "grep",
-            description,
-            &[("pattern", "string"), ("path?", "string"), ("glob?", "string")],
-        )
+        let parameters = [
+            ("pattern", "string"),
+            ("path?", "string"),
+            ("glob?", "string"),
+            ("ignore_case?", "boolean"),
+            ("context?", "integer"),
+        ];
+        arguments::spec("grep", description, &parameters)
     }
 
     fn plan(&self, call: &ToolCall, context: &Context) -> Result<Plan> {
@@ -38,6 +45,17 @@ pub struct Search {
     #[serde(default)]
     path: String,
     glob: Option<String>,
+    #[serde(default)]
+    ignore_case: bool,
+    #[serde(default)]
+    context: usize,
+}
+
+/// Takes the lines that are found in one file.
+struct Found<'a> {
+    name: &'a str,
+    results: &'a mut Results,
+    secrets: &'a Secrets,
 }
 
 impl Query for Search {
@@ -49,26 +67,51 @@ impl Query for Search {
         let matcher = RegexMatcherBuilder::new()
             .multi_line(true)
             .crlf(true)
+            .case_insensitive(self.ignore_case)
             .line_terminator(Some(b'\n'))
             .build(&self.pattern)?;
+        let around = self.context.min(MAX_CONTEXT_LINES);
         let mut searcher = SearcherBuilder::new()
             .binary_detection(BinaryDetection::quit(0))
             .heap_limit(Some(files::MAX_FILE_BYTES as usize))
+            .before_context(around)
+            .after_context(around)
             .build();
         let mut results = Results::up_to(MAX_MATCHES);
         for path in walk::files(at, self.glob.as_deref(), context)? {
             let file = context.project.place(path);
-            let sink = sinks::Bytes(|number, line: &[u8]| {
-                let line = clipped_line(line.trim_ascii_end(), MAX_LINE_BYTES, &context.secrets);
-                Ok(results.push(&format!("{}:{number}:{line}", file.shown)))
-            });
-            if let Err(error) = searcher.search_path(&matcher, &file.path, sink) {
+            let found =
+                Found { name: &file.shown, results: &mut results, secrets: &context.secrets };
+            if let Err(error) = searcher.search_path(&matcher, &file.path, found) {
                 results.push(&format!("{}: not searched: {error}", file.shown));
             }
             if results.is_full() {
                 break;
             }
         }
-        Ok(results.into_output("match"))
+        let mut output = results.into_output("match", at, context);
+        output
+            .footnotes
+            .extend((around < self.context).then(|| format!("`context` is at most {around}.")));
+        Ok(output)
+    }
+}
+
+impl Found<'_> {
+    fn line(&self, mark: char, number: Option<u64>, bytes: &[u8]) -> String {
+        let text = clipped_line(bytes.trim_ascii_end(), MAX_LINE_BYTES, self.secrets);
+        format!("{}{mark}{}{mark}{text}", self.name, number.unwrap_or(0))
+    }
+}
+
+impl Sink for Found<'_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, found: &SinkMatch) -> io::Result<bool> {
+        Ok(self.results.push(&self.line(':', found.line_number(), found.bytes())))
+    }
+
+    fn context(&mut self, _: &Searcher, near: &SinkContext) -> io::Result<bool> {
+        Ok(self.results.push_uncounted(&self.line('-', near.line_number(), near.bytes())))
     }
 }

@@ -10,6 +10,8 @@ pub struct Output {
     pub content: Box<Content>,
     /// The journal cuts a long summary, once it has masked it.
     pub summary: String,
+    /// crab adds these to the content once the hooks have seen it, each in brackets on a line of its own.
+    pub footnotes: Vec<String>,
     pub seen: Option<Box<Seen>>,
     pub wrote: Option<Box<Wrote>>,
 }
@@ -20,6 +22,7 @@ impl Output {
             outcome: Outcome::Ok,
             content: Content::text(text).into(),
             summary: summary.into(),
+            footnotes: Vec::new(),
             seen: None,
             wrote: None,
         }

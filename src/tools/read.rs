@@ -1,15 +1,20 @@
+use std::collections::HashMap;
+use std::path::Path;
+
 use anyhow::{Context as _, Result, ensure};
 use bstr::ByteSlice;
+use encoding_rs::{Encoding, UTF_8};
 use serde::Deserialize;
 
 use super::reading::{self, Query, clipped_line};
 use super::{Context, Output, Plan, Tool, arguments};
 use crate::config::Secrets;
 use crate::message::{Flaw, Seen, ToolCall, ToolSpec};
-use crate::text::figures;
+use crate::text::{figures, likely_meant};
 use crate::workspace::{Attachments, Location, files};
 
 const MAX_LINES: usize = 2_000;
+const MOST_NEIGHBOURS: usize = 10_000;
 const MAX_BYTES: usize = 50_000;
 const MAX_LINE_BYTES: usize = 2_000;
 
@@ -48,13 +53,25 @@ impl Query for Lines {
         let name = &at.shown;
         ensure!(!at.path.is_dir(), "{name} is a folder; list it with glob");
         let bytes = files::read(&at.path).with_context(|| format!("cannot read {name}"))?;
-        let bytes = bytes.with_context(|| format!("there is no file {name}"))?;
+        let bytes = bytes.with_context(|| match near_name(at, context) {
+            Some(near) => format!("there is no file {name}, but there is {near}"),
+            None => format!("there is no file {name}"),
+        })?;
         let size = figures::size(bytes.len() as u64);
         let seen = context.project.seen(&at.path, &bytes);
         if Attachments::media_type(&bytes).is_some() {
             let mut output = Output::ok(format!("The image {name}."), format!("image, {size}"));
             output.content.images.push(context.project.attachments().store(name, &bytes)?);
             return Ok(Output { seen: Some(seen.into()), ..output });
+        }
+        if let Some((encoding, _)) = Encoding::for_bom(&bytes).filter(|(it, _)| *it != UTF_8)
+            && let Some(text) = Some(encoding.decode(&bytes).0).filter(|text| !text.contains('\0'))
+        {
+            let seen = Seen { flaw: Some(Flaw::Undecodable), ..seen };
+            let mut output = self.numbered_lines(text.as_bytes(), seen, &context.secrets)?;
+            output.content.text +=
+                &format!("[This file is {}, so change it only with a command.]", encoding.name());
+            return Ok(output);
         }
         ensure!(!files::is_binary(&bytes), "{name} is a binary file of {size}");
         let text = bytes.strip_prefix(files::BYTE_ORDER_MARK).unwrap_or(&bytes);
@@ -63,6 +80,12 @@ impl Query for Lines {
 }
 
 impl Lines {
+    /// The lines count from 1, and both ends are included.
+    pub fn within(lines: Option<[usize; 2]>) -> Self {
+        let limit = lines.map(|[first, last]| last.saturating_sub(first).saturating_add(1));
+        Self { offset: lines.map(|[first, _]| first), limit, ..Self::default() }
+    }
+
     fn numbered_lines(&self, bytes: &[u8], mut seen: Seen, secrets: &Secrets) -> Result<Output> {
         let total = bytes.lines().count();
         if total == 0 {
@@ -99,6 +122,22 @@ impl Lines {
         let summary = figures::plural((next - first) as u64, "line");
         Ok(Output { seen: Some(seen.into()), ..Output::ok(text, summary) })
     }
+}
+
+/// Returns a neighbour whose name looks much the same, and names any character in it that is hard to see.
+fn near_name(at: &Location, context: &Context) -> Option<String> {
+    let plain = |name: &str| name.to_lowercase().replace(char::is_whitespace, " ");
+    let entries = std::fs::read_dir(at.path.parent()?).ok()?.flatten().take(MOST_NEIGHBOURS);
+    let readable = entries.filter(|entry| context.unreadable.covering(&entry.path()).is_none());
+    let names: HashMap<String, String> =
+        readable.flat_map(|it| it.file_name().into_string()).map(|it| (plain(&it), it)).collect();
+    let near = &names
+        [likely_meant(&plain(at.path.file_name()?.to_str()?), names.keys().map(String::as_str))?];
+    let odd = near.chars().find(|c| c.is_whitespace() && *c != ' ');
+    let remark = odd
+        .map(|space| format!(", with U+{:04X} for a space", u32::from(space)))
+        .unwrap_or_default();
+    Some(Path::new(&at.shown).with_file_name(near).display().to_string() + &remark)
 }
 
 fn flaw_in(line: &[u8], secrets: &Secrets) -> Option<Flaw> {

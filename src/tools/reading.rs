@@ -58,11 +58,11 @@ impl Action for Reading {
 }
 
 /// Returns a file as `read` gives it, or a folder as `glob` does.
-pub fn contents(at: &Location, context: &Context) -> Result<Output> {
+pub fn contents(at: &Location, lines: Option<[usize; 2]>, context: &Context) -> Result<Output> {
     if at.path.is_dir() {
         glob::Listing::default().answer(at, context)
     } else {
-        read::Lines::default().answer(at, context)
+        read::Lines::within(lines).answer(at, context)
     }
 }
 

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use serde_json::Value;
 
 use super::{
-    Context, LOOKUP_TOOLS, Plan, Servers, Tool, agent, bash, edit, fetch, glob, grep, read, write,
+    Context, LOOKUP_TOOLS, Plan, Servers, Tool, agent, arguments, bash, edit, fetch, glob, grep,
+    read, write,
 };
 use crate::config::SERVER_TOOL_PREFIX;
 use crate::message::{ToolCall, ToolSpec};
-use crate::text::excerpt;
+use crate::text::{excerpt, first_few};
 
 #[derive(Clone)]
 pub struct Registry {
@@ -41,6 +43,29 @@ impl Registry {
     /// The servers' tools are not among these, since they come and go.
     pub fn specs(&self) -> Vec<ToolSpec> {
         self.tools.iter().map(|tool| tool.spec()).collect()
+    }
+
+    /// Returns what to tell the model, if the call has arguments that its tool does not take.
+    pub fn unknown_arguments(&self, call: &ToolCall) -> Option<String> {
+        let spec = self.tools.iter().map(|tool| tool.spec()).find(|spec| spec.name == call.name)?;
+        let (known, given) =
+            (spec.parameters["properties"].as_object()?, arguments::fields(call).ok()?);
+        let is_unknown =
+            |(name, value): &(&String, &Value)| !known.contains_key(*name) && !value.is_null();
+        let unknown: Vec<_> = given
+            .iter()
+            .filter(is_unknown)
+            .map(|(name, _)| format!("`{}`", excerpt(name, 40)))
+            .collect();
+        let known = || known.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+        (!unknown.is_empty()).then(|| {
+            format!(
+                "Unknown, and so ignored: {}. {} takes only {}.",
+                first_few(&unknown, 5),
+                call.name,
+                known()
+            )
+        })
     }
 
     /// `offered` are the tools in the session's prefix. Unless they let the model look tools up, no other

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use globset::GlobBuilder;
 
 use super::{Context, MAX_OUTPUT_BYTES, Output};
-use crate::text::figures;
+use crate::text::{figures, first_few};
 use crate::workspace::{Location, walk};
 
 /// Regular files under `at` that match `glob` and are neither ignored nor denied, in order of name.
@@ -54,11 +54,15 @@ impl Results {
 
     /// Returns whether there was room.
     pub fn push(&mut self, line: &str) -> bool {
-        self.overflowed |=
-            self.count == self.limit || self.text.len() + line.len() > MAX_OUTPUT_BYTES;
+        self.overflowed |= self.count == self.limit;
+        self.count += usize::from(self.push_uncounted(line));
+        !self.overflowed
+    }
+
+    pub fn push_uncounted(&mut self, line: &str) -> bool {
+        self.overflowed |= self.text.len() + line.len() > MAX_OUTPUT_BYTES;
         if !self.overflowed {
             self.text.extend([line, "\n"]);
-            self.count += 1;
         }
         !self.overflowed
     }
@@ -67,22 +71,36 @@ impl Results {
         self.overflowed
     }
 
-    pub fn into_output(self, noun: &str) -> Output {
+    pub fn into_output(self, noun: &str, at: &Location, context: &Context) -> Output {
         let found = figures::plural(self.count as u64, noun);
         if self.overflowed {
             let advice =
                 format!("[Stopped after {found}. For the rest, narrow `pattern` or `path`.]");
             return Output::ok(self.text + &advice, format!("over {found}"));
         }
-        Output::ok(
-            if self.count == 0 {
-                format!(
-                    "Found {found}. Ignored files are searched only if `path` names them or their folder."
-                )
-            } else {
-                self.text
-            },
-            found,
-        )
+        if self.count > 0 {
+            return Output::ok(self.text, found);
+        }
+        let text = format!(
+            "Found {found}. Ignored files are searched only if `path` names them or their folder."
+        );
+        Output { footnotes: Vec::from_iter(note_on_links(at, context)), ..Output::ok(text, found) }
     }
+}
+
+fn note_on_links(at: &Location, context: &Context) -> Option<String> {
+    let entries = walk(&context.project, &at.path).take_while(|_| !context.cancel.is_cancelled());
+    let links = entries
+        .filter(|it| it.kind.is_symlink() && context.unreadable.covering(&it.path).is_none());
+    let name =
+        |path: &Path| path.strip_prefix(&context.project.cwd).unwrap_or(path).display().to_string();
+    let mut links: Vec<_> = links.map(|it| (it.path.is_file(), name(&it.path))).collect();
+    links.sort();
+    let names: Vec<_> = links.into_iter().map(|(_, name)| name).collect();
+    (!names.is_empty()).then(|| {
+        format!(
+            "These links were not followed; give one as `path` to search it: {}",
+            first_few(&names, 10)
+        )
+    })
 }

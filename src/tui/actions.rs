@@ -10,6 +10,8 @@ use strum::{Display, EnumIter, EnumMessage, EnumProperty, EnumString, IntoEnumIt
 pub enum Action {
     /// Send the prompt, or queue it if a turn is running
     Send,
+    /// Stop the turn, with any calls that have not run, and send the queue and the draft at once
+    SendNow,
     /// Start a new line in the prompt
     Newline,
     /// Search earlier prompts
@@ -35,6 +37,12 @@ pub enum Action {
     /// Set what may happen without asking
     #[strum(props(command = "mode"))]
     Mode,
+    /// Go into plan mode, and send any prompt that follows
+    #[strum(props(command = "plan"))]
+    Plan,
+    /// Have the model write an AGENTS.md for this project
+    #[strum(props(command = "init"))]
+    Init,
     /// Show the rules and the sandbox, or add a rule
     #[strum(props(command = "permissions"))]
     Permissions,
@@ -89,8 +97,8 @@ pub enum Action {
     /// Read AGENTS.md, the skills and the servers' tools again
     #[strum(props(command = "reload"))]
     Reload,
-    /// Start a new session
-    #[strum(props(command = "new"))]
+    /// Start a new session; /clear does too
+    #[strum(props(command = "new", alias = "clear"))]
     NewSession,
     /// Start a task: another agent, in a git work tree of its own
     #[strum(props(command = "task"))]
@@ -123,7 +131,7 @@ pub enum Action {
     #[strum(props(command = "mouse"))]
     Mouse,
     /// Quit
-    #[strum(props(command = "quit"))]
+    #[strum(props(command = "quit", alias = "exit"))]
     Quit,
     /// Go to the oldest question that waits, or back when none is left
     NextQuestion,
@@ -148,6 +156,7 @@ pub enum Action {
     /// Go to the next prompt
     NextPrompt,
     /// Go to the sessions pane
+    #[strum(props(command = "resume"))]
     ShowSessions,
     /// Go to the trace pane
     ShowTrace,
@@ -324,7 +333,8 @@ impl Action {
     /// With `crab:` before its name, a command is found even if a custom one has taken that.
     pub fn for_command(name: &str) -> Option<Self> {
         let name = name.strip_prefix("crab:").unwrap_or(name);
-        Self::commands().find(|(command, _)| *command == name).map(|(_, action)| action)
+        Self::iter()
+            .find(|action| ["command", "alias"].iter().any(|key| action.get_str(key) == Some(name)))
     }
 
     pub fn is_command(self) -> bool {

@@ -39,7 +39,8 @@ impl Display {
 
     pub fn draw(&mut self) -> std::io::Result<()> {
         self.runner.refresh();
-        let cursor = self.with(|workbench| workbench.cursor());
-        self.screen.present(cursor)
+        let (cursor, scrolling) =
+            self.with(|workbench| (workbench.cursor(), workbench.scrolling_area()));
+        self.screen.present(cursor, scrolling)
     }
 }

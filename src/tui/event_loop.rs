@@ -177,7 +177,10 @@ async fn drive(
 /// Returns the next event, and any that are waiting behind it. Cancelling it loses nothing.
 async fn next_batch(events: &mut Subscription, not_before: Option<Instant>) -> Option<Vec<Event>> {
     if not_before.is_some() {
-        sleep_until(not_before).await;
+        tokio::select! {
+            () = sleep_until(not_before) => {}
+            () = events.more_than_deltas() => {}
+        }
     }
     let first = events.next().await?;
     let waiting = std::iter::from_fn(|| unconstrained(events.next()).now_or_never().flatten());

@@ -6,9 +6,6 @@ const WIDE: usize = 120;
 const SESSIONS_WIDTH: usize = 26;
 const BROWSING_WIDTH: usize = 42;
 const NARROWEST_CONVERSATION: usize = 30;
-/// Eighty columns of code, with line numbers and a border.
-const PENDING_REVIEW_WIDTH: usize = 90;
-const SHORT_PANE_HEIGHT: usize = 11;
 const LOWEST_PANE: usize = 4;
 
 /// How the user has changed the usual layout.
@@ -100,7 +97,6 @@ impl Layout {
         let shows = |pane| {
             pane == focus || !self.is_hidden(pane) || (pane == Pane::Review && review_is_in_use)
         };
-        let widened = review_is_in_use && focus != Pane::Sessions;
         let sessions_width = match focus {
             Pane::Sessions => BROWSING_WIDTH,
             _ => SESSIONS_WIDTH,
@@ -112,29 +108,36 @@ impl Layout {
             - if focus == Pane::Sessions { sessions_width } else { 0 };
         let side_width = match () {
             () if !shows(Pane::Trace) && !shows(Pane::Review) => 0,
-            () if widened => {
-                PENDING_REVIEW_WIDTH.max((area.width / 2).saturating_add_signed(self.more_for_side))
-            }
             () => (area.width * 3 / 10)
                 .max(44)
                 .saturating_add_signed(self.more_for_side)
                 .max(NARROWEST_CONVERSATION),
         };
         let (left, side) = area.split_left(area.width - side_width.min(most_for_side));
-        let trace_height =
-            if widened { SHORT_PANE_HEIGHT.min(area.height / 3) } else { area.height * 3 / 5 };
-        let (trace, review) = side.split_top(match (shows(Pane::Trace), shows(Pane::Review)) {
-            (false, _) => 0,
-            (_, false) => area.height,
-            _ => trace_height
-                .saturating_add_signed(self.more_for_trace)
-                .min(area.height.saturating_sub(LOWEST_PANE))
-                .max(LOWEST_PANE.min(area.height / 2)),
-        });
         let has_room =
             focus == Pane::Sessions || left.width >= sessions_width + NARROWEST_CONVERSATION + 10;
         let (sessions, conversation) =
             left.split_left(if shows(Pane::Sessions) && has_room { sessions_width } else { 0 });
+        let height_above = |fifths: usize| {
+            let wanted = (area.height * fifths / 5).saturating_add_signed(self.more_for_trace);
+            wanted
+                .min(area.height.saturating_sub(LOWEST_PANE))
+                .max(LOWEST_PANE.min(area.height / 2))
+        };
+        // A review that is in use grows under the conversation, so that no text changes its width.
+        let (conversation, trace, review) = if review_is_in_use && focus != Pane::Sessions {
+            let (above, review) = area.split_left(sessions.width).1.split_top(height_above(2));
+            let (conversation, trace) =
+                above.split_left(if shows(Pane::Trace) { conversation.width } else { above.width });
+            (conversation, trace, review)
+        } else {
+            let (trace, review) = side.split_top(match (shows(Pane::Trace), shows(Pane::Review)) {
+                (false, _) => 0,
+                (_, false) => area.height,
+                _ => height_above(3),
+            });
+            (conversation, trace, review)
+        };
         let panes = Pane::ORDER.into_iter().zip([sessions, conversation, trace, review]);
         panes.filter(|(_, area)| area.width > 0 && area.height > 0).collect()
     }
@@ -216,8 +219,15 @@ mod tests {
     }
 
     #[test]
-    fn a_pending_review_has_room_for_code() {
-        let panes = Layout::default().arrange(Area::of((120, 40).into()), Pane::Conversation, true);
-        assert_eq!(panes.last().map(|(pane, area)| (*pane, area.width)), Some((Pane::Review, 90)));
+    fn a_pending_review_has_room_for_code_and_changes_no_other_width() {
+        let widths = |is_pending| {
+            let panes = Layout::default().arrange(
+                Area::of((120, 40).into()),
+                Pane::Conversation,
+                is_pending,
+            );
+            panes.iter().map(|(_, area)| area.width).collect::<Vec<_>>()
+        };
+        assert_eq!([widths(false), widths(true)], [[26, 50, 44, 44], [26, 50, 44, 94]]);
     }
 }

@@ -5,6 +5,7 @@ mod appearance;
 mod backend;
 mod browser;
 mod canvas;
+mod cells;
 mod display;
 mod effect;
 mod event_loop;
@@ -20,6 +21,7 @@ mod menus;
 mod overlay;
 mod pace;
 mod panes;
+mod pen;
 mod race_board;
 #[cfg(test)]
 mod reference;
@@ -54,6 +56,7 @@ pub struct Opening {
     pub prompt: Option<String>,
     /// The model that was asked for cannot be used, for this reason.
     pub problem: Option<String>,
+    pub shows_sessions: bool,
     pub is_demo: bool,
 }
 

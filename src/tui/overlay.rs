@@ -87,10 +87,10 @@ impl Overlay {
         }
     }
 
-    pub fn revision(question: u64, text: &str) -> Self {
+    pub fn revision(question: u64, title: &str, text: &str) -> Self {
         let mut editor = Editor::default();
         editor.insert(text);
-        Self::new("Change the text".into(), Kind::Answer(question, Answer::Text, editor))
+        Self::new(title.into(), Kind::Answer(question, Answer::Text, editor))
     }
 
     pub fn race() -> Self {

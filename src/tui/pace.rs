@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 const FRAME_GAP: Duration = Duration::from_millis(8);
 /// A stream's deltas gather for this long, so that each does not cost a wake-up and a frame.
-const STREAM_PAUSE: Duration = Duration::from_millis(66);
+const STREAM_PAUSE: Duration = Duration::from_millis(31);
 
 pub struct Pace {
     pub next_frame: Option<Instant>,
-    /// The agent's events are left until then.
+    /// A stream's deltas are left until then.
     pub next_events: Option<Instant>,
     /// When the last frame ended, and the last that showed input. Counting from the end leaves a
     /// slow terminal time to catch up.

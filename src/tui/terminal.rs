@@ -109,6 +109,7 @@ fn enter() -> io::Result<()> {
     execute!(
         stdout(),
         EnterAlternateScreen,
+        SetAttribute(Attribute::Reset),
         DisableLineWrap,
         EnableBracketedPaste,
         EnableFocusChange,

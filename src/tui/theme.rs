@@ -61,6 +61,8 @@ pub enum Role {
     DiffAdded,
     DiffRemoved,
     DiffEmphasis,
+    DiffEmphasisAdded,
+    DiffEmphasisRemoved,
     SyntaxComment,
     SyntaxKeyword,
     SyntaxString,
@@ -86,16 +88,17 @@ impl Role {
 }
 
 impl Theme {
-    /// A role takes the topmost file's style for it or for its parent.
+    /// A role takes the topmost file's style for it or for its nearest parent.
     pub fn load(files: &[UserFile], colors: Colors) -> Result<Self> {
         let layers =
             files.iter().rev().map(|file| parse(file, colors)).collect::<Result<Vec<_>>>()?;
         let look = |role: Role| {
             let name = role.name();
-            let parent = name.split('.').next().unwrap_or_default();
+            let names =
+                || std::iter::successors(Some(&*name), |name| Some(name.rsplit_once('.')?.0));
             layers
                 .iter()
-                .find_map(|looks| looks.get(&name).or(looks.get(parent)))
+                .find_map(|looks| names().find_map(|name| looks.get(name)))
                 .copied()
                 .unwrap_or_default()
         };

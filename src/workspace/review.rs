@@ -1,5 +1,6 @@
 //! A change set under review. The pane draws this and the agent writes it, so they cannot differ.
 
+use std::collections::HashMap;
 use std::fs::{self, Permissions};
 use std::ops::Range;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -258,6 +259,36 @@ impl FileReview {
             Self::new(self.location.clone(), self.before.clone(), Some(own)).with_mode(self.mode);
         let before_editing = self.before_editing.clone().or(self.after.clone());
         Self { before_editing, is_rebased: self.is_rebased, ..file }
+    }
+
+    /// After the user has edited the proposal, the changes that are still the same are decided as they were.
+    pub fn keep_decisions_of(&mut self, earlier: &Self) {
+        if self.before != earlier.before {
+            return;
+        }
+        let change = |file: &Self, block: &Block| {
+            (block.old.clone(), Text::of(&file.after).span(block.new.clone()).to_vec())
+        };
+        let decided =
+            earlier.hunks.iter().filter(|hunk| hunk.accepted.is_some() && !hunk.is_conflict);
+        let decided = decided.flat_map(|hunk| {
+            earlier.blocks_of(hunk).iter().map(|block| (change(earlier, block), hunk.accepted))
+        });
+        let decided: HashMap<_, _> = decided.collect();
+        let decision =
+            |&at: &usize| decided.get(&change(self, &self.blocks[at])).copied().flatten();
+        let mut hunks = Vec::new();
+        for hunk in &self.hunks {
+            let places: Vec<usize> = hunk.blocks.clone().collect();
+            let runs = places.chunk_by(|a, b| decision(a) == decision(b));
+            hunks.extend(runs.map(|run| Hunk {
+                blocks: run[0]..run[0] + run.len(),
+                accepted: decision(&run[0]),
+                ..*hunk
+            }));
+            hunks.extend(places.is_empty().then(|| hunk.clone()));
+        }
+        self.hunks = hunks;
     }
 
     pub fn decide_rest(&mut self, accept: bool) {

@@ -55,11 +55,16 @@ fn the_tour_runs_for_real_and_leaves_nothing_behind() {
     project.variables.push(("TMPDIR", temporary.display().to_string()));
     let mut terminal = project.workbench(&[]);
     terminal.enter("tour");
-    for question in ["y accept  n reject", "y allow"] {
-        assert_has(terminal.wait_for(question), "SCRIPTED DEMO");
-        terminal.press("y");
-    }
-    terminal.wait_for_answer("The test passes.");
+    assert_has(terminal.wait_for("hunk 1/3"), "SCRIPTED DEMO");
+    terminal.answer("yycToo loud\rn", "your comment: “Too loud”");
+    terminal.answer("y", "The test passes.");
+    terminal.answer("y", "deleted notes.txt");
+    terminal.wait_for_answer("To see a miss");
+    terminal.enter("/undo");
+    terminal.answer("dA", "notes.txt (brought back)");
+    terminal.enter("/effort high");
+    terminal.enter("hello");
+    terminal.wait_for_answer("effort changed");
     terminal.press("\x04");
     terminal.wait_for("Take the tour");
     terminal.quit();

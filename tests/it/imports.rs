@@ -157,7 +157,7 @@ fn each_of_claude_codes_calls_counts_once_and_the_session_goes_on_from_its_compa
     asides.add(json!({"attachment": {"source": "compact", "came": {"usage": {"input_tokens": 1_000, "output_tokens": 100}}}}));
     asides.save(&project, "a/subagents/model-calls/calls.jsonl.record");
     log.wait(1).prompt("The story so far.").with("isCompactSummary", json!(true));
-    log.prompt("second").uses("2", "Read", json!({"file_path": "f"}), "medlar");
+    log.prompt("a sequel").uses("2", "Read", json!({"file_path": "f"}), "medlar");
     log.uses("2", "TodoWrite", json!({"todos": ["prune"]}), "Noted.")
         .reply("after the summary")
         .save(&project, "a.jsonl");
@@ -185,7 +185,7 @@ fn each_of_claude_codes_calls_counts_once_and_the_session_goes_on_from_its_compa
     project.configure("model = 'chat/m'\n[budget]\nday = 0.01\nsession = 0.01");
     for model in [&[][..], &["--model", "anthropic/m"], &["--model", "responses/m"]] {
         let sent = resume_by_id(&project, &original, model);
-        let places = ["The story so far.", "second", "medlar", "prune", "after the summary"]
+        let places = ["The story so far.", "a sequel", "medlar", "prune", "after the summary"]
             .map(|text| sent.find(text));
         assert!(places[0].is_some() && places.is_sorted(), "{sent}");
         assert!(

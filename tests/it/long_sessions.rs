@@ -110,3 +110,42 @@ fn notices_a_running_line_and_the_place_in_a_reply_outlast_paging() {
     terminal.press("\x1b3g");
     assert_has(terminal.wait_for("▸  1 "), "line 150.");
 }
+
+/// The audit rebuilds each request by a full replay.
+#[test]
+fn a_long_session_goes_on_from_a_stored_state_as_it_would_from_its_whole_log() {
+    let project = Project::playing((0..30).map(|_| Reply::read("f")));
+    project.write("f", format!("{}\n", "quince ".repeat(200)).repeat(30));
+    project.ok(&["run", "go"]);
+    let index = project.store().join("search-1.sqlite");
+    let mut terminal = project.workbench(&["--continue"]);
+    terminal.enter("/compact all of it");
+    terminal.wait_for_answer("compaction: summarized");
+    terminal.quit();
+    assert!(!project.stored_files_with("has_forgotten").is_empty());
+
+    // Only a replay from the start would meet this line, and name it.
+    let log = project.logs().pop().unwrap();
+    let whole = std::fs::read_to_string(&log).unwrap();
+    std::fs::write(&log, whole.replacen("\"tool_start\"", "\"tool_smart\"", 1)).unwrap();
+    assert!(!project.ok(&["run", "--continue", "more"]).stderr.contains("damaged"));
+    std::fs::write(
+        &log,
+        std::fs::read_to_string(&log).unwrap().replace("tool_smart", "tool_start"),
+    )
+    .unwrap();
+    let calls = project.server.requests().len();
+    assert_has(
+        project.crab(&["run", "--continue", "--budget", "0.05", "more"]).exits(1).stderr,
+        &format!("${:.4} spent", calls as f64 * 0.003),
+    );
+
+    let mut terminal = project.workbench(&["--continue"]);
+    terminal.enter("/uncompact");
+    terminal.wait_for("is undone");
+    terminal.quit();
+    project.ok(&["run", "--continue", "again"]);
+    project.ok(&["audit"]);
+    project.ok(&["sessions", "--delete", log.file_stem().unwrap().to_str().unwrap()]);
+    assert!(index.exists() && project.stored_files_with("quince").is_empty());
+}

@@ -7,6 +7,7 @@ mod cache;
 mod clouds;
 mod commit;
 mod compaction;
+mod daily_use;
 mod diagnostics;
 mod failures;
 mod faults;

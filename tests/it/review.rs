@@ -150,7 +150,7 @@ fn three_files_go_through_accept_reject_comment_edit_and_undo() {
     terminal.enter("next");
     assert_has(
         project.server.request(2).last(),
-        "The user undid your latest changes to a, new/c (now deleted).",
+        "The user undid your latest changes to a (restored), new/c (deleted).",
     );
     project.server.assert_each_request_extends_the_last();
 }

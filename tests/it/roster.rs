@@ -191,8 +191,9 @@ fn the_tour_has_a_task_started_reviewed_and_landed() {
     let project = Project::playing([]);
     let terminal = project.workbench(&["demo"]);
     terminal.wait_for("y accept");
-    terminal.answer("y", "y allow");
-    terminal.answer("y", "end of the tour");
+    terminal.answer("A", "y allow");
+    terminal.answer("y", "The test passes.");
+    terminal.answer("n", "To see a miss");
     terminal.wait_for("ready ·");
     terminal.enter("/task Write a README");
     terminal.wait_for("1 waiting");

@@ -63,7 +63,11 @@ fn an_undo_shows_a_conflict_and_keeps_the_users_lines() {
 fn a_rewind_takes_back_the_files_the_conversation_or_both() {
     for (choice, a, told) in [
         ("both", "top\nmiddle\nfirst\n", "two"),
-        ("files", "top\nmiddle\nfirst\n", "back to an earlier point in a, made (now deleted)"),
+        (
+            "files",
+            "top\nmiddle\nfirst\n",
+            "back to an earlier point in a (restored), made (deleted)",
+        ),
         (
             "conversation",
             "top\nmiddle\nfirst\nsecond\n",

@@ -43,16 +43,19 @@ pub fn main() -> Result<ExitCode> {
     fs::write(home.pricing_file(), PRICING)?;
     script::FILES.iter().try_for_each(|(name, text)| fs::write(root.join(name), text))?;
     // Without git the tour only lacks its task.
-    let identity =
-        ["-c", "user.name=crab", "-c", "user.email=crab@example.com", "-c", "commit.gpgsign=false"];
-    for arguments in
-        [&["init", "--template="][..], &["add", "."], &["commit", "--message=Start the shop"]]
-    {
+    for arguments in [
+        &["init", "--template="][..],
+        &["config", "user.name", "crab"],
+        &["config", "user.email", "crab@example.com"],
+        &["config", "commit.gpgsign", "false"],
+        &["add", "."],
+        &["commit", "--message=Start the shop"],
+    ] {
         let mut git = Command::new("git");
         git.env_clear()
             .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
             .current_dir(&root);
-        git.args(identity).args(arguments).output().ok();
+        git.args(arguments).output().ok();
     }
     let project = Project::rooted_at(&root.canonicalize()?);
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 pub const PROMPT: &str = "The checkout test fails. Find out why and fix it.";
 
-pub const FILES: [(&str, &str); 2] = [
+pub const FILES: [(&str, &str); 3] = [
     (
         "checkout.sh",
         r#"# Prices are in cents.
@@ -14,6 +14,24 @@ total() {
   local price=$1 quantity=$2 discount=$3
   local subtotal=$((price * quantity))
   echo $((subtotal - discount))
+}
+
+# shipping TOTAL
+shipping() {
+  local total=$1
+  local free_from=5000
+  local flat_rate=499
+  if [ "$total" -gt "$free_from" ]; then
+    echo 0
+  else
+    echo "$flat_rate"
+  fi
+}
+
+# receipt TOTAL
+receipt() {
+  printf 'Total: %d.%02d\n' $(($1 / 100)) $(($1 % 100))
+  echo "Thank you for shopping with us."
 }
 "#,
     ),
@@ -26,40 +44,65 @@ if [ "$got" -ne 1800 ]; then
   echo "FAIL: 4 at 500 with 10% off should be 1800, not $got"
   exit 1
 fi
+if [ "$(shipping 5000)" -ne 0 ]; then
+  echo "FAIL: shipping should be free from 5000"
+  exit 1
+fi
 echo "ok"
 "#,
     ),
+    ("notes.txt", "Ask the printer about gift cards.\n"),
 ];
 
-const FAREWELL: &str = "Each row of the trace pane is one model call. After the first, most of the \
-    prompt is read from the cache (cr), which is why the later calls cost less. Tab moves between \
-    panes, Enter on a trace row shows its arithmetic, /undo takes the edit back, and /help lists the keys.\n\n\
+const EDITS: [[&str; 2]; 3] = [
+    ["subtotal - discount", "subtotal - subtotal * discount / 100"],
+    ["-gt", "-ge"],
+    ["Thank you for shopping with us.", "Thanks for shopping with us!!"],
+];
+const AFTER_THE_COMMAND: &str = "Its row says what it did to your files. `/undo` puts the reversal of this whole turn up \
+    for review, commands included: y takes a hunk back, and n keeps it.\n\n\
+    Then look at the trace, which has a row for each model call. Most of each prompt is read from the cache (cr), so \
+    it costs less. To see a miss, send `/effort high`, and then any words.";
+const AFTER_THE_MISS: &str = "The trace shows that this call missed the cache, why, and what that cost. Tab moves \
+    between panes, and Enter on a row shows its arithmetic.\n\n\
     Now put a second agent to work: send `/task Write a README`. It gets a git work tree of its own, and \
     you stay here. F3 goes to whatever waits for you.\n\n\
     Landing its work is the end of the tour. Ctrl+D leaves at any time, and this project is thrown away.";
+const ONLY_A_SCRIPT: &str = "I am only a script, so I can't answer that. Try `/effort high`, `/task Write a README` or \
+    `/commit Fix the checkout`, or run `crab` to connect a real model.";
 
 pub fn reply(body: &str) -> Vec<String> {
     let request: Value = serde_json::from_str(body).unwrap_or_default();
     let messages = request["messages"].as_array().map_or(&[][..], Vec::as_slice);
-    let (text, calls) = next_step(messages);
+    let has_missed = messages.iter().any(|message| message["content"] == AFTER_THE_MISS);
+    let is_miss = request["reasoning_effort"].is_string() && !has_missed;
+    let (text, calls) = next_step(messages, is_miss);
     let frame = |delta: Value| json!({"model": "scripted", "choices": [{"delta": delta}]});
     let words = text.split_inclusive(' ').map(|word| frame(json!({"content": word})));
     let calls = calls.into_iter().enumerate().map(|(index, (name, arguments))| {
         let function = json!({"name": name, "arguments": arguments.to_string()});
         frame(json!({"tool_calls": [{"index": index, "id": format!("call_{}_{index}", messages.len()), "function": function}]}))
     });
-    let frames = words.chain(calls).chain([json!({"usage": usage(&request, messages, &text)})]);
+    let frames =
+        words.chain(calls).chain([json!({"usage": usage(&request, messages, &text, is_miss)})]);
     frames.map(|frame| frame.to_string()).chain(["[DONE]".into()]).collect()
 }
 
-fn next_step(messages: &[Value]) -> (String, Vec<(&'static str, Value)>) {
+fn next_step(messages: &[Value], is_miss: bool) -> (String, Vec<(&'static str, Value)>) {
     let last = messages.last().unwrap_or(&Value::Null);
     let result = last["content"].as_str().unwrap_or_default();
     let last_reply = messages.iter().rfind(|message| message["role"] == "assistant");
-    let last_tool = last_reply
+    let last_call = last_reply
         .filter(|_| last["role"] == "tool")
-        .and_then(|reply| reply["tool_calls"][0]["function"]["name"].as_str());
-    let closing = |remark: &str| (format!("{remark}\n\n{FAREWELL}"), Vec::new());
+        .map(|reply| &reply["tool_calls"][0]["function"]);
+    let last_tool = last_call.and_then(|call| call["name"].as_str());
+    let was_the_test = last_call
+        .and_then(|call| call["arguments"].as_str())
+        .is_some_and(|it| it.contains("test.sh"));
+    let tidy_up = |remark: &str| {
+        let text = format!("{remark} Now I'll be careless, and delete a file of yours. Allow it.");
+        (text, vec![("bash", json!({"command": "rm notes.txt"}))])
+    };
     // A task's session has no history, and its first prompt is the user's own.
     let is_task = !messages
         .iter()
@@ -81,36 +124,38 @@ fn next_step(messages: &[Value]) -> (String, Vec<(&'static str, Value)>) {
             "This is a scripted tour: no model is called and nothing is billed, but the tools, the review \
              and the ledger are real. I'll start by reading the code and its test."
                 .into(),
-            FILES.map(|(path, _)| ("read", json!({"path": path}))).into(),
+            ["checkout.sh", "test.sh"].map(|path| ("read", json!({"path": path}))).into(),
         ),
         Some("read") => (
-            "The discount is a percentage, but `total` subtracts it as cents. The fix is in the review pane, \
-             and nothing is written until you accept it: y accepts, n rejects."
+            "The discount is a percentage, and shipping is free **from** 5000. I also reworded the receipt, \
+             which you never asked for. Nothing is written until you have decided: y accepts a hunk, c comments on it, and n \
+             rejects it."
                 .into(),
-            vec![("edit", json!({"path": "checkout.sh", "old_string": "subtotal - discount", "new_string": "subtotal - subtotal * discount / 100"}))],
+            EDITS.map(|[old, new]| ("edit", json!({"path": "checkout.sh", "old_string": old, "new_string": new}))).into(),
         ),
-        Some("edit") => (
-            format!(
-                "{} Commands ask before they run: y runs the test, n refuses.",
-                if result.starts_with("Changed") { "The file is written." } else { "The file stays as it was." }
-            ),
-            vec![("bash", json!({"command": "bash test.sh"}))],
-        ),
-        Some(_) if result == "ok" => closing("The test passes."),
-        Some(_) if result.starts_with("FAIL") => closing("Without the fix the test still fails."),
-        Some(_) => closing("The test was not run."),
-        None => closing("I am only a script, so I can't answer that. Run `crab` to connect a real model."),
+        Some("edit") => {
+            let comment = result.lines().rfind(|line| line.starts_with("Comment at")).and_then(|it| it.rsplit_once(": "));
+            let heard = comment.map(|(_, words)| format!(", and your comment: “{words}”")).unwrap_or_default();
+            let text = format!("I am told what you decided{heard}. Commands ask before they run: y runs the test, n refuses.");
+            (text, vec![("bash", json!({"command": "bash test.sh"}))])
+        }
+        Some(_) if !was_the_test => (AFTER_THE_COMMAND.into(), Vec::new()),
+        Some(_) if result == "ok" => tidy_up("The test passes."),
+        Some(_) if result.starts_with("FAIL") => tidy_up("Without both fixes the test still fails."),
+        Some(_) => tidy_up("The test was not run."),
+        None => (if is_miss { AFTER_THE_MISS } else { ONLY_A_SCRIPT }.into(), Vec::new()),
     }
 }
 
 /// Made-up counts that behave like a provider's: what the last request held is read from cache.
-fn usage(request: &Value, messages: &[Value], text: &str) -> Value {
+fn usage(request: &Value, messages: &[Value], text: &str, is_miss: bool) -> Value {
     let tokens = |messages: &[Value]| {
         (request["tools"].to_string().len() + json!(messages).to_string().len()) / 4
     };
     let cached = messages
         .iter()
         .rposition(|message| message["role"] == "assistant")
+        .filter(|_| !is_miss)
         .map_or(0, |at| tokens(&messages[..at]));
     json!({
         "prompt_tokens": tokens(messages),

@@ -55,6 +55,9 @@ pub struct Arguments {
 }
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
+    if arguments.session.wants_the_list() {
+        return Ok(bad_usage("--resume needs a session here; `crab sessions` lists them"));
+    }
     let typed = arguments.prompt.unwrap_or_default();
     let piped = piped_input()?;
     if typed.trim().is_empty() && piped.is_empty() {

@@ -15,10 +15,12 @@ use tokio_util::sync::CancellationToken;
 use super::process::Process;
 use super::{OutputFiles, TextStream};
 use crate::config::lock;
+use crate::session::{Outcome, parent_of};
 use crate::text::excerpt;
 
 /// What a command leaves running for less than this is not worth a mention.
 const STRAY_GRACE: Duration = Duration::from_millis(500);
+const MOST_ENDED_JOBS: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
@@ -26,12 +28,22 @@ pub struct Job {
     pub id: i32,
     pub command: String,
     pub output: PathBuf,
+    /// This session started it, or a subagent of this one did.
+    pub session: String,
+    pub ending: Option<JobEnding>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobEnding {
+    pub outcome: Outcome,
+    pub text: String,
 }
 
 /// The jobs of one work tree. Each session there has a clone.
 #[derive(Clone, Default)]
 pub struct Jobs {
-    running: watch::Sender<Vec<(Job, CancellationToken)>>,
+    /// These are the jobs that run, and the last few that have ended.
+    all: watch::Sender<Vec<(Job, CancellationToken)>>,
     /// What models have yet to be told, each with the session that started the job.
     endings: Arc<Mutex<Vec<(String, String)>>>,
     /// Each job's thread holds a receiver of this until it has finished.
@@ -64,11 +76,13 @@ impl Jobs {
     ) -> io::Result<Job> {
         let (file, output) = files.create()?;
         let mut log = JobLog { file, length: 0, stream: TextStream::new(&files.secrets) };
-        let job = Job { id: process.group.id(), command: command.into(), output };
+        let session = parent_of(&files.session_id).unwrap_or(&files.session_id).into();
+        let job =
+            Job { id: process.group.id(), command: command.into(), output, session, ending: None };
         let (jobs, own, session) = (self.clone(), job.clone(), files.session_id.clone());
         let (stop, thread) = (self.stop_all.child_token(), self.threads.subscribe());
         if !is_stray {
-            self.running.send_modify(|running| running.push((job.clone(), stop.clone())));
+            self.all.send_modify(|all| all.push((job.clone(), stop.clone())));
         }
         let follow = async move {
             let to_the_end = async {
@@ -76,26 +90,38 @@ impl Jobs {
                 if is_stray {
                     tokio::time::sleep(STRAY_GRACE).await;
                     if process.group.has_members() {
-                        jobs.running
-                            .send_modify(|running| running.push((own.clone(), stop.clone())));
+                        jobs.all.send_modify(|all| all.push((own.clone(), stop.clone())));
                     }
                 }
                 process.wait_for_strays(|bytes| log.push(bytes)).await;
-                status.map_or_else(|error| error.to_string(), super::describe)
+                let is_ok = is_stray || status.as_ref().is_ok_and(|status| status.success());
+                let text = status.map_or_else(|error| error.to_string(), super::describe);
+                JobEnding {
+                    outcome: if is_ok { Outcome::Ok } else { Outcome::Error(text.clone()) },
+                    text,
+                }
             };
             let ending = stop.run_until_cancelled(to_the_end).await;
             if ending.is_none() {
                 process.group.stop().await;
             }
             process.drain(|bytes| log.push(bytes));
-            let ending = ending.unwrap_or("stopped".into());
+            let ended =
+                ending.unwrap_or(JobEnding { outcome: Outcome::Aborted, text: "stopped".into() });
+            let ending = &ended.text;
             log.push(format!("\n[{ending}]\n").as_bytes());
             let (command, output) = (excerpt(&own.command, 80), own.output.display());
             let note =
                 format!("The job `{command}` has ended ({ending}). Its output is in {output}");
             lock(&jobs.endings).extend((!is_stray).then_some((session, note)));
-            jobs.running.send_if_modified(|running| {
-                running.extract_if(.., |(job, _)| job.id == own.id).count() > 0
+            jobs.all.send_if_modified(|all| {
+                let Some(at) = all.iter().position(|(job, _)| *job == own) else { return false };
+                all[at].0.ending = Some(ended);
+                let mut ended = all.iter().enumerate().filter(|(_, (job, _))| job.ending.is_some());
+                if let Some((oldest, _)) = ended.nth_back(MOST_ENDED_JOBS) {
+                    all.remove(oldest);
+                }
+                true
             });
             drop((process, thread));
         };
@@ -104,26 +130,39 @@ impl Jobs {
         Ok(job)
     }
 
-    /// Yields the running jobs now, and again each time that they change.
-    pub fn watch(&self) -> impl Stream<Item = Vec<Job>> + use<> {
-        let mut running = self.running.subscribe();
-        running.mark_changed();
-        stream::unfold(running, async |mut running| {
-            running.changed().await.ok()?;
-            let jobs = running.borrow_and_update().iter().map(|(job, _)| job.clone()).collect();
-            Some((jobs, running))
+    /// Yields a session's jobs now, and again each time that any job changes.
+    pub fn watch(&self, session: String) -> impl Stream<Item = Vec<Job>> + use<> {
+        let mut all = self.all.subscribe();
+        all.mark_changed();
+        stream::unfold((all, session), async |(mut all, session)| {
+            all.changed().await.ok()?;
+            let jobs = all
+                .borrow_and_update()
+                .iter()
+                .map(|(job, _)| job)
+                .filter(|job| job.session == session)
+                .cloned()
+                .collect();
+            Some((jobs, (all, session)))
         })
     }
 
-    pub fn stopped_by(&self, line: &str) -> Option<Job> {
-        let running = self.running.borrow();
-        running.iter().map(|(job, _)| job).find(|job| job.stop_line() == line.trim()).cloned()
+    pub fn stopped_by(&self, line: &str, session: &str) -> Option<Job> {
+        let is_own = |job: &Job| {
+            job.session == parent_of(session).unwrap_or(session) && job.ending.is_none()
+        };
+        self.all
+            .borrow()
+            .iter()
+            .map(|(job, _)| job)
+            .find(|job| is_own(job) && job.stop_line() == line.trim())
+            .cloned()
     }
 
     pub async fn stop(&self, id: i32) {
-        let is_it = |(job, _): &(Job, CancellationToken)| job.id == id;
-        self.running.borrow().iter().filter(|it| is_it(it)).for_each(|(_, stop)| stop.cancel());
-        self.running.subscribe().wait_for(|running| !running.iter().any(is_it)).await.ok();
+        let is_it = |(job, _): &(Job, CancellationToken)| job.id == id && job.ending.is_none();
+        self.all.borrow().iter().filter(|it| is_it(it)).for_each(|(_, stop)| stop.cancel());
+        self.all.subscribe().wait_for(|all| !all.iter().any(is_it)).await.ok();
     }
 
     /// Returns a note for each of the session's jobs that has ended since this was last asked.

@@ -25,6 +25,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Command, Launcher, Output};
 use crate::config::lock;
+use crate::message::IN_THE_BACKGROUND;
 use crate::session::Outcome;
 use crate::text::figures;
 
@@ -58,7 +59,7 @@ impl Shell {
                 job.output.display(),
                 job.stop_line()
             );
-            return Ok(Output::ok(text, "in the background"));
+            return Ok(Output::ok(text, IN_THE_BACKGROUND));
         }
         let (started, capture, has_grown) =
             (Instant::now(), Mutex::new(Capture::new(self.output_files.clone())), Notify::new());

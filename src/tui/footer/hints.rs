@@ -130,15 +130,11 @@ impl Hints<'_> {
                 return vec![(NextPane, "answer the waiting question"), back];
             }
             (_, Pane::Conversation, None) if view.is_busy() => {
-                let queue =
-                    if view.status.queue.is_empty() { (Send, "queue") } else { (Up, "take back") };
-                return vec![
-                    back,
-                    queue,
-                    (Details, "details"),
-                    (PageUp, "scroll"),
-                    (NextPane, "next pane"),
-                ];
+                let [queue, more] = match view.status.queue.is_empty() {
+                    true => [(Send, "queue"), (Details, "details")],
+                    false => [(Up, "take back"), (SendNow, "stop and send now")],
+                };
+                return vec![back, queue, more, (PageUp, "scroll"), (NextPane, "next pane")];
             }
             (_, Pane::Conversation, None) if view.status.has_plan && prompt.is_empty() => {
                 return vec![(Send, "start on the plan"), (Help, "help"), (CycleMode, "mode")];

@@ -20,6 +20,7 @@ use super::Place;
 use super::actions::Action;
 use super::effect::Effect;
 use super::keymap::{KEYMAPS, Keymap, Scope};
+use super::layout::Pane;
 use super::overlay::Overlay;
 use super::panes::{ChangesScope, PromptBox, Sessions};
 use super::session_view::SessionView;
@@ -28,11 +29,13 @@ use super::widgets::Item;
 use super::workbench::Roster;
 use crate::config::Mode;
 use crate::ledger::Spending;
-use crate::protocol::{BUSY, Chore, Control, HostOp, Restore, Work};
+use crate::protocol::{BUSY, Chore, Control, HostOp, Prompt, Restore, Work};
 use crate::session::Timeline;
 use crate::text::excerpt;
 use crate::text::figures::{dollars, plural};
 
+const INIT_PROMPT: &str = "Look through this project, and write or improve its AGENTS.md: how to build it, test it and \
+    check it, how it is laid out, and the conventions that the code does not make plain. Keep it short.";
 const DEFAULT_EFFORT: &str = "default";
 
 /// What a command may look at.
@@ -73,12 +76,23 @@ pub fn run_command(action: Action, argument: &str, situation: &Situation) -> Eff
             Ok(mode) => Effect::request(Control::SetMode(mode)),
             Err(_) => permissions::modes().into(),
         },
-        Action::Jobs => processes::jobs(&view.status.jobs),
+        Action::Jobs => processes::jobs(&view.status),
         Action::Servers => match argument.strip_prefix("login ") {
             Some(server) => Effect::request(HostOp::SignIn(server.trim().into())),
             None => Effect::request(HostOp::ListServers),
         },
         Action::Setup => Effect::request(HostOp::ListSetup),
+        Action::ShowSessions => match given {
+            Some(session) => Effect::open(HostOp::Open(Some(session)), Effect::None),
+            None => Effect::Focus(Pane::Sessions),
+        },
+        Action::Plan => {
+            let prompt = given.map(|text| Effect::request(Work::Prompt(Prompt::typed(text))));
+            Effect::request(Control::SetMode(Mode::Plan)).and(prompt)
+        }
+        Action::Init => Effect::request(Work::Prompt(Prompt::typed(
+            format!("{INIT_PROMPT} {argument}").trim_end().into(),
+        ))),
         Action::Import => Effect::request(HostOp::Import),
         Action::Cost => cost(view, situation.roster, place),
         Action::Context => inspecting::context(view, &place.project),

@@ -2,7 +2,7 @@
 
 use bstr::ByteSlice;
 
-use crate::protocol::{Control, HostOp, Job, ServerReport, ServerState};
+use crate::protocol::{Control, HostOp, Job, ServerReport, ServerState, Status};
 use crate::text::figures::{count, plural};
 use crate::text::{excerpt, first_few};
 use crate::tui::effect::Effect;
@@ -15,23 +15,28 @@ const SHOWN_OUTPUT_LINES: usize = 20;
 const NO_SERVERS: &str =
     "There are none. Add [mcp_servers.NAME] to config.toml, or a .mcp.json to the project.";
 
-pub fn jobs(jobs: &[Job]) -> Effect {
-    if jobs.is_empty() {
-        return Effect::flash("no job is running");
+pub fn jobs(Status { jobs, ended_jobs, .. }: &Status) -> Effect {
+    let mut items = Vec::new();
+    for job in jobs.iter().chain(ended_jobs.iter().rev()) {
+        let (own, state) = (
+            job.clone(),
+            job.ending
+                .as_ref()
+                .map_or(job.id.to_string(), |it| format!("{} {}", it.outcome.glyph(), it.text)),
+        );
+        let item = |verb: &str, effect| {
+            Item::new(format!("{verb:<7}{}", excerpt(&job.command, 200)), &state, effect)
+        };
+        items.push(item("output", Effect::background(move || output_of(&own).into())));
+        items.extend(
+            job.ending.is_none().then(|| item("stop", Effect::request(Control::StopJob(job.id)))),
+        );
     }
-    let items = jobs.iter().flat_map(|job| {
-        let (own, stop) = (job.clone(), Effect::request(Control::StopJob(job.id)));
-        [("output", Effect::background(move || output_of(&own).into())), ("stop", stop)].map(
-            |(verb, effect)| {
-                Item::new(
-                    format!("{verb:<7}{}", excerpt(&job.command, 200)),
-                    job.id.to_string(),
-                    effect,
-                )
-            },
-        )
-    });
-    Overlay::picker("Jobs", items.collect()).into()
+    if items.is_empty() {
+        Effect::flash("no job is running")
+    } else {
+        Overlay::picker("Jobs", items).into()
+    }
 }
 
 fn output_of(job: &Job) -> Overlay {

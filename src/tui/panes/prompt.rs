@@ -220,7 +220,7 @@ impl PromptBox {
     fn open_editor(&self) -> Effect {
         let draft = self.draft();
         Effect::lend_terminal(move || {
-            match external::edit("prompt.md".as_ref(), draft.as_bytes()) {
+            match external::edit("prompt.md".as_ref(), draft.as_bytes(), None) {
                 Ok(bytes) if bytes.len() > MAX_PROMPT_BYTES => too_long(),
                 Ok(bytes) => {
                     let text =

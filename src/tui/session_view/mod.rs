@@ -426,6 +426,9 @@ impl SessionView {
         if status.busy_since.is_some() && earlier.busy_since.is_none() {
             self.progress.last_outcome.take_if(|outcome| *outcome != Outcome::Ok);
         }
+        for job in status.ended_jobs.iter().filter(|job| !earlier.ended_jobs.contains(job)) {
+            self.conversation.end_job(job);
+        }
         if status.has_plan && !earlier.has_plan {
             self.conversation.notice(&Notice { level: Level::Info, text: PLAN_OFFER.into() });
         }
@@ -510,6 +513,7 @@ impl SessionView {
         let turned = pages.map(|mut pages| {
             loading.records.iter().for_each(|record| pages.apply(record));
             pages.conversation.take_over_from(&mut self.conversation, notices_had);
+            self.status.ended_jobs.iter().for_each(|job| pages.conversation.mark_job(job));
             pages.trace.take_over_from(&self.trace);
             (self.conversation, self.trace, self.paging) =
                 (pages.conversation, pages.trace, pages.paging);

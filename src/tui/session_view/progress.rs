@@ -14,6 +14,8 @@ const LONGEST_TEXT: usize = 400;
 pub struct Progress {
     pub title: String,
     pub last_words: String,
+    /// This is the end of what the model has last said in this turn.
+    pub closing_words: String,
     pub last_outcome: Option<Outcome>,
     /// The turns that have ended took this long together.
     pub worked_ms: u64,
@@ -33,6 +35,7 @@ impl Progress {
         Self {
             title,
             last_words,
+            closing_words: String::new(),
             last_outcome,
             worked_ms,
             lines,
@@ -53,8 +56,12 @@ impl Progress {
                 self.open_calls = tool_calls(&call.content)
                     .map(|it| format!("{} {}", it.name, it.subject()))
                     .collect();
-                let words = excerpt(&visible_text(&call.content), LONGEST_TEXT);
+                let text = visible_text(&call.content);
+                let words = excerpt(&text, LONGEST_TEXT);
                 if !words.is_empty() {
+                    let end = &text
+                        [text.floor_char_boundary(text.len().saturating_sub(2 * LONGEST_TEXT))..];
+                    self.closing_words = excerpt(end, usize::MAX);
                     self.last_words = words;
                 }
             }
@@ -63,6 +70,7 @@ impl Progress {
             }
             Body::ToolEnd(_) if !self.open_calls.is_empty() => drop(self.open_calls.remove(0)),
             Body::TurnEnd(end) => {
+                self.closing_words.clear();
                 self.last_outcome = Some(end.outcome.clone());
                 self.worked_ms = self.worked_ms.saturating_add(end.duration_ms.unwrap_or(0));
             }

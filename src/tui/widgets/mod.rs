@@ -5,9 +5,11 @@ mod list_cursor;
 mod paragraph;
 mod picker;
 mod scrollback;
+mod table;
 
 pub use editor::Editor;
 pub use list_cursor::ListCursor;
 pub use paragraph::Paragraph;
 pub use picker::{Item, Picker, best_matches};
 pub use scrollback::{Scrollback, Spot};
+pub use table::Table;

@@ -2,9 +2,13 @@
 
 use std::ops::Range;
 
+use super::Table;
 use crate::text::wrap;
 use crate::tui::canvas::{Canvas, Span};
 use crate::tui::theme::Role;
+
+/// A table has this width until it is first shown.
+const USUAL_TABLE_WIDTH: usize = 120;
 
 #[derive(Default)]
 pub struct Paragraph {
@@ -19,6 +23,8 @@ pub struct Paragraph {
 
     /// If it is set, the paragraph takes one row, and is cut just before this many last bytes.
     pub one_row_keeping: Option<usize>,
+    /// The text of a table is made anew for each width.
+    table: Option<Box<Table>>,
     text: String,
     rows: Vec<Range<usize>>,
     /// The width that `rows` were made for, and how much of the text they cover.
@@ -57,6 +63,18 @@ impl Paragraph {
             (self.rows, self.wrapped) = Default::default();
         }
         self.text.push_str(text);
+    }
+
+    pub fn show_table(&mut self, table: Table) {
+        self.table = Some(table.into());
+        self.lay_out_table(USUAL_TABLE_WIDTH);
+    }
+
+    fn lay_out_table(&mut self, width: usize) {
+        if let Some((text, rule)) = self.table.as_ref().map(|table| table.lay_out(width)) {
+            (self.text, self.marks) =
+                (text, vec![(0..rule.start, Role::MarkupBold), (rule, Role::Muted)]);
+        }
     }
 
     pub fn text(&self) -> &str {
@@ -104,6 +122,9 @@ impl Paragraph {
             return 0;
         }
         let width = width.saturating_sub(self.indent()).max(1);
+        if self.wrapped.0 != width {
+            self.lay_out_table(width);
+        }
         if self.one_row_keeping.is_some() {
             self.rows = Vec::from_iter(Some(0..self.text.len()));
         } else if self.wrapped != (width, self.text.len()) {

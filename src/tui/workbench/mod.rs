@@ -97,7 +97,7 @@ impl Workbench {
         }
     }
 
-    pub fn open(&mut self, Opening { prompt, problem, is_demo }: Opening) {
+    pub fn open(&mut self, Opening { prompt, problem, shows_sessions, is_demo }: Opening) {
         self.is_demo = is_demo;
         if let Some(problem) = self.appearance.problem.take() {
             self.carry_out(None, Effect::UseAppearance(Err(problem).into()));
@@ -116,6 +116,9 @@ impl Workbench {
             if has_model { Effect::Act(Action::Send) } else { menus::connect::open(problem) },
         );
         self.panes.prompt.give_back([self.panes.prompt.draft_at_start.clone()]);
+        if shows_sessions {
+            self.panes.set_focus(Pane::Sessions);
+        }
     }
 
     /// Aborts the work under way in every session. What was not sent comes back to its draft.
@@ -359,6 +362,10 @@ impl Workbench {
     /// Returns where the terminal's own cursor belongs, if text is being typed.
     pub fn cursor(&self) -> Option<Vec2> {
         self.overlay.as_ref().map_or_else(|| self.panes.cursor(), Overlay::cursor)
+    }
+
+    pub fn scrolling_area(&mut self) -> Area {
+        self.panes.on_screen().conversation.text.area()
     }
 
     /// Returns the innermost table of keys that applies now.

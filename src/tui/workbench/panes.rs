@@ -10,6 +10,7 @@ use cursive::Vec2;
 use super::Roster;
 use crate::protocol::{Activity, Control, EventKind, HostOp, SessionId};
 use crate::session::parent_of;
+use crate::text::wrap;
 use crate::tui::Place;
 use crate::tui::actions::Action;
 use crate::tui::browser::Browser;
@@ -38,6 +39,8 @@ pub struct Panes {
     layout: Layout,
     areas: Vec<(Pane, Area)>,
     last_row: Area,
+    /// Where a question hides the conversation, the model's last words go here.
+    words_area: Area,
     focus_before_question: Option<Pane>,
     /// A question has yet to be given the focus.
     question_is_waiting: bool,
@@ -57,6 +60,7 @@ impl Panes {
             layout: Layout::default(),
             areas: Vec::new(),
             last_row: Area::default(),
+            words_area: Area::default(),
             focus_before_question: None,
             question_is_waiting: false,
             was_drawn_deaf: false,
@@ -284,6 +288,11 @@ impl Panes {
             }
             Action::NextQuestion => self.go_to_next_question(),
             Action::Send => self.prompt.send(&self.view.status),
+            Action::SendNow => {
+                let draft = (!self.prompt.is_empty()).then(|| self.prompt.send(&self.view.status));
+                Effect::from(draft)
+                    .and(self.view.is_busy().then(|| Effect::request(Control::SendNow)))
+            }
             Action::CycleMode | Action::Palette => Effect::Command(action, String::new()),
             _ if action.is_command() => Effect::Command(action, String::new()),
             _ => self.act_in_focused_pane(action),
@@ -392,6 +401,13 @@ impl Panes {
             review.question.is_some() || (self.focus == Pane::Review && review.has_changes());
         (self.areas, self.last_row) =
             (self.layout.arrange(body, self.focus, review_is_in_use), last_row);
+        self.words_area = Area::default();
+        if let ([(Pane::Review, area)], Some(_), false) =
+            (&mut self.areas[..], &review.question, self.view.progress.closing_words.is_empty())
+        {
+            let rows = wrap::rows(&self.view.progress.closing_words, 0, area.inner().width).count();
+            (self.words_area, *area) = area.split_top(rows.min(area.height / 7));
+        }
         let mut coloring = Effect::None;
         for (pane, area) in self.areas.clone() {
             match (pane, &mut self.browser.preview) {
@@ -417,6 +433,15 @@ impl Panes {
     pub(super) fn draw(&self, canvas: Canvas, has_keys: bool) -> Area {
         for &(pane, area) in &self.areas {
             self.draw_pane(pane, canvas.at(area), has_keys && pane == self.focus);
+        }
+        let (words, area) = (&self.view.progress.closing_words, self.words_area);
+        if area.height > 0 {
+            let rows: Vec<_> = wrap::rows(words, 0, area.inner().width).collect();
+            let hidden = rows.len().saturating_sub(area.height);
+            canvas.at(area).print(0, 0, if hidden > 0 { "…" } else { "" }, Role::Muted);
+            for (y, row) in rows.into_iter().skip(hidden).enumerate() {
+                canvas.at(area).print(2, y, &words[row], Role::Text);
+            }
         }
         let Some(reading) = self.view.reading.as_ref().filter(|it| Reading::is_searching(it))
         else {

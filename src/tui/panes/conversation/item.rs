@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use uuid::Uuid;
 
-use crate::message::{Block, Content, ToolCall, visible_text};
+use crate::message::{Block, Content, IN_THE_BACKGROUND, ToolCall, visible_text};
 use crate::session::Outcome;
 use crate::text::figures::plural;
 use crate::text::{excerpt, wrap};
@@ -86,7 +86,10 @@ impl Call {
     fn heading(&self) -> Paragraph {
         let (glyph, role, state) = match &self.state {
             State::Waiting => ("○", Role::Muted, ""),
-            State::InReview => ("●", Role::Warning, "in review"),
+            State::InReview if matches!(&*self.call.name, "edit" | "write") => {
+                ("●", Role::Warning, "in review")
+            }
+            State::InReview => ("●", Role::Warning, "waits for you"),
             State::Running => ("●", Role::Warning, "running"),
             State::Ended { outcome, summary } => {
                 let role = match outcome {
@@ -98,10 +101,13 @@ impl Call {
             }
         };
         let state = format!("  {state}").trim_end().to_string();
-        let mut heading =
-            Paragraph::new(Role::Text, format!("{} {}", self.call.name, self.call.subject()))
-                .with_suffix(if role == Role::Success { Role::Muted } else { role }, &state)
-                .led_by(role, format!("{glyph} "));
+        let (name, subject) = (format!("{} ", self.call.name), self.call.subject());
+        let mut heading = Paragraph::new(
+            Role::Text,
+            format!("{name}{}", subject.strip_prefix(&name).unwrap_or(&subject)),
+        )
+        .with_suffix(if role == Role::Success { Role::Muted } else { role }, &state)
+        .led_by(role, format!("{glyph} "));
         (heading.has_gap_above, heading.one_row_keeping) = (self.has_gap_above, Some(state.len()));
         heading
     }
@@ -110,12 +116,16 @@ impl Call {
         let output = self.output.text.trim_end();
         let (arguments, output) = match &self.state {
             _ if is_open => (self.arguments(), output.into()),
-            State::Running => (String::new(), last_lines(output)),
-            // Without the line that gives its status.
-            State::Ended { outcome: Outcome::Error(_), .. } if self.call.name == "bash" => (
-                String::new(),
-                last_lines(output.rsplit_once('\n').map_or("", |(before, _)| before)),
-            ),
+            State::Running => (String::new(), last_lines(output, FOLDED_OUTPUT_LINES)),
+            State::Ended { outcome: Outcome::Error(_), .. } if self.call.name == "bash" => {
+                (String::new(), last_lines(printed(output), FOLDED_OUTPUT_LINES))
+            }
+            // A pipe hides a failure's status, but seldom its last line.
+            State::Ended { outcome: Outcome::Ok, summary }
+                if self.call.name == "bash" && !summary.starts_with(IN_THE_BACKGROUND) =>
+            {
+                (String::new(), last_lines(printed(output), 1))
+            }
             _ => Default::default(),
         };
         if arguments.is_empty() && output.is_empty() {
@@ -175,7 +185,19 @@ pub fn reasoning_in(blocks: &[Block]) -> String {
     texts.collect::<String>().trim().into()
 }
 
-fn last_lines(output: &str) -> String {
-    let lines: Vec<&str> = output.lines().rev().take(FOLDED_OUTPUT_LINES).collect();
+/// The status and the footnotes are left out, since the heading has them.
+fn printed(mut output: &str) -> &str {
+    let starts = ["[exit status", "[signal", "[timed out", "[It ", "[Unknown, "];
+    loop {
+        let (before, last) = output.rsplit_once('\n').unwrap_or(("", output));
+        if !starts.iter().any(|start| last.starts_with(start)) {
+            return output;
+        }
+        output = before;
+    }
+}
+
+fn last_lines(output: &str, count: usize) -> String {
+    let lines: Vec<&str> = output.lines().rev().take(count).collect();
     lines.iter().rev().map(|line| wrap::clip(line, 200)).collect::<Vec<_>>().join("\n")
 }

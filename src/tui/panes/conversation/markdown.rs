@@ -1,16 +1,16 @@
 //! Markdown as paragraphs for a terminal. HTML in it is text like any other.
 
+use std::ops::Range;
+
 use pulldown_cmark::{Alignment, CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
 use crate::text::wrap;
 use crate::tui::canvas::Span;
 use crate::tui::theme::Role;
-use crate::tui::widgets::Paragraph;
+use crate::tui::widgets::{Paragraph, Table};
 
 /// Nesting beyond this adds no more indentation.
 const DEEPEST_GUTTER: usize = 8;
-/// A longer cell is not padded to, so that one cell cannot make every row huge.
-const WIDEST_COLUMN: usize = 60;
 
 #[derive(Default)]
 pub struct Rendered {
@@ -36,11 +36,6 @@ struct Renderer {
     wants_gap: bool,
 }
 
-struct Table {
-    alignments: Vec<Alignment>,
-    rows: Vec<Vec<String>>,
-}
-
 pub fn render(source: &str) -> Rendered {
     let (mut renderer, mut depth) = (Renderer::default(), 0_usize);
     for (event, range) in Parser::new_ext(source, Options::ENABLE_TABLES).into_offset_iter() {
@@ -53,9 +48,38 @@ pub fn render(source: &str) -> Rendered {
         renderer.wants_gap |= depth == 0;
         depth = depth + usize::from(matches!(event, Event::Start(_)))
             - usize::from(matches!(event, Event::End(_)));
-        renderer.take(event);
+        match event {
+            Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis)
+                if is_in_a_name(source, &range) =>
+            {
+                renderer.write(None, &source[range][..1])
+            }
+            Event::Start(Tag::Strong) | Event::End(TagEnd::Strong)
+                if is_in_a_name(source, &range) =>
+            {
+                renderer.write(None, &source[range][..2])
+            }
+            event => renderer.take(event),
+        }
     }
     renderer.rendered
+}
+
+/// Models write `pkg/__init__.py`, `src/*/x/*.rs` and `2*3*4` with no backticks, and mean no emphasis by them.
+fn is_in_a_name(source: &str, marked: &Range<usize>) -> bool {
+    let (before, text, after) =
+        (&source[..marked.start], &source[marked.clone()], &source[marked.end..]);
+    let is_plain = |c: char| c.is_ascii_alphanumeric();
+    let is_dunder =
+        text.starts_with("__") && text.chars().all(|c| c == '_' || c.is_ascii_lowercase());
+    let has_extension = after.strip_prefix('.').is_some_and(|rest| rest.starts_with(is_plain));
+    let is_in_path = has_extension
+        || text.trim_matches(['*', '_']).starts_with(['/', '.'])
+        || (text.starts_with('_') && (before.ends_with('/') || after.starts_with('/')));
+    is_dunder
+        || (!text.contains(' ')
+            && (is_in_path && !text.starts_with("**")
+                || (before.ends_with(is_plain) && after.starts_with(is_plain))))
 }
 
 impl Renderer {
@@ -114,7 +138,11 @@ impl Renderer {
                         .map(String::from);
                 }
             }
-            Tag::Table(alignments) => self.table = Some(Table { alignments, rows: Vec::new() }),
+            Tag::Table(alignments) => {
+                let is_right_aligned =
+                    alignments.iter().map(|it| *it == Alignment::Right).collect();
+                self.table = Some(Table { is_right_aligned, rows: Vec::new() })
+            }
             Tag::TableHead | Tag::TableRow => {
                 self.table.iter_mut().for_each(|table| table.rows.push(Vec::new()))
             }
@@ -143,7 +171,8 @@ impl Renderer {
                 }
             }
             TagEnd::Table => {
-                self.table.take().into_iter().for_each(|table| self.write_table(&table))
+                self.table.take().into_iter().for_each(|table| self.paragraph().show_table(table));
+                self.close();
             }
             TagEnd::Item
                 if self.gutter.last().is_some_and(|(_, marker)| !marker.trim().is_empty()) =>
@@ -172,41 +201,6 @@ impl Renderer {
             None => {
                 let roles: Vec<Role> = self.styles.iter().copied().chain(role).collect();
                 self.paragraph().append(roles, text);
-            }
-        }
-    }
-
-    fn write_table(&mut self, Table { alignments, rows }: &Table) {
-        let widest = |column| {
-            rows.iter()
-                .filter_map(|row| row.get(column))
-                .map(|cell: &String| wrap::width(cell))
-                .max()
-                .unwrap_or(0)
-        };
-        let widths: Vec<usize> =
-            (0..alignments.len()).map(|column| widest(column).min(WIDEST_COLUMN)).collect();
-        for (at, row) in rows.iter().enumerate() {
-            let padded =
-                row.iter().zip(&widths).zip(alignments).map(|((cell, width), alignment)| {
-                    let padding = " ".repeat(width.saturating_sub(wrap::width(cell)));
-                    if *alignment == Alignment::Right {
-                        padding + cell
-                    } else {
-                        format!("{cell}{padding}")
-                    }
-                });
-            self.write(
-                (at == 0).then_some(Role::MarkupBold),
-                &padded.collect::<Vec<_>>().join("  "),
-            );
-            self.close();
-            if at == 0 {
-                self.write(
-                    Some(Role::Muted),
-                    &widths.iter().map(|&width| "─".repeat(width)).collect::<Vec<_>>().join("  "),
-                );
-                self.close();
             }
         }
     }
@@ -255,6 +249,27 @@ mod tests {
             shown(&render(SAMPLE).paragraphs),
             "\nTitle\n\nSome soft\nlines, code and a link (http://x) <b>\n\n1. one\n   • nested\n2. \n3. three\n\n│ quoted\n\n\
              │ fn a() {}\n\n// b\n\nname   n\n────  ──\n日本  12\n\n────────\n\nend\n"
+        );
+    }
+
+    #[test]
+    fn names_keep_their_underscores_and_stars() {
+        let names = "pkg/__init__.py, __main__, a/_b_/c, src/*/x/*.rs and 2*3*4";
+        assert_eq!(render(names).paragraphs[0].text(), names);
+        assert_eq!(
+            render("_a_, __b c__, **d**. *e*/**f** **/undo**").paragraphs[0].text(),
+            "a, b c, d. e/f /undo"
+        );
+    }
+
+    #[test]
+    fn cells_wrap_in_their_columns() {
+        let table = &mut render("|key|does|n|\n|-|-|-:|\n|y|accepts this hunk and goes on|12|")
+            .paragraphs[0];
+        assert_eq!(table.height(24), 6);
+        assert_eq!(
+            table.text(),
+            "key  does              n\n───  ───────────────  ──\ny    accepts this     12\n     hunk and goes\n     on"
         );
     }
 

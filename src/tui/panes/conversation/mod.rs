@@ -12,10 +12,11 @@ use std::sync::Arc;
 use item::{Call, Item, Kind, State, reasoning_in};
 use uuid::Uuid;
 
-use crate::message::{Content, tool_calls, visible_text};
-use crate::protocol::{Level, Notice};
+use crate::message::{Content, IN_THE_BACKGROUND, tool_calls, visible_text};
+use crate::protocol::{Job, Level, Notice};
 use crate::provider::Channel;
 use crate::session::{Body, CallEnd, CallPurpose, LANDING_TOPIC, Outcome, Record};
+use crate::text::excerpt;
 use crate::tui::highlight::Marks;
 use crate::tui::layout::Area;
 use crate::tui::theme::Role;
@@ -200,6 +201,36 @@ impl Conversation {
         self.change_call(|_| true, |call| call.state = State::InReview);
     }
 
+    /// The job's row may be far above by now, so a failure is told of as well.
+    pub fn end_job(&mut self, job: &Job) {
+        self.mark_job(job);
+        if let Some(ending) = job.ending.as_ref().filter(|it| it.outcome.is_error()) {
+            let text = format!(
+                "the job `{}` has failed ({}); /jobs has its output",
+                excerpt(&job.command, 60),
+                ending.text
+            );
+            self.notice(&Notice { level: Level::Warning, text });
+        }
+    }
+
+    pub fn mark_job(&mut self, job: &Job) {
+        let (output, started) =
+            (job.output.to_string_lossy(), |it: &str| it.starts_with(IN_THE_BACKGROUND));
+        let marked = self.items.iter_mut().rposition(|item| match (&mut item.kind, &job.ending) {
+            (Kind::Call(call), Some(ending))
+                if call.output.text.contains(&*output)
+                    && matches!(&call.state, State::Ended { summary, .. } if started(summary)) =>
+            {
+                let summary = format!("{IN_THE_BACKGROUND}, {}", ending.text);
+                call.state = State::Ended { outcome: ending.outcome.clone(), summary };
+                true
+            }
+            _ => false,
+        });
+        marked.into_iter().for_each(|at| self.set_open(at, self.items[at].is_open));
+    }
+
     pub fn show_output(&mut self, output: &str) {
         self.change_call(
             |call| call.state == State::Running,
@@ -251,7 +282,7 @@ impl Conversation {
         // The whole of it again, so that a live reply and a resumed one look the same.
         let mut rendered = markdown::render(&visible_text(&call.content));
         if call.outcome != Outcome::Ok {
-            // The model will not see it again.
+            // It does not stand as the model's answer.
             rendered.paragraphs.iter_mut().for_each(|paragraph| paragraph.role = Role::Muted);
         }
         let places =

@@ -84,10 +84,13 @@ impl DiffView {
         let (sign, role, colored_line) = match side {
             Side::Old if !is_changed => ("  ", Role::Text, partner),
             _ if !is_changed => ("  ", Role::Text, Some(index)),
-            Side::Old => ("- ", if is_refused { Role::Text } else { Role::DiffRemoved }, None),
+            Side::Old => {
+                ("- ", if is_refused { Role::Text } else { Role::DiffRemoved }, Some(index))
+            }
             _ if is_refused => ("+ ", Role::Muted, None),
             _ => ("+ ", Role::DiffAdded, Some(index)),
         };
+        let colored = if side == Side::Old && is_changed { &file.before } else { &file.after };
         let line = Line {
             bytes: own.line(index),
             role,
@@ -95,7 +98,7 @@ impl DiffView {
             partner: partner
                 .filter(|_| is_changed && !is_refused)
                 .map(|partner| other.line(partner)),
-            syntax: colored_line.map_or(&[], |line| self.colors.of(&file.after, line)),
+            syntax: colored_line.map_or(&[], |line| self.colors.of(colored, line)),
             hides_crlf: before.is_all_crlf && after.is_all_crlf,
         };
         let digits = before.line_count().max(after.line_count()).to_string().len();

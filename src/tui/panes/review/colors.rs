@@ -14,7 +14,7 @@ const COLORED_CONTEXT: usize = 60;
 
 type MarksByLine = HashMap<usize, Marks>;
 
-/// The colours of files' new texts, by the address of each text, which is kept alive with them.
+/// The colours of files' texts, by the address of each text, which is kept alive with them.
 #[derive(Default)]
 pub struct Colors(HashMap<usize, (Arc<Text>, Arc<MarksByLine>)>);
 
@@ -22,15 +22,18 @@ impl Colors {
     /// It takes a while, so it belongs off the UI thread.
     pub fn of_files(files: &[FileReview]) -> Self {
         let deadline = Instant::now() + TIME_LIMIT;
-        let color = |file: &FileReview| {
+        let color = |file: &FileReview, is_old: bool| {
+            let version = if is_old { &file.before } else { &file.after };
             let text =
-                file.after.clone().filter(|text| !text.is_binary && Instant::now() < deadline)?;
+                version.clone().filter(|text| !text.is_binary && Instant::now() < deadline)?;
             let mut highlighter = Highlighter::for_file(&file.location.path, &text, deadline)?;
-            let mut marks = HashMap::new();
-            for block in file.blocks.iter() {
-                let from =
-                    block.new.start.saturating_sub(COLORED_CONTEXT).max(highlighter.next_line);
-                let lines = from..text.line_count().min(block.new.end + COLORED_CONTEXT);
+            // Unchanged lines take their colours from the new text.
+            let (mut marks, around) = (HashMap::new(), if is_old { 0 } else { COLORED_CONTEXT });
+            for changed in
+                file.blocks.iter().map(|block| if is_old { &block.old } else { &block.new })
+            {
+                let from = changed.start.saturating_sub(around).max(highlighter.next_line);
+                let lines = from..text.line_count().min(changed.end + around);
                 marks.extend(
                     lines
                         .take_while(|_| Instant::now() < deadline)
@@ -39,11 +42,18 @@ impl Colors {
             }
             Some((address(&text), (text, marks.into())))
         };
-        Self(files.iter().filter_map(color).collect())
+        Self(
+            files
+                .iter()
+                .flat_map(|file| [color(file, false), color(file, true)])
+                .flatten()
+                .collect(),
+        )
     }
 
     pub fn among(&self, files: &[FileReview]) -> Self {
-        let wanted = files.iter().flat_map(|file| &file.after).map(address);
+        let wanted =
+            files.iter().flat_map(|file| [&file.before, &file.after]).flatten().map(address);
         Self(wanted.filter_map(|at| Some((at, self.0.get(&at)?.clone()))).collect())
     }
 

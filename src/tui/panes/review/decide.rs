@@ -7,7 +7,7 @@ use super::diff_view::{BeforeDecision, CONTEXT_LINES};
 use super::rows::{self, Change, Kind, Row, Side};
 use crate::tui::actions::Action;
 use crate::tui::widgets::Editor;
-use crate::workspace::{Comment, Location, Review, Text};
+use crate::workspace::{Comment, FileReview, Hunk, Location, Review, Text};
 
 const CONTEXT_STEP: usize = 10;
 
@@ -81,17 +81,40 @@ impl DiffView {
         Some(texts.join("\n")).filter(|text| !text.trim().is_empty())
     }
 
-    /// Takes the files that have a newer revision. The others keep their decisions.
+    /// Takes the files that have a newer revision. Whatever is the same keeps its decision.
     pub fn revise(&mut self, latest: &Review) {
         let is_newer = |&at: &usize| latest.files[at].revision != self.review.files[at].revision;
         let revised: Vec<usize> = (0..latest.files.len()).filter(is_newer).collect();
-        revised.iter().for_each(|&at| self.review.files[at] = latest.files[at].clone());
-        let Some(&at) = revised.first() else { return };
+        let Some(&first) = revised.first() else { return };
+        let (file, hunk) = self.current();
+        let start_of = |file: &FileReview, hunk: &Hunk| {
+            file.blocks_of(hunk).first().map_or(0, |it| it.old.start)
+        };
+        let was_at =
+            self.review.files.get(file).and_then(|it| Some(start_of(it, it.hunks.get(hunk)?)));
+        for at in revised {
+            let earlier = std::mem::replace(&mut self.review.files[at], latest.files[at].clone());
+            self.review.files[at].keep_decisions_of(&earlier);
+        }
         self.earlier.clear();
         self.rebuild();
-        if !self.is_commenting() {
-            self.go_to((at, 0));
+        let own = &self.review.files[first];
+        let open = || own.hunks.iter().enumerate().filter(|(_, hunk)| hunk.accepted.is_none());
+        let near = open().min_by_key(|(_, hunk)| {
+            start_of(own, hunk).abs_diff(was_at.filter(|_| file == first).unwrap_or(0))
+        });
+        if let (hunk, false) = (near.map_or(0, |(at, _)| at), self.is_commenting()) {
+            self.go_to((first, hunk));
         }
+    }
+
+    /// Returns where the cursor's line is in the text that an editor gets, from 0.
+    pub fn line_in_draft(&self) -> usize {
+        let Some(row) = self.rows.get(self.cursor.0) else { return 0 };
+        let mut file = self.review.files[row.file].clone();
+        let line = rows::line_of(&file, row);
+        file.decide_rest(true);
+        file.line_in_outcome(line)
     }
 
     fn decide(&mut self, action: Action) -> Response {

@@ -61,11 +61,16 @@ impl Line<'_> {
             }
         }
         let place = |at: usize| places.get(at).copied().unwrap_or(text.len());
+        let emphasis_role = if self.role == Role::DiffRemoved {
+            Role::DiffEmphasisRemoved
+        } else {
+            Role::DiffEmphasisAdded
+        };
         let marks = self
             .syntax
             .iter()
             .cloned()
-            .chain(emphasis.iter().map(|range| (range.clone(), Role::DiffEmphasis)));
+            .chain(emphasis.iter().map(|range| (range.clone(), emphasis_role)));
         let marks =
             marks.map(|(range, role)| (place(range.start)..place(range.end), role)).collect();
         let mut paragraph = Paragraph::new(self.role, text);

@@ -240,10 +240,13 @@ impl ReviewPane {
                 return Overlay::input(*id, heading, choices).with_lead(text.clone()).into();
             }
             Action::RefuseWithReason if let Subject::Draft { text, .. } = subject => {
-                return Overlay::revision(*id, text).into();
+                return Overlay::revision(*id, "Change the text", text).into();
             }
             Action::Edit if let Subject::Draft { text, .. } = subject => {
                 return edit_draft(*id, text.clone());
+            }
+            Action::Edit if let Some(rule) = approval.and_then(|it| it.rule_to_edit.as_ref()) => {
+                return Overlay::revision(*id, "Run it, and for this session allow", rule).into();
             }
             Action::Accept => Answer::Yes,
             Action::Reject => Answer::No { reason: String::new() },
@@ -271,8 +274,9 @@ impl ReviewPane {
     fn open_editor(&self, file: usize) -> Option<Effect> {
         let (question, seen) =
             (self.question.as_ref()?.id, self.pending.as_ref()?.review.files[file].clone());
+        let line = self.pending.as_ref()?.line_in_draft() + 1;
         Some(Effect::lend_terminal(move || {
-            match external::edit(&seen.location.path, &seen.draft()) {
+            match external::edit(&seen.location.path, &seen.draft(), Some(line)) {
                 Ok(text) if text == seen.draft() => Effect::flash("the editor changed nothing"),
                 Ok(text) => Effect::request(Control::EditFile {
                     question,
@@ -377,7 +381,7 @@ impl ReviewPane {
 
 fn edit_draft(question: u64, text: String) -> Effect {
     Effect::lend_terminal(move || {
-        match external::edit("COMMIT_EDITMSG".as_ref(), text.as_bytes()) {
+        match external::edit("COMMIT_EDITMSG".as_ref(), text.as_bytes(), None) {
             Ok(bytes) => {
                 let edited =
                     encoding_rs::UTF_8.decode_with_bom_removal(&bytes).0.replace("\r\n", "\n");
@@ -401,7 +405,9 @@ fn color(review: &Review, lane: &Latest) -> Effect {
 }
 
 /// Each answer says just what it would allow.
-fn answers(Approval { rules, can_be_remembered, .. }: &Approval) -> Vec<(Action, String)> {
+fn answers(
+    Approval { rules, can_be_remembered, rule_to_edit, .. }: &Approval,
+) -> Vec<(Action, String)> {
     let written = rules.join(", ");
     let mut answers = vec![(Action::Accept, "Yes, this once".into())];
     if !rules.is_empty() {
@@ -417,6 +423,9 @@ fn answers(Approval { rules, can_be_remembered, .. }: &Approval) -> Vec<(Action,
             "Yes, and for this session allow exactly this line".into(),
         ));
     }
+    answers.extend(
+        rule_to_edit.iter().map(|_| (Action::Edit, "Yes, with a rule that you edit first".into())),
+    );
     answers.extend([
         (Action::Reject, "No".into()),
         (Action::RefuseWithReason, "No, and tell the model why".into()),

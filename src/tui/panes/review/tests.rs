@@ -64,7 +64,7 @@ fn only_the_changed_word_is_emphasised() {
         hides_crlf: false,
     };
     let paragraph = line.paragraph();
-    let emphasised = paragraph.marks.iter().filter(|(_, role)| *role == Role::DiffEmphasis);
+    let emphasised = paragraph.marks.iter().filter(|(_, role)| *role == Role::DiffEmphasisAdded);
     assert_eq!(
         emphasised.map(|(range, _)| &paragraph.text()[range.clone()]).collect::<Vec<_>>(),
         ["2"]
