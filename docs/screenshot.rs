@@ -1,4 +1,4 @@
-//! Prints an SVG picture of the real tour: `cargo run --example screenshot -- [THEME] [KEYS]`.
+//! Prints an SVG picture of the real tour: `cargo run --example screenshot -- [THEME] [KEYS]...`.
 
 use std::fmt::Write as _;
 use std::io::Write as _;
@@ -11,8 +11,8 @@ use anyhow::{Context, Result, ensure};
 use portable_pty::{CommandBuilder, PtySize, native_pty_system};
 use vt100::{Color, Screen};
 
-const COLUMNS: u16 = 160;
-const ROWS: u16 = 27;
+const COLUMNS: u16 = 140;
+const ROWS: u16 = 38;
 const CELL: (u16, u16) = (9, 18);
 const PALETTE: [&str; 8] =
     ["#1e1e1e", "#f14c4c", "#23d18b", "#e5e510", "#3b8eea", "#d670d6", "#29b8db", "#cccccc"];
@@ -24,12 +24,12 @@ fn main() -> Result<ExitCode> {
     if theme == "demo" {
         return Ok(crab::main());
     }
-    println!("{}", svg(&tour(&theme, &arguments.next().unwrap_or_default())?)?);
+    println!("{}", svg(&tour(&theme, arguments)?)?);
     Ok(ExitCode::SUCCESS)
 }
 
-/// The screen at the first review, and after any further `keys`.
-fn tour(theme: &str, keys: &str) -> Result<Screen> {
+/// The screen at the first review, and after each further run of keys, in which `⏎` is Enter.
+fn tour(theme: &str, steps: impl Iterator<Item = String>) -> Result<Screen> {
     let home = tempfile::tempdir()?;
     fs::write(home.path().join("config.toml"), format!("theme = {theme:?}"))?;
     let pty =
@@ -66,8 +66,8 @@ fn tour(theme: &str, keys: &str) -> Result<Screen> {
         "the tour shows no review:\n{}",
         screen.contents()
     );
-    for key in keys.chars() {
-        write!(keyboard, "{key}")?;
+    for keys in steps {
+        write!(keyboard, "{}", keys.replace('⏎', "\r"))?;
         screen = settle()?;
     }
     crab.kill()?;

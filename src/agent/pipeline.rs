@@ -17,8 +17,7 @@ use super::{Recorder, Session};
 use crate::config::Source;
 use crate::gate::Access;
 use crate::hook::{Decision, Reaction};
-use crate::message::NO_OUTPUT;
-use crate::message::ToolCall;
+use crate::message::{IN_THE_BACKGROUND, NO_OUTPUT, ToolCall};
 use crate::protocol::{Activity, Answer, Approval, Purpose, Subject};
 use crate::session::{Body, ChangeCause, Changes, Outcome, ShellLine};
 use crate::text::excerpt;
@@ -264,8 +263,13 @@ impl<'a> Pipeline<'a> {
             true => format!("bash({})", text.lines().next().unwrap_or_default()),
             false => written.join("\n"),
         });
-        let mut approval =
-            Approval { question, text, rules: written, can_be_remembered, rule_to_edit };
+        let mut approval = Approval {
+            question: question.clone(),
+            text,
+            rules: written,
+            can_be_remembered,
+            rule_to_edit,
+        };
         loop {
             let (rules, source) = match self.session.ask(Subject::Call(approval.clone())).await? {
                 Some(Answer::Yes) => return Ok(Some(Ok(BY_USER.into()))),
@@ -280,7 +284,7 @@ impl<'a> Pipeline<'a> {
                     {
                         Ok(rules) => (rules, Source::Session),
                         Err(problem) => {
-                            self.session.publisher.complain(&anyhow::Error::msg::<String>(problem));
+                            approval.question = [problem, question.clone()].join("\n");
                             approval.rule_to_edit = Some(edited);
                             continue;
                         }
@@ -396,7 +400,10 @@ impl<'a> Pipeline<'a> {
             let earlier = self.session.journal.state.timeline.all.len();
             let coverage = self.recorder.record_command(self.session, baseline, program).await?;
             let logged = self.session.journal.state.timeline.all[earlier..].iter();
-            name_changes(logged.flat_map(|it| &it.checkpoint.files), context, &mut output);
+            // What a job has changed by now is a matter of chance.
+            if output.summary != IN_THE_BACKGROUND {
+                name_changes(logged.flat_map(|it| &it.checkpoint.files), context, &mut output);
+            }
             coverage.mark(&mut output);
         }
         Ok(Some(output))

@@ -227,7 +227,9 @@ pub fn name_changes<'a>(
     let mut changes: Vec<String> = files.map(describe).collect();
     changes.sort_by_key(|change| !change.starts_with("deleted"));
     if !changes.is_empty() {
-        output.summary += &format!(", {}", first_few(&changes, MOST_FILES_IN_A_ROW));
+        let count =
+            if changes.len() > 1 { format!("{} files: ", changes.len()) } else { String::new() };
+        output.summary += &format!(", {count}{}", first_few(&changes, MOST_FILES_IN_A_ROW));
         output.footnotes.push(format!("It {}", first_few(&changes, MOST_FILES_FOR_THE_MODEL)));
     }
 }

@@ -119,6 +119,16 @@ impl Ledger {
             .exists([session_id])?)
     }
 
+    /// Returns each session, model and day that has calls for which the table had no price.
+    pub fn lacking_prices(&self) -> Result<Vec<[String; 3]>> {
+        let mut statement = self.connection.prepare(
+            "SELECT session_id, model, day FROM daily WHERE unpriced IN ('no_price', 'no_version')",
+        )?;
+        Ok(statement
+            .query_map([], |row| Ok([row.get(0)?, row.get(1)?, row.get(2)?]))?
+            .collect::<Result<_, _>>()?)
+    }
+
     /// Returns the session for which a call is booked, and its counts.
     pub fn booking_of(&self, call: Uuid) -> Result<Option<(String, Usage)>> {
         let mut statement = self.connection.prepare_cached(

@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use chrono::{DateTime, Utc};
 
-use super::{Body, Contents, ModelChoice, Record, backwards, log, parent_of, visit};
+use super::{
+    Body, Contents, ModelChoice, Record, backwards, backwards_among, log, parent_of, visit,
+};
 use crate::workspace::{Project, Task, WorkTree};
 
 #[derive(Clone, Debug)]
@@ -69,13 +71,15 @@ pub fn find(project: &Project, wanted: Option<&str>) -> Result<Listing> {
 
 /// The work tree that a session was last used in.
 pub fn work_tree_of(log: &Path) -> WorkTree {
-    backwards(log).find_map(|record| record.body.work_tree().cloned()).unwrap_or_default()
+    backwards_among(log, &["session", "continued", "turn_start"])
+        .find_map(|record| record.body.work_tree().cloned())
+        .unwrap_or_default()
 }
 
 /// Returns the task that a session belongs to. Only the log of a linked work tree is read far for that.
 pub fn task_of(log: &Path) -> Option<Task> {
     work_tree_of(log).linked_name()?;
-    backwards(log).find_map(|record| match record.body {
+    backwards_among(log, &["session"]).find_map(|record| match record.body {
         Body::Session { task, .. } => Some(task.map(|task| *task)),
         _ => None,
     })?
@@ -103,7 +107,8 @@ fn latest(project: &Project, mut listings: Vec<Listing>) -> Result<Listing> {
 }
 
 fn is_archived(log: &Path) -> bool {
-    backwards(log).find_map(|record| record.body.archives()) == Some(true)
+    backwards_among(log, &["session", "user", "archive"]).find_map(|record| record.body.archives())
+        == Some(true)
 }
 
 /// The model and the effort that a session last had. Its end nearly always tells.

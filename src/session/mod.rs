@@ -31,7 +31,9 @@ pub use index::{Entry, Index, Summary};
 pub use log::{Log, parent_of};
 pub use miss::{Miss, MissCause};
 pub use outcome::Outcome;
-pub use reader::{Contents, TAIL_RECORDS, backwards, read, read_range, read_tail, visit};
+pub use reader::{
+    Contents, TAIL_RECORDS, backwards, backwards_among, read, read_range, read_tail, visit,
+};
 pub use record::*;
 pub use replay::{Counted, Replay};
 pub use saved_prompts::SavedPrompts;

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use bstr::ByteSlice;
+use bstr::{ByteSlice, Finder};
 use serde::Deserialize;
 
 use super::{FORMAT, Record};
@@ -16,7 +16,7 @@ use crate::workspace::files::BYTE_ORDER_MARK;
 
 /// How much of a session is shown at first: some fifty calls.
 pub const TAIL_RECORDS: usize = 200;
-const FIRST_BLOCK_BYTES: usize = 1 << 12;
+const FIRST_BLOCK_BYTES: usize = 1 << 14;
 const BLOCK_BYTES: usize = 1 << 16;
 
 #[derive(Debug, Default)]
@@ -79,11 +79,23 @@ pub fn read_tail(path: &Path, count: usize) -> Result<Contents> {
 
 /// The records from the last to the first, read only as far as they are asked for.
 pub fn backwards(path: &Path) -> impl Iterator<Item = Record> + use<> {
+    lines_backwards(path).filter_map(|line| parse(&line).ok()?)
+}
+
+/// Passes over, without parsing them, the lines that cannot be of these types. A turn may be thousands of lines long.
+pub fn backwards_among(path: &Path, types: &[&str]) -> impl Iterator<Item = Record> + use<> {
+    let finders: Vec<_> =
+        types.iter().map(|it| Finder::new(&format!("\"{it}\"")).into_owned()).collect();
+    let may_be_wanted = move |line: &Vec<u8>| finders.iter().any(|it| it.find(line).is_some());
+    lines_backwards(path).filter(may_be_wanted).filter_map(|line| parse(&line).ok()?)
+}
+
+fn lines_backwards(path: &Path) -> impl Iterator<Item = Vec<u8>> + use<> {
     let file = File::open(path).ok();
     let mut unread = file.as_ref().and_then(|file| file.metadata().ok()).map_or(0, |it| it.len());
     let mut held = Vec::new();
-    let lines = std::iter::from_fn(move || {
-        while unread > 0 && !held.contains(&b'\n') {
+    std::iter::from_fn(move || {
+        while unread > 0 && held.rfind_byte(b'\n').is_none() {
             // Each read is as large as what is held, so that a long line is not copied over and over.
             let mut block =
                 vec![0; (held.len().max(FIRST_BLOCK_BYTES) as u64).min(unread) as usize];
@@ -94,8 +106,7 @@ pub fn backwards(path: &Path) -> impl Iterator<Item = Record> + use<> {
         }
         let newline = held.rfind_byte(b'\n');
         (!held.is_empty()).then(|| held.split_off(newline.unwrap_or(0)))
-    });
-    lines.filter_map(|line| parse(&line).ok()?)
+    })
 }
 
 /// Gives each record and its offset to `take`, and keeps none.

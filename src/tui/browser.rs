@@ -36,9 +36,12 @@ pub struct Browser {
 
 impl Browser {
     pub fn new(project: Project, postbox: Postbox) -> Self {
-        tokio::spawn(keep_listing(project.clone(), postbox.clone()));
         let (list, preview, previewed, previewing, searching) = Default::default();
         Self { list, preview, previewed, project, postbox, previewing, searching }
+    }
+
+    pub fn start_listing(&self) {
+        tokio::spawn(keep_listing(self.project.clone(), self.postbox.clone()));
     }
 
     /// `shown` is the session that the workbench shows.
@@ -205,10 +208,11 @@ async fn keep_listing(project: Project, postbox: Postbox) -> Option<()> {
                 has_folder = folder.exists();
                 watch = FileWatch::new(&[project.store.folder(), folder.join("*"), folder]).ok();
             }
-            (watch, has_folder, Index::open(&project).map(|index| index.entries))
+            let entries = Index::open(&project).map(|index| index.entries);
+            (watch, has_folder, !has_folder && project.sessions_folder().exists(), entries)
         };
-        let entries;
-        (watch, has_folder, entries) = spawn_blocking(list).await.ok()?;
+        let (is_watch_stale, entries);
+        (watch, has_folder, is_watch_stale, entries) = spawn_blocking(list).await.ok()?;
         let show = |entries| {
             Effect::to_browser(|browser| {
                 browser.list.set_all(entries);
@@ -217,8 +221,10 @@ async fn keep_listing(project: Project, postbox: Postbox) -> Option<()> {
         };
         postbox.send((None, entries.map_or_else(Effect::complain, show))).ok()?;
         tokio::time::sleep(LISTING_PAUSE).await;
-        watch.as_ref()?.changed().await;
-        watch.as_ref()?.take_change();
+        if !is_watch_stale {
+            watch.as_ref()?.changed().await;
+            watch.as_ref()?.take_change();
+        }
     }
 }
 

@@ -19,6 +19,7 @@ const BLANK: Cell = Cell { glyph: b' ' as u32, pen: 0 };
 /// A wide glyph to the left covers this cell.
 const COVERED: Cell = Cell { glyph: 0, pen: 0 };
 const UNKNOWN: Cell = Cell { glyph: 1, pen: 0 };
+const SPILL: usize = 3;
 /// Erasing and then moving on takes about as many bytes as this many spaces.
 const SHORTEST_ERASURE: usize = 9;
 /// An update of fewer bytes is not worth trying to shorten by scrolling.
@@ -83,8 +84,15 @@ impl Cells {
         if let Some([first, rest @ ..]) =
             self.wanted.get_mut(row.start + at.x..row.end.min(row.start + at.x + width))
         {
-            *first = cell;
+            let has_cluster = std::mem::replace(first, cell).glyph.max(cell.glyph) >= FIRST_CLUSTER;
             rest.fill(COVERED);
+            // A terminal that takes a cluster to be wider has drawn over what follows.
+            let after = self.shown[row].iter_mut().skip(at.x + width).take(if has_cluster {
+                SPILL
+            } else {
+                0
+            });
+            after.for_each(|cell| *cell = UNKNOWN);
         }
         width
     }

@@ -136,7 +136,10 @@ async fn drive(
                     Input::Focus(has_focus) => is_watched = has_focus,
                 }
             }
-            Some((session, effect)) = posted.recv() => display.with(|it| it.carry_out(session.as_ref(), effect)),
+            Some((session, effect)) = posted.recv() => {
+                display.with(|it| it.carry_out(session.as_ref(), effect));
+                pace.note_background_change();
+            }
             batch = next_batch(events, pace.next_events) => {
                 let batch = batch.context("the host has gone")?;
                 pace.note_events(Instant::now(), matches!(batch.last(), Some(Event { kind: EventKind::Delta { .. }, .. })));

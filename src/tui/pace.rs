@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 const FRAME_GAP: Duration = Duration::from_millis(8);
 /// A stream's deltas gather for this long, so that each does not cost a wake-up and a frame.
-const STREAM_PAUSE: Duration = Duration::from_millis(31);
+const STREAM_PAUSE: Duration = Duration::from_millis(30);
 
 pub struct Pace {
     pub next_frame: Option<Instant>,
@@ -43,12 +43,18 @@ impl Pace {
         self.next_frame.get_or_insert(self.last_frame + FRAME_GAP);
     }
 
+    /// What comes from the background during a stream waits for the stream's next frame.
+    pub fn note_background_change(&mut self) {
+        self.next_frame.get_or_insert(self.next_events.unwrap_or(self.last_frame) + FRAME_GAP);
+    }
+
     pub fn note_input(&mut self, now: Instant) {
         self.has_input = true;
         self.next_frame = Some(self.last_echo.map_or(now, |echo| echo + FRAME_GAP));
     }
 
     pub fn note_events(&mut self, now: Instant, is_streaming: bool) {
+        self.next_frame = self.next_frame.map(|due| due.min(self.last_frame + FRAME_GAP));
         self.next_events = is_streaming.then(|| now + STREAM_PAUSE);
     }
 }

@@ -55,7 +55,7 @@ fn both_are_told_what_a_command_and_its_undo_did_to_each_file() {
     ["old", "kept"].iter().for_each(|name| project.write(name, "1\n"));
     let terminal = project.workbench(&["--mode", "auto", "go"]);
     let screen = terminal.wait_for_answer("Done.");
-    assert!(screen.contains("deleted old") && screen.contains("│ 2 tests failed"), "{screen}");
+    assert!(screen.contains("3 files: deleted") && screen.contains("│ 2 tests failed"), "{screen}");
     assert_has(project.server.request(1).last(), "[It deleted old, changed kept, created new]");
     terminal.enter("/undo");
     terminal.answer("A", "restored 3 files");
@@ -169,7 +169,7 @@ fn the_rule_that_a_question_offers_can_be_edited() {
     let terminal = project.workbench(&["go"]);
     terminal.answer("e", "for this session allow");
     terminal.enter("\x15bash(");
-    terminal.wait_for("✗ ");
+    terminal.wait_for("must look like");
     terminal.answer("e", "Run it, and");
     terminal.enter("touch *)");
     terminal.wait_for_answer("Done.");

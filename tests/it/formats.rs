@@ -9,6 +9,8 @@ use crate::rig::*;
 
 pub const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/fixtures/format-1");
 
+const FORMAT_2: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/fixtures/format-2");
+
 pub fn stored_project(script: impl IntoIterator<Item = Reply>) -> Project {
     let project = Project::playing(script);
     for (from, to) in [
@@ -76,4 +78,30 @@ fn the_checkpoints_draft_theme_and_keymap_of_format_1_still_work() {
     terminal.enter(&format!("{ESC}\x15/undo"));
     terminal.answer("A", "restored 2 files");
     assert_eq!(project.read("prices.txt").unwrap(), "tea 2\ncake 4\n");
+}
+
+#[test]
+fn the_store_of_format_2_adds_up_goes_on_and_can_be_undone() {
+    let project = Project::playing([]);
+    project.shell(&format!("cp -R '{FORMAT_2}/store' .git/crab; cp -R '{FORMAT_2}/files/.' ."));
+    let totals = || {
+        project.query("SELECT model, count(*), sum(prompt_tokens), round(sum(cost_usd), 4) FROM calls GROUP BY 1")
+    };
+    project.ok(&["run", "--continue", "--model", "chat/m", "More?"]);
+    let expected = ["chat/m|8|8000|0.024", "import:claude/m|1|1000|0.003"];
+    assert_eq!(totals(), expected);
+    ["Three plums.", "The hook says hello.", "created made.txt"]
+        .iter()
+        .for_each(|part| assert_has(project.server.request(0).raw, part));
+    assert!(!project.ok(&["audit"]).stdout.contains("damaged"));
+    fs::remove_file(project.store().join("metrics.sqlite")).unwrap();
+    project.ok(&["audit", "--repair"]);
+    assert_eq!(totals(), expected);
+    assert_has(project.ok(&["sessions", "--json", "An older chat"]).stdout, r#""source":"claude""#);
+
+    let terminal = project.workbench(&["--continue"]);
+    terminal.wait_for_answer("More?");
+    terminal.enter("/undo");
+    terminal.answer("A", "restored 2 files");
+    assert_eq!(project.read("prices.txt").unwrap(), "tea 2\n");
 }

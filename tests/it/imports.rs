@@ -400,3 +400,42 @@ fn the_workbench_offers_an_import_once_and_resumes_what_it_brings() {
     terminal.wait_for("Done.");
     assert!(!terminal.screen().contains("/import"));
 }
+
+#[test]
+fn a_rewind_is_followed_through_commands_and_a_queued_prompt_waits_for_the_results() {
+    let project = Project::playing([]);
+    let mut log = Theirs::new(&project);
+    let typed = json!([{"type": "text", "text": "<system-reminder>Psst</system-reminder>"}, {"type": "text", "text": "first"}]);
+    log.message("user", json!({"content": typed})).reply("one");
+    let fork_point = log.lines.last().unwrap()["uuid"].clone();
+    log.prompt("<command-name>/wrong</command-name>").reply("two");
+    log.prompt("<command-name>/model</command-name>")
+        .with("parentUuid", fork_point)
+        .prompt("<local-command-stdout></local-command-stdout>");
+    log.prompt("better").uses("3", "Bash", json!({"command": "ls"}), "medlar");
+    let result = log.lines.pop().unwrap();
+    log.add(json!({"type": "attachment", "uuid": "q", "attachment": {"type": "queued_command", "prompt": "also this"}}));
+    log.add(result)
+        .with("parentUuid", json!("q"))
+        .reply("four")
+        .prompt("last")
+        .reply("five")
+        .save(&project, "a.jsonl");
+    project.ok(&["import"]);
+    let sent = resume(&project, "medlar", &[]);
+    let places =
+        ["\"first", "better", "medlar", "also this", "four", "five"].map(|text| sent.rfind(text));
+    assert!(places[0].is_some() && places.is_sorted() && !sent.contains("wrong"), "{sent}");
+}
+
+#[test]
+fn a_price_that_is_added_later_is_taken_up() {
+    let project = Project::playing([]);
+    Theirs::new(&project).prompt("go").reply("one").save(&project, "a.jsonl");
+    let prices = project.read("../home/.crab/pricing.toml").unwrap();
+    project.write_at_home(".crab/pricing.toml", "");
+    assert_has(project.ok(&["import"]).stdout, "no price for m");
+    project.write_at_home(".crab/pricing.toml", prices);
+    assert_has(project.ok(&["import"]).stdout, "$0.0030 at list prices");
+    project.ok(&["audit"]);
+}

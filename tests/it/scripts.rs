@@ -28,7 +28,10 @@ fn final_prints_only_the_last_reply_and_nothing_of_a_failure() {
         Reply::text("Looking.").and_call("glob", json!({"pattern": "*"})),
         Reply::error(401, "", "no"),
     ]);
-    assert_eq!(project.crab(&["run", "--final", "go"]).exits(1).stdout, "");
+    project.server.then([Reply { cut_off: true, ..Reply::text("Half") }]);
+    for _ in 0..2 {
+        assert_eq!(project.crab(&["run", "--final", "go"]).exits(1).stdout, "");
+    }
 }
 
 #[test]

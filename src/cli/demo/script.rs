@@ -61,10 +61,10 @@ const EDITS: [[&str; 2]; 3] = [
 ];
 const AFTER_THE_COMMAND: &str = "Its row says what it did to your files. `/undo` puts the reversal of this whole turn up \
     for review, commands included: y takes a hunk back, and n keeps it.\n\n\
-    Then look at the trace, which has a row for each model call. Most of each prompt is read from the cache (cr), so \
+    The trace (Alt+3, and Esc to come back) has a row for each model call. Most of each prompt is read from the cache (cr), so \
     it costs less. To see a miss, send `/effort high`, and then any words.";
-const AFTER_THE_MISS: &str = "The trace shows that this call missed the cache, why, and what that cost. Tab moves \
-    between panes, and Enter on a row shows its arithmetic.\n\n\
+const AFTER_THE_MISS: &str = "The trace (Alt+3) shows that this call missed the cache, why, and what that \
+    cost. Enter on a row shows its arithmetic.\n\n\
     Now put a second agent to work: send `/task Write a README`. It gets a git work tree of its own, and \
     you stay here. F3 goes to whatever waits for you.\n\n\
     Landing its work is the end of the tour. Ctrl+D leaves at any time, and this project is thrown away.";
@@ -127,7 +127,7 @@ fn next_step(messages: &[Value], is_miss: bool) -> (String, Vec<(&'static str, V
             ["checkout.sh", "test.sh"].map(|path| ("read", json!({"path": path}))).into(),
         ),
         Some("read") => (
-            "The discount is a percentage, and shipping is free **from** 5000. I also reworded the receipt, \
+            "The discount is a percentage, and shipping is free at 5000 too. I also reworded the receipt, \
              which you never asked for. Nothing is written until you have decided: y accepts a hunk, c comments on it, and n \
              rejects it."
                 .into(),

@@ -186,7 +186,7 @@ async fn run(setup: Setup, work: Work, form: Form) -> Result<ExitCode> {
         ));
     }
     Ok(match outcome {
-        Some(Reply::Ended(Outcome::Ok)) => ExitCode::SUCCESS,
+        Some(Reply::Ended(Outcome::Ok)) if !printer.has_no_answer => ExitCode::SUCCESS,
         Some(Reply::Ended(Outcome::Aborted)) => ExitCode::from(ABORTED),
         _ => ExitCode::FAILURE,
     })

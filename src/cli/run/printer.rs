@@ -25,6 +25,8 @@ pub enum Form {
 
 #[derive(Default)]
 pub struct Printer {
+    /// Only the last reply is wanted, and that was cut off.
+    pub has_no_answer: bool,
     form: Form,
     session_id: String,
     /// This is held back, so that it is the last line even if hooks run after it.
@@ -84,6 +86,9 @@ impl Printer {
                 self.turn_end = Some(record.clone())
             }
             (Form::Records, _) => output::json(record)?,
+            (Form::LastReply(_), Body::TurnEnd(end)) if end.remark().is_some() => {
+                self.has_no_answer = end.outcome == Outcome::Ok
+            }
             (Form::LastReply(schema), Body::TurnEnd(end)) if let Some(text) = &end.text => {
                 let text = schema.as_ref().map_or(Ok(&**text), |schema| schema.check(text));
                 let text = text.unwrap_or_default().trim_end_matches('\n');

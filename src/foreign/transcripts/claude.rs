@@ -6,6 +6,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use std::path::Path;
 
 use chrono::{DateTime, Utc};
+use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::lines::{self, Line};
@@ -32,10 +33,10 @@ const REPLY_FIELDS: &[&str] = &[
     "toolInputStreamMs", "type", "userType", "uuid", "version",
 ];
 /// A user's line that starts like this was not typed.
-const NOTES: [&str; 4] =
-    ["<bash-", "<system-reminder>", "<task-notification>", "[Request interrupted"];
-/// A compaction keeps the last few messages word for word.
-const MOST_KEPT_LINES: usize = 2_000;
+const NOTES: [&str; 5] =
+    ["<bash-", "<ide_", "<system-reminder>", "<task-notification>", "[Request interrupted"];
+/// A rewind, or what a compaction keeps word for word, is found if it starts within this many lines.
+const MOST_KEPT_LINES: usize = 10_000;
 
 pub struct Claude;
 
@@ -73,6 +74,7 @@ impl Reader for Claude {
             Continue(())
         })?;
         unknown.damaged_lines += damaged;
+        reading.send_queued();
         reading.end_reply();
         let title = reading.own_title.or(reading.title).map(|it| (reading.now, Event::Title(it)));
         reading
@@ -141,6 +143,18 @@ fn read_asides(
     })
 }
 
+struct Prompt {
+    key: String,
+    said: Said,
+}
+
+/// Each line names the one that it follows. After a rewind, that is an earlier one than the last.
+#[derive(Default)]
+struct Place {
+    prompts: usize,
+    message: Option<String>,
+}
+
 #[derive(Default)]
 struct Reading {
     now: DateTime<Utc>,
@@ -151,10 +165,13 @@ struct Reading {
     open_reply: Option<(DateTime<Utc>, Box<Call>)>,
     asides: VecDeque<(DateTime<Utc>, Event)>,
     /// A slash command is a prompt only if the model then gets it.
-    command: Option<Event>,
-    /// Each is the line that a prompt follows. A second prompt after the same line replaces the first.
-    prompt_parents: Vec<String>,
-    keys_by_line: VecDeque<(String, String)>,
+    command: Option<Prompt>,
+    /// These were typed while tools ran, and follow their results.
+    queued: Vec<Prompt>,
+    /// The conversation has this many prompts, not counting those that were rewound.
+    prompts: usize,
+    /// These are the latest lines, by their ids.
+    lines: IndexMap<String, Place>,
     first_kept_key: Option<String>,
     title: Option<String>,
     own_title: Option<String>,
@@ -164,20 +181,34 @@ impl Reading {
     fn take(&mut self, line: &Line, unknown: &mut Unknown) {
         self.now = line.time().unwrap_or(self.now);
         let is_aside = line.is("isSidechain") && !self.is_subagent;
+        let uuid = line.text("uuid");
+        let is_repeat = self.lines.contains_key(&uuid);
+        if !uuid.is_empty() && !is_repeat {
+            let prompts =
+                self.lines.get(&line.text("parentUuid")).map_or(self.prompts, |it| it.prompts);
+            if self.lines.len() == 2 * MOST_KEPT_LINES {
+                self.lines.drain(..MOST_KEPT_LINES);
+            }
+            self.lines.insert(uuid, Place { prompts, message: None });
+        }
         match &*line.text("type") {
             "assistant" => {
                 unknown.check_fields(line, REPLY_FIELDS);
-                self.take_reply(line, is_aside, unknown);
+                self.take_reply(line, is_aside, is_repeat, unknown);
             }
-            "user" | "attachment" if is_aside => {}
+            "user" | "attachment" if is_aside || is_repeat => {}
             "user" => self.take_user(line, &line.value("message")["content"], unknown),
             "attachment" if line.object("attachment").text("type") == "queued_command" => {
-                self.take_user(line, &line.value("attachment")["prompt"], unknown)
+                let said = said(&line.value("attachment")["prompt"], unknown);
+                match is_note(&said.text) {
+                    true => self.waiting.push((self.now, Event::Note(said.text))),
+                    false => self.queued.push(Prompt { key: line.text("uuid"), said }),
+                }
             }
             "system" if line.text("subtype") == "compact_boundary" => {
                 let head = &line.value("compactMetadata")["preservedSegment"]["headUuid"];
-                let kept = self.keys_by_line.iter().rfind(|(line, _)| head == line);
-                self.first_kept_key = kept.map(|(_, key)| key.clone());
+                self.first_kept_key =
+                    self.lines.get(text_of(head)).and_then(|it| it.message.clone());
             }
             "custom-title" => self.own_title = Some(line.text("customTitle")),
             "ai-title" => self.title = Some(line.text("aiTitle")),
@@ -187,7 +218,7 @@ impl Reading {
         }
     }
 
-    fn take_reply(&mut self, line: &Line, is_aside: bool, unknown: &mut Unknown) {
+    fn take_reply(&mut self, line: &Line, is_aside: bool, is_repeat: bool, unknown: &mut Unknown) {
         let mut message = line.value("message");
         // An error's line poses as a reply, with a model such as `<synthetic>`.
         if text_of(&message["model"]).starts_with('<') {
@@ -197,10 +228,13 @@ impl Reading {
             return unknown.record("assistant with no message");
         }
         let key = message["id"].as_str().map_or_else(|| line.text("uuid"), String::from);
-        let is_repeat = !self.remember(line, &key);
         if self.open_reply.as_ref().is_none_or(|(_, call)| call.key != key) {
             self.end_reply();
+            self.send_queued();
             self.send_command();
+        }
+        if let Some(place) = self.lines.get_mut(&line.text("uuid")).filter(|_| !is_repeat) {
+            *place = Place { prompts: self.prompts, message: Some(key.clone()) };
         }
         let (_, call) = self.open_reply.get_or_insert_with(|| {
             let cache_seconds = match &*line.text("promptCacheRequested") {
@@ -252,41 +286,42 @@ impl Reading {
             self.send(Event::Compaction { summary, carried: Vec::new(), first_kept_key });
         } else if text.starts_with("<command-") {
             let text = format!("{} {}", in_tag(text, "command-name"), in_tag(text, "command-args"));
-            self.command =
-                Some(Event::Prompt { key, said: Said { text: text.trim().into(), ..said } });
-        } else if line.is("isMeta") || NOTES.iter().any(|start| text.starts_with(start)) {
+            self.command = Some(Prompt { key, said: Said { text: text.trim().into(), ..said } });
+        } else if line.is("isMeta") || is_note(text) {
             self.send_command();
             self.waiting.push((self.now, Event::Note(said.text)));
-        } else if (!text.is_empty() || !said.images.is_empty()) && self.remember(line, &key) {
-            let parent = line.text("parentUuid");
-            if let Some(at) =
-                self.prompt_parents.iter().rposition(|it| *it == parent && !it.is_empty())
-            {
-                let prompts = self.prompt_parents.split_off(at).len();
-                self.send(Event::Rewind { prompts });
-            }
-            self.prompt_parents.push(parent);
+        } else if !text.is_empty() || !said.images.is_empty() {
             self.command = None;
+            self.send_queued();
+            self.send_typed(Prompt { key, said });
+        }
+    }
+
+    fn send_command(&mut self) {
+        self.command.take().into_iter().for_each(|command| self.send_typed(command));
+    }
+
+    fn send_queued(&mut self) {
+        for Prompt { key, said } in std::mem::take(&mut self.queued) {
+            // The lines since were counted without it.
+            let from = self.lines.get_index_of(&key).unwrap_or(self.lines.len());
+            self.lines[from..].values_mut().for_each(|place| place.prompts += 1);
+            self.prompts += 1;
             self.send(Event::Prompt { key, said });
         }
     }
 
-    /// Returns whether the line is a new one.
-    fn remember(&mut self, line: &Line, key: &str) -> bool {
-        let uuid = line.text("uuid");
-        let is_new = uuid.is_empty() || !self.keys_by_line.iter().any(|(known, _)| *known == uuid);
-        self.keys_by_line.push_back((uuid, key.into()));
-        if self.keys_by_line.len() > MOST_KEPT_LINES {
-            self.keys_by_line.pop_front();
+    fn send_typed(&mut self, Prompt { key, said }: Prompt) {
+        let kept = self.lines.get(&key).map_or(self.prompts, |it| it.prompts.min(self.prompts));
+        if kept < self.prompts {
+            self.send(Event::Rewind { prompts: self.prompts - kept });
         }
-        is_new
-    }
-
-    fn send_command(&mut self) {
-        if let Some(command) = self.command.take() {
-            self.prompt_parents.push(String::new());
-            self.send(command);
+        self.prompts = kept + 1;
+        if let Some(from) = self.lines.get_index_of(&key) {
+            self.lines[from..].values_mut().for_each(|place| place.prompts = self.prompts);
+            self.lines[from].message = Some(key.clone());
         }
+        self.send(Event::Prompt { key, said });
     }
 
     fn send(&mut self, event: Event) {
@@ -302,6 +337,10 @@ impl Reading {
     }
 }
 
+fn is_note(text: &str) -> bool {
+    NOTES.iter().any(|start| text.trim_start().starts_with(start))
+}
+
 fn in_tag<'a>(text: &'a str, tag: &str) -> &'a str {
     let inside =
         text.split_once(&format!("<{tag}>")).and_then(|it| it.1.split_once(&format!("</{tag}>")));
@@ -310,8 +349,11 @@ fn in_tag<'a>(text: &'a str, tag: &str) -> &'a str {
 
 fn said(content: &Value, unknown: &mut Unknown) -> Said {
     let mut said = Said { text: text_of(content).into(), images: Vec::new() };
+    let has_typed_text =
+        items_of(content).iter().any(|part| part["text"].as_str().is_some_and(|it| !is_note(it)));
     for part in items_of(content) {
         match text_of(&part["type"]) {
+            "text" if has_typed_text && is_note(text_of(&part["text"])) => {}
             "text" => said.add_text(text_of(&part["text"])),
             "image" => said.add_image(text_of(&part["source"]["data"])),
             "tool_result" | "tool_reference" => {}

@@ -95,6 +95,11 @@ impl Account {
                 format!("  Not in the cost: {}, {why}", plural(*calls, "call"))
             }));
         }
+        if self.reports.iter().any(|(_, report)| !report.left_out.is_empty()) {
+            lines.push(
+                "After adding a price, with a `since` before those calls, import again.".into(),
+            );
+        }
         lines.push(
             "On a subscription, you did not pay those prices. None of it counts against a budget."
                 .into(),

@@ -20,11 +20,13 @@ use draft::Draft;
 use misses::Misses;
 use scribe::{Scribe, Tools};
 
-use crate::config::{Config, Grants, Home, Peer, Secrets, create_private_folder};
+use crate::config::{
+    Config, Grants, Home, ModelName, Peer, Secrets, create_private_folder, parse_time,
+};
 use crate::foreign::transcripts::{self, Transcript};
 use crate::ledger::Ledger;
 use crate::pricing::Table;
-use crate::session::{self, Body, Index, Log, Origin, Record};
+use crate::session::{self, Body, Index, Log, Origin, Record, parent_of};
 use crate::text::figures::plural;
 use crate::text::sha256;
 use crate::workspace::{Project, WorkTree};
@@ -177,14 +179,28 @@ impl Importer<'_> {
             progress(done, families.len());
             self.take(family, None)?;
         }
-        let undercounted = std::mem::take(&mut self.claims.undercounted);
+        let mut outdated = std::mem::take(&mut self.claims.undercounted);
+        outdated.extend(self.newly_priced()?);
         let account = std::mem::replace(&mut self.account, Account::new(&[]));
-        for family in families.iter().filter(|_| !undercounted.is_empty()) {
-            self.take(family, Some(&undercounted))?;
+        for family in families.iter().filter(|_| !outdated.is_empty()) {
+            self.take(family, Some(&outdated))?;
         }
         self.account = account;
         progress(families.len(), families.len());
         Ok(())
+    }
+
+    /// Returns the sessions with calls that had no price when they were imported, and now have one.
+    fn newly_priced(&self) -> Result<Vec<String>> {
+        let prices = self.tools.request.prices;
+        let priced = |[session, model, day]: [String; 3]| {
+            let provider = transcripts::reader(Peer::of_model(&model)?).maker().0.into();
+            let asked = ModelName { provider, id: model.split_once('/')?.1.into() };
+            let at = parse_time(&day).ok()?.to_utc();
+            prices.version_at(prices.entry_for(&asked, None, at)?, at)?;
+            Some(parent_of(&session).unwrap_or(&session).to_string())
+        };
+        Ok(self.claims.ledger.lacking_prices()?.into_iter().filter_map(priced).collect())
     }
 
     /// With `only`, just those logs are written, even though their sources have not grown.

@@ -25,7 +25,7 @@ use super::panes::{ChangesScope, Conversation, ReviewPane, Trace};
 use super::widgets::Editor;
 use crate::config::lock;
 use crate::protocol::{
-    EventKind, Level, Notice, RequestId, Restore, SessionId, Status, Work, as_prose,
+    EventKind, Level, Notice, RequestId, Restore, SessionId, Status, Subject, Work, as_prose,
 };
 use crate::provider::Channel;
 use crate::session::{self, Body, Outcome, Record, TAIL_RECORDS, Timeline, Totals};
@@ -438,8 +438,9 @@ impl SessionView {
             self.review.show_checks(&status.checks);
             return Effect::None;
         }
-        if status.question.is_some() {
-            self.conversation.mark_next_call_waiting();
+        if let Some(question) = &status.question {
+            let has_all_edits = matches!(&question.subject, Subject::Review(_, review) if review.remarks.is_empty());
+            self.conversation.mark_next_call_waiting(has_all_edits);
         }
         let effect = self.review.ask(status.question.clone(), keymap);
         self.review.show_checks(&status.checks);

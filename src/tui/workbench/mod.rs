@@ -59,6 +59,7 @@ pub struct Workbench {
     terminal_job: Option<TerminalJob>,
     screen: Area,
     is_demo: bool,
+    has_drawn: bool,
     pub wants_tour: bool,
 }
 
@@ -78,7 +79,6 @@ impl Workbench {
         requests: Requester,
         postbox: Postbox,
     ) -> Self {
-        tokio::spawn(menus::appearance::follow_files(place.home.clone(), postbox.clone()));
         Self {
             panes: Panes::new(view, &place, postbox.clone()),
             mouse: Mouse::new(place.config.mouse),
@@ -90,6 +90,7 @@ impl Workbench {
             terminal_job: None,
             screen: Area::default(),
             is_demo: false,
+            has_drawn: false,
             wants_tour: false,
             place,
             appearance,
@@ -105,9 +106,6 @@ impl Workbench {
         self.panes.prompt.completion.place.project = self.panes.view.project();
         if prompt.is_none() && self.panes.view.status.task.is_some() {
             self.carry_out(None, Effect::request(Work::Prepare));
-        }
-        if self.place.config.other_agents && !is_demo {
-            self.carry_out(None, Effect::request(HostOp::OfferImport));
         }
         self.panes.prompt.give_back(prompt);
         let has_model = self.panes.view.status.model.is_some();
@@ -329,6 +327,17 @@ impl Workbench {
     }
 
     pub fn after_frame(&mut self) {
+        // On a small machine, all of this would hold up the first frame.
+        if !std::mem::replace(&mut self.has_drawn, true) {
+            self.panes.browser.start_listing();
+            tokio::spawn(menus::appearance::follow_files(
+                self.place.home.clone(),
+                self.postbox.clone(),
+            ));
+            if self.place.config.other_agents && !self.is_demo {
+                self.carry_out(None, Effect::request(HostOp::OfferImport));
+            }
+        }
         let effect = self.panes.view.page(self.panes.focus);
         self.carry_out(None, effect);
         let others = self.panes.roster.others.iter_mut();

@@ -150,7 +150,7 @@ fn a_commit_never_changes_the_work_tree_nor_drops_a_staged_change_nor_takes_the_
 #[test]
 #[ignore = "needs git"]
 fn the_session_s_part_is_found_in_a_real_repository_s_mess() {
-    let cases: [(&[&str], &str, bool); 14] = [
+    let cases: [(&[&str], &str, bool); 15] = [
         (&["user: echo U >> a", "echo S >> a"], "+S", false),
         (&["user: echo U >> a", "echo S >> a", "user: echo V >> a"], "", true),
         (&["user: echo U >> a", "echo S1 >> a", "commit", "echo S2 >> a"], "+S2", false),
@@ -163,6 +163,7 @@ fn the_session_s_part_is_found_in_a_real_repository_s_mess() {
             "-old a1 +S",
             false,
         ),
+        (&["user: echo U1 >> a", "sed -i s/U1/U9/ a"], "", true),
         (&["echo S > new", "user: echo U >> new"], "+S", false),
         (&["user: echo U > new", "echo S >> new"], "", true),
         (&["user: sed -i 1s/.*/U/ a", "sed -i 1s/.*/S/ a"], "", true),

@@ -81,7 +81,6 @@ impl FileHistory {
     /// HEAD may have some of the session's earlier work, which it has changed again since. That is no
     /// change of the user's, so it must not count as a conflict.
     fn with_committed_work(&self, without: &Text, head: &Text, now: &Text) -> Arc<Text> {
-        let still_there: HashSet<&[u8]> = now.lines().collect();
         let (since_head, since_without) = (diff::blocks(head, now), diff::blocks(without, now));
         // The user may have removed a line that the session happens to have added elsewhere.
         let is_own_line = |at: usize| {
@@ -98,13 +97,9 @@ impl FileHistory {
             let (users, committed) = (without.span(old.clone()), head.span(new.clone()));
             let parts = match () {
                 () if !gained.iter().all(|&at| is_own_line(at)) => [users, b""],
-                () if gained.is_empty()
-                    && (lost.is_empty() || lost.iter().any(|it| still_there.contains(it))) =>
-                {
-                    [users, b""]
-                }
-                () if is_lost_own => [committed, b""],
+                // Lines that HEAD merely lacks may be the user's, even if the session has since changed them.
                 () if gained.is_empty() => [users, b""],
+                () if is_lost_own => [committed, b""],
                 // The committed lines stand right beside uncommitted ones of the user's.
                 () if diff::carry(&new, &since_head).start
                     < diff::carry(&old, &since_without).start =>

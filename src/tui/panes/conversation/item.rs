@@ -83,12 +83,14 @@ impl Call {
         Self { state: State::Running, ..Self::new(call, true) }
     }
 
+    pub fn is_edit(&self) -> bool {
+        matches!(&*self.call.name, "edit" | "write")
+    }
+
     fn heading(&self) -> Paragraph {
         let (glyph, role, state) = match &self.state {
             State::Waiting => ("○", Role::Muted, ""),
-            State::InReview if matches!(&*self.call.name, "edit" | "write") => {
-                ("●", Role::Warning, "in review")
-            }
+            State::InReview if self.is_edit() => ("●", Role::Warning, "in review"),
             State::InReview => ("●", Role::Warning, "waits for you"),
             State::Running => ("●", Role::Warning, "running"),
             State::Ended { outcome, summary } => {
@@ -117,13 +119,14 @@ impl Call {
         let (arguments, output) = match &self.state {
             _ if is_open => (self.arguments(), output.into()),
             State::Running => (String::new(), last_lines(output, FOLDED_OUTPUT_LINES)),
+            State::Ended { summary, .. } if summary.starts_with(IN_THE_BACKGROUND) => {
+                Default::default()
+            }
             State::Ended { outcome: Outcome::Error(_), .. } if self.call.name == "bash" => {
                 (String::new(), last_lines(printed(output), FOLDED_OUTPUT_LINES))
             }
             // A pipe hides a failure's status, but seldom its last line.
-            State::Ended { outcome: Outcome::Ok, summary }
-                if self.call.name == "bash" && !summary.starts_with(IN_THE_BACKGROUND) =>
-            {
+            State::Ended { outcome: Outcome::Ok, .. } if self.call.name == "bash" => {
                 (String::new(), last_lines(printed(output), 1))
             }
             _ => Default::default(),

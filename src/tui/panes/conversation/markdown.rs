@@ -72,14 +72,17 @@ fn is_in_a_name(source: &str, marked: &Range<usize>) -> bool {
     let is_plain = |c: char| c.is_ascii_alphanumeric();
     let is_dunder =
         text.starts_with("__") && text.chars().all(|c| c == '_' || c.is_ascii_lowercase());
-    let has_extension = after.strip_prefix('.').is_some_and(|rest| rest.starts_with(is_plain));
-    let is_in_path = has_extension
-        || text.trim_matches(['*', '_']).starts_with(['/', '.'])
-        || (text.starts_with('_') && (before.ends_with('/') || after.starts_with('/')));
-    is_dunder
-        || (!text.contains(' ')
-            && (is_in_path && !text.starts_with("**")
-                || (before.ends_with(is_plain) && after.starts_with(is_plain))))
+    let is_extension =
+        |text: &str| text.strip_prefix('.').is_some_and(|rest| rest.starts_with(is_plain));
+    let inside = text.trim_matches(['*', '_']);
+    let is_in_path = is_extension(after)
+        || is_extension(inside)
+        || inside.starts_with('/')
+        || inside.ends_with('/')
+        || before.ends_with('/');
+    let is_in_word =
+        !text.contains(' ') && before.ends_with(is_plain) && after.starts_with(is_plain);
+    is_dunder || is_in_word || (is_in_path && !text.starts_with("**"))
 }
 
 impl Renderer {
@@ -254,7 +257,8 @@ mod tests {
 
     #[test]
     fn names_keep_their_underscores_and_stars() {
-        let names = "pkg/__init__.py, __main__, a/_b_/c, src/*/x/*.rs and 2*3*4";
+        let names =
+            "pkg/__init__.py, __main__, a/_b_/c, src/*/x/*.rs, 2*3*4, src/*.py and tests/*.py";
         assert_eq!(render(names).paragraphs[0].text(), names);
         assert_eq!(
             render("_a_, __b c__, **d**. *e*/**f** **/undo**").paragraphs[0].text(),

@@ -197,8 +197,16 @@ impl Conversation {
         self.remark(notice.level, &notice.text);
     }
 
-    pub fn mark_next_call_waiting(&mut self) {
+    /// If the question is a review of all the edits that come next, each of them is marked.
+    pub fn mark_next_call_waiting(&mut self, has_all_edits: bool) {
         self.change_call(|_| true, |call| call.state = State::InReview);
+        for at in self.open_calls.clone().into_iter().filter(|_| has_all_edits) {
+            match &mut self.items[at].kind {
+                Kind::Call(call) if call.is_edit() => call.state = State::InReview,
+                _ => break,
+            }
+            self.set_open(at, self.items[at].is_open);
+        }
     }
 
     /// The job's row may be far above by now, so a failure is told of as well.

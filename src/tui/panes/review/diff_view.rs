@@ -226,6 +226,9 @@ impl DiffView {
             };
             canvas.at(self.area).print(0, y, if is_focused { marker } else { "" }, Role::Key);
             for (cell, area) in cells.iter().zip(self.columns(cells.len())) {
+                if matches!(cell.role, Role::DiffAdded | Role::DiffRemoved) {
+                    canvas.at(area).fill_row(y, cell.role);
+                }
                 cell.draw_line(&canvas.at(area), y, line);
             }
         }
