@@ -16,6 +16,9 @@ use crossterm::style::{Attribute, Print, SetAttribute};
 use crossterm::terminal::{
     self, DisableLineWrap, EnableLineWrap, EnterAlternateScreen, LeaveAlternateScreen,
 };
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::retry_on_intr;
+use rustix::process::{Signal, getpid, kill_process};
 use rustix::termios::{QueueSelector, tcflush};
 use tokio_util::sync::CancellationToken;
 
@@ -42,6 +45,7 @@ impl Terminal {
     pub fn take() -> io::Result<Self> {
         static HOOK: Once = Once::new();
         HOOK.call_once(|| {
+            std::thread::spawn(pass_on_hang_up);
             let report = std::panic::take_hook();
             std::panic::set_hook(Box::new(move |panic| {
                 if std::thread::current().name() == Some(RUNTIME_THREAD)
@@ -97,6 +101,17 @@ impl Terminal {
 impl Drop for Terminal {
     fn drop(&mut self) {
         restore();
+    }
+}
+
+/// Under some wrappers no signal says that the terminal has gone, and the reader of keys would then spin for ever.
+fn pass_on_hang_up() {
+    let stdin = io::stdin();
+    let mut watched = [PollFd::new(&stdin, PollFlags::empty())];
+    if retry_on_intr(|| poll(&mut watched, None)).is_ok()
+        && watched[0].revents().contains(PollFlags::HUP)
+    {
+        kill_process(getpid(), Signal::HUP).ok();
     }
 }
 

@@ -157,3 +157,24 @@ fn random_keys_pastes_clicks_and_resizes_neither_crash_nor_hang_it() {
     assert!(eventually(|| !terminal.is_running()));
     project.ok(&["audit"]);
 }
+
+#[test]
+fn crab_leaves_when_its_terminal_goes_without_a_signal() {
+    let project = Project::playing([]);
+    let pty = portable_pty::native_pty_system().openpty(Default::default()).unwrap();
+    let mut command = portable_pty::CommandBuilder::new(env!("CARGO_BIN_EXE_crab"));
+    command.set_controlling_tty(false);
+    command.cwd(&project.root);
+    command.env_clear();
+    project.environment().into_iter().for_each(|(name, value)| command.env(name, value));
+    let mut crab = pty.slave.spawn_command(command).unwrap();
+    let mut screen = std::io::BufReader::new(pty.master.try_clone_reader().unwrap());
+    let mut shown = Vec::new();
+    while !(shown.ends_with(b"\x1b[?2026l") && String::from_utf8_lossy(&shown).contains("ready")) {
+        assert_ne!(std::io::BufRead::read_until(&mut screen, b'l', &mut shown).unwrap(), 0);
+    }
+    drop((screen, pty));
+    let has_left = eventually(|| crab.try_wait().unwrap().is_some());
+    crab.kill().ok();
+    assert!(has_left);
+}
