@@ -25,10 +25,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (folder, ledger_file) = (scratch.path(), scratch.path().join(".crab/metrics.sqlite"));
     std::fs::create_dir(folder.join(".git"))?;
     std::fs::create_dir(folder.join(".crab"))?;
-    // Repairing an empty file has crab make its own schema.
-    std::fs::write(&ledger_file, "")?;
-    crab(folder, &["audit", "--repair"])?;
-    Connection::open(&ledger_file)?.execute_batch(FILL)?;
+    let schema = include_str!("../src/ledger/schema.sql");
+    Connection::open(&ledger_file)?.execute_batch(&format!(
+        "PRAGMA journal_mode = WAL; {schema} PRAGMA user_version = 1; {FILL}"
+    ))?;
 
     let plain = median(|| {
         let ledger = Connection::open(&ledger_file)?;
