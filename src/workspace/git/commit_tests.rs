@@ -138,10 +138,9 @@ fn a_commit_never_changes_the_work_tree_nor_drops_a_staged_change_nor_takes_the_
                 );
                 committed += 1;
             }
-            assert!(
-                head_before.iter().all(|line| head.contains(line) || !on_disk.contains(line)),
-                "trial {number}"
-            );
+            for line in head_before.iter().filter(|line| on_disk.contains(line)) {
+                assert!(head.contains(line), "trial {number}: {line} is on disk and leaves HEAD");
+            }
         }
     }
     assert!(committed > 10, "{committed}");
@@ -150,11 +149,26 @@ fn a_commit_never_changes_the_work_tree_nor_drops_a_staged_change_nor_takes_the_
 #[test]
 #[ignore = "needs git"]
 fn the_session_s_part_is_found_in_a_real_repository_s_mess() {
-    let cases: [(&[&str], &str, bool); 15] = [
+    let cases: [(&[&str], &str, bool); 17] = [
         (&["user: echo U >> a", "echo S >> a"], "+S", false),
         (&["user: echo U >> a", "echo S >> a", "user: echo V >> a"], "", true),
         (&["user: echo U >> a", "echo S1 >> a", "commit", "echo S2 >> a"], "+S2", false),
         (&["echo S1 >> a", "user: echo U >> a", "commit", "sed -i s/S1/S2/ a"], "-S1 +S2", false),
+        (
+            &[
+                "echo S > new",
+                "commit",
+                "user: (echo U1; echo U2; echo S; echo U3; echo U4) > new",
+                "sed -i /U2/d new",
+            ],
+            "",
+            true,
+        ),
+        (
+            &["seq -f S%g 2 > new", "user: seq -f U%g 4 >> new", "sed -i '/U1/d; s/S2/S3/' new"],
+            "",
+            true,
+        ),
         (&["echo 'old a1' >> a", "user: sed -i 1d a"], "+old a1", false),
         (&["echo S1 >> a", "commit", "sed -i s/S1/S2/ a"], "-S1 +S2", false),
         (&["echo S1 >> a", "commit", "sed -i /S1/d a"], "-S1", false),

@@ -29,11 +29,13 @@ impl FileHistory {
 
         let (without, tangled) = self.take_out_of(text.clone());
         let Some(committed) = &head else {
+            let nothing = Text::new("");
+            let (own, _) = diff::merge(&without, &nothing, text);
+            let is_mixed = !tangled.is_empty() || !self.foreign_lines(&nothing, &own).is_empty();
             // The session's lines in a file of the user's that git does not have would be no file by themselves.
-            if self.runs[0][0].is_some() || !tangled.is_empty() {
+            if self.runs[0][0].is_some() || is_mixed {
                 return FileReview::new(location, None, now).with_conflicts(|_| true);
             }
-            let (own, _) = diff::merge(&without, &Text::new(""), text);
             let is_left = !own.bytes.is_empty() || text.bytes.is_empty();
             return FileReview::new(location, None, is_left.then_some(own));
         };
@@ -42,11 +44,24 @@ impl FileHistory {
         let to_review = diff::blocks(text, Text::of(&review.after));
         let tangled: Vec<Range<usize>> =
             tangled.iter().map(|lines| diff::carry(lines, &to_review)).collect();
-        review.with_conflicts(|block| {
-            tangled.iter().any(|lines| {
+        let foreign = self.foreign_lines(committed, Text::of(&review.after));
+        let review = review.with_conflicts(|block| {
+            let overlaps = |lines: &Range<usize>| {
                 block.new == *lines || (block.new.start < lines.end && lines.start < block.new.end)
-            })
-        })
+            };
+            tangled.iter().any(overlaps) || foreign.iter().any(|at| block.new.contains(at))
+        });
+        let mislaid = mislaid_lines(committed, text, Text::of(&review.unrefused()));
+        review.with_conflicts(|block| mislaid.iter().any(|at| block.old.contains(at)))
+    }
+
+    /// Returns the lines of the commit that neither HEAD has nor the session wrote.
+    fn foreign_lines(&self, head: &Text, commit: &Text) -> Vec<usize> {
+        let in_head = distinct_lines(head);
+        let is_known = |line: &[u8]| in_head.contains(line) || self.added.contains(line);
+        (0..commit.line_count())
+            .filter(|&at| says_something(commit.line(at)) && !is_known(commit.line(at)))
+            .collect()
     }
 
     fn as_a_whole(&self, location: Location, head: Version, now: Version) -> FileReview {
@@ -114,6 +129,21 @@ impl FileHistory {
         bytes.extend(without.span(copied..without.line_count()));
         Text::new(bytes)
     }
+}
+
+/// Returns the lines of HEAD that nobody has removed from the file, and that the commit would lack.
+/// That happens when committed lines were taken to stand on the wrong side of the user's.
+fn mislaid_lines(head: &Text, now: &Text, commit: &Text) -> Vec<usize> {
+    let since_head = diff::blocks(head, now);
+    let in_commit = distinct_lines(commit);
+    (0..head.line_count())
+        .filter(|&at| says_something(head.line(at)) && !in_commit.contains(head.line(at)))
+        .filter(|at| !since_head.iter().any(|block| block.old.contains(at)))
+        .collect()
+}
+
+fn distinct_lines(text: &Text) -> HashSet<&[u8]> {
+    (0..text.line_count()).map(|at| text.line(at)).collect()
 }
 
 /// A blank line or a closing bracket says nothing of who wrote it.
