@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::output;
-use crate::ledger::{Findings, Rebuild};
+use crate::ledger::{Findings, Ledger, Rebuild};
 use crate::provider::ENCODER_VERSION;
 use crate::session::request;
 use crate::session::{self, Body, Log, Record, Replay};
@@ -30,6 +30,14 @@ pub fn main(Arguments { repair }: Arguments) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let (mut findings, mut requests, mut imported) = (Findings::default(), 0, 0);
+    // A kill can come between a record and its row. That is no fault, but a ledger that has gone is one.
+    if !repair && ledger_file.exists() {
+        // Whatever stops this is found again below.
+        let behind = Ledger::catch_up(&project).unwrap_or_default();
+        findings.remarks.extend(behind.iter().map(|id| {
+            format!("session {id} ended before its last records were booked, and now they are")
+        }));
+    }
     let (mut rebuild, moved) = if repair {
         Rebuild::to_repair(&ledger_file)?
     } else {

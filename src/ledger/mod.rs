@@ -50,8 +50,8 @@ impl Ledger {
     }
 
     /// Books whatever the logs hold beyond the ledger, as after a crash or a lock. A session that
-    /// is open is left to its own process.
-    pub fn catch_up(project: &Project) -> Result<()> {
+    /// is open is left to its own process. Returns the sessions whose rows were behind.
+    pub fn catch_up(project: &Project) -> Result<Vec<String>> {
         let path = project.ledger_file();
         let mut booked: HashMap<String, i64> = HashMap::new();
         if let Some(ledger) = Self::read(&path)? {
@@ -60,7 +60,7 @@ impl Ledger {
         }
         let logs = session::list(&project.sessions_folder()).into_iter();
         let mut ledger = None;
-        let mut unreadable = Ok(());
+        let (mut behind, mut unreadable) = (Vec::new(), Ok(()));
         for log in logs.filter(|log| {
             booked.get(&log.id) != Some(&(log.length as i64)) && !Log::is_held(&log.path)
         }) {
@@ -70,13 +70,18 @@ impl Ledger {
             };
             let transaction =
                 connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let changes = transaction.total_changes();
             match rows::catch_up(&transaction, &log.id, &log.path) {
-                Ok(()) => transaction.commit()?,
+                Ok(()) => {
+                    // One change is always the note of how much has been booked.
+                    behind.extend((transaction.total_changes() > changes + 1).then_some(log.id));
+                    transaction.commit()?
+                }
                 Err(error) if error.is::<rusqlite::Error>() => return Err(error),
                 Err(error) => unreadable = Err(error),
             }
         }
-        unreadable
+        unreadable.map(|()| behind)
     }
 
     /// Books all of a log that is about to be deleted, and takes the wording out of the errors in

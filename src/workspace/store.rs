@@ -161,6 +161,8 @@ impl Store {
             // These would lead to a store that has gone with its repository, or is out of reach.
             let mut links = Part::iter().filter(|&part| self.has_own_link(part));
             links.try_for_each(|part| fs::remove_file(self.path(part)))?;
+            // From here on, a ledger that is missing has been deleted.
+            reserve_private(&self.path(Part::Ledger));
             return self.hide_from_git();
         }
         // Every part exists from the start, because a dangling link trips up other programs.

@@ -207,6 +207,24 @@ fn a_providers_own_cost_and_an_unpriced_mode_are_shown_for_what_they_are() {
 }
 
 #[test]
+fn a_ledger_that_a_kill_left_behind_passes_the_audit_and_a_deleted_one_does_not() {
+    let project = spent();
+    let ledger = project.store().join("metrics.sqlite");
+    let earlier = fs::read(&ledger).unwrap();
+    project.ok(&["run", "--continue", "more"]);
+    project.ok(&["run", "another"]);
+    // These are what a kill leaves in the middle of a session, and before the first row of all.
+    for left in [earlier, Vec::new()] {
+        fs::write(&ledger, left).unwrap();
+        assert_eq!(project.ok(&["audit"]).stdout.matches("ended before its last").count(), 2);
+        assert_eq!(project.query("SELECT count(*) FROM calls"), ["5"]);
+        assert!(!project.ok(&["audit"]).stdout.contains("note:"));
+    }
+    fs::remove_file(&ledger).unwrap();
+    assert_has(project.crab(&["audit"]).exits(1).stdout, "is missing");
+}
+
+#[test]
 fn a_locked_or_damaged_ledger_loses_no_turn() {
     let project = spent();
     let holder = project.ledger();

@@ -242,5 +242,5 @@ fn book(scratch: &Project, project: &Project, home: &Home) -> Result<()> {
         )?;
     }
     home.register_project(&project.main_root).ok();
-    Ledger::catch_up(project)
+    Ledger::catch_up(project).map(drop)
 }

@@ -88,7 +88,7 @@ fn ledgers(home: &Home, all: bool) -> Result<Vec<Ledger>> {
     let read = |project: &Project| {
         let caught_up = Ledger::catch_up(project);
         let ledger = Ledger::read(&project.ledger_file())?;
-        caught_up.unwrap_or_else(|error| {
+        caught_up.map(drop).unwrap_or_else(|error| {
             output::complain("warning", &format!("the totals may leave calls out: {error:#}"))
         });
         anyhow::Ok(ledger)
