@@ -57,7 +57,7 @@ impl FileHistory {
 
     /// Returns the lines of the commit that neither HEAD has nor the session wrote.
     fn foreign_lines(&self, head: &Text, commit: &Text) -> Vec<usize> {
-        let in_head = distinct_lines(head);
+        let in_head: HashSet<_> = head.lines().collect();
         let is_known = |line: &[u8]| in_head.contains(line) || self.added.contains(line);
         (0..commit.line_count())
             .filter(|&at| says_something(commit.line(at)) && !is_known(commit.line(at)))
@@ -135,15 +135,11 @@ impl FileHistory {
 /// That happens when committed lines were taken to stand on the wrong side of the user's.
 fn mislaid_lines(head: &Text, now: &Text, commit: &Text) -> Vec<usize> {
     let since_head = diff::blocks(head, now);
-    let in_commit = distinct_lines(commit);
+    let in_commit: HashSet<_> = commit.lines().collect();
     (0..head.line_count())
         .filter(|&at| says_something(head.line(at)) && !in_commit.contains(head.line(at)))
         .filter(|at| !since_head.iter().any(|block| block.old.contains(at)))
         .collect()
-}
-
-fn distinct_lines(text: &Text) -> HashSet<&[u8]> {
-    (0..text.line_count()).map(|at| text.line(at)).collect()
 }
 
 /// A blank line or a closing bracket says nothing of who wrote it.
