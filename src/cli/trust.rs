@@ -4,12 +4,12 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use crossterm::event::{self, KeyCode, KeyModifiers};
 use crossterm::terminal;
 use rustix::termios::{QueueSelector, tcflush};
 
 use super::output;
 use crate::config::{Config, FileToTrust, Home, Owner};
+use crate::tui::{Key, Tty};
 use crate::workspace::Project;
 
 #[derive(clap::Args)]
@@ -100,12 +100,14 @@ fn ask(question: &str, has_several: bool) -> Result<Option<bool>> {
 }
 
 fn read_answer(has_several: bool) -> Result<Option<bool>> {
+    let mut tty = Tty::default();
     loop {
-        match event::read()?.as_key_press_event().map(|key| (key.code, key.modifiers)) {
-            Some((KeyCode::Char('c' | 'd'), KeyModifiers::CONTROL)) => bail!("no answer was given"),
-            Some((KeyCode::Char('y' | 'Y'), _)) => return Ok(Some(true)),
-            Some((KeyCode::Char('n' | 'N') | KeyCode::Esc, _)) => return Ok(Some(false)),
-            Some((KeyCode::Char('e' | 'E'), _)) if has_several => return Ok(None),
+        let key = tty.next(None)?.as_ref().and_then(Key::pressed_in);
+        match key.map(|key| key.to_string()).as_deref() {
+            Some("Ctrl+C" | "Ctrl+D") => bail!("no answer was given"),
+            Some("y" | "Y") => return Ok(Some(true)),
+            Some("n" | "N" | "Esc") => return Ok(Some(false)),
+            Some("e" | "E") if has_several => return Ok(None),
             _ => {}
         }
     }

@@ -14,6 +14,7 @@ use super::effect::{Effect, TerminalJob};
 use super::keyboard::{Input, Keyboard};
 use super::pace::Pace;
 use super::session_view::SessionView;
+use super::signals::HANG_UP;
 use super::terminal::{BUG_REPORTS, PANICKED, Terminal};
 use super::workbench::{Leftovers, Workbench};
 use super::{Appearance, Ending, Opening, Place, Signals};
@@ -49,8 +50,11 @@ pub async fn run(
     let mut workbench = Workbench::new(place, appearance, view, requests, postbox);
     workbench.open(opening);
 
+    // The keyboard listens for a resize before the screen's size is read.
+    let keyboard = Keyboard::new().context("cannot read the terminal")?;
     let mut display = Display::new(workbench);
-    let ended = drive(&mut display, &mut terminal, &mut events, &mut posted, &mut signals).await;
+    let ended =
+        drive(&mut display, &mut terminal, keyboard, &mut events, &mut posted, &mut signals).await;
     drop((terminal, posted));
     let mut ending = wind_down(display, events).await;
     if let Ending::Quit { parting_words, signal } = &mut ending {
@@ -105,11 +109,11 @@ async fn wind_down(mut display: Display, mut events: Subscription) -> Ending {
 async fn drive(
     display: &mut Display,
     terminal: &mut Terminal,
+    mut keyboard: Keyboard,
     events: &mut Subscription,
     posted: &mut mpsc::UnboundedReceiver<(Option<SessionId>, Effect)>,
     signals: &mut Signals,
 ) -> Result<Option<u8>> {
-    let mut keyboard = Keyboard::new();
     let (mut is_watched, mut earlier_calls) =
         (true, display.with(|workbench| workbench.calls_for_user()));
     let mut pace = Pace::new(Instant::now());
@@ -128,7 +132,9 @@ async fn drive(
             signal = signals.next() => return Ok(Some(signal)),
             input = keyboard.next(|text| display.with(|workbench| workbench.intent_of(text))) => {
                 pace.note_input(Instant::now());
-                match input? {
+                // Under some wrappers no signal says that the terminal has gone.
+                let Ok(input) = input else { return Ok(Some(HANG_UP)) };
+                match input {
                     Input::Key(key) => display.with(|workbench| workbench.on_key(key)),
                     Input::Paste(text) => display.with(|workbench| workbench.on_paste(&text)),
                     Input::Mouse(event) => display.with(|workbench| workbench.on_mouse(event)),
@@ -163,12 +169,12 @@ async fn drive(
                 terminal.copy(&display.with(Workbench::selected_cells))?;
             }
             Some(TerminalJob::Lend(job)) => {
-                // A reader left running would take the input of the shell or the editor.
+                // The keys of the shell or the editor would otherwise wake the runtime.
                 drop(keyboard);
                 let effect = terminal.lend(job)?;
                 signals.forget_keyboard()?;
                 display.with(|workbench| workbench.carry_out(None, effect));
-                keyboard = Keyboard::new();
+                keyboard = Keyboard::new()?;
                 display.start_afresh();
             }
             None => {}

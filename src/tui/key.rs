@@ -2,13 +2,10 @@
 
 use std::fmt;
 
-use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use terminput::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 
-const MODIFIERS: [(&str, KeyModifiers); 3] = [
-    ("Ctrl+", KeyModifiers::CONTROL),
-    ("Alt+", KeyModifiers::ALT),
-    ("Shift+", KeyModifiers::SHIFT),
-];
+const MODIFIERS: [(&str, KeyModifiers); 3] =
+    [("Ctrl+", KeyModifiers::CTRL), ("Alt+", KeyModifiers::ALT), ("Shift+", KeyModifiers::SHIFT)];
 const NAMED_KEYS: [(&str, KeyCode); 14] = [
     ("Enter", KeyCode::Enter),
     ("Esc", KeyCode::Esc),
@@ -33,9 +30,23 @@ pub struct Key {
 }
 
 impl Key {
+    pub fn pressed_in(event: &Event) -> Option<Self> {
+        match *event {
+            Event::Key(key) if key.kind != KeyEventKind::Release => Some(key.into()),
+            _ => None,
+        }
+    }
+
     /// The character that this key types, if it types one.
     pub fn character(self) -> Option<char> {
-        self.code.as_char().filter(|_| self.modifiers.is_empty())
+        self.character_with(KeyModifiers::NONE)
+    }
+
+    fn character_with(self, modifiers: KeyModifiers) -> Option<char> {
+        match self.code {
+            KeyCode::Char(character) if self.modifiers == modifiers => Some(character),
+            _ => None,
+        }
     }
 
     /// The character that arrives as this key in a paste that is not bracketed.
@@ -46,7 +57,7 @@ impl Key {
 
     /// The key that most terminals cannot tell this one from.
     pub fn twin(self) -> Option<&'static str> {
-        match self.code.as_char().filter(|_| self.modifiers == KeyModifiers::CONTROL)? {
+        match self.character_with(KeyModifiers::CTRL)? {
             'm' => Some("Enter"),
             'i' => Some("Tab"),
             '[' => Some("Esc"),
@@ -68,25 +79,21 @@ impl Key {
         let function = || Some(KeyCode::F(text.strip_prefix(['f', 'F'])?.parse().ok()?));
         let character = || {
             let character: char = text.parse().ok()?;
-            Some(KeyCode::Char(if modifiers.contains(KeyModifiers::CONTROL) {
+            Some(KeyCode::Char(if modifiers.contains(KeyModifiers::CTRL) {
                 character.to_ascii_lowercase()
             } else {
                 character
             }))
         };
-        Some(KeyEvent::new(named.or_else(function).or_else(character)?, modifiers).into())
+        Some(KeyEvent::new(named.or_else(function).or_else(character)?).modifiers(modifiers).into())
     }
 }
 
 impl From<KeyEvent> for Key {
     /// Terminals differ over whether a capital comes with Shift, so it never does here.
     fn from(KeyEvent { code, modifiers, .. }: KeyEvent) -> Self {
-        let modifiers =
-            modifiers & (KeyModifiers::CONTROL | KeyModifiers::ALT | KeyModifiers::SHIFT);
+        let modifiers = modifiers & (KeyModifiers::CTRL | KeyModifiers::ALT | KeyModifiers::SHIFT);
         match code {
-            KeyCode::BackTab => {
-                Self { code: KeyCode::Tab, modifiers: modifiers | KeyModifiers::SHIFT }
-            }
             KeyCode::Char(character) if modifiers.contains(KeyModifiers::SHIFT) => Self {
                 code: KeyCode::Char(character.to_ascii_uppercase()),
                 modifiers: modifiers - KeyModifiers::SHIFT,
@@ -100,7 +107,7 @@ impl From<char> for Key {
     fn from(character: char) -> Self {
         let (code, modifiers) = match character {
             '\r' => (KeyCode::Enter, KeyModifiers::NONE),
-            '\n' => (KeyCode::Char('j'), KeyModifiers::CONTROL),
+            '\n' => (KeyCode::Char('j'), KeyModifiers::CTRL),
             '\t' => (KeyCode::Tab, KeyModifiers::NONE),
             _ => (KeyCode::Char(character), KeyModifiers::NONE),
         };
@@ -119,7 +126,9 @@ impl fmt::Display for Key {
             (None, KeyCode::Char(character)) if !self.modifiers.is_empty() => {
                 write!(f, "{}", character.to_uppercase())
             }
-            (None, code) => write!(f, "{code}"),
+            (None, KeyCode::Char(character)) => write!(f, "{character}"),
+            (None, KeyCode::F(number)) => write!(f, "F{number}"),
+            (None, code) => write!(f, "{code:?}"),
         }
     }
 }

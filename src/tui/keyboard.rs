@@ -1,14 +1,17 @@
 //! The terminal's input. Text that comes in a burst is gathered, since it may be a paste that the
 //! terminal did not bracket.
 
-use std::io;
+use std::io::{self, Stdin};
 use std::time::Duration;
 
-use crossterm::event::{self, Event, EventStream, KeyEventKind, MouseEvent};
-use futures::StreamExt;
+use terminput::{Event, MouseEvent};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::key::Key;
+use super::tty::Tty;
 use crate::protocol::MAX_PROMPT_BYTES;
 
 /// Nobody presses a key this soon after another.
@@ -36,8 +39,11 @@ pub enum Intent {
 }
 
 pub struct Keyboard {
-    events: EventStream,
-    gathering: Option<JoinHandle<io::Result<Burst>>>,
+    stdin: AsyncFd<Stdin>,
+    resizes: Signal,
+    tty: Tty,
+    /// It has the terminal's reader until the burst is over.
+    gathering: Option<JoinHandle<io::Result<(Burst, Tty)>>>,
     burst: Burst,
 }
 
@@ -51,39 +57,50 @@ struct Burst {
 }
 
 impl Keyboard {
-    pub fn new() -> Self {
-        Self { events: EventStream::new(), gathering: None, burst: Burst::default() }
+    pub fn new() -> io::Result<Self> {
+        // SAFETY: crab never closes or replaces its standard input.
+        let stdin = unsafe { AsyncFd::register_with_interest(io::stdin(), Interest::READABLE) }?;
+        Ok(Self {
+            stdin,
+            resizes: signal(SignalKind::window_change())?,
+            tty: Tty::default(),
+            gathering: None,
+            burst: Burst::default(),
+        })
     }
 
-    /// Cancelling it loses nothing.
+    /// Fails once the terminal has gone. Cancelling it loses nothing.
     pub async fn next(&mut self, mut intent_of: impl FnMut(&str) -> Intent) -> io::Result<Input> {
         loop {
             if let Some(gathering) = &mut self.gathering {
                 let gathered = gathering.await;
                 self.gathering = None;
-                self.burst = gathered??;
+                (self.burst, self.tty) = gathered??;
             }
             if let Some(input) = self.burst.take(&mut intent_of) {
                 return Ok(input);
             }
             let event = match self.burst.next.take() {
-                Some(event) => event,
-                None => self
-                    .events
-                    .next()
-                    .await
-                    .ok_or_else(|| io::Error::other("the terminal has gone"))??,
+                Some(event) => Some(event),
+                None => self.tty.next(Some(Duration::ZERO))?,
+            };
+            let Some(event) = event else {
+                tokio::select! {
+                    ready = self.stdin.readable() => ready?.clear_ready(),
+                    _ = self.resizes.recv() => return Ok(Input::Resize),
+                }
+                continue;
             };
             match (text_of(&event), event) {
                 (Some(first), _) if intent_of(first.encode_utf8(&mut [0; 4])) != Intent::Typing => {
-                    self.gathering = Some(spawn_blocking(move || Burst::gather(first)));
+                    let tty = std::mem::take(&mut self.tty);
+                    self.gathering = Some(spawn_blocking(move || Burst::gather(first, tty)));
                 }
-                (_, Event::Key(key)) if key.kind != KeyEventKind::Release => {
-                    return Ok(Input::Key(key.into()));
+                (_, event) if let Some(key) = Key::pressed_in(&event) => {
+                    return Ok(Input::Key(key));
                 }
                 (_, Event::Paste(text)) => return Ok(Input::Paste(text)),
                 (_, Event::Mouse(event)) => return Ok(Input::Mouse(event)),
-                (_, Event::Resize(..)) => return Ok(Input::Resize),
                 (_, Event::FocusGained) => return Ok(Input::Focus(true)),
                 (_, Event::FocusLost) => return Ok(Input::Focus(false)),
                 _ => {}
@@ -94,10 +111,11 @@ impl Keyboard {
 
 impl Burst {
     /// The thread that reads also times the gaps, so that a busy machine cannot split a paste.
-    fn gather(first: char) -> io::Result<Self> {
+    fn gather(first: char, mut tty: Tty) -> io::Result<(Self, Tty)> {
         let (mut burst, mut gap) = (Self { text: first.into(), ..Self::default() }, BURST);
-        while burst.next.is_none() && event::poll(gap)? {
-            let event = event::read()?;
+        while burst.next.is_none()
+            && let Some(event) = tty.next(Some(gap))?
+        {
             match text_of(&event) {
                 // It will be refused, so the rest need only be read.
                 Some(_) if burst.text.len() > MAX_PROMPT_BYTES => {}
@@ -108,7 +126,7 @@ impl Burst {
                 None => burst.next = Some(event),
             }
         }
-        Ok(burst)
+        Ok((burst, tty))
     }
 
     /// The rest as a paste, or else its next key.
@@ -125,5 +143,5 @@ impl Burst {
 }
 
 fn text_of(event: &Event) -> Option<char> {
-    Key::from(event.as_key_event().filter(|key| key.kind != KeyEventKind::Release)?).as_pasted()
+    Key::pressed_in(event)?.as_pasted()
 }

@@ -29,6 +29,7 @@ mod session_view;
 mod signals;
 mod terminal;
 mod theme;
+mod tty;
 mod widgets;
 mod workbench;
 
@@ -36,7 +37,9 @@ use std::sync::Arc;
 
 pub use appearance::Appearance;
 pub use event_loop::run;
+pub use key::Key;
 pub use signals::Signals;
+pub use tty::Tty;
 
 use crate::config::{Config, Home};
 use crate::workspace::Project;

@@ -6,6 +6,8 @@ use futures::FutureExt;
 use futures::future::select_all;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+pub const HANG_UP: u8 = SignalKind::hangup().as_raw_value() as u8;
+
 pub struct Signals(Vec<(u8, Signal)>);
 
 impl Signals {

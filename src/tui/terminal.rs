@@ -7,18 +7,11 @@ use std::sync::{LazyLock, Mutex, Once};
 use anyhow::anyhow;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use crossterm::cursor::Show;
-use crossterm::event::{
-    DisableBracketedPaste, DisableFocusChange, EnableBracketedPaste, EnableFocusChange,
-    KeyboardEnhancementFlags, PopKeyboardEnhancementFlags, PushKeyboardEnhancementFlags,
-};
 use crossterm::execute;
 use crossterm::style::{Attribute, Print, SetAttribute};
 use crossterm::terminal::{
     self, DisableLineWrap, EnableLineWrap, EnterAlternateScreen, LeaveAlternateScreen,
 };
-use rustix::event::{PollFd, PollFlags, poll};
-use rustix::io::retry_on_intr;
-use rustix::process::{Signal, getpid, kill_process};
 use rustix::termios::{QueueSelector, tcflush};
 use tokio_util::sync::CancellationToken;
 
@@ -36,6 +29,10 @@ pub static PANICKED: LazyLock<CancellationToken> = LazyLock::new(CancellationTok
 /// Presses, drags and the wheel, but not bare movement, which would wake crab for nothing.
 const MOUSE_ON: &str = "\x1b[?1002h\x1b[?1006h";
 const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1002l";
+/// Bracketed paste, reports of the focus, and kitty's way of telling Shift+Enter from Enter. That is
+/// switched on without asking whether it is supported, since asking a silent terminal takes seconds.
+const INPUT_MODES_ON: &str = "\x1b[?2004h\x1b[?1004h\x1b[>1u";
+const INPUT_MODES_OFF: &str = "\x1b[<1u\x1b[?2004l\x1b[?1004l";
 
 pub struct Terminal {
     has_mouse: bool,
@@ -45,7 +42,6 @@ impl Terminal {
     pub fn take() -> io::Result<Self> {
         static HOOK: Once = Once::new();
         HOOK.call_once(|| {
-            std::thread::spawn(pass_on_hang_up);
             let report = std::panic::take_hook();
             std::panic::set_hook(Box::new(move |panic| {
                 if std::thread::current().name() == Some(RUNTIME_THREAD)
@@ -104,31 +100,15 @@ impl Drop for Terminal {
     }
 }
 
-/// Under some wrappers no signal says that the terminal has gone, and the reader of keys would then spin for ever.
-fn pass_on_hang_up() {
-    let stdin = io::stdin();
-    let mut watched = [PollFd::new(&stdin, PollFlags::empty())];
-    if retry_on_intr(|| poll(&mut watched, None)).is_ok()
-        && watched[0].revents().contains(PollFlags::HUP)
-    {
-        kill_process(getpid(), Signal::HUP).ok();
-    }
-}
-
 fn enter() -> io::Result<()> {
     terminal::enable_raw_mode()?;
     IS_TAKEN.store(true, Ordering::SeqCst);
-    // Pushed without asking whether it is supported: asking a silent terminal takes seconds.
-    let shift_enter =
-        PushKeyboardEnhancementFlags(KeyboardEnhancementFlags::DISAMBIGUATE_ESCAPE_CODES);
     execute!(
         stdout(),
         EnterAlternateScreen,
         SetAttribute(Attribute::Reset),
         DisableLineWrap,
-        EnableBracketedPaste,
-        EnableFocusChange,
-        shift_enter
+        Print(INPUT_MODES_ON)
     )
 }
 
@@ -139,9 +119,7 @@ fn restore() {
         execute!(
             stdout(),
             Print(MOUSE_OFF),
-            PopKeyboardEnhancementFlags,
-            DisableBracketedPaste,
-            DisableFocusChange,
+            Print(INPUT_MODES_OFF),
             EnableLineWrap,
             plain,
             Show,

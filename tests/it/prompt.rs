@@ -134,6 +134,17 @@ fn typing_cannot_take_a_prompt_past_the_limit() {
 }
 
 #[test]
+fn a_paste_past_the_limit_is_refused_while_it_still_arrives() {
+    let project = Project::playing([]);
+    let terminal = project.workbench(&[]);
+    terminal.press(&format!("kept\x1b[200~{}", "x\r".repeat(2_000_010)));
+    terminal.wait_for("a prompt is limited to 4.0 MB");
+    terminal.press("more\r\x1b[201~ too");
+    terminal.wait_for("› kept too");
+    assert!(project.server.requests().is_empty());
+}
+
+#[test]
 fn a_large_paste_is_folded_and_sent_whole() {
     let (project, paste) = (Project::playing([]), format!("!{}", "touch made\n".repeat(40)));
     let terminal = project.workbench(&[]);

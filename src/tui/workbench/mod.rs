@@ -9,13 +9,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use crossterm::event::MouseEvent;
 use cursive::{Printer, Vec2, View};
 use keys::Keys;
 use mouse::Mouse;
 pub use panes::Panes;
 pub use roster::Roster;
 use rustix::process::{Signal, kill_current_process_group};
+use terminput::MouseEvent;
 
 use super::actions::Action;
 use super::canvas::Canvas;

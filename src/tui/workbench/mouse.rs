@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use crossterm::event::{MouseButton, MouseEvent, MouseEventKind};
 use cursive::Vec2;
+use terminput::{MouseButton, MouseEvent, MouseEventKind, ScrollDirection};
 
 use super::Panes;
 use crate::config::lock;
@@ -55,16 +55,14 @@ impl Mouse {
         overlay: Option<&mut Overlay>,
     ) -> Effect {
         let point = Vec2::new(event.column.into(), event.row.into());
-        let wheel = if event.kind == MouseEventKind::ScrollUp {
-            Action::ScrollUp
-        } else {
-            Action::ScrollDown
+        let wheel = match event.kind {
+            MouseEventKind::Scroll(ScrollDirection::Up) => Some(Action::ScrollUp),
+            MouseEventKind::Scroll(ScrollDirection::Down) => Some(Action::ScrollDown),
+            _ => None,
         };
         match event.kind {
-            MouseEventKind::ScrollUp | MouseEventKind::ScrollDown if overlay.is_some() => {
-                Effect::Act(wheel)
-            }
-            MouseEventKind::ScrollUp | MouseEventKind::ScrollDown => {
+            _ if let Some(wheel) = wheel.filter(|_| overlay.is_some()) => Effect::Act(wheel),
+            _ if let Some(wheel) = wheel => {
                 panes.scroll_at(point, wheel);
                 Effect::None
             }
