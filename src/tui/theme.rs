@@ -58,6 +58,7 @@ pub enum Role {
     MarkupQuote,
     DiffFile,
     DiffHunk,
+    DiffContext,
     DiffAdded,
     DiffRemoved,
     DiffEmphasis,

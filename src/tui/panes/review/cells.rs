@@ -4,10 +4,14 @@ use super::DiffView;
 use super::line::Line;
 use super::rows::{self, Change, Kind, Row, Side};
 use crate::protocol::Check;
-use crate::text::figures;
+use crate::text::{excerpt, figures};
 use crate::tui::theme::Role;
 use crate::tui::widgets::Paragraph;
 use crate::workspace::{FileReview, Problem, Text, Zone};
+
+const LONGEST_DEFINITION: usize = 60;
+/// A hunk's definition is looked for within this many lines.
+const FURTHEST_DEFINITION: usize = 2_000;
 
 impl DiffView {
     pub(super) fn cells_of(&self, row: Row) -> Vec<Paragraph> {
@@ -82,8 +86,8 @@ impl DiffView {
         let is_changed = matches!(row.kind, Kind::Change(_));
         let is_refused = file.hunks[row.hunk].accepted == Some(false);
         let (sign, role, colored_line) = match side {
-            Side::Old if !is_changed => ("  ", Role::Text, partner),
-            _ if !is_changed => ("  ", Role::Text, Some(index)),
+            Side::Old if !is_changed => ("  ", Role::DiffContext, partner),
+            _ if !is_changed => ("  ", Role::DiffContext, Some(index)),
             Side::Old => {
                 ("- ", if is_refused { Role::Text } else { Role::DiffRemoved }, Some(index))
             }
@@ -102,7 +106,8 @@ impl DiffView {
             hides_crlf: before.is_all_crlf && after.is_all_crlf,
         };
         let digits = before.line_count().max(after.line_count()).to_string().len();
-        line.paragraph().led_by(Role::Muted, format!("{:>digits$} ", index + 1)).led_by(role, sign)
+        let number = if is_changed { role } else { Role::Muted };
+        line.paragraph().led_by(number, format!("{:>digits$} ", index + 1)).led_by(role, sign)
     }
 
     fn hunk_header(&self, file: &FileReview, row: Row) -> Paragraph {
@@ -127,8 +132,31 @@ impl DiffView {
         } else {
             format!("line {}", rows::line_of(file, &row) + 1)
         };
-        Paragraph::new(Role::DiffHunk, format!("@@ {place}")).with_suffix(role, state)
+        let definition = (file.blocks_of(hunk).first().filter(|_| !file.is_binary()))
+            .and_then(|block| {
+                hidden_definition(Text::of(&file.after), block.new.start, self.context)
+            })
+            .map(|line| {
+                format!("  {}", excerpt(&String::from_utf8_lossy(line), LONGEST_DEFINITION))
+            });
+        Paragraph::new(Role::DiffHunk, format!("@@ {place}"))
+            .with_suffix(role, state)
+            .with_suffix(Role::Muted, &definition.unwrap_or_default())
     }
+}
+
+/// The definition that an indented line is part of, unless the context shows it. As for git, a
+/// definition is a line that starts with a letter.
+fn hidden_definition(text: &Text, line: usize, context: usize) -> Option<&[u8]> {
+    let first_byte = |at: usize| text.line(at).first().copied().unwrap_or_default();
+    let starts_or_ends_one =
+        |&at: &usize| first_byte(at).is_ascii_alphabetic() || b"_$}".contains(&first_byte(at));
+    let mut above = (0..text.line_count().min(line + 1)).rev().take(FURTHEST_DEFINITION);
+    let found = above.find(starts_or_ends_one)?;
+    (line - found > context
+        && b" \t".contains(&first_byte(line.min(text.line_count() - 1)))
+        && first_byte(found) != b'}')
+        .then(|| text.line(found).trim_ascii_end())
 }
 
 fn verdict(Check { server, problems, .. }: &Check) -> (Role, String) {
@@ -169,4 +197,20 @@ fn heading(file: &FileReview) -> Paragraph {
     Paragraph::new(Role::DiffFile, &file.location.shown)
         .with_suffix(Role::Muted, &format!("{state}{mode}  {}", file.tally(&*file.blocks)))
         .with_suffix(Role::Warning, &cautions)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hunk_names_its_definition_only_if_that_is_out_of_view() {
+        let text =
+            Text::new("fn a() {\r\n  1\n\n  3\n  4\n}\n  6\n  7\n  8\n  9\nb:\n  11\n  12\n");
+        let found = |line, context| hidden_definition(&text, line, context);
+        assert_eq!(found(4, 3), Some(&b"fn a() {"[..]));
+        assert_eq!(found(13, 1), Some(&b"b:"[..]));
+        assert_eq!([found(3, 3), found(9, 1), found(10, 0)], [None; 3]);
+        assert_eq!(hidden_definition(&Text::new(""), 0, 0), None);
+    }
 }
