@@ -368,6 +368,7 @@ fn bad_input_is_named_secrets_are_masked_and_other_projects_stay_out() {
         .replace('\n', "\r\n");
     project.write_at_home(&claudes(&project, "a.jsonl"), text);
     project.write_at_home(&claudes(&project, "junk.jsonl"), b"\xff\xfe\n");
+    project.write_at_home(&claudes(&project, "cr.jsonl"), log.text().replace('\n', "\r"));
     project.write_at_home(".codex/sessions/rollout-z.jsonl.zst", "");
     let mut elsewhere = Theirs::new(&project);
     elsewhere.cwd = json!(format!("{}-2", project.root.display()));
@@ -375,6 +376,7 @@ fn bad_input_is_named_secrets_are_masked_and_other_projects_stay_out() {
     let told = project.ok(&["import"]).stderr;
     for text in [
         "junk.jsonl is skipped",
+        "cr.jsonl is skipped",
         "compressed",
         "1 unknown record (novelty), 1 unknown field (sparkle), 1 damaged line",
     ] {

@@ -81,7 +81,11 @@ pub fn visit(
         {
             Ok(line) if take(&line).is_break() => break,
             Ok(_) => {}
-            Err(_) => damaged += u64::from(is_whole && !text.trim().is_empty()),
+            // With a CR inside it, it is several lines that no LF parts, and not one that is cut short.
+            Err(_) if is_whole || text.trim().contains('\r') => {
+                damaged += u64::from(!text.trim().is_empty())
+            }
+            Err(_) => {}
         }
         bytes.clear();
     }
