@@ -520,10 +520,16 @@ impl Panes {
             (Pane::Conversation, ..) if view.reading.is_some() => Effect::None,
             (Pane::Conversation, ..) => self.prompt.act(action, &view.status),
             (Pane::Trace, Action::Choose, Some(call)) => {
-                Overlay::lines(format!("Call {}", call.n), describe_call(call)).into()
+                let owner =
+                    view.trace.selected_subagent().map(|id| format!(" of the subagent {id}"));
+                Overlay::lines(
+                    format!("Call {}{}", call.n, owner.unwrap_or_default()),
+                    describe_call(call),
+                )
+                .into()
             }
             (Pane::Trace, Action::ShowRequest | Action::ShowDifference, _)
-                if view.trace.is_on_subagent() =>
+                if view.trace.selected_subagent().is_some() =>
             {
                 Effect::flash("that request is in the subagent's own session")
             }

@@ -10,7 +10,7 @@ pub use details::describe_call;
 use gauges::GAUGE_ROWS;
 
 use crate::message::Usage;
-use crate::protocol::ModelFacts;
+use crate::protocol::{ModelFacts, SessionId};
 use crate::session::{Body, CallEnd, CallPurpose, Outcome, Record, Totals};
 use crate::text::figures::{count, short_count};
 use crate::text::wrap;
@@ -38,7 +38,7 @@ pub struct Trace {
 
 enum Row {
     Call(Arc<CallEnd>),
-    SubagentCall(Arc<CallEnd>),
+    SubagentCall(Arc<CallEnd>, SessionId),
     Miss(Arc<CallEnd>),
     Compaction(String),
 }
@@ -62,7 +62,9 @@ impl Trace {
                     };
                 }
             }
-            Body::SubagentCall { call, .. } => self.rows.push(Row::SubagentCall(call.clone())),
+            Body::SubagentCall { call, session_id } => {
+                self.rows.push(Row::SubagentCall(call.clone(), session_id.clone()))
+            }
             Body::Compaction(compaction) => {
                 self.rows.push(Row::Compaction(compaction.describe()));
                 self.counted = None;
@@ -89,14 +91,17 @@ impl Trace {
 
     pub fn selected(&self) -> Option<&CallEnd> {
         match self.rows.get(self.list_cursor.index)? {
-            Row::Call(call) | Row::SubagentCall(call) | Row::Miss(call) => Some(call),
+            Row::Call(call) | Row::SubagentCall(call, _) | Row::Miss(call) => Some(call),
             Row::Compaction(_) => None,
         }
     }
 
     /// A subagent's request is in its own log, so it cannot be shown from this one.
-    pub fn is_on_subagent(&self) -> bool {
-        matches!(self.rows.get(self.list_cursor.index), Some(Row::SubagentCall(_)))
+    pub fn selected_subagent(&self) -> Option<&str> {
+        match self.rows.get(self.list_cursor.index)? {
+            Row::SubagentCall(_, session) => Some(session),
+            _ => None,
+        }
     }
 
     pub fn last_counted(&self) -> Option<&CallEnd> {
@@ -157,7 +162,7 @@ impl Trace {
                 Some(Row::Call(call)) => {
                     draw_call(&canvas, y, call, &call.n.to_string(), is_selected)
                 }
-                Some(Row::SubagentCall(call)) => {
+                Some(Row::SubagentCall(call, _)) => {
                     draw_call(&canvas, y, call, &format!("↳{}", call.n), is_selected)
                 }
                 Some(Row::Compaction(text)) => remark(text, "", Role::Key),
