@@ -126,6 +126,7 @@ async fn drive(
         }
         let wake_at = pace.next_frame.or_else(|| display.with(|workbench| workbench.next_tick()));
 
+        let mut is_typing = false;
         tokio::select! {
             biased;
             () = PANICKED.cancelled() => bail!("this is a bug in crab, and the report is above"),
@@ -135,7 +136,7 @@ async fn drive(
                 // Under some wrappers no signal says that the terminal has gone.
                 let Ok(input) = input else { return Ok(Some(HANG_UP)) };
                 match input {
-                    Input::Key(key) => display.with(|workbench| workbench.on_key(key)),
+                    Input::Key(key) => is_typing = display.with(|workbench| workbench.on_key(key)),
                     Input::Paste(text) => display.with(|workbench| workbench.on_paste(&text)),
                     Input::Mouse(event) => display.with(|workbench| workbench.on_mouse(event)),
                     Input::Resize => display.start_afresh(),
@@ -156,6 +157,7 @@ async fn drive(
             }
             () = sleep_until(wake_at) => {}
         }
+        display.with(|workbench| workbench.is_only_prompt_stale &= is_typing);
         let calls = display.with(|workbench| workbench.calls_for_user());
         if std::mem::replace(&mut earlier_calls, calls) < calls && !is_watched {
             terminal.ring()?;

@@ -145,6 +145,34 @@ fn a_paste_past_the_limit_is_refused_while_it_still_arrives() {
 }
 
 #[test]
+fn typing_leaves_the_screen_as_a_whole_redraw_would() {
+    let project = Project::playing([Reply::text(&"A line.\n\n".repeat(60))]);
+    let terminal = project.workbench(&["hi"]);
+    terminal.wait_for_answer("A line.");
+    terminal.wait_for("● hi");
+    let screen =
+        || terminal.screen().lines().map(|it| it.trim_end().to_string() + "\n").collect::<String>();
+    // The list of commands grows, narrows and goes, and then the prompt gains a row.
+    let mut typed = String::new();
+    for keys in ["/", "c", "o", "zz", &" 日本".repeat(5), &" word".repeat(14), " finis"] {
+        keys.chars().for_each(|key| terminal.press(&key.to_string()));
+        typed += keys;
+        let last_word = typed.rsplit(' ').next().unwrap();
+        terminal.wait_for(&if typed.len() < 9 { format!("› {typed}") } else { last_word.into() });
+        let sent = terminal.output().len();
+        let mut before = String::new();
+        assert!(eventually(|| {
+            before = screen();
+            before.matches("word").count() == typed.matches("word").count()
+                && before.matches('本').count() == typed.matches('本').count()
+        }));
+        terminal.press("\x0c");
+        assert!(eventually(|| terminal.output()[sent..].contains("Conversation")));
+        assert!(eventually(|| screen() == before), "{before}\n{}", screen());
+    }
+}
+
+#[test]
 fn a_large_paste_is_folded_and_sent_whole() {
     let (project, paste) = (Project::playing([]), format!("!{}", "touch made\n".repeat(40)));
     let terminal = project.workbench(&[]);

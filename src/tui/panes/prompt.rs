@@ -40,6 +40,8 @@ pub struct PromptBox {
     /// This is the place in `history` that shows, and the draft that it has displaced.
     recalled: Option<(usize, String)>,
     queue_area: Area,
+    /// This is all that it draws on.
+    pub area: Area,
     editor_area: Area,
 }
 
@@ -56,6 +58,7 @@ impl PromptBox {
             history,
             recalled: None,
             queue_area: Area::default(),
+            area: Area::default(),
             editor_area: Area::default(),
         }
     }
@@ -259,6 +262,7 @@ impl PromptBox {
                 + 1,
         );
         (self.editor_area, self.queue_area) = (editor_area, queue_area);
+        self.area = area.split_top(rest.height).1;
         rest
     }
 

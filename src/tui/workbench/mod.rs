@@ -60,6 +60,8 @@ pub struct Workbench {
     screen: Area,
     is_demo: bool,
     has_drawn: bool,
+    /// Since the last frame there has only been typing, so the rest of the screen can stay as it is.
+    pub is_only_prompt_stale: bool,
     pub wants_tour: bool,
 }
 
@@ -91,6 +93,7 @@ impl Workbench {
             screen: Area::default(),
             is_demo: false,
             has_drawn: false,
+            is_only_prompt_stale: false,
             wants_tour: false,
             place,
             appearance,
@@ -167,14 +170,20 @@ impl Workbench {
         }
     }
 
-    pub fn on_key(&mut self, key: Key) {
+    /// Returns whether the key has done nothing but type in the prompt.
+    pub fn on_key(&mut self, key: Key) -> bool {
+        // Typing takes a selection away, and holds back the keys of a question.
+        let is_quiet = self.is_in_prompt()
+            && !self.mouse.is_dragging()
+            && self.panes.view.status.question.is_none();
         let (scope, prompt) = (self.scope(), &mut self.panes.prompt);
         prompt.cleared.take_if(|_| !self.keys.is_quick_repeat());
         self.flash = None;
         self.mouse.end_drag(&mut self.panes);
         let Some((actions, text)) = self.keys.press(key, &self.appearance.keymap, scope) else {
-            return;
+            return false;
         };
+        let is_typing = is_quiet && actions.is_empty();
         self.panes
             .prompt
             .cleared
@@ -184,6 +193,7 @@ impl Workbench {
         if self.scope() == Scope::Normal {
             self.panes.prompt.editor.rest_on_character();
         }
+        is_typing
     }
 
     /// A paste is text wherever the focus is.
@@ -327,6 +337,7 @@ impl Workbench {
     }
 
     pub fn after_frame(&mut self) {
+        self.is_only_prompt_stale = true;
         // On a small machine, all of this would hold up the first frame.
         if !std::mem::replace(&mut self.has_drawn, true) {
             self.panes.browser.start_listing();
@@ -569,18 +580,27 @@ impl View for Workbench {
     fn layout(&mut self, size: Vec2) {
         self.screen = Area::of(size);
         let (body, footer) = self.screen.split_bottom(FOOTER_ROWS);
+        let prompt_area = self.panes.prompt.area;
         let effect = self.panes.layout(body, footer.split_bottom(1).1);
+        self.is_only_prompt_stale &= self.panes.prompt.area == prompt_area;
         self.carry_out(None, effect);
         self.overlay.iter_mut().for_each(|overlay| overlay.layout(body));
     }
 
     fn draw(&self, printer: &Printer) {
         let canvas = Canvas::new(printer, &self.appearance.theme);
-        canvas.clear_screen();
-        let rest_of_last_row = self.panes.draw(canvas, self.overlay.is_none());
+        let (status_row, last_row) = self.screen.split_bottom(FOOTER_ROWS).1.split_top(1);
+        let rest_of_last_row = if self.is_only_prompt_stale {
+            let Panes { prompt, view, .. } = &self.panes;
+            [prompt.area, status_row, last_row].into_iter().for_each(|it| canvas.at(it).clear());
+            prompt.draw(canvas, &view.status, view.conversation.text.has_more_below());
+            last_row
+        } else {
+            canvas.clear_screen();
+            self.panes.draw(canvas, self.overlay.is_none())
+        };
         self.overlay.iter().for_each(|overlay| overlay.draw(canvas));
         self.mouse.draw(canvas);
-        let status_row = self.screen.split_bottom(FOOTER_ROWS).1.split_top(1).0;
         status::draw(canvas.at(status_row), &self.panes.view, &self.panes.roster, self.is_demo);
         let hints = Hints {
             panes: &self.panes,
