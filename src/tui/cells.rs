@@ -22,6 +22,8 @@ const UNKNOWN: Cell = Cell { glyph: 1, pen: 0 };
 const SPILL: usize = 3;
 /// Erasing and then moving on takes about as many bytes as this many spaces.
 const SHORTEST_ERASURE: usize = 9;
+/// Moving past two cells or more takes this many bytes.
+const SHORTEST_MOVE: usize = 4;
 /// An update of fewer bytes is not worth trying to shorten by scrolling.
 const SMALL_UPDATE: usize = 300;
 
@@ -159,11 +161,28 @@ impl Cells {
             while let Some(same) = old[x..].iter().zip(&new[x..]).position(|(old, new)| old != new)
             {
                 x += same;
+                self.bridge(&mut update, Vec2::new(x, y), new);
                 x += self.draw(&mut update, Vec2::new(x, y), &old[x..], &new[x..]);
             }
         }
         update.take_pen(Pen::default());
         update.text
+    }
+
+    /// Writes a few cells that are right already, where that is shorter than moving past them.
+    fn bridge(&self, update: &mut Update, to: Vec2, row: &[Cell]) {
+        let from = update.cursor.filter(|from| from.y == to.y);
+        let Some(gap) = from.and_then(|from| row.get(from.x..to.x)) else { return };
+        let is_one_byte = |cell: &Cell| match *cell {
+            BLANK => !update.pen.shows_on_space(),
+            Cell { glyph, pen } => {
+                (0x20..0x7f).contains(&glyph) && self.pens[pen as usize] == update.pen
+            }
+        };
+        if gap.len() < SHORTEST_MOVE && gap.iter().all(is_one_byte) {
+            update.text.extend(gap.iter().map(|cell| char::from(cell.glyph as u8)));
+            update.cursor = Some(to);
+        }
     }
 
     /// Draws the first of the new cells, or all the blanks that they start with, and returns how many that is.
@@ -304,6 +323,16 @@ mod tests {
             let (mut cells, mut terminal) = start();
             tops.iter().for_each(|&top| _ = show(&lines[top..], &mut cells, &mut terminal));
         });
+    }
+
+    #[test]
+    fn the_spaces_between_words_are_written_and_not_stepped_over() {
+        let (mut cells, _) = start();
+        cells.update(AREA);
+        for (x, text) in ["a", " ", "b", " ", " ", " ", " ", "c"].into_iter().enumerate() {
+            cells.put(Vec2::new(x, 0), text, style(3));
+        }
+        assert_eq!(cells.update(AREA), "\x1b[1;1Ha b\x1b[4Cc");
     }
 
     #[test]
