@@ -1,6 +1,7 @@
 //! One session's agent. Its inbox takes requests at any time. The agent itself does one piece of work
 //! after another, on a thread of its own, so that its file work holds up no other session.
 
+mod admission;
 mod attaching;
 mod attribution;
 mod budget;

@@ -7,16 +7,16 @@ use anyhow::{Result, anyhow, bail};
 use futures::{FutureExt, StreamExt, stream};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
+use super::admission::admit;
 use super::call::{Call, Planned};
 use super::checking::{self, Checker};
 use super::edits::ChangeSet;
-use super::permissions::{BY_USER, Clearance};
+use super::permissions::BY_USER;
 use super::recorder::name_changes;
 use super::subagents::Delegator;
 use super::{Recorder, Session};
-use crate::config::Source;
 use crate::gate::Access;
-use crate::hook::{Decision, Reaction};
+use crate::hook::Reaction;
 use crate::message::{IN_THE_BACKGROUND, NO_OUTPUT, ToolCall};
 use crate::protocol::{Activity, Answer, Approval, Purpose, Subject};
 use crate::session::{Body, ChangeCause, Changes, Outcome, ShellLine};
@@ -108,7 +108,7 @@ impl<'a> Pipeline<'a> {
     /// in the prompt. Returns `None` if the turn is aborted.
     pub async fn run_inline(&mut self, line: &str) -> Result<Option<String>> {
         let (command, context) = (Command::usual(line), self.context());
-        match self.admit("bash", &command, &Reaction::default()).await? {
+        match admit(self.session, "bash", &command, &Reaction::default()).await? {
             Some(Ok(_)) => {}
             Some(Err(Settled { output, .. })) => bail!(
                 "the command's line `{line}` did not run, so nothing was sent: {}",
@@ -222,79 +222,13 @@ impl<'a> Pipeline<'a> {
         action: &dyn Action,
         context: Context,
     ) -> Result<Option<Settled>> {
-        let by = match self.admit(&call.as_run.name, action, &call.of_hooks).await? {
+        let by = match admit(self.session, &call.as_run.name, action, &call.of_hooks).await? {
             Some(Ok(by)) => by,
             stopped => return Ok(stopped.and_then(Result::err)),
         };
         let Some(output) = self.run(call.start(), action, &context).await? else { return Ok(None) };
         let settled = Settled { output, decided_by: Some(by) };
         self.offer_to_run_unconfined(call, action, context, settled).await.map(Some)
-    }
-
-    /// Returns who has let the action through, or what has become of it instead. Returns `None` if the
-    /// turn is aborted first.
-    async fn admit(
-        &mut self,
-        tool: &str,
-        action: &dyn Action,
-        of_hooks: &Reaction,
-    ) -> Result<Option<Result<String, Settled>>> {
-        let rules = match self.session.permissions.judge(tool, action.access(), of_hooks.decision) {
-            Clearance::Granted { by } => return Ok(Some(Ok(by))),
-            Clearance::Denied { by, output } => {
-                return Ok(Some(Err(Settled { output, decided_by: Some(by) })));
-            }
-            Clearance::NeedsApproval(rules) => rules,
-        };
-        let ((mut question, text), can_be_remembered, rules) =
-            (action.question(), rules.is_some(), rules.unwrap_or_default());
-        match of_hooks.decision {
-            Some(Decision::Ask) => {
-                question = format!("A hook wants you asked. {}\n{question}", of_hooks.reason)
-            }
-            _ if !can_be_remembered => question = format!("An ask rule covers this.\n{question}"),
-            _ => {}
-        }
-        // Only a shell line can be remembered without a rule.
-        let can_be_remembered = can_be_remembered
-            && (!rules.is_empty() || matches!(action.access(), Access::Command(_)));
-        let written: Vec<String> = rules.iter().map(ToString::to_string).collect();
-        let rule_to_edit = can_be_remembered.then(|| match written.is_empty() {
-            true => format!("bash({})", text.lines().next().unwrap_or_default()),
-            false => written.join("\n"),
-        });
-        let mut approval = Approval {
-            question: question.clone(),
-            text,
-            rules: written,
-            can_be_remembered,
-            rule_to_edit,
-        };
-        loop {
-            let (rules, source) = match self.session.ask(Subject::Call(approval.clone())).await? {
-                Some(Answer::Yes) => return Ok(Some(Ok(BY_USER.into()))),
-                Some(Answer::Remember(source)) => (rules, source),
-                Some(Answer::Text(edited)) if can_be_remembered => {
-                    match edited
-                        .lines()
-                        .map(str::trim)
-                        .filter(|it| !it.is_empty())
-                        .map(str::parse)
-                        .collect()
-                    {
-                        Ok(rules) => (rules, Source::Session),
-                        Err(problem) => {
-                            approval.question = [problem, question.clone()].join("\n");
-                            approval.rule_to_edit = Some(edited);
-                            continue;
-                        }
-                    }
-                }
-                Some(Answer::No { reason }) => return Ok(Some(Err(refusal(&reason)))),
-                _ => return Ok(None),
-            };
-            return Ok(Some(Ok(self.session.permissions.remember(action.access(), rules, source))));
-        }
     }
 
     /// Runs consecutive actions that overlap. Their results still go in in order.
@@ -308,7 +242,8 @@ impl<'a> Pipeline<'a> {
             if actions.iter().all(|(_, action)| action.overlaps()) { MOST_AT_ONCE } else { 1 };
         let mut admitted = Vec::new();
         for (call, action) in actions {
-            let Some(admission) = self.admit(&call.as_run.name, &*action, &call.of_hooks).await?
+            let Some(admission) =
+                admit(self.session, &call.as_run.name, &*action, &call.of_hooks).await?
             else {
                 return Ok(Vec::new());
             };
@@ -362,7 +297,9 @@ impl<'a> Pipeline<'a> {
                 self.session.journal.record(body)?;
             }
             Report::Access(FurtherAccess { tool, action, stopped }) => {
-                if let Some(admission) = self.admit(tool, &*action, &Reaction::default()).await? {
+                if let Some(admission) =
+                    admit(self.session, tool, &*action, &Reaction::default()).await?
+                {
                     stopped.send(admission.err().map(|settled| settled.output)).ok();
                 }
             }
@@ -512,18 +449,4 @@ impl<'a> Pipeline<'a> {
         let checks = context.cancel.run_until_cancelled(checker.finish()).await.unwrap_or_default();
         Ok(set.settle(&review, is_reviewed, &written, (coverage, &checks), context))
     }
-}
-
-fn refusal(reason: &str) -> Settled {
-    let output = match reason.trim() {
-        "" => Output::stopped(Outcome::Refused, "The user refused this call."),
-        reason => Output {
-            summary: format!("refused: {reason}"),
-            ..Output::stopped(
-                Outcome::Refused,
-                format!("The user refused this call, and says: {reason}"),
-            )
-        },
-    };
-    Settled { output, decided_by: Some(BY_USER.into()) }
 }
