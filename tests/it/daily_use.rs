@@ -190,6 +190,8 @@ fn the_commands_of_other_agents_do_what_people_expect() {
     terminal.enter("/plan a parser");
     assert_has(project.server.request(2).last(), "Plan mode: change nothing");
     terminal.wait_for_answer("start on it");
+    terminal.enter("/init");
+    terminal.wait_for("plan mode writes no files");
     terminal.enter("/resume");
     terminal.wait_for("┏ Sessions");
     terminal.press("2");

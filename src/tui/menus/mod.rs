@@ -90,6 +90,10 @@ pub fn run_command(action: Action, argument: &str, situation: &Situation) -> Eff
             let prompt = given.map(|text| Effect::request(Work::Prompt(Prompt::typed(text))));
             Effect::request(Control::SetMode(Mode::Plan)).and(prompt)
         }
+        Action::Init if view.status.mode == Mode::Plan => {
+            Effect::flash("plan mode writes no files; change it with /mode first")
+                .and(Effect::give_back(given.map(|it| format!("/init {it}"))))
+        }
         Action::Init => Effect::request(Work::Prompt(Prompt::typed(
             format!("{INIT_PROMPT} {argument}").trim_end().into(),
         ))),
