@@ -38,8 +38,7 @@ impl Rebuild {
         connection.execute_batch(SCHEMA)?;
         let stored = Ledger::read(path)?;
         if let Some(ledger) = &stored {
-            ledger
-                .check_integrity()
+            check_integrity(ledger)
                 .context("the ledger is damaged; `crab audit --repair` rebuilds it")?;
             connection.execute("ATTACH ? AS stored", [path.to_string_lossy()])?;
         }
@@ -51,7 +50,7 @@ impl Rebuild {
     pub fn to_repair(path: &Path) -> Result<(Self, Option<PathBuf>)> {
         let start = || {
             let ledger = Ledger::open(path)?;
-            ledger.check_integrity()?;
+            check_integrity(&ledger)?;
             ledger.connection.execute_batch("BEGIN IMMEDIATE")?;
             Self::start(ledger.connection, "main")
         };
@@ -170,14 +169,12 @@ impl Rebuild {
     }
 }
 
-impl Ledger {
-    fn check_integrity(&self) -> Result<()> {
-        let verdict: String =
-            self.connection.pragma_query_value(None, "quick_check", |row| row.get(0))?;
-        if verdict != "ok" {
-            let corrupt = rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_CORRUPT);
-            bail!(rusqlite::Error::SqliteFailure(corrupt, Some(verdict)));
-        }
-        Ok(())
+fn check_integrity(ledger: &Ledger) -> Result<()> {
+    let verdict: String =
+        ledger.connection.pragma_query_value(None, "quick_check", |row| row.get(0))?;
+    if verdict != "ok" {
+        let corrupt = rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_CORRUPT);
+        bail!(rusqlite::Error::SqliteFailure(corrupt, Some(verdict)));
     }
+    Ok(())
 }

@@ -20,42 +20,39 @@ const COPY_ROWS: &str = "
     DETACH other;
 ";
 
-impl Ledger {
-    /// Adds the rows of the ledger at `path` that this one lacks.
-    pub fn absorb(&self, path: &Path) -> Result<()> {
-        if Self::read(path)?.is_some() {
-            // The caller may delete the other ledger next.
-            self.connection.pragma_update(None, "synchronous", "FULL")?;
-            self.connection.execute("ATTACH ? AS other", [path.to_string_lossy()])?;
-            self.connection.execute_batch(COPY_ROWS)?;
-        }
-        Ok(())
+/// Adds the rows of the ledger at `path` that `ledger` lacks.
+pub fn absorb(ledger: &Ledger, path: &Path) -> Result<()> {
+    if Ledger::read(path)?.is_some() {
+        // The caller may delete the other ledger next.
+        ledger.connection.pragma_update(None, "synchronous", "FULL")?;
+        ledger.connection.execute("ATTACH ? AS other", [path.to_string_lossy()])?;
+        ledger.connection.execute_batch(COPY_ROWS)?;
     }
+    Ok(())
+}
 
-    /// Ledgers that hold each call once. Those that have a session in common become one scratch ledger.
-    pub fn without_repeats(ledgers: Vec<Self>) -> Result<Vec<Self>> {
-        if ledgers.len() < 2 {
-            return Ok(ledgers);
-        }
-        let (mut first_with, mut repeating) = (HashMap::<String, usize>::new(), HashSet::new());
-        for (at, ledger) in ledgers.iter().enumerate() {
-            let mut sessions =
-                ledger.connection.prepare("SELECT DISTINCT session_id FROM daily")?;
-            for session in sessions.query_map([], |row| row.get(0))? {
-                let first = *first_with.entry(session?).or_insert(at);
-                repeating.extend((first != at).then_some([first, at]).into_iter().flatten());
-            }
-        }
-        let joined = Self { connection: Connection::open("")? };
-        joined.connection.execute_batch(SCHEMA)?;
-        let mut distinct = Vec::new();
-        for (at, ledger) in ledgers.into_iter().enumerate() {
-            match ledger.connection.path().filter(|_| repeating.contains(&at)) {
-                Some(path) => joined.absorb(path.as_ref())?,
-                None => distinct.push(ledger),
-            }
-        }
-        distinct.push(joined);
-        Ok(distinct)
+/// Ledgers that hold each call once. Those that have a session in common become one scratch ledger.
+pub fn without_repeats(ledgers: Vec<Ledger>) -> Result<Vec<Ledger>> {
+    if ledgers.len() < 2 {
+        return Ok(ledgers);
     }
+    let (mut first_with, mut repeating) = (HashMap::<String, usize>::new(), HashSet::new());
+    for (at, ledger) in ledgers.iter().enumerate() {
+        let mut sessions = ledger.connection.prepare("SELECT DISTINCT session_id FROM daily")?;
+        for session in sessions.query_map([], |row| row.get(0))? {
+            let first = *first_with.entry(session?).or_insert(at);
+            repeating.extend((first != at).then_some([first, at]).into_iter().flatten());
+        }
+    }
+    let joined = Ledger { connection: Connection::open("")? };
+    joined.connection.execute_batch(SCHEMA)?;
+    let mut distinct = Vec::new();
+    for (at, ledger) in ledgers.into_iter().enumerate() {
+        match ledger.connection.path().filter(|_| repeating.contains(&at)) {
+            Some(path) => absorb(&joined, path.as_ref())?,
+            None => distinct.push(ledger),
+        }
+    }
+    distinct.push(joined);
+    Ok(distinct)
 }

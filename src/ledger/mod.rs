@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 pub use audit::{Findings, Rebuild};
 pub use bookkeeper::Bookkeeper;
+pub use merging::{absorb, without_repeats};
 pub use report::{Days, Grouping, Report, Spending, Sums, Whose};
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, TransactionBehavior};
 use uuid::Uuid;

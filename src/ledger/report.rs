@@ -254,29 +254,19 @@ impl Report {
         Ledger::read(ledger_file)?.map(|ledger| report.add_ledger(&ledger)).transpose()?;
         Ok(report)
     }
-}
 
-impl Spending {
-    pub fn read(ledger_file: &Path, today: NaiveDate) -> Result<Self> {
-        let this_month = Days { since: today.with_day(1), until: Some(today) };
-        let report = Report::read(ledger_file, Grouping::Day, this_month)?;
-        let today = report.groups.get(&today.to_string()).copied().unwrap_or_default();
-        Ok(Self { today, month: report.total })
-    }
-}
-
-impl Ledger {
     /// Hands over each row of `turns`, oldest first, under the ledger's column names.
     pub fn each_turn(
         &self,
-        &Report { days, whose, .. }: &Report,
+        ledger: &Ledger,
         mut take: impl FnMut(&Map<String, Value>) -> Result<()>,
     ) -> Result<()> {
-        let mut statement =
-            self.connection.prepare("SELECT * FROM turns WHERE ts BETWEEN ? AND ? ORDER BY ts")?;
+        let mut statement = ledger
+            .connection
+            .prepare("SELECT * FROM turns WHERE ts BETWEEN ? AND ? ORDER BY ts")?;
         let mut turn: Map<_, _> =
             statement.column_names().map(|name| (name.into(), Value::Null)).collect();
-        let mut rows = statement.query(days.bounds())?;
+        let mut rows = statement.query(self.days.bounds())?;
         while let Some(row) = rows.next()? {
             for (column, value) in turn.values_mut().enumerate() {
                 *value = match row.get_ref(column)? {
@@ -286,10 +276,19 @@ impl Ledger {
                     ValueRef::Null | ValueRef::Blob(_) => Value::Null,
                 };
             }
-            if whose.includes(turn["model"].as_str().unwrap_or_default()) {
+            if self.whose.includes(turn["model"].as_str().unwrap_or_default()) {
                 take(&turn)?;
             }
         }
         Ok(())
+    }
+}
+
+impl Spending {
+    pub fn read(ledger_file: &Path, today: NaiveDate) -> Result<Self> {
+        let this_month = Days { since: today.with_day(1), until: Some(today) };
+        let report = Report::read(ledger_file, Grouping::Day, this_month)?;
+        let today = report.groups.get(&today.to_string()).copied().unwrap_or_default();
+        Ok(Self { today, month: report.total })
     }
 }

@@ -17,7 +17,7 @@ use walkdir::WalkDir;
 
 use super::logs;
 use crate::config::{Grants, Home, create_private_folder, is_damage};
-use crate::ledger::Ledger;
+use crate::ledger::{self, Ledger};
 use crate::session::{self, Log, SavedPrompts};
 use crate::workspace::{Part, Project, checkpoints, files};
 
@@ -92,7 +92,9 @@ impl<'a> Migration<'a> {
     fn move_part(&mut self, part: Part, old: &Path) -> Result<()> {
         let new = self.project.store.path(part);
         match part {
-            Part::Ledger => self.move_database(old, &new, || Ledger::open(&new)?.absorb(old)),
+            Part::Ledger => {
+                self.move_database(old, &new, || ledger::absorb(&Ledger::open(&new)?, old))
+            }
             Part::Checkpoints => {
                 self.move_database(old, &new, || checkpoints::absorb(self.project, old))
             }

@@ -41,7 +41,7 @@ pub(super) fn print_json(
     )?;
     let mut separator = "";
     for ledger in ledgers {
-        ledger.each_turn(report, |turn| {
+        report.each_turn(ledger, |turn| {
             out.write_all(std::mem::replace(&mut separator, ",").as_bytes())?;
             Ok(out.write_all(output::inert_json(turn)?.as_bytes())?)
         })?;

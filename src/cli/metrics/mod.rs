@@ -10,7 +10,7 @@ use chrono::{NaiveDate, Utc};
 
 use super::{bad_usage, output, pricing};
 use crate::config::{Home, parse_time};
-use crate::ledger::{Days, Grouping, Ledger, Report, Sums, Whose};
+use crate::ledger::{self, Days, Grouping, Ledger, Report, Sums, Whose};
 use crate::workspace::Project;
 
 #[derive(clap::Args)]
@@ -107,7 +107,7 @@ fn ledgers(home: &Home, all: bool) -> Result<Vec<Ledger>> {
             }
         }
     }
-    Ledger::without_repeats(ledgers)
+    ledger::without_repeats(ledgers)
 }
 
 fn sums_of(report: &Report, group: Option<&str>) -> Sums {
