@@ -2,8 +2,9 @@
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
+use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use crossterm::terminal;
 use rustix::termios::{QueueSelector, tcflush};
 
@@ -11,6 +12,11 @@ use super::output;
 use crate::config::{Config, FileToTrust, Home, Owner};
 use crate::tui::{Key, Tty};
 use crate::workspace::Project;
+
+/// The next letter of a word comes sooner than this.
+const PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_ANSWER: usize = "yes".len();
+const NO_ANSWER: &str = "no answer was given";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -92,23 +98,36 @@ fn ask(question: &str, has_several: bool) -> Result<Option<bool>> {
     }
     // What was typed ahead was meant for the prompt.
     tcflush(io::stdin(), QueueSelector::IFlush)?;
-    output::line(question)?;
+    output::paragraph(question)?;
     terminal::enable_raw_mode()?;
-    let answer = read_answer(has_several);
+    let typed = read_until_pause();
     terminal::disable_raw_mode()?;
-    answer
+    let mut typed = typed?;
+    loop {
+        match &*typed.trim().to_lowercase() {
+            "y" | "yes" => return Ok(Some(true)),
+            "n" | "no" => return Ok(Some(false)),
+            "e" if has_several => return Ok(None),
+            _ => tcflush(io::stdin(), QueueSelector::IFlush)?,
+        }
+        output::paragraph("That is no answer. Type y or n, and then Enter.")?;
+        typed.clear();
+        ensure!(io::stdin().read_line(&mut typed)? > 0, NO_ANSWER);
+    }
 }
 
-fn read_answer(has_several: bool) -> Result<Option<bool>> {
-    let mut tty = Tty::default();
-    loop {
-        let key = tty.next(None)?.as_ref().and_then(Key::pressed_in);
-        match key.map(|key| key.to_string()).as_deref() {
-            Some("Ctrl+C" | "Ctrl+D") => bail!("no answer was given"),
-            Some("y" | "Y") => return Ok(Some(true)),
-            Some("n" | "N" | "Esc") => return Ok(Some(false)),
-            Some("e" | "E") if has_several => return Ok(None),
+/// One key is enough, but it must stand alone: the y in a prompt that came too soon grants nothing.
+fn read_until_pause() -> Result<String> {
+    let (mut tty, mut typed) = (Tty::default(), String::new());
+    while let Some(event) = tty.next((!typed.is_empty()).then_some(PAUSE))? {
+        match Key::pressed_in(&event).map(|key| key.to_string()).as_deref() {
+            Some("Ctrl+C" | "Ctrl+D") => bail!(NO_ANSWER),
+            Some("Esc") if typed.is_empty() => return Ok("n".into()),
+            Some("Enter") if typed.is_empty() => {}
+            Some("Enter") if typed.len() <= LONGEST_ANSWER => break,
+            Some(key) if typed.len() <= LONGEST_ANSWER => typed += key,
             _ => {}
         }
     }
+    Ok(typed)
 }

@@ -68,6 +68,22 @@ fn the_workbench_shows_all_at_once_and_can_ask_about_each_file() {
 }
 
 #[test]
+fn a_prompt_that_comes_too_soon_is_no_answer() {
+    for prompt in ["Fix my query", "you fix it\ry\r", "now\r"] {
+        let (project, _elsewhere) = cloned();
+        let mut terminal = Terminal::open(&project, &[], (160, 60));
+        terminal.wait_for("[y/n], or e");
+        terminal.press(prompt);
+        terminal.wait_for("That is no answer");
+        assert!(!terminal.screen().contains("trusted."));
+        terminal.press("No\r");
+        terminal.wait_for("ready · ask");
+        terminal.quit();
+        assert_eq!(project.read("started"), None);
+    }
+}
+
+#[test]
 fn in_the_home_folder_the_users_own_settings_need_no_trust() {
     let project = Project::playing([]);
     let ran = Ran::of(
