@@ -1,6 +1,5 @@
 //! crab's own loop. It sleeps until something happens, where cursive's would poll.
 
-use std::future::pending;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
@@ -12,7 +11,7 @@ use tokio::time::timeout;
 use super::display::Display;
 use super::effect::{Effect, TerminalJob};
 use super::keyboard::{Input, Keyboard};
-use super::pace::Pace;
+use super::pace::{Pace, sleep_until};
 use super::session_view::SessionView;
 use super::signals::HANG_UP;
 use super::terminal::{BUG_REPORTS, PANICKED, Terminal};
@@ -203,11 +202,4 @@ async fn exit_even_if_stuck(mut signals: Signals) {
     let signal = signals.next_from_outside().await;
     tokio::time::sleep(SHUTDOWN_WAIT + Duration::from_secs(1)).await;
     std::process::exit(128 + i32::from(signal));
-}
-
-async fn sleep_until(moment: Option<Instant>) {
-    match moment {
-        Some(moment) => tokio::time::sleep_until(moment.into()).await,
-        None => pending().await,
-    }
 }

@@ -11,6 +11,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::key::Key;
+use super::pace::sleep_until;
 use super::tty::Tty;
 use crate::protocol::MAX_PROMPT_BYTES;
 
@@ -87,6 +88,7 @@ impl Keyboard {
             let Some(event) = event else {
                 tokio::select! {
                     ready = self.stdin.readable() => ready?.clear_ready(),
+                    () = sleep_until(self.tty.deadline) => {}
                     _ = self.resizes.recv() => return Ok(Input::Resize),
                 }
                 continue;

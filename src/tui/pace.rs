@@ -1,5 +1,6 @@
 //! When to draw: a key at once, and a flood of keys or of events in fewer frames.
 
+use std::future::pending;
 use std::time::{Duration, Instant};
 
 const FRAME_GAP: Duration = Duration::from_millis(8);
@@ -56,6 +57,14 @@ impl Pace {
     pub fn note_events(&mut self, now: Instant, is_streaming: bool) {
         self.next_frame = self.next_frame.map(|due| due.min(self.last_frame + FRAME_GAP));
         self.next_events = is_streaming.then(|| now + STREAM_PAUSE);
+    }
+}
+
+/// With no moment, it sleeps for ever.
+pub async fn sleep_until(moment: Option<Instant>) {
+    match moment {
+        Some(moment) => tokio::time::sleep_until(moment.into()).await,
+        None => pending().await,
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use bstr::ByteSlice;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
-use terminput::{Event, KeyCode};
+use terminput::{Event, KeyCode, KeyEvent, KeyModifiers};
 
 use crate::protocol::MAX_PROMPT_BYTES;
 
@@ -17,27 +17,43 @@ const PASTE_START: &[u8] = b"\x1b[200~";
 const PASTE_END: &[u8] = b"\x1b[201~";
 /// No key or report is as long as this.
 const LONGEST_SEQUENCE: usize = 256;
+/// A sequence or a paste that pauses for this long has been cut off, or was a key such as Alt+[.
+const SEQUENCE_PAUSE: Duration = Duration::from_millis(300);
+const PASTE_PAUSE: Duration = Duration::from_secs(3);
 const CHUNK_BYTES: usize = 4096;
 
 #[derive(Default)]
-pub struct Tty(Decoder);
+pub struct Tty {
+    decoder: Decoder,
+    /// If nothing more has come by then, what the decoder holds is taken to be all there is.
+    pub deadline: Option<Instant>,
+}
 
 impl Tty {
     /// Returns `None` if nothing has come within `wait`, and an error once the terminal has gone.
     pub fn next(&mut self, wait: Option<Duration>) -> io::Result<Option<Event>> {
-        let deadline = wait.map(|wait| Instant::now() + wait);
-        let left = || deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-        while self.0.events.is_empty() && has_input_within(left())? {
-            let mut bytes = [0; CHUNK_BYTES];
-            match retry_on_intr(|| rustix::io::read(io::stdin(), &mut bytes))? {
-                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-                length => self.0.take(&bytes[..length]),
-            }
-            if self.0.is_at_escape() && !has_input_within(Some(Duration::ZERO))? {
-                self.0.end_escape();
+        let end_of_wait = wait.map(|wait| Instant::now() + wait);
+        while self.decoder.events.is_empty() {
+            let soonest = end_of_wait.into_iter().chain(self.deadline).min();
+            if has_input_within(soonest.map(|it| it.saturating_duration_since(Instant::now())))? {
+                self.read()?;
+            } else if self.deadline.take_if(|deadline| *deadline <= Instant::now()).is_some() {
+                self.decoder.finish();
+            } else if soonest == end_of_wait {
+                break;
             }
         }
-        Ok(self.0.events.pop_front())
+        Ok(self.decoder.events.pop_front())
+    }
+
+    fn read(&mut self) -> io::Result<()> {
+        let mut bytes = [0; CHUNK_BYTES];
+        match retry_on_intr(|| rustix::io::read(io::stdin(), &mut bytes))? {
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            length => self.decoder.take(&bytes[..length]),
+        }
+        self.deadline = self.decoder.patience().map(|patience| Instant::now() + patience);
+        Ok(())
     }
 }
 
@@ -67,8 +83,8 @@ enum State {
 impl Decoder {
     fn take(&mut self, bytes: &[u8]) {
         for &byte in bytes {
-            if byte == ESCAPE && self.is_at_escape() {
-                self.end_escape();
+            if self.is_cut_off_by(byte) {
+                self.finish();
             }
             self.pending.push(byte);
             match self.state {
@@ -78,19 +94,42 @@ impl Decoder {
         }
     }
 
-    /// Only what follows, or that nothing does, tells the Esc key from the start of a sequence.
-    fn is_at_escape(&self) -> bool {
-        matches!(self.state, State::Keys) && self.pending == [ESCAPE]
+    fn is_cut_off_by(&self, byte: u8) -> bool {
+        match (&self.state, self.pending.first()) {
+            (State::Keys, Some(&ESCAPE)) => byte == ESCAPE,
+            (State::Keys, Some(_)) => byte.is_ascii(),
+            _ => false,
+        }
     }
 
-    fn end_escape(&mut self) {
-        self.pending.clear();
-        self.events.push_back(Event::Key(KeyCode::Esc.into()));
+    /// Returns how long the rest of what it holds may take to come.
+    fn patience(&self) -> Option<Duration> {
+        match (&self.state, &self.pending[..]) {
+            (State::Keys, [ESCAPE]) => Some(Duration::ZERO),
+            (State::Keys, [ESCAPE, ..]) => Some(SEQUENCE_PAUSE),
+            (State::Keys, _) => None,
+            (State::Paste | State::RestOfPaste, _) => Some(PASTE_PAUSE),
+        }
+    }
+
+    /// Makes what it can of the bytes that it holds, since no more of them will come.
+    fn finish(&mut self) {
+        let key = |code, modifiers| Some(Event::Key(KeyEvent::new(code).modifiers(modifiers)));
+        let pending = std::mem::take(&mut self.pending);
+        self.events.extend(match (std::mem::take(&mut self.state), &pending[..]) {
+            (State::Keys, [ESCAPE]) => key(KeyCode::Esc, KeyModifiers::NONE),
+            (State::Keys, &[ESCAPE, byte @ ..0x80]) => {
+                key(KeyCode::Char(byte.into()), KeyModifiers::ALT)
+            }
+            (State::Paste, text) => Some(Event::Paste(text.to_str_lossy().into())),
+            _ => None,
+        });
     }
 
     fn look_for_key(&mut self) {
         match Event::parse_from(&self.pending) {
-            _ if self.is_at_escape() => return,
+            // Only what follows, or that nothing does, tells the Esc key from the start of a sequence.
+            _ if self.pending == [ESCAPE] => return,
             _ if self.pending == PASTE_START => self.state = State::Paste,
             Ok(None) if self.pending.len() < LONGEST_SEQUENCE => return,
             parsed => self.events.extend(parsed.ok().flatten()),
@@ -104,11 +143,10 @@ impl Decoder {
             return;
         }
         let end = self.pending.split_off(self.pending.len() - PASTE_END.len());
-        if matches!(self.state, State::Paste) {
-            self.events.push_back(Event::Paste(self.pending.to_str_lossy().into()));
+        self.finish();
+        if !has_ended {
+            (self.state, self.pending) = (State::RestOfPaste, end);
         }
-        (self.state, self.pending) =
-            if has_ended { (State::Keys, Vec::new()) } else { (State::RestOfPaste, end) };
     }
 }
 
@@ -123,6 +161,7 @@ mod tests {
     fn decode(bytes: &[u8]) -> Vec<String> {
         let mut decoder = Decoder::default();
         decoder.take(bytes);
+        decoder.finish();
         let name = |event| match event {
             Event::Key(key) => Key::from(key).to_string(),
             Event::Paste(text) if text.len() > 99 => format!("{} bytes", text.len()),
@@ -146,6 +185,11 @@ mod tests {
                 "é"
             ]
         );
+    }
+
+    #[test]
+    fn what_is_cut_off_costs_no_later_key() {
+        assert_eq!(decode(b"\xe9b\x1bO\x1b[A\x1b[1;\x1b["), ["b", "Alt+O", "Up", "Alt+["]);
     }
 
     #[test]

@@ -145,6 +145,16 @@ fn a_paste_past_the_limit_is_refused_while_it_still_arrives() {
 }
 
 #[test]
+fn a_paste_that_never_ends_does_not_keep_the_keyboard() {
+    let project = Project::playing([]);
+    let terminal = project.workbench(&[]);
+    terminal.press("\x1b[200~cut off");
+    terminal.wait_for("› cut off");
+    terminal.enter(" here");
+    assert!(project.server.request(0).last().ends_with("cut off here"));
+}
+
+#[test]
 fn typing_leaves_the_screen_as_a_whole_redraw_would() {
     let project = Project::playing([Reply::text(&"A line.\n\n".repeat(60))]);
     let terminal = project.workbench(&["hi"]);
