@@ -203,6 +203,11 @@ fn the_tour_has_a_task_started_reviewed_and_landed() {
     terminal.enter("/land");
     terminal.wait_for("Land write-readme");
     terminal.answer("y", "landed 1 file from write-readme");
+    terminal.wait_for("ready ·");
+    terminal.enter("/commit");
+    terminal.answer("A", "Commit with this message?");
+    assert_has(terminal.screen(), "Fix the checkout");
+    assert!(!terminal.screen().contains("only a script"));
 }
 
 #[test]

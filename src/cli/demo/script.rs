@@ -108,6 +108,7 @@ fn next_step(messages: &[Value], is_miss: bool) -> (String, Vec<(&'static str, V
         .iter()
         .any(|message| message["content"].as_str().is_some_and(|it| it.ends_with(PROMPT)));
     match last_tool {
+        None if result.contains("Write the commit message") => ("Fix the checkout".into(), Vec::new()),
         None if is_task && last_reply.is_none() => (
             "I work in a copy of your tree, so nothing that I write reaches yours until you land it. I am \
              still a script, and can only write this README."
