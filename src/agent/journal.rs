@@ -4,16 +4,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use chrono::Utc;
-use serde_json::Value;
 
 use super::{Shared, Workplace};
-use crate::message::{Content, ToolCall, Usage, visible_text};
-use crate::pricing::{Bill, Unpriced};
+use crate::message::{Content, ToolCall, visible_text};
 use crate::protocol::{EventKind, Publisher};
 use crate::provider::{Request, Shape};
 use crate::session::{
-    Body, CallEnd, ChangeCause, Changes, Excerpt, FORMAT, Log, Outcome, Record, Replay, ShellLine,
-    Shortcut, ToolEnd, TurnEnd, read, request,
+    Body, CallEnd, ChangeCause, Changes, Excerpt, FORMAT, Log, OpenCall, Outcome, Record, Replay,
+    ShellLine, Shortcut, ToolEnd, TurnEnd, read, request,
 };
 use crate::text::excerpt;
 use crate::tools::Output;
@@ -77,8 +75,17 @@ impl Journal {
         let subagents = self.state.turn.as_ref().map(|turn| turn.subagents.clone());
         for (id, reported) in subagents.into_iter().flatten() {
             // A subagent's log may have calls that this one had yet to hear of, or may not be there at all.
-            let records =
-                read(&self.project.log_of(&id)).map(|log| log.records).unwrap_or_default();
+            let log = self.project.log_of(&id);
+            let mut records = read(&log).map(|log| log.records).unwrap_or_default();
+            let mut open_call = OpenCall::default();
+            records.iter().for_each(|record| open_call.apply(record));
+            // Nobody resumes a subagent, so its last call is ended here, unless it is still at work.
+            if let Some(ending) = open_call.ending()
+                && let Ok((mut log, _)) = Log::open(&log)
+            {
+                log.append(&ending)?;
+                records.push(ending.into());
+            }
             let calls = records.iter().filter_map(|record| match &record.body {
                 Body::CallEnd(call) => Some(Body::subagent_call(&id, call)),
                 _ => None,
@@ -184,24 +191,7 @@ impl Journal {
     pub fn end_turn(&mut self, outcome: Outcome) -> Result<()> {
         if let Some((sent_at, start)) = self.state.call_open_since.zip(self.state.last_call.clone())
         {
-            let end = CallEnd {
-                n: start.n,
-                sent_at,
-                model: start.shape.model.clone(),
-                wire: start.shape.wire,
-                served_model: None,
-                outcome: Outcome::Interrupted,
-                stop: None,
-                content: [].into(),
-                usage: Usage::default(),
-                raw_usage: Value::Null,
-                bill: Bill::unpriced(Unpriced::UsageUnknown),
-                purpose: start.purpose,
-                miss: None,
-                first_token_ms: None,
-                duration_ms: None,
-            };
-            self.end_call(end)?;
+            self.end_call(CallEnd::interrupted(&start, sent_at))?;
         }
         if let Some(command) = self.state.running_line.clone() {
             let text =

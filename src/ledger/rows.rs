@@ -8,7 +8,7 @@ use chrono::{DateTime, SecondsFormat, Utc};
 use rusqlite::{Connection, Result, ToSql, params, params_from_iter};
 use rust_decimal::Decimal;
 
-use crate::session::{self, Body, CallEnd, Record};
+use crate::session::{self, Body, CallEnd, Log, OpenCall, Record};
 use crate::text::figures::to_float;
 
 pub const NOT_IN_LOG: &str = "its record is not in the log";
@@ -17,7 +17,7 @@ pub const NOT_IN_LOG: &str = "its record is not in the log";
 pub fn catch_up(connection: &Connection, session_id: &str, log: &Path) -> anyhow::Result<()> {
     let (mut owner, mut logged, mut booking) =
         (Some(session_id.to_string()), HashSet::new(), Ok(()));
-    let contents = session::visit(log, 0..u64::MAX, |record, _| {
+    let mut take = |record: &Record| {
         match &record.body {
             Body::Session { session_id, origin, .. } => {
                 owner = origin.as_ref().is_none_or(|it| !it.is_copy).then(|| session_id.clone())
@@ -26,9 +26,16 @@ pub fn catch_up(connection: &Connection, session_id: &str, log: &Path) -> anyhow
             _ => {}
         }
         if let (Ok(()), Some(owner)) = (&booking, &owner) {
-            booking = book(connection, owner, &record);
+            booking = book(connection, owner, record);
         }
+    };
+    let mut open_call = OpenCall::default();
+    let contents = session::visit(log, 0..u64::MAX, |record, _| {
+        open_call.apply(&record);
+        take(&record);
     })?;
+    // A killed session may never be resumed, and its last call must not be left out of the bill.
+    open_call.ending().filter(|_| Log::is_left_at(log, contents.end)).inspect(take);
     booking?;
     let mut booked =
         connection.prepare_cached("SELECT id FROM calls WHERE session_id = ? AND note IS NULL")?;

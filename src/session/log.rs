@@ -70,6 +70,13 @@ impl Log {
             .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
+    /// Whether the log is known to be this long, and nobody's to write.
+    pub fn is_left_at(path: &Path, length: u64) -> bool {
+        File::open(path).is_ok_and(|file| {
+            file.try_lock_shared().is_ok() && file.metadata().is_ok_and(|it| it.len() == length)
+        })
+    }
+
     /// Returns the length of the file afterwards.
     pub fn append(&mut self, record: &Record) -> Result<u64> {
         self.write(record)

@@ -9,6 +9,7 @@ mod history;
 mod index;
 mod log;
 mod miss;
+mod open_call;
 mod outcome;
 mod reader;
 mod record;
@@ -30,6 +31,7 @@ pub use history::summary_message;
 pub use index::{Entry, Index, Summary};
 pub use log::{Log, parent_of};
 pub use miss::{Miss, MissCause};
+pub use open_call::OpenCall;
 pub use outcome::Outcome;
 pub use reader::{
     Contents, TAIL_RECORDS, backwards, backwards_among, read, read_range, read_tail, visit,

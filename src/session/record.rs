@@ -7,12 +7,13 @@ use chrono::{DateTime, SubsecRound, Utc};
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use uuid::Uuid;
+use sha2::{Digest, Sha256};
+use uuid::{Builder, Uuid};
 
 use super::{Miss, Outcome, Totals, parent_of};
 use crate::config::{HookEvent, ModelName, Peer, Wire};
 use crate::message::{Block, Content, Seen, Stop, ToolSpec, Usage};
-use crate::pricing::{Bill, Rates};
+use crate::pricing::{Bill, Rates, Unpriced};
 use crate::provider::{Mend, Shape};
 use crate::text::{excerpt, figures};
 use crate::workspace::checkpoints::Checkpoint;
@@ -37,7 +38,22 @@ pub struct Record {
 
 impl Record {
     pub fn new(turn: Option<Uuid>, body: Body) -> Self {
-        Self { id: Uuid::now_v7(), ts: Utc::now().trunc_subsecs(3), turn, body }
+        let id = match &body {
+            // The ledger may book such a call before its record is written, so the id follows from the call.
+            Body::CallEnd(call) if call.outcome == Outcome::Interrupted => {
+                let hash = Sha256::digest(format!(
+                    "{} {} {}",
+                    turn.unwrap_or_default(),
+                    call.n,
+                    call.model
+                ));
+                let sent_at = call.sent_at.timestamp_millis().unsigned_abs();
+                Builder::from_unix_timestamp_millis(sent_at, &std::array::from_fn(|at| hash[at]))
+                    .into_uuid()
+            }
+            _ => Uuid::now_v7(),
+        };
+        Self { id, ts: Utc::now().trunc_subsecs(3), turn, body }
     }
 
     /// An imported record's id is a hash, so that importing again gives the same.
@@ -517,6 +533,27 @@ impl Compaction {
 }
 
 impl CallEnd {
+    /// Stands for a call that crab did not live to see the end of.
+    pub fn interrupted(start: &CallStart, sent_at: DateTime<Utc>) -> Self {
+        Self {
+            n: start.n,
+            sent_at,
+            model: start.shape.model.clone(),
+            wire: start.shape.wire,
+            served_model: None,
+            outcome: Outcome::Interrupted,
+            stop: None,
+            content: [].into(),
+            usage: Usage::default(),
+            raw_usage: Value::Null,
+            bill: Bill::unpriced(Unpriced::UsageUnknown),
+            purpose: start.purpose,
+            miss: None,
+            first_token_ms: None,
+            duration_ms: None,
+        }
+    }
+
     /// Returns what it costs to send this call's prompt again from a warm cache, and from a cold one.
     pub fn resend_costs(&self) -> Option<[Decimal; 2]> {
         let (Rates { cache_write, cache_write_long, .. }, prompt) =

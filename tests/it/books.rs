@@ -225,6 +225,24 @@ fn a_ledger_that_a_kill_left_behind_passes_the_audit_and_a_deleted_one_does_not(
 }
 
 #[test]
+fn a_killed_call_is_in_the_bill_once_whether_or_not_its_session_goes_on() {
+    let project = Project::playing([Reply::text("Here is a start.").stalling()]);
+    let rows = || {
+        project.ok(&["metrics"]);
+        project.ok(&["audit"]);
+        project.query("SELECT outcome, unpriced, note FROM calls ORDER BY n")
+    };
+    let mut child = project.spawn(&["run", "go"]);
+    project.server.request(0);
+    assert!(rows().is_empty());
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert_eq!(rows(), ["interrupted|usage_unknown|"]);
+    project.ok(&["run", "--continue", "again"]);
+    assert_eq!(rows(), ["interrupted|usage_unknown|", "ok||"]);
+}
+
+#[test]
 fn a_locked_or_damaged_ledger_loses_no_turn() {
     let project = spent();
     let holder = project.ledger();

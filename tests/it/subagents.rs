@@ -138,7 +138,15 @@ fn four_run_side_by_side_and_an_abort_or_a_kill_stops_them_all() {
         kill_process(Pid::from_child(&child), signal).unwrap();
         Ran::of(child);
         assert_eq!(project.server.requests().len(), 6);
+        let calls = || {
+            let total = project.ok(&["metrics", "--json"]).json()["total"].clone();
+            [total["calls"].clone(), total["unpriced_calls"].clone()]
+        };
+        assert_eq!(calls(), [6, 4]);
+        project.ok(&["audit"]);
         project.ok(&["run", "--continue", "again"]);
+        assert_eq!(calls(), [7, 4]);
+        assert_eq!(project.trace("subagent_call").len(), 5);
         assert_eq!(results(&project).len(), 5);
         assert!(project.trace("subagent_call").iter().any(|call| call["outcome"] == "ok"));
         project.ok(&["audit"]);
