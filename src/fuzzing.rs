@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 use bstr::ByteSlice;
 use serde_json::json;
 use tempfile::TempDir;
+use terminput::Event;
 
 use crate::config::{Config, Home, Peer, Permission, UserFile, Wire};
 use crate::foreign::transcripts::{self, Transcript};
@@ -16,6 +17,7 @@ use crate::provider::{Accumulator, LineFilter, Profile};
 use crate::session::request;
 use crate::session::{self, Replay};
 use crate::tools::{Context, Plan, Registry};
+use crate::tui::{Decoder, Key};
 use crate::workspace::{FileReview, Project, Text};
 
 static SCRATCH: LazyLock<(TempDir, Project)> = LazyLock::new(|| {
@@ -146,6 +148,18 @@ pub fn transcript(bytes: &[u8]) {
     }
 }
 
+/// Whatever the terminal has sent, keys are read again after it.
+pub fn keys(bytes: &[u8]) {
+    let mut decoder = Decoder::default();
+    decoder.take(&[bytes, b"\x1b[201~", &[b'z'; 300]].concat());
+    let name = |event| match event {
+        Event::Key(key) => Some(Key::from(key).to_string()),
+        _ => None,
+    };
+    let names: Vec<_> = decoder.events.into_iter().map(name).collect();
+    assert_eq!(names.last(), Some(&Some("z".into())));
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -187,5 +201,6 @@ mod tests {
         mutate("shell", shell);
         mutate("edit", edit);
         mutate("transcript", transcript);
+        mutate("keys", keys);
     }
 }

@@ -39,6 +39,8 @@ pub use appearance::Appearance;
 pub use event_loop::run;
 pub use key::Key;
 pub use signals::Signals;
+#[cfg(any(test, fuzzing))]
+pub use tty::Decoder;
 pub use tty::Tty;
 
 use crate::config::{Config, Home};

@@ -64,11 +64,11 @@ fn has_input_within(wait: Option<Duration>) -> io::Result<bool> {
 }
 
 #[derive(Default)]
-struct Decoder {
+pub struct Decoder {
     /// These are the bytes of a sequence or a paste that has yet to end.
     pending: Vec<u8>,
     state: State,
-    events: VecDeque<Event>,
+    pub events: VecDeque<Event>,
 }
 
 #[derive(Default)]
@@ -81,7 +81,7 @@ enum State {
 }
 
 impl Decoder {
-    fn take(&mut self, bytes: &[u8]) {
+    pub fn take(&mut self, bytes: &[u8]) {
         for &byte in bytes {
             if self.is_cut_off_by(byte) {
                 self.finish();
