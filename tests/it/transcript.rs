@@ -59,7 +59,7 @@ fn messages_code_and_selections_are_copied_as_they_were_written() {
     terminal.drag("this:", "ll  ");
     terminal.wait_for_copy("this:\n\nmake\n  al");
     terminal.drag("is waiting", "approval");
-    terminal.wait_for_copy("is waiting. Edits and commands that\nneed your a");
+    terminal.wait_for_copy("is waiting here. Edits and commands\nthat need your a");
 }
 
 #[test]

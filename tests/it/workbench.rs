@@ -23,7 +23,7 @@ fn all_four_panes_follow_a_turn() {
         "2  32.0k  20.0k    500    20   $0.0285",
         "Trace · hit 38% · $0.0786",
         "● what is here?",
-        "Nothing is waiting.",
+        "Nothing is waiting here.",
         "ready · ask · m · context 50% used · $0.0786",
         "Enter send",
     ] {

@@ -284,7 +284,7 @@ impl Panes {
             Action::Interrupt if self.prompt.cleared.is_some() => Effect::Quit,
             Action::Interrupt => {
                 self.prompt.cleared = Some(self.prompt.take());
-                Effect::flash("pressing it twice quits")
+                Effect::flash("press again to quit")
             }
             Action::NextQuestion => self.go_to_next_question(),
             Action::Send => self.prompt.send(&self.view.status),

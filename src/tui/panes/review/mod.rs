@@ -37,7 +37,7 @@ use crate::workspace::{Marks, Review};
 
 /// A key this soon after the pane has changed was meant for what it showed before.
 const DEAF_FOR: Duration = Duration::from_millis(250);
-const NOTHING: &str = "Nothing is waiting. Edits and commands that need your approval show here, and then what has changed.";
+const NOTHING: &str = "Nothing is waiting here. Edits and commands that need your approval show here, and then what has changed.";
 
 #[derive(Default)]
 pub struct ReviewPane {
