@@ -155,7 +155,11 @@ fn book_call(
     let sql = INSERT.get_or_init(|| {
         let (names, slots) =
             (columns.map(|(name, _)| name).join(", "), columns.map(|_| "?").join(", "));
-        format!("INSERT INTO calls ({names}) VALUES ({slots}) ON CONFLICT DO NOTHING")
+        // A row may be noted as lost before its record comes, as a killed call's is on resuming.
+        format!(
+            "INSERT INTO calls ({names}) VALUES ({slots})
+             ON CONFLICT DO UPDATE SET note = NULL WHERE note IS NOT NULL"
+        )
     });
     connection.prepare_cached(sql)?.execute(params_from_iter(columns.map(|(_, value)| value)))?;
     Ok(())

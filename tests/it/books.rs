@@ -243,6 +243,22 @@ fn a_killed_call_is_in_the_bill_once_whether_or_not_its_session_goes_on() {
 }
 
 #[test]
+fn a_call_whose_record_comes_back_is_no_longer_noted_as_lost() {
+    let project = Project::playing([Reply::text("One."), Reply::text("Two.")]);
+    project.ok(&["run", "first"]);
+    let log = project.logs().remove(0);
+    let earlier = fs::read(&log).unwrap();
+    project.ok(&["run", "--continue", "second"]);
+    let whole = fs::read(&log).unwrap();
+    for (bytes, note) in [(earlier, "its record is not in the log"), (whole, "")] {
+        fs::write(&log, bytes).unwrap();
+        project.ok(&["metrics"]);
+        assert_eq!(project.query("SELECT note FROM calls ORDER BY n"), ["", note]);
+    }
+    project.ok(&["audit"]);
+}
+
+#[test]
 fn a_locked_or_damaged_ledger_loses_no_turn() {
     let project = spent();
     let holder = project.ledger();
