@@ -69,44 +69,25 @@ pub fn find(project: &Project, wanted: Option<&str>) -> Result<Listing> {
     }
 }
 
-/// What a session's last records say of it. They may lie a whole turn back, so one pass reads them all.
-struct Standing {
-    work_tree: WorkTree,
-    is_archived: bool,
-}
-
-impl Standing {
-    fn of(log: &Path) -> Self {
-        let (mut work_tree, mut is_archived) = (None, None);
-        let types = ["session", "continued", "turn_start", "user", "archive"];
-        for Record { body, .. } in backwards_among(log, &types) {
-            work_tree = work_tree.or_else(|| body.work_tree().cloned());
-            is_archived = is_archived.or(body.archives());
-            if work_tree.is_some() && is_archived.is_some() {
-                break;
-            }
-        }
-        Self { work_tree: work_tree.unwrap_or_default(), is_archived: is_archived == Some(true) }
-    }
-
-    /// Only the log of a linked work tree is read back to its header.
-    fn task(&self, log: &Path) -> Option<Task> {
-        self.work_tree.linked_name()?;
-        backwards_among(log, &["session"]).find_map(|record| match record.body {
-            Body::Session { task, .. } => Some(task.map(|task| *task)),
-            _ => None,
-        })?
-    }
-}
-
 /// The work tree that a session was last used in.
 pub fn work_tree_of(log: &Path) -> WorkTree {
-    Standing::of(log).work_tree
+    backwards_among(log, &["session", "continued", "turn_start"])
+        .find_map(|record| record.body.work_tree().cloned())
+        .unwrap_or_default()
 }
 
 /// Returns the task that a session belongs to.
 pub fn task_of(log: &Path) -> Option<Task> {
-    Standing::of(log).task(log)
+    task_in(&work_tree_of(log), log)
+}
+
+/// Only the log of a linked work tree is read back to its header.
+fn task_in(work_tree: &WorkTree, log: &Path) -> Option<Task> {
+    work_tree.linked_name()?;
+    backwards_among(log, &["session"]).find_map(|record| match record.body {
+        Body::Session { task, .. } => Some(task.map(|task| *task)),
+        _ => None,
+    })?
 }
 
 fn latest(project: &Project, mut listings: Vec<Listing>) -> Result<Listing> {
@@ -117,20 +98,23 @@ fn latest(project: &Project, mut listings: Vec<Listing>) -> Result<Listing> {
             listing.id.clone(),
         ))
     });
-    let may_be_own = |listing: &Listing| {
-        parent_of(&listing.id).is_none()
-            && !last_use(listing).is_some_and(|record| record.is_imported())
-    };
     let is_own = |listing: &Listing| {
-        let standing = Standing::of(&listing.path);
-        !standing.is_archived
-            && standing.work_tree == project.work_tree
-            && standing.task(&listing.path).is_none_or(|task| task.stage(project).is_some())
+        parent_of(&listing.id).is_none()
+            && !is_archived(&listing.path)
+            && !last_use(listing).is_some_and(|record| record.is_imported())
+            && work_tree_of(&listing.path) == project.work_tree
+            && task_in(&project.work_tree, &listing.path)
+                .is_none_or(|task| task.stage(project).is_some())
     };
     let place = if project.work_tree.linked_name().is_some() { "work tree" } else { "project" };
-    listings.into_iter().filter(may_be_own).find(is_own).with_context(|| {
+    listings.into_iter().find(is_own).with_context(|| {
         format!("this {place} has no session yet, or only archived or imported ones; start one with `crab`")
     })
+}
+
+fn is_archived(log: &Path) -> bool {
+    backwards_among(log, &["session", "user", "archive"]).find_map(|record| record.body.archives())
+        == Some(true)
 }
 
 /// The model and the effort that a session last had. Its end nearly always tells.
