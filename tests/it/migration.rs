@@ -116,7 +116,8 @@ fn a_log_that_an_older_crab_has_open_waits_for_next_time() {
     assert_has(&ran.stderr, "is open in an older crab");
     assert_eq!(ran.json()["total"]["calls"], 7);
     assert!(!project.root.join(".crab/checkpoints.sqlite").is_symlink());
-    drop(held);
+    // Closing it would leave the lock with any child that another test is just starting.
+    held.unlock().unwrap();
     assert_whole(&project);
 }
 
