@@ -9,6 +9,7 @@ use std::time::Instant;
 use anyhow::Result;
 use serde_json::{Value, json};
 use stage::{Screen, Stage, bash_call, call, text};
+use walkdir::WalkDir;
 
 /// Seconds, and megabytes at the peak.
 type Cost = [f64; 2];
@@ -81,7 +82,7 @@ fn noisy_commands(count: usize) -> Result<Cost> {
     let stage = Stage::new()?;
     let noise = |_| bash_call("yes 'a line of a noisy build' | head -c 16000000");
     let (_screen, seconds) = play(&stage, (0..count).map(noise).collect())?;
-    let files = fs::read_dir(stage.folder().join(".crab/output"))?.flatten();
+    let files = WalkDir::new(stage.store()?.join("output")).into_iter().flatten();
     let bytes: u64 = files.flat_map(|file| file.metadata()).map(|file| file.len()).sum();
     Ok([seconds, bytes as f64 / 1e6])
 }

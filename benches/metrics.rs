@@ -27,8 +27,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     std::fs::create_dir(folder.join(".crab"))?;
     let schema = include_str!("../src/ledger/schema.sql");
     Connection::open(&ledger_file)?.execute_batch(&format!(
-        "PRAGMA journal_mode = WAL; {schema} PRAGMA user_version = 1; {FILL}"
+        "PRAGMA journal_mode = WAL; {schema} PRAGMA user_version = 2; {FILL}"
     ))?;
+    // This moves the ledger into the store, and leaves a link to it.
+    crab(folder, &["trust"])?;
 
     let plain = median(|| {
         let ledger = Connection::open(&ledger_file)?;

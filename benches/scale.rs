@@ -69,7 +69,7 @@ fn main() -> Result<()> {
 
 fn resume(stage: &Stage) -> Result<[f64; 5]> {
     // The last run's draft would have the keys on screen already.
-    fs::remove_file(stage.folder().join(".crab/prompts.json")).ok();
+    fs::remove_file(stage.store()?.join("prompts.json")).ok();
     let started = Instant::now();
     let mut screen = Screen::open(stage, &["--continue"])?;
     let shown = screen.wait_for(LAST)?;

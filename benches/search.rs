@@ -49,9 +49,13 @@ fn main() -> Result<(), Box<dyn Error>> {
     fs::create_dir(folder.join(".git"))?;
     write_logs(&logs)?;
 
+    // This moves the logs into the store.
+    crab(folder, &["trust"])?;
+    let logs = folder.join(".crab/metrics.sqlite").read_link()?.with_file_name("sessions");
+
     let started = Instant::now();
     crab(folder, &["sessions", "--json", QUERIES[0]])?;
-    let megabytes = fs::metadata(folder.join(".crab/search-1.sqlite"))?.len() / 1_000_000;
+    let megabytes = fs::metadata(logs.with_file_name("search-1.sqlite"))?.len() / 1_000_000;
     println!("indexing: {:.1?}, {megabytes} MB", started.elapsed());
     for query in QUERIES {
         let grep = median(|| {

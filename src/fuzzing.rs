@@ -22,7 +22,7 @@ use crate::workspace::{FileReview, Project, Text};
 
 static SCRATCH: LazyLock<(TempDir, Project)> = LazyLock::new(|| {
     let scratch = tempfile::tempdir().unwrap();
-    let project = Project::at(scratch.path()).unwrap();
+    let project = Project::scratch(scratch.path());
     (scratch, project)
 });
 static CONFIG: LazyLock<Config> = LazyLock::new(|| {

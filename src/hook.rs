@@ -68,6 +68,8 @@ pub struct Reaction {
     pub reason: String,
     /// The tool call runs with these instead of its own.
     pub arguments: Option<Value>,
+    /// The model is told this in place of the tool call's result.
+    pub result: Option<String>,
     /// This is for the model.
     pub context: String,
     /// This is for the user.
@@ -85,6 +87,22 @@ pub enum Decision {
 }
 
 impl Reaction {
+    /// Stands for a hook whose word cannot be had. It may be a guard, so the user is asked in its place.
+    pub fn in_doubt() -> Self {
+        Self { decision: Some(Decision::Ask), ..Self::default() }
+    }
+
+    /// Returns only what holds something back.
+    pub fn restraints(self) -> Self {
+        Self {
+            decision: self.decision.filter(|&decision| decision != Decision::Allow),
+            reason: self.reason,
+            result: self.result,
+            end_turn: self.end_turn,
+            ..Self::default()
+        }
+    }
+
     pub fn blocks(&self) -> bool {
         self.decision == Some(Decision::Block)
     }
@@ -97,6 +115,7 @@ impl Reaction {
             self.reason = format!("{}\n{}", self.reason, later.reason).trim().into();
         }
         self.arguments = later.arguments.or(self.arguments.take());
+        self.result = later.result.or(self.result.take());
         self.end_turn |= later.end_turn;
     }
 }

@@ -16,6 +16,7 @@ mod message;
 mod pricing;
 mod protocol;
 mod provider;
+mod secrets;
 mod session;
 mod storage;
 mod text;

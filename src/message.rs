@@ -150,6 +150,13 @@ pub enum Block {
 }
 
 impl Block {
+    pub fn text(&self) -> &str {
+        match self {
+            Self::Text { text, .. } | Self::Reasoning { text, .. } => text,
+            Self::ToolCall(call) => &call.arguments,
+        }
+    }
+
     /// Its streamed text and its opaque data.
     pub fn parts(&mut self) -> (&mut String, &mut Value) {
         match self {

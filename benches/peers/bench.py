@@ -204,8 +204,8 @@ class Session:
     @contextmanager
     def tui(self, resume: bool = False) -> Iterator[TimedTerminal]:
         arguments = self.agent.resume(Path(self.env["HOME"])) if resume else self.agent.tui
-        # A kept draft would show keys before they are pressed. The path is a link into the store.
-        (self.repo / ".crab/prompts.json").resolve().unlink(missing_ok=True)
+        # A kept draft would show keys before they are pressed.
+        (self.repo / ".crab/metrics.sqlite").resolve().with_name("prompts.json").unlink(missing_ok=True)
         terminal = TimedTerminal([*self.agent.program, *arguments], self.repo, self.env)
         with terminal:
             yield terminal

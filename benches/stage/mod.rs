@@ -95,6 +95,11 @@ impl Stage {
         &self.project
     }
 
+    /// There is one only after the first run.
+    pub fn store(&self) -> Result<PathBuf> {
+        Ok(self.folder().join(".crab/metrics.sqlite").read_link()?.with_file_name(""))
+    }
+
     fn home(&self) -> PathBuf {
         self.scratch.path().join("home")
     }

@@ -11,6 +11,7 @@ mod wish;
 
 use std::collections::HashMap;
 use std::fs::File;
+use std::path::Path;
 use std::pin::pin;
 use std::sync::Arc;
 
@@ -45,9 +46,13 @@ pub struct Opened {
 /// This may block.
 pub type Opener = Arc<dyn Fn(Wish) -> Result<Opened> + Send + Sync>;
 
+/// Finds the project around a folder. This may block.
+pub type Finder = fn(&Path) -> Result<Project>;
+
 struct Server {
     peer: Peer,
     open: Opener,
+    find: Finder,
     has_buffers: bool,
     /// A session closes once its sender has been dropped.
     sessions: HashMap<SessionId, UnboundedSender<Incoming>>,
@@ -56,10 +61,16 @@ struct Server {
 }
 
 /// Returns once the editor has gone or `stop` has ended, and every session has written up its log.
-pub async fn serve(input: File, output: File, open: Opener, stop: impl Future<Output = ()>) {
+pub async fn serve(
+    input: File,
+    output: File,
+    open: Opener,
+    find: Finder,
+    stop: impl Future<Output = ()>,
+) {
     let (peer, mut messages) = Peer::start(input, output);
     let (sessions, opening, running) = Default::default();
-    let mut server = Server { peer, open, has_buffers: false, sessions, opening, running };
+    let mut server = Server { peer, open, find, has_buffers: false, sessions, opening, running };
     let mut stop = pin!(stop);
     loop {
         tokio::select! {
@@ -87,7 +98,8 @@ impl Server {
             ("initialize", _) => self.initialize(message),
             ("authenticate", _) => message.respond(Ok(json!({}))),
             ("session/list", _) => {
-                drop(self.running.spawn_blocking(move || message.respond(list(&message))))
+                let find = self.find;
+                self.running.spawn_blocking(move || message.respond(list(&message, find)));
             }
             ("session/new", _) | ("session/load" | "session/resume", None) => {
                 match Wish::of(&message, self.has_buffers) {
@@ -140,9 +152,9 @@ impl Server {
     }
 }
 
-fn list(request: &Incoming) -> Result<ListSessionsResponse, Error> {
+fn list(request: &Incoming, find: Finder) -> Result<ListSessionsResponse, Error> {
     let cwd = request.params["cwd"].as_str();
-    let project = Project::at(cwd.unwrap_or(".").as_ref()).map_err(peer::invalid)?;
+    let project = find(cwd.unwrap_or(".").as_ref()).map_err(peer::invalid)?;
     let entries = Index::open(&project).map_err(peer::failure)?.entries.into_iter();
     let own = entries.filter(|it| {
         parent_of(&it.listing.id).is_none()

@@ -7,14 +7,16 @@ use reqwest::Url;
 use tempfile::TempDir;
 
 use super::choices::{COMPACT, Choices};
-use crate::config::SERVER_TOOL_PREFIX;
-use crate::protocol::{Invocation, MAX_PROMPT_BYTES, Prompt, Work};
+use crate::config::{SERVER_TOOL_PREFIX, private_scratch};
+use crate::protocol::{Embedded, EmbeddedContent, Invocation, MAX_PROMPT_BYTES, Prompt, Work};
 use crate::text::figures;
+use crate::workspace::setup::is_name_of;
 use crate::workspace::{Attachments, as_command};
 
 /// A prompt attaches files, so each image waits in a folder that must be kept until the work has ended.
 pub fn work(blocks: Vec<ContentBlock>, choices: &Choices) -> Result<(Work, Vec<TempDir>)> {
     let (mut typed, mut rest, mut folders) = (String::new(), Prompt::default(), Vec::new());
+    let mut embedded_bytes = 0;
     for block in blocks {
         match block {
             ContentBlock::Text(it) => typed += &it.text,
@@ -28,32 +30,36 @@ pub fn work(blocks: Vec<ContentBlock>, choices: &Choices) -> Result<(Work, Vec<T
                 let EmbeddedResourceResource::TextResourceContents(it) = it.resource else {
                     bail!("crab takes no binary attachment but an image")
                 };
-                rest.text +=
-                    &format!("\n\n<attachment from=\"{}\">\n{}\n</attachment>", it.uri, it.text);
+                embedded_bytes += it.text.len();
+                let source = source_of(&it.uri);
+                let content = EmbeddedContent::Text { uri: it.uri, text: it.text };
+                rest.embedded.push(Embedded { source, content });
             }
             ContentBlock::Image(image) => {
                 let bytes =
                     BASE64_STANDARD.decode(image.data).context("an image is not in base64")?;
                 let media_type = Attachments::media_type(&bytes)
                     .context("an image is not a PNG, JPEG, GIF or WebP")?;
-                let folder = tempfile::tempdir()?;
+                let folder = private_scratch()?;
                 let path = folder.path().join(media_type.replace('/', "."));
                 std::fs::write(&path, bytes)?;
-                rest.paths.push(path.to_string_lossy().into());
+                let content = EmbeddedContent::Image(path.to_string_lossy().into());
+                rest.embedded
+                    .push(Embedded { source: image.uri.as_deref().and_then(source_of), content });
                 folders.push(folder);
             }
             _ => bail!("crab takes only text, files and images"),
         }
     }
     ensure!(
-        typed.len() + rest.text.len() <= MAX_PROMPT_BYTES,
+        typed.len() + embedded_bytes <= MAX_PROMPT_BYTES,
         "the prompt is over the limit of {}",
         figures::size(MAX_PROMPT_BYTES as u64)
     );
     ensure!(!typed.trim().is_empty() || rest != Prompt::default(), "the prompt is empty");
     let is_custom = |name: &str| {
         name.starts_with(SERVER_TOOL_PREFIX)
-            || choices.commands.iter().any(|(known, _)| known == name)
+            || choices.commands.iter().any(|(known, _)| is_name_of(known, name))
     };
     let work = match as_command(&typed) {
         Some((COMPACT, focus)) => {
@@ -63,11 +69,21 @@ pub fn work(blocks: Vec<ContentBlock>, choices: &Choices) -> Result<(Work, Vec<T
             Work::Command(Invocation { name: name.into(), arguments: arguments.into(), rest })
         }
         _ => {
-            let Prompt { text, paths } = Prompt::typed(typed);
-            Work::Prompt(Prompt { text: text + &rest.text, paths: [paths, rest.paths].concat() })
+            let Prompt { text, paths, .. } = Prompt::typed(typed);
+            Work::Prompt(Prompt { text, paths: [paths, rest.paths].concat(), ..rest })
         }
     };
     Ok((work, folders))
+}
+
+/// Editors name a buffer or a selection by a path, by a scheme of their own, or by a `path` in a query.
+fn source_of(uri: &str) -> Option<String> {
+    let Ok(url) = Url::parse(uri) else { return Some(uri.into()) };
+    if let Some((_, path)) = url.query_pairs().find(|(name, _)| name == "path") {
+        return Some(path.into());
+    }
+    let path = percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy();
+    (!matches!(url.scheme(), "http" | "https")).then(|| path.into())
 }
 
 fn path_of(uri: &str) -> Option<String> {

@@ -5,11 +5,14 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Session;
+use super::turn::Opening;
 use crate::gate::{Access, Verdict};
 use crate::message::{AttachedFile, Content, Image};
+use crate::protocol::{Embedded, EmbeddedContent};
 use crate::session::Outcome;
 use crate::text::{excerpt, first_few};
 use crate::tools::{self, Output, Server};
+use crate::workspace::setup::Piece;
 use crate::workspace::{Zone, files};
 
 const MOST_ATTACHMENTS: usize = 20;
@@ -60,7 +63,7 @@ pub async fn attach(paths: &[String], images: Vec<Image>, session: &Session) -> 
             () if is_image(&path) => {
                 let bytes =
                     files::read(&at.path).with_context(|| format!("cannot attach {path}"))?;
-                session.workplace.project.store.prepare()?;
+                session.workplace.project.prepare_store()?;
                 content.images.push(
                     session
                         .workplace
@@ -101,6 +104,35 @@ pub async fn attach(paths: &[String], images: Vec<Image>, session: &Session) -> 
         session.publisher.warn(warning);
     }
     Ok(content)
+}
+
+/// Puts what an editor has attached into the prompt, unless a rule denies reading the file that it is from.
+pub fn take_embedded(opening: &mut Opening, session: &Session) {
+    for Embedded { source, content } in std::mem::take(&mut opening.embedded) {
+        if let Some(path) = &source
+            && let Verdict::Deny { why, .. } =
+                session.permissions.gate().judge(Access::Read { tool: "read", path })
+        {
+            session.publisher.warn(format!("{path} is not attached: {why}"));
+            continue;
+        }
+        match content {
+            EmbeddedContent::Image(copy) => opening.paths.push(copy),
+            EmbeddedContent::Text { uri, text } => {
+                if let Some(path) = source {
+                    let path = session.workplace.project.locate(&path).path;
+                    session.workplace.secret_files.look_at_buffer(
+                        &path,
+                        &text,
+                        &session.shared.secrets,
+                    );
+                }
+                let text = format!("\n\n<attachment from=\"{uri}\">\n{text}\n</attachment>");
+                opening.typed += &text;
+                opening.pieces.push(Piece::Text(text));
+            }
+        }
+    }
 }
 
 async fn read_resource(server: &Server, uri: &str, session: &Session) -> Result<Content> {

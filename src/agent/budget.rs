@@ -2,25 +2,25 @@
 
 use std::sync::{Arc, Mutex};
 
-use chrono::Utc;
+use anyhow::Result;
+use chrono::{Datelike, NaiveDate, Utc};
 use rust_decimal::Decimal;
 use tokio_util::sync::CancellationToken;
 
 use super::{Questions, Shared};
-use crate::config::{Budgets, ModelName, lock};
-use crate::ledger::Spending;
+use crate::config::lock;
+use crate::ledger::{Reach, Spending};
+use crate::pricing::{Call, Unpriced};
 use crate::protocol::{Answer, Publisher, Subject};
-use crate::session::{CallEnd, Outcome, Totals, parent_of};
+use crate::provider::Profile;
+use crate::session::{CallEnd, Outcome, Replay, Totals, parent_of};
 use crate::text::figures::{dollars, exact_dollars};
-
-const SESSION: &str = "this session";
 
 pub struct Budget {
     shared: Arc<Shared>,
     publisher: Publisher,
     pub purse: Purse,
-    /// The user knows that these models' spending is not counted.
-    warned_of: Vec<ModelName>,
+    of_session: Option<Decimal>,
 }
 
 /// What a session and its subagents have spent together, against the session's budget.
@@ -41,51 +41,75 @@ impl Purse {
     }
 }
 
-/// A period whose budget is used up.
-struct Overrun {
-    period: String,
+/// What a budget covers.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Period {
+    Session,
+    Day(NaiveDate, Reach),
+    /// The date is the month's first.
+    Month(NaiveDate, Reach),
+}
+
+/// A budget, and how much of it has gone.
+struct Account {
+    period: Period,
     budget: Decimal,
-    spent: Decimal,
+    spent: Option<Decimal>,
     /// Some calls have no price, so more may have been spent.
     is_floor: bool,
 }
 
 impl Budget {
-    pub fn new(shared: Arc<Shared>, publisher: Publisher, purse: Purse) -> Self {
-        Self { shared, publisher, purse, warned_of: Vec::new() }
+    /// `of_session` holds in place of the settings' budget for a session.
+    pub fn new(
+        shared: Arc<Shared>,
+        publisher: Publisher,
+        purse: Purse,
+        of_session: Option<Decimal>,
+    ) -> Self {
+        let of_session = of_session.or(shared.settings.config.budget.session);
+        Self { shared, publisher, purse, of_session }
     }
 
     /// Returns the outcome with which the turn must end, if it may not make another call.
     pub async fn check(
         &mut self,
+        model: &Profile,
+        state: &Replay,
         questions: &mut Questions,
         cancel: &CancellationToken,
     ) -> Option<Outcome> {
-        for Overrun { period, budget, spent, is_floor } in self.overruns(cancel).await {
-            let (limit, so_far) = (exact_dollars(budget), dollars(Some(spent)));
-            let floor = if is_floor { "at least " } else { "" };
-
-            let reached =
-                format!("the budget of {limit} for {period} is used up: {floor}{so_far} spent");
+        if let Some(why) = self.why_uncountable(model, state) {
+            let name = &model.name;
+            return self.stop(format!(
+                "a budget is set, and it cannot count calls to {name}: {why}. If they cost nothing, set free = true under [providers.{}] in config.toml",
+                name.provider
+            ));
+        }
+        let overruns = match cancel.run_until_cancelled(self.overruns()).await {
+            Some(Ok(overruns)) => overruns,
+            Some(Err(error)) => {
+                return self.stop(format!("the budget cannot be checked: {error:#}"));
+            }
+            None => return Some(Outcome::Aborted),
+        };
+        for overrun in overruns {
             // A subagent just stops, and its parent is asked before its own next call.
             if parent_of(&self.publisher.session).is_some() {
                 return Some(Outcome::OverBudget);
             }
-            if !self.shared.settings.attended {
-                self.publisher.warn(format!(
-                    "{reached}; raise it with --budget, or under [budget] in config.toml"
-                ));
-                return Some(Outcome::OverBudget);
+            let reached = overrun.describe();
+            if !self.shared.settings.can_lift_limits() {
+                let flag =
+                    if overrun.period == Period::Session { "with --budget, or " } else { "" };
+                return self
+                    .stop(format!("{reached}; raise it {flag}under [budget] in config.toml"));
             }
-            let text = format!("{reached}. Go on, and ask again after {limit} more?");
-            match questions.ask(Subject::GoOn { heading: "Over budget".into(), text }, cancel).await
-            {
-                Some(Answer::Yes) if period == SESSION => {
-                    *lock(&self.purse.raised_to) = Some(spent + budget)
-                }
-                Some(Answer::Yes) => {
-                    _ = lock(&self.shared.raised_budgets).insert(period, spent + budget)
-                }
+            let more = exact_dollars(overrun.budget);
+            let text = format!("{reached}. Go on, and ask again after {more} more?");
+            let question = Subject::GoOn { heading: "Over budget".into(), text };
+            match questions.ask(question, cancel).await {
+                Some(Answer::Yes) => self.raise(&overrun),
                 Some(_) => return Some(Outcome::OverBudget),
                 None => return Some(Outcome::Aborted),
             }
@@ -93,64 +117,108 @@ impl Budget {
         None
     }
 
-    pub async fn is_used_up(&self, cancel: &CancellationToken) -> bool {
-        !self.overruns(cancel).await.is_empty()
+    /// Says whether a call that nobody has asked for may be made.
+    pub async fn has_room(&self, cancel: &CancellationToken) -> bool {
+        matches!(cancel.run_until_cancelled(self.overruns()).await, Some(Ok(none)) if none.is_empty())
     }
 
-    /// Says once for each model that a budget cannot count its calls.
-    pub fn warn_of_unpriced(&mut self, model: &ModelName) {
-        let Budgets { session, day, month } = self.shared.settings.config.budget;
-        if session.or(day).or(month).is_some() && !self.warned_of.contains(model) {
-            self.publisher.warn(format!("the budget cannot be enforced while calls to {model} are unpriced; see `crab pricing {model}`"));
-            self.warned_of.push(model.clone());
+    fn stop(&self, why: String) -> Option<Outcome> {
+        self.publisher.warn(why);
+        Some(Outcome::OverBudget)
+    }
+
+    fn raise(&self, overrun: &Account) {
+        let limit = overrun.spent.unwrap_or_default() + overrun.budget;
+        match overrun.period {
+            Period::Session => *lock(&self.purse.raised_to) = Some(limit),
+            period => _ = lock(&self.shared.raised_budgets).insert(period, limit),
         }
     }
 
-    async fn overruns(&self, cancel: &CancellationToken) -> Vec<Overrun> {
-        let (budgets, session) = (self.shared.settings.config.budget, *lock(&self.purse.spent));
-        let mut periods =
-            vec![(SESSION.to_string(), budgets.session, session.at_least(), session.floor)];
-        if budgets.day.or(budgets.month).is_some() {
-            match cancel.run_until_cancelled(self.shared.books.spending()).await {
-                Some(Ok(Spending { today, month })) => periods.extend([
-                    (
-                        Utc::now().format("the day %F").to_string(),
-                        budgets.day,
-                        today.at_least(),
-                        today.floor,
-                    ),
-                    (
-                        Utc::now().format("the month %Y-%m").to_string(),
-                        budgets.month,
-                        month.at_least(),
-                        month.floor,
-                    ),
-                ]),
-                Some(Err(error)) => self
-                    .publisher
-                    .warn(format!("the day's and month's budgets cannot be enforced: {error:#}")),
-                None => {}
+    /// A call that has no price would never use a budget up.
+    fn why_uncountable(&self, model: &Profile, state: &Replay) -> Option<Unpriced> {
+        let config = &self.shared.settings.config;
+        let is_set = self.of_session.is_some()
+            || config.budget.has_period()
+            || config.project_budget.has_period();
+        if !is_set || model.provider.free {
+            return None;
+        }
+        let table = self.shared.prices.table();
+        if table.entry_for(&model.name, None, Utc::now()).is_none() {
+            return Some(match table.lacks_factor(&model.name.provider) {
+                true => Unpriced::NoFactor(model.name.provider.clone()),
+                false => Unpriced::NoPrice(model.name.id.clone()),
+            });
+        }
+        // The last reply shows what the table cannot: another model may answer, or one that sends no counts.
+        let in_this_turn = state.turn.as_ref().and_then(|turn| turn.last_reply.as_ref());
+        let last = in_this_turn.or(state.counted.as_ref().map(|counted| &counted.end))?;
+        if last.model != model.name || last.outcome != Outcome::Ok || last.bill.cost_usd.is_some() {
+            return None;
+        }
+        let again = table.bill(&Call {
+            asked: &last.model,
+            served: last.served_model.as_deref(),
+            sent_at: Utc::now(),
+            usage: last.usage,
+            modes: &last.bill.modes,
+            provider_cost: None,
+        });
+        // No price can mend bad counts, so those stop only the turn that has had them.
+        let is_of_counts =
+            matches!(again.unpriced, Some(Unpriced::UsageUnknown | Unpriced::Contradictory));
+        again.unpriced.filter(|_| in_this_turn.is_some() || !is_of_counts)
+    }
+
+    async fn overruns(&self) -> Result<Vec<Account>> {
+        let mut accounts = self.accounts().await?;
+        accounts.retain(|account| {
+            let raised = match account.period {
+                Period::Session => *lock(&self.purse.raised_to),
+                period => lock(&self.shared.raised_budgets).get(&period).copied(),
+            };
+            account.spent.unwrap_or_default() >= raised.unwrap_or(account.budget)
+        });
+        Ok(accounts)
+    }
+
+    async fn accounts(&self) -> Result<Vec<Account>> {
+        let mut accounts = Vec::new();
+        let mut open = |period, budget: Option<Decimal>, spent, floor: Option<Decimal>| {
+            if let Some(budget) = budget {
+                accounts.push(Account { period, budget, spent, is_floor: floor.is_some() });
+            }
+        };
+        let session = *lock(&self.purse.spent);
+        open(Period::Session, self.of_session, session.at_least(), session.floor);
+        let config = &self.shared.settings.config;
+        for (reach, budgets) in
+            [(Reach::AllProjects, config.budget), (Reach::ThisProject, config.project_budget)]
+        {
+            if budgets.has_period() {
+                let Spending { day, today, month } = self.shared.books.spending(reach).await?;
+                let first = day.with_day(1).unwrap_or(day);
+                open(Period::Day(day, reach), budgets.day, today.at_least(), today.floor);
+                open(Period::Month(first, reach), budgets.month, month.at_least(), month.floor);
             }
         }
-        let overrun = |(period, budget, spent, floor): (
-            String,
-            Option<Decimal>,
-            Option<Decimal>,
-            Option<Decimal>,
-        )| {
-            let raised = if period == SESSION {
-                *lock(&self.purse.raised_to)
-            } else {
-                lock(&self.shared.raised_budgets).get(&period).copied()
-            };
-            let (budget, spent, is_floor) = (budget?, spent.unwrap_or_default(), floor.is_some());
-            (spent >= raised.unwrap_or(budget)).then_some(Overrun {
-                period,
-                budget,
-                spent,
-                is_floor,
-            })
+        Ok(accounts)
+    }
+}
+
+impl Account {
+    fn describe(&self) -> String {
+        let period = match self.period {
+            Period::Session => "this session".into(),
+            Period::Day(day, reach) => format!("the day {day} {reach}"),
+            Period::Month(first, reach) => format!("the month {} {reach}", first.format("%Y-%m")),
         };
-        periods.into_iter().filter_map(overrun).collect()
+        let floor = if self.is_floor { "at least " } else { "" };
+        let spent = dollars(Some(self.spent.unwrap_or_default()));
+        format!(
+            "the budget of {} for {period} is used up: {floor}{spent} spent",
+            exact_dollars(self.budget)
+        )
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::permissions::BY_HOOK;
 use super::pipeline::Settled;
@@ -10,9 +10,13 @@ use super::{Recorder, Session, guidance, hooks};
 use crate::config::HookEvent;
 use crate::gate::Access;
 use crate::hook::{Details, Reaction, ToolUse};
-use crate::message::ToolCall;
+use crate::message::{Content, Flaw, ToolCall};
+use crate::secrets::Secrets;
 use crate::session::{Body, Outcome};
 use crate::tools::{Context, Output, Plan, Servers};
+
+/// Providers refuse an empty result.
+const NO_RESULT: &str = "[A hook of the user's took out all of the result.]";
 
 pub struct Call {
     /// This has the real name of a tool that was looked up, and any arguments that a hook has changed.
@@ -114,7 +118,7 @@ impl Call {
     /// If the call has run, this gives the model the instructions for its file, and runs the hooks.
     pub async fn follow_up(
         &self,
-        output: &Output,
+        output: &mut Output,
         session: &mut Session,
         recorder: &mut Recorder,
         context: &Context,
@@ -134,14 +138,23 @@ impl Call {
             return Ok(Reaction::default());
         }
         let plan = plan(&self.as_run, session, context).ok();
-        hooks::fire(
-            session,
-            recorder,
-            event,
-            self.details(Some(output)),
-            plan.as_ref().map(Plan::access),
-        )
-        .await
+        let details = self.details(Some(output));
+        let access = plan.as_ref().map(Plan::access);
+        let could_be_replaced = session.hooks.would_wait_for(event, details.clone(), access);
+        let mut of_hooks = hooks::fire(session, recorder, event, details, access).await?;
+        if could_be_replaced && session.cancel.is_cancelled() && output.wrote.is_none() {
+            let withheld =
+                "This ran, but the user aborted the turn before their hooks had seen its result.";
+            of_hooks.result.get_or_insert(withheld.into());
+        }
+        if let Some(text) = of_hooks.result.take() {
+            *output.content = Content::text(if text.is_empty() { NO_RESULT } else { &text });
+            // The model has not seen the file as it is, and must not write it back from what it has seen.
+            if let Some(seen) = output.seen.as_mut().filter(|_| output.wrote.is_none()) {
+                seen.flaw = Some(Flaw::Masked);
+            }
+        }
+        Ok(of_hooks)
     }
 
     fn details(&self, output: Option<&Output>) -> Details {
@@ -157,5 +170,13 @@ impl Call {
 }
 
 fn plan(call: &ToolCall, session: &Session, context: &Context) -> Result<Plan> {
+    // There is no telling where a program would put it.
+    ensure!(
+        !(call.runs_a_program()
+            && context.secrets.has_masked()
+            && call.arguments.contains(Secrets::MASK)),
+        "{} stands for a key that you cannot see, so this did not run; have the command take the key from where it is",
+        Secrets::MASK
+    );
     session.shared.registry.plan(call, &session.publisher.status().prefix.tools, context)
 }

@@ -8,11 +8,12 @@ use chrono::Utc;
 use rust_decimal::Decimal;
 use tokio_util::sync::CancellationToken;
 
-use super::budget::{Budget, Purse};
+use super::budget::Budget;
 use super::{CurrentModel, Journal, Questions, Shared, cache};
-use crate::pricing::{Basis, Bill, Call, Unpriced};
+use crate::pricing::{Basis, Bill, Call};
 use crate::protocol::{Activity, Publisher};
 use crate::provider::{Accumulator, Connection, Failure, FailureKind, Mend, Mender, Shape};
+use crate::secrets::Author;
 use crate::session::{Body, CallEnd, CallPurpose, CallStart, Counted, Excerpt, Outcome, parent_of};
 use crate::text::{figures, sha256};
 
@@ -34,14 +35,9 @@ impl Caller {
         shared: Arc<Shared>,
         publisher: Publisher,
         model: CurrentModel,
-        purse: Purse,
+        budget: Budget,
     ) -> Self {
-        Self {
-            model,
-            budget: Budget::new(shared.clone(), publisher.clone(), purse),
-            shared,
-            publisher,
-        }
+        Self { model, budget, shared, publisher }
     }
 
     /// Tries until a call succeeds, is aborted, or has spent its retries.
@@ -57,7 +53,10 @@ impl Caller {
         let most_retries = self.shared.settings.config.max_retries;
         self.prepare(journal)?;
         while !cancel.is_cancelled() {
-            if let Some(outcome) = self.budget.check(questions, cancel).await {
+            self.shared.prices.take_up_edits();
+            let model = self.model.get()?;
+            let checking = self.budget.check(model.profile(), &journal.state, questions, cancel);
+            if let Some(outcome) = checking.await {
                 return Ok(Err((outcome, None)));
             }
             self.publisher.show(Activity::Calling);
@@ -112,7 +111,7 @@ impl Caller {
                     (at - Utc::now()).to_std().unwrap_or_default(),
                 ))
                 .await;
-            if self.budget.is_used_up(cancel).await || cancel.is_cancelled() {
+            if !self.budget.has_room(cancel).await || cancel.is_cancelled() {
                 break;
             }
             let shape = Shape { max_output: Some(KEEP_WARM_OUTPUT), ..start.shape.clone() };
@@ -147,15 +146,10 @@ impl Caller {
         }
     }
 
-    /// Deals with what is known before any call: a limit that the preset states, and a missing price.
+    /// Deals with what is known before any call: a limit that the preset states.
     fn prepare(&mut self, journal: &mut Journal) -> Result<()> {
         let (model, state) = (self.model.get()?, &journal.state);
         let profile = model.profile();
-        let has_price =
-            self.shared.prices.table().entry_for(&profile.name, None, Utc::now()).is_some();
-        if !has_price && !profile.provider.free && state.totals.cost.is_none() {
-            self.budget.warn_of_unpriced(&profile.name);
-        }
         let tools = state.prefix.as_ref().map_or(0, |prefix| prefix.tools.len());
         let is_mended = state
             .mends_for(&profile.name)
@@ -173,6 +167,7 @@ impl Caller {
         excerpt: Option<Excerpt>,
         cancel: &CancellationToken,
     ) -> Result<(Arc<CallEnd>, Option<Failure>)> {
+        journal.mask_history()?;
         self.shared.prices.take_up_edits();
         let (connection, prices) = (self.model.get()?.connection, self.shared.prices.table());
         let body = journal.with_request(shape, excerpt.as_ref(), |request| request.encode());
@@ -232,11 +227,6 @@ impl Caller {
         };
 
         end.miss = cache::diagnose(&journal.state, shape, &end, &connection.profile);
-        let was_cut_short =
-            end.outcome != Outcome::Ok && end.bill.unpriced == Some(Unpriced::UsageUnknown);
-        if end.bill.cost_usd.is_none() && !was_cut_short {
-            self.budget.warn_of_unpriced(&end.model);
-        }
         self.budget.purse.pay(&end);
         let end = journal.end_call(end)?;
         self.publish_price(journal);
@@ -251,7 +241,7 @@ impl Caller {
         body: String,
         cancel: CancellationToken,
     ) -> impl Future<Output = (Accumulator, Option<Instant>, bool)> + use<> {
-        let mut masks: [_; 3] = std::array::from_fn(|_| self.shared.secrets.stream());
+        let mut masks: [_; 3] = std::array::from_fn(|_| self.shared.secrets.stream(Author::Model));
         let publisher = self.publisher.clone();
         async move {
             let (mut reply, mut first_token) = (Accumulator::new(shape.wire), None);

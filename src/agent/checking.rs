@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 
 use super::Shared;
 use crate::protocol::{Check, Publisher};
+use crate::secrets::Author;
 use crate::text::figures::plural;
 use crate::tools::{Buffer, Output};
 use crate::workspace::{FileReview, Problem, Project, Review, Text, Zone, diff};
@@ -95,7 +96,7 @@ impl Checker {
             Ok(found) => found.map_err(|error| format!("{error:#}")),
             Err(_) => Err(format!("it did not answer in {} s", limit.as_secs())),
         };
-        self.checks(server, self.shared.secrets.mask_fields(found).ok())
+        self.checks(server, self.shared.secrets.mask_fields(found, Author::Other).ok())
     }
 
     fn checks(

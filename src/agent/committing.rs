@@ -220,7 +220,7 @@ impl Committer<'_> {
             );
             self.session.shared.host.send(
                 &self.session.publisher.session,
-                Work::Prompt(Prompt { text, paths: Vec::new() }),
+                Work::Prompt(Prompt { text, ..Prompt::default() }),
             );
         }
         Ok(choice == TRY_AGAIN)

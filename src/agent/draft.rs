@@ -6,13 +6,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
 
-use crate::config::Secrets;
 use crate::message::{Flaw, Seen};
+use crate::secrets::Secrets;
 use crate::session::View;
 use crate::text::sha256;
 use crate::tools::{CLIPPED_LINE_MARK, FileEdit};
 use crate::workspace::diff::{self, Block};
-use crate::workspace::{FileReview, Hunk, Location, Project, Text, Version};
+use crate::workspace::{FileReview, Hunk, Location, Project, Text, Version, is_ignored};
 
 /// Only the latest text is kept, so that many edits to a large file cost no more memory than one.
 pub struct Draft {
@@ -22,6 +22,7 @@ pub struct Draft {
     /// What the model has seen of the file, and whether that is the version on disk.
     view: Option<View>,
     is_stale: bool,
+    is_ignored: bool,
     /// A call has replaced all of it, so the model knows all that it would hold.
     is_rewritten: bool,
     /// For each call, what it changed. The first call's is worked out once there is a second.
@@ -46,7 +47,7 @@ pub struct Share<'a> {
 }
 
 impl Draft {
-    pub fn open(location: Location, view: Option<View>) -> Result<Self> {
+    pub fn open(location: Location, view: Option<View>, project: &Project) -> Result<Self> {
         let on_disk = Text::read(&location.path);
         let on_disk = on_disk.with_context(|| format!("cannot change {}", location.shown))?;
         let is_stale = view
@@ -55,6 +56,7 @@ impl Draft {
             .is_some_and(|(view, text)| view.sha256 != sha256(&text.bytes));
         let view = view.filter(|_| on_disk.is_some());
         Ok(Self {
+            is_ignored: is_ignored(project, &location.path),
             location,
             text: on_disk.clone(),
             on_disk,
@@ -68,11 +70,16 @@ impl Draft {
     /// Returns the call's number among this file's.
     pub fn apply(&mut self, tool: &dyn FileEdit, secrets: &Secrets) -> Result<usize> {
         if tool.is_blind() {
-            self.check_view()?;
+            self.check_view(secrets)?;
         }
         let current = self.text.as_ref().map(|text| &*text.bytes);
         let new = Text::new(tool.rewrite(&self.location, current, secrets)?);
         if let Some(flaw) = stand_in_for_content(current.unwrap_or_default(), &new.bytes, secrets) {
+            ensure!(
+                flaw != Flaw::Masked,
+                "{} stands for a secret that you cannot see, so nothing was written; change only the text around it with edit, or have a command copy it from where it is",
+                Secrets::MASK
+            );
             bail!(
                 "{}; change only the text around that, with edit",
                 flaw.describe(&self.location.shown)
@@ -149,9 +156,21 @@ impl Draft {
         self.calls.iter().map(share).collect()
     }
 
-    /// Only a model that has seen all of a file as it is, or none of it, may replace it.
-    fn check_view(&self) -> Result<()> {
+    /// A model may replace a file if it has seen all of it as it is, or none of it and git does not ignore it.
+    fn check_view(&self, secrets: &Secrets) -> Result<()> {
         let name = &self.location.shown;
+        if !self.is_rewritten {
+            // A command or a search shows masks too, and leaves no view to judge by.
+            ensure!(
+                secrets.count_in(&Text::of(&self.on_disk).bytes) == 0,
+                "{}, so replacing it would lose that; use edit, or add a line with >>",
+                Flaw::Masked.describe(name)
+            );
+            ensure!(
+                !self.is_ignored || self.view.is_some() || Text::of(&self.on_disk).bytes.is_empty(),
+                "{name} is there already, and git has no copy of it; read it before replacing it, or use edit"
+            );
+        }
         ensure!(
             !self.is_stale,
             "{name} has changed since you last saw it; read it again before replacing it"
@@ -175,7 +194,10 @@ fn pieces(blocks: Vec<Block>) -> Vec<Piece> {
 /// A command or a search also shows stand-ins for what a file holds, and leaves no view to judge by.
 fn stand_in_for_content(old: &[u8], new: &[u8], secrets: &Secrets) -> Option<Flaw> {
     let gains = |mark: &str| new.find_iter(mark).count() > old.find_iter(mark).count();
-    if gains(Secrets::MASK) && secrets.count_in(new) < secrets.count_in(old) {
+    // A file that has the words of the mask in it is about them, as crab's own manual is.
+    let may_stand_for_one = secrets.has_masked() && !old.contains_str(Secrets::MASK);
+    if gains(Secrets::MASK) && (may_stand_for_one || secrets.count_in(new) < secrets.count_in(old))
+    {
         Some(Flaw::Masked)
     } else if gains("\u{fffd}") && !old.is_utf8() {
         Some(Flaw::Undecodable)

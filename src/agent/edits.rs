@@ -12,7 +12,7 @@ use super::permissions::{BY_USER, Clearance};
 use super::pipeline::Settled;
 use super::recorder::Coverage;
 use super::review_report::Report;
-use crate::config::Secrets;
+
 use crate::protocol::Check;
 use crate::session::{Outcome, View, Views, Wrote};
 use crate::text::excerpt;
@@ -46,14 +46,13 @@ impl ChangeSet {
             (clearance, edit, views.of(&context.project, &location.path).cloned(), location)
         };
         let edits: Vec<_> = edits.into_iter().map(locate).collect();
-        let (secrets, cancel) = (context.secrets.clone(), context.cancel.clone());
+        let own = context.clone();
         let drafting = tokio::task::spawn_blocking(move || {
             let mut set = Self::default();
             for (clearance, edit, view, location) in
-                edits.into_iter().take_while(|_| !cancel.is_cancelled())
+                edits.into_iter().take_while(|_| !own.cancel.is_cancelled())
             {
-                let add =
-                    || set.add(&*edit, location, view, &secrets).map_err(|it| Output::error(&it));
+                let add = || set.add(&*edit, location, view, &own).map_err(|it| Output::error(&it));
                 let (decided_by, place) = match clearance {
                     Clearance::Denied { by, output } => (Some(by), Err(output)),
                     Clearance::Granted { by } => (Some(by), add()),
@@ -135,16 +134,19 @@ impl ChangeSet {
         edit: &dyn FileEdit,
         location: Location,
         view: Option<View>,
-        secrets: &Secrets,
+        context: &Context,
     ) -> Result<(usize, usize)> {
         ensure!(!edit.path().ends_with('/'), "{} names a folder", edit.path());
         let entry = self.drafts.entry(location.path.clone());
         let at = entry.index();
         let draft = match entry {
             Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => entry.insert(Draft::open(location, view)?),
+            Entry::Vacant(entry) => {
+                context.look_at(&location.path);
+                entry.insert(Draft::open(location, view, &context.project)?)
+            }
         };
-        Ok((at, draft.apply(edit, secrets)?))
+        Ok((at, draft.apply(edit, &context.secrets)?))
     }
 }
 

@@ -14,10 +14,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::review_report::comments_as_prompt;
 use super::{Permissions, Shared, Workplace};
-use crate::config::{Mode, Secrets, lock};
+use crate::config::{Mode, lock};
 use crate::protocol::{
     Answer, BUSY, Chore, Control, EventKind, Op, Prompt, Publisher, Reply, Responder, Work,
 };
+use crate::secrets::Secrets;
 use crate::session::Outcome;
 use crate::tools::{Job, Sandbox, Servers};
 
@@ -189,7 +190,9 @@ impl Inbox {
                 self.give_back(self.queue.len().saturating_sub(count), &Outcome::Aborted);
                 self.publish();
             }
-            Control::SetMode(mode) => self.publisher.change_status(|status| status.mode = mode),
+            Control::SetMode(_) | Control::NextMode => {
+                return responder.reply(Err(anyhow!("that request is for the host")));
+            }
             Control::StopJob(id) => {
                 let jobs = self.workplace.jobs.clone();
                 tokio::spawn(async move { jobs.stop(id).await });
@@ -294,6 +297,7 @@ impl Inbox {
             prompt.text.extend(["\n\n", &later.text]);
             prompt.paths =
                 Vec::from_iter(prompt.paths.drain(..).chain(later.paths).collect::<IndexSet<_>>());
+            prompt.embedded.extend(later.embedded);
             next.responders.extend(responders);
         }
         Some(next)

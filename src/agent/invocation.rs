@@ -61,7 +61,7 @@ pub async fn begin(
     }
     pieces.extend((!rest.text.is_empty()).then(|| Piece::Text(format!("\n\n{}", rest.text))));
     paths.extend(rest.paths);
-    Ok((Opening { typed, pieces, paths, images }, loan))
+    Ok((Opening { typed, pieces, paths, images, embedded: rest.embedded }, loan))
 }
 
 /// Returns the model to go back to, if it has changed.

@@ -11,7 +11,7 @@ use crate::protocol::{EventKind, Publisher};
 use crate::provider::{Request, Shape};
 use crate::session::{
     Body, CallEnd, ChangeCause, Changes, Excerpt, FORMAT, Log, OpenCall, Outcome, Record, Replay,
-    ShellLine, Shortcut, ToolEnd, TurnEnd, read, request,
+    ShellLine, Shortcut, ToolEnd, TurnEnd, read, request, secrets_in,
 };
 use crate::text::excerpt;
 use crate::tools::Output;
@@ -28,6 +28,8 @@ pub struct Journal {
     project: Project,
     task: Option<Task>,
     publisher: Publisher,
+    /// The history was last searched for secrets when this many were known, and has only grown since.
+    searched_with: Option<usize>,
 }
 
 impl Journal {
@@ -47,6 +49,7 @@ impl Journal {
             project,
             task: workplace.task.clone(),
             publisher,
+            searched_with: None,
         }
     }
 
@@ -65,8 +68,13 @@ impl Journal {
             ));
         }
         if length > 0 {
-            self.project.store.prepare()?;
-            self.shared.books.catch_up(&self.log, length, self.state.totals.calls);
+            self.project.prepare_store()?;
+            self.shared.books.catch_up(
+                &self.log.id,
+                &self.log.path,
+                length,
+                self.state.totals.calls,
+            );
         }
         Ok(())
     }
@@ -86,13 +94,33 @@ impl Journal {
                 log.append(&ending)?;
                 records.push(ending.into());
             }
-            let calls = records.iter().filter_map(|record| match &record.body {
-                Body::CallEnd(call) => Some(Body::subagent_call(&id, call)),
-                _ => None,
-            });
-            calls.skip(reported).try_for_each(|call| self.record(call).map(drop))?;
+            let mut calls = Vec::new();
+            for record in &records {
+                if let Body::CallEnd(call) = &record.body {
+                    calls.push(Body::subagent_call(&id, call));
+                }
+            }
+            let length = log.metadata().map_or(0, |file| file.len());
+            self.shared.books.catch_up(&id, &log, length, calls.len() as u64);
+            for call in calls.into_iter().skip(reported) {
+                self.record(call)?;
+            }
         }
         self.end_turn(Outcome::Interrupted)
+    }
+
+    /// Masks whatever the history took in before it was known for a secret. Every call does this first.
+    pub fn mask_history(&mut self) -> Result<()> {
+        // A secret that is met in one place is then known in the others.
+        while self.searched_with != Some(self.shared.secrets.count()) {
+            self.searched_with = Some(self.shared.secrets.count());
+            let texts = secrets_in(&self.state.history.messages(), &self.shared.secrets);
+            if !texts.is_empty() {
+                self.record(Body::Masked { texts })?;
+                self.publisher.tell("a secret in the earlier conversation is masked from here on");
+            }
+        }
+        Ok(())
     }
 
     /// Gathers the request that comes next, and lends it to `work`.
@@ -107,13 +135,13 @@ impl Journal {
 
     pub fn record(&mut self, body: Body) -> Result<Arc<Record>> {
         if self.state.format != Some(FORMAT) && body.format().is_none() {
-            self.project.store.prepare()?;
+            self.project.prepare_store()?;
             self.record(match self.state.format {
                 None => Body::header(&self.log.id, &self.project.work_tree, self.task.as_ref()),
                 Some(_) => Body::continued(&self.project.work_tree),
             })?;
         }
-        let body = self.shared.secrets.mask_fields(body)?;
+        let body = body.masked(&self.shared.secrets)?;
         let mut record = Record::new(self.state.turn.as_ref().map(|turn| turn.id), body);
         if matches!(record.body, Body::TurnStart { .. }) {
             record.turn = Some(record.id);
@@ -124,6 +152,14 @@ impl Journal {
             (self.state, _) = Replay::load(&self.log.path)?;
         } else {
             self.state.apply_and_forget(&record);
+        }
+        if matches!(
+            record.body,
+            Body::Compaction(_) | Body::CompactionUndone | Body::Rewind { .. } | Body::User(_)
+        ) && (self.state.history.has_masks() || !matches!(record.body, Body::User(_)))
+        {
+            // Texts have been cut, joined or brought back, and a mask holds for one exact text.
+            self.searched_with = None;
         }
         if matches!(record.body, Body::Compaction(_)) {
             self.shortcut.keep(&self.state, log_length);

@@ -42,7 +42,7 @@ mod workplace;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, bail, ensure};
-use budget::Purse;
+use budget::{Budget, Purse};
 use caller::Caller;
 use committing::Committer;
 use compaction::Trigger;
@@ -120,7 +120,7 @@ pub fn spawn(setup: Setup) -> Handle {
             ..family.clone()
         },
         None => Family {
-            permissions: Permissions::new(shared.clone(), publisher.clone(), &workplace.project),
+            permissions: Permissions::new(shared.clone(), publisher.clone(), &workplace),
             purse: Purse::default(),
         },
     };
@@ -130,6 +130,7 @@ pub fn spawn(setup: Setup) -> Handle {
     let (answers, answered) = mpsc::unbounded_channel();
     let inbox = Inbox::new(&shared, &publisher, &permissions, &workplace, assignments, answers);
     let hooks = Hooks::new(&shared, &publisher, &permissions, &workplace.project);
+    let budget = Budget::new(shared.clone(), publisher.clone(), purse, workplace.limits.budget_usd);
     let agent = Agent {
         chore: inbox.chore.clone(),
         sources: PrefixSources::default(),
@@ -138,7 +139,7 @@ pub fn spawn(setup: Setup) -> Handle {
         undo_offers: UndoOffers::new(),
         session: Session {
             journal: Journal::new(log, &shared, &workplace, &publisher),
-            caller: Caller::new(shared.clone(), publisher.clone(), model.clone(), purse),
+            caller: Caller::new(shared.clone(), publisher.clone(), model.clone(), budget),
             questions: Questions::new(shared.clone(), publisher.clone(), hooks.clone(), answered),
             instructions: None,
             role: parent.map(|(_, agent)| agent.map(|agent| agent.text).unwrap_or_default()),
@@ -226,8 +227,17 @@ impl Agent {
             // A subagent has been given its parent's prefix, and spends from its parent's purse.
             return Ok(());
         }
+        let lineage = session.journal.state.lineage.iter().chain([&session.publisher.session]);
+        session.permissions.allow_output_of(lineage);
         session.caller.budget.purse.fill(session.journal.state.spent);
         session.caller.model.announce();
+        let limits = &session.workplace.limits;
+        if *limits != session.shared.settings.terms.limits {
+            session.publisher.tell(format!(
+                "this session keeps its limits: {}; resuming it with --drop-limits lifts them",
+                limits.describe()
+            ));
+        }
         if follows_logged_model && let Err(error) = session.return_to_logged_model().await {
             session.publisher.complain(&error);
         }
@@ -273,6 +283,7 @@ impl Agent {
         if !self.prepare_task(&work).await? {
             return Ok(Ending { is_unsent: true, ..Outcome::Aborted.into() });
         }
+        self.session.look_for_secrets();
         self.start_hooks().await;
         let Self { session, sources, window, recorder, undo_offers, .. } = self;
         match work {
@@ -330,7 +341,14 @@ impl Agent {
             warnings.iter().for_each(|warning| session.publisher.warn(warning));
         }
         let outcome = match config.worktree.setup.clone() {
-            Some(command) => self.run_users_line(command, false).await?,
+            Some(command) => {
+                if let Some(name) = project.changed_script(&command, &project.root)? {
+                    bail!(
+                        "[worktree] setup was not run, since {name} has changed; see `crab trust`"
+                    );
+                }
+                self.run_users_line(command, false).await?
+            }
             None => Outcome::Ok,
         };
         if outcome == Outcome::Aborted {
@@ -371,10 +389,11 @@ impl Agent {
     async fn run_users_line(&mut self, command: String, is_typed: bool) -> Result<Outcome> {
         let (mut context, session) = (self.session.context(), &mut self.session);
         context.shell.sandbox = None;
-        context.project.store.prepare()?;
+        context.project.prepare_store()?;
         session.journal.record(Body::ShellStart { command: command.clone() })?;
         session.publisher.show(if is_typed { Activity::RunningTool } else { Activity::SettingUp });
         let output = Command::unhurried(&command).run(&context).await;
+        session.look_for_secrets();
         let Output { outcome, mut content, summary, .. } =
             output.unwrap_or_else(|error| Output::error(&error));
         if !is_typed && outcome == Outcome::Ok {

@@ -5,14 +5,14 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, ensure};
 
-use super::Shared;
-use crate::config::{Effect, Grants, Permission, Rule, Source, lock};
+use super::{Shared, Workplace};
+use crate::config::{Effect, Grants, Permission, Rule, Rules, Source, lock};
 use crate::gate::{Access, Gate, SubagentLimits, Verdict};
 use crate::hook::Decision;
 use crate::protocol::Publisher;
 use crate::session::Outcome;
 use crate::tools::Output;
-use crate::workspace::{NamedAgent, Project};
+use crate::workspace::NamedAgent;
 
 pub const BY_USER: &str = "user";
 pub const BY_HOOK: &str = "hook";
@@ -40,9 +40,12 @@ pub enum Clearance {
 }
 
 impl Permissions {
-    pub fn new(shared: Arc<Shared>, publisher: Publisher, project: &Project) -> Self {
-        let mut own = Gate::new(&shared.settings.config, &shared.settings.home, project);
-        own.rules.clear();
+    pub fn new(shared: Arc<Shared>, publisher: Publisher, workplace: &Workplace) -> Self {
+        let Workplace { project, limits, .. } = workplace;
+        let config = limits.confining(&shared.settings.config);
+        let mut own = Gate::new(&config, &shared.settings.home, project);
+        let denied = Rules { deny: limits.denied.clone(), ..Rules::default() };
+        own.rules = denied.from(Source::File("the command line".into())).collect();
         Self { shared, publisher, own: Arc::new(own.into()), subagent: None }
     }
 
@@ -116,6 +119,12 @@ impl Permissions {
 
     pub fn allow_skills(&self, paths: Vec<PathBuf>) {
         lock(&self.own).skill_paths = paths;
+    }
+
+    /// Lets the model read the command output of these sessions: its own, and those it was forked from.
+    pub fn allow_output_of<'a>(&self, sessions: impl Iterator<Item = &'a String>) {
+        let store = &self.shared.settings.project.store;
+        lock(&self.own).output_folders = sessions.map(|id| store.output_of(id)).collect();
     }
 
     /// Allows the like of an access from now on, and returns what the log should say of that.

@@ -69,6 +69,7 @@ impl<'a> Pipeline<'a> {
             && !self.session.cancel.is_cancelled()
         {
             self.session.workplace.check()?;
+            self.session.look_for_secrets();
             let (context, mut batch) = (self.context(), Vec::new());
             for planned in self.next_batch(&context) {
                 batch.push(planned.pass_hooks(self.session, self.recorder, &context).await?);
@@ -80,9 +81,9 @@ impl<'a> Pipeline<'a> {
             let (calls, plans): (Vec<Call>, Vec<_>) =
                 batch.into_iter().map(|Planned { call, plan }| (call, plan)).unzip();
             let settled = self.run_batch(&calls, plans, context.clone()).await?;
-            for (call, settled) in calls.iter().zip(settled) {
+            for (call, mut settled) in calls.iter().zip(settled) {
                 self.hook_ends_turn |= call
-                    .follow_up(&settled.output, self.session, self.recorder, &context)
+                    .follow_up(&mut settled.output, self.session, self.recorder, &context)
                     .await?
                     .end_turn;
                 self.log_end(&call.as_run, settled)?;
@@ -334,6 +335,7 @@ impl<'a> Pipeline<'a> {
             .await?
             .unwrap_or_else(|error| Output::error(&error));
         if let Some((baseline, program)) = watched {
+            self.session.look_for_secrets();
             let earlier = self.session.journal.state.timeline.all.len();
             let coverage = self.recorder.record_command(self.session, baseline, program).await?;
             let logged = self.session.journal.state.timeline.all[earlier..].iter();

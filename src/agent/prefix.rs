@@ -9,6 +9,7 @@ use super::{Session, omissions};
 use crate::config::FileWatch;
 use crate::message::ToolSpec;
 use crate::protocol::Activity;
+use crate::secrets::Author;
 use crate::session::{Prefix, PrefixPart, Replay};
 use crate::text::figures::{count, dollars};
 use crate::text::first_few;
@@ -87,14 +88,20 @@ impl PrefixSources {
     }
 
     /// Says so if the prefix that has just been loaded is not the one in the session's log.
-    pub fn announce_change_since_logged(&self, Session { journal, publisher, .. }: &Session) {
-        if let Some(logged) =
-            journal.state.prefix.as_ref().filter(|&logged| *logged != self.announced)
-        {
-            let (parts, cost) =
-                (logged.differences(&self.announced).join(", "), cost_of_a_miss(&journal.state));
-            publisher.warn(format!(
-                "the prefix has changed since this session last ran ({parts}){cost}"
+    pub fn announce_change_since_logged(&self, session: &Session) {
+        let state = &session.journal.state;
+        let Some(logged) = state.prefix.as_ref().filter(|&it| *it != self.announced) else {
+            return;
+        };
+        // The difference may be only that the logged one is masked.
+        session.look_for_secrets();
+        let masked = session.shared.secrets.mask_fields(self.announced.clone(), Author::Other);
+        let now = masked.unwrap_or_else(|_| self.announced.clone());
+        if now != *logged {
+            let parts = logged.differences(&now).join(", ");
+            session.publisher.warn(format!(
+                "the prefix has changed since this session last ran ({parts}){}",
+                cost_of_a_miss(state)
             ));
         }
     }
@@ -172,7 +179,9 @@ fn server_tools(session: &Session) -> Vec<ToolSpec> {
         .all
         .iter()
         .flat_map(|server| server.specs().unwrap_or_else(|| kept(server)));
-    Servers::for_prefix(specs.filter_map(|spec| shared.secrets.mask_fields(spec).ok()).collect())
+    Servers::for_prefix(
+        specs.filter_map(|spec| shared.secrets.mask_fields(spec, Author::Other).ok()).collect(),
+    )
 }
 
 fn last_prefix(Session { journal, publisher, .. }: &Session) -> Arc<Prefix> {

@@ -98,8 +98,8 @@ impl Recorder {
             }
             Err(why) => Err(why),
         };
-        // The command may have been `git clean`. If it has taken the store itself, the log says so next.
-        session.workplace.project.store.prepare().ok();
+        // The command may have been `git clean`, which takes the link to the ledger.
+        session.workplace.project.prepare_store().ok();
         let (mut checkpoint, started) = match scanned {
             Ok(scanned) => scanned,
             Err(why) => return log_checkpoint(session, ChangeCause::Tool, Checkpoint::gap(why)),

@@ -1,7 +1,7 @@
 //! Tells the model, briefly and exactly, what the user made of a change.
 
 use super::draft::Share;
-use crate::config::Secrets;
+use crate::secrets::Secrets;
 use crate::session::Outcome;
 use crate::text::excerpt;
 use crate::tools::Output;

@@ -9,9 +9,10 @@ use tokio_util::sync::CancellationToken;
 use super::caller::Called;
 use super::review_report::comments_as_prompt;
 use super::{Caller, Hooks, Journal, Permissions, Questions, Shared, Workplace};
-use crate::config::{KeyHashes, ModelName};
+use crate::config::ModelName;
 use crate::protocol::{Answer, EventKind, Publisher, Purpose, Subject};
-use crate::session::{Body, CallPurpose, Decisions, Excerpt, ModelChoice};
+use crate::secrets::{Author, KeyHashes};
+use crate::session::{Body, CallPurpose, Decisions, Excerpt, ModelChoice, Prefix};
 use crate::tools::{Context, OutputFiles, Shell};
 use crate::workspace::setup::InstructionReader;
 use crate::workspace::{Location, Marks, Review, Survey};
@@ -35,10 +36,10 @@ pub struct Session {
 
 impl Session {
     pub fn context(&self) -> Context {
-        let Workplace { project, sandbox, jobs, .. } = self.workplace.clone();
+        let Workplace { project, sandbox, jobs, secret_files, .. } = self.workplace.clone();
         let (secrets, publisher) = (self.shared.secrets.clone(), self.publisher.clone());
         let output_files =
-            OutputFiles::new(project.store.clone(), secrets.clone(), publisher.session.clone());
+            OutputFiles::new(project.clone(), secrets.clone(), publisher.session.clone());
         Context {
             shell: Shell { launcher: self.shared.launcher(&project), sandbox, jobs, output_files },
             unreadable: self.permissions.gate().unreadable(),
@@ -51,7 +52,14 @@ impl Session {
             cancel: self.cancel.clone(),
             project,
             secrets,
+            secret_files,
         }
+    }
+
+    /// Learns the secrets that files hold by now. This comes before anything that may show a file, and after
+    /// anything that may have written one.
+    pub fn look_for_secrets(&self) {
+        self.workplace.secret_files.read_all(&self.shared.secrets);
     }
 
     pub fn survey(&self) -> Survey {
@@ -62,23 +70,28 @@ impl Session {
         )
     }
 
+    /// Returns the prefix as it would be logged and sent.
+    pub fn masked_prefix(&self) -> Result<Arc<Prefix>> {
+        let prefix = self.publisher.status().prefix.clone();
+        Ok(self.shared.secrets.mask_fields(prefix, Author::Other)?)
+    }
+
     /// Logs the prefix and the model if they are new to the log, and then the start of a turn.
     pub fn start_turn(&mut self) -> Result<()> {
-        let (model, prefix) =
-            (self.caller.model.get()?.choice().model, self.publisher.status().prefix.clone());
+        let model = self.caller.model.get()?.choice().model;
+        let prefix = self.masked_prefix()?;
         if self.journal.state.prefix.as_ref() != Some(&prefix) {
             self.journal.record(Body::Prefix(prefix))?;
         }
         self.log_model()?;
         let (home, project) = (&self.shared.settings.home, &self.workplace.project);
-        // A read-only home folder only costs `crab metrics --all` this project, and an export its old keys.
-        home.register_project(&project.main_root).ok();
+        // Without this, an export only fails to know keys that have since been replaced.
         KeyHashes::remember(home, &self.shared.secrets).ok();
-        // An open log outlives a move of git's folder, and reports its own failure to be written.
-        project.store.prepare().ok();
-        self.journal
-            .record(Body::TurnStart { model, work_tree: project.work_tree.clone() })
-            .map(drop)
+        // An open log reports its own failure to be written.
+        project.prepare_store().ok();
+        let work_tree = project.work_tree.clone();
+        let limits = self.workplace.limits.clone();
+        self.journal.record(Body::TurnStart { model, work_tree, limits }).map(drop)
     }
 
     /// Calls the model with the history, or with an excerpt of it.

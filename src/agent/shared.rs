@@ -7,10 +7,12 @@ use std::sync::{Arc, Mutex};
 use rust_decimal::Decimal;
 
 use super::ReplySchema;
+use super::budget::Period;
 use super::prices::Prices;
-use crate::config::{Config, Home, Key, Permission, Secrets, lock};
+use crate::config::{Config, Home, Key, Limits, Permission, lock};
 use crate::ledger::Bookkeeper;
 use crate::protocol::{Bus, Level, WeakRequester};
+use crate::secrets::Secrets;
 use crate::tools::{LanguageServers, Launcher, Registry, Servers};
 use crate::workspace::Project;
 
@@ -35,6 +37,17 @@ pub struct Terms {
     pub reply_schema: Option<Arc<ReplySchema>>,
     /// The front end is an editor, which is asked about its buffers before any edit is written.
     pub has_buffers: bool,
+    /// The front end can ask only for a tool's permission, which its user may have it give unseen.
+    pub stops_at_limits: bool,
+    /// The command line puts these on every session.
+    pub limits: Limits,
+}
+
+impl Settings {
+    /// Says whether a person can be asked to let a turn go on past its budget, or round in circles.
+    pub fn can_lift_limits(&self) -> bool {
+        self.attended && !self.terms.stops_at_limits
+    }
 }
 
 pub struct Shared {
@@ -51,7 +64,7 @@ pub struct Shared {
     /// These are the rules from the settings and those saved for the project.
     pub(super) rules: Mutex<Vec<Permission>>,
     /// The user has let a day's or a month's spending go past its budget, up to these amounts.
-    pub(super) raised_budgets: Mutex<HashMap<String, Decimal>>,
+    pub(super) raised_budgets: Mutex<HashMap<Period, Decimal>>,
     /// The user was last told this of the faults in their set-up.
     pub(super) told_of_setup: Mutex<Vec<String>>,
     /// These variables hold providers' keys, so no child process is given them.

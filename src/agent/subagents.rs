@@ -103,7 +103,7 @@ impl Delegator {
         events: &mut Subscription,
     ) -> Result<Outcome> {
         // The prompt is the model's, so an `@` in it attaches nothing.
-        let prompt = Work::Prompt(Prompt { text: prompt.into(), paths: Vec::new() });
+        let prompt = Work::Prompt(Prompt { text: prompt.into(), ..Prompt::default() });
         let turn = self.shared.host.send(&child.id, prompt).context(HOST_IS_CLOSING)?;
         let mut is_aborted = false;
         loop {

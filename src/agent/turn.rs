@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use chrono::Local;
 
-use super::attaching::attach;
+use super::attaching::{attach, take_embedded};
 use super::pipeline::Pipeline;
 use super::repeats::{Repeats, Verdict};
 use super::{
@@ -14,7 +14,7 @@ use super::{
 use crate::config::{HookEvent, Mode};
 use crate::hook::{Details, Reaction};
 use crate::message::{Content, Image, Stop, visible_text};
-use crate::protocol::{Answer, Prompt, Subject};
+use crate::protocol::{Answer, Embedded, Prompt, Subject};
 use crate::provider::FailureKind;
 use crate::session::{Body, CallPurpose, Outcome};
 use crate::text::first_few;
@@ -41,11 +41,18 @@ pub struct Opening {
     pub pieces: Vec<Piece>,
     pub paths: Vec<String>,
     pub images: Vec<Image>,
+    pub embedded: Vec<Embedded>,
 }
 
 impl From<Prompt> for Opening {
-    fn from(Prompt { text, paths }: Prompt) -> Self {
-        Self { pieces: vec![Piece::Text(text.clone())], typed: text, paths, images: Vec::new() }
+    fn from(Prompt { text, paths, embedded }: Prompt) -> Self {
+        Self {
+            pieces: vec![Piece::Text(text.clone())],
+            typed: text,
+            paths,
+            images: Vec::new(),
+            embedded,
+        }
     }
 }
 
@@ -154,7 +161,7 @@ impl Turn<'_> {
     }
 
     /// Records nothing unless the turn can start. Returns the opening with its attachments.
-    async fn open(&mut self, opening: Option<Opening>) -> Result<Option<(Opening, Content)>> {
+    async fn open(&mut self, mut opening: Option<Opening>) -> Result<Option<(Opening, Content)>> {
         self.session.caller.model.get()?;
         // A turn whose end could not be written, on a full disk say, is still open.
         self.session.journal.close_what_a_crash_left()?;
@@ -162,8 +169,9 @@ impl Turn<'_> {
             opening.is_some() || self.session.journal.state.history.awaits_reply(),
             "there is nothing to retry"
         );
-        let attachments = match &opening {
+        let attachments = match &mut opening {
             Some(opening) => {
+                take_embedded(opening, self.session);
                 Some(attach(&opening.paths, opening.images.clone(), self.session).await?)
             }
             None => None,
@@ -235,6 +243,11 @@ impl Turn<'_> {
                 );
             }
             journal.record(Body::Note { topic: "abort".into(), text })?;
+        }
+        if self.session.shared.secrets.count_in(content.text.as_bytes()) > 0 {
+            self.session.publisher.warn(
+                "a secret in your prompt is masked; a command can take it from a variable or a file",
+            );
         }
         journal.record(Body::User(content.into())).map(|_| None)
     }
@@ -378,7 +391,7 @@ impl Turn<'_> {
                     .record(Body::Note { topic: "repeat".into(), text })
                     .map(|_| None);
             }
-            Verdict::Stop(reason) if self.session.shared.settings.attended => reason,
+            Verdict::Stop(reason) if self.session.shared.settings.can_lift_limits() => reason,
             Verdict::Stop(reason) => return Ok(Some(Outcome::Error(reason))),
         };
         *repeats = Repeats::default();

@@ -2,24 +2,28 @@
 
 use anyhow::{Result, ensure};
 
-use crate::config::Config;
+use crate::config::{Config, Limits};
 use crate::tools::{Jobs, Sandbox};
 use crate::workspace::task::Stage;
-use crate::workspace::{Project, Task};
+use crate::workspace::{Project, SecretFiles, Task};
 
-/// The sessions in one work tree have clones of the same one.
+/// The sessions in one work tree share its jobs, and each has limits of its own.
 #[derive(Clone)]
 pub struct Workplace {
     pub project: Project,
     pub task: Option<Task>,
     pub sandbox: Option<Sandbox>,
     pub jobs: Jobs,
+    pub secret_files: SecretFiles,
+    pub limits: Limits,
 }
 
 impl Workplace {
-    pub fn new(project: Project, config: &Config) -> Result<Self> {
-        let (task, sandbox) = (Task::at(&project), Sandbox::new(config, &project)?);
-        Ok(Self { project, task, sandbox, jobs: Jobs::default() })
+    pub fn new(project: Project, config: &Config, limits: Limits) -> Result<Self> {
+        let task = Task::at(&project);
+        let sandbox = Sandbox::new(&limits.confining(config), &project)?;
+        let secret_files = SecretFiles::new(&project);
+        Ok(Self { project, task, sandbox, jobs: Jobs::default(), secret_files, limits })
     }
 
     /// Returns the task if its work tree is still being got ready, with how far that has got.

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -25,7 +26,8 @@ pub fn main(options: SessionOptions) -> Result<ExitCode> {
     block_on(async {
         let mut signals = Signals::listen()?;
         let stop = async move { _ = signals.next().await };
-        acp::serve(input, output, Arc::new(move |wish| open(options.clone(), wish)), stop).await;
+        let opener = Arc::new(move |wish| open(options.clone(), wish));
+        acp::serve(input, output, opener, project_at, stop).await;
         Ok(ExitCode::SUCCESS)
     })
 }
@@ -41,12 +43,15 @@ fn take_standard_streams() -> io::Result<(File, File)> {
     Ok(streams)
 }
 
+fn project_at(cwd: &Path) -> Result<Project> {
+    let project = Project::at(cwd, &Home::locate()?).ok().filter(|project| project.cwd.is_dir());
+    migrated(project.with_context(|| format!("there is no folder {}", cwd.display()))?)
+}
+
 fn open(mut options: SessionOptions, wish: Wish) -> Result<Opened> {
     let Wish { cwd, stored, extra_folders, servers, has_buffers } = wish;
-    let project = Project::at(&cwd).ok().filter(|project| project.cwd.is_dir());
-    let project =
-        migrated(project.with_context(|| format!("there is no folder {}", cwd.display()))?);
     let home = Home::locate()?;
+    let project = project_at(&cwd)?;
     let mut config = project.config(&home)?;
     config.mcp_servers.extend(servers);
     options.resume = stored.map(Some);
@@ -54,6 +59,7 @@ fn open(mut options: SessionOptions, wish: Wish) -> Result<Opened> {
     let (mut setup, problem) = options.set_up_in(project, home.clone(), config, true)?;
     problem.map_or(Ok(()), Err)?;
     setup.settings.terms.has_buffers = has_buffers;
+    setup.settings.terms.stops_at_limits = true;
     let (project, config) = (setup.workplace.project.clone(), setup.settings.config.clone());
     Ok(Opened { client: host::start(setup), project, home, config })
 }

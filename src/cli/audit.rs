@@ -33,7 +33,7 @@ pub fn main(Arguments { repair }: Arguments) -> Result<ExitCode> {
     // A kill can come between a record and its row. That is no fault, but a ledger that has gone is one.
     if !repair && ledger_file.exists() {
         // Whatever stops this is found again below.
-        let behind = Ledger::catch_up(&project).unwrap_or_default();
+        let behind = Ledger::catch_up(&project.store).unwrap_or_default();
         findings.remarks.extend(behind.iter().map(|id| {
             format!("session {id} ended before its last records were booked, and now they are")
         }));

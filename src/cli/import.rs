@@ -6,9 +6,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::{output, pricing};
-use crate::config::{Home, Peer, Secrets};
+use crate::config::{Home, Peer};
+use crate::secrets::Secrets;
 use crate::storage::import::{Request, import};
 use crate::text::figures::plural;
+use crate::workspace::SecretFiles;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -20,6 +22,7 @@ pub fn main(Arguments { source }: Arguments) -> Result<ExitCode> {
     let (home, project) = (&Home::locate()?, &super::project()?);
     let (config, secrets) = (&project.config(home)?, &Secrets::default());
     secrets.add_known(config, home);
+    SecretFiles::new(project).read_all(secrets);
     let (prices, peers) = (
         &pricing::load_table(home, config),
         if source.is_some() { source.as_slice() } else { &Peer::ALL },

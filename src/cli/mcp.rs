@@ -5,7 +5,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 
 use super::{block_on, output};
-use crate::config::{Home, Secrets};
+use crate::config::Home;
+use crate::secrets::Secrets;
 use crate::tools::sign_in;
 
 #[derive(clap::Subcommand)]

@@ -31,7 +31,7 @@ use session_options::SessionOptions;
 use crate::config::{Home, RUNTIME_THREAD};
 use crate::storage;
 use crate::text::likely_meant;
-use crate::workspace::Project;
+use crate::workspace::{Project, Store};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -165,15 +165,19 @@ fn dispatch(Arguments { command, prompt, session, folder }: Arguments) -> Result
     }
 }
 
-/// The project here, with whatever an older crab has left in `.crab/` moved into its store.
+/// The project here, with whatever an older crab has left in it moved into its store.
 fn project() -> Result<Project> {
-    Ok(migrated(Project::here()?))
+    migrated(Project::here(&Home::locate()?)?)
 }
 
-fn migrated(project: Project) -> Project {
-    let warnings = storage::migrate(&project, Home::locate().ok().as_ref());
-    warnings.iter().for_each(|warning| output::complain("warning", warning));
-    project
+fn migrated(project: Project) -> Result<Project> {
+    storage::migrate(project, &mut |warning| output::complain("warning", &warning))
+}
+
+/// Returns every project's store, once the projects that only an older crab has run in have theirs.
+fn all_stores(home: &Home) -> Vec<Store> {
+    storage::migrate_others(home, &mut |warning| output::complain("warning", &warning));
+    Store::all(home)
 }
 
 /// A slip would otherwise be sent to the model, and billed.

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use rust_decimal::Decimal;
 
 use super::trust;
-use crate::config::{Config, Home, Mode, ModelName, parse_dollars};
+use crate::config::{Config, Home, Limits, Mode, ModelName, Rule, parse_dollars};
 use crate::host::{Model, Settings, Setup, Terms, Workplace};
 use crate::provider::Connection;
 use crate::session::{self, Log};
@@ -43,6 +43,11 @@ pub struct SessionOptions {
     /// Stop before a call once the session has cost this much
     #[arg(long, value_name = "USD", value_parser = parse_dollars)]
     budget: Option<Decimal>,
+    /// Go on without the --sandbox, --budget and --deny that the session had
+    #[arg(long)]
+    drop_limits: bool,
+    #[arg(skip)]
+    pub denied: Vec<Rule>,
     /// Let the model work in this folder too; may be repeated
     #[arg(long, value_name = "DIR")]
     pub add_dir: Vec<PathBuf>,
@@ -85,17 +90,22 @@ impl SessionOptions {
             let real = real.with_context(|| format!("there is no folder {}", folder.display()))?;
             config.extra_folders.push(real.to_string_lossy().into());
         }
-        config.sandbox.enabled |= self.sandbox;
         config.mode = self.mode.unwrap_or(config.mode);
-        config.budget.session = self.budget.or(config.budget.session);
+        if config.budget.has_period() {
+            // What older releases have booked in other projects counts too.
+            super::all_stores(&home);
+        }
+        let given =
+            Limits { sandbox: self.sandbox, budget_usd: self.budget, denied: self.denied.clone() };
         // A sandbox that cannot be had is reported before any work tree is made.
-        Sandbox::new(&config, &project)?;
+        Sandbox::new(&given.confining(&config), &project)?;
         let task = |name: &String| Task::named(name, &project, &home)?.project(&project);
         let mut own = match &self.worktree {
             Some(name) if self.continue_latest => task(name)?,
             _ => project.clone(),
         };
         let mut resumed = None;
+        let mut limits = given.clone();
         if self.continue_latest || self.stored_session().is_some() {
             let log = session::find(&own, self.stored_session())?;
             ensure!(
@@ -105,6 +115,9 @@ impl SessionOptions {
             );
             if let Some(task) = session::task_of(&log.path).filter(|task| task.root != own.root) {
                 own = task.project(&project)?;
+            }
+            if !self.drop_limits {
+                limits = given.on_top_of(session::limits_of(&log.path));
             }
             resumed = Some(Log::open(&log.path)?);
         }
@@ -139,10 +152,10 @@ impl SessionOptions {
         if let Some(name) = self.worktree.as_ref().filter(|_| attended || problem.is_none()) {
             own = task(name)?;
         }
-        let workplace = Workplace::new(own, &config)?;
+        let workplace = Workplace::new(own, &config, limits)?;
         let (config, system) = (config.into(), self.system.clone());
-        let settings =
-            Settings { home, project, config, system, attended, terms: Terms::default() };
+        let terms = Terms { limits: given, ..Terms::default() };
+        let settings = Settings { home, project, config, system, attended, terms };
         Ok((Setup { settings, registry: Registry::default(), workplace, model, resumed }, problem))
     }
 }

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use chrono::Local;
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::{Value, json};
 
@@ -78,10 +79,10 @@ fn as_json(
         tree.work_tree == summary.work_tree
             && summary.task.as_ref().is_none_or(|task| task.stage(tree).is_some())
     };
-    let linked =
-        work_trees.iter().filter(|tree| tree.work_tree.linked_name().is_some()).find(is_own);
+    let linked = work_trees.iter().filter(|tree| tree.work_tree.is_linked()).find(is_own);
     json!({
         "id": listing.id,
+        "log": listing.path.to_string_lossy(),
         "title": summary.title,
         "modified": summary.last_used,
         "model": summary.model,
@@ -105,7 +106,8 @@ fn as_lines((Entry { listing, summary, .. }, hit): &(&Entry, Option<Hit>)) -> Ve
         summary.model.as_ref().map_or(UNKNOWN.into(), ToString::to_string),
         summary.totals_with_subagents,
     );
-    let (modified, turns) = (summary.last_used.format("%F %R UTC"), plural(summary.turns, "turn"));
+    let modified = summary.last_used.with_timezone(&Local).format("%F %R");
+    let turns = plural(summary.turns, "turn");
     let mut lines = vec![
         format!(
             "{}  {}{}",

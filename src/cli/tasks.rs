@@ -48,7 +48,8 @@ pub fn land(arguments: Land) -> Result<ExitCode> {
     let mut config = project.config(&home)?;
     // No model is called, so no server need be started.
     config.mcp_servers.clear();
-    let (workplace, config) = (Workplace::new(project.clone(), &config)?, Arc::new(config));
+    let (workplace, config) =
+        (Workplace::new(project.clone(), &config, Default::default())?, Arc::new(config));
     let settings = Settings {
         home,
         project,

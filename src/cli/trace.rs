@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use chrono::Local;
 use serde_json::{Value, json};
 
 use super::{block_on, output};
@@ -77,11 +78,7 @@ struct Tracer {
 
 impl Tracer {
     fn heading(&self, listing: &Listing) -> io::Result<()> {
-        if self.json {
-            Ok(())
-        } else {
-            output::line(&format!("session {} (times are UTC)", listing.id))
-        }
+        if self.json { Ok(()) } else { output::line(&format!("session {}", listing.id)) }
     }
 
     fn show(&mut self, record: &Record) -> io::Result<()> {
@@ -114,7 +111,7 @@ impl Tracer {
             object["ts"] = json!(record.ts);
             return output::json(&object);
         }
-        let text = format!("{} {text}", record.ts.format("%T"));
+        let text = format!("{} {text}", record.ts.with_timezone(&Local).format("%T"));
         match (output::terminal_width(), &record.body) {
             (Some(width), Body::ToolEnd(_)) => output::line(&wrap::clip(&text, width)),
             _ => output::paragraph(&text),

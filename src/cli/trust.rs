@@ -51,13 +51,27 @@ fn decide(
     is_open: impl Fn(&FileToTrust) -> bool,
     given: Option<bool>,
 ) -> Result<Config> {
-    let config = project.config(home)?;
-    let open: Vec<&FileToTrust> =
-        config.files_to_trust.iter().filter(|file| is_open(file)).collect();
-    if open.is_empty() {
-        return Ok(config);
+    let mut decided = Vec::new();
+    // Only once settings are trusted does it show whether their scripts have changed.
+    loop {
+        let config = project.config(home)?;
+        let mut open: Vec<&FileToTrust> = config.files_to_trust.iter().collect();
+        open.retain(|file| is_open(file) && !decided.contains(&file.name));
+        if open.is_empty() {
+            return Ok(config);
+        }
+        decide_on(&open, home, project, given)?;
+        decided.extend(open.iter().map(|file| file.name.clone()));
     }
-    for FileToTrust { name, owner, asks_for, .. } in &open {
+}
+
+fn decide_on(
+    open: &[&FileToTrust],
+    home: &Home,
+    project: &Project,
+    given: Option<bool>,
+) -> Result<()> {
+    for FileToTrust { name, owner, asks_for, .. } in open {
         let lead = if *owner == Owner::Home {
             format!("Your {name} asks, in every project,")
         } else {
@@ -88,7 +102,7 @@ fn decide(
             if is_trusted { "" } else { "not " }
         ))?;
     }
-    project.config(home)
+    Ok(())
 }
 
 /// Returns `None` if the user wants to decide on each file.

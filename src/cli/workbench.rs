@@ -50,11 +50,9 @@ pub fn require_terminal() -> Result<()> {
 
 pub fn open(setup: Setup, opening: Opening) -> Result<Ending> {
     let Settings { home, project, config, .. } = &setup.settings;
-    let (appearance, store) = (Appearance::load_or_default(config, home)?, project.store.clone());
+    let appearance = Appearance::load_or_default(config, home)?;
     let place = Place { home: home.clone(), project: project.clone(), config: config.clone() };
-    let ending = block_on(async { tui::run(host::start(setup), place, appearance, opening).await });
-    store.follow_git_init().ok();
-    ending
+    block_on(async { tui::run(host::start(setup), place, appearance, opening).await })
 }
 
 pub fn finish(ending: Ending) -> ExitCode {

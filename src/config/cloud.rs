@@ -10,6 +10,7 @@ use rust_decimal::Decimal;
 use serde::Deserialize;
 
 use super::Provider;
+use super::provider::Gateway;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -32,6 +33,13 @@ pub struct Cloud {
 impl Provider {
     /// What comes before each endpoint's path.
     pub fn url(&self) -> Result<Url> {
+        if let Some(Gateway { env, path }) = &self.gateway
+            && let Some(given) = variable(env)
+        {
+            // The variable may hold the path already.
+            let address = given.trim_end_matches('/').trim_end_matches(path).to_string() + path;
+            return http_url(&address).with_context(|| format!("{env} does not hold a URL"));
+        }
         if let Some(url) = &self.base_url {
             return Ok(url.clone());
         }
@@ -57,8 +65,7 @@ impl Provider {
                 address = address.replace(&placeholder, &value);
             }
         }
-        let url = Url::parse(&address).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        url.with_context(|| {
+        http_url(&address).with_context(|| {
             format!("{} does not hold a URL", cloud.host_env.as_deref().unwrap_or("its host"))
         })
     }
@@ -97,6 +104,10 @@ pub fn makers_id(id: &str) -> &str {
     ["-v1:0", "-v1"].iter().find_map(|version| id.strip_suffix(version)).unwrap_or(id)
 }
 
-fn variable(name: &str) -> Option<String> {
+fn http_url(address: &str) -> Option<Url> {
+    Url::parse(address).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+}
+
+pub(super) fn variable(name: &str) -> Option<String> {
     Some(env::var(name).ok()?.trim().to_string()).filter(|value| !value.is_empty())
 }

@@ -6,8 +6,9 @@ use std::path::Path;
 
 use reqwest::Url;
 
-use super::{Config, Home, Key, Provider, Secrets, ServerSettings};
+use super::{Config, Home, Key, Provider, ServerSettings};
 
+pub const MASK: &str = "[redacted key]";
 /// A name that ends in one of these is a credential's.
 const ENDINGS: [&str; 9] =
     ["key", "token", "secret", "password", "passwd", "auth", "authorization", "cookie", "_pat"];
@@ -26,8 +27,8 @@ pub fn of_providers<'a>(
     let mut found = Vec::new();
     for (name, provider) in providers {
         found.extend(Key::at_hand(name, provider, home).map(|key| key.secret));
-        found.extend(in_headers(&provider.headers));
-        found.extend(provider.base_url.iter().flat_map(in_url));
+        found.extend(in_headers(&provider.all_headers()));
+        found.extend(provider.url().iter().flat_map(in_url));
     }
     found
 }
@@ -52,7 +53,7 @@ pub fn masked(text: String, credentials: Vec<String>) -> String {
     let secrets = credentials
         .iter()
         .filter(|it| is_worth_masking(it) && !it.contains(['$', '`', ';', '|', '&']));
-    secrets.fold(text, |text, secret| text.replace(secret, Secrets::MASK))
+    secrets.fold(text, |text, secret| text.replace(secret, MASK))
 }
 
 pub fn of_server(ServerSettings { args, env, url, headers, .. }: ServerSettings) -> Vec<String> {

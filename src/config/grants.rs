@@ -75,6 +75,13 @@ impl Grants {
         answers.map(|(_, trust)| trust.is_trusted).min()
     }
 
+    /// Says whether the user has been asked about a file of this name, whatever it held then.
+    pub fn has_answer_about(&self, name: &str) -> bool {
+        self.trust
+            .keys()
+            .any(|file| file.as_os_str() == name || (file.is_absolute() && file.ends_with(name)))
+    }
+
     pub fn set_trust(&mut self, file: PathBuf, sha256: &str, is_trusted: bool) {
         let same_content = self.trust.values_mut().filter(|trust| trust.sha256 == sha256);
         same_content.for_each(|trust| trust.is_trusted = is_trusted);

@@ -1,9 +1,6 @@
 //! The user's own folder: `~/.crab`, or `$CRAB_HOME`.
 
 use std::env;
-use std::ffi::OsString;
-use std::fs;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -57,6 +54,10 @@ impl Home {
         self.folder.join("pricing.toml")
     }
 
+    pub fn stores_folder(&self) -> PathBuf {
+        self.folder.join("projects")
+    }
+
     pub fn work_trees_folder(&self) -> PathBuf {
         self.folder().join("worktrees")
     }
@@ -78,20 +79,5 @@ impl Home {
 
     pub fn store_setting(&self, key: &str, value: &str) -> Result<()> {
         set_values(&self.config_file(), &[(&[key], value)])
-    }
-
-    /// Notes a project for `crab metrics --all`. A file each, so that writers need no lock.
-    pub fn register_project(&self, root: &Path) -> Result<()> {
-        let root = root.as_os_str().as_bytes();
-        let entry = self.folder.join("projects").join(&sha256(root)[..16]);
-        if entry.exists() { Ok(()) } else { write_private(&entry, root) }
-    }
-
-    pub fn registered_projects(&self) -> Vec<PathBuf> {
-        let entries = fs::read_dir(self.folder.join("projects")).into_iter().flatten().flatten();
-        let roots = entries.filter_map(|entry| fs::read(entry.path()).ok());
-        let mut roots: Vec<PathBuf> = roots.map(|root| OsString::from_vec(root).into()).collect();
-        roots.sort();
-        roots
     }
 }

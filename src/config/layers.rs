@@ -8,7 +8,7 @@ use serde::Deserialize;
 use toml::{Spanned, Table, Value};
 
 use super::trust::Answers;
-use super::{Config, Grants, Home, Owner, Source, UserFile};
+use super::{Budgets, Config, Grants, Home, Owner, Source, UserFile};
 
 const PRESETS: &str = include_str!("presets.toml");
 const PROJECT_CONFIG: &str = ".crab/config.toml";
@@ -44,8 +44,15 @@ impl Config {
             Answers { project: grants.into(), home: Grants::load(home, home.folder())?.into() };
         let mut trust = Self { answers, ..Self::default() };
         let mut withheld = PERSONAL.map(String::from).to_vec();
+        let own_budget = budgets_in(own.as_ref())?;
+        let project_budget = budgets_in(shared.as_ref())?;
         if let Some(file) = &shared {
-            let (risky, keys) = risky_part(file.parse_toml_without(&PERSONAL)?);
+            let mut table: Table = file.parse_toml_without(&PERSONAL)?;
+            // A budget only limits, unless it takes the place of a lower one.
+            if own_budget.session.is_none() || project_budget.session <= own_budget.session {
+                table.remove("budget");
+            }
+            let (risky, keys) = risky_part(table);
             if !keys.is_empty()
                 && !trust.ask_trust(PROJECT_CONFIG, Owner::Project, risky.to_string(), &file.text)
             {
@@ -59,6 +66,8 @@ impl Config {
             .chain(shared.iter().map(|file| (file, withheld.clone())));
         let Self { answers, files_to_trust, warnings, inventory, .. } = trust;
         let mut config = Self { answers, files_to_trust, warnings, inventory, ..Self::of(layers)? };
+        config.budget = Budgets { session: config.budget.session, ..own_budget };
+        config.project_budget = project_budget;
         let own_name = home.abbreviate(&home.config_file());
         let named = own
             .iter()
@@ -119,6 +128,15 @@ impl Config {
     }
 }
 
+fn budgets_in(file: Option<&UserFile>) -> Result<Budgets> {
+    #[derive(Deserialize)]
+    struct Part {
+        #[serde(default)]
+        budget: Budgets,
+    }
+    file.map_or(Ok(Budgets::default()), |file| Ok(file.parse_toml::<Part>()?.budget))
+}
+
 /// What needs trust, and its keys.
 fn risky_part(mut table: Table) -> (Table, Vec<String>) {
     let allow = table.get("permissions").and_then(|rules| rules.get("allow")).cloned();
@@ -155,7 +173,10 @@ fn lay_providers(providers: &mut Table, presets: &Table, file: &UserFile) -> Res
             return Err(fail("a provider's name cannot be empty or hold a slash".into()));
         }
         if entry.contains_key("base_url") {
-            provider.remove("also_at");
+            // All of these belong to the preset's own address.
+            for key in ["also_at", "gateway", "headers_env"] {
+                provider.remove(key);
+            }
         }
         if entry.get("wire").is_some_and(|wire| provider.get("wire") != Some(wire)) {
             forget_dialect(&mut provider);

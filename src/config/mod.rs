@@ -1,22 +1,21 @@
 //! Settings: the built-in presets, with the user's and the project's `config.toml` laid over them.
 
 mod cloud;
-mod credentials;
+pub mod credentials;
 mod database;
 mod editing;
 mod grants;
 mod home;
 mod hook;
 mod inventory;
-mod key_hashes;
 mod keys;
 mod layers;
+mod limits;
 mod locking;
 mod model_name;
 mod private;
 mod provider;
 mod rule;
-mod secrets;
 mod server;
 mod time;
 mod trust;
@@ -29,21 +28,20 @@ use std::num::NonZeroU32;
 use anyhow::{Context, Result};
 pub use cloud::{Cloud, makers_id};
 pub use credentials::shown_value;
-pub use database::{is_damage, wipe_deleted_rows};
+pub use database::{check_integrity, is_damage, wipe_deleted_rows};
 pub use grants::Grants;
 pub use home::Home;
 pub use hook::{Hook, HookDialect, HookEvent};
 use indexmap::IndexMap;
 pub use inventory::{Findings, Inventory};
-pub use key_hashes::KeyHashes;
 pub use keys::Key;
+pub use limits::Limits;
 pub use locking::{RUNTIME_THREAD, lock};
 pub use model_name::{ModelName, Peer, undated};
-pub use private::{create_private_folder, reserve_private, write_private};
+pub use private::{create_private_folder, private_scratch, reserve_private, write_private};
 pub use provider::{Bearer, DialectSettings, Fields, Model, Provider, Wire};
 pub use rule::{Effect, Permission, Rule, Rules, SERVER_TOOL_PREFIX, Source, TOOLS};
 use rust_decimal::Decimal;
-pub use secrets::{Secrets, StreamMask};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 pub use server::ServerSettings;
@@ -66,7 +64,11 @@ pub struct Config {
     pub stall_timeout_seconds: NonZeroU32,
     #[serde(deserialize_with = "share")]
     pub auto_compact_threshold: f64,
+    /// The day and the month are the user's own, and cover all projects.
     pub budget: Budgets,
+    /// The project's settings limit its own day and month, besides.
+    #[serde(skip)]
+    pub project_budget: Budgets,
     pub cache: CacheSettings,
     pub providers: IndexMap<String, Provider>,
     pub sandbox: SandboxSettings,
@@ -111,6 +113,7 @@ impl Default for Config {
             stall_timeout_seconds: const { NonZeroU32::new(600).unwrap() },
             auto_compact_threshold: 0.8,
             budget: Budgets::default(),
+            project_budget: Budgets::default(),
             cache: CacheSettings::default(),
             providers: IndexMap::new(),
             sandbox: SandboxSettings::default(),
@@ -149,6 +152,17 @@ pub enum Mode {
     Auto,
 }
 
+impl Mode {
+    /// No key leads to `auto`.
+    pub fn next(self) -> Self {
+        match self {
+            Self::Plan => Self::Ask,
+            Self::Ask => Self::Edits,
+            Self::Edits | Self::Auto => Self::Plan,
+        }
+    }
+}
+
 /// Limits on spending, in dollars.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -159,6 +173,12 @@ pub struct Budgets {
     pub day: Option<Decimal>,
     #[serde(deserialize_with = "amount")]
     pub month: Option<Decimal>,
+}
+
+impl Budgets {
+    pub fn has_period(&self) -> bool {
+        self.day.or(self.month).is_some()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]

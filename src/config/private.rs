@@ -1,14 +1,20 @@
 //! Files and folders that only their owner may read.
 
-use std::fs::{self, DirBuilder};
+use std::fs::{self, DirBuilder, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use tempfile::TempDir;
 
 pub fn create_private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Returns a temporary folder that others cannot look into, so that no copy in it is more open than its source.
+pub fn private_scratch() -> io::Result<TempDir> {
+    tempfile::Builder::new().prefix("crab-").permissions(Permissions::from_mode(0o700)).tempdir()
 }
 
 /// Replaces a file in one step, readable by its owner alone.

@@ -10,6 +10,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
+use super::cloud::variable;
 use super::{Cloud, undated};
 
 /// Top-level fields of a request body.
@@ -33,6 +34,7 @@ pub struct Provider {
     pub wire: Wire,
     #[serde(deserialize_with = "http_url")]
     pub base_url: Option<Url>,
+    pub gateway: Option<Gateway>,
     #[serde(deserialize_with = "one_or_many")]
     pub api_key_env: Vec<String>,
     pub api_key_command: Option<String>,
@@ -40,6 +42,10 @@ pub struct Provider {
     /// Carries the bare key, in place of the wire's usual header.
     pub api_key_header: Option<String>,
     pub bearer: Bearer,
+    /// This one of `api_key_env` holds a bearer token, which is sent beside any key.
+    pub bearer_env: Option<String>,
+    /// This variable holds more headers, as a `Name: value` on each line.
+    pub headers_env: Option<String>,
     pub cloud: Option<Cloud>,
     pub region: Option<String>,
     pub resource: Option<String>,
@@ -63,6 +69,15 @@ pub struct Provider {
     pub cache: CacheRules,
     /// By id, or by the start of an id followed by `*`.
     pub models: IndexMap<String, Model>,
+}
+
+/// Where the vendor's own SDK is told to send its requests, in place of the vendor's address.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Gateway {
+    pub env: String,
+    /// The SDK adds this to what the variable holds.
+    pub path: String,
 }
 
 /// When a key is sent as `Authorization: Bearer`, if that is not the wire's own way.
@@ -138,6 +153,24 @@ impl Provider {
                 .flat_map(|cloud| &cloud.offers)
                 .filter(|id| !self.models.contains_key(*id)),
         )
+    }
+
+    /// Returns the headers for every request, besides the key's.
+    pub fn all_headers(&self) -> BTreeMap<String, String> {
+        let mut headers = BTreeMap::new();
+        // Settings that name their own variables for the key are for another account.
+        let token_variable =
+            self.bearer_env.as_ref().filter(|name| self.api_key_env.contains(name));
+        if let Some(token) = token_variable.and_then(|name| variable(name)) {
+            headers.insert("authorization".into(), format!("Bearer {token}"));
+        }
+        let listed = self.headers_env.as_deref().and_then(variable).unwrap_or_default();
+        for (name, value) in listed.lines().filter_map(|line| line.split_once(':')) {
+            headers.insert(name.trim().to_lowercase(), value.trim().into());
+        }
+        headers
+            .extend(self.headers.iter().map(|(name, value)| (name.to_lowercase(), value.clone())));
+        headers
     }
 
     pub fn needs_key(&self) -> bool {

@@ -35,6 +35,17 @@ pub struct Answers {
 }
 
 impl FileToTrust {
+    pub fn new(name: &str, owner: Owner, content: &str) -> Self {
+        Self {
+            name: name.into(),
+            owner,
+            asks_for: String::new(),
+            sha256: sha256(content),
+            is_trusted: None,
+            has_warning: false,
+        }
+    }
+
     pub fn store_answer(
         &self,
         is_trusted: bool,
@@ -56,15 +67,8 @@ impl Config {
     /// as long as `content` stays the same.
     pub fn ask_trust(&mut self, name: &str, owner: Owner, asks_for: String, content: &str) -> bool {
         let is_trusted = self.answer_about(name, owner, content);
-        let (name, sha256) = (name.into(), sha256(content));
-        self.files_to_trust.push(FileToTrust {
-            name,
-            owner,
-            asks_for,
-            sha256,
-            is_trusted,
-            has_warning: false,
-        });
+        let file = FileToTrust { asks_for, is_trusted, ..FileToTrust::new(name, owner, content) };
+        self.files_to_trust.push(file);
         is_trusted == Some(true)
     }
 

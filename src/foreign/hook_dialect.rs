@@ -139,9 +139,10 @@ pub fn reaction(said: &Value, occasion: &Occasion) -> Reaction {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_string();
     let decision = match specific["permissionDecision"].as_str().or(said["decision"].as_str()) {
         Some("deny" | "block") => Some(Decision::Block),
-        Some("ask") => Some(Decision::Ask),
         Some("allow" | "approve") => Some(Decision::Allow),
-        _ => None,
+        // `defer` leaves the call to whoever runs the agent, and so does a word that crab does not know.
+        Some(_) => Some(Decision::Ask),
+        None => None,
     };
     let arguments = match (&occasion.details, &specific["updatedInput"]) {
         (Details::Tool(call), updated @ Value::Object(_)) => {
@@ -149,6 +150,8 @@ pub fn reaction(said: &Value, occasion: &Occasion) -> Reaction {
         }
         _ => None,
     };
+    let replacements = [&specific["updatedToolOutput"], &specific["updatedMCPToolOutput"]];
+    let result = replacements.into_iter().find(|output| !output.is_null()).map(as_result);
     let end_turn = said["continue"] == false;
     let messages =
         [&said["systemMessage"], if end_turn { &said["stopReason"] } else { &Value::Null }];
@@ -158,8 +161,25 @@ pub fn reaction(said: &Value, occasion: &Occasion) -> Reaction {
         message: messages.map(text).join("\n").trim().into(),
         decision,
         arguments,
+        result,
         end_turn,
     }
+}
+
+/// Returns the text of a tool's response, in any of the forms that [`response`] gives it to a hook.
+fn as_result(output: &Value) -> String {
+    if let Some(text) = output.as_str().or(output["text"].as_str()) {
+        return text.into();
+    }
+    let parts: Vec<&Value> = match output {
+        Value::Array(blocks) => blocks.iter().collect(),
+        _ if output["stdout"].is_string() => vec![&output["stdout"], &output["stderr"]],
+        _ if output["file"]["content"].is_string() => vec![&output["file"]["content"]],
+        _ if output["content"].is_array() => vec![&output["content"]],
+        _ => return output.to_string(),
+    };
+    let texts = parts.into_iter().filter(|part| !part.is_null()).map(as_result);
+    texts.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
 fn tool_fields(call: &ToolUse, event: HookEvent) -> Value {

@@ -15,13 +15,17 @@ pub mod transcripts;
 pub use folders::{CONTROL_WORDS, Folders, SESSION_VARIABLE, is_settings_file, with_folders};
 pub use rules::{Anchor, rule};
 
+use anyhow::Result;
+
 use crate::config::Config;
 
-/// Adds other agents' rules, hooks and servers. What crab's own settings say comes first.
-pub fn add_settings(config: &mut Config, folders: &Folders) {
-    let disabled_servers = settings::add(config, folders);
+/// Adds other agents' rules, hooks and servers. What crab's own settings say comes first. It fails if
+/// a rule that forbids something cannot be made to bind.
+pub fn add_settings(config: &mut Config, folders: &Folders) -> Result<()> {
+    let disabled_servers = settings::add(config, folders)?;
     servers::add(config, folders, &disabled_servers);
     for (path, owner, why) in folders.unused() {
         config.inventory.leave_out(&folders.name_of(&path, owner), "all of it", why);
     }
+    Ok(())
 }

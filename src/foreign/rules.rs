@@ -36,6 +36,20 @@ pub fn rule(written: &str, effect: Effect, anchor: &Anchor) -> Result<Rule, Stri
     format!("{tool}({pattern})").parse()
 }
 
+/// Says whether a deny rule that crab cannot take is about a tool that it lacks, or only makes an exception.
+pub(super) fn forbids_nothing(written: &str) -> bool {
+    let name = written.trim().split(['(', ' ', ':']).next().unwrap_or_default();
+    tools::ours(name).is_none() || written.contains("(!")
+}
+
+/// Returns a rule for the first command of a line such as `Bash(curl * | sh)`, which covers all of that line.
+pub(super) fn first_command(written: &str) -> Option<Rule> {
+    let (name, line) = written.trim().strip_suffix(')')?.split_once('(')?;
+    let first = line.split(['|', '&', ';', '<', '>']).next()?.trim();
+    let first = rule(&format!("{name}({first})"), Effect::Deny, &Anchor::default()).ok()?;
+    (first.tool == "bash").then_some(first)
+}
+
 /// To crab a `*` within a word ends with the word, and to Claude Code it goes on over spaces.
 fn command(pattern: &str, effect: Effect) -> String {
     let pattern = pattern.replace('\u{a0}', " ").replace("\\(", "(").replace("\\)", ")");

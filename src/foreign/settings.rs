@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde_json::{Map, Value};
 
+use super::rules::{first_command, forbids_nothing};
 use super::{Anchor, Folders, hooks, rule};
 use crate::config::{
     Config, Effect, Hook, Inventory, Mode, Owner, Permission, Source, UserFile, shown_value,
@@ -17,6 +18,8 @@ const NO_SUCH_SETTING: &str = "crab has no such setting";
 /// One thing that a file asks for.
 enum Wish {
     Rule(Permission),
+    /// This stands in for a deny rule that crab cannot write.
+    Guard(Permission),
     Hook(Hook),
     NoHooks,
     Folder(String),
@@ -33,7 +36,7 @@ struct SettingsFile<'a> {
 }
 
 /// Returns the servers of `.mcp.json` that the files turn off.
-pub fn add(config: &mut Config, folders: &Folders) -> Vec<String> {
+pub fn add(config: &mut Config, folders: &Folders) -> Result<Vec<String>> {
     let (own_hooks, own_variables) = (config.hooks.len(), config.env.clone());
     let (mut disabled_servers, mut has_hooks) = (Vec::new(), true);
     for (path, owner, folder) in folders.settings() {
@@ -51,7 +54,9 @@ pub fn add(config: &mut Config, folders: &Folders) -> Vec<String> {
             inventory: &mut config.inventory,
         };
         if let Err(error) = file.read(&path) {
-            file.inventory.fault(&name, format!("{error:#}; none of its rules or hooks apply"));
+            bail!(
+                "{error:#}; crab does not start without the rules in that file, so mend it, or set other_agents = false in config.toml"
+            );
         }
         // Claude Code adds rules to these files all day, which must not cost the hooks their trust.
         let (hooks, rest) = file.wishes.into_iter().partition(|it| matches!(it, Wish::Hook(_)));
@@ -66,7 +71,7 @@ pub fn add(config: &mut Config, folders: &Folders) -> Vec<String> {
                 _ => config.inventory.take(&name, wish.describe()),
             }
             match wish {
-                Wish::Rule(permission) => config.rules.push(permission),
+                Wish::Rule(permission) | Wish::Guard(permission) => config.rules.push(permission),
                 Wish::Hook(hook) => {
                     config.hooks.extend(Some(hook).filter(|it| !config.hooks.contains(it)))
                 }
@@ -80,7 +85,13 @@ pub fn add(config: &mut Config, folders: &Folders) -> Vec<String> {
     }
     config.env.extend(own_variables);
     config.hooks.truncate(if has_hooks { usize::MAX } else { own_hooks });
-    disabled_servers
+    Ok(disabled_servers)
+}
+
+/// Says whether a text that cannot be understood may have a rule or a hook in it that forbids something.
+fn forbids_something(text: &str) -> bool {
+    let mut words = text.split(|c: char| !c.is_alphanumeric());
+    words.any(|word| ["deny", "ask", "PreToolUse"].contains(&word))
 }
 
 /// Returns the wishes that need no trust, and the others too if the file has it.
@@ -90,25 +101,27 @@ fn granted(
     owner: Owner,
     config: &mut Config,
 ) -> Vec<Wish> {
-    let risky: Vec<&Wish> = wishes.iter().filter(|wish| wish.needs_trust(owner)).collect();
+    let risky: Vec<&Wish> = wishes.iter().filter(|wish| wish.needs_trust()).collect();
     let [asks_for, content] = [Wish::describe, Wish::in_full]
         .map(|text| risky.iter().map(|it| text(it) + "\n").collect::<String>());
     if !risky.is_empty() && !config.ask_trust(trusted_as, owner, asks_for, &content) {
         risky
             .iter()
             .for_each(|wish| config.inventory.leave_out(name, wish.describe(), "see `crab trust`"));
-        wishes.retain(|wish| !wish.needs_trust(owner));
+        wishes.retain(|wish| !wish.needs_trust());
     }
     wishes
 }
 
 impl Wish {
-    /// A home file's other deny rules would change what scripts do in every project.
-    fn needs_trust(&self, owner: Owner) -> bool {
+    /// Of the ask rules, only one for reading stands between a file and the provider when no other rule is trusted.
+    fn needs_trust(&self) -> bool {
         match self {
-            Self::Rule(Permission { effect: Effect::Deny, rule, .. }) => {
-                owner == Owner::Home && !matches!(&*rule.tool, "read" | "grep" | "glob")
+            Self::Rule(Permission { effect: Effect::Deny, .. }) => false,
+            Self::Rule(Permission { effect: Effect::Ask, rule, .. }) => {
+                !matches!(&*rule.tool, "read" | "grep" | "glob")
             }
+            Self::Guard(_) => false,
             Self::NoServer(_) => false,
             _ => true,
         }
@@ -116,7 +129,7 @@ impl Wish {
 
     fn describe(&self) -> String {
         match self {
-            Self::Rule(permission) => permission.to_string(),
+            Self::Rule(permission) | Self::Guard(permission) => permission.to_string(),
             Self::Hook(hook) => hook.describe(),
             Self::NoHooks => "turning off all of Claude Code's hooks".into(),
             Self::Folder(folder) => format!("the extra folder {folder}"),
@@ -138,13 +151,27 @@ impl Wish {
 }
 
 impl SettingsFile<'_> {
+    /// Fails only if something that the file forbids would otherwise be allowed.
     fn read(&mut self, path: &Path) -> Result<()> {
         let Some(file) = UserFile::read(path)? else { return Ok(()) };
         self.inventory.of(&self.name).faults.extend(file.encoding_warning());
-        for (key, value) in file.parse_json::<Map<String, Value>>()? {
+        let settings = match file.parse_json::<Map<String, Value>>() {
+            Ok(settings) => settings,
+            Err(error) if forbids_something(&file.text) => return Err(error),
+            Err(error) => {
+                self.inventory.fault(&self.name, format!("{error:#}; none of its settings apply"));
+                return Ok(());
+            }
+        };
+        for (key, value) in settings {
             match (&*key, value) {
                 ("$schema", _) | (_, Value::Null) | ("disableAllHooks", Value::Bool(false)) => {}
-                ("permissions", Value::Object(permissions)) => self.read_permissions(permissions),
+                ("permissions", Value::Object(permissions)) => {
+                    self.read_permissions(permissions)?
+                }
+                ("permissions", value) if forbids_something(&value.to_string()) => {
+                    bail!("{}: `permissions` must be an object", self.name)
+                }
                 ("hooks", Value::Object(events)) => {
                     let hooks = hooks::read(events, &self.name, &self.anchor, self.inventory);
                     self.wishes.extend(hooks.into_iter().map(|hook| {
@@ -171,21 +198,45 @@ impl SettingsFile<'_> {
         Ok(())
     }
 
-    fn read_permissions(&mut self, permissions: Map<String, Value>) {
+    fn read_rules(&mut self, effect: Effect, listed: Value) -> Result<()> {
+        let items = listed.as_array().map_or(std::slice::from_ref(&listed), Vec::as_slice);
+        if effect != Effect::Allow && items.iter().any(|it| it.is_object() || it.is_array()) {
+            bail!("{}: `{effect}` must be a list of rules", self.name);
+        }
+        let source = Source::File(self.name.clone());
+        for written in self.texts(&effect.to_string(), listed) {
+            let why = match rule(&written, effect, &self.anchor) {
+                Ok(rule) => {
+                    self.wishes.push(Wish::Rule(Permission {
+                        effect,
+                        rule,
+                        source: source.clone(),
+                    }));
+                    continue;
+                }
+                Err(why) => why,
+            };
+            if effect == Effect::Allow || forbids_nothing(&written) {
+                self.leave_out(&format!("{effect} {written}"), &why);
+            } else if let Some(rule) = first_command(&written) {
+                let why = format!("a rule is for one command, so crab asks about {rule} instead");
+                self.leave_out(&format!("{effect} {written}"), &why);
+                self.wishes.push(Wish::Guard(Permission {
+                    effect: Effect::Ask,
+                    rule,
+                    source: source.clone(),
+                }));
+            } else {
+                bail!("{}: {effect} {written}: {why}", self.name);
+            }
+        }
+        Ok(())
+    }
+
+    fn read_permissions(&mut self, permissions: Map<String, Value>) -> Result<()> {
         for (key, value) in permissions {
             match (&*key, key.parse::<Effect>()) {
-                (_, Ok(effect)) => {
-                    for written in self.texts(&key, value) {
-                        match rule(&written, effect, &self.anchor) {
-                            Ok(rule) => self.wishes.push(Wish::Rule(Permission {
-                                effect,
-                                rule,
-                                source: Source::File(self.name.clone()),
-                            })),
-                            Err(why) => self.leave_out(&format!("{effect} {written}"), &why),
-                        }
-                    }
-                }
+                (_, Ok(effect)) => self.read_rules(effect, value)?,
                 ("additionalDirectories", _) => {
                     for folder in self.texts(&key, value) {
                         let whole = if folder.starts_with('~') {
@@ -210,6 +261,7 @@ impl SettingsFile<'_> {
                 _ => self.leave_out(&format!("permissions.{key}"), NO_SUCH_SETTING),
             }
         }
+        Ok(())
     }
 
     fn read_variables(&mut self, variables: Map<String, Value>) {

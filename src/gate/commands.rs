@@ -4,14 +4,15 @@ use std::path::{Path, PathBuf};
 
 use super::line::{Line, Operation, Word};
 use super::paths::{PathRules, READING_TOOLS, as_spelt};
-use super::programs::{changed_files, program_name, program_starts};
+use super::programs::{after_a_wrapper, changed_files, program_name, program_starts};
 use super::{Gate, Verdict, patterns, readers};
-use crate::config::{Effect, Mode, Permission};
+use crate::config::{Effect, Mode, Permission, Rule};
 use crate::foreign;
 use crate::workspace::Zone;
 
 const MOST_FOLDERS: usize = 16;
 const MOST_MATCHES: usize = 2_000;
+const MOST_WRAPPED_WORDS: usize = 50;
 const CONTROL_WORDS: [&str; 2] = [".git/", ".crab"];
 
 /// A walk along the line's steps.
@@ -68,8 +69,9 @@ impl Gate {
             }
             walk.follow(step, at == 0 && line.hangs_on_first);
         }
-        let may_be_denied =
-            line.is_partial && self.rules_for(Effect::Deny, &["bash"]).next().is_some();
+        let may_be_denied = self.rules_for(Effect::Deny, &["bash"]).any(|denial| {
+            line.is_partial || line.steps.iter().any(|step| may_hide(step, &denial.rule))
+        });
         let blanket =
             self.rules_for(Effect::Allow, &["bash"]).find(|allowed| allowed.rule.pattern.is_none());
         match () {
@@ -103,6 +105,15 @@ impl Gate {
                 Verdict::Ask(rules)
             }
         }
+    }
+}
+
+impl Gate {
+    /// Says whether a search of the folders that the model may read would go through crab's stores.
+    fn has_stores_in_reach(&self) -> bool {
+        let stores = self.project.store.parent();
+        let mut readable = self.extra_folders.iter().chain([&self.project.root]);
+        readable.any(|folder| stores.starts_with(folder)) && stores.exists()
     }
 }
 
@@ -172,10 +183,13 @@ impl Walk<'_> {
                     return Verdict::allowed_by(allowed).ground();
                 }
                 let (reading, folders) = (readers::reading(words)?, self.folders.as_ref()?);
-                let is_safe = (!reading.is_deep
-                    || [Effect::Deny, Effect::Ask]
-                        .iter()
-                        .all(|&it| self.gate.rules_for(it, READING_TOOLS).next().is_none()))
+                let has_hidden_files = || {
+                    let has_rules = |it| self.gate.rules_for(it, READING_TOOLS).next().is_some();
+                    has_rules(Effect::Deny)
+                        || has_rules(Effect::Ask)
+                        || self.gate.has_stores_in_reach()
+                };
+                let is_safe = !(reading.is_deep && has_hidden_files())
                     && (words[0].literal() != Some("git")
                         || folders.iter().all(|folder| self.is_in_own_repository(folder)))
                     && folders.iter().all(|folder| read(folder).ground().is_some())
@@ -272,6 +286,19 @@ impl Walk<'_> {
     fn real(&self, path: &Path) -> PathBuf {
         self.gate.project.locate_from("/".as_ref(), path).path
     }
+}
+
+/// Says whether a wrapper in this step could be running what the rule denies.
+fn may_hide(step: &Operation, rule: &Rule) -> bool {
+    let Operation::Run(words) = step else { return false };
+    // What a known reader is given is only its arguments.
+    let last = program_starts(words).pop().unwrap_or_default();
+    let rest = after_a_wrapper(words);
+    readers::reading(&words[last..]).is_none()
+        && (0..rest.len()).any(|at| {
+            rest[at].literal().is_some()
+                && patterns::denies(rule, &rest[at..rest.len().min(at + MOST_WRAPPED_WORDS)])
+        })
 }
 
 /// All that a word can name from any of `folders`. `None` if that cannot be told.

@@ -31,6 +31,8 @@ pub struct Gate {
     pub rules: Vec<Permission>,
     /// The folders and files of skills, which the model may read without a question.
     pub skill_paths: Vec<PathBuf>,
+    /// The session's commands have their output here, which is all of the store that it may read.
+    pub output_folders: Vec<PathBuf>,
     /// A subagent has these limits on top of its parent's.
     pub subagent: Option<SubagentLimits>,
     /// Lines that the user has allowed for the session, and for which no rule can be written.
@@ -107,6 +109,7 @@ impl Gate {
             mode: config.mode,
             rules: config.rules.clone(),
             skill_paths: Vec::new(),
+            output_folders: Vec::new(),
             subagent: None,
             allowed_lines: HashSet::new(),
             is_confined: config.sandbox.enabled,
@@ -265,14 +268,19 @@ impl Gate {
         let whole_tool = self
             .rules_for(Effect::Deny, READING_TOOLS)
             .find(|denial| denial.rule == Rule { tool: tool.into(), pattern: None });
+        let is_within = |folders: &[PathBuf]| folders.iter().any(|it| real.path.starts_with(it));
+        let is_stored = real.path.starts_with(self.project.store.parent());
 
         match whole_tool
             .or(unreadable.covering(&real.path))
             .or(unreadable.covering(&as_spelt(&self.project.cwd, path)))
         {
             Some(denial) => Verdict::denied_by(denial),
-            None if real.zone != Zone::Outside || self.mode == Mode::Auto => self.by_mode(),
-            None if self.extra_folders.iter().any(|folder| real.path.starts_with(folder)) => {
+            None if is_within(&self.output_folders) => Verdict::Allow("its own output".into()),
+            None if !is_stored && (real.zone != Zone::Outside || self.mode == Mode::Auto) => {
+                self.by_mode()
+            }
+            None if !is_stored && is_within(&self.extra_folders) => {
                 Verdict::Allow("an extra folder".into())
             }
             None => self.allowed(READING_TOOLS).covering(&real.path).map_or_else(

@@ -6,7 +6,7 @@ use globset::{GlobBuilder, GlobMatcher, escape};
 
 use super::readings::readings;
 use crate::config::{Effect, Permission};
-use crate::workspace::{Project, Store, with_home};
+use crate::workspace::{Project, with_home};
 
 pub const READING_TOOLS: &[&str] = &["read", "grep", "glob"];
 pub const WRITING_TOOLS: &[&str] = &["edit", "write"];
@@ -15,7 +15,6 @@ pub const WRITING_TOOLS: &[&str] = &["edit", "write"];
 #[derive(Clone, Default)]
 pub struct PathRules {
     root: PathBuf,
-    store: Option<Store>,
     rules: Vec<(Permission, Vec<Glob>)>,
 }
 
@@ -29,11 +28,7 @@ enum Glob {
 impl PathRules {
     pub fn new<'a>(permissions: impl Iterator<Item = &'a Permission>, project: &Project) -> Self {
         let rules = permissions.map(|permission| (permission.clone(), globs(permission, project)));
-        Self {
-            root: project.root.clone(),
-            store: Some(project.store.clone()),
-            rules: rules.collect(),
-        }
+        Self { root: project.root.clone(), rules: rules.collect() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -42,8 +37,6 @@ impl PathRules {
 
     /// A glob that matches a folder covers all that is in it.
     pub fn covering(&self, path: &Path) -> Option<&Permission> {
-        let alias = self.store.as_ref().and_then(|store| store.alias(path));
-        let path = alias.as_deref().unwrap_or(path);
         let covers = |effect, glob: &Glob, part: &Path| match glob {
             Glob::Absolute(glob) => glob.is_match(part),
             Glob::Name(glob) => {

@@ -37,7 +37,7 @@ fn gate(settings: &str) -> (TempDir, Gate) {
     let gate = Gate::new(
         &Config::from_text(settings).unwrap(),
         &Home::at(root.join("own-home")),
-        &Project::at(&root).unwrap(),
+        &Project::scratch(&root),
     );
     (scratch, gate)
 }

@@ -17,17 +17,18 @@ use tokio::task::{JoinSet, spawn_blocking};
 
 use crate::agent::Shared;
 pub use crate::agent::{Model, ReplySchema, Settings, Terms, Workplace};
-use crate::config::{Config, Home, Inventory, ModelName, Peer, Secrets};
+use crate::config::{Config, Home, Inventory, ModelName, Peer};
 use crate::gate::Gate;
 use crate::pricing::Table;
 use crate::protocol::{
-    Bus, Chore, Client, HostOp, Op, Reply, Request, Requester, Responder, ServerReport,
+    Bus, Chore, Client, Control, HostOp, Op, Reply, Request, Requester, Responder, ServerReport,
     ServerState, SessionId, Status,
 };
+use crate::secrets::Secrets;
 use crate::session::{self, Contents, Log, SavedPrompts};
 use crate::storage;
 use crate::tools::{self, Registry, Server};
-use crate::workspace::{Project, Survey, Task};
+use crate::workspace::{Project, SecretFiles, Survey, Task};
 
 pub struct Setup {
     pub settings: Settings,
@@ -120,6 +121,19 @@ impl Host {
             Op::Chore(Chore::Label(label)) if !self.sessions.is_open(&session) => {
                 let log = self.sessions.stored_log(&session).await;
                 responder.finish(log.and_then(|log| Log::label(&log.path, label.into())));
+            }
+            // A session that is opened by the very next request takes its mode from this one.
+            Op::Control(control @ (Control::SetMode(_) | Control::NextMode))
+                if self.sessions.is_open(&session) =>
+            {
+                self.shared.bus.publisher(&session).change_status(|status| {
+                    status.mode = if let Control::SetMode(mode) = control {
+                        mode
+                    } else {
+                        status.mode.next()
+                    };
+                });
+                responder.finish(Ok(()));
             }
             op => self.sessions.send(&session, op, responder),
         }
@@ -335,6 +349,7 @@ fn import(shared: &Shared, session: &str) -> Result<()> {
     let (Settings { home, project, config, .. }, publisher) =
         (&shared.settings, shared.bus.publisher(session));
     let (prices, secrets, peers) = (&Table::load(home, config).0, &shared.secrets, &Peer::ALL);
+    SecretFiles::new(project).read_all(secrets);
     let request = storage::import::Request { project, home, config, prices, secrets, peers };
     publisher.tell("importing; the sessions join the list as they are read");
     let account = storage::import::import(&request, |_, _| {})?;

@@ -10,7 +10,7 @@ use futures::future::join_all;
 use tokio::task::JoinHandle;
 
 use crate::agent::{self, Family, Handle, Model, Shared, Workplace};
-use crate::config::ModelName;
+use crate::config::{Limits, ModelName};
 use crate::protocol::{Bus, Chore, Op, Publisher, Responder, SessionId, Status};
 use crate::session::{self, Contents, Listing, Log};
 use crate::workspace::{NamedAgent, Project, Task};
@@ -45,7 +45,7 @@ pub fn announce(
     model: Option<Model>,
     status: Status,
 ) -> Announced {
-    let Workplace { project, task, sandbox, .. } = workplace;
+    let Workplace { project, task, sandbox, limits, .. } = workplace;
     let (log, tail) =
         stored.unwrap_or_else(|| (Log::new(&project.sessions_folder()), Contents::default()));
     let status = Status {
@@ -54,6 +54,7 @@ pub fn announce(
         task: task.clone().map(Arc::new),
         model: model.as_ref().map(Model::facts),
         sandbox: sandbox.as_ref().map(|sandbox| sandbox.summary().into()),
+        budget: limits.budget_usd,
         ..status
     };
     Announced { publisher: bus.open(&log, &tail, status), workplace: workplace.clone(), log, model }
@@ -125,7 +126,9 @@ impl Sessions {
         let log = self.stored_log(&id).await?.path;
         let project = session::task_of(&log)
             .map_or_else(|| Ok(self.home_project()), |task| task.project(&here))?;
-        let (workplace, stored) = (self.workplace_at(project)?, Log::open(&log)?);
+        let limits = self.shared.settings.terms.limits.on_top_of(session::limits_of(&log));
+        let workplace = self.workplace_at(project, limits)?;
+        let stored = Log::open(&log)?;
         let announced = announce(
             &self.shared.bus,
             &workplace,
@@ -136,15 +139,15 @@ impl Sessions {
         Ok(self.start(announced, true, None))
     }
 
-    /// Opens a new session in a work tree. With a model of its own, it never falls back on that of `like`.
+    /// Opens a new session in a work tree, with the limits of `like`. With a model of its own, it never falls back on that of `like`.
     pub fn open_in(
         &mut self,
         project: Project,
         like: &str,
         model: Option<ModelName>,
     ) -> Result<SessionId> {
-        let (workplace, inherited) =
-            (self.workplace_at(project)?, self.model_of(like).filter(|_| model.is_none()));
+        let workplace = self.workplace_at(project, self.workplace_of(like).limits)?;
+        let inherited = self.model_of(like).filter(|_| model.is_none());
         let id = self.start(
             announce(&self.shared.bus, &workplace, None, inherited, self.status_like(like)),
             false,
@@ -258,17 +261,17 @@ impl Sessions {
         if project.root.join(".git").exists() || project.root == project.main_root {
             project.clone()
         } else {
-            Project::rooted_at(&project.main_root)
+            project.work_tree_at(&project.main_root)
         }
     }
 
-    fn workplace_at(&mut self, project: Project) -> Result<Workplace> {
-        let new = Workplace::new(project, &self.shared.settings.config)?;
+    fn workplace_at(&mut self, project: Project, limits: Limits) -> Result<Workplace> {
+        let new = Workplace::new(project, &self.shared.settings.config, limits)?;
         let key = |it: &Workplace| -> (PathBuf, Option<Task>) {
             (it.project.root.clone(), it.task.clone())
         };
         if let Some(known) = self.workplaces.iter().find(|known| key(known) == key(&new)) {
-            return Ok(known.clone());
+            return Ok(Workplace { sandbox: new.sandbox, limits: new.limits, ..known.clone() });
         }
         self.workplaces.push(new.clone());
         Ok(new)

@@ -57,14 +57,14 @@ impl Rig {
         let scratch = tempfile::tempdir().unwrap();
         let (home, root) = (Home::at(scratch.path().join("home")), scratch.path().join("project"));
         fs::create_dir(&root).unwrap();
-        let project = Project::rooted_at(&root.canonicalize().unwrap());
+        let project = Project::rooted_at(&root.canonicalize().unwrap(), &home);
         let config = Config::from_text(
             "[providers.p]\nbase_url = 'http://scripted.invalid'\ncontext_window = 99_000",
         );
         let config = Arc::new(config.unwrap());
         let mut connection = Connection::open(&"p/m".parse().unwrap(), &config, &home).unwrap();
         connection.script = Some(script);
-        let workplace = Workplace::new(project.clone(), &config).unwrap();
+        let workplace = Workplace::new(project.clone(), &config, Default::default()).unwrap();
         let settings = Settings {
             home,
             project: project.clone(),

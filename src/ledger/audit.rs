@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use chrono::Utc;
 use rusqlite::Connection;
 use rust_decimal::Decimal;
@@ -12,7 +12,7 @@ use rust_decimal::Decimal;
 use super::cells::{rates, text, usage};
 use super::rows::{self, NOT_IN_LOG};
 use super::{Ledger, SCHEMA};
-use crate::config::is_damage;
+use crate::config::{check_integrity, is_damage};
 use crate::text::figures::{exact_dollars, to_float};
 
 const TABLES: [&str; 4] = ["calls", "tools", "turns", "daily"];
@@ -38,7 +38,7 @@ impl Rebuild {
         connection.execute_batch(SCHEMA)?;
         let stored = Ledger::read(path)?;
         if let Some(ledger) = &stored {
-            check_integrity(ledger)
+            check_integrity(&ledger.connection)
                 .context("the ledger is damaged; `crab audit --repair` rebuilds it")?;
             connection.execute("ATTACH ? AS stored", [path.to_string_lossy()])?;
         }
@@ -50,7 +50,7 @@ impl Rebuild {
     pub fn to_repair(path: &Path) -> Result<(Self, Option<PathBuf>)> {
         let start = || {
             let ledger = Ledger::open(path)?;
-            check_integrity(&ledger)?;
+            check_integrity(&ledger.connection)?;
             ledger.connection.execute_batch("BEGIN IMMEDIATE")?;
             Self::start(ledger.connection, "main")
         };
@@ -93,8 +93,9 @@ impl Rebuild {
                ON CONFLICT DO UPDATE SET outcome = coalesce(outcome, excluded.outcome);
              INSERT INTO main.calls SELECT * FROM old_calls WHERE {lost};
              INSERT INTO main.tools SELECT * FROM old_tools WHERE true ON CONFLICT DO NOTHING;
-             UPDATE old_turns SET outcome = (SELECT outcome FROM main.turns WHERE id = old_turns.id)
-               WHERE outcome IS NOT NULL;"
+             -- A log that has lost its end says that a turn was cut short, though the ledger saw it end.
+             UPDATE old_turns SET outcome = 'interrupted' WHERE outcome IS NOT NULL
+               AND id IN (SELECT id FROM main.turns WHERE outcome = 'interrupted');"
         ))?;
         if kept > 0 {
             findings
@@ -167,14 +168,4 @@ impl Rebuild {
     pub fn commit(self) -> Result<()> {
         Ok(self.connection.execute_batch("COMMIT")?)
     }
-}
-
-fn check_integrity(ledger: &Ledger) -> Result<()> {
-    let verdict: String =
-        ledger.connection.pragma_query_value(None, "quick_check", |row| row.get(0))?;
-    if verdict != "ok" {
-        let corrupt = rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_CORRUPT);
-        bail!(rusqlite::Error::SqliteFailure(corrupt, Some(verdict)));
-    }
-    Ok(())
 }

@@ -1,22 +1,31 @@
 //! Writes the ledger on a thread of its own, so that a lock on it never holds up a turn.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 
 use anyhow::{Context, Result};
-use chrono::Utc;
 use rusqlite::TransactionBehavior;
 use tokio::sync::oneshot;
 
+use super::spending::is_used_this_month;
 use super::{Ledger, Spending, rows};
-use crate::session::{Body, Log, Record};
-use crate::workspace::Project;
+use crate::session::{Body, Record};
+use crate::workspace::{Project, Store};
 
 pub struct Bookkeeper(mpsc::Sender<Job>);
 
+/// Whose spending counts.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, strum::Display)]
+pub enum Reach {
+    #[strum(to_string = "in this project")]
+    ThisProject,
+    #[strum(to_string = "in all projects")]
+    AllProjects,
+}
+
 enum Job {
     Book(Entry),
-    Spending(oneshot::Sender<Result<Spending>>),
+    Spending(Reach, oneshot::Sender<Result<Spending>>),
     Flush(oneshot::Sender<()>),
 }
 
@@ -31,7 +40,8 @@ impl Bookkeeper {
         let (jobs, inbox) = mpsc::channel();
         let writer = LedgerWriter {
             path: project.ledger_file(),
-            unchecked: Some(project),
+            project,
+            checked: Vec::new(),
             ledger: None,
             backlog: Vec::new(),
             is_failing: false,
@@ -54,19 +64,19 @@ impl Bookkeeper {
     }
 
     /// `calls` is how many of its own the log holds.
-    pub fn catch_up(&self, log: &Log, length: u64, calls: u64) {
+    pub fn catch_up(&self, session_id: &str, log: &Path, length: u64, calls: u64) {
         self.send(Job::Book(Entry::Log {
-            session_id: log.id.clone(),
-            path: log.path.clone(),
+            session_id: session_id.into(),
+            path: log.into(),
             length,
             calls,
         }));
     }
 
     /// Counts everything booked before it was asked.
-    pub async fn spending(&self) -> Result<Spending> {
+    pub async fn spending(&self, reach: Reach) -> Result<Spending> {
         let (answer, answered) = oneshot::channel();
-        self.send(Job::Spending(answer));
+        self.send(Job::Spending(reach, answer));
         answered.await?
     }
 
@@ -84,8 +94,9 @@ impl Bookkeeper {
 
 struct LedgerWriter {
     path: PathBuf,
-    /// The project, until its other logs have been checked for calls that the ledger lacks.
-    unchecked: Option<Project>,
+    project: Project,
+    /// The logs of these stores have been checked for calls that their ledgers lack.
+    checked: Vec<Store>,
     ledger: Option<Ledger>,
     /// What has failed stays here, and is tried again with the next entry.
     backlog: Vec<Entry>,
@@ -112,7 +123,7 @@ impl LedgerWriter {
             self.is_failing = written.is_err();
             for question in questions {
                 match question {
-                    Job::Spending(answer) => drop(answer.send(self.spending())),
+                    Job::Spending(reach, answer) => drop(answer.send(self.spending(reach))),
                     Job::Flush(answer) => drop(answer.send(())),
                     Job::Book(_) => {}
                 }
@@ -151,10 +162,20 @@ impl LedgerWriter {
         Ok(())
     }
 
-    fn spending(&mut self) -> Result<Spending> {
-        anyhow::ensure!(!self.is_failing, "the ledger cannot be written");
-        // One unreadable log is no reason to stop enforcing a budget.
-        self.unchecked.take().map(|project| Ledger::catch_up(&project));
-        Spending::read(&self.path, Utc::now().date_naive())
+    fn spending(&mut self, reach: Reach) -> Result<Spending> {
+        anyhow::ensure!(!self.is_failing, "the ledger {} cannot be written", self.path.display());
+        let mut stores = match reach {
+            Reach::ThisProject => vec![self.project.store.clone()],
+            Reach::AllProjects => Store::all(self.project.home()),
+        };
+        stores.retain(is_used_this_month);
+        for store in &stores {
+            if !self.checked.contains(store) {
+                // One unreadable log is no reason to stop enforcing a budget.
+                Ledger::catch_up(store).ok();
+                self.checked.push(store.clone());
+            }
+        }
+        Spending::in_stores(&stores)
     }
 }

@@ -4,45 +4,58 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use anyhow::Result;
-use rusqlite::Connection;
+use rusqlite::{Connection, OpenFlags};
 
-use super::{Ledger, SCHEMA};
+use super::{Days, FORMAT, Ledger, SCHEMA, format_of, wording};
 
 /// The triggers work out the sums of `turns` and `daily` again.
 const COPY_ROWS: &str = "
-    BEGIN IMMEDIATE;
     INSERT INTO main.turns (id, ts, session_id, model, outcome)
       SELECT id, ts, session_id, model, outcome FROM other.turns WHERE true
       ON CONFLICT DO UPDATE SET outcome = coalesce(outcome, excluded.outcome);
     INSERT INTO main.calls SELECT * FROM other.calls WHERE true ON CONFLICT DO NOTHING;
     INSERT INTO main.tools SELECT * FROM other.tools WHERE true ON CONFLICT DO NOTHING;
-    COMMIT;
-    DETACH other;
+    INSERT INTO main.logs SELECT * FROM other.logs WHERE true ON CONFLICT DO NOTHING;
 ";
 
-/// Adds the rows of the ledger at `path` that `ledger` lacks.
+/// Adds the rows of the ledger at `path` that `ledger` lacks. That one is only read, whatever its format.
 pub fn absorb(ledger: &Ledger, path: &Path) -> Result<()> {
-    if Ledger::read(path)?.is_some() {
-        // The caller may delete the other ledger next.
-        ledger.connection.pragma_update(None, "synchronous", "FULL")?;
-        ledger.connection.execute("ATTACH ? AS other", [path.to_string_lossy()])?;
-        ledger.connection.execute_batch(COPY_ROWS)?;
+    let format = format_of(&Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?)?;
+    if format == 0 {
+        return Ok(());
     }
-    Ok(())
+    let connection = &ledger.connection;
+    // The caller may delete the other ledger next.
+    connection.pragma_update(None, "synchronous", "FULL")?;
+    connection.pragma_update(None, "secure_delete", true)?;
+    connection.execute("ATTACH ? AS other", [path.to_string_lossy()])?;
+    // Only this ledger is written, so the other must not be locked as if it were.
+    connection.execute_batch("BEGIN")?;
+    connection.execute_batch(COPY_ROWS)?;
+    if format < FORMAT {
+        wording::remove(connection)?;
+    }
+    Ok(connection.execute_batch("COMMIT; DETACH other")?)
 }
 
-/// Ledgers that hold each call once. Those that have a session in common become one scratch ledger.
-pub fn without_repeats(ledgers: Vec<Ledger>) -> Result<Vec<Ledger>> {
+/// Returns ledgers that hold each call of these days once. Those that have a session in common become one
+/// scratch ledger.
+pub fn without_repeats(ledgers: Vec<Ledger>, days: Days) -> Result<Vec<Ledger>> {
     if ledgers.len() < 2 {
         return Ok(ledgers);
     }
     let (mut first_with, mut repeating) = (HashMap::<String, usize>::new(), HashSet::new());
     for (at, ledger) in ledgers.iter().enumerate() {
-        let mut sessions = ledger.connection.prepare("SELECT DISTINCT session_id FROM daily")?;
-        for session in sessions.query_map([], |row| row.get(0))? {
+        let mut sessions = ledger.connection.prepare(
+            "SELECT DISTINCT session_id FROM daily WHERE day BETWEEN substr(?, 1, 10) AND ?",
+        )?;
+        for session in sessions.query_map(days.bounds(), |row| row.get(0))? {
             let first = *first_with.entry(session?).or_insert(at);
             repeating.extend((first != at).then_some([first, at]).into_iter().flatten());
         }
+    }
+    if repeating.is_empty() {
+        return Ok(ledgers);
     }
     let joined = Ledger { connection: Connection::open("")? };
     joined.connection.execute_batch(SCHEMA)?;

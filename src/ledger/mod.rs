@@ -3,30 +3,56 @@
 mod audit;
 mod bookkeeper;
 mod cells;
+mod days;
 mod merging;
 mod report;
 mod rows;
+mod spending;
 mod what_if;
+mod wording;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 pub use audit::{Findings, Rebuild};
-pub use bookkeeper::Bookkeeper;
+pub use bookkeeper::{Bookkeeper, Reach};
+pub use days::Days;
 pub use merging::{absorb, without_repeats};
-pub use report::{Days, Grouping, Report, Spending, Sums, Whose};
+pub use report::{Grouping, Report, Sums, Whose};
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, TransactionBehavior};
+pub use spending::Spending;
 use uuid::Uuid;
 
 use crate::config::{is_damage, reserve_private, wipe_deleted_rows};
 use crate::message::Usage;
-use crate::session::{self, Listing, Log};
-use crate::workspace::Project;
+use crate::session::{self, Log};
+use crate::workspace::{Part, Store};
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const SCHEMA: &str = include_str!("schema.sql");
+/// Format 1 summed by whole UTC days. Its rows are put in again, so that the new triggers sum them.
+const SET_ROWS_ASIDE: &str = "
+    DROP TRIGGER IF EXISTS count_turn;
+    DROP TRIGGER IF EXISTS count_call;
+    DROP TRIGGER IF EXISTS count_tool;
+    DROP TABLE IF EXISTS daily;
+    CREATE TEMP TABLE old_turns AS SELECT * FROM turns;
+    CREATE TEMP TABLE old_calls AS SELECT * FROM calls;
+    CREATE TEMP TABLE old_tools AS SELECT * FROM tools;
+    DELETE FROM turns;
+    DELETE FROM calls;
+    DELETE FROM tools;
+";
+const PUT_ROWS_BACK: &str = "
+    INSERT INTO turns (id, ts, session_id, model, outcome) SELECT id, ts, session_id, model, outcome FROM old_turns;
+    INSERT INTO calls SELECT * FROM old_calls;
+    INSERT INTO tools SELECT * FROM old_tools;
+    DROP TABLE old_turns;
+    DROP TABLE old_calls;
+    DROP TABLE old_tools;
+";
 const LOCK_WAIT: Duration = Duration::from_secs(3);
 
 pub struct Ledger {
@@ -41,7 +67,7 @@ impl Ledger {
             let mut connection = Connection::open(path)?;
             connection.busy_timeout(LOCK_WAIT)?;
             if format_of(&connection)? < FORMAT {
-                create(&mut connection)?;
+                bring_up_to_date(&mut connection)?;
             }
             // The log is what must survive a power cut; the ledger can be rebuilt from it.
             connection.pragma_update(None, "synchronous", "NORMAL")?;
@@ -52,14 +78,14 @@ impl Ledger {
 
     /// Books whatever the logs hold beyond the ledger, as after a crash or a lock. A session that
     /// is open is left to its own process. Returns the sessions whose rows were behind.
-    pub fn catch_up(project: &Project) -> Result<Vec<String>> {
-        let path = project.ledger_file();
+    pub fn catch_up(store: &Store) -> Result<Vec<String>> {
+        let path = store.path(Part::Ledger);
         let mut booked: HashMap<String, i64> = HashMap::new();
         if let Some(ledger) = Self::read(&path)? {
             let mut statement = ledger.connection.prepare("SELECT session_id, length FROM logs")?;
             booked = statement.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
         }
-        let logs = session::list(&project.sessions_folder()).into_iter();
+        let logs = session::list(&store.path(Part::Sessions)).into_iter();
         let mut ledger = None;
         let (mut behind, mut unreadable) = (Vec::new(), Ok(()));
         for log in logs.filter(|log| {
@@ -85,23 +111,12 @@ impl Ledger {
         unreadable.map(|()| behind)
     }
 
-    /// Books all of a log that is about to be deleted, and takes the wording out of the errors in
-    /// the rows with these ids. The counts and the costs stay.
-    pub fn forget_text(mut self, log: &Listing, ids: &HashSet<String>) -> Result<()> {
+    /// Books all of a log that is about to be deleted.
+    pub fn book_for_good(mut self, session_id: &str, log: &Path) -> Result<()> {
         let transaction =
             self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        rows::catch_up(&transaction, &log.id, &log.path)?;
-        let mut changed = 0;
-        for table in ["calls", "tools", "turns"] {
-            let mut blank = transaction.prepare(&format!(
-                "UPDATE {table} SET outcome = 'error: (deleted)' WHERE id = ? AND outcome LIKE 'error%'"
-            ))?;
-            for id in ids {
-                changed += blank.execute([id])?;
-            }
-        }
-        transaction.commit()?;
-        if changed > 0 { wipe_deleted_rows(&self.connection) } else { Ok(()) }
+        rows::catch_up(&transaction, session_id, log)?;
+        Ok(transaction.commit()?)
     }
 
     /// Books a log that has been written anew, in place of all that it had booked.
@@ -128,7 +143,7 @@ impl Ledger {
     /// Returns each session, model and day that has calls for which the table had no price.
     pub fn lacking_prices(&self) -> Result<Vec<[String; 3]>> {
         let mut statement = self.connection.prepare(
-            "SELECT session_id, model, day FROM daily WHERE unpriced IN ('no_price', 'no_version')",
+            "SELECT DISTINCT session_id, model, day FROM daily WHERE unpriced IN ('no_price', 'no_version')",
         )?;
         Ok(statement
             .query_map([], |row| Ok([row.get(0)?, row.get(1)?, row.get(2)?]))?
@@ -152,12 +167,17 @@ impl Ledger {
             return Ok(None);
         }
         let open = || -> Result<Option<Self>> {
-            let connection = Connection::open_with_flags(
+            let mut connection = Connection::open_with_flags(
                 path,
                 OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE,
             )?;
             connection.busy_timeout(LOCK_WAIT)?;
-            Ok((format_of(&connection)? == FORMAT).then_some(Self { connection }))
+            match format_of(&connection)? {
+                0 => return Ok(None),
+                FORMAT => {}
+                _ => bring_up_to_date(&mut connection)?,
+            }
+            Ok(Some(Self { connection }))
         };
         open().map_err(|error| {
             let advice = if is_damage(&error) {
@@ -179,7 +199,8 @@ fn format_of(connection: &Connection) -> Result<u32> {
     Ok(format)
 }
 
-fn create(connection: &mut Connection) -> Result<()> {
+/// Makes the tables, or changes those of an earlier format, in one step.
+fn bring_up_to_date(connection: &mut Connection) -> Result<()> {
     // SQLite does not wait for the lock that changing the journal takes.
     let deadline = Instant::now() + LOCK_WAIT;
     while let Err(error) = connection.pragma_update(None, "journal_mode", "WAL") {
@@ -190,9 +211,18 @@ fn create(connection: &mut Connection) -> Result<()> {
         std::thread::sleep(Duration::from_millis(5));
     }
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    if format_of(&transaction)? == 0 {
-        transaction.execute_batch(SCHEMA)?;
-        transaction.pragma_update(None, "user_version", FORMAT)?;
+    let format = format_of(&transaction)?;
+    match format {
+        0 => transaction.execute_batch(SCHEMA)?,
+        FORMAT => return Ok(()),
+        _ => {
+            // Even if crab is killed before the file has been written anew, the wording must be gone.
+            transaction.pragma_update(None, "secure_delete", true)?;
+            transaction.execute_batch(&[SET_ROWS_ASIDE, SCHEMA, PUT_ROWS_BACK].concat())?;
+            wording::remove(&transaction)?;
+        }
     }
-    Ok(transaction.commit()?)
+    transaction.pragma_update(None, "user_version", FORMAT)?;
+    transaction.commit()?;
+    if format == 0 { Ok(()) } else { wipe_deleted_rows(connection) }
 }

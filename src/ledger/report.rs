@@ -1,16 +1,15 @@
-//! Sums over the ledger. Days are UTC days, whatever the machine's zone.
+//! Sums over the ledger. Days are the user's own.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use anyhow::Result;
-use chrono::{Datelike, NaiveDate};
 use rusqlite::types::ValueRef;
 use rust_decimal::Decimal;
 use serde_json::{Map, Value};
 
-use super::Ledger;
 use super::cells::{count, dollars, rates, text, usage};
+use super::days::day_of;
+use super::{Days, Ledger};
 use crate::config::Peer;
 use crate::pricing::Unpriced;
 use crate::session::parent_of;
@@ -32,13 +31,6 @@ pub enum Whose {
     Claude,
     Codex,
     All,
-}
-
-/// Both ends are included.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Days {
-    pub since: Option<NaiveDate>,
-    pub until: Option<NaiveDate>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -77,12 +69,6 @@ pub struct Report {
     pub misses: BTreeMap<String, Sums>,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Spending {
-    pub today: Sums,
-    pub month: Sums,
-}
-
 impl Whose {
     pub fn of(peer: Option<Peer>) -> Self {
         match peer {
@@ -94,14 +80,6 @@ impl Whose {
 
     fn includes(self, model: &str) -> bool {
         self == Self::All || self == Self::of(Peer::of_model(model))
-    }
-}
-
-impl Days {
-    /// Bounds for comparing with a day or a timestamp as text.
-    pub(super) fn bounds(self) -> [String; 2] {
-        let until = self.until.map(|day| day.to_string()).unwrap_or_default();
-        [self.since.map(|day| day.to_string()).unwrap_or_default(), until + "~"]
     }
 }
 
@@ -151,10 +129,10 @@ impl Report {
 
     pub fn add_ledger(&mut self, ledger: &Ledger) -> Result<()> {
         let mut statement = ledger.connection.prepare(
-            "SELECT day, model, session_id, unpriced, unpriced_why, turns, calls, prompt_tokens,
+            "SELECT day || 'T' || time || ':00Z' AS ts, model, session_id, unpriced, unpriced_why, turns, calls, prompt_tokens,
                     completion_tokens, cache_read, cache_write, hit_tokens, counted_tokens,
                     cost_pico, saved_pico, tool_calls, tool_errors
-             FROM daily WHERE day BETWEEN ? AND ?",
+             FROM daily WHERE day BETWEEN substr(?1, 1, 10) AND ?2 AND ts BETWEEN ?1 AND ?2",
         )?;
         let mut rows = statement.query(self.days.bounds())?;
         while let Some(row) = rows.next()? {
@@ -178,7 +156,7 @@ impl Report {
             if !text(row, 3).is_empty() {
                 sums.leave_unpriced(text(row, 3));
             }
-            self.add([0, 1, 2].map(|column| text(row, column)), &sums, text(row, 4));
+            self.add([&day_of(text(row, 0)), text(row, 1), text(row, 2)], &sums, text(row, 4));
         }
         self.add_floors(ledger)
     }
@@ -186,18 +164,19 @@ impl Report {
     /// From the counts and the rates in each unpriced call's own row.
     fn add_floors(&mut self, ledger: &Ledger) -> Result<()> {
         let mut statement = ledger.connection.prepare(
-            "SELECT substr(ts, 1, 10), model, session_id,
+            "SELECT ts, model, session_id,
                     prompt_tokens, completion_tokens, cache_read, cache_write, cache_write_long,
                     input_rate, output_rate, cache_read_rate, cache_write_rate, cache_write_long_rate
              FROM calls WHERE cost_usd IS NULL AND ts BETWEEN ?1 AND ?2 AND session_id IN (
                SELECT session_id FROM daily
-               WHERE day BETWEEN ?1 AND ?2 AND unpriced IN ('usage_unknown', 'missing_rate') AND prompt_tokens > 0
+               WHERE day BETWEEN substr(?1, 1, 10) AND ?2
+                 AND unpriced IN ('usage_unknown', 'missing_rate') AND prompt_tokens > 0
              )",
         )?;
         let mut rows = statement.query(self.days.bounds())?;
         while let Some(row) = rows.next()? {
             let sums = Sums { floor: rates(row, 8).known_part(&usage(row, 3)), ..Sums::default() };
-            self.add([0, 1, 2].map(|column| text(row, column)), &sums, "");
+            self.add([&day_of(text(row, 0)), text(row, 1), text(row, 2)], &sums, "");
         }
         Ok(())
     }
@@ -248,13 +227,6 @@ impl Report {
         }
     }
 
-    /// One ledger's report. It is empty if there is no ledger yet.
-    pub fn read(ledger_file: &Path, grouping: Grouping, days: Days) -> Result<Self> {
-        let mut report = Self::new(grouping, days);
-        Ledger::read(ledger_file)?.map(|ledger| report.add_ledger(&ledger)).transpose()?;
-        Ok(report)
-    }
-
     /// Hands over each row of `turns`, oldest first, under the ledger's column names.
     pub fn each_turn(
         &self,
@@ -281,14 +253,5 @@ impl Report {
             }
         }
         Ok(())
-    }
-}
-
-impl Spending {
-    pub fn read(ledger_file: &Path, today: NaiveDate) -> Result<Self> {
-        let this_month = Days { since: today.with_day(1), until: Some(today) };
-        let report = Report::read(ledger_file, Grouping::Day, this_month)?;
-        let today = report.groups.get(&today.to_string()).copied().unwrap_or_default();
-        Ok(Self { today, month: report.total })
     }
 }

@@ -8,6 +8,7 @@ use chrono::{DateTime, SecondsFormat, Utc};
 use rusqlite::{Connection, Result, ToSql, params, params_from_iter};
 use rust_decimal::Decimal;
 
+use super::wording;
 use crate::session::{self, Body, CallEnd, Log, OpenCall, Record};
 use crate::text::figures::to_float;
 
@@ -90,14 +91,14 @@ pub fn book(connection: &Connection, session_id: &str, record: &Record) -> Resul
                 ts,
                 session_id,
                 tool.name,
-                tool.outcome.to_string(),
+                wording::of(&tool.outcome),
                 integer(tool.duration_ms),
                 turn
             ],
         ),
         Body::TurnEnd(end) => run(
             "UPDATE turns SET outcome = ? WHERE id = ? AND outcome IS NULL",
-            params![end.outcome.to_string(), turn],
+            params![wording::of(&end.outcome), turn],
         ),
         _ => Ok(()),
     }
@@ -120,7 +121,7 @@ fn book_call(
         ("n", &integer(Some(call.n))),
         ("model", &call.model.to_string()),
         ("served_model", &call.served_model),
-        ("outcome", &call.outcome.to_string()),
+        ("outcome", &wording::of(&call.outcome)),
         ("prompt_tokens", &integer(usage.prompt)),
         ("completion_tokens", &integer(usage.completion)),
         ("cache_read", &integer(usage.cache_read)),

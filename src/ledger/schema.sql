@@ -1,7 +1,7 @@
 -- docs/ledger.md describes these tables. crab inserts into `calls` and `tools`; the triggers
 -- keep `turns` and `daily` in step, adding money in whole picodollars so that sums are exact.
 
-CREATE TABLE calls (
+CREATE TABLE IF NOT EXISTS calls (
   id TEXT PRIMARY KEY,
   ts TEXT NOT NULL,
   session_id TEXT NOT NULL,
@@ -41,10 +41,10 @@ CREATE TABLE calls (
   duration_ms INTEGER,
   note TEXT
 );
-CREATE INDEX calls_by_session ON calls (session_id);
-CREATE INDEX misses ON calls (miss_cause, ts, miss_tokens, miss_usd) WHERE miss_cause IS NOT NULL;
+CREATE INDEX IF NOT EXISTS calls_by_session ON calls (session_id);
+CREATE INDEX IF NOT EXISTS misses ON calls (miss_cause, ts, miss_tokens, miss_usd) WHERE miss_cause IS NOT NULL;
 
-CREATE TABLE tools (
+CREATE TABLE IF NOT EXISTS tools (
   id TEXT PRIMARY KEY,
   ts TEXT NOT NULL,
   session_id TEXT NOT NULL,
@@ -55,7 +55,7 @@ CREATE TABLE tools (
   duration_ms INTEGER
 );
 
-CREATE TABLE turns (
+CREATE TABLE IF NOT EXISTS turns (
   id TEXT PRIMARY KEY,
   ts TEXT NOT NULL,
   session_id TEXT NOT NULL,
@@ -72,7 +72,8 @@ CREATE TABLE turns (
   tool_errors INTEGER NOT NULL DEFAULT 0
 );
 
-CREATE TABLE daily (
+-- `day` and `time` are UTC. `time` starts a quarter of an hour, so any zone's days can be summed.
+CREATE TABLE IF NOT EXISTS daily (
   day TEXT NOT NULL,
   model TEXT NOT NULL,
   session_id TEXT NOT NULL,
@@ -90,15 +91,18 @@ CREATE TABLE daily (
   saved_pico INTEGER,
   tool_calls INTEGER NOT NULL DEFAULT 0,
   tool_errors INTEGER NOT NULL DEFAULT 0,
-  PRIMARY KEY (day, model, session_id, unpriced, unpriced_why)
+  time TEXT NOT NULL,
+  PRIMARY KEY (day, time, model, session_id, unpriced, unpriced_why)
 ) WITHOUT ROWID;
 
 -- How many bytes of each log have been booked.
-CREATE TABLE logs (session_id TEXT PRIMARY KEY, length INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS logs (session_id TEXT PRIMARY KEY, length INTEGER NOT NULL) WITHOUT ROWID;
 
 CREATE TRIGGER count_turn AFTER INSERT ON turns BEGIN
-  INSERT INTO daily (day, model, session_id, turns)
-  VALUES (substr(new.ts, 1, 10), new.model, new.session_id, 1)
+  INSERT INTO daily (day, time, model, session_id, turns) VALUES (
+    substr(new.ts, 1, 10), substr(new.ts, 12, 3) || printf('%02d', substr(new.ts, 15, 2) / 15 * 15),
+    new.model, new.session_id, 1
+  )
   ON CONFLICT DO UPDATE SET turns = turns + 1;
 END;
 
@@ -121,11 +125,12 @@ CREATE TRIGGER count_call AFTER INSERT ON calls BEGIN
   WHERE id = new.turn_id;
 
   INSERT INTO daily (
-    day, model, session_id, unpriced, unpriced_why, calls,
+    day, time, model, session_id, unpriced, unpriced_why, calls,
     prompt_tokens, completion_tokens, cache_read, cache_write,
     hit_tokens, counted_tokens, cost_pico, saved_pico
   ) VALUES (
-    substr(new.ts, 1, 10), new.model, new.session_id,
+    substr(new.ts, 1, 10), substr(new.ts, 12, 3) || printf('%02d', substr(new.ts, 15, 2) / 15 * 15),
+    new.model, new.session_id,
     iif(new.cost_usd IS NULL, coalesce(new.unpriced, 'no_price'), ''),
     iif(new.cost_usd IS NULL, coalesce(new.unpriced_why, ''), ''), 1,
     new.prompt_tokens, new.completion_tokens, new.cache_read, new.cache_write,
@@ -151,8 +156,10 @@ CREATE TRIGGER count_tool AFTER INSERT ON tools BEGIN
     tool_errors = tool_errors + (new.outcome LIKE 'error%')
   WHERE id = new.turn_id;
 
-  INSERT INTO daily (day, model, session_id, tool_calls, tool_errors)
-  VALUES (substr(new.ts, 1, 10), new.model, new.session_id, 1, new.outcome LIKE 'error%')
+  INSERT INTO daily (day, time, model, session_id, tool_calls, tool_errors) VALUES (
+    substr(new.ts, 1, 10), substr(new.ts, 12, 3) || printf('%02d', substr(new.ts, 15, 2) / 15 * 15),
+    new.model, new.session_id, 1, new.outcome LIKE 'error%'
+  )
   ON CONFLICT DO UPDATE SET
     tool_calls = tool_calls + 1,
     tool_errors = tool_errors + excluded.tool_errors;

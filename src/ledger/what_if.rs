@@ -1,7 +1,7 @@
 //! Prices the ledger's calls at another model's rates.
 
 use anyhow::Result;
-use chrono::DateTime;
+use chrono::{DateTime, Local};
 use rust_decimal::Decimal;
 
 use super::cells::{text, usage};
@@ -32,7 +32,8 @@ impl Report {
             let rates = version
                 .map(|version| version.rates_at(at, usage.prompt.unwrap_or(0)))
                 .unwrap_or_default();
-            let place = [text(row, 0).get(..10).unwrap_or_default(), text(row, 1), text(row, 2)];
+            let day = at.with_timezone(&Local).date_naive().to_string();
+            let place = [&day, text(row, 1), text(row, 2)];
             let tokens = billable_tokens(&usage);
             let (rates, tokens) = (tokens.clone().map(|_| rates), tokens.unwrap_or_default());
             if let Some(ended) = run.take_if(|(run, ..)| run.place != place || run.rates != rates) {

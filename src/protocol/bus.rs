@@ -10,8 +10,8 @@ use tokio::sync::{broadcast, watch};
 use tokio::task::JoinHandle;
 
 use super::{Activity, Event, EventKind, Level, Notice, Reply, RequestId, SessionId, Status};
-use crate::config::Secrets;
 use crate::provider::Channel;
+use crate::secrets::Secrets;
 use crate::session::{self, Body, Contents, Log, Record};
 
 const CAPACITY: usize = 512;

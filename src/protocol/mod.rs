@@ -11,7 +11,7 @@ mod status;
 pub use bus::{Bus, Publisher, Responder, Subscription};
 pub use client::{Client, Requester, WeakRequester};
 pub use event::*;
-pub use prompt::{MAX_PROMPT_BYTES, Prompt, as_prose, is_prose};
+pub use prompt::{Embedded, EmbeddedContent, MAX_PROMPT_BYTES, Prompt, as_prose, is_prose};
 pub use question::*;
 pub use request::*;
 pub use status::*;

@@ -13,6 +13,25 @@ pub struct Prompt {
     pub text: String,
     /// These files are attached, where they exist.
     pub paths: Vec<String>,
+    pub embedded: Vec<Embedded>,
+}
+
+/// Something that an editor has attached whole.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Embedded {
+    /// It is from this file, if from any, and that file's rules hold for it.
+    pub source: Option<String>,
+    pub content: EmbeddedContent,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum EmbeddedContent {
+    Text {
+        uri: String,
+        text: String,
+    },
+    /// A copy of the image waits at this path.
+    Image(String),
 }
 
 impl Prompt {
@@ -40,7 +59,7 @@ impl Prompt {
         };
         let paths: IndexSet<String> =
             text.match_indices('@').filter(at_word_start).filter_map(path).collect();
-        Self { paths: paths.into_iter().collect(), text }
+        Self { paths: paths.into_iter().collect(), text, embedded: Vec::new() }
     }
 }
 

@@ -128,6 +128,8 @@ pub enum Control {
         marks: Marks,
     },
     SetMode(Mode),
+    /// Goes on from the mode that is in force, which a front end may not have heard of yet.
+    NextMode,
     AddRule(Permission),
     RemoveRule(Permission),
     ListRules,

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
+use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
 use super::{Job, Question};
@@ -26,6 +27,8 @@ pub struct Status {
     pub mode: Mode,
     /// If commands run in a sandbox, this says so in a few words.
     pub sandbox: Option<String>,
+    /// The session has this budget in place of the one in the settings.
+    pub budget: Option<Decimal>,
     pub prefix: Arc<Prefix>,
     /// The work under way began at this time. With none, the session is idle.
     pub busy_since: Option<DateTime<Utc>>,

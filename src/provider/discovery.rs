@@ -9,7 +9,8 @@ use reqwest::Url;
 use serde_json::Value;
 
 use super::{Failure, FailureKind, transport};
-use crate::config::{Bearer, Home, Key, Provider, Secrets, Wire};
+use crate::config::{Bearer, Home, Key, Provider, Wire};
+use crate::secrets::Secrets;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_LISTING_BYTES: usize = 16_000_000;
@@ -67,6 +68,7 @@ impl Server {
         if let Some(Key { secret, source }) = &key {
             // A token from a sign-in is a JWT, where a key that was issued for an account is not.
             let is_bearer = match provider.bearer {
+                _ if provider.bearer_env.as_ref() == Some(source) => true,
                 Bearer::Always => true,
                 Bearer::ForTokens if secret.starts_with("eyJ") => true,
                 _ => provider.api_key_header.is_none() && provider.wire != Wire::Anthropic,
@@ -77,7 +79,7 @@ impl Server {
             }
             .with_context(|| format!("the key from {source} cannot be sent"))?;
         }
-        for (name, value) in &provider.headers {
+        for (name, value) in &provider.all_headers() {
             add(name, value).with_context(|| format!("the header `{name}` cannot be sent"))?;
         }
         let base_url = provider.url()?;

@@ -8,7 +8,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::refusals::{Objection, REFUSALS, search};
-use crate::config::{Key, Secrets};
+use crate::config::Key;
+use crate::secrets::Secrets;
 use crate::text::excerpt;
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(500);

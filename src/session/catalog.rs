@@ -10,6 +10,7 @@ use chrono::{DateTime, Utc};
 use super::{
     Body, Contents, ModelChoice, Record, backwards, backwards_among, log, parent_of, visit,
 };
+use crate::config::Limits;
 use crate::workspace::{Project, Task, WorkTree};
 
 #[derive(Clone, Debug)]
@@ -76,6 +77,15 @@ pub fn work_tree_of(log: &Path) -> WorkTree {
         .unwrap_or_default()
 }
 
+/// Returns the limits that a session had in its latest turn.
+pub fn limits_of(log: &Path) -> Limits {
+    let latest = backwards_among(log, &["turn_start"]).find_map(|record| match record.body {
+        Body::TurnStart { limits, .. } => Some(limits),
+        _ => None,
+    });
+    latest.unwrap_or_default()
+}
+
 /// Returns the task that a session belongs to.
 pub fn task_of(log: &Path) -> Option<Task> {
     task_in(&work_tree_of(log), log)
@@ -83,7 +93,9 @@ pub fn task_of(log: &Path) -> Option<Task> {
 
 /// Only the log of a linked work tree is read back to its header.
 fn task_in(work_tree: &WorkTree, log: &Path) -> Option<Task> {
-    work_tree.linked_name()?;
+    if !work_tree.is_linked() {
+        return None;
+    }
     backwards_among(log, &["session"]).find_map(|record| match record.body {
         Body::Session { task, .. } => Some(task.map(|task| *task)),
         _ => None,
@@ -106,7 +118,7 @@ fn latest(project: &Project, mut listings: Vec<Listing>) -> Result<Listing> {
             && task_in(&project.work_tree, &listing.path)
                 .is_none_or(|task| task.stage(project).is_some())
     };
-    let place = if project.work_tree.linked_name().is_some() { "work tree" } else { "project" };
+    let place = if project.work_tree == WorkTree::default() { "project" } else { "work tree" };
     listings.into_iter().find(is_own).with_context(|| {
         format!("this {place} has no session yet, or only archived or imported ones; start one with `crab`")
     })

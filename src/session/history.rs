@@ -6,8 +6,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::masks::Masks;
 use super::shed::{shed, shed_for_summary};
-use super::{CallEnd, Compaction, Excerpt, Outcome, ToolEnd};
+use super::{CallEnd, Compaction, Excerpt, MaskedText, Outcome, ToolEnd};
 use crate::config::TOOLS;
 use crate::message::{
     Assistant, Block, Content, Message, ToolCall, ToolResult, tool_calls, visible_text,
@@ -20,6 +21,7 @@ pub struct History {
     /// Every message as it was, until it is forgotten. A compaction changes only the view of them, so it can be undone.
     entries: Vec<Entry>,
     views: Vec<View>,
+    masks: Masks,
     /// The last reply's calls that still await a result, in order.
     pub unanswered: VecDeque<ToolCall>,
     /// The last message holds only notes, and has not been sent.
@@ -68,6 +70,10 @@ impl History {
 
     pub fn is_compacted(&self) -> bool {
         !self.views.is_empty()
+    }
+
+    pub fn has_masks(&self) -> bool {
+        !self.masks.is_empty()
     }
 
     pub fn has_summary(&self) -> bool {
@@ -141,6 +147,11 @@ impl History {
             (entry.message, entry.is_shed) = (shed(&entry.message), true);
         }
         self.views = vec![View { summary: view.summary, ..View::default() }];
+    }
+
+    pub(super) fn mask(&mut self, texts: &[MaskedText]) {
+        self.masks.add(texts);
+        self.void_signed_reasoning();
     }
 
     pub(super) fn undo_compaction(&mut self) {
@@ -295,6 +306,7 @@ impl History {
             .iter()
             .cloned()
             .chain(self.entries.iter().enumerate().skip(view.start).map(shown))
+            .map(|message| self.masks.put_on(message))
             .collect()
     }
 

@@ -17,7 +17,7 @@ use crate::config::{ModelName, Peer, is_damage, reserve_private, wipe_deleted_ro
 use crate::text::excerpt;
 use crate::workspace::{Part, Project, Task, WorkTree};
 
-const LAYOUT: u32 = 3;
+const LAYOUT: u32 = 4;
 /// An earlier layout's tables go, since this is only a cache.
 const SCHEMA: &str = "
     DROP TABLE IF EXISTS trigrams;

@@ -29,6 +29,7 @@ pub enum MissCause {
     PrefixChanged,
     Compaction,
     Rewind,
+    SecretMasked,
     SettingsChanged,
     Expired,
     BelowMinimum,

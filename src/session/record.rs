@@ -10,17 +10,18 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 use uuid::{Builder, Uuid};
 
-use super::{Miss, Outcome, Totals, parent_of};
-use crate::config::{HookEvent, ModelName, Peer, Wire};
+use super::{MaskedText, Miss, Outcome, Totals, parent_of};
+use crate::config::{HookEvent, Limits, ModelName, Peer, Wire};
 use crate::message::{Block, Content, Seen, Stop, ToolSpec, Usage};
 use crate::pricing::{Bill, Rates, Unpriced};
 use crate::provider::{Mend, Shape};
 use crate::text::{excerpt, figures};
 use crate::workspace::checkpoints::Checkpoint;
 use crate::workspace::task::Landed;
+use crate::workspace::work_tree::{from_fields, to_fields};
 use crate::workspace::{Comment, Project, Review, Task, WorkTree};
 
-pub const FORMAT: u32 = 2;
+pub const FORMAT: u32 = 3;
 /// The first line of a note on this topic is for the user too.
 pub const LANDING_TOPIC: &str = "landing";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -70,7 +71,7 @@ pub enum Body {
         format: u32,
         session_id: String,
         crab_version: String,
-        #[serde(default)]
+        #[serde(flatten, serialize_with = "to_fields", deserialize_with = "from_fields")]
         work_tree: WorkTree,
         /// The session is a subagent of this one.
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -84,14 +85,17 @@ pub enum Body {
     Continued {
         format: u32,
         crab_version: String,
+        #[serde(flatten, serialize_with = "to_fields", deserialize_with = "from_fields")]
         work_tree: WorkTree,
     },
     Prefix(Arc<Prefix>),
     Model(ModelChoice),
     TurnStart {
         model: ModelName,
-        #[serde(default)]
+        #[serde(flatten, serialize_with = "to_fields", deserialize_with = "from_fields")]
         work_tree: WorkTree,
+        #[serde(default, skip_serializing_if = "Limits::is_empty")]
+        limits: Limits,
     },
     /// Something that the model must learn along the way, kept out of the cached prefix.
     Note {
@@ -141,6 +145,10 @@ pub enum Body {
     Compaction(Arc<Compaction>),
     /// The latest compaction that is still in force no longer is.
     CompactionUndone,
+    /// From here on, the history is sent with masks for secrets that it took in before they were known.
+    Masked {
+        texts: Vec<MaskedText>,
+    },
     /// A name for the session, in place of its first prompt.
     Title {
         text: String,
@@ -457,7 +465,7 @@ pub struct HunkDecision {
 pub struct Changes {
     pub cause: ChangeCause,
     /// Format 1 did not say.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(flatten, serialize_with = "to_fields", deserialize_with = "from_fields")]
     pub work_tree: Option<WorkTree>,
     /// For an undo, the first `changes` record of the turn that it reverses. In format 1, the latest turn.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -23,6 +23,8 @@ use crate::provider::Mend;
 pub struct Replay {
     /// `None` until the log has a header.
     pub format: Option<u32>,
+    /// These are the ids in the log's headers. A fork has its ancestors' before its own.
+    pub lineage: Vec<String>,
     /// It no longer has what came before the last compaction.
     pub(super) has_forgotten: bool,
     pub prefix: Option<Arc<Prefix>>,
@@ -179,9 +181,11 @@ impl Replay {
             );
         }
         match &record.body {
-            Body::Session { format, .. } | Body::Continued { format, .. } => {
-                self.format = Some(*format)
+            Body::Session { format, session_id, .. } => {
+                self.format = Some(*format);
+                self.lineage.push(session_id.clone());
             }
+            Body::Continued { format, .. } => self.format = Some(*format),
             Body::Prefix(prefix) => {
                 if let Some(old) = self.prefix.replace(prefix.clone()) {
                     self.breaks.push((
@@ -199,6 +203,10 @@ impl Replay {
             Body::CompactionUndone => {
                 self.history.undo_compaction();
                 self.breaks.push((MissCause::Compaction, "compaction undone".into()));
+            }
+            Body::Masked { texts } => {
+                self.history.mask(texts);
+                self.breaks.push((MissCause::SecretMasked, "a secret was masked".into()));
             }
             Body::Mend { model, mend } => {
                 mend.clone().add_to(self.mends.entry(model.to_string()).or_default())

@@ -47,7 +47,7 @@ impl SavedPrompts {
         if self.history.is_empty() && self.draft == draft_at_start {
             return Ok(());
         }
-        project.store.prepare()?;
+        project.prepare_store()?;
         self.merge(project, draft_at_start)
     }
 

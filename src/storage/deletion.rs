@@ -21,6 +21,8 @@ pub struct Deleted {
     id: String,
     /// The id of its own `session` record, which its forks have copied.
     header: String,
+    /// These are the ids of each `session` record in its log, and of the session that it opens.
+    headers: Vec<(String, String)>,
     /// Sessions that began as a copy of this one, and so keep its start.
     forks: Vec<String>,
     /// The ids in its log that another log has too.
@@ -48,8 +50,8 @@ pub fn delete(project: &Project, log: &Listing) -> Result<Deleted> {
             deleted.forks.extend(shared.contains(&deleted.header).then(|| other.id.clone()));
             deleted.shared.extend(shared.iter().filter_map(|id| own.take(id)));
         }
-        project.store.prepare()?;
-        Ledger::open(&project.ledger_file())?.forget_text(log, &own)?;
+        project.prepare_store()?;
+        Ledger::open(&project.ledger_file())?.book_for_good(&log.id, &log.path)?;
         checkpoints::forget(project, &own)?;
         for file in deleted.files(project, &own) {
             if file.is_dir() { fs::remove_dir_all(file) } else { fs::remove_file(file) }?;
@@ -58,7 +60,7 @@ pub fn delete(project: &Project, log: &Listing) -> Result<Deleted> {
         fs::remove_file(&log.path)?;
         Index::purge(project)?;
         let in_tree = |tree: Project| {
-            tree.store.crab_folder.join(Part::Sessions.name()).join(format!("{}.jsonl", log.id))
+            tree.crab_folder().join(Part::Sessions.name()).join(format!("{}.jsonl", log.id))
         };
         deleted.copies =
             project.work_trees().into_iter().map(in_tree).filter(|copy| copy.exists()).collect();
@@ -101,8 +103,11 @@ impl Deleted {
             if matches!(&record.body, Body::Review(review) if !review.edited.is_empty()) {
                 deleted.editing_times.push([previous.unwrap_or(record.ts), record.ts]);
             }
-            if matches!(&record.body, Body::Session { session_id, .. } if *session_id == log.id) {
-                deleted.header = record.id.to_string();
+            if let Body::Session { session_id, .. } = &record.body {
+                deleted.headers.push((record.id.to_string(), session_id.clone()));
+                if *session_id == log.id {
+                    deleted.header = record.id.to_string();
+                }
             }
             previous = Some(record.ts);
         })?;
@@ -131,7 +136,17 @@ impl Deleted {
         let folders = [Part::Attachments, Part::Output, Part::Edits];
         let entries = folders.into_iter().flat_map(|part| fs::read_dir(project.store.path(part)));
         let entries = entries.flatten().flatten();
-        entries.filter(|it| is_own(&it.file_name().to_string_lossy())).map(|it| it.path()).collect()
+        let own_entries = entries.filter(|it| is_own(&it.file_name().to_string_lossy()));
+        let mut files: Vec<PathBuf> = own_entries.map(|it| it.path()).collect();
+        // A session's output goes with the last log that has its header, which may be a fork's.
+        for (header, session_id) in &self.headers {
+            let output = project.store.output_of(session_id);
+            let is_last = own.contains(header) && session::parent_of(session_id).is_none();
+            if is_last && output.exists() && !files.contains(&output) {
+                files.push(output);
+            }
+        }
+        files
     }
 }
 

@@ -1,4 +1,4 @@
-//! Merges a log from `.crab/` into the store's logs, by the ids of the session and of its records.
+//! Merges a log from an earlier place into the store's logs, by the ids of the session and of its records.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -18,7 +18,7 @@ pub fn merge(old: &Listing, folder: &Path, work_tree: &WorkTree) -> Result<()> {
     let same_id = folder.join(format!("{}.jsonl", old.id));
     // A log of format 1 does not say where it was used, and is taken for the main work tree's.
     let whereabouts = (session::work_tree_of(&old.path) == WorkTree::default()
-        && work_tree.linked_name().is_some())
+        && work_tree.is_linked())
     .then(|| Body::continued(work_tree));
     if !same_id.exists() {
         return copy(old, &same_id, whereabouts);

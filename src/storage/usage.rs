@@ -31,6 +31,7 @@ fn cap(part: Part) -> String {
     match part {
         Part::Sessions => "kept until `crab sessions --delete`".into(),
         Part::Attachments | Part::Edits => "kept until their session is deleted".into(),
+        Part::Tasks => "kept until `crab drop`".into(),
         Part::Ledger => "kept for good".into(),
         Part::SearchIndex => "a cache, about a tenth of the logs".into(),
         Part::Prompts => format!("the latest {} prompts", SavedPrompts::MOST_PROMPTS),

@@ -1,16 +1,18 @@
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 use serde::Deserialize;
 
 use super::{Action, Context, Job, Output, Plan, Tool, arguments};
-use crate::config::Secrets;
+
 use crate::gate::Access;
 use crate::message::{ToolCall, ToolSpec};
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 120;
+/// These many words of a line are taken for files, which the command may show a part of.
+const MOST_WORDS_LOOKED_AT: usize = 100;
 const MAX_TIMEOUT_SECONDS: u64 = 86_400;
 
 pub struct Bash;
@@ -34,11 +36,6 @@ impl Tool for Bash {
         {
             return Ok(Plan::Action(Box::new(StopJob(job))));
         }
-        ensure!(
-            !command.would_write(Secrets::MASK),
-            "{} stands for a key that you cannot see, so this did not run; have the command take the key from where it is",
-            Secrets::MASK
-        );
         Ok(Plan::Action(Box::new(command)))
     }
 }
@@ -62,14 +59,6 @@ impl Command {
         Self { line: line.into(), timeout_seconds: Some(MAX_TIMEOUT_SECONDS), background: false }
     }
 
-    /// Says whether the line has the text, and one of the usual ways of putting text into a file.
-    fn would_write(&self, text: &str) -> bool {
-        let is_writer =
-            |word: &str| word == "tee" || word.starts_with("-i") || word.contains("write");
-        self.line.contains(text)
-            && (self.line.contains('>') || self.line.split_whitespace().any(is_writer))
-    }
-
     pub fn timeout(&self) -> Duration {
         let seconds = self.timeout_seconds.filter(|&seconds| seconds > 0);
         Duration::from_secs(seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS).min(MAX_TIMEOUT_SECONDS))
@@ -91,6 +80,10 @@ impl Action for Command {
     }
 
     fn run<'a>(&'a self, context: &'a Context) -> LocalBoxFuture<'a, Result<Output>> {
+        let words = self.line.split(|c: char| c.is_whitespace() || "\"';&|<>()=".contains(c));
+        for word in words.filter(|word| !word.is_empty()).take(MOST_WORDS_LOOKED_AT) {
+            context.look_at(&context.project.locate(word).path);
+        }
         let running = context.shell.run(self, &context.cancel, &*context.show_output);
         running.inspect(|_| (context.show_output)(String::new())).boxed_local()
     }

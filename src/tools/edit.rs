@@ -4,8 +4,8 @@ use serde::Deserialize;
 
 use super::reading::clipped_line;
 use super::{Context, FileEdit, Plan, Tool, arguments};
-use crate::config::Secrets;
 use crate::message::{Flaw, ToolCall, ToolSpec};
+use crate::secrets::{Author, Secrets};
 use crate::text::figures;
 use crate::workspace::{Location, Zone, files};
 
@@ -59,12 +59,24 @@ impl FileEdit for Replacement {
         // Text that spells out its CRs means exactly those bytes.
         let view =
             if self.old_string.contains('\r') { View::exact(file) } else { View::with_lf(file) };
-        let starts: Vec<usize> = view.text.find_iter(&self.old_string).collect();
+        // The model cannot mean what it cannot see, so a match that cuts into a secret is none.
+        let hidden = secrets.places_in(&view.text, Author::Other);
+        let is_meant = |&start: &usize| {
+            let is_inside = |at: usize| {
+                let next = hidden.partition_point(|place| place.end <= at);
+                hidden.get(next).is_some_and(|place| place.start < at)
+            };
+            !is_inside(start) && !is_inside(start + self.old_string.len())
+        };
+        let starts: Vec<usize> = view.text.find_iter(&self.old_string).filter(is_meant).collect();
         // Quoting a file outside the project would be a read that nobody approved.
         let may_quote = at.zone != Zone::Outside;
         match starts[..] {
-            [] if self.old_string.contains(Secrets::MASK) && secrets.count_in(file) > 0 => {
-                bail!("{}; quote only the text around that", Flaw::Masked.describe(name))
+            [] if self.old_string.contains(Secrets::MASK) && !hidden.is_empty() => {
+                bail!(
+                    "{}; quote only the text around that, or add a line with >>",
+                    Flaw::Masked.describe(name)
+                )
             }
             [] if !self.old_string.is_ascii() && !file.is_utf8() => {
                 bail!("{}; quote only the text around that", Flaw::Undecodable.describe(name))
@@ -74,7 +86,10 @@ impl FileEdit for Replacement {
             }
             [] => bail!("old_string is not in {name}; read the file"),
             [first, ..]
-                if !self.replace_all && view.text[first + 1..].contains_str(&self.old_string) =>
+                if !self.replace_all
+                    && view.text[first + 1..]
+                        .find_iter(&self.old_string)
+                        .any(|at| is_meant(&(first + 1 + at))) =>
             {
                 let lines = starts
                     .iter()

@@ -1,4 +1,5 @@
 use std::io;
+use std::path::Path;
 
 use anyhow::Result;
 use grep_regex::RegexMatcherBuilder;
@@ -8,7 +9,7 @@ use serde::Deserialize;
 use super::reading::{self, Query, clipped_line};
 use super::walk::{self, Results};
 use super::{Context, Output, Plan, Tool, arguments};
-use crate::config::Secrets;
+
 use crate::message::{ToolCall, ToolSpec};
 use crate::workspace::{Location, files};
 
@@ -55,7 +56,9 @@ pub struct Search {
 struct Found<'a> {
     name: &'a str,
     results: &'a mut Results,
-    secrets: &'a Secrets,
+    context: &'a Context,
+    /// This is the file, until it has been looked at for secrets.
+    unread: Option<&'a Path>,
 }
 
 impl Query for Search {
@@ -80,8 +83,12 @@ impl Query for Search {
         let mut results = Results::up_to(MAX_MATCHES);
         for path in walk::files(at, self.glob.as_deref(), context)? {
             let file = context.project.place(path);
-            let found =
-                Found { name: &file.shown, results: &mut results, secrets: &context.secrets };
+            let found = Found {
+                name: &file.shown,
+                results: &mut results,
+                context,
+                unread: Some(&file.path),
+            };
             if let Err(error) = searcher.search_path(&matcher, &file.path, found) {
                 results.push(&format!("{}: not searched: {error}", file.shown));
             }
@@ -98,8 +105,11 @@ impl Query for Search {
 }
 
 impl Found<'_> {
-    fn line(&self, mark: char, number: Option<u64>, bytes: &[u8]) -> String {
-        let text = clipped_line(bytes.trim_ascii_end(), MAX_LINE_BYTES, self.secrets);
+    fn line(&mut self, mark: char, number: Option<u64>, bytes: &[u8]) -> String {
+        if let Some(path) = self.unread.take() {
+            self.context.look_at(path);
+        }
+        let text = clipped_line(bytes.trim_ascii_end(), MAX_LINE_BYTES, &self.context.secrets);
         format!("{}{mark}{}{mark}{text}", self.name, number.unwrap_or(0))
     }
 }
@@ -108,10 +118,12 @@ impl Sink for Found<'_> {
     type Error = io::Error;
 
     fn matched(&mut self, _: &Searcher, found: &SinkMatch) -> io::Result<bool> {
-        Ok(self.results.push(&self.line(':', found.line_number(), found.bytes())))
+        let line = self.line(':', found.line_number(), found.bytes());
+        Ok(self.results.push(&line))
     }
 
     fn context(&mut self, _: &Searcher, near: &SinkContext) -> io::Result<bool> {
-        Ok(self.results.push_uncounted(&self.line('-', near.line_number(), near.bytes())))
+        let line = self.line('-', near.line_number(), near.bytes());
+        Ok(self.results.push_uncounted(&line))
     }
 }

@@ -22,6 +22,7 @@ mod tests;
 mod walk;
 mod write;
 
+use std::path::Path;
 use std::sync::Arc;
 
 pub use agent::Subagents;
@@ -38,10 +39,10 @@ pub use shell::{Job, Jobs, OutputFiles, Sandbox, Shell};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use crate::config::Secrets;
 use crate::gate::{Access, PathRules};
 use crate::message::{ToolCall, ToolSpec};
-use crate::workspace::{Location, Project};
+use crate::secrets::Secrets;
+use crate::workspace::{Location, Project, SecretFiles};
 
 /// The most that a search or a command sends to the model.
 const MAX_OUTPUT_BYTES: usize = 30_000;
@@ -124,6 +125,7 @@ pub struct Context {
     /// What searches and listings must leave out.
     pub unreadable: PathRules,
     pub secrets: Secrets,
+    pub secret_files: SecretFiles,
     pub shell: Shell,
     /// Shows the user the end of what a running call has printed.
     pub show_output: Arc<dyn Fn(String) + Send + Sync>,
@@ -135,6 +137,11 @@ pub struct Context {
 }
 
 impl Context {
+    /// Learns the secrets in a file of which a part is about to be shown.
+    pub fn look_at(&self, path: &Path) {
+        self.secret_files.look_at(path, &self.secrets);
+    }
+
     /// Has the gate judge a further access, and ask the user if it must.
     pub async fn admit(
         &self,
@@ -168,17 +175,14 @@ impl Context {
             },
             sandbox: None,
             jobs: Jobs::default(),
-            output_files: OutputFiles::new(
-                project.store.clone(),
-                Secrets::default(),
-                String::new(),
-            ),
+            output_files: OutputFiles::new(project.clone(), Secrets::default(), String::new()),
         };
         let (unreadable, secrets, subagents, cancel) = Default::default();
         Self {
             project: project.clone(),
             unreadable,
             secrets,
+            secret_files: SecretFiles::new(project),
             shell,
             show_output: Arc::new(drop),
             subagents,

@@ -8,8 +8,8 @@ use serde::Deserialize;
 
 use super::reading::{self, Query, clipped_line};
 use super::{Context, Output, Plan, Tool, arguments};
-use crate::config::Secrets;
 use crate::message::{Flaw, Seen, ToolCall, ToolSpec};
+use crate::secrets::Secrets;
 use crate::text::{figures, likely_meant};
 use crate::workspace::{Attachments, Location, files};
 
@@ -57,6 +57,7 @@ impl Query for Lines {
             Some(near) => format!("there is no file {name}, but there is {near}"),
             None => format!("there is no file {name}"),
         })?;
+        context.look_at(&at.path);
         let size = figures::size(bytes.len() as u64);
         let seen = context.project.seen(&at.path, &bytes);
         if Attachments::media_type(&bytes).is_some() {
@@ -102,12 +103,14 @@ impl Lines {
         );
         let limit = self.limit.filter(|&limit| limit > 0).unwrap_or(MAX_LINES).min(MAX_LINES);
         let (mut text, mut next) = (String::new(), first);
-        for line in bytes.lines().skip(first - 1).take(limit) {
+        // A private key is known only as a whole.
+        let masked = secrets.mask_bytes(bytes);
+        for (line, shown) in bytes.lines().zip(masked.lines()).skip(first - 1).take(limit) {
             if text.len() >= MAX_BYTES {
                 break;
             }
-            text += &format!("{next}\t{}\n", clipped_line(line, MAX_LINE_BYTES, secrets));
-            seen.flaw = seen.flaw.or_else(|| flaw_in(line, secrets));
+            text += &format!("{next}\t{}\n", clipped_line(shown, MAX_LINE_BYTES, secrets));
+            seen.flaw = seen.flaw.or_else(|| flaw_in(line, shown));
             next += 1;
         }
         if !bytes.is_utf8() {
@@ -140,8 +143,8 @@ fn near_name(at: &Location, context: &Context) -> Option<String> {
     Some(Path::new(&at.shown).with_file_name(near).display().to_string() + &remark)
 }
 
-fn flaw_in(line: &[u8], secrets: &Secrets) -> Option<Flaw> {
-    if secrets.count_in(line) > 0 {
+fn flaw_in(line: &[u8], shown: &[u8]) -> Option<Flaw> {
+    if line != shown {
         Some(Flaw::Masked)
     } else if !line.is_utf8() {
         Some(Flaw::Undecodable)

@@ -7,9 +7,9 @@ use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 
 use super::{Action, Context, Output, Plan, glob, read};
-use crate::config::Secrets;
 use crate::gate::Access;
 use crate::message::ToolCall;
+use crate::secrets::Secrets;
 use crate::session::Outcome;
 use crate::workspace::Location;
 

@@ -24,7 +24,7 @@ fn project(files: &[(&str, &[u8])]) -> (TempDir, Project) {
     for (path, content) in files {
         crate::workspace::files::write(&scratch.path().join(path), content).unwrap();
     }
-    let project = Project::at(scratch.path()).unwrap();
+    let project = Project::scratch(scratch.path());
     (scratch, project)
 }
 

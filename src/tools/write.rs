@@ -3,8 +3,8 @@ use bstr::ByteSlice;
 use serde::Deserialize;
 
 use super::{Context, FileEdit, Plan, Tool, arguments};
-use crate::config::Secrets;
 use crate::message::{ToolCall, ToolSpec};
+use crate::secrets::Secrets;
 use crate::workspace::Location;
 use crate::workspace::files::BYTE_ORDER_MARK;
 

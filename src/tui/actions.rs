@@ -330,9 +330,7 @@ impl Action {
         Self::iter().filter_map(|action| Some((action.get_str("command")?, action)))
     }
 
-    /// With `crab:` before its name, a command is found even if a custom one has taken that.
     pub fn for_command(name: &str) -> Option<Self> {
-        let name = name.strip_prefix("crab:").unwrap_or(name);
         Self::iter()
             .find(|action| ["command", "alias"].iter().any(|key| action.get_str(key) == Some(name)))
     }
@@ -359,10 +357,10 @@ impl Action {
 }
 
 #[test]
-fn every_reserved_name_is_a_command() {
-    assert!(
-        crate::workspace::setup::RESERVED_COMMANDS
-            .iter()
-            .all(|name| Action::for_command(name).is_some())
-    );
+fn the_reserved_names_are_those_of_the_commands() {
+    use std::collections::BTreeSet;
+    let names =
+        Action::iter().flat_map(|it| [it.get_str("command"), it.get_str("alias")]).flatten();
+    let reserved = crate::workspace::setup::reserved_names();
+    assert_eq!(names.collect::<BTreeSet<_>>(), reserved.collect());
 }

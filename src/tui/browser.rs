@@ -1,6 +1,7 @@
 //! The session browser: it lists, searches and previews the stored sessions, and asks for them to be
 //! opened, forked, labelled or deleted.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -206,7 +207,8 @@ async fn keep_listing(project: Project, postbox: Postbox) -> Option<()> {
             // A watch that was set before the folder existed does not see into it.
             if !has_folder {
                 has_folder = folder.exists();
-                watch = FileWatch::new(&[project.store.folder(), folder.join("*"), folder]).ok();
+                let above = folder.ancestors().take(4).map(PathBuf::from);
+                watch = FileWatch::new(&Vec::from_iter(above.chain([folder.join("*")]))).ok();
             }
             let entries = Index::open(&project).map(|index| index.entries);
             (watch, has_folder, !has_folder && project.sessions_folder().exists(), entries)

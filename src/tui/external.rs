@@ -6,6 +6,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::config::private_scratch;
 use crate::text::printable::printable;
 use crate::text::words;
 
@@ -31,7 +32,7 @@ fn open(
         .iter()
         .find_map(|name| env::var(name).ok().filter(|program| !program.trim().is_empty()));
     let program = chosen.unwrap_or_else(|| default.into());
-    let folder = tempfile::Builder::new().prefix("crab-").tempdir()?;
+    let folder = private_scratch()?;
     let copy = folder.path().join(path.file_name().unwrap_or("file".as_ref()));
     fs::write(&copy, text)?;
     // Through the shell, since the variable may hold arguments, as in `code --wait`.

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown, symlink};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown, symlink};
 use std::path::Path;
 
 use rustix::fs::{Access, XattrFlags};
@@ -81,11 +81,18 @@ pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
 
 /// Gives the name to a new file or link in one step. Whatever it named is left as it is.
 pub fn replace(path: &Path, bytes: &[u8], is_link: bool) -> io::Result<()> {
+    replace_with_mode(path, bytes, is_link, 0o666)
+}
+
+/// The file is never more open than `mode`, not even for a moment.
+pub fn replace_with_mode(path: &Path, bytes: &[u8], is_link: bool, mode: u32) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     fs::create_dir_all(folder)?;
     let make = |new: &Path| match is_link {
         true => symlink(OsStr::from_bytes(bytes), new),
-        false => File::create_new(new)?.write_all(bytes),
+        false => {
+            File::options().write(true).create_new(true).mode(mode).open(new)?.write_all(bytes)
+        }
     };
     Ok(tempfile::Builder::new().prefix(".crab-").make_in(folder, make)?.persist(path)?)
 }

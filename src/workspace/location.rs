@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Project;
-use super::store::CRAB_FOLDER;
+use super::crab_folder::CRAB_FOLDER;
 use crate::foreign;
 
 const CONTROL_NAMES: [&str; 5] = [CRAB_FOLDER, ".git", ".gitconfig", ".githooks", ".husky"];
@@ -70,15 +70,12 @@ impl Project {
 
     /// The location of a path whose links have been followed.
     pub fn place(&self, path: PathBuf) -> Location {
-        // The store is part of every work tree, wherever it lies.
-        let zone = match self.store.alias(&path).as_ref().unwrap_or(&path).strip_prefix(&self.root)
-        {
-            Ok(inside) => Zone::within(inside),
-            Err(_) => Zone::Outside,
+        let zone = match path.strip_prefix(&self.root) {
+            // The stores are no part of a project, even of one that has crab's home folder in it.
+            Ok(inside) if !path.starts_with(self.store.parent()) => Zone::within(inside),
+            _ => Zone::Outside,
         };
-        let public = self.store.public_path(&path);
-        let shown =
-            public.strip_prefix(&self.cwd).unwrap_or(&public).to_string_lossy().into_owned();
+        let shown = path.strip_prefix(&self.cwd).unwrap_or(&path).to_string_lossy().into_owned();
         Location { shown: if shown.is_empty() { ".".into() } else { shown }, path, zone }
     }
 }
@@ -89,7 +86,13 @@ pub fn with_home(written: &str) -> PathBuf {
     in_home.map_or(written.into(), |(rest, home)| home.join(rest))
 }
 
-/// Like `canonicalize`, but for a path that need not exist yet.
+/// Like `canonicalize`, but for an absolute path that need not exist yet.
+pub(super) fn resolve(path: &Path) -> PathBuf {
+    let mut real = PathBuf::new();
+    follow(&mut real, path, &mut 0);
+    real
+}
+
 fn follow(real: &mut PathBuf, path: &Path, links: &mut u32) {
     for component in path.components() {
         match component {
@@ -134,7 +137,7 @@ mod tests {
         symlink("../../missing", root.join("src/dangling")).unwrap();
         symlink("../.git", root.join("src/meta")).unwrap();
         symlink("loop", root.join("src/loop")).unwrap();
-        let project = Project::at(&root.join("src")).unwrap();
+        let project = Project::scratch(&root.join("src"));
         for (path, zone) in [
             ("new/../a.rs", Zone::Project),
             ("../README.md", Zone::Project),

@@ -2,6 +2,7 @@
 
 mod attachments;
 pub mod checkpoints;
+mod crab_folder;
 pub mod diff;
 pub mod files;
 pub mod git;
@@ -12,21 +13,27 @@ mod project;
 mod review;
 #[cfg(test)]
 mod review_tests;
+pub mod secret_files;
 pub mod setup;
+mod site;
 mod store;
 pub mod task;
 mod text;
 mod walk;
+pub mod work_tree;
 
 pub use attachments::Attachments;
 pub use git::Repository;
 pub use location::{Location, Zone, with_home};
 pub use marks::{FileMarks, Marks};
 pub use problems::Problem;
-pub use project::{Project, WorkTree};
+pub use project::Project;
 pub use review::{Comment, FileReview, Hunk, Review};
+pub use secret_files::SecretFiles;
 pub use setup::{CustomCommand, NamedAgent, Survey, as_command};
+pub use site::Site;
 pub use store::{Part, Store};
 pub use task::Task;
 pub use text::{Text, Version};
-pub use walk::walk;
+pub use walk::{is_ignored, is_tracked, walk};
+pub use work_tree::WorkTree;

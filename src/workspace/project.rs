@@ -4,9 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
 
-use super::{Attachments, Part, Repository, Store, Survey};
+use super::{Attachments, Part, Repository, Site, Store, Survey, WorkTree};
 use crate::config::{Config, Home};
 use crate::foreign;
 use crate::message::Seen;
@@ -22,39 +21,83 @@ pub struct Project {
     pub work_tree: WorkTree,
     pub repository: Option<Repository>,
     pub store: Store,
+    pub site: Site,
+    home: Home,
 }
 
-/// A work tree by git's name for it, which survives a move or a copy. The main one is `.`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct WorkTree(String);
-
 impl Project {
-    pub fn here() -> Result<Self> {
-        Self::at(Path::new(".")).context("cannot find the working directory")
+    pub fn here(home: &Home) -> Result<Self> {
+        Self::at(Path::new("."), home).context("cannot find the working directory")
     }
 
-    pub fn at(cwd: &Path) -> io::Result<Self> {
+    pub fn at(cwd: &Path, home: &Home) -> io::Result<Self> {
         let cwd = cwd.canonicalize()?;
         let root = cwd.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&cwd);
-        let project = Self::of(root, Repository::at(root));
+        let project = Self::of(root, Repository::at(root), home);
         Ok(Self { cwd, ..project })
     }
 
     /// The project with exactly this root, whatever encloses it.
-    pub fn rooted_at(root: &Path) -> Self {
-        Self::of(root, Repository::at(root).or_else(|| Repository::bare(root)))
+    pub fn rooted_at(root: &Path, home: &Home) -> Self {
+        Self::of(root, Repository::at(root).or_else(|| Repository::bare(root)), home)
     }
 
-    fn of(root: &Path, repository: Option<Repository>) -> Self {
-        let linked_name = repository.as_ref().and_then(Repository::linked_name);
+    fn of(root: &Path, repository: Option<Repository>, home: &Home) -> Self {
+        let main_root = repository.as_ref().map_or(root, Repository::main_root);
+        let (store, site) = Site::find(main_root, repository.as_ref(), home);
         Self {
             root: root.into(),
             cwd: root.into(),
-            main_root: repository.as_ref().map_or(root, Repository::main_root).into(),
-            work_tree: linked_name.map(WorkTree).unwrap_or_default(),
-            store: Store::of(root, repository.as_ref()),
+            main_root: main_root.into(),
+            work_tree: WorkTree::of(repository.as_ref(), &site),
+            home: home.clone(),
             repository,
+            store,
+            site,
         }
+    }
+
+    /// Returns the home folder that holds the store.
+    pub fn home(&self) -> &Home {
+        &self.home
+    }
+
+    /// Returns another work tree of this repository, with the same store whatever has happened since.
+    pub fn work_tree_at(&self, root: &Path) -> Self {
+        let repository = Repository::at(root).or_else(|| Repository::bare(root));
+        Self {
+            root: root.into(),
+            cwd: root.into(),
+            work_tree: WorkTree::of(repository.as_ref(), &self.site),
+            repository,
+            ..self.clone()
+        }
+    }
+
+    /// Called before a write, so that looking at a project leaves nothing behind.
+    pub fn prepare_store(&self) -> Result<()> {
+        let failure = || format!("cannot write to {}", self.store.folder().display());
+        self.store.create().with_context(failure)?;
+        self.point_at_store()
+    }
+
+    /// Brings the link and the marks up to date, as after a move or a `git clean`.
+    pub fn point_at_store(&self) -> Result<()> {
+        // The project may have been moved while crab runs, and must not be noted where it was.
+        if !self.root.is_dir() {
+            return Ok(());
+        }
+        // The link is only a convenience, and `crab doctor` says if it is missing.
+        self.link_ledger().ok();
+        self.claim_store()
+    }
+
+    /// Marks the project and this work tree, and notes in the store where they are.
+    pub fn claim_store(&self) -> Result<()> {
+        if let Some(repository) = self.repository.as_ref().filter(|_| self.work_tree.is_linked()) {
+            WorkTree::mark(repository, self.work_tree.id()).ok();
+        }
+        self.site.claim(&self.store, !self.work_tree.is_linked())
     }
 
     pub fn log_of(&self, session_id: &str) -> PathBuf {
@@ -68,14 +111,27 @@ impl Project {
         for root in linked.chain([self.root.clone()]) {
             roots.extend(Some(root).filter(|root| !roots.contains(root)));
         }
-        roots.iter().map(|root| Self::rooted_at(root)).collect()
+        roots.iter().map(|root| self.work_tree_at(root)).collect()
+    }
+
+    /// Returns this repository's work trees, and those of the project's copies.
+    pub fn work_trees_of_all_sites(&self) -> Vec<Self> {
+        let mut trees = self.work_trees();
+        for site in Site::all_of(&self.store) {
+            let copy = Self::rooted_at(&site.root, &self.home);
+            if site.id != self.site.id && site.root.is_dir() && copy.store == self.store {
+                trees.extend(copy.work_trees());
+            }
+        }
+        trees
     }
 
     pub fn config(&self, home: &Home) -> Result<Config> {
         let mut config = Config::for_project(home, &self.root, &self.main_root)?;
         if let Some(others) = self.other_agents(home, &config) {
-            foreign::add_settings(&mut config, &others);
+            foreign::add_settings(&mut config, &others)?;
         }
+        self.bind_scripts(&mut config)?;
         for command in Survey::new(self, home, &config).commands() {
             command.ask_trust(&mut config);
         }
@@ -126,14 +182,10 @@ impl Project {
     }
 }
 
-impl WorkTree {
-    pub fn linked_name(&self) -> Option<&str> {
-        Some(&*self.0).filter(|&name| name != ".")
-    }
-}
-
-impl Default for WorkTree {
-    fn default() -> Self {
-        Self(".".into())
+#[cfg(any(test, fuzzing))]
+impl Project {
+    /// Returns a project whose home folder is hidden inside it, so that both go together.
+    pub fn scratch(root: &Path) -> Self {
+        Self::at(root, &Home::at(root.join(".crab/home"))).unwrap()
     }
 }

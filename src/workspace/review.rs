@@ -372,15 +372,24 @@ impl FileReview {
             let found = path.symlink_metadata().ok();
             let shared =
                 found.filter(|file| file.is_file() && file.nlink() > 1 && !self.keeps_hard_links);
+            let mode = self.mode.or(shared.as_ref().map(|file| file.mode()));
             match &outcome {
                 _ if outcome == current => {}
                 None => fs::remove_file(path)?,
-                Some(text) if text.is_link || Text::of(&current).is_link || shared.is_some() => {
-                    files::replace(path, &text.bytes, text.is_link)?
+                Some(text)
+                    if text.is_link
+                        || current.as_ref().is_none_or(|it| it.is_link)
+                        || shared.is_some() =>
+                {
+                    files::replace_with_mode(
+                        path,
+                        &text.bytes,
+                        text.is_link,
+                        mode.unwrap_or(0o666),
+                    )?
                 }
                 Some(text) => files::write(path, &text.bytes)?,
             }
-            let mode = self.mode.or(shared.map(|file| file.mode()));
             let mode = mode.filter(|_| outcome.is_some_and(|text| !text.is_link));
             Ok(mode
                 .map_or(Ok(()), |mode| fs::set_permissions(path, Permissions::from_mode(mode)))?)

@@ -58,7 +58,7 @@ fn a_line_is_followed_through_moves_renames_stashes_and_landings() {
     assert_eq!(prompts(&project, "i"), "--A---D");
     assert_eq!(prompts(&project, ".gitignore"), "--");
 
-    project.shell("rm .git/crab/checkpoints.sqlite*");
+    project.shell(&format!("rm {STORE}/checkpoints.sqlite*"));
     assert_eq!(prompts(&project, "i"), "???????");
     assert_has(project.ok(&["blame", "i"]).stdout, "not known");
     assert_has(project.crab(&["blame", "absent"]).exits(1).stderr, "there is no file absent");

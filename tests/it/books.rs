@@ -305,11 +305,6 @@ fn a_budget_stops_a_run_before_the_next_call() {
         assert_has(project.crab(&["run", "go"]).exits(1).stderr, &format!("for the {period}"));
         assert_eq!(project.server.requests().len(), requests);
     }
-    project.configure("model = 'chat/unknown'");
-    assert_eq!(
-        project.ok(&["run", "--budget", "1", "go"]).stderr.matches("cannot be enforced").count(),
-        1
-    );
 }
 
 #[test]
@@ -336,7 +331,7 @@ fn the_workbench_shows_the_arithmetic_and_takes_up_new_prices() {
     );
     assert!(eventually(|| project.query("SELECT count(*) FROM calls") == ["2"]));
     terminal.press(&format!("{ESC}{ESC}/cost\r"));
-    terminal.wait_for("This month (UTC)  $0.0060 in 2 calls");
+    terminal.wait_for("This month        $0.0060 in 2 calls");
     assert_eq!(
         project.query("SELECT input_rate, price_window, price_tier FROM calls ORDER BY n"),
         ["2||", "1|00:00-24:00|500"]

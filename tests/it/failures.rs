@@ -103,7 +103,8 @@ fn https_works_only_with_a_certificate_that_the_system_trusts() {
 fn no_key_reaches_a_command_the_model_the_log_or_the_ledger() {
     let leak = Reply {
         text: format!("It is {KEY}"),
-        ..Reply::bash(&format!("echo \"[$TEST_KEY]\"; cat ../key # {KEY}"))
+        ..Reply::bash(&format!("echo {KEY}"))
+            .and_call("bash", json!({"command": "echo \"[$TEST_KEY]\"; cat ../key"}))
     };
     let mut project = Project::playing([leak, Reply::error(401, "", &format!("Wrong key {KEY}"))]);
     project.variables.push(("TEST_KEY", KEY.into()));

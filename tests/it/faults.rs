@@ -117,7 +117,7 @@ fn a_read_only_state_folder_is_named_before_anything_is_billed() {
     set_mode(0o500);
     for way in ["--continue", "--"] {
         let error = project.unprivileged(&["run", way, "more"]).exits(1).stderr;
-        assert!(error.contains("crab/sessions") && error.contains("Permission denied"), "{error}");
+        assert!(error.contains("/sessions") && error.contains("Permission denied"), "{error}");
     }
     set_mode(0o700);
     assert_eq!((fs::read(&log).unwrap(), project.server.requests().len()), (before, 1));

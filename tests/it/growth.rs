@@ -50,7 +50,8 @@ fn a_large_undo_shows_its_progress() {
 
 #[test]
 fn the_oldest_output_goes_once_there_is_too_much() {
-    let project = Project::playing([Reply::bash("seq 20000")]);
+    let project = Project::playing([Reply::text("Hello."), Reply::bash("seq 20000")]);
+    project.ok(&["run", "hi"]);
     let folder = project.store().join("output");
     fs::create_dir_all(&folder).unwrap();
     for n in 10..30 {

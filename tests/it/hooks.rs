@@ -11,7 +11,7 @@ fn own(project: &Project, hooks: &[(&str, &str, &str)]) {
         .configure(&format!("model = 'chat/m'\n{}", hooks.iter().map(table).collect::<String>()));
 }
 
-fn claudes(project: &Project, hooks: &[(&str, &str, &str)]) {
+pub fn claudes(project: &Project, hooks: &[(&str, &str, &str)]) {
     let mut settings = json!({"permissions": {"deny": ["Bash(touch denied)"], "ask": ["Bash(touch asked)"]}, "hooks": {}});
     for (event, matcher, command) in hooks {
         let group = json!({"matcher": matcher, "hooks": [{"type": "command", "command": command}]});

@@ -15,7 +15,7 @@ const LAYERS: [&[&str]; 14] = [
     &["gate"],
     &["provider", "pricing", "workspace"],
     &["foreign"],
-    &["message", "hook"],
+    &["message", "hook", "secrets"],
     &["config"],
     &["text"],
 ];

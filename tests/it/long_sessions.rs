@@ -144,7 +144,7 @@ fn a_long_session_goes_on_from_a_stored_state_as_it_would_from_its_whole_log() {
     terminal.enter("/uncompact");
     terminal.wait_for("is undone");
     terminal.quit();
-    project.ok(&["run", "--continue", "again"]);
+    project.ok(&["run", "--continue", "--drop-limits", "again"]);
     project.ok(&["audit"]);
     project.ok(&["sessions", "--delete", log.file_stem().unwrap().to_str().unwrap()]);
     assert!(index.exists() && project.stored_files_with("quince").is_empty());

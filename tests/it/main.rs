@@ -3,6 +3,7 @@
 mod acp;
 mod blame;
 mod books;
+mod budgets;
 mod cache;
 mod clouds;
 mod commit;

@@ -1,8 +1,8 @@
-//! Data that format 1 kept in `.crab/` moves into the store whole, whatever happens on the way.
+//! Data that formats 1 and 2 kept in the project moves into the store whole, whatever happens on the way.
 
 use std::fs;
 
-use crate::formats::{FORMAT_1, stored_project};
+use crate::formats::{FORMAT_1, stored_project, stored_task};
 use crate::rig::*;
 
 const ID: &str = "20261225-161539-ae7e1ade";
@@ -23,11 +23,24 @@ fn assert_whole(project: &Project) {
             .starts_with(&stored_log())
     );
     assert_has(project.ok(&["export", ID]).stdout, "-tea 2\n+tea 3");
-    assert_has(project.read(".crab/prompts.json").unwrap(), "Bye");
-    for part in ["sessions", "attachments", "metrics.sqlite", "checkpoints.sqlite", "prompts.json"]
-    {
-        assert!(project.root.join(".crab").join(part).read_link().unwrap().is_relative(), "{part}");
-    }
+    assert_has(fs::read_to_string(project.store().join("prompts.json")).unwrap(), "Bye");
+    assert_nothing_is_left(project);
+}
+
+#[track_caller]
+fn assert_task_is_whole(project: &Project) {
+    assert_has(
+        project.ok(&["audit"]).stdout,
+        "Checked 1 log, 2 requests and 2 costs: 0 mismatches",
+    );
+    assert_nothing_is_left(project);
+    project.ok(&["land", "dearer"]);
+    assert_eq!(project.read("prices.txt").unwrap(), "tea 3\n");
+}
+
+#[track_caller]
+fn assert_nothing_is_left(project: &Project) {
+    assert_eq!(project.shell("ls .crab; ls -d .git/crab*"), "metrics.sqlite\n.git/crab-id\n");
 }
 
 /// The same data, in a linked work tree of a project whose store is in use already.
@@ -39,7 +52,10 @@ fn stored_in_linked_tree() -> Project {
     ));
     project.write(".git/crab/prompts.json", "{}");
     let empty = |file: &str, sql| {
-        rusqlite::Connection::open(project.store().join(file)).unwrap().execute_batch(sql).unwrap()
+        rusqlite::Connection::open(project.root.join(".git/crab").join(file))
+            .unwrap()
+            .execute_batch(sql)
+            .unwrap()
     };
     empty(
         "metrics.sqlite",
@@ -67,6 +83,21 @@ fn a_linked_work_trees_sessions_stay_its_own() {
     assert_has(project.server.request(0).raw, "Still 3.");
 }
 
+#[test]
+#[ignore = "needs git"]
+fn an_open_task_of_format_2_goes_on_and_lands() {
+    let project = stored_task();
+    project.server.then([Reply::bash("echo 'cake 4' >> prices.txt")]);
+    project.crab_in("../dearer", &["run", "--continue", "--mode", "auto", "And cake"]).exits(0);
+    assert_has(project.server.request(0).raw, "Tea is dearer.");
+    assert_eq!(project.shell("ls ../dearer/.crab"), "metrics.sqlite\n");
+    project.ok(&["land", "dearer"]);
+    assert_eq!(project.read("prices.txt").unwrap(), "tea 3\ncake 4\n");
+    project.ok(&["drop", "dearer"]);
+    assert!(!project.outside("dearer").exists());
+    assert_nothing_is_left(&project);
+}
+
 /// strace kills crab as it enters its Nth call of one kind, for each N and each kind that writes.
 #[test]
 #[ignore = "needs git and strace"]
@@ -85,7 +116,12 @@ fn a_kill_at_any_step_of_the_move_loses_nothing() {
         "copy_file_range",
         "pwrite64",
     ];
-    for make in [|| stored_project([]), stored_in_linked_tree] {
+    let places: [(fn() -> Project, fn(&Project)); _] = [
+        (|| stored_project([]), assert_whole),
+        (stored_in_linked_tree, assert_whole),
+        (stored_task, assert_task_is_whole),
+    ];
+    for (make, assert_whole) in places {
         let mut kills = 0;
         for call in calls {
             // SQLite makes hundreds of these within each of its transactions.
@@ -108,14 +144,12 @@ fn a_kill_at_any_step_of_the_move_loses_nothing() {
 }
 
 #[test]
-fn a_log_that_an_older_crab_has_open_waits_for_next_time() {
+fn nothing_moves_while_an_older_crab_has_it_open() {
     let project = stored_project([]);
-    let held = fs::File::open(project.logs().remove(0)).unwrap();
+    let held = fs::File::open(project.root.join(format!(".crab/sessions/{ID}.jsonl"))).unwrap();
     held.lock().unwrap();
-    let ran = project.ok(&["metrics", "--json"]);
-    assert_has(&ran.stderr, "is open in an older crab");
-    assert_eq!(ran.json()["total"]["calls"], 7);
-    assert!(!project.root.join(".crab/checkpoints.sqlite").is_symlink());
+    assert_has(project.crab(&["metrics"]).exits(1).stderr, "quit the older crab first");
+    assert!(project.read(".crab/prompts.json").is_some());
     // Closing it would leave the lock with any child that another test is just starting.
     held.unlock().unwrap();
     assert_whole(&project);

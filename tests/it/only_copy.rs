@@ -100,7 +100,7 @@ fn checkpoints_come_back_and_a_turn_without_them_says_so() {
     let grow = "for n in $(seq 251); do truncate -s 2000000 big$n; done";
     for (command, why) in [
         (grow, "500.0 MB"),
-        ("rm .git/crab/checkpoints.sqlite*", "were deleted"),
+        (&format!("rm {STORE}/checkpoints.sqlite*"), "were deleted"),
         ("touch b", "locked"),
     ] {
         let project = Project::playing([]);

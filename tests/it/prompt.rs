@@ -20,7 +20,7 @@ fn a_paste_and_the_newline_keys_build_one_prompt() {
 #[test]
 fn a_prompt_that_cannot_be_logged_is_given_back() {
     let project = Project::playing([]);
-    project.write(".git/crab", "a file is in the way");
+    project.write_at_home(".crab/projects", "a file is in the way");
     let terminal = project.workbench(&["my words"]);
     terminal.wait_for("cannot write to");
     terminal.wait_for("› my words");

@@ -113,12 +113,12 @@ fn a_newer_log_or_ledger_is_refused_untouched() {
     let project = Project::playing([]);
     project.ok(&["run", "hi"]);
     let newer =
-        fs::read_to_string(&project.logs()[0]).unwrap().replace("\"format\":2", "\"format\":3");
+        fs::read_to_string(&project.logs()[0]).unwrap().replace("\"format\":3", "\"format\":4");
     fs::write(&project.logs()[0], &newer).unwrap();
     assert_has(project.crab(&["run", "--continue", "hi"]).exits(1).stderr, "upgrade crab");
     assert_eq!(fs::read_to_string(&project.logs()[0]).unwrap(), newer);
 
-    project.ledger().pragma_update(None, "user_version", 2).unwrap();
+    project.ledger().pragma_update(None, "user_version", 3).unwrap();
     assert_has(project.ok(&["run", "hi"]).stderr, "upgrade crab");
     assert_has(project.crab(&["audit", "--repair"]).exits(1).stderr, "upgrade crab");
     assert_eq!(project.query("SELECT count(*) FROM calls"), ["1"]);

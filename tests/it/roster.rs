@@ -173,10 +173,9 @@ fn eight_spenders_overshoot_a_day_s_budget_only_by_the_calls_in_flight() {
 #[ignore = "needs git"]
 fn a_session_that_cannot_write_its_log_leaves_the_others_running() {
     let project = repository();
-    project.server.when(
-        "doomed",
-        [Reply::bash("rm .crab/sessions/$(cd .crab/sessions; grep -l doome[d] *)")],
-    );
+    project
+        .server
+        .when("doomed", [Reply::bash(&format!("cd {STORE}/sessions && rm $(grep -l doome[d] *)"))]);
     let terminal = project.workbench(&["--mode", "auto"]);
     terminal.enter("/task doomed");
     terminal.wait_for("failed · cannot");

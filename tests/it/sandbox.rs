@@ -5,7 +5,7 @@ use std::fs;
 use crate::rig::*;
 
 /// A folder that is neither in the project nor a temporary one. `None` if there is no sandbox to test.
-fn outside(project: &Project) -> Option<tempfile::TempDir> {
+pub fn outside(project: &Project) -> Option<tempfile::TempDir> {
     if project.crab(&["doctor", "--sandbox"]).stdout.contains("✗ sandbox") {
         assert_has(project.crab(&["run", "--sandbox", "go"]).exits(1).stderr, "no Landlock");
         return None;
@@ -87,7 +87,7 @@ fn git_and_pseudo_terminals_work_and_no_kind_of_socket_gets_out() {
         "echo 1 > a && git add a && git commit -m b".into(),
         python("a, b = os.openpty(); os.write(b, b\"x\"); open(os.ttyname(b), \"w\")"),
         format!("touch {main}/.git/hooks/pre-commit"),
-        format!("touch {main}/.git/crab/sessions/a.jsonl"),
+        format!("echo >> {main}/.git/crab-id"),
         python(&format!("socket.socket(2, 1, 262).connect((\"127.0.0.1\", {port}))")),
         python(&format!(
             "socket.socket().sendto(b\"x\", socket.MSG_FASTOPEN, (\"127.0.0.1\", {port}))"

@@ -46,8 +46,9 @@ fn text_is_found_as_it_was_typed() {
 fn the_index_is_only_a_cache_and_a_damaged_log_hides_no_other() {
     let project = three_sessions();
     titles(&project, &["parser"]);
-    project.write(".crab/search-1.sqlite", "not a database, though long enough to be read as one");
-    project.write(".crab/sessions/broken.jsonl", b"\xff\n{\n");
+    project
+        .write_in_store("search-1.sqlite", "not a database, though long enough to be read as one");
+    project.write_in_store("sessions/broken.jsonl", b"\xff\n{\n");
     assert_eq!(titles(&project, &["parser"]), ["Port the Parser"]);
     let listed = project.ok(&["sessions", "--json"]).json();
     assert_eq!(

@@ -42,16 +42,10 @@ fn deny_rules_bind_at_once_and_the_rest_waits_for_trust() {
     assert_eq!(stderr.lines().filter(|line| line.contains("crab trust")).count(), 1, "{stderr}");
     assert_eq!(
         project.tool_ends("/outcome"),
-        ["denied", "denied", "denied", "denied", "ok", "denied", "ok", "denied", "ok"]
+        ["denied", "denied", "denied", "denied", "denied", "denied", "denied", "denied", "ok"]
     );
     let shown = project.ok(&["trust", "--yes"]).stdout;
-    for line in [
-        "allow bash(touch:*)",
-        "ask read(private)",
-        "deny bash(echo home)",
-        "the extra folder ../extra",
-        "GREETING=hello",
-    ] {
+    for line in ["allow bash(touch:*)", "the extra folder ../extra", "GREETING=hello"] {
         assert_has(&shown, line);
     }
     assert!(!project.ok(&["run", "go"]).stderr.contains("crab trust"));
@@ -191,7 +185,7 @@ fn a_command_may_have_any_name_and_its_shell_lines_pass_the_gate() {
     for (at, (typed, sent)) in [
         ("/kit.plan", "State: green @other.txt. Use `awk '{print $1}'`."),
         ("/git:my-log a b", "a and b"),
-        ("/help", "My own help."),
+        ("/custom:help", "My own help."),
     ]
     .iter()
     .enumerate()
@@ -222,10 +216,10 @@ fn a_command_may_have_any_name_and_its_shell_lines_pass_the_gate() {
     terminal.wait_for("[name] Made:");
     terminal.press("\x15");
     terminal.wait_until_gone("[name]");
-    terminal.enter("/task");
+    terminal.enter("/custom:task");
     assert!(project.server.request(7).last().ends_with("My own task."));
     terminal.wait_for_answer("Done.");
-    terminal.enter("/crab:task");
+    terminal.enter("/task");
     terminal.wait_for("say what the task is to do");
 }
 

@@ -97,7 +97,9 @@ fn a_job_is_listed_read_and_stopped_without_a_question() {
 fn the_model_is_told_when_a_job_ends() {
     let project = Project::playing([
         job("exit 3"),
-        Reply::bash("until grep -q status .crab/output/*; do sleep 0.02; done; sleep 0.1"),
+        Reply::bash(&format!(
+            "until grep -qr status {STORE}/output; do sleep 0.02; done; sleep 0.1"
+        )),
     ]);
     project.ok(&["run", "--mode", "auto", "go"]);
     assert_has(project.server.request(2).raw, "The job `exit 3` has ended (exit status 3)");

@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use crate::rig::*;
+use crate::tasks::repository;
 use crate::undo::accept_all;
 
 fn titles(ran: Ran) -> Vec<String> {
@@ -21,6 +22,8 @@ fn sessions_the_ledger_and_the_budget_outlive_git() {
         project.ok(&["run", "first"]);
         project.shell(command);
         assert_eq!(titles(project.crab(&["sessions", "--json"])), ["first"], "{command}");
+        project.shell("git stash clear");
+        project.ok(&["metrics"]);
         assert_eq!(project.query("SELECT count(*) FROM calls"), ["1"]);
         assert_has(project.crab(&["run", "more"]).exits(1).stderr, "is used up");
         assert_eq!(project.shell("git status --short"), "");
@@ -73,7 +76,7 @@ fn work_trees_share_sessions_rules_and_trust_and_each_continues_its_own() {
     );
     let told = project.server.request(3).last();
     let output = told.split_once("is in ").unwrap().1.split_once(']').unwrap().0;
-    assert_has(output, "linked/.crab/output/");
+    assert!(output.starts_with(project.store().to_str().unwrap()), "{output}");
     project.server.then([Reply::read(output)]);
     assert_has(
         project.crab_in("../linked", &["run", "--continue", "more"]).exits(0).stderr,
@@ -87,25 +90,21 @@ fn work_trees_share_sessions_rules_and_trust_and_each_continues_its_own() {
 }
 
 #[test]
-fn a_copy_goes_by_its_records_and_its_calls_count_once() {
+fn a_copy_is_one_more_work_tree_and_a_move_is_the_same_one() {
     let project = Project::playing([]);
-    project.ok(&["run", "older"]);
-    project.ok(&["run", "newer"]);
-    let older = project.logs().remove(0);
-    project.shell(&format!(
-        "cp -R . ../copy; touch ../copy/.crab/sessions/{}",
-        older.file_name().unwrap().display()
-    ));
-    assert_eq!(titles(project.crab_in("../copy", &["sessions", "--json"])), ["newer", "older"]);
-    project.crab_in("../copy", &["run", "--continue", "more"]).exits(0);
-    assert_has(project.server.request(2).raw, "newer");
-    assert_eq!(project.query("SELECT count(*) FROM calls"), ["2"]);
-    let report = project.ok(&["metrics", "--all", "--json"]).json();
-    assert_eq!(
-        (&report["total"]["calls"], &report["total"]["cost_usd"]),
-        (&json!(3), &json!(0.009))
-    );
-    assert_eq!(report["turns"].as_array().unwrap().len(), 3);
+    project.ok(&["run", "original"]);
+    project.shell("cp -R . ../copy");
+    let in_copy = project.crab_in("../copy", &["run", "--continue", "more"]);
+    assert_has(in_copy.exits(1).stderr, "this work tree has no session yet");
+    project.crab_in("../copy", &["run", "copied"]).exits(0);
+    assert_eq!(titles(project.crab(&["sessions", "--json"])), ["copied", "original"]);
+
+    project.shell("mv ../project ../renamed; mkdir ../project");
+    project.crab_in("../renamed", &["run", "--continue", "more"]).exits(0);
+    assert_has(project.server.request(2).raw, "original");
+    let report = project.crab_in("../copy", &["metrics", "--all", "--json"]).json();
+    assert_eq!(report["total"]["calls"], 3);
+    assert_eq!(titles(project.crab(&["sessions", "--json"])), [""; 0]);
 }
 
 #[test]
@@ -155,7 +154,7 @@ fn a_deleted_session_leaves_its_cost_and_none_of_its_text() {
     terminal.quit();
     project.ok(&["run", "stays"]);
     project.ok(&["sessions", "wombat"]);
-    assert!(project.stored_files_with("wombat").len() >= 7);
+    assert!(project.stored_files_with("wombat").len() >= 6);
 
     project.ok(&["sessions", "--delete", &id]);
     assert_eq!(project.stored_files_with("wombat"), [""; 0].map(std::path::PathBuf::from));
@@ -191,13 +190,24 @@ fn the_doctor_shows_what_is_stored_with_git_and_without() {
     let project = Project::playing([]);
     project.ok(&["run", "hi"]);
     let report = project.ok(&["doctor"]).stdout;
-    for part in [".git/crab", "sessions", "checkpoints.sqlite", "at most 200.0 MB"] {
+    for part in [
+        project.store().to_str().unwrap(),
+        "sound: metrics.sqlite",
+        "sessions",
+        "checkpoints.sqlite",
+        "at most 200.0 MB",
+    ] {
         assert_has(&report, part);
     }
     fs::remove_dir_all(project.root.join(".git")).unwrap();
     project.ok(&["run", "hi"]);
-    assert!(project.root.join(".crab/sessions").symlink_metadata().unwrap().is_dir());
-    assert_has(project.ok(&["doctor"]).stdout, "project/.crab\n");
+    assert_eq!(project.logs().len(), 2);
+    assert_eq!(project.shell("ls .crab"), "id\nmetrics.sqlite\n");
+    project.write_in_store(
+        "checkpoints.sqlite",
+        "not a database, though long enough to be read as one",
+    );
+    assert_has(project.crab(&["doctor"]).exits(1).stdout, "checkpoints.sqlite");
 }
 
 #[test]
@@ -217,7 +227,7 @@ fn an_ignore_file_above_the_repository_hides_nothing() {
 
 #[test]
 #[ignore = "needs git"]
-fn the_store_follows_a_git_init_before_a_clean_can_take_it() {
+fn a_folder_keeps_its_history_through_git_init_and_a_clean() {
     let project = Project::playing([]);
     project.shell("rm -r .git");
     project.ok(&["run", "first"]);
@@ -271,4 +281,111 @@ fn output_that_a_copy_of_the_session_names_outlives_the_original() {
         project.ok(&["sessions", "--delete", id]);
         assert_eq!(project.stored_files_with("\n50000\n").len(), left);
     }
+}
+
+#[test]
+fn nothing_that_searches_rewrites_or_packs_the_project_reaches_the_store() {
+    let rename = "grep -rl oldname . | xargs sed -i s/oldname/newname/g";
+    let project = Project::playing([Reply::bash("seq 20000; echo oldname >> a")]);
+    project.write(".gitignore", ".env");
+    project.write(".env", "API_TOKEN=Zq81xTv0Lm4Rw7Yb\n");
+    project.ok(&["run", "--mode", "auto", "about oldname and a wombat"]);
+    let earlier = fs::read(&project.logs()[0]).unwrap();
+
+    project.server.then([Reply::bash("grep -Rn womba[t] ."), Reply::bash(rename)]);
+    let terminal = project.workbench(&["--mode", "auto", "rename it"]);
+    terminal.wait_for_answer("Done.");
+    assert!(project.server.requests()[2..].iter().all(|it| !it.raw.contains("wombat")));
+    assert_eq!(project.read("a").unwrap(), "newname\n");
+    assert_eq!(fs::read(&project.logs()[0]).unwrap(), earlier);
+    accept_all(&terminal, "/undo", "┏ Undo");
+    assert_eq!(project.read("a").unwrap(), "oldname\n");
+
+    // An archive that follows links takes the ledger, and nothing else.
+    let packed = project.shell("tar -chf - --exclude .env . | tr -cd '[:print:]'");
+    assert!(["wombat", "Zq81xTv0", "rename it"].iter().all(|text| !packed.contains(text)));
+    assert_has(packed, "CREATE TABLE");
+}
+
+#[test]
+fn the_model_reads_its_own_output_and_nothing_else_in_the_store() {
+    let project = Project::playing([Reply::bash("seq 20000")]);
+    project.ok(&["run", "--mode", "auto", "first"]);
+    let told = project.server.request(1).last();
+    let output = told.split_once("is in ").unwrap().1.split_once(']').unwrap().0;
+    let log = project.logs().remove(0);
+    let reads = || [Reply::read(output), Reply::read(log.to_str().unwrap()), Reply::text("Tried.")];
+    for (way, outcomes) in [("--continue", ["ok", "denied"]), ("--json", ["denied", "denied"])] {
+        project.server.then(reads());
+        project.ok(&["run", way, "--mode", "auto", "more"]);
+        assert!(project.outcomes("tool_call").ends_with(&outcomes.map(String::from)), "{way}");
+    }
+}
+
+#[test]
+#[ignore = "needs git"]
+fn a_stash_of_everything_can_be_popped_after_a_run() {
+    let project = repository();
+    project.ok(&["run", "first"]);
+    project.shell("echo mine > notes; git stash --all");
+    project.ok(&["run", "second"]);
+    project.shell("git stash pop");
+    assert_eq!(project.read("notes").unwrap(), "mine\n");
+    assert_eq!(project.query("SELECT count(*) FROM calls"), ["2"]);
+}
+
+#[test]
+#[ignore = "needs git"]
+fn a_fresh_clone_in_the_same_place_finds_its_history_and_its_task() {
+    let project = repository();
+    project.shell("git clone -q --bare . ../origin");
+    project.ok(&["run", "first"]);
+    project.server.then([Reply::bash("echo work > made")]);
+    project.ok(&["run", "--worktree", "one", "--mode", "auto", "in the task"]);
+    project.shell("cd ..; rm -rf project; git clone -q origin project");
+    assert_eq!(titles(project.crab(&["sessions", "--json"])), ["in the task", "first"]);
+    project.ok(&["run", "--continue", "more"]);
+    project.ok(&["land", "one"]);
+    assert_eq!(project.read("made").unwrap(), "work\n");
+}
+
+#[test]
+#[ignore = "needs git"]
+fn a_work_tree_inherits_nothing_from_an_earlier_one_of_its_name() {
+    let project = repository();
+    project.shell("git worktree add -q ../linked");
+    project.crab_in("../linked", &["run", "first"]).exits(0);
+    project.shell("git worktree remove --force ../linked; git worktree add -q ../linked");
+    let continued = project.crab_in("../linked", &["run", "--continue", "x"]);
+    assert_has(continued.exits(1).stderr, "no session yet");
+}
+
+#[test]
+fn a_subagents_killed_call_is_booked_when_its_parent_resumes() {
+    let project = Project::playing([
+        Reply::call("agent", json!({"prompt": "job"})),
+        Reply::text("A start.").stalling(),
+    ]);
+    let mut child = project.spawn(&["run", "go"]);
+    project.server.request(1);
+    child.kill().unwrap();
+    child.wait().unwrap();
+    project.ok(&["run", "--continue", "again"]);
+    let outcomes = project.query("SELECT outcome FROM calls ORDER BY ts");
+    assert_eq!(outcomes, ["ok", "interrupted", "ok"]);
+}
+
+#[test]
+fn the_doctor_lists_and_deletes_only_a_store_whose_project_has_gone() {
+    let project = Project::playing([]);
+    project.ok(&["run", "stays"]);
+    project.shell("mkdir ../other");
+    project.crab_in("../other", &["run", "goes"]).exits(0);
+    let store = project.store_of("../other").unwrap();
+    let delete = ["doctor", "--delete-store", store.file_name().unwrap().to_str().unwrap()];
+    assert_has(project.crab(&delete).exits(1).stderr, "is still there");
+    project.shell("rm -r ../other");
+    assert_has(project.ok(&["doctor"]).stdout, "other has been moved or deleted");
+    project.ok(&delete);
+    assert!(!store.exists() && project.store().exists());
 }

@@ -160,7 +160,7 @@ fn a_background_job_can_be_read_and_ends_with_crab() {
     let job = json!({"command": "echo $$ > pid; echo serving; sleep 60", "background": true});
     let project = Project::playing([
         Reply::call("bash", job),
-        Reply::bash("until grep -h serving .crab/output/*; do sleep 0.05; done"),
+        Reply::bash(&format!("until grep -hr serving {STORE}/output; do sleep 0.05; done")),
     ]);
     project.ok(&["run", "--mode", "auto", "go"]);
     assert_eq!(project.server.request(2).last(), "serving");

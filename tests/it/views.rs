@@ -89,7 +89,8 @@ fn the_users_change_after_a_mention_is_not_overwritten_even_in_a_copy() {
     project.write("f", "first");
     project.ok(&["run", "see @f"]);
     project.shell("printf mine > f; cp -R . ../copy");
-    let ran = project.crab_in("../copy", &["run", "--continue", "--mode", "auto", "go"]);
+    let id = project.session_id();
+    let ran = project.crab_in("../copy", &["run", "--resume", &id, "--mode", "auto", "go"]);
     assert_has(ran.stderr, "has changed since you last saw it");
 }
 

@@ -112,6 +112,20 @@ impl Hooks {
         self.shared.settings.config.hooks.iter().any(|hook| hook.event == event)
     }
 
+    /// Says whether the event has a hook that is waited for, and so can change what happens.
+    pub fn would_wait_for(
+        &self,
+        event: HookEvent,
+        details: Details,
+        access: Option<Access>,
+    ) -> bool {
+        let occasion = self.occasion(event, details);
+        let mut hooks = self.shared.settings.config.hooks.iter();
+        hooks.any(|hook| {
+            hook.event == event && !hook.background && self.is_meant(hook, &occasion, access)
+        })
+    }
+
     /// Runs the hooks of the session's start, unless they have run. No turn is there to undo what they change.
     pub async fn start_session(&self, cause: StartCause, cancel: &CancellationToken) {
         if std::mem::replace(&mut lock(&self.state).has_started, true) {
@@ -205,6 +219,7 @@ impl Hooks {
             hook: hook.clone(),
             occasion: occasion.clone(),
             launcher: self.shared.launcher(&self.project),
+            project: self.project.clone(),
             project_folder: self.project.root.iter().chain(&hook.subfolder).collect(),
             secrets: self.shared.secrets.clone(),
             is_in_background: hook.background || event == HookEvent::NeedsUser,

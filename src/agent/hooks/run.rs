@@ -3,17 +3,19 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use crate::config::{Hook, HookDialect, HookEvent, Secrets};
+use crate::config::{Hook, HookDialect, HookEvent};
 use crate::foreign::hook_dialect;
 use crate::hook::{Decision, Details, Occasion, Reaction};
+use crate::secrets::Secrets;
 use crate::session::{Body, HookRun, Outcome};
 use crate::text::excerpt;
 use crate::tools::Launcher;
 use crate::tools::script::{self, Answer};
+use crate::workspace::Project;
 
 const BLOCKING_STATUS: i32 = 2;
 const PROJECT_VARIABLE: &str = "CRAB_PROJECT_DIR";
@@ -24,6 +26,7 @@ pub struct Run {
     pub hook: Hook,
     pub occasion: Occasion,
     pub launcher: Launcher,
+    pub project: Project,
     pub project_folder: PathBuf,
     pub secrets: Secrets,
     pub is_in_background: bool,
@@ -37,10 +40,13 @@ pub struct Finished {
 impl Run {
     pub async fn finish(self, cancel: CancellationToken) -> Finished {
         let started = Instant::now();
-        let (mut outcome, mut reaction) = match self.ask(&cancel).await {
-            Ok(Some(answer)) => self.interpret(answer),
-            Ok(None) => (Outcome::Aborted, Reaction::default()),
-            Err(error) => (Outcome::Error(format!("{error:#}")), Reaction::default()),
+        let (mut outcome, mut reaction) = match self.check_scripts() {
+            Err(error) => (Outcome::Error(format!("{error:#}")), Reaction::in_doubt()),
+            Ok(()) => match self.ask(&cancel).await {
+                Ok(Some(answer)) => self.interpret(answer),
+                Ok(None) => (Outcome::Aborted, Reaction::default()),
+                Err(error) => (Outcome::Error(format!("{error:#}")), Reaction::default()),
+            },
         };
         if let Outcome::Error(why) = &outcome
             && self.hook.blocks_on_failure
@@ -71,6 +77,13 @@ impl Run {
         }
     }
 
+    fn check_scripts(&self) -> Result<()> {
+        match self.project.changed_script(&self.hook.line(), &self.project_folder)? {
+            Some(name) => bail!("it was not run, since {name} has changed; see `crab trust`"),
+            None => Ok(()),
+        }
+    }
+
     async fn ask(&self, cancel: &CancellationToken) -> Result<Option<Answer>> {
         let (input, variable) = match self.hook.dialect {
             HookDialect::Own => (json!(self.occasion), PROJECT_VARIABLE),
@@ -96,27 +109,28 @@ impl Run {
         script::run(command, format!("{input}\n").as_bytes(), self.hook.timeout(), cancel).await
     }
 
-    /// A refusal in the output holds whatever the status, and nothing else does unless the hook succeeds.
+    /// Whatever in the output holds something back counts whatever the status. The rest needs the hook to succeed.
     fn interpret(&self, Answer { code, status, stdout, stderr }: Answer) -> (Outcome, Reaction) {
         match (code, self.read(&stdout)) {
             (Some(0), Ok(said)) => (Outcome::Ok, said),
-            (Some(0), Err(error)) => (Outcome::Error(format!("{error:#}")), Reaction::default()),
+            // It has tried to say something, which may have been no.
+            (Some(0), Err(error)) => (Outcome::Error(format!("{error:#}")), Reaction::in_doubt()),
             (Some(BLOCKING_STATUS), said) => {
-                let reason =
-                    if stderr.is_empty() { said.unwrap_or_default().reason } else { stderr };
+                let said = said.unwrap_or_default();
+                let reason = if stderr.is_empty() { said.reason.clone() } else { stderr };
                 (
                     Outcome::Ok,
-                    Reaction { decision: Some(Decision::Block), reason, ..Reaction::default() },
+                    Reaction { decision: Some(Decision::Block), reason, ..said.restraints() },
                 )
             }
             (_, Ok(said)) if said.blocks() => (Outcome::Ok, said),
-            _ => {
+            (_, said) => {
                 let words = [stderr, stdout].into_iter().find(|text| !text.is_empty());
                 (
                     Outcome::Error(
                         words.map_or(status.clone(), |words| format!("{status}: {words}")),
                     ),
-                    Reaction::default(),
+                    said.unwrap_or_default().restraints(),
                 )
             }
         }
@@ -178,6 +192,12 @@ impl Run {
         effects.extend(reaction.arguments.as_ref().map(|arguments| {
             format!("changed the arguments to {}", self.brief(&arguments.to_string()))
         }));
+        reaction
+            .result
+            .take_if(|_| self.is_in_background || !matches!(event, AfterTool | ToolFailed));
+        if reaction.result.is_some() {
+            effects.push("replaced the result".into());
+        }
         reaction.end_turn &= !self.is_in_background && !matches!(event, SessionStart | SessionEnd);
         effects.extend(reaction.end_turn.then(|| "ends the turn".into()));
         if !reaction.context.trim().is_empty() && !reaction.blocks() {

@@ -9,7 +9,7 @@ use std::process::{Command, ExitCode};
 use anyhow::Result;
 
 use super::workbench;
-use crate::config::{Config, Home};
+use crate::config::{Config, Home, private_scratch};
 use crate::host::{Model, Settings, Setup, Workplace};
 use crate::provider::Connection;
 use crate::tools::Registry;
@@ -33,7 +33,7 @@ cache_write_listed = 3.75
 pub fn main() -> Result<ExitCode> {
     workbench::require_terminal()?;
     // Both the project and the home folder are thrown away, so the user's books are never touched.
-    let scratch = tempfile::Builder::new().prefix("crab-demo-").tempdir()?;
+    let scratch = private_scratch()?;
     let (home, root) = (Home::at(scratch.path().join("home")), scratch.path().join("shop"));
     fs::create_dir(home.folder())?;
     fs::create_dir(&root)?;
@@ -57,7 +57,7 @@ pub fn main() -> Result<ExitCode> {
             .current_dir(&root);
         git.args(arguments).output().ok();
     }
-    let project = Project::rooted_at(&root.canonicalize()?);
+    let project = Project::rooted_at(&root.canonicalize()?, &home);
 
     let mouse = Home::locate().and_then(|own| Config::load(&own)).map_or(true, |own| own.mouse);
     let mut config = Config::load(&home)?;
@@ -65,7 +65,7 @@ pub fn main() -> Result<ExitCode> {
     let name = "demo/scripted".parse().map_err(anyhow::Error::msg)?;
     let mut connection = Connection::open(&name, &config, &home)?;
     connection.script = Some(script::reply);
-    let workplace = Workplace::new(project.clone(), &config)?;
+    let workplace = Workplace::new(project.clone(), &config, Default::default())?;
     let (config, model) = (config.into(), Some(Model::new(connection, None)));
     let settings =
         Settings { home, project, config, system: None, attended: true, terms: Default::default() };

@@ -8,10 +8,10 @@ use chrono::Utc;
 
 use super::Checklist;
 use crate::cli::output;
-use crate::config::{Config, Home, Mode, write_private};
+use crate::config::{Config, Home, Mode, private_scratch, write_private};
 use crate::host::Terms;
 use crate::host::{self, Model, Settings, Setup, Workplace};
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, Spending};
 use crate::message::Usage;
 use crate::pricing::Table;
 use crate::protocol::{Chore, Client, Control, EventKind, Label, Level, Prompt, Reply, Work};
@@ -43,6 +43,10 @@ pub async fn check(
     project: &Project,
     checks: &mut Checklist,
 ) -> Result<()> {
+    let is_free = connection.profile.provider.free;
+    if !is_free && checks.require("budget", check_budgets(config, home, project)).is_none() {
+        return Ok(());
+    }
     let profile = &mut connection.profile;
     profile.limit_output(OUTPUT_CAP);
     // A prompt below the provider's minimum is never cached.
@@ -53,7 +57,7 @@ pub async fn check(
     };
     output::paragraph(&announcement(profile, padding, &Table::load(home, config).0))?;
 
-    let scratch = tempfile::Builder::new().prefix("crab-live-").tempdir()?;
+    let scratch = private_scratch()?;
     let (scratch_home, root) =
         (Home::at(scratch.path().join("home")), scratch.path().canonicalize()?.join("trial"));
     write_private(&root.join("word.txt"), b"crab\n")?;
@@ -61,13 +65,13 @@ pub async fn check(
         write_private(&scratch_home.pricing_file(), &fs::read(home.pricing_file())?)?;
     }
     let (scratch_project, effort) = (
-        Project::rooted_at(&root),
+        Project::rooted_at(&root, &scratch_home),
         profile.efforts.first().filter(|_| profile.provider.efforts.is_some()).cloned(),
     );
     let mut own = Config::default();
     (own.providers, own.max_retries, own.mode) = (config.providers.clone(), 0, Mode::Ask);
     let lines = (0..padding / 6).map(|line| format!("Padding {line} for the cache.\n"));
-    let workplace = Workplace::new(scratch_project.clone(), &own)?;
+    let workplace = Workplace::new(scratch_project.clone(), &own, Default::default())?;
     let settings = Settings {
         home: scratch_home,
         project: scratch_project.clone(),
@@ -88,7 +92,7 @@ pub async fn check(
     trial.run().await;
     trial.report(checks);
     trial.finish().await;
-    checks.require("ledger", book(&scratch_project, project, home));
+    checks.require("ledger", book(&scratch_project, project));
     Ok(())
 }
 
@@ -232,15 +236,34 @@ impl Trial {
     }
 }
 
+/// The trial runs in a project of its own, whose agent knows nothing of the user's budgets.
+fn check_budgets(config: &Config, home: &Home, project: &Project) -> Result<()> {
+    let reaches = [
+        (config.budget, crate::cli::all_stores(home)),
+        (config.project_budget, vec![project.store.clone()]),
+    ];
+    for (budgets, stores) in reaches.iter().filter(|(budgets, _)| budgets.has_period()) {
+        let Spending { today, month, .. } = Spending::in_stores(stores)?;
+        for (period, budget, sums) in [("day", budgets.day, today), ("month", budgets.month, month)]
+        {
+            let spent = sums.at_least().unwrap_or_default();
+            anyhow::ensure!(
+                budget.is_none_or(|budget| spent < budget),
+                "the budget for the {period} is used up, so no call is made"
+            );
+        }
+    }
+    Ok(())
+}
+
 /// The calls were billed, so they belong in the project's own books.
-fn book(scratch: &Project, project: &Project, home: &Home) -> Result<()> {
-    project.store.prepare()?;
+fn book(scratch: &Project, project: &Project) -> Result<()> {
+    project.prepare_store()?;
     for log in session::list(&scratch.sessions_folder()) {
         write_private(
             &project.sessions_folder().join(format!("{}.jsonl", log.id)),
             &fs::read(log.path)?,
         )?;
     }
-    home.register_project(&project.main_root).ok();
-    Ledger::catch_up(project).map(drop)
+    Ledger::catch_up(&project.store).map(drop)
 }

@@ -1,6 +1,7 @@
 //! `crab doctor`: checks each thing that a session depends on. Only `--live` makes billed calls.
 
 mod live;
+mod store;
 
 use std::env::{self, consts};
 use std::io::{self, IsTerminal};
@@ -11,16 +12,15 @@ use chrono::Utc;
 
 use super::session_options::no_model;
 use super::{block_on, output};
-use crate::config::{Config, Findings, Home, ModelName, Secrets, undated};
+use crate::config::{Config, Findings, Home, ModelName, undated};
 use crate::host;
-use crate::ledger::Ledger;
 use crate::pricing::{Table, Unpriced};
 use crate::provider::{Connection, FailureKind, Profile};
-use crate::storage;
+use crate::secrets::Secrets;
 use crate::text::figures;
 use crate::tools::Sandbox;
 use crate::tui::Appearance;
-use crate::workspace::{Part, Project, Task};
+use crate::workspace::Project;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -33,6 +33,9 @@ pub struct Arguments {
     /// Also make a few small billed calls, to prove tools, the cache, usage and cost
     #[arg(long)]
     live: bool,
+    /// Delete, for good, a store that is listed as having lost its project
+    #[arg(long, value_name = "NAME", exclusive = true)]
+    delete_store: Option<String>,
 }
 
 #[derive(Default)]
@@ -66,7 +69,12 @@ impl Checklist {
 }
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
-    let (home, project, mut checks) = (Home::locate()?, super::project()?, Checklist::default());
+    let home = Home::locate()?;
+    let project = super::project()?;
+    if let Some(name) = &arguments.delete_store {
+        return store::delete(name, &home).map(|()| ExitCode::SUCCESS);
+    }
+    let mut checks = Checklist::default();
     if let Some(mut config) = checks.require("config", project.config(&home)) {
         checks.secrets.add_known(&config, &home);
         let file = home.config_file();
@@ -104,11 +112,10 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
             }
         }
     }
-    let ledger = project.ledger_file();
-    if let Some(Some(_)) = checks.require("ledger", Ledger::read(&ledger)) {
-        checks.pass("ledger", ledger.to_string_lossy());
+    store::check(&project, &mut checks);
+    if !arguments.live {
+        store::list_abandoned(&home, &mut checks);
     }
-    check_store(&project, &mut checks);
     check_terminal(&mut checks);
     if arguments.live {
         output::line(&format!(
@@ -238,30 +245,6 @@ fn check_sandbox(config: &Config, project: &Project, checks: &mut Checklist) {
             checks.pass("sandbox", "off, and this system has none")
         }
         failed => _ = checks.require("sandbox", failed),
-    }
-}
-
-fn check_store(project: &Project, checks: &mut Checklist) {
-    let store = &project.store;
-    checks.pass("store", store.folder().to_string_lossy());
-    for (name, bytes, cap) in storage::usage(store) {
-        checks.lines.push(format!("  {name:<19}{:>9}  {cap}", figures::size(bytes)));
-    }
-    for Task { name, root, .. } in Task::all(project) {
-        checks.pass("task", format!("{}, kept until `crab drop {name}`", root.display()));
-    }
-    if project.repository.as_ref().is_some_and(|git| git.ask(&["--version"]).is_none()) {
-        checks.warn(
-            "store",
-            "git is not installed, so tracked files that a pattern ignores are missed",
-        );
-    }
-    if project.repository.is_some() && !store.is_in_git() && !store.folder().is_symlink() {
-        checks.warn("store", "git's folder cannot be written, so `git clean -x` would remove this");
-    }
-    let unlinked: Vec<&str> = store.missing_links().into_iter().map(Part::name).collect();
-    if store.folder().exists() && !unlinked.is_empty() {
-        checks.warn("store", format!(".crab/ has no link to {}", unlinked.join(", ")));
     }
 }
 

@@ -6,11 +6,14 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::cli::output;
-use crate::config::{Home, Key, KeyHashes, Secrets};
+use crate::config::{Home, Key};
 use crate::gate::{Gate, PathRules};
+use crate::secrets::{KeyHashes, Secrets};
 use crate::session::{Body, Record};
-use crate::workspace::checkpoints::{Checkpoint, NetChange};
-use crate::workspace::{FileReview, Project, Review, Text, git};
+use crate::workspace::checkpoints::{Checkpoint, Contents, NetChange};
+use crate::workspace::{
+    FileReview, Project, Review, SecretFiles, Text, git, is_tracked, secret_files,
+};
 
 pub struct Diffs<'a> {
     /// Gains each remembered key that a diff turns out to hold.
@@ -25,6 +28,7 @@ impl<'a> Diffs<'a> {
     pub fn new(project: &'a Project, home: &Home, used: &[&str]) -> Result<Self> {
         let (config, secrets) = (project.config(home)?, Secrets::default());
         secrets.add_known(&config, home);
+        SecretFiles::new(project).read_all(&secrets);
         // A cloud's preset has a key command whether or not the user has that cloud.
         let own = config
             .providers
@@ -41,6 +45,29 @@ impl<'a> Diffs<'a> {
         }
         let unreadable = Gate::new(&config, home, project).unreadable();
         Ok(Self { secrets, project, earlier_keys: KeyHashes::load(home), unreadable })
+    }
+
+    /// Goes through a session in order, as the session itself did, to learn what in it is secret and what the
+    /// model has made up. A file of secrets may have had others in it then than it has now.
+    pub fn learn_from(&self, records: &[Arc<Record>]) -> Result<()> {
+        for record in records {
+            self.earlier_keys.recognise_in(&serde_json::to_value(&record.body)?, &self.secrets);
+            record.body.clone().masked(&self.secrets)?;
+            let Body::Changes(changes) = &record.body else { continue };
+            for file in &changes.checkpoint.files {
+                let path = self.project.root.join(&file.path);
+                let kind = secret_files::kind_of(&path, false).filter(|_| !is_tracked(&path));
+                let Some(kind) = kind else { continue };
+                let contents = Contents::open(self.project)?;
+                // What has been pruned is in no diff either.
+                for text in
+                    [&file.before, &file.after].into_iter().flat_map(|it| contents.of(it)).flatten()
+                {
+                    self.secrets.learn_file(&text.bytes, kind);
+                }
+            }
+        }
+        Ok(())
     }
 
     pub fn of(&self, step: &Checkpoint) -> String {

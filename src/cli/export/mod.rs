@@ -18,6 +18,7 @@ use self::diffs::Diffs;
 use super::output;
 use crate::config::Home;
 use crate::message::{ToolCall, tool_calls, visible_text};
+use crate::secrets::Author;
 use crate::session::{self, Body, CallPurpose, Record, Summary};
 use crate::text::figures::{count, plural};
 use crate::text::printable::printable;
@@ -65,6 +66,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         _ => None,
     });
     let diffs = Diffs::new(&project, &home, &used.collect::<Vec<_>>())?;
+    diffs.learn_from(&contents.records)?;
     let ending =
         arguments.output.as_ref().and_then(|path| Some(path.extension()?.to_str()?.to_lowercase()));
     let parts = || parts(&listing.id, &contents.records, &diffs);
@@ -155,5 +157,5 @@ fn parts(id: &str, records: &[Arc<Record>], diffs: &Diffs) -> Result<Vec<Part>> 
         format!("Session {id} · {turns} · hit {} · {}", totals.hit_rate(), totals.cost_text());
     let parts: Vec<Part> =
         [Part::Title(summary.heading()), Part::Aside(overview)].into_iter().chain(parts).collect();
-    Ok(diffs.secrets.mask_fields(parts)?)
+    Ok(diffs.secrets.mask_fields(parts, Author::Other)?)
 }

@@ -6,22 +6,22 @@ mod text;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use chrono::{NaiveDate, Utc};
+use chrono::{Local, NaiveDate, Utc};
 
 use super::{bad_usage, output, pricing};
 use crate::config::{Home, parse_time};
 use crate::ledger::{self, Days, Grouping, Ledger, Report, Sums, Whose};
-use crate::workspace::Project;
+use crate::workspace::{Part, Store};
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// What to make a row for
     #[arg(long, default_value = "model")]
     by: Grouping,
-    /// The first day to count, in UTC
+    /// The first day to count
     #[arg(long, value_name = "DATE", value_parser = day)]
     since: Option<NaiveDate>,
-    /// The last day to count, in UTC
+    /// The last day to count
     #[arg(long, value_name = "DATE", value_parser = day)]
     until: Option<NaiveDate>,
     /// Count every project that crab has run in
@@ -48,9 +48,11 @@ struct WhatIf {
 }
 
 fn day(written: &str) -> Result<NaiveDate, String> {
-    parse_time(written)
-        .map(|time| time.to_utc().date_naive())
-        .map_err(|_| "write a date such as 2026-10-01".into())
+    let time = parse_time(written).map_err(|_| "write a date such as 2026-10-01")?;
+    // A moment that names its zone falls on one of the user's days. Anything else is in their zone already.
+    let clock = written.trim().get("2026-10-01".len()..).unwrap_or_default();
+    let names_zone = clock.contains(['Z', 'z', '+', '-']);
+    Ok(if names_zone { time.with_timezone(&Local).date_naive() } else { time.date_naive() })
 }
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
@@ -59,7 +61,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         return Ok(bad_usage("--since is after --until"));
     }
     let home = Home::locate()?;
-    let ledgers = ledgers(&home, arguments.all)?;
+    let ledgers = ledgers(&home, arguments.all, days)?;
     let new_report = || Report { whose: arguments.source, ..Report::new(arguments.by, days) };
     let mut report = new_report();
     ledgers.iter().try_for_each(|ledger| {
@@ -83,31 +85,27 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn ledgers(home: &Home, all: bool) -> Result<Vec<Ledger>> {
+fn ledgers(home: &Home, all: bool, days: Days) -> Result<Vec<Ledger>> {
     let here = super::project()?;
-    let read = |project: &Project| {
-        let caught_up = Ledger::catch_up(project);
-        let ledger = Ledger::read(&project.ledger_file())?;
-        caught_up.map(drop).unwrap_or_else(|error| {
-            output::complain("warning", &format!("the totals may leave calls out: {error:#}"))
-        });
+    let read = |store: &Store| {
+        let caught_up = Ledger::catch_up(store);
+        let ledger = Ledger::read(&store.path(Part::Ledger))?;
+        if let Err(error) = caught_up {
+            output::complain("warning", &format!("the totals may leave calls out: {error:#}"));
+        }
         anyhow::Ok(ledger)
     };
-    let mut ledgers = Vec::from_iter(read(&here)?);
-    for root in home.registered_projects().into_iter().filter(|root| all && *root != here.main_root)
-    {
-        match read(&super::migrated(Project::rooted_at(&root))) {
-            Ok(Some(ledger)) => ledgers.push(ledger),
-            Ok(None) => output::complain(
-                "warning",
-                &format!("{} has no ledger any more, and is left out", root.display()),
-            ),
+    let mut ledgers = Vec::from_iter(read(&here.store)?);
+    let others = if all { super::all_stores(home) } else { Vec::new() };
+    for store in others.iter().filter(|store| **store != here.store) {
+        match read(store) {
+            Ok(ledger) => ledgers.extend(ledger),
             Err(error) => {
                 output::complain("warning", &format!("{error:#}; that project is left out"))
             }
         }
     }
-    ledger::without_repeats(ledgers)
+    ledger::without_repeats(ledgers, days)
 }
 
 fn sums_of(report: &Report, group: Option<&str>) -> Sums {

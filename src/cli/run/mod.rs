@@ -14,7 +14,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 
 use super::{ABORTED, SessionOptions, bad_usage, block_on, output};
 use crate::config::{Home, Rule, Rules, SERVER_TOOL_PREFIX, Source};
-use crate::host::{self, ReplySchema, Settings, Setup, Terms};
+use crate::host::{self, ReplySchema, Settings, Setup};
 use crate::protocol::{
     Client, Control, EventKind, Invocation, Level, MAX_PROMPT_BYTES, Prompt, Reply, Work,
 };
@@ -54,7 +54,7 @@ pub struct Arguments {
     session: SessionOptions,
 }
 
-pub fn main(arguments: Arguments) -> Result<ExitCode> {
+pub fn main(mut arguments: Arguments) -> Result<ExitCode> {
     if arguments.session.wants_the_list() {
         return Ok(bad_usage("--resume needs a session here; `crab sessions` lists them"));
     }
@@ -69,12 +69,13 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         arguments.output_schema.as_deref().map(ReplySchema::read).transpose()?.map(Arc::new);
     let (home, project) = (Home::locate()?, super::project()?);
     let mut config = project.config(&home)?;
-    let rules = Rules { allow: arguments.allow, deny: arguments.deny, ask: Vec::new() };
+    let rules = Rules { allow: arguments.allow, ..Rules::default() };
+    arguments.session.denied = arguments.deny;
     config.rules.extend(rules.from(Source::File("the command line".into())));
     let (mut setup, problem) = arguments.session.set_up_in(project, home, config, false)?;
     problem.map_or(Ok(()), Err)?;
-    setup.settings.terms =
-        Terms { most_steps: arguments.max_steps, reply_schema: schema.clone(), ..Terms::default() };
+    setup.settings.terms.most_steps = arguments.max_steps;
+    setup.settings.terms.reply_schema = schema.clone();
     let Settings { home, config, .. } = &setup.settings;
     let is_known = |(name, _): &(&str, &str)| {
         name.starts_with(SERVER_TOOL_PREFIX)

@@ -10,7 +10,7 @@ use chrono::{DateTime, Utc};
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use crate::config::Secrets;
+use crate::secrets::Secrets;
 use crate::session::{Body, Record, Totals};
 
 pub struct Draft {
@@ -51,7 +51,7 @@ impl Draft {
     }
 
     pub fn append(&mut self, record: Record) -> Result<()> {
-        let record = Record { body: self.secrets.mask_fields(record.body)?, ..record };
+        let record = Record { body: record.body.masked(&self.secrets)?, ..record };
         self.totals.add(&record.body);
         self.last_time = self.last_time.max(record.ts);
         let file = match &mut self.file {

@@ -20,12 +20,11 @@ use draft::Draft;
 use misses::Misses;
 use scribe::{Scribe, Tools};
 
-use crate::config::{
-    Config, Grants, Home, ModelName, Peer, Secrets, create_private_folder, parse_time,
-};
+use crate::config::{Config, Grants, Home, ModelName, Peer, create_private_folder, parse_time};
 use crate::foreign::transcripts::{self, Transcript};
 use crate::ledger::Ledger;
 use crate::pricing::Table;
+use crate::secrets::Secrets;
 use crate::session::{self, Body, Index, Log, Origin, Record, parent_of};
 use crate::text::figures::plural;
 use crate::text::sha256;
@@ -74,12 +73,12 @@ pub fn import(request: &Request, mut progress: impl FnMut(usize, usize)) -> Resu
     if families.is_empty() {
         return Ok(account);
     }
-    project.store.prepare()?;
+    project.prepare_store()?;
     create_private_folder(&project.sessions_folder())?;
     let one_at_a_time = File::open(project.sessions_folder())?;
     one_at_a_time.lock().ok();
     // An unreadable log of crab's own is named by whatever reads the ledger next.
-    Ledger::catch_up(project).ok();
+    Ledger::catch_up(&project.store).ok();
     let drafts = project.store.folder().join(DRAFTS_FOLDER);
     create_private_folder(&drafts)?;
     let (claims, tools) =
@@ -88,7 +87,6 @@ pub fn import(request: &Request, mut progress: impl FnMut(usize, usize)) -> Resu
     let imported = importer.take_all(&families, &mut progress);
     fs::remove_dir_all(&importer.tools.drafts)?;
     imported?;
-    request.home.register_project(&project.main_root).ok();
     Grants::change(request.home, &project.main_root, |it| it.was_offered_import = true).ok();
     importer.account.sum_up(&importer.claims.ledger)?;
     Ok(importer.account)
@@ -156,8 +154,9 @@ fn find(project: &Project, home: &Home, peers: &[Peer], account: &mut Account) -
 /// A folder that has since been removed still counts for the repository around it.
 fn work_tree_at(cwd: &Path, project: &Project) -> Option<WorkTree> {
     let nearest = cwd.ancestors().find(|folder| folder.is_absolute() && folder.exists())?;
-    let there =
-        Project::at(nearest).ok().filter(|there| nearest == cwd || there.repository.is_some())?;
+    let there = Project::at(nearest, project.home())
+        .ok()
+        .filter(|there| nearest == cwd || there.repository.is_some())?;
     (there.main_root == project.main_root).then_some(there.work_tree)
 }
 

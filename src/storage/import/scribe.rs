@@ -277,8 +277,11 @@ impl<'a> Scribe<'a> {
         let id =
             id_from(&[&self.log, "turn", &self.calls.to_string(), &self.prompts.len().to_string()]);
         self.turn = Some(Turn { id, started: self.now, totals: Totals::default(), stop: None });
-        let body =
-            Body::TurnStart { model: self.model.0.clone(), work_tree: self.work_tree.clone() };
+        let body = Body::TurnStart {
+            model: self.model.0.clone(),
+            work_tree: self.work_tree.clone(),
+            limits: Default::default(),
+        };
         self.held.push(Record { id, ts: self.now, turn: Some(id), body });
     }
 

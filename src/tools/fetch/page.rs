@@ -35,7 +35,7 @@ impl Page {
         if self.status.is_success() && Attachments::media_type(&self.bytes).is_some() {
             let mut output =
                 Output::ok(format!("The image at {}.", self.url), format!("image, {size}"));
-            context.project.store.prepare()?;
+            context.project.prepare_store()?;
             output
                 .content
                 .images

@@ -25,8 +25,9 @@ use tokio_util::sync::CancellationToken;
 use super::offer::Offer;
 use super::sign_in::Tokens;
 use super::{Complain, Server};
-use crate::config::{Home, Secrets, ServerSettings};
+use crate::config::{Home, ServerSettings};
 use crate::provider::http_client;
+use crate::secrets::{Author, Secrets};
 use crate::tools::Launcher;
 use crate::tools::group::Group;
 use crate::tools::shell::{TextStream, read_for_ever};
@@ -157,7 +158,8 @@ impl Connection {
             .zip(child.stdin.take())
             .zip(child.stderr.take())
             .context("it has no pipes")?;
-        let (mut last_words, mut stream) = (Vec::new(), TextStream::new(&self.secrets));
+        let (mut last_words, mut stream) =
+            (Vec::new(), TextStream::new(&self.secrets, Author::Other));
         let mut keep = |bytes: &[u8]| {
             last_words.extend(stream.push(bytes).bytes());
             last_words.drain(..last_words.len().saturating_sub(LAST_WORDS_BYTES));

@@ -27,9 +27,10 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{Action, Context, Launcher, Output, Plan, arguments};
-use crate::config::{Home, Secrets, ServerSettings};
+use crate::config::{Home, ServerSettings};
 use crate::gate::Access;
 use crate::message::{Content, ToolCall, ToolSpec};
+use crate::secrets::Secrets;
 use crate::text::excerpt;
 
 const LONGEST_FAILURE: usize = 700;

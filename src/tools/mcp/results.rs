@@ -6,6 +6,7 @@ use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 use serde_json::Value;
 
 use crate::message::Content;
+use crate::secrets::Author;
 use crate::session::Outcome;
 use crate::text::{excerpt, figures};
 use crate::tools::shell::Capture;
@@ -27,7 +28,7 @@ pub fn output(result: CallToolResult, tool: &str, context: &Context) -> Output {
 }
 
 pub fn bounded(Content { text, images, .. }: Content, context: &Context) -> Output {
-    let mut capture = Capture::new(context.shell.output_files.clone());
+    let mut capture = Capture::new(context.shell.output_files.clone(), Author::Other);
     capture.push(if text.trim().is_empty() { b"[no output]" } else { text.as_bytes() });
     let mut output = Output::ok(capture.text(), figures::size(text.len() as u64));
     output.content.images = images;

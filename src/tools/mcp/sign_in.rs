@@ -16,8 +16,9 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::config::{Home, Secrets, ServerSettings, write_private};
+use crate::config::{Home, ServerSettings, write_private};
 use crate::provider::http_client;
+use crate::secrets::Secrets;
 
 const TIME_TO_SIGN_IN: Duration = Duration::from_secs(600);
 const CALLBACK_PATH: &str = "/callback";

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use super::{OutputFiles, TextStream};
+use crate::secrets::Author;
 use crate::text::figures;
 use crate::tools::MAX_OUTPUT_BYTES;
 
@@ -25,9 +26,9 @@ pub struct Capture {
 }
 
 impl Capture {
-    pub fn new(files: OutputFiles) -> Self {
+    pub fn new(files: OutputFiles, author: Author) -> Self {
         Self {
-            stream: TextStream::new(&files.secrets),
+            stream: TextStream::new(&files.secrets, author),
             head: Vec::new(),
             tail: VecDeque::new(),
             total: 0,

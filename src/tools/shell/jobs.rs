@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::process::Process;
 use super::{OutputFiles, TextStream};
 use crate::config::lock;
+use crate::secrets::Author;
 use crate::session::{Outcome, parent_of};
 use crate::text::excerpt;
 
@@ -75,7 +76,8 @@ impl Jobs {
         is_stray: bool,
     ) -> io::Result<Job> {
         let (file, output) = files.create()?;
-        let mut log = JobLog { file, length: 0, stream: TextStream::new(&files.secrets) };
+        let stream = TextStream::new(&files.secrets, Author::of_command(command));
+        let mut log = JobLog { file, length: 0, stream };
         let session = parent_of(&files.session_id).unwrap_or(&files.session_id).into();
         let job =
             Job { id: process.group.id(), command: command.into(), output, session, ending: None };

@@ -26,6 +26,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Command, Launcher, Output};
 use crate::config::lock;
 use crate::message::IN_THE_BACKGROUND;
+use crate::secrets::Author;
 use crate::session::Outcome;
 use crate::text::figures;
 
@@ -61,8 +62,10 @@ impl Shell {
             );
             return Ok(Output::ok(text, IN_THE_BACKGROUND));
         }
-        let (started, capture, has_grown) =
-            (Instant::now(), Mutex::new(Capture::new(self.output_files.clone())), Notify::new());
+        let started = Instant::now();
+        let author = Author::of_command(&command.line);
+        let capture = Mutex::new(Capture::new(self.output_files.clone(), author));
+        let has_grown = Notify::new();
         let captured = || lock(&capture);
         let keep_showing = async {
             loop {

@@ -2,20 +2,20 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
-use uuid::Uuid;
+use walkdir::WalkDir;
 
-use crate::config::{Secrets, create_private_folder};
-use crate::workspace::{Part, Store};
+use crate::config::create_private_folder;
+use crate::secrets::Secrets;
+use crate::workspace::{Part, Project};
 
 #[derive(Clone)]
 pub struct OutputFiles {
-    store: Store,
+    project: Project,
     /// These are masked in the files.
     pub secrets: Secrets,
-    /// The id goes into each name, so that deleting the session finds its files.
+    /// Each session has a folder, which the model may read and which goes when the session is deleted.
     pub session_id: String,
 }
 
@@ -24,32 +24,35 @@ impl OutputFiles {
     pub const MAX_TOTAL_BYTES: u64 = 200_000_000;
     const MOST_FILES: usize = 1_000;
 
-    pub fn new(store: Store, secrets: Secrets, session_id: String) -> Self {
-        Self { store, secrets, session_id }
+    pub fn new(project: Project, secrets: Secrets, session_id: String) -> Self {
+        Self { project, secrets, session_id }
     }
 
     /// Returns a new file, and the path to give the model. The file is locked, so that it stays while it is open.
     pub fn create(&self) -> io::Result<(File, PathBuf)> {
-        let folder = self.store.path(Part::Output);
-        self.store.prepare().map_err(io::Error::other)?;
+        self.project.prepare_store().map_err(io::Error::other)?;
+        self.make_room();
+        let folder = self.project.store.output_of(&self.session_id);
         create_private_folder(&folder)?;
-        self.make_room()?;
-        let path = folder.join(format!("{}.{}.txt", Uuid::now_v7(), self.session_id));
-        let file = File::options().write(true).create_new(true).mode(0o600).open(&path)?;
+        // A name is never used again, since the history may still have it after its file has gone.
+        let file = tempfile::Builder::new().prefix("").suffix(".txt").tempfile_in(folder)?;
+        let (file, path) = file.keep()?;
         file.lock_shared().ok();
-        Ok((file, self.store.public_path(&path)))
+        Ok((file, path))
     }
 
     /// Removes the oldest files until one more of the largest size fits.
-    fn make_room(&self) -> io::Result<()> {
-        let entries = fs::read_dir(self.store.path(Part::Output))?.flatten();
-        let mut files: Vec<_> = entries
-            .filter_map(|entry| Some((entry.path(), entry.metadata().ok()?.len())))
-            .collect();
-        // A name starts with its time.
+    fn make_room(&self) {
+        let mut files = Vec::new();
+        for entry in WalkDir::new(self.project.store.path(Part::Output)).into_iter().flatten() {
+            if let Some(file) = entry.metadata().ok().filter(|it| it.is_file()) {
+                files.push((file.modified().ok(), entry.into_path(), file.len()));
+            }
+        }
         files.sort();
-        let (mut bytes, mut count) = (files.iter().map(|(_, size)| size).sum::<u64>(), files.len());
-        for (path, size) in files {
+        let mut bytes: u64 = files.iter().map(|(.., size)| size).sum();
+        let mut count = files.len();
+        for (_, path, size) in files {
             if bytes + Self::MAX_FILE_BYTES <= Self::MAX_TOTAL_BYTES && count < Self::MOST_FILES {
                 break;
             }
@@ -59,6 +62,5 @@ impl OutputFiles {
                 (bytes, count) = (bytes - size, count - 1);
             }
         }
-        Ok(())
     }
 }

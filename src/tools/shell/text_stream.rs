@@ -3,7 +3,7 @@
 use anstream::adapter::StripStr;
 use encoding_rs::Decoder;
 
-use crate::config::{Secrets, StreamMask};
+use crate::secrets::{Author, Secrets, StreamMask};
 
 pub struct TextStream {
     decoder: Decoder,
@@ -12,9 +12,9 @@ pub struct TextStream {
 }
 
 impl TextStream {
-    pub fn new(secrets: &Secrets) -> Self {
+    pub fn new(secrets: &Secrets, author: Author) -> Self {
         let decoder = encoding_rs::UTF_8.new_decoder_without_bom_handling();
-        Self { decoder, stripper: StripStr::new(), mask: secrets.stream() }
+        Self { decoder, stripper: StripStr::new(), mask: secrets.stream(author) }
     }
 
     pub fn push(&mut self, bytes: &[u8]) -> String {

@@ -12,7 +12,6 @@ pub mod tasks;
 
 use std::collections::HashSet;
 
-use chrono::Utc;
 use clap::ValueEnum;
 pub use permissions::start_of_work;
 
@@ -33,6 +32,7 @@ use crate::protocol::{BUSY, Chore, Control, HostOp, Prompt, Restore, Work};
 use crate::session::Timeline;
 use crate::text::excerpt;
 use crate::text::figures::{dollars, plural};
+use crate::workspace::Store;
 
 const INIT_PROMPT: &str = "Look through this project, and write or improve its AGENTS.md: how to build it, test it and \
     check it, how it is laid out, and the conventions that the code does not make plain. Keep it short.";
@@ -179,24 +179,31 @@ fn efforts(view: &SessionView) -> Overlay {
 
 fn cost(view: &SessionView, roster: &Roster, place: &Place) -> Effect {
     let all = roster.is_in_use(view).then(|| roster.total(view));
-    let (session, budget, ledger) =
-        (view.trace.totals, place.config.budget, place.project.ledger_file());
+    let session = view.trace.totals;
+    let own_budget = view.status.budget.or(place.config.budget.session);
+    let Place { home, project, config } = place.clone();
     Effect::background(move || {
         let line = |period: &str, cost: String, calls, limit: Option<_>| {
             let limit = limit.map(|limit| format!(", of a budget of {}", dollars(Some(limit))));
 
             format!("{period:<18}{cost} in {}{}", plural(calls, "call"), limit.unwrap_or_default())
         };
-        let mut lines =
-            vec![line("This session", session.cost_text(), session.calls, budget.session)];
+        let mut lines = vec![line("This session", session.cost_text(), session.calls, own_budget)];
         lines.extend(all.map(|all| line("All sessions here", all.cost_text(), all.calls, None)));
-        match Spending::read(&ledger, Utc::now().date_naive()) {
-            Ok(Spending { today, month }) => lines.extend([
-                line("Today (UTC)", today.cost_text(), today.calls, budget.day),
-                line("This month (UTC)", month.cost_text(), month.calls, budget.month),
-            ]),
-            Err(error) => lines.push(format!("{error:#}")),
+        let mut reaches = vec![("In this project", vec![project.store], config.project_budget)];
+        if config.budget.has_period() {
+            reaches.push(("In all projects", Store::all(&home), config.budget));
         }
-        Overlay::lines("Cost in this project".into(), lines).into()
+        for (heading, stores, budget) in reaches {
+            lines.extend([String::new(), heading.into()]);
+            match Spending::in_stores(&stores) {
+                Ok(Spending { today, month, .. }) => lines.extend([
+                    line("Today", today.cost_text(), today.calls, budget.day),
+                    line("This month", month.cost_text(), month.calls, budget.month),
+                ]),
+                Err(error) => lines.push(format!("{error:#}")),
+            }
+        }
+        Overlay::lines("Cost".into(), lines).into()
     })
 }

@@ -12,15 +12,9 @@ use crate::tui::widgets::Item;
 
 const USAGE: &str = "/permissions allow RULE, ask RULE and deny RULE save one for this project, such as bash(cargo test *) or read(.env).";
 
-/// No key leads to `auto`.
 pub fn cycle_mode(mode: Mode) -> Effect {
-    let next = match mode {
-        Mode::Plan => Mode::Ask,
-        Mode::Ask => Mode::Edits,
-        Mode::Edits | Mode::Auto => Mode::Plan,
-    };
-    Effect::request(Control::SetMode(next))
-        .and(Effect::flash(format!("{next}: {}", describe(next))))
+    let next = mode.next();
+    Effect::request(Control::NextMode).and(Effect::flash(format!("{next}: {}", describe(next))))
 }
 
 pub fn modes() -> Overlay {

@@ -96,12 +96,11 @@ impl Completion {
         true
     }
 
-    /// Returns each command's name and what it does. A built-in one whose name is taken gets a longer one.
+    /// Returns each command's name and what it does.
     pub fn commands(&self) -> impl Iterator<Item = (String, &str)> {
-        let built_in = Action::commands().map(|(name, action)| {
-            (format!("{}{name}", if self.is_custom(name) { "crab:" } else { "" }), action.help())
-        });
-        built_in.chain(self.custom().map(|(name, description)| (name.into(), description)))
+        let built_in = Action::commands().map(|(name, action)| (name, action.help()));
+        let all = built_in.map(|(name, help)| (name.into(), help));
+        all.chain(self.custom().map(|(name, description)| (name.into(), description)))
     }
 
     pub fn is_custom(&self, name: &str) -> bool {

@@ -180,11 +180,10 @@ impl SessionView {
 
     /// Returns the session's own work tree, as far as reading and naming its files goes.
     pub fn project(&self) -> Project {
-        Project {
-            root: self.status.root.clone(),
-            cwd: self.status.cwd.clone(),
-            ..self.project.clone()
-        }
+        let mut project = self.project.clone();
+        project.root.clone_from(&self.status.root);
+        project.cwd.clone_from(&self.status.cwd);
+        project
     }
 
     /// Returns a few words by which the user tells this session from the others.

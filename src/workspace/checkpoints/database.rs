@@ -10,7 +10,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::config::{reserve_private, wipe_deleted_rows};
 use crate::text::sha256;
-use crate::workspace::{Part, Project};
+use crate::workspace::{Part, Project, WorkTree};
 
 const FORMAT: u32 = 1;
 const SCHEMA: &str = "
@@ -57,8 +57,7 @@ impl Database {
             project.store.create()?;
             reserve_private(&path);
             // SQLite does not wait for the lock that setting a new file up takes.
-            let folder =
-                File::open(project.sessions_folder()).or(File::open(project.store.folder()))?;
+            let folder = File::open(project.sessions_folder())?;
             folder.lock().ok();
             let connection = Connection::open(&path)?;
             let format: u32 =
@@ -172,7 +171,8 @@ impl Database {
     }
 
     fn prune(&mut self) -> Result<()> {
-        let living: Vec<String> = self.project.work_trees().iter().map(key_prefix).collect();
+        let living: Vec<String> =
+            self.project.work_trees_of_all_sites().iter().map(key_prefix).collect();
         self.run(
             &format!(
                 "DELETE FROM files WHERE {KEY_PREFIX} NOT IN (SELECT value FROM json_each(?))"
@@ -213,9 +213,12 @@ impl Database {
     }
 }
 
-/// Empty for the main work tree, and `/NAME/` for a linked one.
+/// Empty for the original's main work tree, and `/NAME/` for any other.
 fn key_prefix(project: &Project) -> String {
-    project.work_tree.linked_name().map(|name| format!("/{name}/")).unwrap_or_default()
+    if project.work_tree == WorkTree::default() {
+        return String::new();
+    }
+    format!("/{}/", project.work_tree.as_str())
 }
 
 /// A wipe writes the file anew, which raises its schema's version.

@@ -103,7 +103,7 @@ struct World {
 impl World {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let store = CheckpointStore::new(Project::at(folder.path()).unwrap());
+        let store = CheckpointStore::new(Project::scratch(folder.path()));
         let mut world =
             Self { scratch: Scratch { store, checkpoints: Vec::new(), folder }, made: 0 };
         let root = world.root();

@@ -15,7 +15,7 @@ impl Scratch {
     fn after(script: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let scratch = Self {
-            store: CheckpointStore::new(Project::at(folder.path()).unwrap()),
+            store: CheckpointStore::new(Project::scratch(folder.path())),
             checkpoints: Vec::new(),
             folder,
         };

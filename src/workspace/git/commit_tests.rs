@@ -23,12 +23,12 @@ struct Trial {
 impl Trial {
     fn new() -> Self {
         let scratch = tempfile::tempdir().unwrap();
-        let start = Project::at(scratch.path()).unwrap();
+        let start = Project::scratch(scratch.path());
         run(
             &start,
             "git init -q; mkdir sub; seq -f 'old a%g' 12 > a; seq -f 'old b%g' 12 > 'sub/b c'; git add .; git commit -qm first",
         );
-        let project = Project::at(scratch.path()).unwrap();
+        let project = Project::scratch(scratch.path());
         Self {
             store: CheckpointStore::new(project.clone()),
             project,

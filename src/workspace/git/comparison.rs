@@ -8,6 +8,7 @@ use bstr::ByteSlice;
 
 use super::revision::{Revision, is_executable, write_copy};
 use super::{Git, Repository, paths_in};
+use crate::config::private_scratch;
 use crate::workspace::{FileReview, Project, Review, Text};
 
 const MOST_FILES: usize = 2_000;
@@ -72,7 +73,7 @@ pub fn patch<'a>(
     project: &Project,
     files: impl Iterator<Item = (&'a FileReview, [bool; 2])>,
 ) -> Result<Vec<u8>> {
-    let scratch = tempfile::tempdir()?;
+    let scratch = private_scratch()?;
     ["a", "b"].iter().try_for_each(|side| fs::create_dir(scratch.path().join(side)))?;
     for (file, modes) in files {
         let name = file.location.path.strip_prefix(&project.root)?;

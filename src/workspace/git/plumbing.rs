@@ -10,6 +10,7 @@ use std::process::{Command, Output};
 use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 
+use crate::config::private_scratch;
 use crate::workspace::Repository;
 
 #[derive(Clone)]
@@ -61,7 +62,7 @@ impl Git {
     /// Stores the work tree as it is now, without ignored files, and returns the id of that tree. If
     /// some files could not be stored, git's words about them come too.
     pub fn snapshot(&self) -> Result<(String, Option<String>)> {
-        let scratch = tempfile::tempdir()?;
+        let scratch = private_scratch()?;
         let git = self.with_copied_index(scratch.path().join("index"))?;
         let added = git.output(&["add", "--all", "--ignore-errors"], b"")?;
         let complaint = added.stderr.trim().to_str_lossy();

@@ -8,6 +8,7 @@ use anyhow::Result;
 use tempfile::TempDir;
 
 use super::{Git, Repository, path_list, paths_in};
+use crate::config::private_scratch;
 use crate::workspace::checkpoints::mode_of;
 use crate::workspace::{Text, Version, files};
 
@@ -21,7 +22,7 @@ pub struct Revision {
 impl Revision {
     /// Checks out those of the paths that the commit has. With no commit, there are none.
     pub fn of(repository: &Repository, commit: Option<&str>, paths: &[PathBuf]) -> Result<Self> {
-        let scratch = tempfile::tempdir()?;
+        let scratch = private_scratch()?;
         let git = Git::of(repository)
             .in_scratch(scratch.path())?
             .with_copied_index(scratch.path().join("index"))?;

@@ -11,35 +11,10 @@ use crate::config::{Config, Effect, Owner, Permission, Source};
 use crate::foreign::{self, Anchor};
 use crate::text::excerpt;
 
-/// These built-in commands hide a custom one of their name. Later built-in ones give way instead, so that
-/// a command that has once worked goes on working.
-pub const RESERVED_COMMANDS: [&str; 25] = [
-    "help",
-    "model",
-    "effort",
-    "mode",
-    "permissions",
-    "jobs",
-    "mcp",
-    "connect",
-    "retry",
-    "cost",
-    "undo",
-    "redo",
-    "rewind",
-    "compact",
-    "uncompact",
-    "context",
-    "reload",
-    "new",
-    "find",
-    "copy",
-    "pager",
-    "theme",
-    "keymap",
-    "mouse",
-    "quit",
-];
+/// These are the names of the built-in commands. A custom one of such a name is `/custom:NAME`.
+const RESERVED_NAMES: &str = "help model effort mode plan init permissions jobs mcp setup import \
+    connect retry cost undo redo rewind commit diff diagnostics compact uncompact context reload new \
+    clear task race land drop find copy pager theme keymap mouse quit exit resume";
 const HIDDEN_PREFIX: &str = "custom:";
 const LONGEST_DESCRIPTION: usize = 100;
 
@@ -66,6 +41,15 @@ pub fn as_command(text: &str) -> Option<(&str, &str)> {
     (!name.contains('/')).then_some((name, argument.trim()))
 }
 
+pub fn reserved_names() -> impl Iterator<Item = &'static str> {
+    RESERVED_NAMES.split(' ')
+}
+
+/// Outside the workbench no built-in command hides a custom one, so its plain name finds it too.
+pub fn is_name_of(command: &str, typed: &str) -> bool {
+    command == typed || command.strip_prefix(HIDDEN_PREFIX) == Some(typed)
+}
+
 pub(super) fn find(survey: &mut Survey) -> Vec<CustomCommand> {
     let mut found = Vec::new();
     for folder in survey.folders("commands") {
@@ -77,7 +61,7 @@ pub(super) fn find(survey: &mut Survey) -> Vec<CustomCommand> {
     found.extend(survey.skills().into_iter().filter_map(|skill| skill.command));
     let mut commands = Vec::<CustomCommand>::new();
     for mut command in found {
-        if RESERVED_COMMANDS.contains(&&*command.name) {
+        if reserved_names().any(|name| name == command.name) {
             let why = format!(
                 "it is a built-in command's, so this one is /{HIDDEN_PREFIX}{}",
                 command.name
@@ -167,9 +151,8 @@ impl CustomCommand {
         }
     }
 
-    /// Outside the workbench no built-in command hides one, so its plain name finds it too.
     pub fn is_called(&self, name: &str) -> bool {
-        self.name == name || self.name.strip_prefix(HIDDEN_PREFIX) == Some(name)
+        is_name_of(&self.name, name)
     }
 
     pub fn fill(&self, arguments: &str) -> Result<Vec<Piece>> {

@@ -5,6 +5,7 @@ mod commands;
 mod front_matter;
 mod instructions;
 mod markdown;
+mod scripts;
 mod skills;
 mod template;
 
@@ -13,15 +14,15 @@ use std::path::{Path, PathBuf};
 pub use agents::NamedAgent;
 use anyhow::{Context, Result, anyhow, ensure};
 #[cfg(test)]
-pub use commands::RESERVED_COMMANDS;
-pub use commands::{CustomCommand, as_command};
+pub use commands::reserved_names;
+pub use commands::{CustomCommand, as_command, is_name_of};
 pub use instructions::{InstructionReader, Instructions};
 pub use skills::Skill;
 pub use template::Piece;
 use walkdir::WalkDir;
 
 use super::Project;
-use super::store::CRAB_FOLDER;
+use super::crab_folder::CRAB_FOLDER;
 use crate::config::{Config, Effect, Home, Inventory, Owner, UserFile};
 use crate::foreign;
 

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use super::{Git, Stage, Task, git_of};
+use crate::config::private_scratch;
 use crate::workspace::checkpoints::{Written, mode_of, version_once_cleared};
 use crate::workspace::git::{path_list, write_copy};
 use crate::workspace::{FileReview, Project, Review, Text, Version};
@@ -55,7 +56,7 @@ impl Landing {
             "the task {} has not started yet",
             task.name
         );
-        let (git, scratch) = (git_of(&own)?, tempfile::tempdir()?);
+        let (git, scratch) = (git_of(&own)?, private_scratch()?);
         let (base, (now, left_out)) = (git.run(&["rev-parse", &task.base_ref()])?, git.snapshot()?);
         let mut remarks =
             Vec::from_iter(left_out.map(|why| format!("some files are left out: {why}")));

@@ -17,8 +17,8 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::git::{Git, paths_in};
-use super::{Project, Repository, WorkTree};
-use crate::config::{Home, create_private_folder, write_private};
+use super::{Part, Project, Repository, Site, Store, WorkTree};
+use crate::config::{Home, create_private_folder, private_scratch, write_private};
 use crate::text::figures::plural;
 use crate::text::sha256;
 
@@ -34,6 +34,9 @@ pub struct Task {
     /// The task started from this work tree and commit, and lands in that work tree.
     pub from: WorkTree,
     pub commit: String,
+    /// Its work tree has this id, even if git has to be told of it again.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub tree_id: String,
 }
 
 /// How far a task's start has got. Each stage can be run again after a kill.
@@ -77,7 +80,7 @@ impl Task {
             "a task's folder must be outside the project, and {} is inside; set CRAB_HOME to a folder elsewhere",
             home.folder().display()
         );
-        from.store.prepare()?;
+        from.prepare_store()?;
         let _only_starter = from.store.lock()?;
         let is_free = |name: &String| {
             !file_of(name, from).exists()
@@ -88,8 +91,10 @@ impl Task {
             [name.into()].into_iter().chain((2..).map(|number| format!("{name}-{number}")));
         let name = names.find(is_free).unwrap_or_default();
         let (root, subfolder) = (folder.join(&name), from.cwd.strip_prefix(&from.root)?.into());
+        let id = Uuid::now_v7();
         let task = Self {
-            id: Uuid::now_v7(),
+            id,
+            tree_id: sha256(id)[..12].into(),
             name,
             root,
             subfolder,
@@ -109,7 +114,8 @@ impl Task {
         if task.name != name {
             task.remove(from)?;
             bail!(
-                "the branch crab/{name}, or a folder for it, is there already and is no task's; pick another name"
+                "the branch crab/{name}, or the folder {}, is there already and is no task's; pick another name",
+                task.root.with_file_name(name).display()
             );
         }
         Ok(task)
@@ -121,20 +127,28 @@ impl Task {
 
     /// Returns the repository's tasks that have not been dropped, in order of name.
     pub fn all(project: &Project) -> Vec<Self> {
-        let files = fs::read_dir(file_of("any", project).with_file_name(""))
-            .into_iter()
-            .flatten()
-            .flatten();
-        let mut tasks: Vec<Self> = files
-            .filter_map(|file| Self::find(file.path().file_stem()?.to_str()?, project))
-            .collect();
+        Self::all_at(&project.site, &project.store)
+    }
+
+    pub fn all_at(site: &Site, store: &Store) -> Vec<Self> {
+        let files = fs::read_dir(Self::folder_of(site, store)).into_iter().flatten().flatten();
+        let files = files.filter(|file| file.path().extension().is_some_and(|it| it == "json"));
+        let mut tasks: Vec<Self> =
+            files.filter_map(|file| Some(read(&file.path())?.task)).collect();
         tasks.sort_by(|a, b| a.name.cmp(&b.name));
         tasks
     }
 
+    /// A task belongs to the repository that started it, and not to a copy of that.
+    pub fn folder_of(site: &Site, store: &Store) -> PathBuf {
+        store.path(Part::Tasks).join(&site.id)
+    }
+
     /// Returns the task whose work tree this project is.
     pub fn at(project: &Project) -> Option<Self> {
-        project.work_tree.linked_name()?;
+        if !project.work_tree.is_linked() {
+            return None;
+        }
         let task = Self::find(project.root.file_name()?.to_str()?, project)?;
         (task.root == project.root).then_some(task)
     }
@@ -148,21 +162,20 @@ impl Task {
     pub fn project(&self, project: &Project) -> Result<Project> {
         let Self { name, root, .. } = self;
         match self.stage(project) {
-            None => bail!("the task {name} has been dropped; fork its session to go on without it"),
+            None => bail!(
+                "the task {name} has been dropped, or is another copy's; fork its session to go on without it"
+            ),
             Some(Stage::Named) => self.add(project)?,
-            // git loses track of its work trees when the repository is moved.
             _ if root.join(".git").exists() && Repository::at(root).is_none() => {
-                git_of(project)?.run(&[
-                    OsStr::new("worktree"),
-                    "repair".as_ref(),
-                    root.as_ref(),
-                ])?;
+                self.reconnect(project)?;
             }
             _ => {}
         }
         ensure!(self.is_there(project), self.gone());
         fs::create_dir_all(root.join(&self.subfolder))?;
-        Ok(Project::at(&root.join(&self.subfolder))?)
+        let mut own = project.work_tree_at(root);
+        own.cwd = root.join(&self.subfolder).canonicalize()?;
+        Ok(own)
     }
 
     pub fn is_there(&self, project: &Project) -> bool {
@@ -281,7 +294,7 @@ impl Task {
     /// Removes the work tree and the branch. The task's own file goes last, so a kill leaves it to be dropped again.
     pub fn remove(&self, project: &Project) -> Result<()> {
         ensure!(self.stage(project).is_some(), "the task {} has been dropped", self.name);
-        let git = git_of(&Project::rooted_at(&project.main_root))?;
+        let git = git_of(&project.work_tree_at(&project.main_root))?;
         self.remove_folder(&git, project)?;
         if git.run(&["rev-parse", "--verify", &self.branch_ref()]).is_ok() {
             git.run(&["branch", "-D", &format!("crab/{}", self.name)])?;
@@ -298,7 +311,48 @@ impl Task {
         let add = ["worktree", "add", "--quiet", "--no-checkout", "--no-track", "-B", &branch]
             .map(OsStr::new);
         git.run(&[&add[..], &[self.root.as_ref(), self.commit.as_ref()]].concat())?;
+        self.mark_work_tree(&self.root)?;
         self.store(Stage::Added, project)
+    }
+
+    /// git loses track of its work trees when the repository is moved, and a fresh clone has never
+    /// heard of them. No file of the task's is touched.
+    fn reconnect(&self, project: &Project) -> Result<()> {
+        let git = git_of(project)?;
+        let repair = [OsStr::new("worktree"), "repair".as_ref(), self.root.as_ref()];
+        if git.run(&repair).is_ok() && self.is_there(project) {
+            return Ok(());
+        }
+        let has = |name: &str| git.run(&["rev-parse", "--verify", name]).is_ok();
+        ensure!(
+            has(&format!("{}^{{commit}}", self.commit)),
+            "the task {} started from the commit {}, which this clone lacks; its files are in {}",
+            self.name,
+            self.commit,
+            self.root.display()
+        );
+        for (name, start) in [(self.branch_ref(), ""), (self.base_ref(), "^{tree}")] {
+            if !has(&name) {
+                git.run(&["update-ref", &name, &format!("{}{start}", self.commit)])?;
+            }
+        }
+        // git adds only an empty folder, so that is added and its link is then given to the real one.
+        let scratch = private_scratch()?;
+        let stand_in = scratch.path().join(&self.name);
+        let branch = format!("crab/{}", self.name);
+        let add = ["worktree", "add", "--quiet", "--no-checkout", "--force"].map(OsStr::new);
+        git.run(&[&add[..], &[stand_in.as_ref(), branch.as_ref()]].concat())?;
+        self.mark_work_tree(&stand_in)?;
+        let added = Repository::at(&stand_in).context("git did not add the work tree")?;
+        Git::of(&added).run(&["read-tree", "HEAD"])?;
+        fs::write(added.own.join("gitdir"), self.root.join(".git").as_os_str().as_bytes())?;
+        let link = [b"gitdir: ", added.own.as_os_str().as_bytes(), b"\n"].concat();
+        Ok(fs::write(self.root.join(".git"), link)?)
+    }
+
+    fn mark_work_tree(&self, root: &Path) -> Result<()> {
+        let repository = Repository::at(root).context("git did not add the work tree")?;
+        Ok(WorkTree::mark(&repository, &self.tree_id)?)
     }
 
     /// A copy of the repository has the task's file too, but the folder is still the original's.
@@ -327,15 +381,16 @@ fn git_of(project: &Project) -> Result<Git> {
     project.repository.as_ref().map(Git::of).context("git's folder has gone")
 }
 
-/// The file is in git's common folder even where the store is not, so that every work tree finds it.
 fn file_of(name: &str, project: &Project) -> PathBuf {
-    let common = project.repository.as_ref().map_or(&project.root, |repository| &repository.common);
-    common.join("crab-tasks").join(format!("{name}.json"))
+    Task::folder_of(&project.site, &project.store).join(format!("{name}.json"))
 }
 
 fn load(name: &str, project: &Project) -> Option<Stored> {
-    serde_json::from_slice(&fs::read(file_of(check_name(name).ok().as_deref()?, project)).ok()?)
-        .ok()
+    read(&file_of(&check_name(name).ok()?, project))
+}
+
+fn read(file: &Path) -> Option<Stored> {
+    serde_json::from_slice(&fs::read(file).ok()?).ok()
 }
 
 fn ignored_files(git: &Git, pattern: &str) -> Result<Vec<PathBuf>> {
@@ -345,7 +400,9 @@ fn ignored_files(git: &Git, pattern: &str) -> Result<Vec<PathBuf>> {
     )?;
     let paths = paths_in(&listed).into_iter();
     Ok(paths
-        .filter(|path| path.file_name().is_some() && !path.starts_with(super::store::CRAB_FOLDER))
+        .filter(|path| {
+            path.file_name().is_some() && !path.starts_with(super::crab_folder::CRAB_FOLDER)
+        })
         .collect())
 }
 

@@ -15,7 +15,7 @@ use bstr::ByteSlice;
 use git_view::GitView;
 use gix_ignore::Search;
 
-use super::store::CRAB_FOLDER;
+use super::crab_folder::CRAB_FOLDER;
 use super::{Project, Repository, files};
 
 /// All else in a `.crab/` is crab's own, even where its ignore file has gone.
@@ -79,6 +79,11 @@ impl Folder {
         Ok(entries)
     }
 
+    /// Says whether git tracks something in this folder, or anything below that.
+    pub fn tracks(&self, path: &Path) -> bool {
+        self.git.tracks(self.relative(path))
+    }
+
     /// Changes whenever something other than an ignore file in the tree changes what is ignored.
     pub fn fingerprint(&self) -> u64 {
         self.git.fingerprint
@@ -129,6 +134,17 @@ impl Folder {
     fn relative<'a>(&self, path: &'a Path) -> &'a [u8] {
         path.strip_prefix(&self.top).unwrap_or(path).as_os_str().as_bytes()
     }
+}
+
+pub fn is_ignored(project: &Project, path: &Path) -> bool {
+    let folder = path.parent().filter(|folder| folder.starts_with(&project.root));
+    folder.is_some_and(|folder| Folder::top(&project.root).descend(folder).ignores(path, false))
+}
+
+/// Says whether the nearest repository around a file tracks it.
+pub fn is_tracked(path: &Path) -> bool {
+    let top = path.ancestors().skip(1).find(|folder| folder.join(".git").exists());
+    top.is_some_and(|top| Folder::top(top).tracks(path))
 }
 
 /// All that is below the folder `start` and is not ignored, depth first and in order of name. Whoever

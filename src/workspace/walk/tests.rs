@@ -110,7 +110,7 @@ proptest! {
         let listed = git(&root, &["ls-files", "-z", "--cached", "--others", "--exclude-standard"]);
         let listed = listed.to_str().unwrap().split_terminator('\0');
         let listed: BTreeSet<PathBuf> = listed.map(|name| root.join(name)).collect();
-        let project = Project::at(&root).unwrap();
+        let project = Project::scratch(&root);
         let walked = |start: &Path| -> BTreeSet<PathBuf> {
             walk(&project, start).filter(|entry| !entry.kind.is_dir()).map(|entry| entry.path).collect()
         };

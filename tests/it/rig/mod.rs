@@ -20,6 +20,9 @@ pub use terminal::{DOWN, ESC, F3, PAGE_UP, Terminal, UP};
 
 pub const WIRES: [&str; 3] = ["chat", "anthropic", "responses"];
 
+/// The store's folder, for a shell line in the project.
+pub const STORE: &str = r#""$(dirname "$(readlink .crab/metrics.sqlite)")""#;
+
 /// The smallest PNG: one transparent pixel.
 pub const PNG: &[u8] =
     b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01\x08\x06\0\0\0\x1f\x15\xc4\x89\

@@ -90,8 +90,15 @@ impl Project {
         project
     }
 
+    /// The store that the link to the ledger leads into.
+    #[track_caller]
     pub fn store(&self) -> PathBuf {
-        self.root.join(".git/crab")
+        self.store_of("").expect("the project has no store")
+    }
+
+    pub fn store_of(&self, folder: &str) -> Option<PathBuf> {
+        let ledger = fs::read_link(self.root.join(folder).join(".crab/metrics.sqlite")).ok()?;
+        Some(ledger.parent()?.into())
     }
 
     pub fn outside(&self, name: &str) -> PathBuf {
@@ -101,6 +108,10 @@ impl Project {
     pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
         fs::create_dir_all(self.root.join(path).parent().unwrap()).unwrap();
         fs::write(self.root.join(path), content).unwrap();
+    }
+
+    pub fn write_in_store(&self, path: &str, content: impl AsRef<[u8]>) {
+        self.write(self.store().join(path).to_str().unwrap(), content);
     }
 
     /// Writes a file in the user's home folder.
@@ -216,10 +227,16 @@ impl Project {
 
     /// Oldest first.
     pub fn logs(&self) -> Vec<PathBuf> {
-        let entries = fs::read_dir(self.root.join(".crab/sessions")).into_iter().flatten();
+        let folder = self.store_of("").unwrap_or_default().join("sessions");
+        let entries = fs::read_dir(folder).into_iter().flatten();
         let mut logs: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
         logs.sort_by_key(|log| log.metadata().unwrap().modified().unwrap());
         logs
+    }
+
+    /// The newest session's.
+    pub fn session_id(&self) -> String {
+        self.logs().pop().unwrap().file_stem().unwrap().to_str().unwrap().into()
     }
 
     /// The newest session's.

@@ -1,5 +1,7 @@
 //! One call in full.
 
+use chrono::Local;
+
 use crate::session::CallEnd;
 use crate::text::figures::{self, count};
 
@@ -22,7 +24,7 @@ pub fn describe_call(call: &CallEnd) -> Vec<String> {
         format!(
             "{}{answered}, at {}: {}",
             call.model,
-            call.sent_at.format("%F %T UTC"),
+            call.sent_at.with_timezone(&Local).format("%F %T"),
             call.outcome
         ),
         format!(

@@ -6,8 +6,10 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use serde_json::Value;
 
-use super::{Home, Secrets, write_private};
+use super::Secrets;
+use crate::config::{Home, write_private};
 use crate::text::sha256;
 
 /// Each key's length and hash.
@@ -27,13 +29,23 @@ impl KeyHashes {
     pub fn remember(home: &Home, secrets: &Secrets) -> Result<()> {
         let Self(mut hashes) = Self::load(home);
         let known = hashes.len();
-        hashes.extend(secrets.all().iter().map(|key| (key.len(), sha256(key))));
+        hashes.extend(secrets.lasting().iter().map(|key| (key.len(), sha256(key))));
         if hashes.len() == known {
             return Ok(());
         }
         let lines: String =
             hashes.iter().map(|(length, hash)| format!("{length} {hash}\n")).collect();
         write_private(&path(home), lines.as_bytes())
+    }
+
+    /// Does as [`Self::recognise`], for every text in a record.
+    pub fn recognise_in(&self, value: &Value, secrets: &Secrets) {
+        match value {
+            Value::String(text) => self.recognise(text, secrets),
+            Value::Array(items) => items.iter().for_each(|it| self.recognise_in(it, secrets)),
+            Value::Object(fields) => fields.values().for_each(|it| self.recognise_in(it, secrets)),
+            _ => {}
+        }
     }
 
     /// Adds to `secrets` the remembered keys that `text` holds.

@@ -1,0 +1,151 @@
+//! How a project finds its store: by the id that it is marked with, and failing that by its path.
+//!
+//! A *site* is one repository of a project or, without git, one folder. A copy is another site. The
+//! store notes where each site last was, and so a copy can be told from a move.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::crab_folder::CRAB_FOLDER;
+use super::{Repository, Store, files};
+use crate::config::{Home, write_private};
+use crate::text::sha256;
+
+const MARK_IN_GIT: &str = "crab-id";
+const MARK_WITHOUT_GIT: &str = "id";
+const SITES_FOLDER: &str = "sites";
+const ORIGINAL: &str = "original";
+const ID_LENGTH: usize = 12;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Site {
+    /// This is `original`, or a copy's own id.
+    pub id: String,
+    /// The main work tree is here.
+    pub root: PathBuf,
+    mark_file: PathBuf,
+}
+
+/// What a site is marked with.
+#[derive(PartialEq)]
+struct Mark {
+    project: String,
+    site: String,
+}
+
+impl Site {
+    /// Finds the store of the project at `root`, and which of its sites this is. Nothing is written.
+    pub(super) fn find(root: &Path, repository: Option<&Repository>, home: &Home) -> (Store, Self) {
+        let without_git = root.join(CRAB_FOLDER).join(MARK_WITHOUT_GIT);
+        let mark_file = repository.map_or(without_git.clone(), |it| it.common.join(MARK_IN_GIT));
+        // A folder keeps its history through `git init`.
+        let mark = Mark::read(&mark_file).or_else(|| Mark::read(&without_git));
+        let here = Self { id: ORIGINAL.into(), root: root.into(), mark_file };
+        let stores = Store::all(home);
+
+        if let Some(mark) = &mark
+            && let Some(store) = stores.iter().find(|store| store.id() == mark.project)
+        {
+            let id = if here.is_copy(mark, store) { new_id(root) } else { mark.site.clone() };
+            return (store.clone(), Self { id, ..here });
+        }
+        if let Some((store, id)) = last_at(root, &stores) {
+            return (store, Self { id, ..here });
+        }
+        let project = mark.map_or_else(|| new_id(root), |mark| mark.project);
+        (Store::named_after(root, &project, home), here)
+    }
+
+    /// Returns the sites that a store has notes of.
+    pub fn all_of(store: &Store) -> Vec<Self> {
+        let entries = fs::read_dir(store.folder().join(SITES_FOLDER)).into_iter().flatten();
+        let ids = entries.flatten().filter_map(|entry| entry.file_name().into_string().ok());
+        ids.filter(|id| is_id(id)).filter_map(|id| Self::noted(store, &id)).collect()
+    }
+
+    /// Returns the id of this site's main work tree, which is empty for the original's.
+    pub(super) fn tree_id(&self) -> &str {
+        if self.id == ORIGINAL { "" } else { &self.id }
+    }
+
+    /// Notes in the store where this site is, and marks the site.
+    pub(super) fn claim(&self, store: &Store, is_main_tree: bool) -> Result<()> {
+        let is_noted = Self::noted(store, &self.id).is_some_and(|noted| {
+            // A linked work tree cannot always tell where the main one is.
+            noted.mark_file == self.mark_file && (noted.root == self.root || !is_main_tree)
+        });
+        if !is_noted {
+            let paths = [&self.root, &self.mark_file].map(|path| path.as_os_str().as_bytes());
+            write_private(&note_file(store, &self.id), &paths.join(&0))?;
+        }
+        let mark = Mark { project: store.id().into(), site: self.id.clone() };
+        // A project that cannot be marked is still found by its path.
+        if Mark::read(&self.mark_file).as_ref() != Some(&mark) {
+            mark.write(&self.mark_file).ok();
+        }
+        Ok(())
+    }
+
+    /// Says whether the site with this mark is still where it was, and that is not here.
+    fn is_copy(&self, mark: &Mark, store: &Store) -> bool {
+        Self::noted(store, &mark.site).is_some_and(|noted| {
+            noted.root != self.root
+                && noted.mark_file != self.mark_file
+                && Mark::read(&noted.mark_file).as_ref() == Some(mark)
+        })
+    }
+
+    fn noted(store: &Store, id: &str) -> Option<Self> {
+        let note = fs::read(note_file(store, id)).ok()?;
+        let mut paths = note.split(|&byte| byte == 0).map(OsStr::from_bytes);
+        Some(Self { id: id.into(), root: paths.next()?.into(), mark_file: paths.next()?.into() })
+    }
+}
+
+impl Mark {
+    fn read(file: &Path) -> Option<Self> {
+        let text = String::from_utf8(files::read(file).ok()??).ok()?;
+        let (project, site) = text.trim().split_once(' ')?;
+        (is_id(project) && is_id(site)).then(|| Self { project: project.into(), site: site.into() })
+    }
+
+    fn write(&self, file: &Path) -> Result<()> {
+        // A `.git` of crab's making would be in the way of the real one when that is moved back.
+        if file.parent().is_some_and(Path::is_dir) {
+            files::replace(file, format!("{} {}\n", self.project, self.site).as_bytes(), false)?;
+        }
+        Ok(())
+    }
+}
+
+/// Returns the store and the id of the site that was most lately noted at this path.
+fn last_at(root: &Path, stores: &[Store]) -> Option<(Store, String)> {
+    let mut found = Vec::new();
+    for store in stores {
+        for site in Site::all_of(store).into_iter().filter(|site| site.root == root) {
+            let noted_at = note_file(store, &site.id).metadata().and_then(|it| it.modified()).ok();
+            found.push((noted_at, store, site.id));
+        }
+    }
+    let (_, store, id) = found.into_iter().max_by_key(|(noted_at, ..)| *noted_at)?;
+    Some((store.clone(), id))
+}
+
+/// The id comes from the folder's own birth, so that two crabs which start in it at once choose the same.
+fn new_id(root: &Path) -> String {
+    let birth = root.metadata().ok().map(|folder| (folder.ino(), folder.created().ok()));
+    sha256(format!("{root:?} {birth:?}"))[..ID_LENGTH].into()
+}
+
+fn is_id(text: &str) -> bool {
+    text == ORIGINAL || (text.len() == ID_LENGTH && text.chars().all(|c| c.is_ascii_hexdigit()))
+}
+
+fn note_file(store: &Store, id: &str) -> PathBuf {
+    store.folder().join(SITES_FOLDER).join(id)
+}
