@@ -126,6 +126,7 @@ async fn drive(
         let wake_at = pace.next_frame.or_else(|| display.with(|workbench| workbench.next_tick()));
 
         let mut is_typing = false;
+        let mut is_silent = true;
         tokio::select! {
             biased;
             () = PANICKED.cancelled() => bail!("this is a bug in crab, and the report is above"),
@@ -134,8 +135,11 @@ async fn drive(
                 pace.note_input(Instant::now());
                 // Under some wrappers no signal says that the terminal has gone.
                 let Ok(input) = input else { return Ok(Some(HANG_UP)) };
+                is_silent = matches!(input, Input::Tick);
                 match input {
-                    Input::Key(key) => is_typing = display.with(|workbench| workbench.on_key(key)),
+                    Input::Key(key) => is_typing = display.with(|workbench| workbench.on_key(key, false)),
+                    Input::Bunched(key) => is_typing = display.with(|workbench| workbench.on_key(key, true)),
+                    Input::Tick => {}
                     Input::Paste(text) => display.with(|workbench| workbench.on_paste(&text)),
                     Input::Mouse(event) => display.with(|workbench| workbench.on_mouse(event)),
                     Input::Resize => display.start_afresh(),
@@ -150,11 +154,14 @@ async fn drive(
                 let batch = batch.context("the host has gone")?;
                 pace.note_events(Instant::now(), matches!(batch.last(), Some(Event { kind: EventKind::Delta { .. }, .. })));
                 let shown = display.with(|workbench| batch.into_iter().filter_map(|event| workbench.on_event(event).then_some(())).count());
-                if shown == 0 {
+                if shown == 0 && wake_at.is_none_or(|time| time > Instant::now()) {
                     continue;
                 }
             }
             () = sleep_until(wake_at) => {}
+        }
+        if is_silent && !keyboard.is_gathering() {
+            display.with(Workbench::on_silence);
         }
         display.with(|workbench| workbench.is_only_prompt_stale &= is_typing);
         let calls = display.with(|workbench| workbench.calls_for_user());

@@ -31,7 +31,10 @@ pub struct Key {
 
 impl Key {
     pub fn pressed_in(event: &Event) -> Option<Self> {
+        // No binding has Cmd or its like, and without it Cmd+A would be `a`.
+        let unknown = KeyModifiers::SUPER | KeyModifiers::HYPER | KeyModifiers::META;
         match *event {
+            Event::Key(key) if key.modifiers.intersects(unknown) => None,
             Event::Key(key) if key.kind != KeyEventKind::Release => Some(key.into()),
             _ => None,
         }

@@ -10,6 +10,7 @@ use tokio::io::unix::AsyncFd;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::{JoinHandle, spawn_blocking};
 
+use super::clock;
 use super::key::Key;
 use super::pace::sleep_until;
 use super::tty::Tty;
@@ -22,6 +23,10 @@ const PAUSE: Duration = Duration::from_millis(100);
 
 pub enum Input {
     Key(Key),
+    /// A key that came at once with others.
+    Bunched(Key),
+    /// A test has moved the clock.
+    Tick,
     Paste(String),
     Mouse(MouseEvent),
     Resize,
@@ -70,6 +75,11 @@ impl Keyboard {
         })
     }
 
+    /// Whether a key has been read that has yet to be handed on.
+    pub fn is_gathering(&self) -> bool {
+        self.gathering.is_some()
+    }
+
     /// Fails once the terminal has gone. Cancelling it loses nothing.
     pub async fn next(&mut self, mut intent_of: impl FnMut(&str) -> Intent) -> io::Result<Input> {
         loop {
@@ -101,6 +111,7 @@ impl Keyboard {
                 (_, event) if let Some(key) = Key::pressed_in(&event) => {
                     return Ok(Input::Key(key));
                 }
+                (_, Event::Paste(text)) if clock::obey(&text) => return Ok(Input::Tick),
                 (_, Event::Paste(text)) => return Ok(Input::Paste(text)),
                 (_, Event::Mouse(event)) => return Ok(Input::Mouse(event)),
                 (_, Event::FocusGained) => return Ok(Input::Focus(true)),
@@ -140,7 +151,8 @@ impl Burst {
             return Some(Input::Paste(rest.into()));
         }
         self.taken += first.len_utf8();
-        Some(Input::Key(first.into()))
+        let is_alone = self.text.len() == first.len_utf8();
+        Some(if is_alone { Input::Key(first.into()) } else { Input::Bunched(first.into()) })
     }
 }
 

@@ -6,6 +6,7 @@ mod backend;
 mod browser;
 mod canvas;
 mod cells;
+mod clock;
 mod display;
 mod effect;
 mod event_loop;

@@ -1,6 +1,7 @@
 //! Tests of the real binary, against a model server and a terminal of their own.
 
 mod acp;
+mod approvals;
 mod blame;
 mod books;
 mod budgets;

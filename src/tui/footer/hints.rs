@@ -18,11 +18,17 @@ pub struct Hints<'a> {
     pub scope: Scope,
     /// These keys are the start of a longer binding.
     pub pending_keys: &'a [Key],
+    /// The last key does these once it is clear that no word is being typed.
+    pub held: &'a [Action],
     pub flash: Option<&'a str>,
 }
 
 impl Hints<'_> {
     pub fn draw(&self, canvas: Canvas) {
+        if !self.held.is_empty() {
+            canvas.print(1, 0, &format!("▸ {}", Action::names(self.held)), Role::Success);
+            return;
+        }
         if let Some(flash) = self.flash {
             canvas.print(1, 0, flash, Role::Warning);
             return;

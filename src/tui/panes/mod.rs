@@ -9,6 +9,6 @@ mod trace;
 
 pub use conversation::Conversation;
 pub use prompt::{PromptBox, give_back, too_long};
-pub use review::{ChangesScope, ReviewPane};
+pub use review::{ChangesScope, Reach, ReviewPane};
 pub use sessions::{Field, Live, Sessions};
 pub use trace::{Trace, describe_call};

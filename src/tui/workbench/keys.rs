@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::tui::actions::Action;
+use crate::tui::clock;
 use crate::tui::key::Key;
 use crate::tui::keyboard::Intent;
 use crate::tui::keymap::{Keymap, Meaning, Scope};
@@ -24,7 +25,7 @@ pub struct Keys {
 
 impl Keys {
     pub fn is_quick_repeat(&self) -> bool {
-        self.last_press.is_none_or(|at| at.elapsed() <= DOUBLE_PRESS)
+        self.last_press.is_none_or(|at| clock::now() - at <= DOUBLE_PRESS)
     }
 
     /// Returns the key's actions or the character that it types, or `None` if more keys must follow.
@@ -34,7 +35,7 @@ impl Keys {
         keymap: &Keymap,
         scope: Scope,
     ) -> Option<(Vec<Action>, Option<char>)> {
-        self.last_press = Some(Instant::now());
+        self.last_press = Some(clock::now());
         self.pending.push(key);
         let pressed = match keymap.meaning(scope, &self.pending) {
             Meaning::Unfinished => return None,

@@ -1,15 +1,20 @@
 //! The root view. It hands keys and events to its parts, and carries out the effects that they return.
 
+mod input;
+mod key_run;
 mod keys;
 mod mouse;
 mod panes;
 mod roster;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use cursive::{Printer, Vec2, View};
+use key_run::KeyRun;
 use keys::Keys;
 use mouse::Mouse;
 pub use panes::Panes;
@@ -22,20 +27,17 @@ use super::canvas::Canvas;
 use super::effect::{Effect, Postbox, TerminalJob};
 use super::footer::hints::Hints;
 use super::footer::status;
-use super::key::Key;
-use super::keyboard::Intent;
 use super::keymap::Scope;
 use super::layout::{Area, Pane};
 use super::link::Link;
 use super::menus::{self, Situation};
 use super::overlay::{Kind, Overlay};
-use super::panes::too_long;
 use super::session_view::{SessionView, report_copy};
 use super::widgets::Item;
-use super::{Appearance, Opening, Place};
+use super::{Appearance, Opening, Place, clock};
 use crate::protocol::{
-    BUSY, Chore, Control, Event, EventKind, HostOp, Level, MAX_PROMPT_BYTES, Notice, Op, Reply,
-    RequestId, Requester, SessionId, Work,
+    BUSY, Chore, Control, Event, EventKind, HostOp, Level, Notice, Op, Reply, RequestId, Requester,
+    SessionId, Work,
 };
 use crate::text::figures::plural;
 use crate::text::first_few;
@@ -52,6 +54,7 @@ pub struct Workbench {
     panes: Panes,
     overlay: Option<Overlay>,
     keys: Keys,
+    run: KeyRun,
     pub mouse: Mouse,
     flash: Option<String>,
     /// What is typed after this, while a session opens, is meant for that session.
@@ -87,6 +90,7 @@ impl Workbench {
             link: Link::new(requests),
             overlay: None,
             keys: Keys::default(),
+            run: KeyRun::default(),
             flash: None,
             draft_at_opening: None,
             terminal_job: None,
@@ -170,56 +174,6 @@ impl Workbench {
         }
     }
 
-    /// Returns whether the key has done nothing but type in the prompt.
-    pub fn on_key(&mut self, key: Key) -> bool {
-        // Typing takes a selection away, and holds back the keys of a question.
-        let is_quiet = self.is_in_prompt()
-            && !self.mouse.is_dragging()
-            && self.panes.view.status.question.is_none();
-        let (scope, prompt) = (self.scope(), &mut self.panes.prompt);
-        prompt.cleared.take_if(|_| !self.keys.is_quick_repeat());
-        self.flash = None;
-        self.mouse.end_drag(&mut self.panes);
-        let Some((actions, text)) = self.keys.press(key, &self.appearance.keymap, scope) else {
-            return false;
-        };
-        let is_typing = is_quiet && actions.is_empty();
-        self.panes
-            .prompt
-            .cleared
-            .take_if(|_| !matches!(actions[..], [Action::Interrupt | Action::Quit]));
-        text.into_iter().for_each(|character| self.type_text(character.encode_utf8(&mut [0; 4])));
-        self.carry_out(None, actions.into_iter().map(Effect::Act).collect());
-        if self.scope() == Scope::Normal {
-            self.panes.prompt.editor.rest_on_character();
-        }
-        is_typing
-    }
-
-    /// A paste is text wherever the focus is.
-    pub fn on_paste(&mut self, text: &str) {
-        (self.keys.last_press, self.flash, self.panes.prompt.cleared) =
-            (Some(Instant::now()), None, None);
-        if self.panes.prompt.editor.unfolded().len() + text.len() > MAX_PROMPT_BYTES {
-            return self.carry_out(None, too_long());
-        }
-        if !self.scope().takes_text() {
-            self.overlay = None;
-            self.panes.set_focus(Pane::Conversation);
-        }
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
-        if self.is_in_prompt() {
-            self.panes.prompt.editor.paste(text)
-        } else {
-            self.type_text(&text)
-        }
-    }
-
-    pub fn intent_of(&self, burst: &str) -> Intent {
-        let prompt = self.is_in_prompt().then_some(&self.panes.prompt);
-        self.keys.intent_of(burst, &self.appearance.keymap, self.scope(), prompt)
-    }
-
     pub fn on_mouse(&mut self, event: MouseEvent) {
         let effect = self.mouse.on_event(event, &mut self.panes, self.overlay.as_mut());
         self.carry_out(None, effect);
@@ -246,6 +200,12 @@ impl Workbench {
         } else {
             None
         };
+        if let EventKind::Status(status) = &kind
+            && session.as_ref().is_none_or(|id| *id == shown)
+            && status.question != self.panes.view.status.question
+        {
+            self.undo_the_run();
+        }
         // What follows from a session's end is for the one that shows by then.
         let owner = session.clone().filter(|_| !matches!(kind, EventKind::Closed { .. }));
         let effect = self.panes.on_event(session.as_deref(), kind, &self.appearance.keymap);
@@ -371,11 +331,12 @@ impl Workbench {
     pub fn next_tick(&self) -> Option<Instant> {
         let has_clock =
             matches!(self.overlay, Some(Overlay { kind: Kind::Race(_), .. })) && self.is_any_busy();
-        let clock = has_clock.then(|| Instant::now() + Duration::from_secs(1));
+        let race_clock = has_clock.then(|| Instant::now() + Duration::from_secs(1));
         self.panes
             .next_tick(self.overlay.is_some(), self.keys.last_press)
             .into_iter()
-            .chain(clock)
+            .chain(race_clock)
+            .chain(self.run.ends_at().and_then(clock::when_it_shows))
             .min()
     }
 
@@ -412,17 +373,6 @@ impl Workbench {
         }
     }
 
-    fn type_text(&mut self, text: &str) {
-        let effect = match &mut self.overlay {
-            Some(overlay) => {
-                overlay.insert(text);
-                Effect::None
-            }
-            None => self.panes.insert(text),
-        };
-        self.carry_out(None, effect);
-    }
-
     fn act(&mut self, action: Action) -> Effect {
         match action {
             Action::Redraw => Effect::Terminal(TerminalJob::Redraw),
@@ -449,7 +399,7 @@ impl Workbench {
         };
         let mut remark = None;
         match &op {
-            Op::Work(_) | Op::Chore(_) | Op::Control(Control::SetMode(_))
+            Op::Work(_) | Op::Chore(_) | Op::Control(Control::SetMode(_) | Control::NextMode)
                 if view.status.agent_name.is_some() =>
             {
                 return Effect::flash(
@@ -471,6 +421,9 @@ impl Workbench {
             }
             // The next key may come before the status does, and must find these changed.
             Op::Control(Control::SetMode(mode)) => Arc::make_mut(&mut view.status).mode = *mode,
+            Op::Control(Control::NextMode) => {
+                Arc::make_mut(&mut view.status).mode = view.status.mode.next()
+            }
             Op::Control(Control::Abort) => Arc::make_mut(&mut view.status).is_aborting = true,
             _ => {}
         }
@@ -608,6 +561,7 @@ impl View for Workbench {
             keymap: &self.appearance.keymap,
             scope: self.scope(),
             pending_keys: &self.keys.pending,
+            held: self.run.held(),
             flash: self.flash.as_deref(),
         };
         hints.draw(canvas.at(rest_of_last_row));

@@ -15,6 +15,7 @@ use crate::tui::Place;
 use crate::tui::actions::Action;
 use crate::tui::browser::Browser;
 use crate::tui::canvas::Canvas;
+use crate::tui::clock;
 use crate::tui::effect::{Effect, Postbox};
 use crate::tui::keymap::{Keymap, Scope};
 use crate::tui::layout::{Area, Layout, Pane};
@@ -34,6 +35,8 @@ pub struct Panes {
     pub prompt: PromptBox,
     pub browser: Browser,
     pub focus: Pane,
+    /// A question has taken the focus, and nothing has yet shown that the user has noticed.
+    pub(super) is_focus_unasked: bool,
     pub roster: Roster,
     project: Project,
     layout: Layout,
@@ -55,6 +58,7 @@ impl Panes {
             prompt: PromptBox::new(place),
             browser: Browser::new(place.project.clone(), postbox),
             focus: Pane::Conversation,
+            is_focus_unasked: false,
             roster: Roster::default(),
             project: place.project.clone(),
             layout: Layout::default(),
@@ -201,8 +205,15 @@ impl Panes {
 
     pub(super) fn set_focus(&mut self, pane: Pane) {
         self.focus = pane;
+        self.is_focus_unasked = false;
         self.view.stop_reading();
         self.question_is_waiting &= pane != Pane::Review;
+    }
+
+    /// The user is typing, so the question waits until they have done.
+    pub(super) fn put_question_off(&mut self) {
+        self.set_focus(Pane::Conversation);
+        self.question_is_waiting = self.view.review.question.is_some();
     }
 
     pub(super) fn is_in_prompt(&self) -> bool {
@@ -341,10 +352,10 @@ impl Panes {
         if self.view.reading.is_some() {
             self.focus = Pane::Conversation;
         }
-        if self.question_focus_time(is_covered, last_key).is_some_and(|time| time <= Instant::now())
-        {
+        if self.question_focus_time(is_covered, last_key).is_some_and(|time| time <= clock::now()) {
             self.focus_before_question.get_or_insert(self.focus);
             self.set_focus(Pane::Review);
+            self.is_focus_unasked = true;
         }
         let is_typing = !is_covered
             && self.is_in_prompt()
@@ -367,7 +378,9 @@ impl Panes {
             .filter(|_| shows_trace)
             .and_then(|model| self.view.trace.next_tick(model));
         let of_work = match (status.busy_since, status.activity) {
-            _ if status.question.is_some() => self.question_focus_time(is_covered, last_key),
+            _ if status.question.is_some() => {
+                self.question_focus_time(is_covered, last_key).and_then(clock::when_it_shows)
+            }
             (Some(_), Activity::Retrying { .. }) => {
                 Some(Instant::now() + Duration::from_millis(250))
             }
@@ -377,7 +390,7 @@ impl Panes {
             }),
         };
         let answerable = self.view.review.answerable_from().filter(|_| self.was_drawn_deaf);
-        countdown.into_iter().chain(of_work).chain(answerable).min()
+        countdown.into_iter().chain(of_work).chain(answerable.and_then(clock::when_it_shows)).min()
     }
 
     pub(super) fn cursor(&self) -> Option<Vec2> {

@@ -44,6 +44,7 @@ impl Terminal {
         command.cwd(&project.root);
         command.env_clear();
         project.environment().into_iter().for_each(|(name, value)| command.env(name, value));
+        command.env("CRAB_TEST_CLOCK", "1");
         let modes_at_start = format!("{:?}", pty.master.get_termios());
         let child = pty.slave.spawn_command(command).unwrap();
         let emulator = Arc::new(Mutex::new(vt100::Parser::new(rows, columns, 0)));
@@ -132,9 +133,28 @@ impl Terminal {
         self.press(&format!("{line}\r"));
     }
 
-    /// The review pane ignores keys for a moment after it has changed, and dims their hints meanwhile.
+    /// Moves on the clock by which the workbench judges keys.
+    pub fn skip(&self, milliseconds: u32) {
+        self.paste(&format!("clock:{milliseconds}"));
+    }
+
+    /// From here on, that clock moves only when it is told to.
+    pub fn stop_clock(&self) {
+        self.paste("clock:stop");
+    }
+
+    /// Presses keys at the review pane, and lets the moment pass for which the last one is held.
     #[track_caller]
     pub fn answer(&self, keys: &str, outcome: &str) {
+        self.wait_for_review();
+        self.press(keys);
+        self.skip(1_000);
+        self.wait_for(outcome);
+    }
+
+    /// The review pane ignores keys for a moment after it has changed, and dims their hints meanwhile.
+    #[track_caller]
+    pub fn wait_for_review(&self) {
         let in_focus =
             Regex::new("┏[^┓\n]*(Review|Changes|Undo|Redo|Rewind|Revert|Land |Commit)").unwrap();
         let is_lit = || {
@@ -147,9 +167,14 @@ impl Terminal {
             };
             rows.iter().any(|row| in_focus.is_match(row)) && look(1) != look(first_label as u16)
         };
-        assert!(eventually(is_lit), "the keys stay dim on:\n{}", self.screen());
-        self.press(keys);
-        self.wait_for(outcome);
+        let is_ready = eventually(|| {
+            // An editor may have the terminal.
+            if self.emulator.lock().unwrap().screen().bracketed_paste() {
+                self.skip(500);
+            }
+            is_lit()
+        });
+        assert!(is_ready, "the keys stay dim on:\n{}", self.screen());
     }
 
     pub fn paste(&self, text: &str) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::DiffView;
-use super::diff_view::{BeforeDecision, CONTEXT_LINES};
+use super::diff_view::{BeforeDecision, Bookmark, CONTEXT_LINES};
 use super::rows::{self, Change, Kind, Row, Side};
 use crate::tui::actions::Action;
 use crate::tui::widgets::Editor;
@@ -60,6 +60,44 @@ impl DiffView {
         Response::None
     }
 
+    /// Whether the action would send the review.
+    pub fn is_ended_by(&self, action: Action) -> bool {
+        let current = self.current();
+        let mut open = self
+            .places()
+            .filter(|&(file, hunk)| self.review.files[file].hunks[hunk].accepted.is_none());
+        match action {
+            _ if self.is_written => action == Action::Choose,
+            Action::Accept | Action::Reject => open.all(|place| place == current),
+            Action::AcceptFile | Action::RejectFile => open.all(|(file, _)| file == current.0),
+            _ => matches!(action, Action::AcceptAll | Action::RejectAll | Action::AcceptAlways),
+        }
+    }
+
+    pub fn set_bookmark(&mut self) {
+        self.bookmark = Some(Bookmark {
+            hunks: self.review.files.iter().map(|file| file.hunks.clone()).collect(),
+            earlier: self.earlier.clone(),
+            current: self.current(),
+            context: self.context,
+            wants_side_by_side: self.wants_side_by_side,
+        });
+    }
+
+    pub fn go_back_to_bookmark(&mut self) {
+        let Some(bookmark) = self.bookmark.take() else { return };
+        for (file, hunks) in self.review.files.iter_mut().zip(bookmark.hunks) {
+            file.hunks = hunks;
+        }
+        self.earlier = bookmark.earlier;
+        self.context = bookmark.context;
+        self.wants_side_by_side = bookmark.wants_side_by_side;
+        self.rebuild();
+        if self.current() != bookmark.current {
+            self.go_to(bookmark.current);
+        }
+    }
+
     pub fn insert(&mut self, text: &str) {
         self.comment.iter_mut().for_each(|editor| editor.insert(text));
     }
@@ -97,6 +135,7 @@ impl DiffView {
             self.review.files[at].keep_decisions_of(&earlier);
         }
         self.earlier.clear();
+        self.bookmark = None;
         self.rebuild();
         let own = &self.review.files[first];
         let open = || own.hunks.iter().enumerate().filter(|(_, hunk)| hunk.accepted.is_none());

@@ -29,10 +29,20 @@ const COMMENT_LABEL: &str = "Comment › ";
 /// A row, and one of the lines that it wraps to.
 type Place = (usize, usize);
 
+#[derive(Clone)]
 pub(super) struct BeforeDecision {
     /// For each file that it was about, by its place.
     pub hunks: Vec<(usize, Vec<Hunk>)>,
     pub current: (usize, usize),
+}
+
+/// All that keys can change in a view without leaving it.
+pub(super) struct Bookmark {
+    pub hunks: Vec<Vec<Hunk>>,
+    pub earlier: Vec<BeforeDecision>,
+    pub current: (usize, usize),
+    pub context: usize,
+    pub wants_side_by_side: Option<bool>,
 }
 
 pub struct DiffView {
@@ -45,6 +55,7 @@ pub struct DiffView {
     pub(super) is_side_by_side: bool,
     pub(super) comment: Option<Editor>,
     pub(super) earlier: Vec<BeforeDecision>,
+    pub(super) bookmark: Option<Bookmark>,
     pub(super) rows: Vec<Row>,
     pub(super) cursor: Place,
     pub(super) colors: Colors,
@@ -70,6 +81,7 @@ impl DiffView {
             is_side_by_side: false,
             comment: None,
             earlier: Vec::new(),
+            bookmark: None,
             rows: Vec::new(),
             cursor: (0, 0),
             colors: Colors::default(),

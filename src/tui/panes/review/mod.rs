@@ -32,12 +32,26 @@ use crate::tui::overlay::Overlay;
 use crate::tui::session_view::SessionView;
 use crate::tui::theme::Role;
 use crate::tui::widgets::{Paragraph, Scrollback};
-use crate::tui::{external, menus};
+use crate::tui::{clock, external, menus};
 use crate::workspace::{Marks, Review};
 
 /// A key this soon after the pane has changed was meant for what it showed before.
 const DEAF_FOR: Duration = Duration::from_millis(250);
 const NOTHING: &str = "Nothing is waiting here. Edits and commands that need your approval show here, and then what has changed.";
+
+/// How far the effect of a key at the pane would go.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    Unbound,
+    /// It comes too soon after the pane has changed.
+    Ignored,
+    /// Going back to the bookmark undoes it.
+    Undoable,
+    /// It moves the focus, opens something or changes the panes.
+    Elsewhere,
+    /// It answers.
+    Final,
+}
 
 #[derive(Default)]
 pub struct ReviewPane {
@@ -222,6 +236,33 @@ impl ReviewPane {
         }
     }
 
+    pub fn reach_of(&self, actions: &[Action]) -> Reach {
+        use Action::*;
+        let reach = |&action: &Action| match action {
+            _ if action.distance(1).is_some() => Reach::Undoable,
+            NextHunk | PreviousHunk | NextFile | PreviousFile | MoreContext | LessContext
+            | SideBySide | Split | TakeBack => Reach::Undoable,
+            Accept | Reject | AcceptFile | RejectFile | AcceptAll | RejectAll | AcceptAlways
+            | AllowForSession | AllowAlways | Choose => match self.diff() {
+                _ if self.is_deaf() => Reach::Ignored,
+                // What several actions come to is not worked out in advance.
+                Some(diff) if actions.len() == 1 && !diff.is_ended_by(action) => Reach::Undoable,
+                _ => Reach::Final,
+            },
+            _ => Reach::Elsewhere,
+        };
+        actions.iter().map(reach).max().unwrap_or(Reach::Unbound)
+    }
+
+    pub fn set_bookmark(&mut self) {
+        self.diff_mut().into_iter().for_each(DiffView::set_bookmark);
+    }
+
+    pub fn go_back_to_bookmark(&mut self) -> Effect {
+        self.diff_mut().into_iter().for_each(DiffView::go_back_to_bookmark);
+        self.weigh().into()
+    }
+
     pub fn insert(&mut self, text: &str) {
         self.diff_mut().into_iter().for_each(|diff| diff.insert(text));
     }
@@ -308,11 +349,11 @@ impl ReviewPane {
     }
 
     pub fn mark_changed(&mut self) {
-        self.changed_at = Some(Instant::now());
+        self.changed_at = Some(clock::now());
     }
 
     pub fn is_deaf(&self) -> bool {
-        self.answerable_from().is_some_and(|from| from > Instant::now())
+        self.answerable_from().is_some_and(|from| from > clock::now())
     }
 
     pub fn answerable_from(&self) -> Option<Instant> {

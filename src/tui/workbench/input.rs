@@ -1,0 +1,171 @@
+//! What the workbench does with keys and pastes.
+
+use super::Workbench;
+use super::key_run::{Press, Verdict};
+use crate::protocol::MAX_PROMPT_BYTES;
+use crate::tui::actions::Action;
+use crate::tui::clock;
+use crate::tui::effect::Effect;
+use crate::tui::key::Key;
+use crate::tui::keyboard::Intent;
+use crate::tui::keymap::{Meaning, Scope};
+use crate::tui::layout::Pane;
+use crate::tui::panes::{Reach, too_long};
+
+impl Workbench {
+    /// Returns whether the key has done nothing but type in the prompt. A key `is_bunched` if it
+    /// came at once with others, as from a script.
+    pub fn on_key(&mut self, key: Key, is_bunched: bool) -> bool {
+        if self.is_at_review() {
+            self.on_key_at_review(key, is_bunched);
+            return false;
+        }
+        let had_run = !self.run.is_empty();
+        if had_run && self.is_in_prompt() && key.character().is_some() {
+            // The question went away between two letters of a word.
+            self.type_the_run();
+        }
+        self.run.take_keys();
+        self.press(key) && !had_run
+    }
+
+    /// A paste is text wherever the focus is.
+    pub fn on_paste(&mut self, text: &str) {
+        if !self.run.is_empty() {
+            self.type_the_run();
+        }
+        self.keys.last_press = Some(clock::now());
+        self.flash = None;
+        self.panes.prompt.cleared = None;
+        if self.panes.prompt.editor.unfolded().len() + text.len() > MAX_PROMPT_BYTES {
+            return self.carry_out(None, too_long());
+        }
+        if !self.scope().takes_text() {
+            self.overlay = None;
+            self.panes.set_focus(Pane::Conversation);
+        }
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        if self.is_in_prompt() {
+            self.panes.prompt.editor.paste(text)
+        } else {
+            self.type_text(&text)
+        }
+    }
+
+    pub fn intent_of(&self, burst: &str) -> Intent {
+        let prompt = self.is_in_prompt().then_some(&self.panes.prompt);
+        self.keys.intent_of(burst, &self.appearance.keymap, self.scope(), prompt)
+    }
+
+    /// Call it only when no key is waiting to be read, since that may be the word's next letter.
+    pub fn on_silence(&mut self) {
+        if self.run.ends_at().is_some_and(|end| end <= clock::now()) {
+            self.finish_the_run();
+        }
+    }
+
+    /// The review pane is about to show something that the run's keys were not pressed for.
+    pub(super) fn undo_the_run(&mut self) {
+        if !self.run.is_empty() {
+            self.run.let_go();
+            let effect = self.panes.view.review.go_back_to_bookmark();
+            self.carry_out(None, effect);
+        }
+    }
+
+    fn is_at_review(&self) -> bool {
+        matches!(self.scope(), Scope::Review | Scope::Question)
+    }
+
+    fn on_key_at_review(&mut self, key: Key, is_bunched: bool) {
+        if self.run.is_empty() && key.character().is_some() {
+            self.panes.view.review.set_bookmark();
+        }
+        let sequence = [&self.keys.pending[..], &[key]].concat();
+        let (actions, reach) = match self.appearance.keymap.meaning(self.scope(), &sequence) {
+            Meaning::Actions(actions) => {
+                let reach = self.panes.view.review.reach_of(&actions);
+                (actions, reach)
+            }
+            Meaning::Unfinished => (Vec::new(), Reach::Undoable),
+            Meaning::None => (Vec::new(), Reach::Unbound),
+        };
+        // What follows a key such as Ctrl+W is no text.
+        let is_in_chord = sequence[0].character().is_none() && sequence.len() > 1;
+        let is_aware = is_bunched || !self.panes.is_focus_unasked;
+        let verdict = match is_in_chord {
+            true => Verdict::Act,
+            false => self.run.judge(&Press { key, actions: &actions, reach, is_aware }),
+        };
+        match verdict {
+            Verdict::Try => {}
+            Verdict::Act => self.finish_the_run(),
+            Verdict::Cancel => drop(self.run.take_held()),
+            Verdict::Type => self.type_the_run(),
+            Verdict::Confirm => return self.finish_the_run(),
+            Verdict::Wait => {
+                self.keys.pending.clear();
+                self.keys.last_press = Some(clock::now());
+                self.flash = None;
+                return;
+            }
+        }
+        self.press(key);
+    }
+
+    /// The keys were meant for the review pane.
+    fn finish_the_run(&mut self) {
+        let held = self.run.take_held();
+        if self.is_at_review() {
+            self.panes.is_focus_unasked = false;
+            self.carry_out(None, held.into_iter().map(Effect::Act).collect());
+        }
+    }
+
+    /// The keys were meant for the prompt.
+    fn type_the_run(&mut self) {
+        self.undo_the_run();
+        self.keys.pending.clear();
+        self.panes.put_question_off();
+        for key in self.run.take_keys() {
+            self.press(key);
+        }
+    }
+
+    fn press(&mut self, key: Key) -> bool {
+        // Typing takes a selection away, and holds back the keys of a question.
+        let is_quiet = self.is_in_prompt()
+            && !self.mouse.is_dragging()
+            && self.panes.view.status.question.is_none();
+        let (scope, prompt) = (self.scope(), &mut self.panes.prompt);
+        prompt.cleared.take_if(|_| !self.keys.is_quick_repeat());
+        self.flash = None;
+        self.mouse.end_drag(&mut self.panes);
+        let Some((actions, text)) = self.keys.press(key, &self.appearance.keymap, scope) else {
+            return false;
+        };
+        let is_typing = is_quiet && actions.is_empty();
+        if !matches!(actions[..], [Action::Interrupt | Action::Quit]) {
+            self.panes.prompt.cleared = None;
+        }
+        if let Some(character) = text {
+            self.type_text(character.encode_utf8(&mut [0; 4]));
+        }
+        self.carry_out(None, actions.into_iter().map(Effect::Act).collect());
+        if self.scope() == Scope::Normal {
+            self.panes.prompt.editor.rest_on_character();
+        }
+        is_typing
+    }
+
+    fn type_text(&mut self, text: &str) {
+        let effect = match &mut self.overlay {
+            Some(overlay) => {
+                overlay.insert(text);
+                Effect::None
+            }
+            None => self.panes.insert(text),
+        };
+        self.carry_out(None, effect);
+    }
+}

@@ -1,0 +1,135 @@
+//! Tells keys that are meant for the review pane from a sentence that is being typed at it.
+//!
+//! A letter alone does not say which it is: `A` allows a command for good, and starts "Also". What
+//! follows it does. So a key that can be undone acts at once, and any other is held for a moment.
+
+use std::time::{Duration, Instant};
+
+use crate::tui::actions::Action;
+use crate::tui::clock;
+use crate::tui::key::Key;
+use crate::tui::panes::Reach;
+
+/// The next letter of a word comes sooner than this.
+const PAUSE: Duration = Duration::from_millis(400);
+/// A mistake that covers more than one hunk or command is worth a longer wait, for slower typists.
+const LONG_PAUSE: Duration = Duration::from_millis(650);
+
+/// The characters that were pressed at the review pane with no pause between them.
+#[derive(Default)]
+pub struct KeyRun {
+    keys: Vec<Key>,
+    held: Vec<Action>,
+    /// Some key of the run decides more than one hunk or command.
+    is_broad: bool,
+    /// Some key of the run is neither a yes nor a no.
+    is_mixed: bool,
+    last_press: Option<Instant>,
+}
+
+/// A key, and what it would do at the review pane.
+pub struct Press<'a> {
+    pub key: Key,
+    pub actions: &'a [Action],
+    pub reach: Reach,
+    /// The user has shown that they know where the focus is.
+    pub is_aware: bool,
+}
+
+pub enum Verdict {
+    /// The key acts now, and is undone if the run turns out to be text.
+    Try,
+    /// The key does nothing for now.
+    Wait,
+    /// The run is over: what it holds is carried out, and then the key.
+    Act,
+    /// The run is over: what it holds is carried out, and the key has no other effect.
+    Confirm,
+    /// The run is over: what it holds is dropped, and the key acts.
+    Cancel,
+    /// The run and the key are text.
+    Type,
+}
+
+impl KeyRun {
+    pub fn is_empty(&self) -> bool {
+        self.keys.is_empty()
+    }
+
+    pub fn held(&self) -> &[Action] {
+        &self.held
+    }
+
+    pub fn judge(&mut self, press: &Press) -> Verdict {
+        if press.key.character().is_none() {
+            return self.judge_other_key(press);
+        }
+        let is_repeat = self.keys.last() == Some(&press.key);
+        let verdict = match press.reach {
+            // A key that is kept down answers once.
+            _ if !self.held.is_empty() && is_repeat => Verdict::Wait,
+            _ if !self.held.is_empty() => return Verdict::Type,
+            Reach::Unbound => return Verdict::Type,
+            Reach::Ignored => Verdict::Wait,
+            Reach::Undoable => Verdict::Try,
+            Reach::Elsewhere if press.is_aware => return Verdict::Act,
+            Reach::Elsewhere | Reach::Final => {
+                self.held = press.actions.into();
+                Verdict::Wait
+            }
+        };
+        self.keys.push(press.key);
+        self.is_broad |= press.actions.iter().any(|&action| is_broad(action));
+        self.is_mixed |= !matches!(press.actions, [Action::Accept | Action::Reject]);
+        self.last_press = Some(clock::now());
+        verdict
+    }
+
+    fn judge_other_key(&self, press: &Press) -> Verdict {
+        let is_a_word = self.keys.len() > 1 && self.is_mixed && !press.is_aware;
+        match press.actions {
+            _ if self.is_empty() => Verdict::Act,
+            // Such as Backspace, after a slip.
+            _ if press.reach == Reach::Unbound => Verdict::Type,
+            [Action::Choose] if is_a_word => Verdict::Type,
+            [Action::Choose] if !self.held.is_empty() => Verdict::Confirm,
+            [Action::Back | Action::Interrupt] => Verdict::Cancel,
+            _ => Verdict::Act,
+        }
+    }
+
+    /// Returns when the run ends, unless another key comes first.
+    pub fn ends_at(&self) -> Option<Instant> {
+        let is_quick = !self.held.is_empty() && !self.is_broad;
+        Some(self.last_press? + if is_quick { PAUSE } else { LONG_PAUSE })
+    }
+
+    /// What was held no longer applies, but the keys may yet turn out to be text.
+    pub fn let_go(&mut self) {
+        self.held.clear();
+    }
+
+    /// Ends a run of keys, and returns what it held.
+    pub fn take_held(&mut self) -> Vec<Action> {
+        std::mem::take(self).held
+    }
+
+    /// Ends a run that was text, and returns it.
+    pub fn take_keys(&mut self) -> Vec<Key> {
+        std::mem::take(self).keys
+    }
+}
+
+fn is_broad(action: Action) -> bool {
+    use Action::*;
+    matches!(
+        action,
+        AcceptFile
+            | RejectFile
+            | AcceptAll
+            | RejectAll
+            | AcceptAlways
+            | AllowForSession
+            | AllowAlways
+    )
+}
