@@ -11,6 +11,8 @@ pub const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/fixtur
 
 const FORMAT_2: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/fixtures/format-2");
 
+const FORMAT_3: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/fixtures/format-3");
+
 const FORMAT_2_TASK: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/fixtures/format-2-task");
 
 /// A project as format 2 left it, with its links, and with a task in `../dearer` that has yet to land.
@@ -125,5 +127,25 @@ fn the_store_of_format_2_adds_up_goes_on_and_can_be_undone() {
     terminal.wait_for_answer("More?");
     terminal.enter("/undo");
     terminal.answer("A", "restored 2 files");
+    assert_eq!(project.read("prices.txt").unwrap(), "tea 2\n");
+}
+
+#[test]
+fn the_store_of_format_3_keeps_its_masks_and_limits_and_can_be_undone() {
+    let project = Project::playing([Reply::bash("seq 1")]);
+    project.shell(&format!(
+        "cp -R '{FORMAT_3}/projects' ~/.crab; cp '{FORMAT_3}/crab-id' .git; cp -R '{FORMAT_3}/files/.' ."
+    ));
+    project.ok(&["run", "--continue", "--mode", "auto", "More?"]);
+    let sent = project.server.request(0).raw;
+    assert!(sent.contains("Still 3.") && !sent.contains("made0up1for2tests"), "{sent}");
+    assert_eq!(project.outcomes("tool_call"), ["ok", "denied"]);
+    assert_eq!(project.query("SELECT count(*), round(sum(cost_usd), 4) FROM calls"), ["5|0.015"]);
+    assert_has(project.ok(&["audit"]).stdout, "5 requests and 5 costs: 0 mismatches");
+
+    let terminal = project.workbench(&["--continue"]);
+    terminal.wait_for_answer("More?");
+    terminal.enter("/undo");
+    terminal.answer("A", "restored 1 file");
     assert_eq!(project.read("prices.txt").unwrap(), "tea 2\n");
 }
