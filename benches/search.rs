@@ -51,7 +51,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     // This moves the logs into the store.
     crab(folder, &["trust"])?;
-    let logs = folder.join(".crab/metrics.sqlite").read_link()?.with_file_name("sessions");
+    let logs = folder.join(".crab/metrics.sqlite").canonicalize()?.with_file_name("sessions");
 
     let started = Instant::now();
     crab(folder, &["sessions", "--json", QUERIES[0]])?;

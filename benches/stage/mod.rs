@@ -97,7 +97,7 @@ impl Stage {
 
     /// There is one only after the first run.
     pub fn store(&self) -> Result<PathBuf> {
-        Ok(self.folder().join(".crab/metrics.sqlite").read_link()?.with_file_name(""))
+        Ok(self.folder().join(".crab/metrics.sqlite").canonicalize()?.with_file_name(""))
     }
 
     fn home(&self) -> PathBuf {

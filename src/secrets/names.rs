@@ -56,6 +56,8 @@ pub enum Naming {
     Secret,
     /// It is one if the value looks made up by a machine.
     Doubtful,
+    /// The same, or if it has the form `USER:PASSWORD`.
+    Login,
     /// The name says nothing either way.
     Silent,
     Ordinary,
@@ -76,6 +78,8 @@ impl Naming {
             Self::Secret
         } else if ORDINARY_WORDS.contains(&last.as_str()) {
             Self::Ordinary
+        } else if ["auth", "login", "userpass"].contains(&last.as_str()) {
+            Self::Login
         } else if has(&DOUBTFUL_WORDS) || words.iter().any(|word| is_secret_word(word)) {
             Self::Doubtful
         } else {
@@ -87,6 +91,7 @@ impl Naming {
         let is_likely = match self {
             Self::Secret => true,
             Self::Doubtful => looks_generated(value),
+            Self::Login => looks_generated(value) || (value.contains(':') && !value.contains(' ')),
             Self::Silent | Self::Ordinary => false,
         };
         is_likely && !stands_for_another(value) && !value.contains("://") && !is_path(value)
@@ -124,6 +129,8 @@ pub fn stands_for_another(value: &str) -> bool {
         || brackets.iter().any(|(open, close)| value.starts_with(open) && value.ends_with(close))
         || ["%s", "%(", "#{", "[redacted"].iter().any(|start| value.starts_with(start))
         || is_variable
+        // This only opens a key, whose body is found by it.
+        || (value.starts_with("-----BEGIN") && !value.contains("-----END"))
 }
 
 /// A path only leads to a secret.

@@ -31,6 +31,16 @@ pub struct Reading {
     secrets: Vec<(String, String)>,
     /// A password that is also the user's or the database's name must not be masked as those.
     ordinary: HashSet<String>,
+    /// A secret goes on in the next line.
+    open: Option<OpenValue>,
+}
+
+#[derive(Clone, Copy)]
+enum OpenValue {
+    /// It ends at this quote.
+    Quoted(char),
+    /// It is a block of YAML, which ends at a line that is indented no further than this.
+    Block(usize),
 }
 
 impl Reading {
@@ -42,14 +52,48 @@ impl Reading {
             reading.add("", whole);
         }
         for line in text.split(['\n', '\r']) {
-            reading.read_line(line.trim(), kind);
+            let indent = line.len() - line.trim_start().len();
+            if !reading.read_rest_of_value(line.trim(), indent) {
+                reading.read_line(line.trim(), kind);
+                if let Some(OpenValue::Block(own)) = &mut reading.open {
+                    *own = indent;
+                }
+            }
         }
         reading
     }
 
+    /// Returns whether the line is part of a secret that has started above it.
+    fn read_rest_of_value(&mut self, line: &str, indent: usize) -> bool {
+        let piece = match self.open {
+            Some(OpenValue::Quoted(quote)) => match line.split_once(quote) {
+                // A quote that was never closed must not swallow the settings after it.
+                _ if starts_a_setting(line) => None,
+                Some((piece, _)) => self.open.take().map(|_| piece),
+                None => Some(line),
+            },
+            Some(OpenValue::Block(own)) => (line.is_empty() || indent > own).then_some(line),
+            None => None,
+        };
+        match piece {
+            // Such a line is in every key, the tracked ones too.
+            Some(piece) if piece.starts_with("-----") => {}
+            Some(piece) if is_distinctive(piece) => self.add("", piece),
+            Some(piece) if !piece.is_empty() => self.secrets.push(("\n".into(), piece.into())),
+            Some(_) => {}
+            None => self.open = None,
+        }
+        piece.is_some()
+    }
+
     pub fn read_variable(&mut self, name: &str, value: &str) {
         let line = format!("{name}={value}");
-        if Naming::of(name).makes_secret(value) && !value.contains('\n') {
+        if Naming::of(name) == Naming::Secret && value.contains('\n') {
+            let lines = value.lines().map(str::trim);
+            for line in lines.filter(|line| is_distinctive(line) && !line.starts_with("-----")) {
+                self.add("", line);
+            }
+        } else if Naming::of(name).makes_secret(value) && !value.contains('\n') {
             self.add(&line[..=name.len()], value);
         } else {
             self.ordinary.insert(value.into());
@@ -103,6 +147,9 @@ impl Reading {
             }
             let Some((start, value)) = value_after(line, at, separator) else { continue };
             let naming = Naming::of(name);
+            if naming == Naming::Secret {
+                self.open = open_value(line[at + 1..].trim_start(), separator);
+            }
             let is_unnamed_token = kind == FileKind::Secrets
                 && naming == Naming::Silent
                 && value.len() >= SHORTEST_UNNAMED
@@ -154,6 +201,26 @@ impl Reading {
     }
 }
 
+fn open_value(rest: &str, separator: &str) -> Option<OpenValue> {
+    let first = rest.chars().next()?;
+    let is_block = "|>".contains(first) && rest[1..].chars().all(|c| "+-123456789".contains(c));
+    let is_unclosed = "\"'`".contains(first) && rest.matches(first).count() % 2 == 1;
+    if is_block && separator == ":" {
+        Some(OpenValue::Block(0))
+    } else {
+        (is_unclosed && separator == "=").then_some(OpenValue::Quoted(first))
+    }
+}
+
+/// The last line of a key may end in `=`, but has nothing after that.
+fn starts_a_setting(line: &str) -> bool {
+    line.split_once('=').is_some_and(|(name, value)| {
+        let is_name =
+            name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
+        is_name && !value.trim_matches(['=', '"', '\'']).is_empty()
+    })
+}
+
 /// Returns the value that follows a separator, without its quotes or a comment, and where it starts.
 fn value_after<'a>(line: &'a str, at: usize, separator: &str) -> Option<(usize, &'a str)> {
     let rest = line[at + 1..].trim_start_matches(['>', '=']).trim_start();
@@ -171,6 +238,10 @@ fn value_after<'a>(line: &'a str, at: usize, separator: &str) -> Option<(usize, 
         "," => return None,
         ">" => rest.split_once("</")?.0,
         _ if rest.starts_with(['{', '[', '#']) && rest.contains([' ', '"']) => return None,
+        // The setting is part of a quoted text, such as a connection string in JSON.
+        _ if line[..at].matches('"').count() % 2 == 1 => {
+            rest.split('"').next()?.trim_end_matches([',', ';'])
+        }
         _ => rest.split(" #").next()?.split("\t#").next()?.trim_end_matches([',', ';']),
     };
     // Where several settings share a line, each ends at the next one's name.

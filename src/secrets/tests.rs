@@ -53,7 +53,7 @@ https://«0123456789abcdef0123456789abcdef»@errors.example.com/1
 curl -H 'Authorization: Bearer «Yb2Nc5Zq81xTv0Lm4Rw7»' 'https://h/?page=2&api_key=«k9Rw7Yb2»&x=1'
 Server=db;Password=«swordfish»;Pooling=true
 \"Env\": [\"DB_PASSWORD=«letmein»\", \"PORT=80\"]
-3\t-----BEGIN OPENSSH PRIVATE KEY-----
+3\tSSH_PRIVATE_KEY=-----BEGIN OPENSSH PRIVATE KEY-----
 4\t«b3BlbnNzaC1rZXktdjEAAAAABG5vbmUAAAAEbm9uZQAAAAAAAAABAAAAMwAAAAtzc2gtZW»
 5\t«QyNTUx»
 6\t-----END OPENSSH PRIVATE KEY-----
@@ -91,6 +91,17 @@ fn other_files_of_settings_are_read_too() {
             "[default]\naws_secret_access_key = «wJalr/K7MDENG+bPxRfiCY»\nregion = eu-1\n",
         ),
         (FileKind::Secrets, "«9f86d081884c7d659a2feaa0c55ad015»\n"),
+        (
+            FileKind::Secrets,
+            "KEY_PASSWORD=\"«first1line»\r\n«second2line»\r\n«end»\"\r\nPORT=80\nBASIC_AUTH=«me:pw!»\nAUTH=basic\n",
+        ),
+        (
+            FileKind::Secrets,
+            "JWT_PRIVATE_KEY=\"-----BEGIN PRIVATE KEY-----\n«MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSj»\n«Zq8=»\n-----END PRIVATE KEY-----\"\n",
+        ),
+        (FileKind::Secrets, "A_TOKEN=\"«never1closed»\nHOST=example.com\nB_TOKEN=«another2one»\n"),
+        (FileKind::Settings, "a:\n  api_key: >-\n    «Zq7foldK8vX2»\n  host: example.com\n"),
+        (FileKind::Settings, r#"{"C":{"Default":"Server=x;Password=«Zq11csK8v!»;"},"Port":8080}"#),
         (FileKind::PostgresPasswords, "localhost:5432:app:app:«app»\n"),
         (
             FileKind::Settings,

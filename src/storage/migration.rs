@@ -12,7 +12,7 @@ use strum::IntoEnumIterator;
 use super::old_place::OldPlace;
 use crate::config::{Grants, Home};
 use crate::workspace::git::paths_in;
-use crate::workspace::{Part, Project, Site, WorkTree};
+use crate::workspace::{Part, Project, Site, WAY_THROUGH_GIT, WorkTree};
 
 /// Format 2 had these in git's common folder.
 const STORE_IN_GIT: &str = "crab";
@@ -138,7 +138,8 @@ fn remove_old_links(tree: &Project) {
 fn is_crabs_link(link: &Path, part: Part) -> bool {
     let Ok(target) = link.read_link() else { return false };
     if target.is_relative() {
-        return target.ends_with(Path::new(STORE_IN_GIT).join(part.name()));
+        return target.ends_with(Path::new(STORE_IN_GIT).join(part.name()))
+            || (part == Part::Ledger && target.ends_with(WAY_THROUGH_GIT));
     }
     part == Part::Ledger && target.ends_with(part.name()) && target.with_file_name("sites").is_dir()
 }

@@ -4,11 +4,14 @@ use std::fs::{self, DirBuilder};
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::{Part, Project, files};
 
 pub const CRAB_FOLDER: &str = ".crab";
+/// A source archive may take the link along, and Python refuses to unpack one that leads out of the archive.
+/// So it leads to this link, which no archive has.
+pub const WAY_THROUGH_GIT: &str = ".git/crab-ledger";
 const GITIGNORE: &str = "\
 # Settings that a team shares stay trackable. The rest is for this machine alone.
 /*
@@ -24,7 +27,7 @@ impl Project {
     }
 
     pub fn has_ledger_link(&self) -> bool {
-        self.ledger_link().read_link().is_ok_and(|target| target == self.ledger_file())
+        self.links().iter().all(|(link, target)| link.read_link().is_ok_and(|it| it == *target))
     }
 
     /// After `git stash --all`, a new link would make `git stash pop` fail.
@@ -59,10 +62,24 @@ impl Project {
         if ignore_file.symlink_metadata().is_err() {
             fs::write(ignore_file, GITIGNORE)?;
         }
-        if link.is_symlink() || !link.exists() {
-            files::replace(&link, self.ledger_file().as_os_str().as_bytes(), true)?;
+        for (step, target) in self.links() {
+            if step != link || link.is_symlink() || !link.exists() {
+                files::replace(&step, target.as_os_str().as_bytes(), true)?;
+            }
         }
         Ok(())
+    }
+
+    /// Returns each link on the way to the ledger with its target, the last first.
+    fn links(&self) -> Vec<(PathBuf, PathBuf)> {
+        let is_plain = |folder: &Path| folder.is_dir() && !folder.is_symlink();
+        if !is_plain(&self.root.join(".git")) || self.crab_folder().is_symlink() {
+            return vec![(self.ledger_link(), self.ledger_file())];
+        }
+        vec![
+            (self.root.join(WAY_THROUGH_GIT), self.ledger_file()),
+            (self.ledger_link(), Path::new("..").join(WAY_THROUGH_GIT)),
+        ]
     }
 
     fn ledger_link(&self) -> PathBuf {

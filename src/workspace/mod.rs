@@ -23,6 +23,7 @@ mod walk;
 pub mod work_tree;
 
 pub use attachments::Attachments;
+pub use crab_folder::WAY_THROUGH_GIT;
 pub use git::Repository;
 pub use location::{Location, Zone, with_home};
 pub use marks::{FileMarks, Marks};

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use super::git::paths_in;
-use super::walk::{Folder, is_tracked};
+use super::walk::{Folder, is_ignored, is_tracked};
 use super::{Project, Repository, files};
 use crate::config::lock;
 use crate::secrets::{FileKind, Secrets, TrackedFile, TrackedFiles};
@@ -50,6 +50,8 @@ const SETTINGS_ENDINGS: [&str; 10] =
 const SETTINGS_WORDS: [&str; 4] = ["config", "settings", "account", "compose"];
 /// An ignored folder is looked into this far, unless it is one of those that tools fill.
 const DEEPEST_IN_IGNORED: usize = 2;
+/// A fuller ignored folder holds data, so there only a file's name can say that it has settings.
+const MOST_ENTRIES_WITH_SETTINGS: usize = 100;
 const FILLED_BY_TOOLS: [&str; 9] =
     [".git", "node_modules", "__pycache__", ".cache", "target", "dist", "build", "vendor", ".next"];
 const SIGNS_OF_TOOLS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
@@ -133,7 +135,7 @@ impl SecretFiles {
         if is_own && is_tracked(path) {
             return;
         }
-        if let Some(kind) = kind_of(path, !is_own) {
+        if let Some(kind) = kind_of(path, !is_own || is_ignored(&self.0.project, path)) {
             self.read_file(path, kind, secrets);
         } else if let Some(bytes) = read_up_to(path, LARGEST_SETTINGS) {
             secrets.count_in(&bytes);
@@ -207,6 +209,7 @@ fn list(folder: &Folder, depth: usize, stamp: Option<Stamp>) -> Listing {
     if entries.iter().any(|entry| SIGNS_OF_TOOLS.iter().any(|sign| entry.name == *sign)) {
         return listing;
     }
+    let may_hold_settings = depth == 0 || entries.len() <= MOST_ENTRIES_WITH_SETTINGS;
     for entry in entries {
         if entry.kind.is_dir() {
             let depth = if entry.is_ignored { depth + 1 } else { 0 };
@@ -214,7 +217,7 @@ fn list(folder: &Folder, depth: usize, stamp: Option<Stamp>) -> Listing {
             if depth <= DEEPEST_IN_IGNORED && (!is_tools || folder.tracks(&entry.path)) {
                 listing.folders.push((entry.path, depth));
             }
-        } else if let Some(kind) = kind_of(&entry.path, entry.is_ignored && depth == 0)
+        } else if let Some(kind) = kind_of(&entry.path, entry.is_ignored && may_hold_settings)
             && (entry.kind.is_symlink() || !folder.tracks(&entry.path))
         {
             listing.files.push((entry.path, kind));

@@ -40,7 +40,10 @@ fn assert_task_is_whole(project: &Project) {
 
 #[track_caller]
 fn assert_nothing_is_left(project: &Project) {
-    assert_eq!(project.shell("ls .crab; ls -d .git/crab*"), "metrics.sqlite\n.git/crab-id\n");
+    assert_eq!(
+        project.shell("ls .crab; ls -d .git/crab*"),
+        "metrics.sqlite\n.git/crab-id\n.git/crab-ledger\n"
+    );
 }
 
 /// The same data, in a linked work tree of a project whose store is in use already.

@@ -142,6 +142,16 @@ fn the_values_in_a_dot_env_are_masked_and_what_git_tracks_is_not() {
 }
 
 #[test]
+fn settings_in_an_ignored_folder_are_masked_whatever_their_name() {
+    let project = Project::playing([Reply::bash("grep -r '' local")]);
+    project.write(".gitignore", "local/");
+    project.write("local/database.yml", "host: db\npassword: ZqdatK8vX2mW9\n");
+    project.ok(&["run", "--mode", "auto", "go"]);
+    assert_has(project.server.request(1).last(), "host: db");
+    assert_nowhere(&project, "ZqdatK8vX2mW9");
+}
+
+#[test]
 fn a_secret_that_was_logged_before_it_was_known_is_not_sent_again() {
     let project = Project::playing([Reply::bash("echo zq81xTv0Lm4Rw7Yb")]);
     project.ok(&["run", "--mode", "auto", "go"]);

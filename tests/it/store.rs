@@ -305,6 +305,8 @@ fn nothing_that_searches_rewrites_or_packs_the_project_reaches_the_store() {
     let packed = project.shell("tar -chf - --exclude .env . | tr -cd '[:print:]'");
     assert!(["wombat", "Zq81xTv0", "rename it"].iter().all(|text| !packed.contains(text)));
     assert_has(packed, "CREATE TABLE");
+    // Python's tools refuse an archive with a link that leads out of it.
+    assert_eq!(project.shell("readlink .crab/metrics.sqlite"), "../.git/crab-ledger\n");
 }
 
 #[test]

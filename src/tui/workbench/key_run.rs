@@ -15,6 +15,9 @@ const PAUSE: Duration = Duration::from_millis(400);
 /// A mistake that covers more than one hunk or command is worth a longer wait, for slower typists.
 const LONG_PAUSE: Duration = Duration::from_millis(650);
 
+/// So is one that lasts, and more so: its key is a capital, after which people hesitate.
+const LONGEST_PAUSE: Duration = Duration::from_millis(1_000);
+
 /// The characters that were pressed at the review pane with no pause between them.
 #[derive(Default)]
 pub struct KeyRun {
@@ -100,8 +103,15 @@ impl KeyRun {
 
     /// Returns when the run ends, unless another key comes first.
     pub fn ends_at(&self) -> Option<Instant> {
-        let is_quick = !self.held.is_empty() && !self.is_broad;
-        Some(self.last_press? + if is_quick { PAUSE } else { LONG_PAUSE })
+        let lasts = |action: &Action| matches!(action, Action::AllowAlways | Action::AcceptAlways);
+        let pause = if self.held.iter().any(lasts) {
+            LONGEST_PAUSE
+        } else if self.held.is_empty() || self.is_broad {
+            LONG_PAUSE
+        } else {
+            PAUSE
+        };
+        Some(self.last_press? + pause)
     }
 
     /// What was held no longer applies, but the keys may yet turn out to be text.

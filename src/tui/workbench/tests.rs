@@ -182,7 +182,7 @@ fn a_key_alone_answers_and_enter_spares_the_wait() {
     for (keys, wait, answer) in [
         (&["y"][..], 400, Answer::Yes),
         (&["n"], 400, no),
-        (&["A"], 650, Answer::Remember(Source::Saved)),
+        (&["A"], 1_000, Answer::Remember(Source::Saved)),
         (&["y", "Enter"], 0, Answer::Yes),
         (&["y", "y", "y"], 400, Answer::Yes),
         (&["j", "j", "a"], 650, Answer::Remember(Source::Session)),

@@ -21,7 +21,7 @@ pub use terminal::{DOWN, ESC, F3, PAGE_UP, Terminal, UP};
 pub const WIRES: [&str; 3] = ["chat", "anthropic", "responses"];
 
 /// The store's folder, for a shell line in the project.
-pub const STORE: &str = r#""$(dirname "$(readlink .crab/metrics.sqlite)")""#;
+pub const STORE: &str = r#""$(dirname "$(readlink -f .crab/metrics.sqlite)")""#;
 
 /// The smallest PNG: one transparent pixel.
 pub const PNG: &[u8] =

@@ -97,7 +97,9 @@ impl Project {
     }
 
     pub fn store_of(&self, folder: &str) -> Option<PathBuf> {
-        let ledger = fs::read_link(self.root.join(folder).join(".crab/metrics.sqlite")).ok()?;
+        let links = [".git/crab-ledger", ".crab/metrics.sqlite"];
+        let ledger =
+            links.iter().find_map(|link| self.root.join(folder).join(link).read_link().ok())?;
         Some(ledger.parent()?.into())
     }
 
