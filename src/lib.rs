@@ -3,6 +3,8 @@
 
 mod acp;
 mod agent;
+#[doc(hidden)]
+pub mod benching;
 mod cli;
 mod config;
 mod foreign;

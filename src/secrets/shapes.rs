@@ -177,6 +177,8 @@ fn assigned(text: &[u8], equals: usize) -> Option<Found> {
 }
 
 fn in_url(text: &[u8], sign: Range<usize>) -> Option<Found> {
+    // Most addresses have no user, and a log may have one on every line.
+    text[sign.end..text.len().min(sign.end + LONGEST_USER_INFO)].find_byte(b'@')?;
     let is_in_url = |byte: &&u8| !byte.is_ascii_whitespace() && !b"\"'`\\".contains(byte);
     let length = text[sign.end..].iter().take(LONGEST_USER_INFO).take_while(is_in_url).count();
     let rest = &text[sign.end..sign.end + length];

@@ -1,5 +1,7 @@
 //! Masks text that arrives in pieces, by holding back whatever could be the start of a secret.
 
+use bstr::ByteSlice;
+
 use super::{Author, Secrets, with_masks};
 
 /// What makes a word a password stands no further before it than this.
@@ -46,7 +48,7 @@ impl StreamMask {
             *place = place.start.saturating_sub(self.handed_on)..place.end - self.handed_on;
         }
         let masked = with_masks(&self.text.as_bytes()[self.handed_on..end], &places);
-        let masked = String::from_utf8_lossy(&masked).into_owned();
+        let masked = masked.to_str_lossy().into_owned();
         let forgotten = self.text.floor_char_boundary(end.saturating_sub(CONTEXT_BYTES));
         self.text.drain(..forgotten);
         self.handed_on = end - forgotten;
