@@ -1,11 +1,9 @@
 //! `/commit`: a review of the session's uncommitted changes, a message, and the user's own `git commit`.
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use tokio::task::spawn_blocking;
 
+use super::commit_process;
 use super::review_report::Report;
 use super::{Recorder, Session};
 use crate::message::visible_text;
@@ -13,17 +11,14 @@ use crate::protocol::{Activity, Answer, EventKind, Prompt, Purpose, Subject, Wor
 use crate::session::{Body, CallPurpose, Commit, Excerpt, Outcome};
 use crate::text::first_few;
 use crate::text::printable::printable;
-use crate::tools::script;
 use crate::workspace::Review;
-use crate::workspace::git::PendingCommit;
+use crate::workspace::git::{Order, PendingCommit};
 
 const MESSAGE_REQUEST: &str = "The user is committing the changes below, and no others. Write the commit message, in the \
 style of the repository's latest ones. Reply with the message alone, and call no tool.";
 const MOST_QUOTED_BYTES: usize = 12_000;
 const MOST_SHOWN_BYTES: usize = 8_000;
 const MOST_NAMED_FILES: usize = 20;
-/// A hook may run a whole test suite, and Esc ends it sooner.
-const TIME_LIMIT: Duration = Duration::from_secs(86_400);
 const TRY_AGAIN: &str = "Try again";
 const TELL_MODEL: &str = "Give the output to the model";
 
@@ -53,7 +48,7 @@ impl Committer<'_> {
         let Some(pending) = self.session.cancel.run_until_cancelled(comparing).await else {
             return Ok(false);
         };
-        let pending = Arc::new(pending??);
+        let pending = pending??;
         if pending.review.files.is_empty() {
             pending.review.remarks.iter().for_each(|remark| self.session.publisher.warn(remark));
             self.session.publisher.tell("this session has no changes that are not committed");
@@ -85,8 +80,9 @@ impl Committer<'_> {
                 return Ok(false);
             }
         }
-        let message = message.as_deref().unwrap_or_default();
-        while let Some(output) = self.run_git(&pending, &review, message).await? {
+        let message = message.clone().unwrap_or_default();
+        let mut order = spawn_blocking(move || pending.order(&review, &message)).await??;
+        while let Some(output) = self.run_git(&mut order).await? {
             if !self.wants_retry(output).await? {
                 return Ok(false);
             }
@@ -164,45 +160,30 @@ impl Committer<'_> {
         Ok(false)
     }
 
-    /// Returns what git printed, if it has made no commit. What its hooks change is checkpointed.
-    async fn run_git(
-        &mut self,
-        pending: &Arc<PendingCommit>,
-        review: &Review,
-        message: &str,
-    ) -> Result<Option<String>> {
-        let [index, message_file] = pending.prepare(review, message)?;
+    /// Returns what git printed, if it has made no commit. The order then has what the hooks have fixed.
+    async fn run_git(&mut self, order: &mut Order) -> Result<Option<String>> {
         let (session, aborted) = (&mut *self.session, "the commit was aborted");
         session.publisher.show(Activity::Committing);
         let Some(baseline) = self.recorder.take_baseline(session).await? else { bail!(aborted) };
-        let project = &session.workplace.project;
-        let mut git = session.shared.launcher(project).command("git");
-        git.args(["commit", "--quiet", "--cleanup=whitespace", "--file"])
-            .arg(message_file)
-            .current_dir(&project.root)
-            .env("GIT_INDEX_FILE", index);
-        git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env("NO_COLOR", "1");
-        let answer = script::run(git, b"", TIME_LIMIT, &session.cancel).await;
-        // An abort may come after the commit, in a later hook, and the index must follow all the same.
-        let finished = pending.finish();
+        let launcher = session.shared.launcher(&session.workplace.project);
+        let report = commit_process::run(order, &launcher, &session.cancel).await;
         self.recorder.record_command(session, baseline, "git commit").await?;
-        let Some((commit, files)) = finished? else {
-            let Some(script::Answer { status, stdout, stderr, .. }) = answer? else {
-                bail!(aborted)
+        let report = report?;
+        report.warnings.iter().for_each(|warning| session.publisher.warn(warning));
+        let Some(commit) = report.commit else {
+            ensure!(!session.cancel.is_cancelled(), aborted);
+            let Some(tree) = report.next_tree else {
+                bail!("nothing is committed; /commit starts afresh")
             };
-            let output =
-                session.shared.secrets.mask(&printable(&format!("{stdout}\n{stderr}\n[{status}]")));
-            return Ok(Some(
-                output[output.ceil_char_boundary(output.len().saturating_sub(MOST_SHOWN_BYTES))..]
-                    .trim()
-                    .into(),
-            ));
+            order.tree = tree;
+            let output = session.shared.secrets.mask(&printable(&report.output));
+            let start = output.ceil_char_boundary(output.len().saturating_sub(MOST_SHOWN_BYTES));
+            return Ok(Some(output[start..].trim().into()));
         };
+        let (files, message) = (report.files, order.message.clone());
         let text =
             format!("The user committed your changes to {}.", first_few(&files, MOST_NAMED_FILES));
-        session
-            .journal
-            .record(Body::Commit(Commit { commit, message: message.into(), files }.into()))?;
+        session.journal.record(Body::Commit(Commit { commit, message, files }.into()))?;
         session.journal.record(Body::Note { topic: "commit".into(), text }).map(|_| None)
     }
 

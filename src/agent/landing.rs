@@ -39,7 +39,7 @@ pub async fn land(
     let template =
         Changes { landed, ..Changes::new(ChangeCause::Land, Checkpoint::default(), &project) };
     let (written, _) = recorder.write_accepted(session, &review, template).await?;
-    landing.advance(&review, &written, &project)?;
+    landing.note(&review, &written, &project)?;
     let mut files: Vec<&str> = written.files.iter().map(String::as_str).collect();
     files.sort();
     if files.is_empty() {
@@ -83,14 +83,12 @@ async fn decide(session: &mut Session, mut review: Review, name: &str) -> Result
             conflicts.is_empty(),
             "nothing is landed, because of a conflict: {conflicts}. /land in the workbench lets you decide by hunk"
         );
-        let remarks = first_few(&review.remarks, MOST_NAMED_FILES);
-        ensure!(
-            remarks.is_empty(),
-            "nothing is landed, since not all of it can be: {remarks}. /land in the workbench lands the rest"
-        );
+    }
+    let is_reviewed = session.shared.settings.attended && !review.files.is_empty();
+    if !is_reviewed && !review.remarks.is_empty() {
+        session.publisher.warn(first_few(&review.remarks, MOST_NAMED_FILES));
     }
     if review.files.is_empty() {
-        review.remarks.iter().for_each(|remark| session.publisher.warn(remark));
         session.publisher.tell(format!("the task {name} has nothing to land"));
         return Ok(None);
     }

@@ -9,6 +9,7 @@ mod cache;
 mod call;
 mod caller;
 mod checking;
+pub mod commit_process;
 mod committing;
 mod compaction;
 mod draft;
@@ -332,12 +333,15 @@ impl Agent {
                 .filter_map(|it| Some(it.strip_prefix(&main.root).ok()?.to_str()?.into()));
             let copy: Vec<String> = config.worktree.copy.iter().cloned().chain(scripts).collect();
             let project = project.clone();
-            let checking_out = tokio::task::spawn_blocking(move || own.check_out(&project, &copy));
+            let checking_out = tokio::task::spawn_blocking(move || {
+                // Half a task is of no use to anyone.
+                own.check_out(&project, &copy).inspect_err(|_| drop(own.remove(&project)))
+            });
             let Some(warnings) = session.cancel.run_until_cancelled(checking_out).await else {
                 return Ok(false);
             };
             let warnings =
-                warnings?.with_context(|| format!("cannot check out the task {}", task.name))?;
+                warnings?.with_context(|| format!("the task {} cannot start", task.name))?;
             warnings.iter().for_each(|warning| session.publisher.warn(warning));
         }
         let outcome = match config.worktree.setup.clone() {
@@ -354,7 +358,7 @@ impl Agent {
         if outcome == Outcome::Aborted {
             return Ok(false);
         }
-        task.store(Stage::Ready, &project)?;
+        tokio::task::spawn_blocking(move || task.get_ready(&project)).await??;
         self.sources.load(&mut self.session);
         if let Outcome::Error(why) = outcome {
             bail!(

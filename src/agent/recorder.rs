@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
@@ -33,7 +34,13 @@ pub struct Recorder {
 }
 
 /// This says when the tree was saved just before a command, or why it could not be.
-pub type Baseline = Result<DateTime<Utc>, String>;
+pub type Baseline = Result<Saved, String>;
+
+#[derive(Clone, Copy)]
+pub struct Saved {
+    started: DateTime<Utc>,
+    ended: Instant,
+}
 
 /// This says whether a checkpoint can be undone, for its call's row to show.
 #[derive(Clone, Copy)]
@@ -74,11 +81,12 @@ impl Recorder {
         let Some(scanned) = scanned.filter(|_| !session.cancel.is_cancelled()) else {
             return Ok(None);
         };
+        let saved = Saved { started, ended: Instant::now() };
         Ok(Some(match scanned? {
             Ok(losses) if session.journal.state.timeline.has_changes() => {
-                log_checkpoint(session, ChangeCause::Tool, losses).map(|_| Ok(started))?
+                log_checkpoint(session, ChangeCause::Tool, losses).map(|_| Ok(saved))?
             }
-            Ok(_) => Ok(started),
+            Ok(_) => Ok(saved),
             Err(error) => Err(format!("{error:#}")),
         }))
     }
@@ -90,8 +98,9 @@ impl Recorder {
         command: &str,
     ) -> Result<Coverage> {
         let scanned = match baseline {
-            Ok(started) => {
-                let checkpoint = self.spawn(CheckpointStore::after_command).await?;
+            Ok(Saved { started, ended }) => {
+                let duration = ended.elapsed();
+                let checkpoint = self.spawn(move |it| it.after_command(duration)).await?;
                 checkpoint
                     .map(|checkpoint| (checkpoint, started))
                     .map_err(|error| format!("{error:#}"))
@@ -215,7 +224,7 @@ pub fn name_changes<'a>(
     output: &mut Output,
 ) {
     let describe = |file: &FileChange| {
-        let at = context.project.place(context.project.root.join(&file.path));
+        let at = context.project.place(context.project.path_of(&file.path));
         let verb = match (&file.before, &file.after) {
             (_, None) => "deleted",
             (None, _) => "created",

@@ -28,6 +28,7 @@ use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 use session_options::SessionOptions;
 
+use crate::agent::commit_process;
 use crate::config::{Home, RUNTIME_THREAD};
 use crate::storage;
 use crate::text::likely_meant;
@@ -103,6 +104,9 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    if std::env::args_os().skip(1).eq([commit_process::ARGUMENT]) {
+        return commit_process::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
     dispatch(Arguments::parse()).unwrap_or_else(|error| {
         if error.chain().any(|cause| {
             cause

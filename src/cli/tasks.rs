@@ -14,6 +14,8 @@ use crate::session::{self, Body, Listing, Log};
 use crate::tools::Registry;
 use crate::workspace::{Project, Task};
 
+const SHORTEST_PART_OF_ID: usize = 4;
+
 #[derive(clap::Args)]
 pub struct Land {
     /// The task's name, or its session's id or either end of that
@@ -33,6 +35,7 @@ pub struct Drop {
 
 pub fn land(arguments: Land) -> Result<ExitCode> {
     let (home, here) = (Home::locate()?, super::project()?);
+    Task::finish_drops(&here);
     let (task, log) = find(&here, &arguments.session)?;
     let is_mid_turn = |log: &Listing| {
         let last = session::backwards(&log.path).next();
@@ -100,10 +103,12 @@ pub fn land(arguments: Land) -> Result<ExitCode> {
 
 pub fn drop(arguments: Drop) -> Result<ExitCode> {
     let project = super::project()?;
+    if Task::finish_drops(&project).contains(&arguments.session) {
+        return tell_dropped(&arguments.session);
+    }
     let (task, _) = find(&project, &arguments.session)?;
     if !arguments.force
-        && let Some(loss) =
-            task.unlanded(&project, &project.config(&Home::locate()?)?.worktree.copy)?
+        && let Some(loss) = task.unlanded(&project)?
     {
         bail!(
             "the task {0} has {loss}; land or copy what you want from {1}, or pass --force to discard it",
@@ -112,10 +117,11 @@ pub fn drop(arguments: Drop) -> Result<ExitCode> {
         );
     }
     host::remove_task(&task, &project)?;
-    output::paragraph(&format!(
-        "dropped the work tree and branch of {}; its log stays",
-        task.name
-    ))?;
+    tell_dropped(&task.name)
+}
+
+fn tell_dropped(name: &str) -> Result<ExitCode> {
+    output::paragraph(&format!("dropped the work tree and branch of {name}; its log stays"))?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -135,6 +141,12 @@ fn find(project: &Project, wanted: &str) -> Result<(Task, Option<Listing>)> {
     } else {
         format!(" (the tasks are {})", names.join(", "))
     };
+    // A name must never be taken for the end of another task's id.
+    let logs = session::list(&project.sessions_folder());
+    let was_a_name =
+        logs.iter().any(|log| session::task_of(&log.path).is_some_and(|it| it.name == wanted));
+    ensure!(!was_a_name, "there is no task `{wanted}` any more{known}");
+    ensure!(wanted.len() >= SHORTEST_PART_OF_ID, "there is no task `{wanted}`{known}");
     let log = session::find(project, Some(wanted))
         .with_context(|| format!("there is no task `{wanted}`{known}"))?;
     Ok((host::task_of(&log)?, Some(log)))

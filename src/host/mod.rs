@@ -54,6 +54,13 @@ enum Next {
         like: SessionId,
         responder: Responder,
     },
+    /// Opens a session in each task that has just been made.
+    Start {
+        made: Vec<tasks::Made>,
+        starter: SessionId,
+        prompt: String,
+        responder: Responder,
+    },
     Drop(Task, Responder),
     Nothing,
 }
@@ -191,10 +198,17 @@ impl Host {
                     responder.finish(Ok(()));
                 });
             }
-            HostOp::StartTasks { prompt, models } => responder.reply(
-                tasks::start(&mut self.sessions, &shared, session, &prompt, models)
-                    .map(Reply::Started),
-            ),
+            HostOp::StartTasks { prompt, models } => {
+                let from = self.sessions.workplace_of(session).project;
+                let starter = session.to_string();
+                self.background.spawn_blocking(move || {
+                    match tasks::create(&shared, &from, &prompt, models) {
+                        Ok(made) => return Next::Start { made, starter, prompt, responder },
+                        Err(error) => responder.reply(Err(error)),
+                    }
+                    Next::Nothing
+                });
+            }
             HostOp::Land { into } => responder.reply(
                 tasks::land(&mut self.sessions, &shared, session, into).await.map(Reply::Opened),
             ),
@@ -207,7 +221,7 @@ impl Host {
                         match if is_busy {
                             Ok(Some("work under way".into()))
                         } else {
-                            task.unlanded(&project, &shared.settings.config.worktree.copy)
+                            task.unlanded(&project)
                         } {
                             Ok(None) => return Next::Drop(task, responder),
                             Ok(Some(loss)) => responder.reply(Ok(Reply::Unlanded {
@@ -277,7 +291,12 @@ impl Host {
                 responder.reply(self.sessions.open(Some(id), &like).await.map(Reply::Opened))
             }
             Next::Open { session: Err(error), responder, .. } => responder.reply(Err(error)),
+            Next::Start { made, starter, prompt, responder } => responder.reply(
+                tasks::start(&mut self.sessions, &self.shared, &starter, &prompt, made)
+                    .map(Reply::Started),
+            ),
             Next::Drop(task, responder) => {
+                self.shared.registry.servers.leave(&task.root);
                 let (vacated, project) =
                     (self.sessions.vacate(&task), self.shared.settings.project.clone());
                 self.background.spawn_blocking(move || {

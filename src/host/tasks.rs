@@ -13,37 +13,48 @@ use crate::workspace::{Project, Task};
 
 const MOST_RACERS: usize = 8;
 
-/// Starts a task for each model, or else one with the starter's. If one cannot be made, none is started.
-pub fn start(
-    sessions: &mut Sessions,
+/// A new task's work tree, and any model of its own.
+pub struct Made(Project, Option<ModelName>);
+
+/// Makes a task for each model, or else one with the starter's. If one cannot be made, none is. This blocks.
+pub fn create(
     shared: &Shared,
-    starter: &str,
+    from: &Project,
     prompt: &str,
     models: Vec<ModelName>,
-) -> Result<Vec<SessionId>> {
+) -> Result<Vec<Made>> {
     ensure!(models.len() <= MOST_RACERS, "a race takes at most {MOST_RACERS} models");
-    let (from, home) = (sessions.workplace_of(starter).project, &shared.settings.home);
     let config = current_config(shared);
     models.iter().try_for_each(|model| Profile::of(model, &config).map(drop))?;
     let models =
         if models.is_empty() { vec![None] } else { models.into_iter().map(Some).collect() };
     let mut tasks = Vec::new();
     for model in &models {
-        match Task::create(&name_for(model.as_ref().map_or(prompt, |model| &model.id)), &from, home)
-        {
+        let name = name_for(model.as_ref().map_or(prompt, |model| &model.id));
+        match Task::create(&name, from, &shared.settings.home) {
             Ok(task) => tasks.push(task),
             Err(error) => {
-                return tasks.iter().try_for_each(|task| task.remove(&from)).and(Err(error));
+                return tasks.iter().try_for_each(|task| task.remove(from)).and(Err(error));
             }
         }
     }
-    let begin = |(task, model): (&Task, Option<ModelName>)| {
-        let id = sessions.open_in(task.project(&from)?, starter, model)?;
+    tasks.iter().zip(models).map(|(task, model)| Ok(Made(task.project(from)?, model))).collect()
+}
+
+pub fn start(
+    sessions: &mut Sessions,
+    shared: &Shared,
+    starter: &str,
+    prompt: &str,
+    made: Vec<Made>,
+) -> Result<Vec<SessionId>> {
+    let begin = |Made(project, model)| {
+        let id = sessions.open_in(project, starter, model)?;
         let prompt = Work::Prompt(Prompt::typed(prompt.into()));
         sessions.send(&id, prompt.into(), shared.bus.publisher(&id).own_responder());
         Ok(id)
     };
-    tasks.iter().zip(models).map(begin).collect()
+    made.into_iter().map(begin).collect()
 }
 
 /// Returns the session that reviews the landing.

@@ -97,6 +97,21 @@ pub fn replace_with_mode(path: &Path, bytes: &[u8], is_link: bool, mode: u32) ->
     Ok(tempfile::Builder::new().prefix(".crab-").make_in(folder, make)?.persist(path)?)
 }
 
+/// Removes a file or a whole folder, even one that a tool has made read-only. It may be gone already.
+pub fn remove_all(path: &Path) -> io::Result<()> {
+    let Ok(found) = path.symlink_metadata() else { return Ok(()) };
+    if !found.is_dir() {
+        return fs::remove_file(path);
+    }
+    fs::remove_dir_all(path).or_else(|_| {
+        let entries = walkdir::WalkDir::new(path).into_iter().flatten();
+        for folder in entries.filter(|entry| entry.file_type().is_dir()) {
+            fs::set_permissions(folder.path(), Permissions::from_mode(0o700)).ok();
+        }
+        fs::remove_dir_all(path)
+    })
+}
+
 pub fn is_behind_link(path: &Path) -> bool {
     path.ancestors().skip(1).any(Path::is_symlink)
 }

@@ -5,7 +5,10 @@ pub mod checkpoints;
 mod crab_folder;
 pub mod diff;
 pub mod files;
+mod generated;
 pub mod git;
+#[cfg(test)]
+mod invariants;
 mod location;
 mod marks;
 mod problems;
@@ -16,6 +19,7 @@ mod review_tests;
 pub mod secret_files;
 pub mod setup;
 mod site;
+mod stamp;
 mod store;
 pub mod task;
 mod text;

@@ -1,6 +1,8 @@
 //! Where the project is, which work tree of it this is, and where its store is.
 
+use std::ffi::OsString;
 use std::io;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -10,6 +12,9 @@ use crate::config::{Config, Home};
 use crate::foreign;
 use crate::message::Seen;
 use crate::text::sha256;
+
+/// In the log, a byte of a name that is not UTF-8 is this much higher, among the characters for private use.
+const ODD_BYTES: u32 = 0x10_fe00;
 
 #[derive(Clone, Debug)]
 pub struct Project {
@@ -48,7 +53,7 @@ impl Project {
         Self {
             root: root.into(),
             cwd: root.into(),
-            main_root: main_root.into(),
+            main_root: site.root.clone(),
             work_tree: WorkTree::of(repository.as_ref(), &site),
             home: home.clone(),
             repository,
@@ -160,7 +165,32 @@ impl Project {
 
     /// A path as the log names it: from the root, if it lies inside.
     pub fn name_of(&self, path: &Path) -> String {
-        path.strip_prefix(&self.root).unwrap_or(path).to_string_lossy().into()
+        let mut name = String::new();
+        for chunk in
+            path.strip_prefix(&self.root).unwrap_or(path).as_os_str().as_bytes().utf8_chunks()
+        {
+            name += chunk.valid();
+            let stand_in = |&byte| char::from_u32(ODD_BYTES + u32::from(byte));
+            name.extend(chunk.invalid().iter().filter_map(stand_in));
+        }
+        name
+    }
+
+    /// Returns the whole path of a file that the log names.
+    pub fn path_of(&self, name: &str) -> PathBuf {
+        self.root.join(Self::path_named(name))
+    }
+
+    /// The same, but from the root if it lies inside.
+    pub fn path_named(name: &str) -> PathBuf {
+        let mut bytes = Vec::new();
+        for character in name.chars() {
+            match u32::from(character).checked_sub(ODD_BYTES).and_then(|it| u8::try_from(it).ok()) {
+                Some(byte) if !byte.is_ascii() => bytes.push(byte),
+                _ => bytes.extend(character.encode_utf8(&mut [0; 4]).as_bytes()),
+            }
+        }
+        OsString::from_vec(bytes).into()
     }
 
     /// An exact view of a file with this content.

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::crab_folder::CRAB_FOLDER;
-use super::{Repository, Store, files};
+use super::{Repository, Store, Task, files};
 use crate::config::{Home, write_private};
 use crate::text::sha256;
 
@@ -29,6 +29,8 @@ pub struct Site {
     /// The main work tree is here.
     pub root: PathBuf,
     mark_file: PathBuf,
+    /// These are the device and the inode of the mark's folder, which a move keeps and a copy does not.
+    identity: Option<(u64, u64)>,
 }
 
 /// What a site is marked with.
@@ -45,14 +47,22 @@ impl Site {
         let mark_file = repository.map_or(without_git.clone(), |it| it.common.join(MARK_IN_GIT));
         // A folder keeps its history through `git init`.
         let mark = Mark::read(&mark_file).or_else(|| Mark::read(&without_git));
-        let here = Self { id: ORIGINAL.into(), root: root.into(), mark_file };
+        let folder = mark_file.parent().and_then(|folder| folder.metadata().ok());
+        let identity = folder.map(|folder| (folder.dev(), folder.ino()));
+        let here = Self { id: ORIGINAL.into(), root: root.into(), mark_file, identity };
         let stores = Store::all(home);
 
         if let Some(mark) = &mark
             && let Some(store) = stores.iter().find(|store| store.id() == mark.project)
         {
             let id = if here.is_copy(mark, store) { new_id(root) } else { mark.site.clone() };
-            return (store.clone(), Self { id, ..here });
+            // git does not say where the main work tree of a submodule or of a separate git folder is.
+            let is_main = |noted: &Self| {
+                Repository::at(&noted.root).is_some_and(|main| main.own == here.root)
+            };
+            let root =
+                Self::noted(store, &id).filter(is_main).map_or(here.root, |noted| noted.root);
+            return (store.clone(), Self { id, root, ..here });
         }
         if let Some((store, id)) = last_at(root, &stores) {
             return (store, Self { id, ..here });
@@ -77,11 +87,15 @@ impl Site {
     pub(super) fn claim(&self, store: &Store, is_main_tree: bool) -> Result<()> {
         let is_noted = Self::noted(store, &self.id).is_some_and(|noted| {
             // A linked work tree cannot always tell where the main one is.
-            noted.mark_file == self.mark_file && (noted.root == self.root || !is_main_tree)
+            noted.mark_file == self.mark_file
+                && noted.identity == self.identity
+                && (noted.root == self.root || !is_main_tree)
         });
         if !is_noted {
-            let paths = [&self.root, &self.mark_file].map(|path| path.as_os_str().as_bytes());
-            write_private(&note_file(store, &self.id), &paths.join(&0))?;
+            let [root, mark] = [&self.root, &self.mark_file].map(|it| it.as_os_str().as_bytes());
+            let identity = self.identity.map(|(device, inode)| format!("{device} {inode}"));
+            let note = [root, mark, identity.unwrap_or_default().as_bytes()].join(&0);
+            write_private(&note_file(store, &self.id), &note)?;
         }
         let mark = Mark { project: store.id().into(), site: self.id.clone() };
         // A project that cannot be marked is still found by its path.
@@ -91,19 +105,26 @@ impl Site {
         Ok(())
     }
 
-    /// Says whether the site with this mark is still where it was, and that is not here.
+    /// Says whether the site with this mark is another one. If that has moved, only its tasks make it matter.
     fn is_copy(&self, mark: &Mark, store: &Store) -> bool {
         Self::noted(store, &mark.site).is_some_and(|noted| {
+            let identities = noted.identity.zip(self.identity);
+            let is_another_on_its_disk = identities.is_some_and(|(a, b)| a.0 == b.0 && a.1 != b.1);
             noted.root != self.root
                 && noted.mark_file != self.mark_file
-                && Mark::read(&noted.mark_file).as_ref() == Some(mark)
+                && (Mark::read(&noted.mark_file).as_ref() == Some(mark)
+                    || (is_another_on_its_disk && !Task::all_at(&noted, store).is_empty()))
         })
     }
 
     fn noted(store: &Store, id: &str) -> Option<Self> {
         let note = fs::read(note_file(store, id)).ok()?;
         let mut paths = note.split(|&byte| byte == 0).map(OsStr::from_bytes);
-        Some(Self { id: id.into(), root: paths.next()?.into(), mark_file: paths.next()?.into() })
+        let (root, mark_file) = (paths.next()?.into(), paths.next()?.into());
+        let numbers = paths.next().and_then(|text| text.to_str()?.split_once(' '));
+        let identity =
+            numbers.and_then(|(device, inode)| device.parse().ok().zip(inode.parse().ok()));
+        Some(Self { id: id.into(), root, mark_file, identity })
     }
 }
 

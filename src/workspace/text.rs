@@ -64,6 +64,11 @@ impl Text {
         if files::is_behind_link(path) {
             return Ok(None);
         }
+        Self::read_here(path)
+    }
+
+    /// The same, for a path that is known to lie behind no link.
+    pub fn read_here(path: &Path) -> io::Result<Version> {
         match path.read_link() {
             Ok(target) => Ok(Some(Self::link(target.into_os_string().into_vec()))),
             Err(_) => Ok(files::read(path)?.map(Self::new)),

@@ -26,11 +26,11 @@ fn a_file_that_became_a_link_comes_back() {
 fn what_may_be_the_only_copy_stays_until_it_is_picked() {
     for (command, lost, copy) in [
         ("gzip -k big.csv; rm big.csv", "big.csv", "big.csv.gz"),
-        ("cp .env app.conf; rm .env; sed -i s/a/b/ app.conf", ".env", "app.conf"),
+        ("cp old.log app.conf; rm old.log; sed -i s/a/b/ app.conf", "old.log", "app.conf"),
     ] {
         let project = Project::playing([]);
         project.write("big.csv", vec![b'x'; 2_000_001]);
-        project.shell("echo .env > .gitignore; echo a=1 > .env");
+        project.shell("echo old.log > .gitignore; echo a=1 > old.log");
         let terminal = after_command(&project, command);
         terminal.enter("/undo");
         terminal.wait_for(&format!("{lost} was removed and cannot come back"));
@@ -154,8 +154,49 @@ fn an_edit_that_its_command_spells_out_is_no_copy_of_what_was_lost() {
 #[test]
 fn a_warning_is_in_view_above_a_long_diff() {
     let project = Project::playing([]);
-    project.shell("echo .env > .gitignore; echo a > .env; seq 900 > long");
-    let terminal = after_command(&project, "rm .env; sed -i s/0$/x/ long");
+    project.shell("echo old.log > .gitignore; echo a > old.log; seq 900 > long");
+    let terminal = after_command(&project, "rm old.log; sed -i s/0$/x/ long");
     terminal.enter("/undo");
-    terminal.wait_for(".env was removed and cannot come back");
+    terminal.wait_for("old.log was removed and cannot come back");
+}
+
+#[test]
+fn a_small_ignored_file_and_an_odd_name_come_back() {
+    let project = Project::playing([]);
+    project.shell(r#"echo .env > .gitignore; echo mine > .env; echo example > .env.example; echo odd > "$(printf 'a\377')""#);
+    let terminal = after_command(&project, "cp .env.example .env; rm a*");
+    accept_all(&terminal, "/undo", "┏ Undo");
+    assert_eq!(project.shell(r#"cat .env "$(printf 'a\377')""#), "mine\nodd\n");
+}
+
+#[test]
+#[ignore = "needs git"]
+fn work_that_came_off_the_stash_is_held() {
+    let project = crate::tasks::repository();
+    project.shell("echo mine >> f; echo new > g; git stash -qu");
+    let terminal = after_command(&project, "git stash pop");
+    terminal.enter("/undo");
+    terminal.answer("A", "came off git's stash");
+    terminal.wait_for("ready ·");
+    assert_eq!(project.shell("tail -1 f; cat g"), "mine\nnew\n");
+}
+
+#[test]
+#[ignore = "needs git"]
+fn a_file_that_the_user_saves_during_a_slow_command_is_held_by_undo_and_commit() {
+    let project = crate::tasks::repository();
+    // The command must really take that long.
+    project
+        .server
+        .then([Reply::bash("echo > made; sleep 2.1; until grep -q mine f; do sleep 0.02; done")]);
+    let terminal = project.workbench(&["--mode", "auto", "go"]);
+    project.line_in("made");
+    project.shell("echo mine >> f");
+    terminal.wait_for_answer("Done.");
+    terminal.enter("/commit Words");
+    terminal.wait_for("while a slow command ran");
+    terminal.answer("A", "committed 1 file");
+    terminal.wait_for("ready ·");
+    accept_all(&terminal, "/undo", "┏ Undo");
+    assert_eq!(project.shell("git show --format= --name-only; tail -1 f"), "made\nmine\n");
 }

@@ -19,7 +19,7 @@ pub fn repository() -> Project {
 }
 
 /// Runs a command as a task's whole work, and returns the task's folder.
-fn task(project: &Project, name: &str, command: &str) -> PathBuf {
+pub fn task(project: &Project, name: &str, command: &str) -> PathBuf {
     project.server.then([Reply::bash(command), Reply::text("Did it.")]);
     project.ok(&["run", "--worktree", name, "--mode", "auto", "go"]);
     folder_of(project, name)
@@ -241,7 +241,7 @@ fn what_cannot_land_is_not_dropped_unasked() {
     task(&project, "built", "echo x > built");
     assert_has(
         project.crab(&["drop", "edited"]).exits(1).stderr,
-        "changes to .env, which git ignores",
+        ".env is left out: git ignores it",
     );
     assert_has(project.crab(&["drop", "nested"]).exits(1).stderr, "it is a repository of its own");
     project.ok(&["drop", "built"]);

@@ -23,6 +23,7 @@ pub fn accept_all(terminal: &Terminal, command: &str, title: &str) {
     terminal.enter(command);
     terminal.wait_for(title);
     terminal.press("A");
+    terminal.skip(1_000);
     terminal.wait_until_gone(title);
     terminal.wait_for("ready");
 }

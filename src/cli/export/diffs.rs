@@ -55,7 +55,7 @@ impl<'a> Diffs<'a> {
             record.body.clone().masked(&self.secrets)?;
             let Body::Changes(changes) = &record.body else { continue };
             for file in &changes.checkpoint.files {
-                let path = self.project.root.join(&file.path);
+                let path = self.project.path_of(&file.path);
                 let kind = secret_files::kind_of(&path, false).filter(|_| !is_tracked(&path));
                 let Some(kind) = kind else { continue };
                 let contents = Contents::open(self.project)?;

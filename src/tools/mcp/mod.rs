@@ -10,9 +10,9 @@ mod results;
 mod server;
 mod sign_in;
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context as _, Result};
 use connection::Connection;
@@ -27,7 +27,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{Action, Context, Launcher, Output, Plan, arguments};
-use crate::config::{Home, ServerSettings};
+use crate::config::{Home, ServerSettings, lock};
 use crate::gate::Access;
 use crate::message::{Content, ToolCall, ToolSpec};
 use crate::secrets::Secrets;
@@ -47,6 +47,8 @@ pub struct Servers {
     /// Each server's task holds a receiver of this until it has finished.
     tasks: watch::Sender<()>,
     stop: CancellationToken,
+    /// A program works in its own folder, so another work tree gets one of its own for its calls.
+    elsewhere: Arc<Mutex<HashMap<(PathBuf, String), Self>>>,
 }
 
 /// What every start of a server needs.
@@ -104,6 +106,13 @@ impl Servers {
     pub async fn shut_down(&self) {
         self.stop.cancel();
         self.tasks.closed().await;
+    }
+
+    /// Stops the servers that were started for this work tree.
+    pub fn leave(&self, root: &Path) {
+        for (_, servers) in lock(&self.elsewhere).extract_if(|(own, _), _| own == root) {
+            servers.stop.cancel();
+        }
     }
 
     pub fn changes(&self) -> watch::Receiver<()> {
@@ -223,6 +232,32 @@ impl Servers {
         Ok(Plan::Action(Box::new(ServerCall { servers, server, call: call.clone(), arguments })))
     }
 
+    /// Returns the server as it runs in the caller's work tree, and the set that it belongs to there.
+    fn for_caller(&self, server: &Server, context: &Context) -> (Self, Server) {
+        let Context { project, shell, secrets, .. } = context;
+        let is_elsewhere = |base: &&Base| {
+            server.settings.command.is_some() && !base.cwd.starts_with(&project.root)
+        };
+        let Some(base) = self.base.as_ref().filter(is_elsewhere) else {
+            return (self.clone(), server.clone());
+        };
+        let mut elsewhere = lock(&self.elsewhere);
+        let own =
+            elsewhere.entry((project.root.clone(), server.name.clone())).or_insert_with(|| {
+                let state = watch::Sender::new(State::Starting);
+                let own = Self {
+                    all: vec![Server { state, callers: Default::default(), ..server.clone() }],
+                    base: Some(Base { cwd: project.cwd.clone(), ..base.clone() }),
+                    stop: self.stop.child_token(),
+                    elsewhere: Arc::default(),
+                    ..self.clone()
+                };
+                own.launch(&own.all[0], &shell.launcher, secrets);
+                own
+            });
+        (own.clone(), own.all[0].clone())
+    }
+
     async fn revive(&self, server: &Server, context: &Context) {
         context.cancel.run_until_cancelled(server.check()).await;
         self.launch_if_failed(server, &context.shell.launcher, &context.secrets);
@@ -274,9 +309,10 @@ impl Action for ServerCall {
 
     fn run<'a>(&'a self, context: &'a Context) -> LocalBoxFuture<'a, Result<Output>> {
         async {
+            let (servers, server) = self.servers.for_caller(&self.server, context);
             // A server that has crashed gets another chance with each call.
-            self.servers.revive(&self.server, context).await;
-            requests::call_tool(&self.server, &self.call.name, &self.arguments, context).await
+            servers.revive(&server, context).await;
+            requests::call_tool(&server, &self.call.name, &self.arguments, context).await
         }
         .boxed_local()
     }

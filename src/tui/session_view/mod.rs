@@ -266,6 +266,11 @@ impl SessionView {
             ChangesScope::Since(_) | ChangesScope::MainBranch => Vec::new(),
         };
         self.loading_changes.run(move || {
+            // git is to be asked about the session's own work tree.
+            let project = match scope.is_of_git() {
+                true => project.work_tree_at(&project.root),
+                false => project,
+            };
             let shown = match &scope {
                 ChangesScope::MainBranch => project
                     .repository

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -11,6 +12,8 @@ use super::losses::Loss;
 use crate::text::{figures, first_few};
 
 pub const MOST_NAMED: usize = 5;
+/// During a command that takes longer, the user may well save a file.
+pub const SURE_FOR: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Checkpoint {
@@ -68,9 +71,20 @@ pub struct FileChange {
     /// Another session, whose command was running too and may have made this change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub disputed_with: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub doubt: Option<Doubt>,
     /// Only the changes at these lines of `after` are meant. One edit among several is picked out like this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub only_lines: Option<Vec<Range<usize>>>,
+}
+
+/// Why a change that came with a command may be the user's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Doubt {
+    Slow,
+    /// The command has taken an entry off git's stash.
+    Stash,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -109,6 +123,33 @@ impl Checkpoint {
 impl FileChange {
     pub fn new(path: String, before: Option<Saved>, after: Option<Saved>) -> Self {
         Self { path, before, after, ..Self::default() }
+    }
+
+    /// Returns any doubt about one file's changes. There is none about one that only brings back an earlier version.
+    pub fn doubt_among<'a>(changes: impl Iterator<Item = &'a Self>) -> Option<Doubt> {
+        let mut earlier = Vec::new();
+        let mut doubt = None;
+        for change in changes {
+            if !earlier.contains(&&change.after) {
+                doubt = doubt.max(change.doubt);
+            }
+            earlier.push(&change.before);
+        }
+        doubt
+    }
+}
+
+impl Doubt {
+    pub fn explain(self, names: &[impl AsRef<str>]) -> String {
+        let why = match self {
+            Self::Slow => "these changed while a slow command ran, so they may have edits of yours",
+            Self::Stash => "these came off git's stash, so they may be your work",
+        };
+        let names: Vec<&str> = names.iter().map(AsRef::as_ref).collect();
+        format!(
+            "{why}. They stay unless you accept them one by one: {}",
+            first_few(&names, MOST_NAMED)
+        )
     }
 }
 

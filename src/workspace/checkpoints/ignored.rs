@@ -9,13 +9,12 @@ use walkdir::WalkDir;
 use super::listing::is_folder;
 use super::losses::LossKind;
 use super::scan::Scan;
-use super::stamp::{Stamp, digest, may_have_changed_since, was_born_before};
+use crate::workspace::generated::is_cache;
+use crate::workspace::stamp::{Stamp, digest, may_have_changed_since, was_born_before};
 
 /// Each watched entry costs every command two looks at its metadata.
 const MOST_ENTRIES_EACH: usize = 1_000;
 const MOST_ENTRIES: usize = 5_000;
-/// Besides any folder that holds a `CACHEDIR.TAG`.
-const CACHES: [&str; 3] = ["__pycache__", ".cache", ".git"];
 
 #[derive(Default)]
 pub struct IgnoredFolders(BTreeMap<PathBuf, Watch>);
@@ -112,8 +111,4 @@ pub fn may_have_lost_since(folder: &Path, moment: SystemTime) -> bool {
 fn outside_caches(folder: &Path) -> impl Iterator<Item = walkdir::DirEntry> {
     let entries = WalkDir::new(folder).into_iter();
     entries.filter_entry(|entry| !(entry.file_type().is_dir() && is_cache(entry.path()))).flatten()
-}
-
-fn is_cache(folder: &Path) -> bool {
-    CACHES.iter().any(|name| folder.ends_with(name)) || folder.join("CACHEDIR.TAG").exists()
 }

@@ -167,7 +167,9 @@ impl World {
             Event::Command(actions) => {
                 self.scratch.catch_up();
                 actions.iter().for_each(|action| drop(self.act(*action)));
-                self.scratch.checkpoints.push(self.scratch.store.after_command().unwrap());
+                self.scratch
+                    .checkpoints
+                    .push(self.scratch.store.after_command(Default::default()).unwrap());
             }
             Event::Write(path) => {
                 let location = self.scratch.store.project.locate(path);

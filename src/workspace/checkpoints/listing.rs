@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
-use rustix::fs::{Mode, Stat};
+use rustix::fs::Stat;
 
-use super::stamp::Stamp;
 use crate::text::figures;
+use crate::workspace::stamp::{Stamp, mode};
 use crate::workspace::walk::Folder;
 
 pub const MAX_FILE_BYTES: u64 = 2_000_000;
@@ -95,8 +95,4 @@ pub fn list(
 /// A link to a folder is none.
 pub fn is_folder(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|found| found.is_dir())
-}
-
-pub fn mode(stat: &Stat) -> u32 {
-    Mode::from_raw_mode(stat.st_mode).bits() as _
 }

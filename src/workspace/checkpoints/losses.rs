@@ -158,15 +158,11 @@ impl Losses {
         let database = LazyCell::new(|| Database::open(project).ok());
         for (path, sha256) in known {
             let old = database.as_ref().and_then(|database| database.get(sha256).ok()?);
-            losses.count_removed(
-                path,
-                old,
-                Text::read(&project.root.join(path)).unwrap_or_default(),
-            );
+            losses.count_removed(path, old, Text::read(&project.path_of(path)).unwrap_or_default());
         }
         for (folder, since) in unwatched {
             if losses.reach() < Some(Reach::CommandsNewFiles)
-                && may_have_lost_since(&project.root.join(folder), since)
+                && may_have_lost_since(&project.path_of(folder), since)
             {
                 losses.raise(Reach::CommandsNewFiles, || {
                     format!("{folder} has changed, and has no checkpoint")

@@ -12,7 +12,6 @@ mod losses;
 mod net_change;
 mod reversal;
 mod scan;
-mod stamp;
 #[cfg(test)]
 mod tests;
 mod writing;
@@ -20,9 +19,10 @@ mod writing;
 use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-pub use checkpoint::{Checkpoint, FileChange, Origin, Saved, hash_of};
+pub use checkpoint::{Checkpoint, Doubt, FileChange, Origin, SURE_FOR, Saved, hash_of};
 use database::Database;
 pub use database::MAX_PAST_BYTES;
 use index::Index;
@@ -41,6 +41,8 @@ pub struct CheckpointStore {
     index: Option<Index>,
     /// git's HEAD at the last scan.
     head: Option<String>,
+    /// The entries of git's stash at the last scan.
+    stashes: Vec<String>,
     /// The files that crab has written since the last scan.
     written: HashSet<String>,
     /// What others have removed between the checkpoints, until it is logged.
@@ -49,8 +51,8 @@ pub struct CheckpointStore {
 
 impl CheckpointStore {
     pub fn new(project: Project) -> Self {
-        let (database, index, head, written, losses) = Default::default();
-        Self { project, database, index, head, written, losses }
+        let (database, index, head, stashes, written, losses) = Default::default();
+        Self { project, database, index, head, stashes, written, losses }
     }
 
     /// Saves the tree as it is now. What has changed up to here is no command's doing.
@@ -80,12 +82,21 @@ impl CheckpointStore {
         Checkpoint { losses: std::mem::take(&mut self.losses), ..Checkpoint::default() }
     }
 
-    /// What a command has changed since [`Self::catch_up`].
-    pub fn after_command(&mut self) -> Result<Checkpoint> {
+    /// What has changed since [`Self::catch_up`], while a command ran for this long.
+    pub fn after_command(&mut self, duration: Duration) -> Result<Checkpoint> {
         let is_deleted = self.database.as_ref().is_none_or(Database::is_deleted);
         ensure!(!is_deleted, "the checkpoints were deleted while it ran");
         let before = self.head.take();
-        let checkpoint = self.scan()?;
+        let stashes = std::mem::take(&mut self.stashes);
+        let mut checkpoint = self.scan()?;
+        let has_unstashed = stashes.iter().any(|entry| !self.stashes.contains(entry));
+        for file in &mut checkpoint.files {
+            if has_unstashed {
+                file.doubt = Some(Doubt::Stash);
+            } else if duration > SURE_FOR && file.before.is_some() {
+                file.doubt = Some(Doubt::Slow);
+            }
+        }
         let head = before.zip(self.head.clone()).filter(|(before, after)| before != after);
         Ok(Checkpoint { origin: Some(Origin::Command), head: head.map(Into::into), ..checkpoint })
     }
@@ -129,6 +140,7 @@ impl CheckpointStore {
         let checkpoint = self.with_database(|database| index.refresh(database))?;
         (self.index, self.head) =
             (Some(index), self.project.repository.as_ref().and_then(Repository::head));
+        self.stashes = self.project.repository.iter().flat_map(Repository::stashes).collect();
         Ok(checkpoint)
     }
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use super::checkpoint::not_covered;
-use super::{Checkpoint, Contents, FileChange, Origin};
+use super::{Checkpoint, Contents, Doubt, FileChange, Origin};
 use crate::workspace::{FileReview, Location, Project, Review, Version, diff};
 
 pub struct NetChange {
@@ -35,6 +35,7 @@ pub(super) struct History {
     /// No command had a part in it.
     pub is_reviewed: bool,
     pub disputed_with: Option<String>,
+    pub doubt: Option<Doubt>,
 }
 
 /// Shows a growing list of checkpoints again and again, and loads only the files whose history has changed.
@@ -93,16 +94,18 @@ impl NetChange {
         checkpoints: impl IntoIterator<Item = &'a Checkpoint>,
     ) -> (Self, BTreeMap<&'a str, History>) {
         let (mut histories, mut folders) = (BTreeMap::<&str, History>::new(), BTreeMap::new());
+        let mut changes = HashMap::<&str, Vec<&FileChange>>::new();
         let (mut uncovered, mut gaps) = (Vec::new(), Vec::new());
         for checkpoint in checkpoints {
             for (folder, mode) in &checkpoint.folders {
-                folders.entry(project.root.join(folder)).or_insert(*mode);
+                folders.entry(project.path_of(folder)).or_insert(*mode);
             }
             uncovered.extend(checkpoint.not_covered.iter().cloned());
             gaps.extend(checkpoint.gap.iter().map(|why| {
                 format!("part of this is not covered, because checkpoints were off: {why}")
             }));
             for file in &checkpoint.files {
+                changes.entry(&file.path).or_default().push(file);
                 let history = histories.entry(&file.path).or_default();
                 history.is_reviewed = (history.is_reviewed || history.runs.is_empty())
                     && checkpoint.origin == Some(Origin::Review);
@@ -112,6 +115,9 @@ impl NetChange {
                     None => history.runs.push(file.clone()),
                 }
             }
+        }
+        for (path, history) in &mut histories {
+            history.doubt = FileChange::doubt_among(changes[path].iter().copied());
         }
         for texts in [&mut uncovered, &mut gaps] {
             texts.sort();
@@ -123,7 +129,7 @@ impl NetChange {
 
     fn add(&mut self, project: &Project, path: &str, history: History, contents: &Contents) {
         let problem =
-            match NetFileChange::load(project.place(project.root.join(path)), history, contents) {
+            match NetFileChange::load(project.place(project.path_of(path)), history, contents) {
                 Ok((file, is_whole)) => {
                     self.files.push(file);
                     (!is_whole).then(|| {

@@ -1,6 +1,6 @@
 //! What would take a net change back out of the files as they are now.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -11,7 +11,7 @@ use super::checkpoint::MOST_NAMED;
 use super::listing::is_folder;
 use super::losses::{LossKind, Losses};
 use super::net_change::NetFileChange;
-use super::{Checkpoint, NetChange, mode_of};
+use super::{Checkpoint, Doubt, NetChange, mode_of};
 use crate::text::first_few;
 use crate::workspace::{FileReview, Project, Review, Text, Version};
 
@@ -35,13 +35,20 @@ impl Reversal {
         let new_files: HashSet<PathBuf> =
             new_files.map(|file| file.location.path.clone()).collect();
         let (mut candidates, mut absent, mut disputed) = (Vec::new(), Vec::new(), Vec::new());
+        let mut doubted = BTreeMap::<Doubt, Vec<String>>::new();
         for file in files {
             let name = project.name_of(&file.location.path);
             let is_change = file.without != file.with;
             match current(&file.location.path, &new_files) {
                 Ok(current) => match reverse(&file, current) {
                     review if review.hunks.is_empty() => absent.extend(is_change.then_some(name)),
-                    review => {
+                    mut review => {
+                        // Bringing a file back takes nothing from anyone.
+                        if let Some(doubt) = file.history.doubt.filter(|_| review.before.is_some())
+                        {
+                            review.is_held = true;
+                            doubted.entry(doubt).or_default().push(review.location.shown.clone());
+                        }
                         disputed.extend(
                             file.history.disputed_with.map(|other| (candidates.len(), other)),
                         );
@@ -65,6 +72,7 @@ impl Reversal {
         let review = Review {
             remarks: moved_head(since)
                 .into_iter()
+                .chain(doubted.iter().map(|(doubt, names)| doubt.explain(names)))
                 .chain(holding)
                 .chain(dispute)
                 .chain(remarks)

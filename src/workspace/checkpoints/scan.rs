@@ -11,11 +11,15 @@ use rustix::io::Errno;
 
 use super::checkpoint::Unwatched;
 use super::database::Database;
-use super::listing::{Listed, MAX_FILE_BYTES, mode};
+use super::listing::{Listed, MAX_FILE_BYTES};
 use super::losses::{Loss, LossKind};
-use super::stamp::{Stamp, digest, may_have_changed_since, was_born_before};
 use super::{Checkpoint, FileChange, Saved};
+use crate::workspace::generated::is_output_file;
+use crate::workspace::stamp::{Stamp, digest, may_have_changed_since, mode, was_born_before};
 use crate::workspace::{Project, files};
+
+/// An ignored file up to this size is likely to be settings or notes, of which there is no other copy.
+const MAX_IGNORED_BYTES: u64 = 256_000;
 
 /// A file or a link, as a scan found it.
 pub struct File {
@@ -197,9 +201,9 @@ impl<'a> Scan<'a> {
     ) -> Result<Option<Saved>> {
         let is_link = FileType::from_raw_mode(listed.stat.st_mode).is_symlink();
         let saved = |sha256| Some(Saved { sha256, mode: mode(&listed.stat), is_link });
-        if listed.is_ignored
-            || listed.stat.st_size as u64 > MAX_FILE_BYTES
-            || path.to_str().is_none()
+        let most_bytes = if listed.is_ignored { MAX_IGNORED_BYTES } else { MAX_FILE_BYTES };
+        if listed.stat.st_size as u64 > most_bytes
+            || (listed.is_ignored && (is_output_file(path) || is_live_data(path)))
         {
             return Ok(None);
         }
@@ -234,6 +238,13 @@ impl File {
         let shared_inode = self.has_other_names.then_some(self.inode);
         FileChange { shared_inode, ..FileChange::new(path, self.saved, after) }
     }
+}
+
+/// A server of the user's may write to it at any moment, so taking a change back could lose their data.
+fn is_live_data(path: &Path) -> bool {
+    let ending = path.extension().unwrap_or_default().to_string_lossy();
+    let kind = ending.split('-').next().unwrap_or_default();
+    ["db", "sqlite", "sqlite3", "rdb", "pid", "lock"].contains(&kind)
 }
 
 fn is_ignore_file(path: &Path) -> bool {

@@ -22,7 +22,7 @@ impl Scratch {
         scratch.user(script);
         // The files must be older than the first scan, as far as their times can tell.
         let made = rustix::fs::fstat(tempfile::tempfile_in(&scratch.folder).unwrap()).unwrap();
-        while stamp::may_have_changed_since(&made, SystemTime::now()) {
+        while crate::workspace::stamp::may_have_changed_since(&made, SystemTime::now()) {
             std::thread::yield_now();
         }
         scratch
@@ -38,7 +38,7 @@ impl Scratch {
     fn agent(&mut self, script: &str) -> Vec<&str> {
         self.catch_up();
         self.user(script);
-        self.checkpoints.push(self.store.after_command().unwrap());
+        self.checkpoints.push(self.store.after_command(Default::default()).unwrap());
         self.checkpoints.last().unwrap().files.iter().map(|file| &*file.path).collect()
     }
 
@@ -122,13 +122,14 @@ fn files_and_folders_can_swap_places_and_folders_keep_their_modes() {
 #[test]
 fn an_undo_never_deletes_what_may_be_the_only_copy() {
     for (command, survivor) in [
-        ("mv .env env.bak", "env.bak"),
-        ("echo out > .gitignore; echo more >> .env", ".env"),
+        ("mv old.log log.bak", "log.bak"),
+        ("echo out > .gitignore; echo more >> old.log", "old.log"),
+        ("mv dev.db db.bak", "db.bak"),
         ("gzip big", "big.gz"),
-        ("echo a >> .gitignore; echo changed > a", "a"),
+        ("echo d >> .gitignore; echo changed > d/a", "d/a"),
     ] {
         let mut scratch = Scratch::after(
-            "echo .env > .gitignore; echo key > .env; echo 1 > a; head -c 2000001 /dev/zero > big",
+            "printf '*.log\\n*.db\\n' > .gitignore; echo key | tee old.log > dev.db; mkdir d; echo 1 > d/a; head -c 2000001 /dev/zero > big",
         );
         scratch.agent(command);
         assert!(scratch.undo().concat().contains(survivor), "{command}");

@@ -45,12 +45,15 @@ impl<'a> Writer<'a> {
                 (go_on(writer.done.len(), accepted.len()) || !can_stop) && writer.put(file)
             })
         };
-        let is_restored =
-            write_all(&mut self, free, true) && write_all(&mut self, blockers, false) && {
+        // A file that is to go may be the old name of one that could not be written.
+        let is_restored = write_all(&mut self, free, true)
+            && self.written.failures.is_empty()
+            && write_all(&mut self, blockers, false)
+            && {
                 blocked.iter().for_each(|file| self.remove_empty_tree(&file.location.path));
                 write_all(&mut self, blocked, false)
             };
-        if is_restored {
+        if is_restored && self.written.failures.is_empty() {
             write_all(&mut self, deletions, true);
             let unwanted = self
                 .review
@@ -59,7 +62,7 @@ impl<'a> Writer<'a> {
                 .rev()
                 .filter(|(_, mode)| mode.is_none() && !accepted.is_empty());
             unwanted.for_each(|(folder, _)| self.remove_if_empty(folder));
-        } else if !self.written.failures.is_empty() {
+        } else if self.review.is_reversal && !self.written.failures.is_empty() {
             self.roll_back();
         }
         let names = self.done.iter().map(|(file, _)| self.project.name_of(&file.location.path));

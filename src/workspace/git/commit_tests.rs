@@ -26,7 +26,7 @@ impl Trial {
         let start = Project::scratch(scratch.path());
         run(
             &start,
-            "git init -q; mkdir sub; seq -f 'old a%g' 12 > a; seq -f 'old b%g' 12 > 'sub/b c'; git add .; git commit -qm first",
+            "git init -q; git config user.name t; git config user.email t@example.com; git config commit.gpgSign false; git config core.hooksPath .git/hooks; mkdir sub; seq -f 'old a%g' 12 > a; seq -f 'old b%g' 12 > 'sub/b c'; git add .; git commit -qm first",
         );
         let project = Project::scratch(scratch.path());
         Self {
@@ -41,7 +41,7 @@ impl Trial {
     fn session(&mut self, work: impl FnOnce(&mut Self)) {
         self.store.catch_up().unwrap();
         work(self);
-        self.checkpoints.push(self.store.after_command().unwrap());
+        self.checkpoints.push(self.store.after_command(Default::default()).unwrap());
     }
 
     /// Every line is unique, and starts with its author.
@@ -70,12 +70,13 @@ impl Trial {
             .iter_mut()
             .flat_map(|file| &mut file.hunks)
             .for_each(|hunk| hunk.decide(accepts()));
-        let [index, _] = pending.prepare(&review, "m").unwrap();
-        run(
-            &self.project,
-            &format!("GIT_INDEX_FILE='{}' git commit -q --allow-empty -m m", index.display()),
-        );
-        pending.finish().unwrap().unwrap();
+        let order = pending.order(&review, "m").unwrap();
+        let report = order.carry_out(self.project.repository.as_ref().unwrap(), &|| false).unwrap();
+        if report.commit.is_none() {
+            assert!(report.output.contains("commit"), "{}", report.output);
+            run(&self.project, "git commit -q --allow-empty --only -m m");
+        }
+        assert_eq!(report.warnings, [""; 0]);
     }
 
     fn lines(&self, command: &str) -> Vec<String> {
@@ -123,6 +124,10 @@ fn a_commit_never_changes_the_work_tree_nor_drops_a_staged_change_nor_takes_the_
                     .map(|command| trial.lines(command));
             assert_eq!(tree_after, tree_before, "trial {number}");
             for line in index_before.iter().filter(|line| !head_before.contains(line)) {
+                // A line of the session's that it has replaced since gives way to the commit.
+                if line.starts_with("session") && !on_disk.contains(line) {
+                    continue;
+                }
                 assert!(index.contains(line), "trial {number}: the staged {line} is dropped");
             }
             for line in head_before.iter().filter(|line| !index_before.contains(line)) {
@@ -149,7 +154,7 @@ fn a_commit_never_changes_the_work_tree_nor_drops_a_staged_change_nor_takes_the_
 #[test]
 #[ignore = "needs git"]
 fn the_session_s_part_is_found_in_a_real_repository_s_mess() {
-    let cases: [(&[&str], &str, bool); 17] = [
+    let cases: [(&[&str], &str, bool); _] = [
         (&["user: echo U >> a", "echo S >> a"], "+S", false),
         (&["user: echo U >> a", "echo S >> a", "user: echo V >> a"], "", true),
         (&["user: echo U >> a", "echo S1 >> a", "commit", "echo S2 >> a"], "+S2", false),
@@ -182,7 +187,12 @@ fn the_session_s_part_is_found_in_a_real_repository_s_mess() {
         (&["user: echo U > new", "echo S >> new"], "", true),
         (&["user: sed -i 1s/.*/U/ a", "sed -i 1s/.*/S/ a"], "", true),
         (&["sed -i 1s/.*/S/ a", "user: sed -i 1s/.*/U/ a"], "", true),
-        (&["user: echo U >> a", "mv a new"], "", true),
+        (&["user: echo U >> a", "mv a new"], "", false),
+        (&["git mv a new; sed -i 1s/.*/S/ new"], "-old a1 +S", false),
+        (&["echo S1 > new; git add new", "echo S2 > new"], "+S2", false),
+        (&["echo S1 >> a", "commit", "user: echo U1 >> a", "sed -i s/U1/U9/ a"], "", true),
+        (&["echo S1 >> a", "commit", "user: sed -i '/S1/i U1' a", "sed -i s/U1/U9/ a"], "", true),
+        (&["user: echo U >> a", "tail -1 a >> 'sub/b c'; sed -i /U/d a"], "", true),
         (
             &[
                 "user: git config core.autocrlf true; rm a; git checkout -q a",

@@ -6,10 +6,10 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 
-use super::revision::{Revision, is_executable, write_copy};
-use super::{Git, Repository, paths_in};
+use super::{Conversion, Git, Repository, paths_in};
 use crate::config::private_scratch;
-use crate::workspace::{FileReview, Project, Review, Text};
+use crate::workspace::checkpoints::mode_of;
+use crate::workspace::{FileReview, Project, Review, Text, files};
 
 const MOST_FILES: usize = 2_000;
 
@@ -52,16 +52,23 @@ pub fn changes_since(project: &Project, branch: &str) -> Result<Review> {
             .then(|| format!("only the first {MOST_FILES} of {} files are compared", paths.len())),
     );
     paths.truncate(MOST_FILES);
-    let (revision, mut files) = (Revision::of(repository, base.as_deref(), &paths)?, Vec::new());
-    for path in paths {
-        let file = project.root.join(&path);
-        let mode = Some(is_executable(&file))
-            .filter(|&now| revision.has(&path) && now != revision.is_executable(&path));
-        match revision.read(&path).and_then(|before| Ok((before, Text::read(&file)?))) {
-            Ok((before, after)) => files.push(
-                FileReview::new(project.place(file), before, after)
-                    .with_mode(mode.map(|it| if it { 0o755 } else { 0o644 })),
-            ),
+    let mut in_base = git.entries_of(&git.tree_of(base.as_deref())?)?;
+    in_base.retain(|path, _| paths.binary_search(path).is_ok());
+    let conversion = Conversion::of(&git, &paths, in_base.values())?;
+    let mut files = Vec::new();
+    for path in &paths {
+        let (file, entry) = (project.root.join(path), in_base.get(path));
+        let is_executable = !file.is_symlink() && mode_of(&file).is_some_and(|it| it & 0o100 != 0);
+        let mode = entry
+            .filter(|entry| entry.is_executable() != is_executable)
+            .map(|_| if is_executable { 0o755 } else { 0o644 });
+        let versions = Text::read(&file).map_err(Into::into);
+        match versions.and_then(|on_disk| conversion.to_compare(path, entry, &on_disk)) {
+            Ok(pair) => {
+                files.push(
+                    FileReview::new(project.place(file), pair.tracked, pair.now).with_mode(mode),
+                );
+            }
             Err(error) => remarks.push(format!("{} is left out: {error:#}", path.display())),
         }
     }
@@ -80,9 +87,13 @@ pub fn patch<'a>(
         for ((side, version), is_executable) in
             [("a", &file.before), ("b", &file.after)].into_iter().zip(modes)
         {
-            version.iter().try_for_each(|text| {
-                write_copy(&scratch.path().join(side).join(name), text, is_executable)
-            })?;
+            if let Some(text) = version {
+                let (copy, mode) = (
+                    scratch.path().join(side).join(name),
+                    if is_executable { 0o700 } else { 0o600 },
+                );
+                files::replace_with_mode(&copy, &text.bytes, text.is_link, mode)?;
+            }
         }
     }
     let mut git = Command::new("git");

@@ -1,22 +1,26 @@
 //! What crab knows of a git repository: its folders, its work trees, its hooks and its HEAD.
 
+mod attempt;
 mod commit;
 #[cfg(test)]
 mod commit_tests;
 mod comparison;
+mod conversion;
+mod hook_changes;
 mod own_part;
 mod plumbing;
-mod revision;
+mod session_work;
+mod staged;
+mod users_edits;
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
+pub use attempt::{Order, Report};
 pub use commit::PendingCommit;
 pub use comparison::{changes_since, main_branch, patch};
-pub use plumbing::{Git, path_list, paths_in};
-
-pub(super) use revision::write_copy;
+pub use conversion::Conversion;
+pub use plumbing::{Entry, Git, path_list, paths_in};
 
 use super::with_home;
 
@@ -131,6 +135,17 @@ impl Repository {
         Some(commit.map_or("no commit".into(), |id| short(&id)) + &merging.unwrap_or_default())
     }
 
+    /// Returns the ids of the stash's entries.
+    pub fn stashes(&self) -> Vec<String> {
+        if self.common.join("reftable").exists() {
+            let listed = self.ask(&["stash", "list", "--format=%H"]).unwrap_or_default();
+            return String::from_utf8_lossy(&listed).lines().map(String::from).collect();
+        }
+        let log = fs::read(self.common.join("logs/refs/stash")).unwrap_or_default();
+        let log = String::from_utf8_lossy(&log);
+        log.lines().filter_map(|line| Some(line.split(' ').nth(1)?.into())).collect()
+    }
+
     /// Returns the branch, or `None` if HEAD is detached, and the paths that differ from HEAD or are untracked.
     pub fn status(&self) -> Option<(Option<String>, Vec<String>)> {
         let listing = self.ask(&[
@@ -157,17 +172,8 @@ impl Repository {
     /// Runs a git command that only reads, and returns what it printed if it succeeded. The
     /// repository's own settings cannot make it start another program.
     pub fn ask(&self, arguments: &[&str]) -> Option<Vec<u8>> {
-        let output = Command::new("git")
-            .args(["-c", "core.fsmonitor="])
-            .args(arguments)
-            .current_dir(&self.work_tree)
-            .envs([("GIT_DIR", &self.own), ("GIT_WORK_TREE", &self.work_tree)])
-            .envs([("GIT_ALLOW_PROTOCOL", ""), ("GIT_OPTIONAL_LOCKS", "0")])
-            .env_remove("GIT_INDEX_FILE")
-            .env_remove("GIT_COMMON_DIR")
-            .stdin(Stdio::null())
-            .output()
-            .ok()?;
+        let mut command = Git::of(self).command();
+        let output = command.args(arguments).env("GIT_ALLOW_PROTOCOL", "").output().ok()?;
         output.status.success().then_some(output.stdout)
     }
 }

@@ -143,6 +143,6 @@ fn mislaid_lines(head: &Text, now: &Text, commit: &Text) -> Vec<usize> {
 }
 
 /// A blank line or a closing bracket says nothing of who wrote it.
-fn says_something(line: &[u8]) -> bool {
+pub fn says_something(line: &[u8]) -> bool {
     line.iter().any(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii())
 }

@@ -1,26 +1,35 @@
 //! A task: a git work tree and a branch of their own, which start as a copy of the user's tree.
 
+mod base;
+mod change;
+mod history;
 mod landing;
+mod listing;
 mod name;
+mod presence;
+mod start;
+mod upgrade;
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use base::Base;
 pub use landing::{Landed, Landing};
 pub use name::{check_name, name_for};
 use serde::{Deserialize, Serialize};
+use start::Start;
 use uuid::Uuid;
 
-use super::git::{Git, paths_in};
-use super::{Part, Project, Repository, Site, Store, WorkTree};
+use super::git::Git;
+use super::{Part, Project, Repository, Site, Store, WorkTree, files};
 use crate::config::{Home, create_private_folder, private_scratch, write_private};
 use crate::text::figures::plural;
-use crate::text::sha256;
+use crate::text::{first_few, sha256};
+
+const MOST_NAMED: usize = 3;
 
 /// What never changes about a task. Its sessions' logs have this too.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,6 +46,9 @@ pub struct Task {
     /// Its work tree has this id, even if git has to be told of it again.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub tree_id: String,
+    /// Its branch is `crab-NAME`, since git allows no `crab/NAME` beside a branch named `crab`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_flat_branch: bool,
 }
 
 /// How far a task's start has got. Each stage can be run again after a kill.
@@ -47,8 +59,10 @@ pub enum Stage {
     /// git knows the work tree, which has no files yet.
     Added,
     CheckedOut,
-    /// The setup command has run too.
+    /// The setup command has run too, and the base is taken.
     Ready,
+    /// It is out of use, and only its remains have yet to be removed.
+    Dropped,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -81,11 +95,15 @@ impl Task {
             home.folder().display()
         );
         from.prepare_store()?;
+        Self::finish_drops(from);
         let _only_starter = from.store.lock()?;
+        let has_branch =
+            |name: &str| git.run(&["show-ref", "--verify", &format!("refs/heads/{name}")]).is_ok();
+        let has_flat_branch = has_branch("crab");
         let is_free = |name: &String| {
             !file_of(name, from).exists()
                 && !folder.join(name).exists()
-                && git.run(&["rev-parse", "--verify", &format!("refs/heads/crab/{name}")]).is_err()
+                && !has_branch(&branch_of(name, has_flat_branch))
         };
         let mut names =
             [name.into()].into_iter().chain((2..).map(|number| format!("{name}-{number}")));
@@ -100,6 +118,7 @@ impl Task {
             subfolder,
             from: from.work_tree.clone(),
             commit,
+            has_flat_branch,
         };
         task.store(Stage::Named, from)?;
         task.add(from).inspect_err(|_| drop(task.remove(from))).map(|()| task)
@@ -114,7 +133,8 @@ impl Task {
         if task.name != name {
             task.remove(from)?;
             bail!(
-                "the branch crab/{name}, or the folder {}, is there already and is no task's; pick another name",
+                "the branch {}, or the folder {}, is there already and is no task's; pick another name",
+                branch_of(name, task.has_flat_branch),
                 task.root.with_file_name(name).display()
             );
         }
@@ -122,7 +142,7 @@ impl Task {
     }
 
     pub fn find(name: &str, project: &Project) -> Option<Self> {
-        load(name, project).map(|stored| stored.task)
+        load(name, project).filter(Stored::is_in_use).map(|stored| stored.task)
     }
 
     /// Returns the repository's tasks that have not been dropped, in order of name.
@@ -131,10 +151,8 @@ impl Task {
     }
 
     pub fn all_at(site: &Site, store: &Store) -> Vec<Self> {
-        let files = fs::read_dir(Self::folder_of(site, store)).into_iter().flatten().flatten();
-        let files = files.filter(|file| file.path().extension().is_some_and(|it| it == "json"));
-        let mut tasks: Vec<Self> =
-            files.filter_map(|file| Some(read(&file.path())?.task)).collect();
+        let in_use = stored_at(site, store).into_iter().filter(Stored::is_in_use);
+        let mut tasks: Vec<Self> = in_use.map(|stored| stored.task).collect();
         tasks.sort_by(|a, b| a.name.cmp(&b.name));
         tasks
     }
@@ -155,7 +173,8 @@ impl Task {
 
     /// Returns `None` once the task has been dropped. `project` is any work tree of the repository.
     pub fn stage(&self, project: &Project) -> Option<Stage> {
-        load(&self.name, project).filter(|stored| stored.task == *self).map(|stored| stored.stage)
+        let stored = load(&self.name, project).filter(Stored::is_in_use)?;
+        (stored.task == *self).then_some(stored.stage)
     }
 
     /// Returns the task's own work tree. If that cannot be had, no other is ever used in its place.
@@ -186,8 +205,9 @@ impl Task {
     pub fn gone(&self) -> String {
         let Self { name, root, .. } = self;
         format!(
-            "the work tree of the task {name} has gone from {}; any commits are on the branch crab/{name}, and dropping the task clears the rest away",
-            root.display()
+            "the work tree of the task {name} has gone from {}; any commits are on the branch {}, and dropping the task clears the rest away",
+            root.display(),
+            self.branch()
         )
     }
 
@@ -208,48 +228,67 @@ impl Task {
         if self.stage(own) != Some(Stage::Added) {
             return Ok(Vec::new());
         }
-        let (from, git) = (git_of(&self.receiver(own)?)?, git_of(own)?);
-        let (tree, left_out) = from.snapshot()?;
-        let mut warnings =
-            Vec::from_iter(left_out.map(|why| format!("some files are not in the task: {why}")));
-        git.run(&["update-ref", &self.base_ref(), &tree])?;
-        // An earlier try may have been killed while it held the index.
-        own.repository.iter().for_each(|it| drop(fs::remove_file(it.own.join("index.lock"))));
-        git.run(&["read-tree", "--reset", "-u", &tree])?;
-        // What was uncommitted in the user's tree is uncommitted here too.
-        if git.run(&["rev-parse", "HEAD^{tree}"])? != tree {
-            git.run(&["read-tree", "--reset", "HEAD"])?;
-        }
-        for pattern in copy {
-            let copied = copy_ignored(&from, pattern, &self.root);
-            warnings.extend(
-                copied.err().map(|error| format!("[worktree] copy = `{pattern}`: {error:#}")),
-            );
-        }
-        if self.root.join(".gitmodules").exists() {
-            warnings.push("submodules start out empty in a task; `git submodule update --init` in [worktree] setup fills them".into());
-        }
+        let receiver = self.receiver(own)?;
+        let repositories = receiver.repository.as_ref().zip(own.repository.as_ref());
+        let (from, to) = repositories.context("git's folder has gone")?;
+        let warnings = Start { from, to }.fill(copy)?;
         fs::create_dir_all(&own.cwd)?;
         self.store(Stage::CheckedOut, own).map(|()| warnings)
     }
 
-    pub fn store(&self, stage: Stage, project: &Project) -> Result<()> {
+    /// Takes the base, once the setup command has run.
+    pub fn get_ready(&self, own: &Project) -> Result<()> {
+        let only_one = File::open(&self.root)?;
+        only_one.lock().ok();
+        if self.stage(own) != Some(Stage::CheckedOut) {
+            return Ok(());
+        }
+        let git = git_of(own)?;
+        std::thread::scope(|scope| {
+            // Otherwise every `git status` would read all the files. A filter that fails only leaves it at that.
+            scope.spawn(|| git.output(&["update-index", "-q", "--refresh"], b""));
+            Base::take(&self.root, &self.base_file(own))
+        })?;
+        self.store(Stage::Ready, own)
+    }
+
+    fn base(&self, own: &Project) -> Result<Base> {
+        let file = self.base_file(own);
+        ensure!(
+            self.stage(own) == Some(Stage::Ready),
+            "the task {} has not started yet",
+            self.name
+        );
+        if !file.exists()
+            && self.tree_id.is_empty()
+            && let Some(repository) = &own.repository
+        {
+            let git = Git::of(repository);
+            // A fresh clone has only the commit.
+            let tree =
+                git.tree_of(Some(&self.base_ref())).or_else(|_| git.tree_of(Some(&self.commit)))?;
+            let ready_at = file_of(&self.name, own).metadata()?.modified()?;
+            upgrade::base_from_git(repository, &tree, ready_at, &file)?;
+            git.run(&["update-ref", "-d", &self.base_ref()])?;
+        }
+        Base::open(&file)
+    }
+
+    fn store(&self, stage: Stage, project: &Project) -> Result<()> {
         write_private(
             &file_of(&self.name, project),
             &serde_json::to_vec(&Stored { task: self.clone(), stage })?,
         )
     }
 
-    /// Says what dropping the task would lose, if anything. `copy` names the ignored files that it was given.
-    pub fn unlanded(&self, project: &Project, copy: &[String]) -> Result<Option<String>> {
+    /// Says what dropping the task would lose, if anything.
+    pub fn unlanded(&self, project: &Project) -> Result<Option<String>> {
         let has_commits_beyond = |git: Git, other: &str| {
             git.run(&["rev-list", "-1", &self.branch_ref(), &format!("^{other}")])
                 .is_ok_and(|it| !it.is_empty())
         };
-        if self
-            .stage(project)
-            .with_context(|| format!("the task {} has been dropped", self.name))?
-            < Stage::CheckedOut
+        let stage = self.stage(project);
+        if stage.with_context(|| format!("the task {} has been dropped", self.name))? < Stage::Ready
         {
             return Ok(None);
         }
@@ -260,30 +299,14 @@ impl Task {
         let Ok(receiver) = self.receiver(project) else {
             return Ok(Some("nowhere left to land".into()));
         };
-        let review = Landing::of(self, &receiver)?.review;
-        let readied = file_of(&self.name, project).metadata()?.modified()?;
-        let is_edited = |path: &PathBuf| {
-            let is_newer = self
-                .root
-                .join(path)
-                .metadata()
-                .and_then(|it| it.modified())
-                .is_ok_and(|it| it >= readied);
-            is_newer
-                && fs::read(self.root.join(path)).ok() != fs::read(receiver.root.join(path)).ok()
+        let review = match Landing::of(self, &receiver) {
+            Ok(landing) => landing.review,
+            Err(error) => return Ok(Some(format!("files that crab cannot compare ({error:#})"))),
         };
-        let git = git_of(&own)?;
-        let edited = copy
-            .iter()
-            .flat_map(|pattern| ignored_files(&git, pattern).unwrap_or_default())
-            .find(is_edited);
         Ok(match review.files.len() {
-            0 if let Some(remark) = review.remarks.first() => {
-                Some(format!("work that cannot be landed ({remark})"))
-            }
-            0 if let Some(path) = edited => Some(format!(
-                "changes to {}, which git ignores, so they cannot be landed",
-                path.display()
+            0 if !review.remarks.is_empty() => Some(format!(
+                "work that cannot be landed ({})",
+                first_few(&review.remarks, MOST_NAMED)
             )),
             0 => has_commits_beyond(git_of(&own)?, "HEAD")
                 .then(|| "commits that are not checked out".into()),
@@ -291,22 +314,39 @@ impl Task {
         })
     }
 
-    /// Removes the work tree and the branch. The task's own file goes last, so a kill leaves it to be dropped again.
+    /// Takes the task out of use in one step, and then removes its work tree and its branch.
     pub fn remove(&self, project: &Project) -> Result<()> {
         ensure!(self.stage(project).is_some(), "the task {} has been dropped", self.name);
+        self.store(Stage::Dropped, project)?;
+        self.clear_away(project)
+    }
+
+    /// Finishes every drop that was cut short, and returns the names of those tasks.
+    pub fn finish_drops(project: &Project) -> Vec<String> {
+        let mut dropped = stored_at(&project.site, &project.store);
+        dropped.retain(|it| !it.is_in_use() && it.task.clear_away(project).is_ok());
+        dropped.into_iter().map(|stored| stored.task.name).collect()
+    }
+
+    /// The task's own file goes last, so that this is done again after a kill.
+    fn clear_away(&self, project: &Project) -> Result<()> {
         let git = git_of(&project.work_tree_at(&project.main_root))?;
         self.remove_folder(&git, project)?;
         if git.run(&["rev-parse", "--verify", &self.branch_ref()]).is_ok() {
-            git.run(&["branch", "-D", &format!("crab/{}", self.name)])?;
+            git.run(&["branch", "-D", &self.branch()])?;
         }
         git.run(&["update-ref", "-d", &self.base_ref()])?;
         // This succeeds only once the project's last task has gone.
         self.root.parent().map(fs::remove_dir);
-        Ok(fs::remove_file(file_of(&self.name, project))?)
+        let base = self.base_file(project);
+        for file in [base.with_extension("draft"), base, file_of(&self.name, project)] {
+            files::remove_all(&file)?;
+        }
+        Ok(())
     }
 
     fn add(&self, project: &Project) -> Result<()> {
-        let (git, branch) = (git_of(project)?, format!("crab/{}", self.name));
+        let (git, branch) = (git_of(project)?, self.branch());
         self.remove_folder(&git, project)?;
         let add = ["worktree", "add", "--quiet", "--no-checkout", "--no-track", "-B", &branch]
             .map(OsStr::new);
@@ -331,15 +371,13 @@ impl Task {
             self.commit,
             self.root.display()
         );
-        for (name, start) in [(self.branch_ref(), ""), (self.base_ref(), "^{tree}")] {
-            if !has(&name) {
-                git.run(&["update-ref", &name, &format!("{}{start}", self.commit)])?;
-            }
+        if !has(&self.branch_ref()) {
+            git.run(&["update-ref", &self.branch_ref(), &self.commit])?;
         }
         // git adds only an empty folder, so that is added and its link is then given to the real one.
         let scratch = private_scratch()?;
         let stand_in = scratch.path().join(&self.name);
-        let branch = format!("crab/{}", self.name);
+        let branch = self.branch();
         let add = ["worktree", "add", "--quiet", "--no-checkout", "--force"].map(OsStr::new);
         git.run(&[&add[..], &[stand_in.as_ref(), branch.as_ref()]].concat())?;
         self.mark_work_tree(&stand_in)?;
@@ -357,24 +395,56 @@ impl Task {
 
     /// A copy of the repository has the task's file too, but the folder is still the original's.
     fn remove_folder(&self, git: &Git, project: &Project) -> Result<()> {
+        let failure = || format!("cannot remove {}", self.root.display());
         if self.root.exists() && (self.is_there(project) || Repository::at(&self.root).is_none()) {
-            fs::remove_dir_all(&self.root)
-                .with_context(|| format!("cannot remove {}", self.root.display()))?;
+            files::remove_all(&self.remains())
+                .and_then(|()| fs::rename(&self.root, self.remains()))
+                .with_context(failure)?;
         }
+        files::remove_all(&self.remains()).with_context(failure)?;
         // This fails if git does not know the work tree, and there is then nothing to forget.
         let forget = ["worktree", "remove", "--force", "--force"].map(OsStr::new);
         git.run(&[&forget[..], &[self.root.as_ref()]].concat()).ok();
         Ok(())
     }
 
-    fn branch_ref(&self) -> String {
-        format!("refs/heads/crab/{}", self.name)
+    /// Its folder gets this name before anything in it is removed, so that none is ever seen half empty.
+    fn remains(&self) -> PathBuf {
+        self.root.with_file_name(format!(".dropped-{}", self.id))
     }
 
-    /// This ref names the tree from which the task's changes are counted, and keeps git from pruning it.
+    fn branch(&self) -> String {
+        branch_of(&self.name, self.has_flat_branch)
+    }
+
+    fn branch_ref(&self) -> String {
+        format!("refs/heads/{}", self.branch())
+    }
+
+    fn base_file(&self, project: &Project) -> PathBuf {
+        Self::folder_of(&project.site, &project.store).join(format!("{}.sqlite", self.id))
+    }
+
+    /// Format 2 kept the base under this ref.
     fn base_ref(&self) -> String {
         format!("refs/crab-base/{}", self.name)
     }
+}
+
+impl Stored {
+    fn is_in_use(&self) -> bool {
+        self.stage != Stage::Dropped
+    }
+}
+
+fn branch_of(name: &str, is_flat: bool) -> String {
+    format!("crab{}{name}", if is_flat { '-' } else { '/' })
+}
+
+fn stored_at(site: &Site, store: &Store) -> Vec<Stored> {
+    let files = fs::read_dir(Task::folder_of(site, store)).into_iter().flatten().flatten();
+    let files = files.filter(|file| file.path().extension().is_some_and(|it| it == "json"));
+    files.filter_map(|file| read(&file.path())).collect()
 }
 
 fn git_of(project: &Project) -> Result<Git> {
@@ -391,35 +461,4 @@ fn load(name: &str, project: &Project) -> Option<Stored> {
 
 fn read(file: &Path) -> Option<Stored> {
     serde_json::from_slice(&fs::read(file).ok()?).ok()
-}
-
-fn ignored_files(git: &Git, pattern: &str) -> Result<Vec<PathBuf>> {
-    let listed = git.feed(
-        &["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", pattern],
-        b"",
-    )?;
-    let paths = paths_in(&listed).into_iter();
-    Ok(paths
-        .filter(|path| {
-            path.file_name().is_some() && !path.starts_with(super::crab_folder::CRAB_FOLDER)
-        })
-        .collect())
-}
-
-fn copy_ignored(from: &Git, pattern: &str, to: &Path) -> Result<()> {
-    let paths = ignored_files(from, pattern)?;
-    ensure!(!paths.is_empty() || to.join(pattern).exists(), "no ignored file matches it");
-    for path in &paths {
-        let (source, copy) = (from.work_tree().join(path), to.join(path));
-        let copy_one = || -> io::Result<()> {
-            fs::create_dir_all(copy.parent().unwrap_or(to))?;
-            fs::remove_file(&copy).ok();
-            match source.read_link() {
-                Ok(target) => symlink(target, &copy),
-                Err(_) => fs::copy(&source, &copy).map(drop),
-            }
-        };
-        copy_one().with_context(|| format!("cannot copy {}", path.display()))?;
-    }
-    Ok(())
 }

@@ -27,6 +27,7 @@ while read -r request; do
       result='{"content":[]}'
       ;;
     *'"tools/list"'*) result="{\"tools\":[${tools%,}]}" ;;
+    *'"scribble"'*) echo x >scribbled && result='{"content":[]}' ;;
     *'"crash"'*) echo "out of luck" >&2 && exit 1 ;;
     *'"hang"'*) continue ;;
     *'"fail"'*) result='{"isError":true,"content":[{"type":"text","text":"no such page"}]}' ;;

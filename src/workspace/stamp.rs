@@ -4,10 +4,10 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use rustix::fs::Stat;
+use rustix::fs::{Mode, Stat};
 
 /// How far a file's times may lag the clock, and on a file system that keeps only seconds.
-const TICK: Duration = Duration::from_millis(20);
+pub const TICK: Duration = Duration::from_millis(20);
 const COARSE_TICK: Duration = Duration::from_secs(2);
 
 /// A digest of metadata. A file that had only just changed may change again within the same
@@ -51,4 +51,8 @@ pub fn may_have_changed_since(stat: &Stat, moment: SystemTime) -> bool {
 /// False on a file system that does not keep the time of a file's birth.
 pub fn was_born_before(path: &Path, moment: SystemTime) -> bool {
     path.symlink_metadata().and_then(|file| file.created()).is_ok_and(|born| born + TICK < moment)
+}
+
+pub fn mode(stat: &Stat) -> u32 {
+    Mode::from_raw_mode(stat.st_mode).bits() as _
 }
