@@ -73,6 +73,8 @@ fn undo_renames(files: usize) -> Result<Cost> {
     "/undo\r".chars().try_for_each(|key| screen.press(key).map(drop))?;
     screen.wait_for("┏ Undo")?;
     screen.press('A')?;
+    screen.wait_for("accept-all")?;
+    screen.press('\r')?;
     let seconds = (screen.wait_for("· restored ")? - started).as_secs_f64();
     Ok([seconds, screen.megabytes("VmHWM")?])
 }

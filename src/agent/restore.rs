@@ -107,8 +107,9 @@ impl Restorer<'_> {
     async fn undo(&mut self, offered: &mut UndoOffers) -> Result<()> {
         let mut groups = self.session.journal.state.timeline.undoable().to_vec();
         let (group, Reversal { review, absent }) = loop {
-            let group =
-                groups.pop().context("there is nothing to undo; ignored folders and build output are not covered")?;
+            let group = groups.pop().context(
+                "there is nothing to undo; ignored folders and build output are not covered",
+            )?;
             let Some(reversal) = self.reversal(&group.checkpoints, None).await? else {
                 return Ok(());
             };

@@ -105,7 +105,15 @@ pub fn secrets_in(messages: &[Message], secrets: &Secrets) -> Vec<MaskedText> {
 
 impl Body {
     /// Returns the record as it may be logged.
-    pub fn masked(self, secrets: &Secrets) -> serde_json::Result<Self> {
+    pub fn masked(mut self, secrets: &Secrets) -> serde_json::Result<Self> {
+        // As JSON values, the files of one large move would take hundreds of megabytes.
+        if let Self::Changes(changes) = &mut self {
+            let mut files = std::mem::take(&mut Arc::make_mut(changes).checkpoint.files);
+            files.iter_mut().for_each(|file| file.path = secrets.mask(&file.path));
+            let mut masked = secrets.mask_fields(super::Changes::clone(changes), Author::Other)?;
+            masked.checkpoint.files = files;
+            return Ok(Self::Changes(masked.into()));
+        }
         let Self::CallEnd(call) = &self else { return secrets.mask_fields(self, Author::Other) };
         hear_reply(&call.content, secrets);
         secrets.mask_fields(self, Author::Model)

@@ -113,6 +113,18 @@ pub fn remove_all(path: &Path) -> io::Result<()> {
 }
 
 pub fn is_behind_link(path: &Path) -> bool {
+    // An undo asks this several times for each file, and Linux can answer in one call.
+    #[cfg(target_os = "linux")]
+    if let Some(folder) = path.parent() {
+        use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+        use rustix::io::Errno;
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        match openat2(CWD, folder, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+            Ok(_) | Err(Errno::NOENT | Errno::NOTDIR) => return false,
+            Err(Errno::LOOP) => return true,
+            Err(_) => {}
+        }
+    }
     path.ancestors().skip(1).any(Path::is_symlink)
 }
 

@@ -13,7 +13,7 @@ use super::losses::{LossKind, Losses};
 use super::net_change::NetFileChange;
 use super::{Checkpoint, Doubt, NetChange, mode_of};
 use crate::text::first_few;
-use crate::workspace::{FileReview, Project, Review, Text, Version};
+use crate::workspace::{FileReview, Project, Review, Text, Version, files};
 
 pub struct Reversal {
     pub review: Review,
@@ -99,7 +99,9 @@ fn reverse(file: &NetFileChange, current: Version) -> FileReview {
 /// Returns what is at `path` once the `new_files` that are in its way have gone.
 pub fn current(path: &Path, new_files: &HashSet<PathBuf>) -> Result<Version> {
     let is_in_the_way = |above: &&Path| above.symlink_metadata().is_ok_and(|found| !found.is_dir());
-    if let Some(blocker) = path.ancestors().skip(1).filter(is_in_the_way).last() {
+    let is_clear = path.parent().is_some_and(Path::is_dir) && !files::is_behind_link(path);
+    let above = path.ancestors().skip(1).filter(|_| !is_clear);
+    if let Some(blocker) = above.filter(is_in_the_way).last() {
         let kind = if blocker.is_symlink() { "link" } else { "file" };
         ensure!(new_files.contains(blocker), "it is behind a {kind} now");
         return Ok(None);
@@ -111,7 +113,7 @@ pub fn current(path: &Path, new_files: &HashSet<PathBuf>) -> Result<Version> {
         ensure!(will_empty, "it is a folder now");
         return Ok(None);
     }
-    Ok(Text::read(path)?)
+    Ok(Text::read_here(path)?)
 }
 
 fn moved_head(checkpoints: &[&Checkpoint]) -> Option<String> {
