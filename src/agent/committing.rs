@@ -190,7 +190,7 @@ impl Committer<'_> {
     async fn wants_retry(&mut self, output: String) -> Result<bool> {
         let choices = [TELL_MODEL, TRY_AGAIN].map(String::from).into();
         let subject = Subject::Input {
-            heading: "The commit has failed, and nothing is lost".into(),
+            heading: "The commit has failed".into(),
             text: output.clone(),
             choices,
         };

@@ -36,6 +36,20 @@ fn a_task_lands_what_it_has_changed_and_nothing_else() {
             "ls out; cat in/a; stat -c %a f",
             "c\n M in/a\n600\n",
         ),
+        (
+            r"printf 'a\nb\n' > c",
+            "sed -i s/b/B/ c",
+            r"printf 'a\r\nb\r\n' > c",
+            "cat c",
+            "a\r\nB\r\n",
+        ),
+        (
+            "mkdir .git/git-crypt; echo k > .git/git-crypt/key",
+            "cp $(git rev-parse --git-dir)/git-crypt/key seen",
+            "",
+            "cat seen",
+            "k\n",
+        ),
         ("git branch crab", "git branch --show-current > made", "", "cat made", "crab-t\n"),
         (
             "git config filter.x.smudge 'cat $(git rev-parse --git-dir)/key -'; git config filter.x.required true
@@ -227,6 +241,9 @@ fn what_cannot_land_is_named_and_holds_up_a_drop() {
         fs::copy(folder_of(&project, name).join(file), copy).unwrap();
         project.ok(&["drop", name]);
     }
+    task(&project, "stashed", "cd lib; git stash -q");
+    project.shell("echo one > ~/g; cp ~/g lib/g");
+    assert_has(project.crab(&["drop", "stashed"]).exits(1).stderr, "a repository of its own");
     task(&project, "tools", "mkdir -p node_modules/a; echo x > node_modules/a/index.js");
     project.ok(&["drop", "tools"]);
 }

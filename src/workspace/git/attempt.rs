@@ -237,7 +237,14 @@ impl Attempt<'_> {
             ) else {
                 continue;
             };
-            let fixed = file.with_fixes(&conversion.to_stored(&path, &now, &file.reviewed)?);
+            let now = conversion.to_stored(&path, &now, &file.reviewed)?;
+            let fixed = file.with_fixes(&now);
+            if fixed != (HookedFile { is_unsure: false, ..file.clone() }).with_fixes(&now) {
+                self.report.warnings.push(format!(
+                    "{} changed while the slow hooks ran, perhaps by you, so another try goes without that; a new /commit shows it, and takes it if you accept it by itself",
+                    path.display()
+                ));
+            }
             if fixed != file.reviewed && fixed.is_some() {
                 fixes.push((path, self.entry_for(&fixed, entry)?));
             }

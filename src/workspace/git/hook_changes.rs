@@ -6,6 +6,7 @@ use crate::workspace::diff::{self, Block};
 use crate::workspace::{Text, Version};
 
 /// One file around a commit's hooks, in the form that git stores.
+#[derive(Clone)]
 pub struct HookedFile {
     pub reviewed: Version,
     /// This is the file in the work tree before the hooks ran, with the user's edits in it.

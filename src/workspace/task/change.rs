@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::Result;
+use bstr::ByteSlice;
 use rustix::fs::{FileType, Stat};
 use rustix::io::Errno;
 use walkdir::WalkDir;
@@ -14,7 +15,8 @@ use walkdir::WalkDir;
 use super::base::{Base, Entry, Kept, Role};
 use super::listing::Listing;
 use crate::workspace::generated::{is_output_file, is_output_folder};
-use crate::workspace::{Text, Version, files, stamp};
+use crate::workspace::git::Git;
+use crate::workspace::{Repository, Text, Version, files, stamp};
 
 #[derive(Default)]
 pub struct Change {
@@ -75,6 +77,19 @@ impl Change {
             comparison.compare_repository(folder)?;
         }
         Ok(comparison.change)
+    }
+}
+
+impl ChangedFile {
+    /// Where the receiving file has CRLF and the task's never had, every line would otherwise be a conflict.
+    pub fn take_line_endings_of(&mut self, current: &Version) {
+        let (Kept::Whole(Some(base)), Some(wanted)) = (&self.base, &self.wanted) else { return };
+        let is_plain =
+            |text: &Text| !text.is_binary && !text.is_link && !text.bytes.contains(&b'\r');
+        if Text::of(current).is_all_crlf && is_plain(base) && is_plain(wanted) {
+            let with_crlf = |text: &Text| Some(Text::new(text.bytes.replace("\n", "\r\n")));
+            (self.base, self.wanted) = (Kept::Whole(with_crlf(base)), with_crlf(wanted));
+        }
     }
 }
 
@@ -165,13 +180,26 @@ impl Comparison<'_> {
     fn compare_repository(&mut self, folder: &Path) -> Result<()> {
         let entry = self.entries.get(folder).filter(|entry| entry.role == Role::Repository);
         let commit = Kept::commit_at(&self.root.join(folder));
+        let at_start = self.base.content_of(entry)?;
         let is_known = entry.is_some()
-            && (commit == self.base.content_of(entry)?
-                || commit == Kept::commit_at(&self.receiver.join(folder)));
-        if !is_known {
+            && (commit == at_start || commit == Kept::commit_at(&self.receiver.join(folder)));
+        if !is_known || self.has_own_commits(folder, &at_start.among(&[])) {
             self.leave_out(folder, "it is a repository of its own");
         }
         Ok(())
+    }
+
+    /// Whether a repository within the task has a branch or a stash that would go with it.
+    fn has_own_commits(&self, folder: &Path, at_start: &Version) -> bool {
+        let git_in = |root: &Path| Repository::at(&root.join(folder)).as_ref().map(Git::of);
+        let start = at_start.as_ref().map(|id| String::from_utf8_lossy(&id.bytes));
+        let mut command = vec!["rev-list", "--all", "--not", "--remotes"];
+        command.extend(start.as_deref());
+        let Some(Ok(commits)) = git_in(self.root).map(|git| git.run(&command)) else { return true };
+        let receiver = git_in(self.receiver);
+        let is_copied =
+            |id| receiver.as_ref().is_some_and(|git| git.run(&["cat-file", "-e", id]).is_ok());
+        !commits.lines().all(is_copied)
     }
 
     /// Whether the base has something of this role at the path or above it.
@@ -212,7 +240,7 @@ fn stat_of_file(file: &Path, has_found: bool) -> io::Result<Option<Stat>> {
 }
 
 /// The advice after the semicolon is for the model.
-fn why_unread(error: &io::Error) -> String {
+pub fn why_unread(error: &dyn std::fmt::Display) -> String {
     error.to_string().split(';').next().unwrap_or_default().into()
 }
 

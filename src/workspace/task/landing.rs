@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::Task;
 use super::base::{Base, Kept};
-use super::change::{Change, ChangedFile};
+use super::change::{Change, ChangedFile, why_unread};
 use super::history::{History, Versions};
 use super::presence::{with_committed, with_landed};
 use crate::workspace::checkpoints::{Written, mode_of, version_once_cleared};
@@ -54,20 +54,25 @@ impl Landing {
             task: task.clone(),
             files: Vec::new(),
         };
-        for file in &files {
+        for mut file in files {
             let location = receiver.place(receiver.root.join(&file.path));
             let current = match version_once_cleared(&location.path, &cleared) {
                 Ok(current) => current,
                 // What is in the way of a file that the task no longer has is no concern of the task's.
                 Err(_) if file.wanted.is_none() && !location.path.is_file() => continue,
                 Err(error) => {
-                    landing.review.remarks.push(format!("{} is left out: {error}", location.shown));
+                    landing.review.remarks.push(format!(
+                        "{} is left out: {}",
+                        location.shown,
+                        why_unread(&error)
+                    ));
                     continue;
                 }
             };
+            file.take_line_endings_of(&current);
             let landed = landed.get(&file.path).map_or(&[][..], Vec::as_slice);
-            let base = unlanded_base(file, &current, landed, &versions, receiver);
-            let mode = mode_to_give(file, &base, &current, &location.path);
+            let base = unlanded_base(&file, &current, landed, &versions, receiver);
+            let mode = mode_to_give(&file, &base, &current, &location.path);
             let review =
                 FileReview::onto(location, &base, file.wanted.clone(), current).with_mode(mode);
             if !review.hunks.is_empty() {

@@ -16,6 +16,8 @@ use crate::workspace::{Repository, files};
 
 /// Claude Code's list of the ignored files that a new work tree needs.
 const INCLUDE_FILE: &str = ".worktreeinclude";
+/// git-crypt looks for its keys in each work tree's own folder, and git fails without them.
+const KEYS_FOLDER: &str = "git-crypt";
 const FILES_PER_THREAD: usize = 500;
 
 pub struct Start<'a> {
@@ -36,6 +38,10 @@ impl Start<'_> {
         }
         self.copy_files(&listing.files)?;
         self.fill_index()?;
+        let keys = self.from.own.join(KEYS_FOLDER);
+        if keys.is_dir() && !self.to.own.join(KEYS_FOLDER).is_symlink() {
+            symlink(keys.canonicalize()?, self.to.own.join(KEYS_FOLDER))?;
+        }
         for folder in &listing.repositories {
             self.start_repository(folder)
                 .with_context(|| format!("cannot set up the repository {}", folder.display()))?;
