@@ -242,7 +242,7 @@ fn what_cannot_land_is_named_and_holds_up_a_drop() {
         project.ok(&["drop", name]);
     }
     task(&project, "stashed", "cd lib; git stash -q");
-    project.shell("echo one > ~/g; cp ~/g lib/g");
+    project.write("lib/g", "one\n");
     assert_has(project.crab(&["drop", "stashed"]).exits(1).stderr, "a repository of its own");
     task(&project, "tools", "mkdir -p node_modules/a; echo x > node_modules/a/index.js");
     project.ok(&["drop", "tools"]);

@@ -119,7 +119,8 @@ fn a_kill_at_any_step_of_the_move_loses_nothing() {
         "copy_file_range",
         "pwrite64",
     ];
-    let places: [(fn() -> Project, fn(&Project)); _] = [
+    type Place = (fn() -> Project, fn(&Project));
+    let places: [Place; _] = [
         (|| stored_project([]), assert_whole),
         (stored_in_linked_tree, assert_whole),
         (stored_task, assert_task_is_whole),
