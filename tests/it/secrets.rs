@@ -294,6 +294,10 @@ fn no_copy_of_a_private_file_is_open_to_others_during_a_commit() {
     terminal.wait_for_answer("Done.");
     terminal.enter("/commit A change");
     terminal.wait_for("Commit · hunk 1/1");
-    assert_ne!(project.shell("ls ../tmp; ls -A ../tmp"), "");
     assert_eq!(project.shell("find ../tmp -mindepth 1 -maxdepth 1 -perm /077"), "");
+    // The copies of the user's edits are there while the hooks run.
+    project.write_at_home("hook", "#!/bin/sh\nstat -c %a \"$TMPDIR\"/crab-* > ~/modes; true");
+    project.shell("install -D ~/hook .git/hooks/pre-commit");
+    terminal.answer("A", "committed 1 file");
+    assert_eq!(project.shell("sort -u ~/modes"), "700\n");
 }
