@@ -88,12 +88,13 @@ impl Reading {
 
     pub fn read_variable(&mut self, name: &str, value: &str) {
         let line = format!("{name}={value}");
-        if Naming::of(name) == Naming::Secret && value.contains('\n') {
+        let naming = Naming::of(name);
+        if naming == Naming::Secret && value.contains('\n') {
             let lines = value.lines().map(str::trim);
             for line in lines.filter(|line| is_distinctive(line) && !line.starts_with("-----")) {
                 self.add("", line);
             }
-        } else if Naming::of(name).makes_secret(value) && !value.contains('\n') {
+        } else if naming.makes_secret(value) && !value.contains('\n') {
             self.add(&line[..=name.len()], value);
         } else {
             self.ordinary.insert(value.into());
@@ -109,7 +110,6 @@ impl Reading {
                 known.push((value, Known::Kept));
                 continue;
             }
-            let lead = &lead[lead.ceil_char_boundary(lead.len().saturating_sub(LONGEST_LEAD))..];
             if !lead.is_empty() {
                 known.push((format!("{lead}{value}"), Known::InLine(lead.len())));
             }

@@ -1,7 +1,7 @@
 //! Finds the files in which people keep secrets, in a work tree and at home, and reads them as they change.
 
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -50,8 +50,10 @@ const SETTINGS_ENDINGS: [&str; 10] =
 const SETTINGS_WORDS: [&str; 4] = ["config", "settings", "account", "compose"];
 /// An ignored folder is looked into this far, unless it is one of those that tools fill.
 const DEEPEST_IN_IGNORED: usize = 2;
-/// A fuller ignored folder holds data, so there only a file's name can say that it has settings.
-const MOST_ENTRIES_WITH_SETTINGS: usize = 100;
+/// In an ignored folder, more files than this are data if their names differ only in numbers, or
+/// if they have one ending. Only its name can then say that one of them has settings.
+const MOST_NUMBERED_SETTINGS: usize = 100;
+const MOST_SETTINGS_OF_ONE_ENDING: usize = 2_000;
 const FILLED_BY_TOOLS: [&str; 9] =
     [".git", "node_modules", "__pycache__", ".cache", "target", "dist", "build", "vendor", ".next"];
 const SIGNS_OF_TOOLS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
@@ -202,6 +204,35 @@ impl Stamp {
     }
 }
 
+/// How many files of one folder have like names.
+#[derive(Default)]
+struct Series {
+    by_stem: HashMap<String, usize>,
+    by_ending: HashMap<OsString, usize>,
+}
+
+impl Series {
+    fn count(&mut self, file: &Path) {
+        *self.by_stem.entry(without_numbers(file)).or_default() += 1;
+        *self.by_ending.entry(file.extension().unwrap_or_default().into()).or_default() += 1;
+    }
+
+    fn is_data(&self, file: &Path) -> bool {
+        let Some(&of_ending) = self.by_ending.get(file.extension().unwrap_or_default()) else {
+            return false;
+        };
+        of_ending > MOST_SETTINGS_OF_ONE_ENDING
+            || self.by_stem.get(&without_numbers(file)) > Some(&MOST_NUMBERED_SETTINGS)
+    }
+}
+
+/// Returns the words of a file's name that have no digit, and so leaves out counts, dates and hashes.
+fn without_numbers(file: &Path) -> String {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    let words = name.split(|letter: char| !letter.is_alphanumeric());
+    words.filter(|word| !word.contains(char::is_numeric)).collect()
+}
+
 /// `depth` is how far the folder lies within an ignored one.
 fn list(folder: &Folder, depth: usize, stamp: Option<Stamp>) -> Listing {
     let mut listing = Listing { stamp, folders: Vec::new(), files: Vec::new() };
@@ -209,15 +240,21 @@ fn list(folder: &Folder, depth: usize, stamp: Option<Stamp>) -> Listing {
     if entries.iter().any(|entry| SIGNS_OF_TOOLS.iter().any(|sign| entry.name == *sign)) {
         return listing;
     }
-    let may_hold_settings = depth == 0 || entries.len() <= MOST_ENTRIES_WITH_SETTINGS;
+    let mut series = Series::default();
+    if depth > 0 && entries.len() > MOST_NUMBERED_SETTINGS {
+        for entry in &entries {
+            series.count(&entry.path);
+        }
+    }
     for entry in entries {
+        let is_private = entry.is_ignored && !series.is_data(&entry.path);
         if entry.kind.is_dir() {
             let depth = if entry.is_ignored { depth + 1 } else { 0 };
             let is_tools = FILLED_BY_TOOLS.iter().any(|name| entry.name == *name);
             if depth <= DEEPEST_IN_IGNORED && (!is_tools || folder.tracks(&entry.path)) {
                 listing.folders.push((entry.path, depth));
             }
-        } else if let Some(kind) = kind_of(&entry.path, entry.is_ignored && may_hold_settings)
+        } else if let Some(kind) = kind_of(&entry.path, is_private)
             && (entry.kind.is_symlink() || !folder.tracks(&entry.path))
         {
             listing.files.push((entry.path, kind));

@@ -146,6 +146,9 @@ fn settings_in_an_ignored_folder_are_masked_whatever_their_name() {
     let project = Project::playing([Reply::bash("grep -r '' local")]);
     project.write(".gitignore", "local/");
     project.write("local/database.yml", "host: db\npassword: ZqdatK8vX2mW9\n");
+    for number in 0..150 {
+        project.write(&format!("local/run-{number}.yml"), "");
+    }
     project.ok(&["run", "--mode", "auto", "go"]);
     assert_has(project.server.request(1).last(), "host: db");
     assert_nowhere(&project, "ZqdatK8vX2mW9");
