@@ -12,6 +12,7 @@ use crate::host::{self, Settings, Setup, Workplace};
 use crate::protocol::{Chore, Client, EventKind, Level};
 use crate::session::{self, Body, Listing, Log};
 use crate::tools::Registry;
+use crate::workspace::task::{DropCheck, Dropped};
 use crate::workspace::{Project, Task};
 
 const SHORTEST_PART_OF_ID: usize = 4;
@@ -104,24 +105,30 @@ pub fn land(arguments: Land) -> Result<ExitCode> {
 pub fn drop(arguments: Drop) -> Result<ExitCode> {
     let project = super::project()?;
     if Task::finish_drops(&project).contains(&arguments.session) {
-        return tell_dropped(&arguments.session);
+        return tell_dropped(&Dropped::without_copies(&arguments.session));
     }
     let (task, _) = find(&project, &arguments.session)?;
-    if !arguments.force
-        && let Some(loss) = task.unlanded(&project)?
-    {
-        bail!(
-            "the task {0} has {loss}; land or copy what you want from {1}, or pass --force to discard it",
+    let check = if arguments.force {
+        DropCheck::Safe(Dropped::without_copies(&task.name))
+    } else {
+        task.prepare_drop(&project)?
+    };
+    match check {
+        DropCheck::Loses(loss) => bail!(
+            "the task {} has {loss}; land or copy what you want from {}, \
+             or pass --force to discard it",
             task.name,
             task.root.display()
-        );
+        ),
+        DropCheck::Safe(dropped) => {
+            host::remove_task(&task, &project)?;
+            tell_dropped(&dropped)
+        }
     }
-    host::remove_task(&task, &project)?;
-    tell_dropped(&task.name)
 }
 
-fn tell_dropped(name: &str) -> Result<ExitCode> {
-    output::paragraph(&format!("dropped the work tree and branch of {name}; its log stays"))?;
+fn tell_dropped(dropped: &Dropped) -> Result<ExitCode> {
+    output::paragraph(&dropped.describe())?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -28,6 +28,7 @@ use crate::secrets::Secrets;
 use crate::session::{self, Contents, Log, SavedPrompts};
 use crate::storage;
 use crate::tools::{self, Registry, Server};
+use crate::workspace::task::{DropCheck, Dropped};
 use crate::workspace::{Project, SecretFiles, Survey, Task};
 
 pub struct Setup {
@@ -61,7 +62,7 @@ enum Next {
         prompt: String,
         responder: Responder,
     },
-    Drop(Task, Responder),
+    Drop(Task, Dropped, Responder),
     Nothing,
 }
 
@@ -213,18 +214,23 @@ impl Host {
                 tasks::land(&mut self.sessions, &shared, session, into).await.map(Reply::Opened),
             ),
             HostOp::Drop { is_forced } => match self.sessions.task_of(session).await {
-                Ok(task) if is_forced => self.go_on(Next::Drop(task, responder)).await,
+                Ok(task) if is_forced => {
+                    let dropped = Dropped::without_copies(&task.name);
+                    self.go_on(Next::Drop(task, dropped, responder)).await
+                }
                 Ok(task) => {
                     let (project, session, is_busy) =
                         (project.clone(), session.to_string(), self.sessions.is_at_work_in(&task));
                     self.background.spawn_blocking(move || {
                         match if is_busy {
-                            Ok(Some("work under way".into()))
+                            Ok(DropCheck::Loses("work under way".into()))
                         } else {
-                            task.unlanded(&project)
+                            task.prepare_drop(&project)
                         } {
-                            Ok(None) => return Next::Drop(task, responder),
-                            Ok(Some(loss)) => responder.reply(Ok(Reply::Unlanded {
+                            Ok(DropCheck::Safe(dropped)) => {
+                                return Next::Drop(task, dropped, responder);
+                            }
+                            Ok(DropCheck::Loses(loss)) => responder.reply(Ok(Reply::Unlanded {
                                 session,
                                 name: task.name,
                                 loss,
@@ -295,14 +301,14 @@ impl Host {
                 tasks::start(&mut self.sessions, &self.shared, &starter, &prompt, made)
                     .map(Reply::Started),
             ),
-            Next::Drop(task, responder) => {
+            Next::Drop(task, dropped, responder) => {
                 self.shared.registry.servers.leave(&task.root);
                 let (vacated, project) =
                     (self.sessions.vacate(&task), self.shared.settings.project.clone());
                 self.background.spawn_blocking(move || {
                     Handle::current().block_on(vacated);
                     responder
-                        .reply(tasks::remove(&task, &project).map(|()| Reply::Dropped(task.name)));
+                        .reply(tasks::remove(&task, &project).map(|()| Reply::Dropped(dropped)));
                     Next::Nothing
                 });
             }

@@ -11,6 +11,7 @@ use crate::message::ToolSpec;
 use crate::provider::Channel;
 use crate::session::{Outcome, Record, Timeline, Totals};
 use crate::storage::Deleted;
+use crate::workspace::task::Dropped;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
@@ -78,7 +79,7 @@ pub enum Reply {
     Opened(SessionId),
     /// These are the sessions of the tasks that have been started.
     Started(Vec<SessionId>),
-    Dropped(String),
+    Dropped(Dropped),
     /// The session's task has not been dropped, since it has this to lose.
     Unlanded {
         session: SessionId,

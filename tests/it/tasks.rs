@@ -116,7 +116,9 @@ fn every_kind_of_change_lands_unstaged_and_only_once() {
 
     project.write("new.sh", "the user's now\n");
     assert_has(project.ok(&["land", "all"]).stdout, "nothing to land");
-    project.ok(&["drop", "all"]);
+    let said = project.ok(&["drop", "all"]).stdout;
+    let copies = std::path::Path::new(said.split_whitespace().last().unwrap());
+    assert_eq!(project.shell(&format!("cd {copies:?}; ls; cat new.sh")), "new.sh\nj\n");
     assert!(!folder.exists());
     assert_eq!(
         project.shell("git for-each-ref --format '%(refname)'; git worktree list | wc -l"),

@@ -455,9 +455,7 @@ impl Workbench {
                 }
                 Effect::tell(format!("started {count}: {names}"))
             }
-            Ok(Reply::Dropped(name)) => {
-                Effect::tell(format!("dropped the work tree and branch of {name}; its log stays"))
-            }
+            Ok(Reply::Dropped(dropped)) => Effect::tell(dropped.describe()),
             Ok(Reply::Unlanded { session, name, loss }) => {
                 menus::tasks::offer_to_discard(session, &name, &loss).into()
             }

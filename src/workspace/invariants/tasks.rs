@@ -2,9 +2,9 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::mess::{Mess, differing, lines_with, tree_at};
-use crate::workspace::Task;
 use crate::workspace::checkpoints::Writer;
-use crate::workspace::task::Landing;
+use crate::workspace::task::{DropCheck, Landing};
+use crate::workspace::{Part, Task};
 
 const AGENTS_COMMANDS: [&str; 11] = [
     "echo untracked >> .gitignore",
@@ -113,15 +113,17 @@ fn a_task_starts_exactly_lands_only_its_change_and_drops_no_only_copy() {
             }
         }
 
-        if task.unlanded(&project).unwrap().is_some() {
+        if let DropCheck::Loses(_) = task.prepare_drop(&project).unwrap() {
             refused += 1;
             continue;
         }
-        let kept = lines_with("agent", &tree_at(&root));
-        for line in lines_with("agent", &in_task).difference(&kept) {
-            let users_edits = mess.story.lines().filter(|it| it.starts_with("user in"));
-            let is_overwritten = users_edits.into_iter().any(|edit| edit.contains(line.as_str()));
-            assert!(is_overwritten, "{}{line} is lost", mess.story);
+        let mut kept = lines_with("agent", &tree_at(&root));
+        let copies = project.store.path(Part::Edits);
+        if copies.exists() {
+            kept.extend(lines_with("agent", &tree_at(&copies)));
+        }
+        for line in lines_with("agent", &in_task) {
+            assert!(kept.contains(&line), "{}{line} is lost", mess.story);
         }
         task.remove(&project).unwrap();
         assert!(

@@ -18,6 +18,8 @@ use crate::workspace::{FileReview, Project, Review, Version};
 pub struct Landing {
     /// This is what the receiving tree lacks of the task's change, made to that tree as it is now.
     pub review: Review,
+    /// These have landed, and the user has since written over some of the task's lines in them.
+    pub(super) written_over: Vec<PathBuf>,
     id: String,
     task: Task,
     /// These have the base less all that has landed, and the task's version.
@@ -50,6 +52,7 @@ impl Landing {
         let cleared: HashSet<PathBuf> = deleted.map(|it| receiver.root.join(&it.path)).collect();
         let mut landing = Self {
             review: Review { remarks: left_out, ..Review::default() },
+            written_over: Vec::new(),
             id: Uuid::now_v7().to_string(),
             task: task.clone(),
             files: Vec::new(),
@@ -73,6 +76,14 @@ impl Landing {
             let landed = landed.get(&file.path).map_or(&[][..], Vec::as_slice);
             let base = unlanded_base(&file, &current, landed, &versions, receiver);
             let mode = mode_to_give(&file, &base, &current, &location.path);
+            if !landed.is_empty() && file.wanted.is_some() && file.wanted != current {
+                let absent = unlanded_base(&file, &current, &[], &versions, receiver);
+                let wanted = file.wanted.clone();
+                let lost = FileReview::onto(location.clone(), &absent, wanted, current.clone());
+                if !lost.hunks.is_empty() {
+                    landing.written_over.push(file.path.clone());
+                }
+            }
             let review =
                 FileReview::onto(location, &base, file.wanted.clone(), current).with_mode(mode);
             if !review.hunks.is_empty() {

@@ -2,6 +2,7 @@
 
 mod base;
 mod change;
+mod dropping;
 mod history;
 mod landing;
 mod listing;
@@ -17,6 +18,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use base::Base;
+pub use dropping::{DropCheck, Dropped};
 pub use landing::{Landed, Landing};
 pub use name::{check_name, name_for};
 use serde::{Deserialize, Serialize};
@@ -26,10 +28,7 @@ use uuid::Uuid;
 use super::git::Git;
 use super::{Part, Project, Repository, Site, Store, WorkTree, files};
 use crate::config::{Home, create_private_folder, private_scratch, write_private};
-use crate::text::figures::plural;
-use crate::text::{first_few, sha256};
-
-const MOST_NAMED: usize = 3;
+use crate::text::sha256;
 
 /// What never changes about a task. Its sessions' logs have this too.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -279,39 +278,6 @@ impl Task {
             &file_of(&self.name, project),
             &serde_json::to_vec(&Stored { task: self.clone(), stage })?,
         )
-    }
-
-    /// Says what dropping the task would lose, if anything.
-    pub fn unlanded(&self, project: &Project) -> Result<Option<String>> {
-        let has_commits_beyond = |git: Git, other: &str| {
-            git.run(&["rev-list", "-1", &self.branch_ref(), &format!("^{other}")])
-                .is_ok_and(|it| !it.is_empty())
-        };
-        let stage = self.stage(project);
-        if stage.with_context(|| format!("the task {} has been dropped", self.name))? < Stage::Ready
-        {
-            return Ok(None);
-        }
-        let Ok(own) = self.project(project) else {
-            let is_left = self.root.exists() || has_commits_beyond(git_of(project)?, &self.commit);
-            return Ok(is_left.then(|| "files or commits that crab can no longer compare".into()));
-        };
-        let Ok(receiver) = self.receiver(project) else {
-            return Ok(Some("nowhere left to land".into()));
-        };
-        let review = match Landing::of(self, &receiver) {
-            Ok(landing) => landing.review,
-            Err(error) => return Ok(Some(format!("files that crab cannot compare ({error:#})"))),
-        };
-        Ok(match review.files.len() {
-            0 if !review.remarks.is_empty() => Some(format!(
-                "work that cannot be landed ({})",
-                first_few(&review.remarks, MOST_NAMED)
-            )),
-            0 => has_commits_beyond(git_of(&own)?, "HEAD")
-                .then(|| "commits that are not checked out".into()),
-            files => Some(format!("unlanded changes in {}", plural(files as u64, "file"))),
-        })
     }
 
     /// Takes the task out of use in one step, and then removes its work tree and its branch.
