@@ -1,5 +1,7 @@
 //! Time and memory for large jobs, each at its usual size and at ten times that.
 
+#[expect(dead_code, reason = "it also serves other benchmarks")]
+mod repository;
 #[expect(dead_code, reason = "the stage also serves other benchmarks")]
 mod stage;
 
@@ -7,9 +9,12 @@ use std::fs;
 use std::time::Instant;
 
 use anyhow::Result;
+use repository::git;
 use serde_json::{Value, json};
 use stage::{Screen, Stage, bash_call, call, text};
 use walkdir::WalkDir;
+
+const EDIT_ALL: &str = "sed -i '1s/old/new/' old/*";
 
 /// Seconds, and megabytes at the peak.
 type Cost = [f64; 2];
@@ -44,8 +49,7 @@ fn with_files(count: usize, lines: usize) -> Result<Stage> {
 
 fn sed_then_writes(files: usize, writes: usize) -> Result<Cost> {
     let write = |n| call("", "write", json!({"path": format!("new{n}"), "content": "x\n"}));
-    let replies =
-        [bash_call("sed -i '1s/old/new/' old/*")].into_iter().chain((0..writes).map(write));
+    let replies = [bash_call(EDIT_ALL)].into_iter().chain((0..writes).map(write));
     cost(&with_files(files, 1_000)?, replies.collect(), &format!("hunk 1/{}", files + writes))
 }
 
@@ -69,14 +73,45 @@ fn edits(count: usize) -> Result<Cost> {
 fn undo_renames(files: usize) -> Result<Cost> {
     let stage = with_files(files, 5)?;
     let (mut screen, _) = play(&stage, vec![bash_call("mv old new")])?;
+    review_all(&mut screen, "/undo", "┏ Undo", "· restored ")
+}
+
+fn in_repository(files: usize) -> Result<Stage> {
+    let stage = with_files(files, 50)?;
+    for command in ["init -q", "config user.name t", "config user.email t@example.com", "add ."] {
+        git(stage.folder(), &Vec::from_iter(command.split(' ')))?;
+    }
+    git(stage.folder(), &["commit", "-qm", "first"])?;
+    Ok(stage)
+}
+
+/// Types a command, accepts all of its review, and waits for the words.
+fn review_all(screen: &mut Screen, command: &str, title: &str, last_words: &str) -> Result<Cost> {
     let started = Instant::now();
-    "/undo\r".chars().try_for_each(|key| screen.press(key).map(drop))?;
-    screen.wait_for("┏ Undo")?;
+    for key in command.chars().chain(['\r']) {
+        screen.press(key)?;
+    }
+    screen.wait_for(title)?;
     screen.press('A')?;
     screen.wait_for("accept-all")?;
     screen.press('\r')?;
-    let seconds = (screen.wait_for("· restored ")? - started).as_secs_f64();
+    let seconds = (screen.wait_for(last_words)? - started).as_secs_f64();
     Ok([seconds, screen.megabytes("VmHWM")?])
+}
+
+fn land(files: usize) -> Result<Cost> {
+    let stage = in_repository(files)?;
+    stage.play(vec![bash_call(EDIT_ALL), text("All done.")]);
+    let mut screen = Screen::open(&stage, &["--worktree", "t", "--mode", "auto", "go"])?;
+    screen.wait_for("All done.")?;
+    screen.wait_for("ready ·")?;
+    review_all(&mut screen, "/land", "┏ Land", "from t, uncommitted")
+}
+
+fn commit(files: usize) -> Result<Cost> {
+    let stage = in_repository(files)?;
+    let (mut screen, _) = play(&stage, vec![bash_call(EDIT_ALL)])?;
+    review_all(&mut screen, "/commit Words", "┏ Commit", "files as ")
 }
 
 /// Its megabytes are those left on disk.
@@ -95,7 +130,9 @@ fn main() -> Result<()> {
         ("files in one sed, then 40 writes", 200, |files| sed_then_writes(files, 40)),
         ("KB in one line, for replace_all", 1_000, replace_all),
         ("edits to a 10 MB file in one reply", 10, edits),
-        ("renames undone", 9_000, undo_renames),
+        ("renames undone", 4_000, undo_renames),
+        ("files that a task has changed, landed", 200, land),
+        ("changed files committed", 200, commit),
         ("commands of 16 MB of output (MB on disk)", 2, noisy_commands),
     ];
     for (name, size, job) in jobs {

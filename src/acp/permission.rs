@@ -34,7 +34,9 @@ impl Asker {
         let answer =
             match question.subject {
                 Subject::Call(approval) => self.approve(approval).await,
-                Subject::Review(_, review) => self.review(review, &mut controls).await,
+                Subject::Review(_, review) => {
+                    self.review(std::sync::Arc::unwrap_or_clone(review), &mut controls).await
+                }
                 Subject::GoOn { heading, text } | Subject::Draft { heading, text } => {
                     let options = [option(YES, "Go on", AllowOnce), option(NO, "Stop", RejectOnce)];
                     let chosen = self.choose(aside(id, heading, text), options.into()).await;

@@ -56,7 +56,7 @@ impl Checker {
 
     /// Publishes each server's verdict as it comes, by the lines of the whole proposal. Earlier verdicts go
     /// at once, since a stale one is worse than none. This never ends.
-    pub async fn publish(self, review: Review, publisher: Publisher) {
+    pub async fn publish(self, review: Arc<Review>, publisher: Publisher) {
         let mut checks: Vec<Check> =
             self.jobs.keys().flat_map(|server| self.checks(server, None)).collect();
         let mut verdicts = self.verdicts(REVIEW_WAIT);

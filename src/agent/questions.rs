@@ -77,10 +77,11 @@ impl Questions {
         if purpose == Purpose::Proposal {
             self.hooks.call_user("crab needs your permission: an edit waits for review".into());
         }
+        let review = Arc::new(review);
         self.show(Some(Subject::Review(purpose.clone(), review.clone())));
-        let paths: Vec<_> = review.files.iter().map(|file| file.location.path.clone()).collect();
+        let paths = review.files.iter().map(|file| file.location.path.clone()).collect();
         // Without a watch, the check at the moment of writing still keeps the user's change.
-        let watch = FileWatch::new(&paths).ok();
+        let watch = FileWatch::of_real_paths(paths).ok();
         let (mut waiting, mut is_edited) =
             (WaitingReview::new(review, self.publisher.clone()), false);
         let (shared, publisher, is_checked) = (
@@ -88,7 +89,7 @@ impl Questions {
             self.publisher.clone(),
             matches!(purpose, Purpose::Proposal | Purpose::Land(_)),
         );
-        let check = |review: Review| match is_checked {
+        let check = |review: Arc<Review>| match is_checked {
             true => Checker::new(&review, &shared, project)
                 .publish(review, publisher.clone())
                 .boxed_local(),
@@ -118,8 +119,9 @@ impl Questions {
                     }
                 }
                 Some((Control::Weigh { marks, .. }, responder)) => {
-                    responder
-                        .finish(waiting.marked(marks).map(|weighed| checking = check(weighed)));
+                    responder.finish(
+                        waiting.marked(marks).map(|weighed| checking = check(weighed.into())),
+                    );
                 }
                 Some((Control::EditFile { file, revision, text, .. }, responder)) => {
                     responder.finish(waiting.edit(file, revision, text, project));

@@ -145,6 +145,7 @@ impl Recorder {
         if !review.files.iter().any(FileReview::accepts_any) {
             return Ok((Written::default(), Coverage(true)));
         }
+        let review = &Arc::new(review.clone());
         let turn = session.journal.state.turn.as_ref().map(|turn| turn.id);
         if std::mem::replace(&mut self.looked_in, turn) != turn {
             self.others_since(session, Utc::now()).await?;
@@ -167,7 +168,7 @@ impl Recorder {
     pub async fn write_reversal(
         &mut self,
         session: &mut Session,
-        review: &Review,
+        review: &Arc<Review>,
     ) -> Result<(Written, Checkpoint)> {
         if !review.files.iter().any(FileReview::accepts_any) {
             return Ok(Default::default());
@@ -183,7 +184,7 @@ impl Recorder {
         Ok((written, checkpoint))
     }
 
-    async fn save(&self, review: &Review) -> Result<Result<Checkpoint>> {
+    async fn save(&self, review: &Arc<Review>) -> Result<Result<Checkpoint>> {
         let review = review.clone();
         Ok(self.spawn(move |checkpoints| checkpoints.save(&review)).await?)
     }
@@ -260,7 +261,7 @@ fn log_changes(session: &mut Session, changes: Changes) -> Result<Coverage> {
 }
 
 /// Only a reversal shows its progress and can be stopped, since only that can be so large.
-async fn write(session: &Session, review: &Review) -> Result<Written> {
+async fn write(session: &Session, review: &Arc<Review>) -> Result<Written> {
     let (project, review) = (session.workplace.project.clone(), review.clone());
     let (publisher, cancel) = (session.publisher.clone(), session.cancel.clone());
     let write = move || {

@@ -92,7 +92,7 @@ impl Restorer<'_> {
         };
         let reverted: String =
             review.files.iter().filter(is_quoted).take(MOST_NAMED_FILES).map(quoted).collect();
-        let Applied { checkpoint, restored, .. } = self.apply(&review, checkpoints).await?;
+        let Applied { checkpoint, restored, .. } = self.apply(review, checkpoints).await?;
         log_checkpoint(self.session, ChangeCause::Revert, checkpoint)?;
         self.announce(
             &restored,
@@ -129,8 +129,7 @@ impl Restorer<'_> {
             return Ok(());
         }
         let Some(review) = self.session.review(Purpose::Undo, review).await? else { return Ok(()) };
-        let Applied { checkpoint, restored, kept } =
-            self.apply(&review, &group.checkpoints).await?;
+        let Applied { checkpoint, restored, kept } = self.apply(review, &group.checkpoints).await?;
         let cause = if kept.is_empty() && was_undone_earlier(&absent, &group) {
             ChangeCause::Undo
         } else {
@@ -158,7 +157,7 @@ impl Restorer<'_> {
             return Ok(());
         }
         let Some(review) = self.session.review(Purpose::Undo, review).await? else { return Ok(()) };
-        let Applied { checkpoint, restored, .. } = self.apply(&review, &checkpoints).await?;
+        let Applied { checkpoint, restored, .. } = self.apply(review, &checkpoints).await?;
         log_checkpoint(self.session, ChangeCause::Revert, checkpoint)?;
         let command = checkpoints[0]
             .checkpoint
@@ -181,8 +180,9 @@ impl Restorer<'_> {
         };
         ensure!(!review.files.is_empty(), "there is nothing to redo");
         let Some(review) = self.session.review(Purpose::Redo, review).await? else { return Ok(()) };
-        let Applied { checkpoint, restored, .. } = self.apply(&review, &checkpoints).await?;
-        let is_whole = review.takes_all_it_can() && !self.session.cancel.is_cancelled();
+        let takes_all = review.takes_all_it_can();
+        let Applied { checkpoint, restored, .. } = self.apply(review, &checkpoints).await?;
+        let is_whole = takes_all && !self.session.cancel.is_cancelled();
         log_checkpoint(
             self.session,
             if is_whole { ChangeCause::Redo } else { ChangeCause::PartialRedo },
@@ -212,7 +212,7 @@ impl Restorer<'_> {
             self.warn(std::mem::take(&mut review.remarks));
             self.session.publisher.tell("no files have changed since that prompt");
         }
-        let Applied { checkpoint, restored, mut kept } = self.apply(&review, &checkpoints).await?;
+        let Applied { checkpoint, restored, mut kept } = self.apply(review, &checkpoints).await?;
         log_checkpoint(self.session, ChangeCause::Rewind(prompt), checkpoint)?;
         if !conversation {
             return self.announce(&restored, "The user took your work back to an earlier point in");
@@ -226,7 +226,8 @@ impl Restorer<'_> {
     }
 
     /// `reversed` are the checkpoints that the review takes back.
-    async fn apply(&mut self, review: &Review, reversed: &[Arc<Changes>]) -> Result<Applied> {
+    async fn apply(&mut self, review: Review, reversed: &[Arc<Changes>]) -> Result<Applied> {
+        let review = &Arc::new(review);
         let (written, checkpoint) = self.recorder.write_reversal(self.session, review).await?;
         // What is taken back of a landing is the task's to land again, and the earliest base wins.
         for landed in

@@ -116,6 +116,7 @@ impl Session {
         };
         let Some(review) = self.keeping_warm(wait).await? else { return Ok(None) };
         if returns_comments
+            && !review.comments.is_empty()
             && let Some(comments) = comments_as_prompt(&Marks::of(&review), &self.shared.secrets)
         {
             self.publisher.publish(EventKind::Returned(vec![comments]));

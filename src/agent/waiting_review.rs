@@ -1,6 +1,7 @@
 //! A review that waits for the user while its files may change, on disk or in their editor.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use chrono::Utc;
@@ -13,14 +14,14 @@ use crate::workspace::{FileReview, Marks, Part, Project, Review, Text};
 const MOST_NAMED_FILES: usize = 5;
 
 pub struct WaitingReview {
-    pub latest: Review,
+    pub latest: Arc<Review>,
     /// An answer may cross with a change, so replaced files are kept, by their place and revision.
     earlier: HashMap<(usize, usize), FileReview>,
     publisher: Publisher,
 }
 
 impl WaitingReview {
-    pub fn new(review: Review, publisher: Publisher) -> Self {
+    pub fn new(review: Arc<Review>, publisher: Publisher) -> Self {
         Self { latest: review, earlier: HashMap::new(), publisher }
     }
 
@@ -71,7 +72,7 @@ impl WaitingReview {
             marks.files.iter().enumerate().map(|(at, file)| self.file(at, file.revision).cloned());
         let files = seen.collect::<Result<Vec<_>>>()?;
         anyhow::ensure!(files.len() == self.latest.files.len(), "the decisions leave out a file");
-        marks.put_on(Review { files, ..self.latest.clone() })
+        marks.put_on(self.latest.with_files(files))
     }
 
     fn file(&self, at: usize, revision: usize) -> Result<&FileReview> {
@@ -81,7 +82,7 @@ impl WaitingReview {
 
     fn replace(&mut self, at: usize, mut file: FileReview) {
         file.revision = self.latest.files[at].revision + 1;
-        let old = std::mem::replace(&mut self.latest.files[at], file);
+        let old = std::mem::replace(&mut Arc::make_mut(&mut self.latest).files[at], file);
         self.earlier.insert((at, old.revision), old);
     }
 }

@@ -28,9 +28,15 @@ impl FileWatch {
     /// `*` stands for everything in its folder.
     pub fn new(files: &[PathBuf]) -> notify::Result<Self> {
         let real = files.iter().filter_map(|file| file.canonicalize().ok());
-        let files: HashSet<PathBuf> = files.iter().cloned().chain(real).collect();
+        Self::of_real_paths(files.iter().cloned().chain(real).collect())
+    }
+
+    /// The same, for paths whose links have been followed.
+    pub fn of_real_paths(watched: HashSet<PathBuf>) -> notify::Result<Self> {
+        let folders: HashSet<&Path> = watched.iter().filter_map(|file| file.parent()).collect();
+        let folders: Vec<PathBuf> = folders.into_iter().map(PathBuf::from).collect();
         let flag = Arc::new(Flag::default());
-        let (raised, watched) = (flag.clone(), files.clone());
+        let raised = flag.clone();
         let on_event = move |event: notify::Result<notify::Event>| {
             if event.is_ok_and(|event| {
                 event.paths.iter().any(|path| {
@@ -43,8 +49,7 @@ impl FileWatch {
         };
         let changes_only = notify::Config::default().with_event_kinds(EventKindMask::CORE);
         let mut watcher = RecommendedWatcher::new(on_event, changes_only)?;
-        let folders: HashSet<&Path> = files.iter().filter_map(|file| file.parent()).collect();
-        for folder in folders.into_iter().filter(|folder| folder.exists()) {
+        for folder in folders.iter().filter(|folder| folder.exists()) {
             watcher.watch(folder, RecursiveMode::NonRecursive)?;
         }
         Ok(Self { flag, _watcher: watcher })

@@ -134,7 +134,7 @@ impl Rig {
         else {
             panic!()
         };
-        (*id, review.clone())
+        (*id, Review::clone(review))
     }
 
     /// Stops the host, and holds it to one reply for each request.

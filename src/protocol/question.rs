@@ -1,5 +1,7 @@
 //! What an agent asks the user, and what they can answer.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::config::Source;
@@ -15,7 +17,7 @@ pub struct Question {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Subject {
     Call(Approval),
-    Review(Purpose, Review),
+    Review(Purpose, Arc<Review>),
     /// crab would stop the turn, unless the user wants it to go on.
     GoOn {
         heading: String,

@@ -255,7 +255,7 @@ fn add_blocks(connection: &Connection, Entry { listing, number, .. }: &Entry) ->
         insert.execute(params![number, start as i64, end as i64, bits])
     };
     let (mut start, mut trigrams, mut stored) = (from, Trigrams::default(), Ok(0));
-    let read = reader::visit(&listing.path, from..u64::MAX, |record, offset| {
+    let read = reader::skim(&listing.path, from..u64::MAX, |record, offset| {
         if offset - start > BLOCK_BYTES && stored.is_ok() {
             stored =
                 store(std::mem::replace(&mut start, offset), offset, std::mem::take(&mut trigrams));

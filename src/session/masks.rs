@@ -109,10 +109,22 @@ impl Body {
         // As JSON values, the files of one large move would take hundreds of megabytes.
         if let Self::Changes(changes) = &mut self {
             let mut files = std::mem::take(&mut Arc::make_mut(changes).checkpoint.files);
-            files.iter_mut().for_each(|file| file.path = secrets.mask(&file.path));
+            for file in &mut files {
+                file.path = secrets.mask(&file.path);
+            }
             let mut masked = secrets.mask_fields(super::Changes::clone(changes), Author::Other)?;
             masked.checkpoint.files = files;
             return Ok(Self::Changes(masked.into()));
+        }
+        if let Self::Review(decisions) = &mut self {
+            let mut hunks = std::mem::take(&mut Arc::make_mut(decisions).hunks);
+            for hunk in &mut hunks {
+                hunk.path = secrets.mask(&hunk.path);
+            }
+            let mut masked =
+                secrets.mask_fields(super::Decisions::clone(decisions), Author::Other)?;
+            masked.hunks = hunks;
+            return Ok(Self::Review(masked.into()));
         }
         let Self::CallEnd(call) = &self else { return secrets.mask_fields(self, Author::Other) };
         hear_reply(&call.content, secrets);

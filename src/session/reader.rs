@@ -1,5 +1,6 @@
 //! Reads a log, keeping every whole record whatever has happened to the lines around it.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
@@ -10,14 +11,23 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use bstr::{ByteSlice, Finder};
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
-use super::{FORMAT, Record};
+use super::{Body, FORMAT, Record};
 use crate::workspace::files::BYTE_ORDER_MARK;
 
 /// How much of a session is shown at first: some fifty calls.
 pub const TAIL_RECORDS: usize = 200;
 const FIRST_BLOCK_BYTES: usize = 1 << 14;
 const BLOCK_BYTES: usize = 1 << 16;
+
+const LONG_LINE_BYTES: usize = 1 << 18;
+
+#[derive(Clone, Copy, PartialEq)]
+enum FileLists {
+    Kept,
+    MayBeEmpty,
+}
 
 #[derive(Debug, Default)]
 pub struct Contents {
@@ -110,9 +120,19 @@ fn lines_backwards(path: &Path) -> impl Iterator<Item = Vec<u8>> + use<> {
 }
 
 /// Gives each record and its offset to `take`, and keeps none.
-pub fn visit(
+pub fn visit(path: &Path, bytes: Range<u64>, take: impl FnMut(Record, u64)) -> Result<Contents> {
+    visit_lines(path, bytes, FileLists::Kept, take)
+}
+
+/// The same, for a reader that has no use for the files that a record lists.
+pub fn skim(path: &Path, bytes: Range<u64>, take: impl FnMut(Record, u64)) -> Result<Contents> {
+    visit_lines(path, bytes, FileLists::MayBeEmpty, take)
+}
+
+fn visit_lines(
     path: &Path,
     bytes: Range<u64>,
+    lists: FileLists,
     mut take: impl FnMut(Record, u64),
 ) -> Result<Contents> {
     let mut read = || -> Result<Contents> {
@@ -127,7 +147,7 @@ pub fn visit(
                 break;
             }
             contents.end += line.len() as u64;
-            match parse(&line)? {
+            match parse_line(&line, lists)? {
                 Some(record) => take(record, contents.end - line.len() as u64),
                 None if line.trim_ascii().is_empty() => {}
                 None => {
@@ -143,12 +163,16 @@ pub fn visit(
 
 /// Fails only for the header of a newer format.
 pub(super) fn parse(line: &[u8]) -> Result<Option<Record>> {
+    parse_line(line, FileLists::Kept)
+}
+
+fn parse_line(line: &[u8], lists: FileLists) -> Result<Option<Record>> {
     #[derive(Deserialize)]
     struct AnyHeader {
         format: u64,
     }
     let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
-    let record = serde_json::from_slice::<Record>(line).ok();
+    let record = parse_long_list(line, lists).or_else(|| serde_json::from_slice(line).ok());
     let format = match &record {
         Some(record) => record.body.format().map_or(0, u64::from),
         None => serde_json::from_slice::<AnyHeader>(line).map_or(0, |header| header.format),
@@ -158,4 +182,54 @@ pub(super) fn parse(line: &[u8]) -> Result<Option<Record>> {
         "a newer crab wrote it (format {format}, and this one reads up to {FORMAT}); upgrade crab"
     );
     Ok(record)
+}
+
+/// Reads a record of very many files, with the list apart. To find a record's type, serde would first
+/// make a tree of all of it, at ten times the size.
+fn parse_long_list(line: &[u8], lists: FileLists) -> Option<Record> {
+    if line.len() < LONG_LINE_BYTES {
+        return None;
+    }
+    let mut fields: BTreeMap<&str, &RawValue> = serde_json::from_slice(line).ok()?;
+    let name = match serde_json::from_str(fields.get("type")?.get()).ok()? {
+        "changes" => "files",
+        "review" => "hunks",
+        _ => return None,
+    };
+    let list = fields.insert(name, serde_json::from_str("[]").ok()?)?.get();
+    let mut record: Record = serde_json::from_str(&serde_json::to_string(&fields).ok()?).ok()?;
+    match &mut record.body {
+        _ if lists == FileLists::MayBeEmpty => {}
+        Body::Changes(changes) => {
+            Arc::make_mut(changes).checkpoint.files = serde_json::from_str(list).ok()?
+        }
+        Body::Review(decisions) => {
+            Arc::make_mut(decisions).hunks = serde_json::from_str(list).ok()?
+        }
+        _ => {}
+    }
+    Some(record)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::session::{ChangeCause, Changes};
+    use crate::workspace::checkpoints::{Checkpoint, FileChange};
+
+    #[test]
+    fn a_record_of_very_many_files_is_read_whole_or_skimmed() {
+        let record_of = |count| {
+            let files = (0..count).map(|n| FileChange::new(format!("f{n}"), None, None)).collect();
+            let checkpoint = Checkpoint { files, command: Some("mv".into()), ..Default::default() };
+            let cause = ChangeCause::Tool;
+            let changes =
+                Changes { cause, work_tree: None, undoes: None, landed: None, checkpoint };
+            Record::new(None, Body::Changes(changes.into()))
+        };
+        let record = record_of(10_000);
+        let line = serde_json::to_vec(&record).unwrap();
+        assert_eq!(parse_long_list(&line, FileLists::Kept), Some(record));
+        assert_eq!(parse_long_list(&line, FileLists::MayBeEmpty).unwrap().body, record_of(0).body);
+    }
 }

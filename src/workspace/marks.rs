@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::diff::Block;
-use super::{Comment, FileReview, Hunk, Review};
+use super::{Comment, FileReview, Hunk, Hunks, Review};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Marks {
@@ -21,7 +21,7 @@ pub struct FileMarks {
     /// The revision of the file that the reviewer saw.
     pub revision: usize,
     pub blocks: Arc<[Block]>,
-    pub hunks: Vec<Hunk>,
+    pub hunks: Hunks,
     pub is_held: bool,
 }
 

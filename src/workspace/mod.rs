@@ -33,7 +33,7 @@ pub use location::{Location, Zone, with_home};
 pub use marks::{FileMarks, Marks};
 pub use problems::Problem;
 pub use project::Project;
-pub use review::{Comment, FileReview, Hunk, Review};
+pub use review::{Comment, FileReview, Hunk, Hunks, Review};
 pub use secret_files::SecretFiles;
 pub use setup::{CustomCommand, NamedAgent, Survey, as_command};
 pub use site::Site;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::diff::{self, Block};
 use super::{Location, Text, Version, files};
@@ -40,7 +41,7 @@ pub struct FileReview {
     /// The permissions to give it, if they are part of the change.
     pub mode: Option<u32>,
     pub blocks: Arc<[Block]>,
-    pub hunks: Vec<Hunk>,
+    pub hunks: Hunks,
     /// What the user started from, if `after` is their own version.
     pub before_editing: Option<Arc<Text>>,
     /// The file has changed on disk, and this is the change against its new text.
@@ -53,6 +54,9 @@ pub struct FileReview {
     /// overwritten any conflict.
     pub(super) asked: [Version; 2],
 }
+
+/// Most files have one, and a review may be of very many files.
+pub type Hunks = SmallVec<[Hunk; 1]>;
 
 /// What one key decides.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -78,6 +82,17 @@ impl Review {
         Self {
             files: files.into_iter().filter(|file| !file.hunks.is_empty()).collect(),
             ..Self::default()
+        }
+    }
+
+    /// Returns the same review, of other files.
+    pub fn with_files(&self, files: Vec<FileReview>) -> Self {
+        Self {
+            files,
+            comments: self.comments.clone(),
+            remarks: self.remarks.clone(),
+            folders: self.folders.clone(),
+            ..*self
         }
     }
 
@@ -140,7 +155,7 @@ impl FileReview {
         let [old, new, now] = [base, &wanted, &current].map(Text::of);
         let goes_by_line = [base, &wanted, &current]
             .iter()
-            .all(|version| version.as_ref().is_some_and(|text| !text.is_binary && !text.is_link));
+            .all(|version| version.as_ref().is_some_and(|text| text.goes_by_line()));
         let (after, blocks) = if wanted == current || wanted == *base {
             (current.clone(), Vec::new())
         } else if !goes_by_line {
@@ -277,7 +292,7 @@ impl FileReview {
         let decided: HashMap<_, _> = decided.collect();
         let decision =
             |&at: &usize| decided.get(&change(self, &self.blocks[at])).copied().flatten();
-        let mut hunks = Vec::new();
+        let mut hunks = Hunks::new();
         for hunk in &self.hunks {
             let places: Vec<usize> = hunk.blocks.clone().collect();
             let runs = places.chunk_by(|a, b| decision(a) == decision(b));
@@ -303,14 +318,9 @@ impl FileReview {
         let hunk = self.hunks[at].clone();
         let can_split = hunk.blocks.len() > 1;
         if can_split {
-            self.hunks.splice(
-                at..=at,
-                hunk.blocks.clone().map(|block| Hunk {
-                    blocks: block..block + 1,
-                    accepted: None,
-                    ..hunk
-                }),
-            );
+            self.hunks.remove(at);
+            let part = |block| Hunk { blocks: block..block + 1, accepted: None, ..hunk };
+            self.hunks.insert_many(at, hunk.blocks.clone().map(part));
         }
         can_split
     }
@@ -406,7 +416,7 @@ impl FileReview {
     }
 }
 
-fn hunks_of(blocks: &[Block]) -> Vec<Hunk> {
+fn hunks_of(blocks: &[Block]) -> Hunks {
     let is_near = |a: &Block, b: &Block| {
         !a.is_conflict && !b.is_conflict && b.old.start - a.old.end <= JOINING_DISTANCE
     };

@@ -81,6 +81,11 @@ impl Text {
         version.as_ref().unwrap_or(&EMPTY)
     }
 
+    /// Whether it can be compared and merged line by line.
+    pub fn goes_by_line(&self) -> bool {
+        !self.is_binary && !self.is_link
+    }
+
     pub fn line_count(&self) -> usize {
         self.bounds.len() - 1
     }

@@ -200,3 +200,15 @@ fn a_file_that_the_user_saves_during_a_slow_command_is_held_by_undo_and_commit()
     accept_all(&terminal, "/undo", "┏ Undo");
     assert_eq!(project.shell("git show --format= --name-only; tail -1 f"), "made\nmine\n");
 }
+
+#[test]
+fn a_move_is_undone_by_renaming_unless_the_moved_file_has_changed_its_mode() {
+    let project = Project::playing([Reply::bash("mv old new; chmod 600 new/c")]);
+    project.shell("mkdir old; echo same > old/a; echo same > old/b; echo other > old/c");
+    let before = project.shell("ls -i old/a old/b; ls -l old/c | cut -c-10; cat old/*");
+    let terminal = project.workbench(&["--mode", "auto", "go"]);
+    terminal.wait_for_answer("Done.");
+    accept_all(&terminal, "/undo", "┏ Undo");
+    assert_eq!(project.shell("ls -i old/a old/b; ls -l old/c | cut -c-10; cat old/*"), before);
+    assert!(!project.root.join("new").exists());
+}

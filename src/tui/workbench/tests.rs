@@ -129,7 +129,7 @@ fn review(files: usize, hunks: usize) -> Subject {
         let location = Location { path: format!("/{shown}").into(), shown, zone: Zone::Project };
         FileReview::new(location, text("old"), text("new"))
     };
-    Subject::Review(Purpose::Proposal, Review::of((0..files).map(file)))
+    Subject::Review(Purpose::Proposal, Review::of((0..files).map(file)).into())
 }
 
 fn any_subject() -> impl Strategy<Value = Option<Subject>> {

@@ -59,7 +59,7 @@ pub struct Unwatched {
     pub since: DateTime<Utc>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 pub struct FileChange {
     /// Relative to the project's root, if it lies inside.
     pub path: String,
@@ -79,7 +79,7 @@ pub struct FileChange {
 }
 
 /// Why a change that came with a command may be the user's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Doubt {
     Slow,
@@ -87,7 +87,7 @@ pub enum Doubt {
     Stash,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 pub struct Saved {
     pub sha256: String,
     pub mode: u32,

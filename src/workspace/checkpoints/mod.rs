@@ -108,6 +108,7 @@ impl CheckpointStore {
             self.project.clone(),
             Checkpoint { origin: Some(Origin::Review), ..Checkpoint::default() },
         );
+        checkpoint.files.reserve_exact(review.files.len());
         self.with_database(|database| {
             for file in review.files.iter().filter(|file| file.accepts_any()) {
                 let mut saved = |version: &Version, mode: Option<u32>| {

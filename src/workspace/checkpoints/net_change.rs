@@ -1,13 +1,18 @@
 //! What a run of checkpoints comes to, leaving out whatever anyone else did between them.
 
 use std::collections::{BTreeMap, HashMap};
+use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use smallvec::SmallVec;
 
 use super::checkpoint::not_covered;
 use super::{Checkpoint, Contents, Doubt, FileChange, Origin};
-use crate::workspace::{FileReview, Location, Project, Review, Version, diff};
+use crate::workspace::{FileReview, Location, Project, Review, Text, Version, diff};
+
+/// A smaller change is loaded again, which costs less than remembering it.
+const SMALLEST_CACHED_BYTES: usize = 500;
 
 pub struct NetChange {
     pub(super) files: Vec<NetFileChange>,
@@ -24,23 +29,30 @@ pub(super) struct NetFileChange {
     pub without: Version,
     pub with: Version,
     pub modes: [Option<u32>; 2],
-    pub history: History,
+    /// The inode that it had at first, if other names had that too.
+    pub shared_inode: Option<u64>,
+    pub authorship: Authorship,
 }
 
-/// What the checkpoints did to one file.
-#[derive(Clone, Default, PartialEq)]
-pub(super) struct History {
-    /// Each is unbroken by anyone else's change.
-    pub runs: Vec<FileChange>,
+/// Who had a part in the changes to one file.
+pub(super) struct Authorship {
     /// No command had a part in it.
     pub is_reviewed: bool,
     pub disputed_with: Option<String>,
     pub doubt: Option<Doubt>,
 }
 
+/// What the checkpoints did to one file, in order, and whether each time was a review's.
+#[derive(Default, Hash)]
+struct History<'a>(SmallVec<[(&'a FileChange, bool); 1]>);
+
 /// Shows a growing list of checkpoints again and again, and loads only the files whose history has changed.
 #[derive(Default)]
-pub struct NetChangeCache(HashMap<String, (History, Review)>);
+pub struct NetChangeCache {
+    hasher: RandomState,
+    /// Each has the hash of the history that it was made from.
+    by_path: HashMap<String, (u64, Review)>,
+}
 
 impl NetChange {
     pub fn of<'a>(
@@ -50,9 +62,10 @@ impl NetChange {
         let (mut net, histories) = Self::outline(project, checkpoints);
         if !histories.is_empty() {
             let contents = Contents::open(project)?;
-            histories
-                .into_iter()
-                .for_each(|(path, history)| net.add(project, path, history, &contents));
+            net.files.reserve_exact(histories.len());
+            for (path, history) in histories {
+                net.add(project, path, &history, &contents);
+            }
         }
         Ok(net)
     }
@@ -92,10 +105,11 @@ impl NetChange {
     fn outline<'a>(
         project: &Project,
         checkpoints: impl IntoIterator<Item = &'a Checkpoint>,
-    ) -> (Self, BTreeMap<&'a str, History>) {
-        let (mut histories, mut folders) = (BTreeMap::<&str, History>::new(), BTreeMap::new());
-        let mut changes = HashMap::<&str, Vec<&FileChange>>::new();
-        let (mut uncovered, mut gaps) = (Vec::new(), Vec::new());
+    ) -> (Self, BTreeMap<&'a str, History<'a>>) {
+        let mut histories = BTreeMap::<&str, History>::new();
+        let mut folders = BTreeMap::new();
+        let mut uncovered = Vec::new();
+        let mut gaps = Vec::new();
         for checkpoint in checkpoints {
             for (folder, mode) in &checkpoint.folders {
                 folders.entry(project.path_of(folder)).or_insert(*mode);
@@ -104,20 +118,10 @@ impl NetChange {
             gaps.extend(checkpoint.gap.iter().map(|why| {
                 format!("part of this is not covered, because checkpoints were off: {why}")
             }));
+            let is_reviewed = checkpoint.origin == Some(Origin::Review);
             for file in &checkpoint.files {
-                changes.entry(&file.path).or_default().push(file);
-                let history = histories.entry(&file.path).or_default();
-                history.is_reviewed = (history.is_reviewed || history.runs.is_empty())
-                    && checkpoint.origin == Some(Origin::Review);
-                history.disputed_with = history.disputed_with.take().or(file.disputed_with.clone());
-                match history.runs.last_mut().filter(|run| run.after == file.before) {
-                    Some(run) => run.after = file.after.clone(),
-                    None => history.runs.push(file.clone()),
-                }
+                histories.entry(&file.path).or_default().0.push((file, is_reviewed));
             }
-        }
-        for (path, history) in &mut histories {
-            history.doubt = FileChange::doubt_among(changes[path].iter().copied());
         }
         for texts in [&mut uncovered, &mut gaps] {
             texts.sort();
@@ -127,29 +131,52 @@ impl NetChange {
         (Self { files: Vec::new(), remarks, incomplete: Vec::new(), folders }, histories)
     }
 
-    fn add(&mut self, project: &Project, path: &str, history: History, contents: &Contents) {
-        let problem =
-            match NetFileChange::load(project.place(project.path_of(path)), history, contents) {
-                Ok((file, is_whole)) => {
-                    self.files.push(file);
-                    (!is_whole).then(|| {
-                    format!(
-                        "{path}: an earlier change is left out, because it was edited afterwards"
-                    )
-                })
+    fn add(&mut self, project: &Project, path: &str, history: &History, contents: &Contents) {
+        let location = project.place(project.path_of(path));
+        let problem = match NetFileChange::load(location, history, contents) {
+            Ok((file, is_whole)) => {
+                self.files.push(file);
+                if is_whole {
+                    return;
                 }
-                Err(error) => Some(format!("{path} is left out: {error:#}")),
-            };
-        self.incomplete.extend(problem.is_some().then(|| path.into()));
-        self.remarks.extend(problem);
+                format!("{path}: an earlier change is left out, because it was edited afterwards")
+            }
+            Err(error) => format!("{path} is left out: {error:#}"),
+        };
+        self.incomplete.push(path.into());
+        self.remarks.push(problem);
+    }
+}
+
+impl History<'_> {
+    /// Joins the changes between which nobody else has changed the file.
+    fn runs(&self) -> Vec<FileChange> {
+        let mut runs: Vec<FileChange> = Vec::new();
+        for &(change, _) in &self.0 {
+            match runs.last_mut().filter(|run| run.after == change.before) {
+                Some(run) => run.after = change.after.clone(),
+                None => runs.push(change.clone()),
+            }
+        }
+        runs
+    }
+
+    fn authorship(&self) -> Authorship {
+        let changes = || self.0.iter().map(|&(change, _)| change);
+        Authorship {
+            is_reviewed: self.0.iter().all(|&(_, is_reviewed)| is_reviewed),
+            disputed_with: changes().find_map(|change| change.disputed_with.clone()),
+            doubt: FileChange::doubt_among(changes()),
+        }
     }
 }
 
 impl NetFileChange {
     /// Also says whether every run could be taken out.
-    fn load(location: Location, history: History, contents: &Contents) -> Result<(Self, bool)> {
+    fn load(location: Location, history: &History, contents: &Contents) -> Result<(Self, bool)> {
         let load = |saved| contents.of(saved);
-        let (last, earlier) = history.runs.split_last().context("it has no history")?;
+        let runs = history.runs();
+        let (last, earlier) = runs.split_last().context("it has no history")?;
         let (with, mut without, mut is_whole) = (load(&last.after)?, load(&last.before)?, true);
         if let (Some(lines), Some(before), Some(after)) = (&last.only_lines, &without, &with) {
             let blocks = diff::blocks(before, after);
@@ -165,9 +192,11 @@ impl NetFileChange {
             is_whole &= reversal.accepts_all();
             without = reversal.outcome();
         }
-        let modes = [&history.runs[0].before, &last.after]
-            .map(|saved| saved.as_ref().map(|saved| saved.mode));
-        Ok((Self { location, without, with, modes, history }, is_whole))
+        let modes =
+            [&runs[0].before, &last.after].map(|saved| saved.as_ref().map(|saved| saved.mode));
+        let shared_inode = runs[0].shared_inode;
+        let authorship = history.authorship();
+        Ok((Self { location, without, with, modes, shared_inode, authorship }, is_whole))
     }
 }
 
@@ -179,20 +208,32 @@ impl NetChangeCache {
         checkpoints: impl IntoIterator<Item = &'a Checkpoint>,
     ) -> Result<Review> {
         let (outline, histories) = NetChange::outline(project, checkpoints);
-        self.0.retain(|path, (history, _)| histories.get(&**path) == Some(history));
-        let contents =
-            (histories.len() > self.0.len()).then(|| Contents::open(project)).transpose()?;
+        self.by_path.retain(|path, (hash, _)| {
+            histories.get(&**path).is_some_and(|history| self.hasher.hash_one(history) == *hash)
+        });
         let mut all = outline.changes();
+        all.files.reserve_exact(histories.len());
+        let mut contents = None;
         for (path, history) in histories {
-            let (_, own) = self.0.entry(path.into()).or_insert_with(|| {
-                let (mut net, _) = NetChange::outline(project, []);
-                contents
-                    .iter()
-                    .for_each(|contents| net.add(project, path, history.clone(), contents));
-                (history, net.changes())
-            });
-            all.files.extend_from_slice(&own.files);
-            all.remarks.extend_from_slice(&own.remarks);
+            if let Some((_, own)) = self.by_path.get(path) {
+                all.files.extend_from_slice(&own.files);
+                all.remarks.extend_from_slice(&own.remarks);
+                continue;
+            }
+            let contents = match &contents {
+                Some(contents) => contents,
+                None => contents.insert(Contents::open(project)?),
+            };
+            let (mut net, _) = NetChange::outline(project, []);
+            net.add(project, path, &history, contents);
+            let own = net.changes();
+            let versions = own.files.iter().flat_map(|file| [&file.before, &file.after]);
+            let bytes: usize = versions.map(|version| Text::of(version).bytes.len()).sum();
+            if bytes >= SMALLEST_CACHED_BYTES {
+                self.by_path.insert(path.into(), (self.hasher.hash_one(&history), own.clone()));
+            }
+            all.files.extend(own.files);
+            all.remarks.extend(own.remarks);
         }
         Ok(all)
     }

@@ -34,7 +34,10 @@ impl Reversal {
         let new_files = files.iter().filter(|file| file.without.is_none() && file.with.is_some());
         let new_files: HashSet<PathBuf> =
             new_files.map(|file| file.location.path.clone()).collect();
-        let (mut candidates, mut absent, mut disputed) = (Vec::new(), Vec::new(), Vec::new());
+        drop(own);
+        let mut candidates = Vec::with_capacity(files.len());
+        let mut absent = Vec::new();
+        let mut disputed = Vec::new();
         let mut doubted = BTreeMap::<Doubt, Vec<String>>::new();
         for file in files {
             let name = project.name_of(&file.location.path);
@@ -44,15 +47,16 @@ impl Reversal {
                     review if review.hunks.is_empty() => absent.extend(is_change.then_some(name)),
                     mut review => {
                         // Bringing a file back takes nothing from anyone.
-                        if let Some(doubt) = file.history.doubt.filter(|_| review.before.is_some())
+                        if let Some(doubt) =
+                            file.authorship.doubt.filter(|_| review.before.is_some())
                         {
                             review.is_held = true;
                             doubted.entry(doubt).or_default().push(review.location.shown.clone());
                         }
                         disputed.extend(
-                            file.history.disputed_with.map(|other| (candidates.len(), other)),
+                            file.authorship.disputed_with.map(|other| (candidates.len(), other)),
                         );
-                        candidates.push((review, file.history.is_reviewed));
+                        candidates.push((review, file.authorship.is_reviewed));
                     }
                 },
                 Err(error) => {
@@ -86,13 +90,14 @@ impl Reversal {
 }
 
 fn reverse(file: &NetFileChange, current: Version) -> FileReview {
-    let NetFileChange { location, without, with, modes: [old, new], history } = file;
+    let NetFileChange { location, without, with, modes: [old, new], shared_inode, authorship } =
+        file;
     let mode_now = current.as_ref().and_then(|_| mode_of(&location.path));
     let inode = location.path.symlink_metadata().ok().map(|found| found.ino());
     let mut review = FileReview::onto(location.clone(), with, without.clone(), current)
         .with_mode(old.filter(|_| old != new && mode_now == *new));
     // A command may have made it another name for a file that the reversal knows nothing of.
-    review.keeps_hard_links = history.is_reviewed || history.runs[0].shared_inode == inode;
+    review.keeps_hard_links = authorship.is_reviewed || *shared_inode == inode;
     review
 }
 

@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use anyhow::Result;
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use super::listing::is_folder;
 use super::mode_of;
-use crate::workspace::{FileReview, Location, Project, Review};
+use crate::workspace::{FileReview, Location, Project, Review, Text, files};
 
 #[derive(Default)]
 pub struct Written {
@@ -26,13 +27,24 @@ pub struct Writer<'a> {
     folder_modes: HashMap<&'a Path, Option<u32>>,
     /// In order, each with the mode that it had.
     done: Vec<(&'a FileReview, Option<u32>)>,
+    /// These are to be deleted, and go by their content. One can be renamed to restore a file.
+    spare: HashMap<&'a [u8], Vec<&'a FileReview>>,
+    renamed: HashSet<&'a Path>,
     written: Written,
 }
 
 impl<'a> Writer<'a> {
     pub fn new(project: &'a Project, review: &'a Review) -> Self {
         let folder_modes = review.folders.iter().map(|(path, mode)| (&**path, *mode)).collect();
-        Self { project, review, folder_modes, done: Vec::new(), written: Written::default() }
+        Self {
+            project,
+            review,
+            folder_modes,
+            done: Vec::new(),
+            spare: HashMap::new(),
+            renamed: HashSet::new(),
+            written: Written::default(),
+        }
     }
 
     /// Writes each file that has an accepted hunk, once. `go_on` is told how many are done and how
@@ -40,6 +52,11 @@ impl<'a> Writer<'a> {
     pub fn write(mut self, mut go_on: impl FnMut(usize, usize) -> bool) -> Written {
         let accepted: Vec<_> = self.review.files.iter().filter(|file| file.accepts_any()).collect();
         let [free, blockers, blocked, deletions] = in_safe_order(&accepted);
+        for file in deletions.iter().rev().filter(|_| self.review.is_reversal) {
+            if let Some(text) = file.before.as_deref().filter(|text| !text.is_link) {
+                self.spare.entry(&text.bytes).or_default().push(file);
+            }
+        }
         let mut write_all = |writer: &mut Self, files: Vec<&'a FileReview>, can_stop: bool| {
             files.into_iter().all(|file| {
                 (go_on(writer.done.len(), accepted.len()) || !can_stop) && writer.put(file)
@@ -72,8 +89,13 @@ impl<'a> Writer<'a> {
     /// Returns whether to go on. A reversal does not, since the next file may be the only copy of this one.
     fn put(&mut self, file: &'a FileReview) -> bool {
         let path = &file.location.path;
+        if self.renamed.contains(&**path) {
+            return true;
+        }
         let missing: Vec<_> = path.ancestors().skip(1).take_while(|it| !it.is_dir()).collect();
-        let (mode, result) = (mode_of(path), file.write());
+        let mode = mode_of(path);
+        let original = self.rename_to(file);
+        let result = if original.is_some() { Ok(()) } else { file.write() };
         for folder in missing.into_iter().filter(|folder| folder.is_dir()) {
             self.written.folders.insert(self.project.name_of(folder), None);
             if let Some(&Some(mode)) = self.folder_modes.get(folder) {
@@ -84,7 +106,30 @@ impl<'a> Writer<'a> {
             Ok(()) => self.done.push((file, mode)),
             Err(error) => self.written.failures.push((file.location.clone(), error)),
         }
+        if let Some(original) = original {
+            self.done.push((original, file.mode));
+            self.renamed.insert(&original.location.path);
+        }
         !self.review.is_reversal || self.written.failures.is_empty()
+    }
+
+    /// Restores a file by renaming one that is to be deleted and has its content, and returns that one.
+    /// Making a file takes several times as long.
+    fn rename_to(&mut self, file: &FileReview) -> Option<&'a FileReview> {
+        let text = file.after.as_deref().filter(|text| file.before.is_none() && !text.is_link)?;
+        let original = self.spare.get_mut(&*text.bytes)?.pop()?;
+        let from = &original.location.path;
+        let to = &file.location.path;
+        let found = from.symlink_metadata().ok()?;
+        let is_alike = found.nlink() == 1
+            && Some(found.mode() & 0o7777) == file.mode
+            && Text::read(from).ok()? == file.after;
+        if !is_alike || files::is_behind_link(to) {
+            return None;
+        }
+        fs::create_dir_all(to.parent()?).ok()?;
+        renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE).ok()?;
+        Some(original)
     }
 
     /// Whatever cannot be taken back stays among the files that are written.

@@ -19,7 +19,7 @@ impl HookedFile {
     /// Returns the reviewed version, with those changes in `after` that can only be a hook's own.
     pub fn with_fixes(&self, after: &Version) -> Version {
         let lines = [&self.reviewed, &self.before, after]
-            .map(|version| version.as_deref().filter(|text| !text.is_binary && !text.is_link));
+            .map(|version| version.as_deref().filter(|text| text.goes_by_line()));
         let [Some(reviewed), Some(before), Some(text)] = lines else {
             let is_hooks =
                 self.before == self.reviewed && (!self.is_unsure || self.before.is_none());
@@ -41,8 +41,7 @@ impl HookedFile {
 
     /// Whether the user had edits in the file, and `now` has none of them.
     pub fn has_lost_edits(&self, now: &Version) -> bool {
-        let is_by_line =
-            |version: &Version| version.as_ref().is_some_and(|it| !it.is_binary && !it.is_link);
+        let is_by_line = |version: &Version| version.as_ref().is_some_and(|it| it.goes_by_line());
         if self.before == self.reviewed || self.before == *now {
             return false;
         }

@@ -22,7 +22,7 @@ impl FileHistory {
     /// parted from the user's, the hunk is a conflict.
     pub fn onto_head(&self, location: Location, head: Version, now: Version) -> FileReview {
         let versions = self.runs.iter().flatten().chain([&head, &now]).flatten();
-        let goes_by_line = versions.into_iter().all(|text| !text.is_binary && !text.is_link);
+        let goes_by_line = versions.into_iter().all(|text| text.goes_by_line());
         let Some(text) = now.as_ref().filter(|_| goes_by_line) else {
             return self.as_a_whole(location, head, now);
         };

@@ -65,9 +65,9 @@ fn merge(
     let base = Text::of(&base);
     let in_base: HashSet<&[u8]> = base.lines().collect();
     let is_known = |line: &[u8]| in_base.contains(line) || own.contains(&sha256(line));
-    let by_line = committed.as_deref().filter(|committed| {
-        [base, &text, committed].iter().all(|text| !text.is_binary && !text.is_link)
-    });
+    let by_line = committed
+        .as_deref()
+        .filter(|committed| [base, &text, committed].iter().all(|text| text.goes_by_line()));
     let Some(committed) = by_line else {
         let is_own = own.contains(&sha256(&text.bytes)) || text.lines().all(is_known);
         return Ok(if is_own { new } else { staged }.clone());

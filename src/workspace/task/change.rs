@@ -84,8 +84,7 @@ impl ChangedFile {
     /// Where the receiving file has CRLF and the task's never had, every line would otherwise be a conflict.
     pub fn take_line_endings_of(&mut self, current: &Version) {
         let (Kept::Whole(Some(base)), Some(wanted)) = (&self.base, &self.wanted) else { return };
-        let is_plain =
-            |text: &Text| !text.is_binary && !text.is_link && !text.bytes.contains(&b'\r');
+        let is_plain = |text: &Text| text.goes_by_line() && !text.bytes.contains(&b'\r');
         if Text::of(current).is_all_crlf && is_plain(base) && is_plain(wanted) {
             let with_crlf = |text: &Text| Some(Text::new(text.bytes.replace("\n", "\r\n")));
             (self.base, self.wanted) = (Kept::Whole(with_crlf(base)), with_crlf(wanted));

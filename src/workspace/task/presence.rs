@@ -45,7 +45,7 @@ pub fn with_committed(
 }
 
 fn as_lines(version: &Version) -> Option<&Text> {
-    version.as_deref().filter(|text| !text.is_binary && !text.is_link)
+    version.as_deref().filter(|text| text.goes_by_line())
 }
 
 /// Returns the blocks that overlap or adjoin the part, in the text that both start from.

@@ -15,7 +15,7 @@ use crate::tui::canvas::Canvas;
 use crate::tui::layout::Area;
 use crate::tui::theme::Role;
 use crate::tui::widgets::{Editor, Paragraph};
-use crate::workspace::{Hunk, Review};
+use crate::workspace::{Hunks, Review};
 
 pub const CONTEXT_LINES: usize = 3;
 const SIDE_BY_SIDE_WIDTH: usize = 150;
@@ -32,13 +32,13 @@ type Place = (usize, usize);
 #[derive(Clone)]
 pub(super) struct BeforeDecision {
     /// For each file that it was about, by its place.
-    pub hunks: Vec<(usize, Vec<Hunk>)>,
+    pub hunks: Vec<(usize, Hunks)>,
     pub current: (usize, usize),
 }
 
 /// All that keys can change in a view without leaving it.
 pub(super) struct Bookmark {
-    pub hunks: Vec<Vec<Hunk>>,
+    pub hunks: Vec<Hunks>,
     pub earlier: Vec<BeforeDecision>,
     pub current: (usize, usize),
     pub context: usize,
@@ -146,6 +146,8 @@ impl DiffView {
     /// After any change to the review. The cursor stays on its row if that is still there.
     pub(super) fn rebuild(&mut self) {
         let (row, current) = (self.rows.get(self.cursor.0).copied(), self.current());
+        // A review of many files has megabytes of rows, so the old ones go first.
+        self.rows = Vec::new();
         self.rows = rows::rows(&self.review, self.context, self.is_side_by_side);
         rows::add_problems(&mut self.rows, &self.checks);
         self.cells.clear();

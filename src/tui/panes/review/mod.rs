@@ -37,6 +37,8 @@ use crate::workspace::{Marks, Review};
 
 /// A key this soon after the pane has changed was meant for what it showed before.
 const DEAF_FOR: Duration = Duration::from_millis(250);
+/// The time for colouring runs out before this many are done.
+const MOST_COLORED_FILES: usize = 2_000;
 const NOTHING: &str = "Nothing is waiting here. Edits and commands that need your approval show here, and then what has changed.";
 
 /// How far the effect of a key at the pane would go.
@@ -119,7 +121,7 @@ impl ReviewPane {
             Some(Subject::Buffers(_)) => return unsent,
             Some(Subject::Review(_, review)) => {
                 (self.pending, self.text) =
-                    (Some(DiffView::new(review.clone(), false)), Scrollback::default());
+                    (Some(DiffView::new(Review::clone(review), false)), Scrollback::default());
                 return unsent.and(color(review, &self.coloring_pending));
             }
             None => return unsent,
@@ -434,7 +436,7 @@ fn edit_draft(question: u64, text: String) -> Effect {
 }
 
 fn color(review: &Review, lane: &Latest) -> Effect {
-    let files = review.files.clone();
+    let files: Vec<_> = review.files.iter().take(MOST_COLORED_FILES).cloned().collect();
     lane.run(move || {
         let colors = Colors::of_files(&files);
         Effect::to_view(move |view| {
