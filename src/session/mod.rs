@@ -14,6 +14,8 @@ mod open_call;
 mod outcome;
 mod reader;
 mod record;
+#[cfg(test)]
+mod record_tests;
 mod replay;
 pub mod request;
 mod saved_prompts;

@@ -65,6 +65,7 @@ impl Record {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
+#[cfg_attr(test, derive(strum::VariantNames), strum(serialize_all = "snake_case"))]
 pub enum Body {
     /// Opens a log. What follows belongs to this session, until another such record.
     Session {
