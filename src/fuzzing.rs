@@ -8,17 +8,17 @@ use serde_json::json;
 use tempfile::TempDir;
 use terminput::Event;
 
+use crate::change::{FileReview, Text};
 use crate::config::{Config, Home, Peer, Permission, UserFile, Wire};
 use crate::foreign::transcripts::{self, Transcript};
 use crate::gate::{Access, Gate};
+use crate::log::{self, Replay, request};
 use crate::message::{Message, ToolCall, Usage, tool_calls};
 use crate::pricing::{Call, Table};
+use crate::project::Project;
 use crate::provider::{Accumulator, LineFilter, Profile};
-use crate::session::request;
-use crate::session::{self, Replay};
 use crate::tools::{Context, Plan, Registry};
 use crate::tui::{Decoder, Key};
-use crate::workspace::{FileReview, Project, Text};
 
 static SCRATCH: LazyLock<(TempDir, Project)> = LazyLock::new(|| {
     let scratch = tempfile::tempdir().unwrap();
@@ -55,7 +55,7 @@ pub fn stream(bytes: &[u8]) {
 pub fn log(bytes: &[u8]) {
     let file = tempfile::NamedTempFile::new_in(SCRATCH.0.path()).unwrap();
     std::fs::write(&file, bytes).unwrap();
-    let Ok(contents) = session::read(file.path()) else { return };
+    let Ok(contents) = log::read(file.path()) else { return };
     let (whole, (forgetful, _)) =
         (Replay::of(&contents.records), Replay::load(file.path()).unwrap());
     let mut open_calls = 0;
@@ -121,7 +121,7 @@ pub fn edit(bytes: &[u8]) {
     let call =
         ToolCall { name: "edit".into(), arguments: arguments.to_string(), ..ToolCall::default() };
     let (Ok(Plan::Edit(tool)), at) =
-        (Registry::default().plan(&call, &[], &Context::plain(&SCRATCH.1)), SCRATCH.1.locate("f"))
+        (Registry::default().plan(&call, &Context::plain(&SCRATCH.1)), SCRATCH.1.locate("f"))
     else {
         panic!("it is a valid call")
     };

@@ -5,26 +5,40 @@ mod acp;
 mod agent;
 #[doc(hidden)]
 pub mod benching;
+mod bus;
+mod change;
+mod checkpoints;
 mod cli;
+mod commit;
 mod config;
 mod foreign;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod gate;
+mod history;
 mod hook;
 mod host;
+mod import;
+#[cfg(test)]
+mod invariants;
 mod ledger;
+mod log;
+mod lsp;
+mod mcp;
 mod message;
+mod output;
 mod pricing;
+mod project;
 mod protocol;
 mod provider;
+mod sandbox;
 mod secrets;
-mod session;
-mod storage;
+mod setup;
+mod shell;
+mod sys;
 mod text;
 mod tools;
 mod tui;
-mod workspace;
 
 /// Runs the `crab` command with this process's arguments.
 pub fn main() -> std::process::ExitCode {

@@ -242,6 +242,14 @@ impl ToolSpec {
     }
 }
 
+/// The part of a reply that some streamed text belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Channel {
+    Reasoning,
+    Text,
+    Arguments,
+}
+
 /// Why a model stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]

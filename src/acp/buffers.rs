@@ -8,10 +8,10 @@ use agent_client_protocol_schema::v1::{ReadTextFileRequest, ReadTextFileResponse
 use bstr::ByteSlice;
 
 use super::peer::Peer;
-use crate::config::lock;
+use crate::change::{Location, Text, Version};
 use crate::protocol::Answer;
+use crate::sys::lock;
 use crate::text::sha256;
-use crate::workspace::{Location, Text, Version};
 
 #[derive(Clone, Default)]
 pub struct Buffers {

@@ -23,17 +23,19 @@ use agent_client_protocol_schema::v1::{
     SessionInfo, SessionListCapabilities, SessionResumeCapabilities,
 };
 use anyhow::Result;
-use peer::{Incoming, Peer};
 use serde_json::json;
-use session::Session;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
-pub use wish::Wish;
 
+use crate::bus::Client;
 use crate::config::{Config, Home};
-use crate::protocol::{Client, SessionId};
-use crate::session::{Index, parent_of};
-use crate::workspace::Project;
+use crate::history::Index;
+use crate::log::parent_of;
+use crate::project::Project;
+use crate::protocol::SessionId;
+use peer::{Incoming, Peer};
+use session::Session;
+pub use wish::Wish;
 
 /// A session that has just been opened, on a host of its own.
 pub struct Opened {

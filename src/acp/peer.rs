@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot;
 
-use crate::config::lock;
+use crate::sys::lock;
 use crate::text::figures;
 
 /// This holds the largest file that crab edits, even when it is escaped.

@@ -11,9 +11,9 @@ use bstr::ByteSlice;
 
 use super::peer::Peer;
 use super::updates::OpenCall;
+use crate::change::{Marks, Review, Text};
 use crate::config::{Mode, Source};
 use crate::protocol::{Answer, Approval, Control, Question, Subject};
-use crate::workspace::{Marks, Review, Text};
 
 const YES: &str = "allow";
 const ALWAYS: &str = "allow_always";

@@ -19,13 +19,15 @@ use super::peer::{Incoming, Peer, failure, invalid};
 use super::permission::Asker;
 use super::updates::Updates;
 use super::{Opened, prompt};
+use crate::bus::{Client, Requester};
+use crate::log::{self, Body, Outcome, TurnEnd};
 use crate::message::Stop;
+use crate::project::Project;
 use crate::protocol::{
-    Client, Control, Event, EventKind, HostOp, Level, Op, Question, Reply, RequestId, Requester,
-    SessionId, Status, Subject,
+    Control, Event, EventKind, HostOp, Level, Op, Question, Reply, RequestId, SessionId, Status,
+    Subject,
 };
-use crate::session::{self, Body, Outcome, TurnEnd};
-use crate::workspace::{Project, Survey};
+use crate::setup::Survey;
 
 pub const METHODS: [&str; 7] = [
     "session/prompt",
@@ -143,7 +145,7 @@ impl Session {
         let log = self.project.log_of(&self.id);
         if request.method == "session/load" && log.exists() {
             let replayed =
-                session::visit(&log, 0..u64::MAX, |record, _| self.updates.replay(&record.body));
+                log::visit(&log, 0..u64::MAX, |record, _| self.updates.replay(&record.body));
             if let Err(error) = replayed {
                 return request.fail(failure(error));
             }

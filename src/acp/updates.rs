@@ -8,11 +8,10 @@ use agent_client_protocol_schema::v1::{
 };
 
 use super::peer::Peer;
-use crate::message::{Block, ToolCall, tool_calls, visible_text};
-use crate::provider::Channel;
-use crate::session::{Body, CallEnd, CallPurpose, Outcome, ToolEnd, Totals};
+use crate::log::{Body, CallEnd, CallPurpose, Outcome, ToolEnd, Totals};
+use crate::message::{Block, Channel, ToolCall, tool_calls, visible_text};
+use crate::project::Project;
 use crate::text::figures::to_float;
-use crate::workspace::Project;
 
 pub struct Updates {
     pub calls: Vec<OpenCall>,

@@ -12,15 +12,18 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
-use super::review_report::comments_as_prompt;
-use super::{Permissions, Shared, Workplace};
-use crate::config::{Mode, lock};
-use crate::protocol::{
-    Answer, BUSY, Chore, Control, EventKind, Op, Prompt, Publisher, Reply, Responder, Work,
-};
+use super::permissions::Permissions;
+use super::shared::Shared;
+use super::user::comments_as_prompt;
+use super::workplace::Workplace;
+use crate::bus::{Publisher, Responder};
+use crate::config::Mode;
+use crate::log::Outcome;
+use crate::mcp::Servers;
+use crate::protocol::{Answer, BUSY, Chore, Control, EventKind, Job, Op, Prompt, Reply, Work};
+use crate::sandbox::Sandbox;
 use crate::secrets::Secrets;
-use crate::session::Outcome;
-use crate::tools::{Job, Sandbox, Servers};
+use crate::sys::lock;
 
 /// What the inbox gives the agent to do.
 pub enum Assignment {
@@ -101,7 +104,7 @@ impl Inbox {
             permissions: permissions.clone(),
             workplace: workplace.clone(),
             secrets: shared.secrets.clone(),
-            servers: shared.registry.servers.clone(),
+            servers: shared.servers.clone(),
             agent: Some(AgentChannels { assignments, answers }),
             queue: VecDeque::new(),
             running: None,

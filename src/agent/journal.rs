@@ -5,18 +5,21 @@ use std::sync::Arc;
 use anyhow::Result;
 use chrono::Utc;
 
-use super::{Shared, Workplace};
-use crate::message::{Content, ToolCall, visible_text};
-use crate::protocol::{EventKind, Publisher};
-use crate::provider::{Request, Shape};
-use crate::session::{
+use super::shared::Shared;
+use super::workplace::Workplace;
+use crate::bus::Publisher;
+use crate::checkpoints::Checkpoint;
+use crate::history::Shortcut;
+use crate::log::{
     Body, CallEnd, ChangeCause, Changes, Excerpt, FORMAT, Log, OpenCall, Outcome, Record, Replay,
-    ShellLine, Shortcut, ToolEnd, TurnEnd, read, request, secrets_in,
+    ShellLine, ToolEnd, TurnEnd, read, request, secrets_in,
 };
+use crate::message::{Content, ToolCall, visible_text};
+use crate::output::Output;
+use crate::project::{Project, Task};
+use crate::protocol::EventKind;
+use crate::provider::{Request, Shape};
 use crate::text::excerpt;
-use crate::tools::Output;
-use crate::workspace::checkpoints::Checkpoint;
-use crate::workspace::{Project, Task};
 
 const LONGEST_SUMMARY: usize = 170;
 

@@ -1,79 +1,55 @@
 //! One session's agent. Its inbox takes requests at any time. The agent itself does one piece of work
 //! after another, on a thread of its own, so that its file work holds up no other session.
 
-mod admission;
-mod attaching;
-mod attribution;
-mod budget;
-mod cache;
-mod call;
-mod caller;
-mod checking;
-pub mod commit_process;
-mod committing;
-mod compaction;
-mod draft;
-mod edits;
-mod guidance;
+mod calls;
+mod context;
+mod diagnostics;
+mod files;
 mod hooks;
 mod inbox;
-mod invocation;
 mod journal;
-mod landing;
 mod model;
-mod omissions;
 mod permissions;
-mod pipeline;
-mod prefix;
-mod prices;
-mod questions;
-mod recorder;
-mod repeats;
-mod reply_schema;
-mod restore;
-mod review_report;
 mod session;
 mod shared;
 mod subagents;
 mod turn;
-mod waiting_review;
-mod window;
+mod user;
 mod workplace;
 
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, bail, ensure};
-use budget::{Budget, Purse};
-use caller::Caller;
-use committing::Committer;
-use compaction::Trigger;
-use hooks::Hooks;
-use inbox::{Assignment, Ending, Inbox};
-use journal::Journal;
-pub use model::{CurrentModel, Model};
-use permissions::Permissions;
-use prefix::PrefixSources;
-use questions::Questions;
-use recorder::Recorder;
-pub use reply_schema::ReplySchema;
-use restore::{Restorer, UndoOffers};
-use session::Session;
-pub use shared::{Settings, Shared, Terms, current_config};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
-use turn::Turn;
-use window::Window;
-pub use workplace::Workplace;
 
-use crate::config::lock;
+use crate::bus::{Publisher, Responder};
 use crate::gate::scripts_of;
 use crate::hook::StartCause;
-use crate::protocol::{Activity, Chore, Op, Publisher, Responder, Work};
-use crate::session::{Body, Log, Outcome, ShellLine};
-use crate::tools::{Action, Command, Output};
-use crate::workspace::NamedAgent;
-use crate::workspace::task::Stage;
+use crate::log::{Body, Log, Outcome, ShellLine};
+use crate::output::Output;
+use crate::project::Stage;
+use crate::protocol::{Activity, Chore, Op, Work};
+use crate::setup::NamedAgent;
+use crate::shell::ShellCommand;
+use crate::sys::lock;
+use crate::tools::Action;
+use context::{PrefixSources, Trigger, Window};
+pub use files::commit_process::{COMMIT_ARGUMENT, serve_commit};
+use files::{Committer, Recorder, Restorer, UndoOffers};
+use hooks::Hooks;
+use inbox::{Assignment, Ending, Inbox};
+use journal::Journal;
+pub use model::Model;
+use model::{Budget, Caller, CurrentModel, Purse};
+use permissions::Permissions;
+use session::Session;
+pub use shared::{Settings, Shared, Terms, current_config};
+pub use turn::ReplySchema;
+use turn::Turn;
+use user::Questions;
+pub use workplace::Workplace;
 
 pub struct Setup {
     pub shared: Arc<Shared>,
@@ -292,7 +268,7 @@ impl Agent {
                 Turn { session, sources, window, recorder }.run(Some(prompt.into())).await
             }
             Work::Command(invocation) => {
-                let (opening, loan) = invocation::begin(invocation, session, recorder).await?;
+                let (opening, loan) = turn::begin(invocation, session, recorder).await?;
                 let ending = Turn { session, sources, window, recorder }.run(Some(opening)).await;
                 loan.end(session).await.and(ending)
             }
@@ -375,7 +351,7 @@ impl Agent {
                 Restorer { session, recorder: &mut self.recorder }.revert(marks, &checkpoints).await
             }
             Chore::Land { task, task_session } => {
-                landing::land(session, &mut self.recorder, task, task_session).await
+                files::land(session, &mut self.recorder, task, task_session).await
             }
             Chore::UndoCompaction => self.window.undo_compaction(session),
             Chore::Label(label) => session.journal.record(label.into()).map(drop),
@@ -396,7 +372,7 @@ impl Agent {
         context.project.prepare_store()?;
         session.journal.record(Body::ShellStart { command: command.clone() })?;
         session.publisher.show(if is_typed { Activity::RunningTool } else { Activity::SettingUp });
-        let output = Command::unhurried(&command).run(&context).await;
+        let output = ShellCommand::unhurried(&command).run(&context).await;
         session.look_for_secrets();
         let Output { outcome, mut content, summary, .. } =
             output.unwrap_or_else(|error| Output::error(&error));

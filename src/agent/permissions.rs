@@ -5,14 +5,16 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, ensure};
 
-use super::{Shared, Workplace};
-use crate::config::{Effect, Grants, Permission, Rule, Rules, Source, lock};
+use super::shared::Shared;
+use super::workplace::Workplace;
+use crate::bus::Publisher;
+use crate::config::{Effect, Grants, Permission, Rule, Rules, Source};
 use crate::gate::{Access, Gate, SubagentLimits, Verdict};
 use crate::hook::Decision;
-use crate::protocol::Publisher;
-use crate::session::Outcome;
-use crate::tools::Output;
-use crate::workspace::NamedAgent;
+use crate::log::Outcome;
+use crate::output::Output;
+use crate::setup::NamedAgent;
+use crate::sys::lock;
 
 pub const BY_USER: &str = "user";
 pub const BY_HOOK: &str = "hook";

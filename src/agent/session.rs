@@ -6,16 +6,22 @@ use anyhow::{Context as _, Result};
 use futures::{FutureExt, TryFutureExt};
 use tokio_util::sync::CancellationToken;
 
-use super::caller::Called;
-use super::review_report::comments_as_prompt;
-use super::{Caller, Hooks, Journal, Permissions, Questions, Shared, Workplace};
+use super::hooks::Hooks;
+use super::journal::Journal;
+use super::model::{Called, Caller};
+use super::permissions::Permissions;
+use super::shared::Shared;
+use super::user::{Questions, comments_as_prompt};
+use super::workplace::Workplace;
+use crate::bus::Publisher;
+use crate::change::{Location, Marks, Review};
 use crate::config::ModelName;
-use crate::protocol::{Answer, EventKind, Publisher, Purpose, Subject};
+use crate::log::{Body, CallPurpose, Decisions, Excerpt, ModelChoice, Prefix};
+use crate::protocol::{Answer, EventKind, Purpose, Subject};
 use crate::secrets::{Author, KeyHashes};
-use crate::session::{Body, CallPurpose, Decisions, Excerpt, ModelChoice, Prefix};
-use crate::tools::{Context, OutputFiles, Shell};
-use crate::workspace::setup::InstructionReader;
-use crate::workspace::{Location, Marks, Review, Survey};
+use crate::setup::{InstructionReader, Survey};
+use crate::shell::{OutputFiles, Shell};
+use crate::tools::Context;
 
 pub struct Session {
     pub shared: Arc<Shared>,

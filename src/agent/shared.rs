@@ -6,15 +6,19 @@ use std::sync::{Arc, Mutex};
 
 use rust_decimal::Decimal;
 
-use super::ReplySchema;
-use super::budget::Period;
-use super::prices::Prices;
-use crate::config::{Config, Home, Key, Limits, Permission, lock};
+use super::model::{Period, Prices};
+use super::turn::ReplySchema;
+use crate::bus::{Bus, WeakRequester};
+use crate::config::{Config, Home, Key, Limits, Permission};
 use crate::ledger::Bookkeeper;
-use crate::protocol::{Bus, Level, WeakRequester};
+use crate::lsp::LanguageServers;
+use crate::mcp::Servers;
+use crate::project::Project;
+use crate::protocol::Level;
 use crate::secrets::Secrets;
-use crate::tools::{LanguageServers, Launcher, Registry, Servers};
-use crate::workspace::Project;
+use crate::shell::Launcher;
+use crate::sys::lock;
+use crate::tools::Registry;
 
 /// What the settings files and the command line have asked for.
 pub struct Settings {
@@ -56,6 +60,7 @@ pub struct Shared {
     pub prices: Prices,
     pub books: Bookkeeper,
     pub registry: Registry,
+    pub servers: Servers,
     pub languages: LanguageServers,
     pub bus: Bus,
     /// An agent sends the host requests of its own through this.
@@ -99,10 +104,11 @@ impl Shared {
             settings,
             secrets,
             registry,
+            servers: Servers::default(),
         };
         shared.hide_keys(&config, key);
         let launcher = shared.launcher(&shared.settings.project);
-        shared.registry.servers = Servers::start(
+        shared.servers = Servers::start(
             &config.mcp_servers,
             &launcher,
             &shared.secrets,

@@ -7,16 +7,17 @@ use futures::future::LocalBoxFuture;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio_util::sync::CancellationToken;
 
-use super::Shared;
-use super::pipeline::Report;
+use super::calls::Report;
+use super::shared::Shared;
+use crate::bus::Subscription;
+use crate::log::{Body, CallPurpose, Outcome, Totals};
 use crate::message::visible_text;
-use crate::protocol::{
-    Control, Event, EventKind, HostOp, Prompt, Reply, SessionId, Subscription, Work,
-};
-use crate::session::{Body, CallPurpose, Outcome, Totals};
+use crate::output::Output;
+use crate::project::Project;
+use crate::protocol::{Control, Event, EventKind, HostOp, Prompt, Reply, SessionId, Work};
+use crate::setup::{NamedAgent, Survey};
 use crate::text::figures::plural;
-use crate::tools::{Output, Subagents};
-use crate::workspace::{NamedAgent, Project, Survey};
+use crate::tools::Subagents;
 
 const HOST_IS_CLOSING: &str = "crab is closing";
 

@@ -3,9 +3,9 @@
 use anyhow::{Result, ensure};
 
 use crate::config::{Config, Limits};
-use crate::tools::{Jobs, Sandbox};
-use crate::workspace::task::Stage;
-use crate::workspace::{Project, SecretFiles, Task};
+use crate::project::{Project, SecretFiles, Stage, Task};
+use crate::sandbox::Sandbox;
+use crate::shell::Jobs;
 
 /// The sessions in one work tree share its jobs, and each has limits of its own.
 #[derive(Clone)]

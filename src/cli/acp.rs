@@ -9,12 +9,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::{SessionOptions, bad_usage, block_on, migrated};
+use super::session_options::SessionOptions;
+use super::{bad_usage, block_on, migrated};
 use crate::acp::{self, Opened, Wish};
 use crate::config::Home;
 use crate::host;
+use crate::project::Project;
 use crate::tui::Signals;
-use crate::workspace::Project;
 
 pub fn main(options: SessionOptions) -> Result<ExitCode> {
     if options.chooses_a_session() {

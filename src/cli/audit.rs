@@ -5,14 +5,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::output;
+use super::{output, project};
 use crate::ledger::{Findings, Ledger, Rebuild};
+use crate::log::{self, Body, Log, Record, Replay, request};
+use crate::project::Project;
 use crate::provider::ENCODER_VERSION;
-use crate::session::request;
-use crate::session::{self, Body, Log, Record, Replay};
 use crate::text::figures::plural;
 use crate::text::sha256;
-use crate::workspace::Project;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -22,9 +21,9 @@ pub struct Arguments {
 }
 
 pub fn main(Arguments { repair }: Arguments) -> Result<ExitCode> {
-    let project = super::project()?;
+    let project = project()?;
     let ledger_file = project.ledger_file();
-    let logs = session::list(&project.sessions_folder());
+    let logs = log::list(&project.sessions_folder());
     if logs.is_empty() && !ledger_file.metadata().is_ok_and(|file| file.len() > 0) {
         output::line("Nothing to check: this project has no sessions.")?;
         return Ok(ExitCode::SUCCESS);
@@ -51,7 +50,7 @@ pub fn main(Arguments { repair }: Arguments) -> Result<ExitCode> {
         findings.remarks.extend(
             is_live.then(|| format!("session {} is open, so its rows are not compared", log.id)),
         );
-        match session::read(&log.path) {
+        match log::read(&log.path) {
             Ok(contents) => {
                 findings.remarks.extend(contents.warning(&log.path));
                 requests += check_requests(&log.id, &contents.records, &project, &mut findings);

@@ -6,10 +6,10 @@ use anyhow::{Context, Result, ensure};
 use chrono::Local;
 use serde_json::{Value, json};
 
-use super::output;
-use crate::session::blame::{Origin, blame};
+use super::{output, project};
+use crate::history::blame::{Origin, blame};
+use crate::project::read_version;
 use crate::text::excerpt;
-use crate::workspace::Text;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -20,9 +20,9 @@ pub struct Arguments {
 }
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
-    let project = super::project()?;
+    let project = project()?;
     let at = project.locate(&arguments.file);
-    let text = Text::read(&at.path).with_context(|| format!("cannot read {}", at.shown))?;
+    let text = read_version(&at.path).with_context(|| format!("cannot read {}", at.shown))?;
     let text = text.with_context(|| format!("there is no file {}", at.shown))?;
     ensure!(!text.is_binary, "{} is a binary file", at.shown);
     let origins = blame(&project, &project.name_of(&at.path), text.clone())?;

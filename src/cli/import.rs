@@ -5,12 +5,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::{output, pricing};
+use super::{output, pricing, project};
 use crate::config::{Home, Peer};
+use crate::import::{Request, import};
+use crate::project::SecretFiles;
 use crate::secrets::Secrets;
-use crate::storage::import::{Request, import};
 use crate::text::figures::plural;
-use crate::workspace::SecretFiles;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -19,7 +19,7 @@ pub struct Arguments {
 }
 
 pub fn main(Arguments { source }: Arguments) -> Result<ExitCode> {
-    let (home, project) = (&Home::locate()?, &super::project()?);
+    let (home, project) = (&Home::locate()?, &project()?);
     let (config, secrets) = (&project.config(home)?, &Secrets::default());
     secrets.add_known(config, home);
     SecretFiles::new(project).read_all(secrets);

@@ -4,10 +4,10 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
-use super::{block_on, output};
+use super::{block_on, output, project};
 use crate::config::Home;
+use crate::mcp::sign_in_by_browser;
 use crate::secrets::Secrets;
-use crate::tools::sign_in;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -20,7 +20,7 @@ pub enum Command {
 pub fn main(command: Command) -> Result<ExitCode> {
     let (Command::Login { server } | Command::Logout { server }) = &command;
     let home = Home::locate()?;
-    let mut config = super::project()?.config(&home)?;
+    let mut config = project()?.config(&home)?;
     let settings = config.mcp_servers.remove(server);
     let settings = settings.with_context(|| {
         format!("there is no MCP server `{server}`, or its file waits for `crab trust`")
@@ -30,7 +30,7 @@ pub fn main(command: Command) -> Result<ExitCode> {
         let show = |address: &str| {
             output::progress(&format!("Sign in to {server} in your browser, at {address}"))
         };
-        block_on(sign_in(settings, &home, &Secrets::default(), show))?;
+        block_on(sign_in_by_browser(settings, &home, &Secrets::default(), show))?;
         output::line(&format!("You are signed in to {server}."))?;
     } else {
         let file = home.sign_in_file(&settings.url.unwrap_or_default());

@@ -26,13 +26,13 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
-use session_options::SessionOptions;
 
-use crate::agent::commit_process;
-use crate::config::{Home, RUNTIME_THREAD};
-use crate::storage;
+use crate::config::Home;
+use crate::project::{Project, Store};
+use crate::sys::RUNTIME_THREAD;
 use crate::text::likely_meant;
-use crate::workspace::{Project, Store};
+use crate::{agent, history};
+use session_options::SessionOptions;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -104,8 +104,8 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    if std::env::args_os().skip(1).eq([commit_process::ARGUMENT]) {
-        return commit_process::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    if std::env::args_os().skip(1).eq([agent::COMMIT_ARGUMENT]) {
+        return agent::serve_commit().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
     dispatch(Arguments::parse()).unwrap_or_else(|error| {
         if error.chain().any(|cause| {
@@ -175,12 +175,12 @@ fn project() -> Result<Project> {
 }
 
 fn migrated(project: Project) -> Result<Project> {
-    storage::migrate(project, &mut |warning| output::complain("warning", &warning))
+    history::migrate(project, &mut |warning| output::complain("warning", &warning))
 }
 
 /// Returns every project's store, once the projects that only an older crab has run in have theirs.
 fn all_stores(home: &Home) -> Vec<Store> {
-    storage::migrate_others(home, &mut |warning| output::complain("warning", &warning));
+    history::migrate_others(home, &mut |warning| output::complain("warning", &warning));
     Store::all(home)
 }
 
@@ -215,6 +215,7 @@ fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::text::assert_generated;
 
     fn describe(command: &mut clap::Command, page: &mut String) {
         let name = command.get_bin_name().unwrap_or("crab").to_string();
@@ -234,6 +235,6 @@ mod tests {
         let mut command = Arguments::command();
         command.build();
         describe(&mut command, &mut page);
-        crate::text::assert_generated("docs/cli.md", &page);
+        assert_generated("docs/cli.md", &page);
     }
 }

@@ -8,7 +8,7 @@ use clap::builder::RangedU64ValueParser;
 use serde_json::{Value, json};
 
 use super::grid::Grid;
-use super::output;
+use super::{output, project};
 use crate::config::{Config, Home, ModelName, parse_time};
 use crate::message::Usage;
 use crate::pricing::{Basis, Bill, Price, Rates, Source, Table, Unpriced, Version};
@@ -87,7 +87,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
 
 /// Prices can be looked up even while the settings are broken.
 pub fn settings(home: &Home) -> Config {
-    super::project().and_then(|project| project.config(home)).unwrap_or_else(|error| {
+    project().and_then(|project| project.config(home)).unwrap_or_else(|error| {
         output::complain("warning", &format!("{error:#}; no provider's own terms are applied"));
         Config::default()
     })

@@ -5,14 +5,15 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use rust_decimal::Decimal;
 
-use super::trust;
+use super::{all_stores, project, trust};
+use crate::agent::{Model, Settings, Terms, Workplace};
 use crate::config::{Config, Home, Limits, Mode, ModelName, Rule, parse_dollars};
-use crate::host::{Model, Settings, Setup, Terms, Workplace};
+use crate::host::Setup;
+use crate::log::{self, Log};
+use crate::project::{Project, Task, check_name};
 use crate::provider::Connection;
-use crate::session::{self, Log};
-use crate::tools::{Registry, Sandbox};
-use crate::workspace::task::check_name;
-use crate::workspace::{Project, Task};
+use crate::sandbox::Sandbox;
+use crate::tools::Registry;
 
 #[derive(clap::Args, Clone, Default, PartialEq)]
 pub struct SessionOptions {
@@ -68,7 +69,7 @@ impl SessionOptions {
 
     /// Sets up for a user at the terminal, who is first asked about any new settings.
     pub fn set_up(&self) -> Result<(Setup, Option<anyhow::Error>)> {
-        let (home, project) = (Home::locate()?, super::project()?);
+        let (home, project) = (Home::locate()?, project()?);
         let config = trust::ask_about_new_files(&home, &project)?;
         self.set_up_in(project, home, config, true)
     }
@@ -93,7 +94,7 @@ impl SessionOptions {
         config.mode = self.mode.unwrap_or(config.mode);
         if config.budget.has_period() {
             // What older releases have booked in other projects counts too.
-            super::all_stores(&home);
+            all_stores(&home);
         }
         let given =
             Limits { sandbox: self.sandbox, budget_usd: self.budget, denied: self.denied.clone() };
@@ -107,23 +108,23 @@ impl SessionOptions {
         let mut resumed = None;
         let mut limits = given.clone();
         if self.continue_latest || self.stored_session().is_some() {
-            let log = session::find(&own, self.stored_session())?;
+            let log = log::find(&own, self.stored_session())?;
             ensure!(
-                session::parent_of(&log.id).is_none(),
+                log::parent_of(&log.id).is_none(),
                 "{} is a subagent's session; fork it in the workbench to go on with it",
                 log.id
             );
-            if let Some(task) = session::task_of(&log.path).filter(|task| task.root != own.root) {
+            if let Some(task) = log::task_of(&log.path).filter(|task| task.root != own.root) {
                 own = task.project(&project)?;
             }
             if !self.drop_limits {
-                limits = given.on_top_of(session::limits_of(&log.path));
+                limits = given.on_top_of(log::limits_of(&log.path));
             }
             resumed = Some(Log::open(&log.path)?);
         }
         let logged = resumed
             .as_ref()
-            .map(|(log, tail)| session::last_choice(&log.path, tail))
+            .map(|(log, tail)| log::last_choice(&log.path, tail))
             .transpose()?
             .flatten();
         let logged = logged.as_ref();

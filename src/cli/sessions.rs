@@ -7,12 +7,12 @@ use chrono::Local;
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::{Value, json};
 
-use super::output;
-use crate::session::{self, Entry, Hit, Index, MOST_HITS};
-use crate::storage;
+use super::{output, project};
+use crate::history::{self, Entry, Hit, Index, MOST_HITS};
+use crate::log;
+use crate::project::Project;
 use crate::text::figures::{UNKNOWN, plural, to_float};
 use crate::text::wrap;
-use crate::workspace::Project;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -30,9 +30,9 @@ pub struct Arguments {
 }
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
-    let project = super::project()?;
+    let project = project()?;
     if let Some(wanted) = &arguments.delete {
-        let deleted = storage::delete(&project, &session::find(&project, Some(wanted))?)?;
+        let deleted = history::delete(&project, &log::find(&project, Some(wanted))?)?;
         output::paragraph(&deleted.describe())?;
         return Ok(ExitCode::SUCCESS);
     }
@@ -93,7 +93,7 @@ fn as_json(
         "archived": summary.is_archived,
         "forked_from": summary.forked_from,
         "worktree": linked.map(|tree| tree.root.to_string_lossy()),
-        "parent": session::parent_of(&listing.id),
+        "parent": log::parent_of(&listing.id),
         "source": summary.source,
         "cost_with_subagents_usd": to_float(summary.totals_with_subagents.cost),
         "damage": summary.damage,

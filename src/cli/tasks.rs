@@ -6,14 +6,15 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::NonEmptyStringValueParser;
 
-use super::{block_on, output};
+use super::{block_on, output, project};
+use crate::agent::{Settings, Workplace};
+use crate::bus::Client;
 use crate::config::Home;
-use crate::host::{self, Settings, Setup, Workplace};
-use crate::protocol::{Chore, Client, EventKind, Level};
-use crate::session::{self, Body, Listing, Log};
+use crate::host::{self, Setup};
+use crate::log::{self, Body, Listing, Log};
+use crate::project::{DropCheck, Dropped, Project, Task};
+use crate::protocol::{Chore, EventKind, Level};
 use crate::tools::Registry;
-use crate::workspace::task::{DropCheck, Dropped};
-use crate::workspace::{Project, Task};
 
 const SHORTEST_PART_OF_ID: usize = 4;
 
@@ -35,11 +36,11 @@ pub struct Drop {
 }
 
 pub fn land(arguments: Land) -> Result<ExitCode> {
-    let (home, here) = (Home::locate()?, super::project()?);
+    let (home, here) = (Home::locate()?, project()?);
     Task::finish_drops(&here);
     let (task, log) = find(&here, &arguments.session)?;
     let is_mid_turn = |log: &Listing| {
-        let last = session::backwards(&log.path).next();
+        let last = log::backwards(&log.path).next();
         Log::is_held(&log.path)
             && last.is_some_and(|it| it.turn.is_some() && !matches!(it.body, Body::TurnEnd(_)))
     };
@@ -103,7 +104,7 @@ pub fn land(arguments: Land) -> Result<ExitCode> {
 }
 
 pub fn drop(arguments: Drop) -> Result<ExitCode> {
-    let project = super::project()?;
+    let project = project()?;
     if Task::finish_drops(&project).contains(&arguments.session) {
         return tell_dropped(&Dropped::without_copies(&arguments.session));
     }
@@ -135,10 +136,9 @@ fn tell_dropped(dropped: &Dropped) -> Result<ExitCode> {
 /// A task that was killed as it started may have no session.
 fn find(project: &Project, wanted: &str) -> Result<(Task, Option<Listing>)> {
     if let Some(task) = Task::find(wanted, project) {
-        let logs = session::list(&project.sessions_folder()).into_iter();
+        let logs = log::list(&project.sessions_folder()).into_iter();
         let log = logs.rev().find(|log| {
-            session::parent_of(&log.id).is_none()
-                && session::task_of(&log.path).as_ref() == Some(&task)
+            log::parent_of(&log.id).is_none() && log::task_of(&log.path).as_ref() == Some(&task)
         });
         return Ok((task, log));
     }
@@ -149,12 +149,12 @@ fn find(project: &Project, wanted: &str) -> Result<(Task, Option<Listing>)> {
         format!(" (the tasks are {})", names.join(", "))
     };
     // A name must never be taken for the end of another task's id.
-    let logs = session::list(&project.sessions_folder());
+    let logs = log::list(&project.sessions_folder());
     let was_a_name =
-        logs.iter().any(|log| session::task_of(&log.path).is_some_and(|it| it.name == wanted));
+        logs.iter().any(|log| log::task_of(&log.path).is_some_and(|it| it.name == wanted));
     ensure!(!was_a_name, "there is no task `{wanted}` any more{known}");
     ensure!(wanted.len() >= SHORTEST_PART_OF_ID, "there is no task `{wanted}`{known}");
-    let log = session::find(project, Some(wanted))
+    let log = log::find(project, Some(wanted))
         .with_context(|| format!("there is no task `{wanted}`{known}"))?;
     Ok((host::task_of(&log)?, Some(log)))
 }

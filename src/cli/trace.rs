@@ -7,13 +7,12 @@ use anyhow::Result;
 use chrono::Local;
 use serde_json::{Value, json};
 
-use super::{block_on, output};
-use crate::config::FileWatch;
-use crate::message::{ToolCall, tool_calls};
-use crate::session::request;
-use crate::session::{
-    self, Body, CallEnd, CallPurpose, Listing, Outcome, Record, ToolEnd, Totals, TurnEnd,
+use super::{block_on, output, project};
+use crate::log::{
+    self, Body, CallEnd, CallPurpose, Listing, Outcome, Record, ToolEnd, Totals, TurnEnd, request,
 };
+use crate::message::{ToolCall, tool_calls};
+use crate::sys::FileWatch;
 use crate::text::figures::{self, UNKNOWN, plural, to_float};
 use crate::text::wrap;
 
@@ -33,13 +32,13 @@ pub struct Arguments {
 }
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
-    let project = super::project()?;
-    let listing = session::find(&project, arguments.session.as_deref())?;
+    let project = project()?;
+    let listing = log::find(&project, arguments.session.as_deref())?;
     let mut tracer = Tracer { json: arguments.json, ..Tracer::default() };
     if arguments.follow {
         return block_on(follow(&listing, tracer));
     }
-    let contents = session::read(&listing.path)?;
+    let contents = log::read(&listing.path)?;
     contents.warning(&listing.path).inspect(|warning| output::complain("warning", warning));
     match arguments.request {
         Some(n) => io::stdout().write_all(
@@ -60,7 +59,7 @@ async fn follow(listing: &Listing, mut tracer: Tracer) -> Result<ExitCode> {
     let mut offset = 0;
     loop {
         watch.take_change();
-        let contents = session::read_range(&listing.path, offset..u64::MAX)?;
+        let contents = log::read_range(&listing.path, offset..u64::MAX)?;
         // A line that is still being written is read again once it is whole.
         offset = contents.end - contents.fragment;
         contents.records.iter().try_for_each(|record| tracer.show(record))?;

@@ -8,10 +8,10 @@ use anyhow::{Result, bail, ensure};
 use crossterm::terminal;
 use rustix::termios::{QueueSelector, tcflush};
 
-use super::output;
+use super::{output, project};
 use crate::config::{Config, FileToTrust, Home, Owner};
+use crate::project::Project;
 use crate::tui::{Key, Tty};
-use crate::workspace::Project;
 
 /// The next letter of a word comes sooner than this.
 const PAUSE: Duration = Duration::from_millis(500);
@@ -30,7 +30,7 @@ pub struct Arguments {
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let given = (arguments.yes || arguments.revoke).then_some(arguments.yes);
-    let config = decide(&Home::locate()?, &super::project()?, |_| true, given)?;
+    let config = decide(&Home::locate()?, &project()?, |_| true, given)?;
     let faults = config.inventory.files.values().flat_map(|findings| &findings.faults);
     config.warnings.iter().chain(faults).for_each(|warning| output::complain("warning", warning));
     if config.files_to_trust.is_empty() && config.warnings.is_empty() {

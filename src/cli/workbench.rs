@@ -5,8 +5,10 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
-use super::{SessionOptions, block_on, demo, output, pricing};
-use crate::host::{self, Settings, Setup};
+use super::session_options::SessionOptions;
+use super::{block_on, demo, output, pricing};
+use crate::agent::Settings;
+use crate::host::{self, Setup};
 use crate::tui::{self, Appearance, Ending, Opening, Place};
 
 pub fn main(mut prompt: Option<String>, options: SessionOptions) -> Result<ExitCode> {

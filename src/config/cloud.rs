@@ -9,8 +9,7 @@ use reqwest::Url;
 use rust_decimal::Decimal;
 use serde::Deserialize;
 
-use super::Provider;
-use super::provider::Gateway;
+use super::provider::{Gateway, Provider};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

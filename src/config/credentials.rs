@@ -6,7 +6,11 @@ use std::path::Path;
 
 use reqwest::Url;
 
-use super::{Config, Home, Key, Provider, ServerSettings};
+use super::Config;
+use super::home::Home;
+use super::keys::Key;
+use super::provider::Provider;
+use super::server::ServerSettings;
 
 pub const MASK: &str = "[redacted key]";
 /// A name that ends in one of these is a credential's.

@@ -8,7 +8,8 @@ use bstr::ByteSlice;
 use similar::{Algorithm, DiffTag};
 use toml_edit::{DocumentMut, Item, Value};
 
-use super::{UserFile, write_private};
+use super::user_file::UserFile;
+use crate::sys::write_private;
 
 /// Sets each key, which is given by its path through the tables.
 pub fn set_values(path: &Path, values: &[(&[&str], &str)]) -> Result<()> {

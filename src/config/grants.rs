@@ -8,7 +8,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Effect, Home, Rules, UserFile, write_private};
+use super::home::Home;
+use super::rule::{Effect, Rules};
+use super::user_file::UserFile;
+use crate::sys::write_private;
 use crate::text::sha256;
 
 /// A project's work trees share one of these, which goes by the main one's root.

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::editing::set_values;
-use super::{ModelName, write_private};
+use super::model_name::ModelName;
+use crate::sys::write_private;
 use crate::text::sha256;
 
 #[derive(Clone, Debug)]

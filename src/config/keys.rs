@@ -5,7 +5,9 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Home, Provider, UserFile};
+use super::home::Home;
+use super::provider::Provider;
+use super::user_file::UserFile;
 use crate::text::excerpt;
 
 /// A provider's key, with no `Debug` or `Display` to leak through.

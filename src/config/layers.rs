@@ -7,8 +7,12 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use toml::{Spanned, Table, Value};
 
-use super::trust::Answers;
-use super::{Budgets, Config, Grants, Home, Owner, Source, UserFile};
+use super::grants::Grants;
+use super::home::Home;
+use super::rule::Source;
+use super::trust::{Answers, Owner};
+use super::user_file::UserFile;
+use super::{Budgets, Config};
 
 const PRESETS: &str = include_str!("presets.toml");
 const PROJECT_CONFIG: &str = ".crab/config.toml";

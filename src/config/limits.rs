@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
-use super::{Config, Rule};
+use super::Config;
+use super::rule::Rule;
 use crate::text::figures::exact_dollars;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -2,7 +2,6 @@
 
 mod cloud;
 pub mod credentials;
-mod database;
 mod editing;
 mod grants;
 mod home;
@@ -11,45 +10,38 @@ mod inventory;
 mod keys;
 mod layers;
 mod limits;
-mod locking;
 mod model_name;
-mod private;
 mod provider;
 mod rule;
 mod server;
 mod time;
 mod trust;
 mod user_file;
-mod watch;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
 use anyhow::{Context, Result};
-pub use cloud::{Cloud, makers_id};
-pub use credentials::shown_value;
-pub use database::{check_integrity, is_damage, wipe_deleted_rows};
-pub use grants::Grants;
-pub use home::Home;
-pub use hook::{Hook, HookDialect, HookEvent};
 use indexmap::IndexMap;
-pub use inventory::{Findings, Inventory};
-pub use keys::Key;
-pub use limits::Limits;
-pub use locking::{RUNTIME_THREAD, lock};
-pub use model_name::{ModelName, Peer, undated};
-pub use private::{create_private_folder, private_scratch, reserve_private, write_private};
-pub use provider::{Bearer, DialectSettings, Fields, Model, Provider, Wire};
-pub use rule::{Effect, Permission, Rule, Rules, SERVER_TOOL_PREFIX, Source, TOOLS};
 use rust_decimal::Decimal;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
+use toml::Value;
+
+pub use cloud::makers_id;
+pub use grants::Grants;
+pub use home::Home;
+pub use hook::{Hook, HookDialect, HookEvent};
+pub use inventory::{Findings, Inventory};
+pub use keys::Key;
+pub use limits::Limits;
+pub use model_name::{ModelName, Peer, undated};
+pub use provider::{Bearer, DialectSettings, Fields, Model, Provider, Wire};
+pub use rule::{Effect, Permission, Rule, Rules, SERVER_TOOL_PREFIX, Source, TOOLS};
 pub use server::ServerSettings;
 pub use time::parse_time;
-use toml::Value;
 pub use trust::{FileToTrust, Owner};
 pub use user_file::UserFile;
-pub use watch::FileWatch;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]

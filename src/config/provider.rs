@@ -10,8 +10,8 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
-use super::cloud::variable;
-use super::{Cloud, undated};
+use super::cloud::{Cloud, variable};
+use super::model_name::undated;
 
 /// Top-level fields of a request body.
 pub type Fields = Map<String, Value>;

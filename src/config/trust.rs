@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{Config, Grants, Home};
+use super::Config;
+use super::grants::Grants;
+use super::home::Home;
 use crate::text::sha256;
 
 #[derive(Clone, Debug)]

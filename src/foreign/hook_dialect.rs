@@ -7,6 +7,7 @@ use super::tools;
 use crate::config::{HookEvent, Mode};
 use crate::hook::{Decision, Details, Occasion, Reaction, StartCause, ToolUse};
 use crate::message::NO_OUTPUT;
+use crate::text::excerpt;
 
 pub const PROJECT_VARIABLE: &str = "CLAUDE_PROJECT_DIR";
 pub(super) const EVENTS: [(&str, HookEvent); 10] = [
@@ -243,7 +244,7 @@ fn their_arguments(ToolUse { tool, arguments, path, .. }: &ToolUse) -> Value {
     let usual = match &**tool {
         "edit" => json!({"replace_all": false}),
         "agent" => {
-            json!({"subagent_type": UNNAMED_AGENT, "description": crate::text::excerpt(arguments["prompt"].as_str().unwrap_or_default(), 40)})
+            json!({"subagent_type": UNNAMED_AGENT, "description": excerpt(arguments["prompt"].as_str().unwrap_or_default(), 40)})
         }
         _ => json!({}),
     };

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::hook_dialect::{EVENTS, Matcher, subjects_of};
+use super::rules::{Anchor, rule};
 use super::tools::NAMES;
-use super::{Anchor, rule};
 use crate::config::{Effect, Hook, HookDialect, HookEvent, Inventory};
 
 #[derive(Deserialize)]

@@ -12,12 +12,11 @@ mod tests;
 pub mod tools;
 pub mod transcripts;
 
-pub use folders::{CONTROL_WORDS, Folders, SESSION_VARIABLE, is_settings_file, with_folders};
-pub use rules::{Anchor, rule};
-
 use anyhow::Result;
 
 use crate::config::Config;
+pub use folders::{CONTROL_WORDS, Folders, SESSION_VARIABLE, is_settings_file, with_folders};
+pub use rules::{Anchor, rule};
 
 /// Adds other agents' rules, hooks and servers. What crab's own settings say comes first. It fails if
 /// a rule that forbids something cannot be made to bind.

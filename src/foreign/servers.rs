@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::Folders;
+use super::folders::Folders;
 use crate::config::{Config, Owner, ServerSettings, UserFile};
 
 /// Claude Code keeps its own state in the same file.

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use serde_json::{Map, Value};
 
-use super::rules::{first_command, forbids_nothing};
-use super::{Anchor, Folders, hooks, rule};
-use crate::config::{
-    Config, Effect, Hook, Inventory, Mode, Owner, Permission, Source, UserFile, shown_value,
-};
+use super::folders::Folders;
+use super::hooks;
+use super::rules::{Anchor, first_command, forbids_nothing, rule};
+use crate::config::credentials::shown_value;
+use crate::config::{Config, Effect, Hook, Inventory, Mode, Owner, Permission, Source, UserFile};
 
 /// Variables with these starts steer Claude Code itself, and some hold its key.
 const OWN_VARIABLES: [&str; 6] = ["ANTHROPIC_", "CLAUDE_", "DISABLE_", "MAX_", "MCP_", "BASH_MAX_"];

@@ -1,3 +1,4 @@
+use super::hook_dialect;
 use super::*;
 use crate::config::Effect::{Allow, Deny};
 

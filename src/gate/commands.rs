@@ -6,9 +6,9 @@ use super::line::{Line, Operation, Word};
 use super::paths::{PathRules, READING_TOOLS, as_spelt};
 use super::programs::{after_a_wrapper, changed_files, program_name, program_starts};
 use super::{Gate, Verdict, patterns, readers};
+use crate::change::Zone;
 use crate::config::{Effect, Mode, Permission, Rule};
 use crate::foreign;
-use crate::workspace::Zone;
 
 const MOST_FOLDERS: usize = 16;
 const MOST_MATCHES: usize = 2_000;

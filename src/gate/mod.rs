@@ -15,15 +15,15 @@ mod tests;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-pub use paths::PathRules;
-use paths::{READING_TOOLS, WRITING_TOOLS, as_spelt};
 use reqwest::Url;
 
-pub use protected::scripts_of;
-
+use crate::change::Zone;
 use crate::config::{Config, Effect, Home, Mode, Permission, Rule, Source};
-use crate::foreign;
-use crate::workspace::{Project, Repository, Zone, with_home};
+use crate::foreign::tools;
+use crate::project::{Project, Repository, with_home, zone_of};
+pub use paths::PathRules;
+use paths::{READING_TOOLS, WRITING_TOOLS, as_spelt};
+pub use protected::scripts_of;
 
 #[derive(Clone)]
 pub struct Gate {
@@ -389,7 +389,7 @@ impl Gate {
         let extra = self.extra_folders.iter().find_map(|folder| real.strip_prefix(folder).ok());
         match (self.project.place(real.into()).zone, extra) {
             _ if is_control => Zone::Control,
-            (Zone::Outside, Some(inside)) => Zone::within(inside),
+            (Zone::Outside, Some(inside)) => zone_of(inside),
             (zone, _) => zone,
         }
     }
@@ -428,6 +428,6 @@ fn covers_tool(written: &str, tool: &str) -> bool {
             .any(|pattern| patterns::fits_wildcard(pattern, tool))
     };
     fits(written, tool)
-        || foreign::tools::respelt(tool)
+        || tools::respelt(tool)
             .is_some_and(|tool| fits(&written.replace('-', "_"), &tool.replace('-', "_")))
 }

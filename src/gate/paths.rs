@@ -6,7 +6,7 @@ use globset::{GlobBuilder, GlobMatcher, escape};
 
 use super::readings::readings;
 use crate::config::{Effect, Permission};
-use crate::workspace::{Project, with_home};
+use crate::project::{Project, with_home};
 
 pub const READING_TOOLS: &[&str] = &["read", "grep", "glob"];
 pub const WRITING_TOOLS: &[&str] = &["edit", "write"];

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::config::{Config, Home, Hook};
-use crate::workspace::{Project, with_home};
+use crate::project::{Project, with_home};
 
 /// Returns crab's home folder, other agents' settings there, and the scripts that hooks name.
 pub fn paths(config: &Config, home: &Home, project: &Project) -> Vec<PathBuf> {

@@ -9,27 +9,27 @@ mod tests;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use sessions::Sessions;
-pub use tasks::{remove as remove_task, task_of};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::{JoinSet, spawn_blocking};
 
-use crate::agent::Shared;
-pub use crate::agent::{Model, ReplySchema, Settings, Terms, Workplace};
+use crate::agent::{Model, Settings, Shared, Workplace};
+use crate::bus::{Bus, Client, Requester, Responder};
 use crate::config::{Config, Home, Inventory, ModelName, Peer};
 use crate::gate::Gate;
+use crate::log::{self, Contents, Log};
+use crate::mcp::{self, Server};
 use crate::pricing::Table;
+use crate::project::{DropCheck, Dropped, Project, SavedPrompts, SecretFiles, Task};
 use crate::protocol::{
-    Bus, Chore, Client, Control, HostOp, Op, Reply, Request, Requester, Responder, ServerReport,
-    ServerState, SessionId, Status,
+    Chore, Control, HostOp, Op, Reply, Request, ServerReport, ServerState, SessionId, Status,
 };
 use crate::secrets::Secrets;
-use crate::session::{self, Contents, Log, SavedPrompts};
-use crate::storage;
-use crate::tools::{self, Registry, Server};
-use crate::workspace::task::{DropCheck, Dropped};
-use crate::workspace::{Project, SecretFiles, Survey, Task};
+use crate::setup::Survey;
+use crate::tools::Registry;
+use crate::{history, import};
+use sessions::Sessions;
+pub use tasks::{remove_task, task_of};
 
 pub struct Setup {
     pub settings: Settings,
@@ -117,7 +117,7 @@ impl Host {
                 self.go_on(next).await;
             }
         }
-        tokio::join!(self.sessions.stop_jobs(), self.shared.registry.servers.shut_down());
+        tokio::join!(self.sessions.stop_jobs(), self.shared.servers.shut_down());
         self.shared.books.flush().await;
     }
 
@@ -177,7 +177,7 @@ impl Host {
                 self.sessions.close(&id);
                 let (log, project) = (self.sessions.stored_log(&id).await, project.clone());
                 self.background.spawn_blocking(move || {
-                    let deleted = log.and_then(|log| storage::delete(&project, &log));
+                    let deleted = log.and_then(|log| history::delete(&project, &log));
                     responder.reply(deleted.map(|deleted| Reply::Deleted(deleted.into())));
                     Next::Nothing
                 });
@@ -193,9 +193,7 @@ impl Host {
                 let publisher = shared.bus.publisher(session);
                 spawn_blocking(move || {
                     let Settings { home, project, .. } = &shared.settings;
-                    storage::import::offer(project, home)
-                        .into_iter()
-                        .for_each(|it| publisher.tell(it));
+                    import::offer(project, home).into_iter().for_each(|it| publisher.tell(it));
                     responder.finish(Ok(()));
                 });
             }
@@ -302,13 +300,14 @@ impl Host {
                     .map(Reply::Started),
             ),
             Next::Drop(task, dropped, responder) => {
-                self.shared.registry.servers.leave(&task.root);
+                self.shared.servers.leave(&task.root);
                 let (vacated, project) =
                     (self.sessions.vacate(&task), self.shared.settings.project.clone());
                 self.background.spawn_blocking(move || {
                     Handle::current().block_on(vacated);
-                    responder
-                        .reply(tasks::remove(&task, &project).map(|()| Reply::Dropped(dropped)));
+                    responder.reply(
+                        tasks::remove_task(&task, &project).map(|()| Reply::Dropped(dropped)),
+                    );
                     Next::Nothing
                 });
             }
@@ -341,16 +340,13 @@ impl Host {
             name: server.name.clone(),
             state: match (server.specs(), &*server.state.borrow()) {
                 (Some(tools), _) => ServerState::Ready(tools),
-                (_, tools::ServerState::Failed(why)) => ServerState::Failed(why.clone()),
+                (_, mcp::State::Failed(why)) => ServerState::Failed(why.clone()),
                 _ => ServerState::Starting,
             },
-            is_looked_up: prefix
-                .tools
-                .iter()
-                .any(|tool| tools::LOOKUP_TOOLS.contains(&&*tool.name)),
+            is_looked_up: prefix.tools.iter().any(|tool| mcp::LOOKUP_TOOLS.contains(&&*tool.name)),
             sent: prefix.tools.iter().filter(|tool| server.owns(&tool.name)).cloned().collect(),
         };
-        self.shared.registry.servers.all.iter().map(report).collect()
+        self.shared.servers.all.iter().map(report).collect()
     }
 }
 
@@ -365,8 +361,7 @@ async fn sign_in(shared: Arc<Shared>, server: String, session: SessionId, respon
     let show = |address: &str| {
         publisher.tell(format!("sign in to {server} in your browser, at {address}"))
     };
-    let signed_in =
-        shared.registry.servers.sign_in(&server, &launcher, &shared.secrets, show).await;
+    let signed_in = shared.servers.sign_in(&server, &launcher, &shared.secrets, show).await;
     responder.finish(signed_in.map(|()| publisher.tell(format!("you are signed in to {server}"))));
 }
 
@@ -375,9 +370,9 @@ fn import(shared: &Shared, session: &str) -> Result<()> {
         (&shared.settings, shared.bus.publisher(session));
     let (prices, secrets, peers) = (&Table::load(home, config).0, &shared.secrets, &Peer::ALL);
     SecretFiles::new(project).read_all(secrets);
-    let request = storage::import::Request { project, home, config, prices, secrets, peers };
+    let request = import::Request { project, home, config, prices, secrets, peers };
     publisher.tell("importing; the sessions join the list as they are read");
-    let account = storage::import::import(&request, |_, _| {})?;
+    let account = import::import(&request, |_, _| {})?;
     account.warnings().into_iter().for_each(|warning| publisher.warn(warning));
     publisher.tell(account.lines().join("\n"));
     Ok(())
@@ -385,8 +380,8 @@ fn import(shared: &Shared, session: &str) -> Result<()> {
 
 /// A fork of a task's session is in that task, unless the task has gone.
 fn fork(project: &Project, parent: &str, before: Option<uuid::Uuid>) -> Result<SessionId> {
-    let log = session::find(project, Some(parent))?.path;
-    let in_task = session::task_of(&log).and_then(|task| Some((task.project(project).ok()?, task)));
+    let log = log::find(project, Some(parent))?.path;
+    let in_task = log::task_of(&log).and_then(|task| Some((task.project(project).ok()?, task)));
     let (own, task) = in_task.unzip();
-    session::fork(&log, before, &own.as_ref().unwrap_or(project).work_tree, task.as_ref())
+    log::fork(&log, before, &own.as_ref().unwrap_or(project).work_tree, task.as_ref())
 }

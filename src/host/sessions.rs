@@ -9,11 +9,14 @@ use anyhow::{Context, Result, ensure};
 use futures::future::join_all;
 use tokio::task::JoinHandle;
 
+use super::tasks::task_of;
 use crate::agent::{self, Family, Handle, Model, Shared, Workplace};
+use crate::bus::{Bus, Publisher, Responder};
 use crate::config::{Limits, ModelName};
-use crate::protocol::{Bus, Chore, Op, Publisher, Responder, SessionId, Status};
-use crate::session::{self, Contents, Listing, Log};
-use crate::workspace::{NamedAgent, Project, Task};
+use crate::log::{self, Contents, Listing, Log};
+use crate::project::{Project, Task};
+use crate::protocol::{Chore, Op, SessionId, Status};
+use crate::setup::NamedAgent;
 
 /// Requests are not routed while the host waits for a session to let go of its log.
 const CLOSING_WAIT: Duration = Duration::from_secs(2);
@@ -96,7 +99,7 @@ impl Sessions {
             Some((_, workplace)) => {
                 workplace.task.clone().context("this session is no task; /task PROMPT starts one")
             }
-            None => super::task_of(&self.stored_log(id).await?),
+            None => task_of(&self.stored_log(id).await?),
         }
     }
 
@@ -120,13 +123,13 @@ impl Sessions {
             return Ok(id);
         }
         ensure!(
-            session::parent_of(&id).is_none(),
+            log::parent_of(&id).is_none(),
             "that is a subagent's session; fork it to go on with it"
         );
         let log = self.stored_log(&id).await?.path;
-        let project = session::task_of(&log)
+        let project = log::task_of(&log)
             .map_or_else(|| Ok(self.home_project()), |task| task.project(&here))?;
-        let limits = self.shared.settings.terms.limits.on_top_of(session::limits_of(&log));
+        let limits = self.shared.settings.terms.limits.on_top_of(log::limits_of(&log));
         let workplace = self.workplace_at(project, limits)?;
         let stored = Log::open(&log)?;
         let announced = announce(
@@ -243,7 +246,7 @@ impl Sessions {
                 .ok();
             self.closing.remove(id);
         }
-        session::find(&self.shared.settings.project, Some(id))
+        log::find(&self.shared.settings.project, Some(id))
     }
 
     pub async fn close_all(&mut self) {

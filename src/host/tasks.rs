@@ -2,14 +2,13 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::Sessions;
+use super::sessions::Sessions;
 use crate::agent::{Shared, current_config};
 use crate::config::ModelName;
+use crate::log::{self, Listing, Log};
+use crate::project::{Project, Task, name_for};
 use crate::protocol::{Chore, Prompt, SessionId, Work};
 use crate::provider::Profile;
-use crate::session::{self, Listing, Log};
-use crate::workspace::task::name_for;
-use crate::workspace::{Project, Task};
 
 const MOST_RACERS: usize = 8;
 
@@ -76,7 +75,7 @@ pub async fn land(
         sessions.open(Some(session.into()), into.first().map_or(session, |id| id)).await?;
     let is_suitable = |id: &SessionId| {
         sessions.is_open(id)
-            && session::parent_of(id).is_none()
+            && log::parent_of(id).is_none()
             && sessions.workplace_of(id).project.root == receiver.root
     };
     let id = match into.into_iter().find(is_suitable) {
@@ -92,17 +91,16 @@ pub async fn land(
 }
 
 pub fn task_of(log: &Listing) -> Result<Task> {
-    session::task_of(&log.path).with_context(|| {
+    log::task_of(&log.path).with_context(|| {
         format!("the session {} is no task; /task and --worktree start one", log.id)
     })
 }
 
 /// Fails if another crab is working in the task.
-pub fn remove(task: &Task, project: &Project) -> Result<()> {
-    let is_in_use = |log: &Listing| {
-        Log::is_held(&log.path) && session::task_of(&log.path).as_ref() == Some(task)
-    };
-    if let Some(log) = session::list(&project.sessions_folder()).into_iter().find(is_in_use) {
+pub fn remove_task(task: &Task, project: &Project) -> Result<()> {
+    let is_in_use =
+        |log: &Listing| Log::is_held(&log.path) && log::task_of(&log.path).as_ref() == Some(task);
+    if let Some(log) = log::list(&project.sessions_folder()).into_iter().find(is_in_use) {
         bail!("the session {} is open in another crab; quit that one first", log.id);
     }
     task.remove(project)

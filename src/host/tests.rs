@@ -11,14 +11,17 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::*;
+use crate::agent::{Settings, Workplace};
+use crate::change::{Marks, Review};
 use crate::config::{Config, Home};
 use crate::gate::Access;
+use crate::log::{self, Body, Outcome};
 use crate::message::{ToolCall, ToolSpec};
+use crate::output::Output;
+use crate::project::Project;
 use crate::protocol::*;
 use crate::provider::Connection;
-use crate::session::{Body, Outcome};
-use crate::tools::{Action, Context, Output, Plan, Tool, arguments};
-use crate::workspace::{Marks, Project, Review};
+use crate::tools::{Action, Context, Plan, Tool, arguments};
 
 /// A prompt is either `talk`, or a tool's name and its arguments.
 fn script(body: &str) -> Vec<String> {
@@ -253,7 +256,7 @@ async fn a_tool_in_the_registry_is_gated_logged_and_booked() {
     }
     let (project, _scratch) = rig.finish().await;
     assert!(project.root.join("mark").exists());
-    let records = session::read(&project.log_of(&session)).unwrap().records;
+    let records = log::read(&project.log_of(&session)).unwrap().records;
     let logged = records.iter().filter_map(|record| match &record.body {
         Body::Prefix(prefix) => Some(format!("offered {}", prefix.tools.last()?.name)),
         Body::ToolStart { name, .. } => Some(format!("started {name}")),

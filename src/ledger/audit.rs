@@ -12,7 +12,7 @@ use rust_decimal::Decimal;
 use super::cells::{rates, text, usage};
 use super::rows::{self, NOT_IN_LOG};
 use super::{Ledger, SCHEMA};
-use crate::config::{check_integrity, is_damage};
+use crate::sys::{check_integrity, is_damage};
 use crate::text::figures::{exact_dollars, to_float};
 
 const TABLES: [&str; 4] = ["calls", "tools", "turns", "daily"];

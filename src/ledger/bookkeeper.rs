@@ -7,10 +7,10 @@ use anyhow::{Context, Result};
 use rusqlite::TransactionBehavior;
 use tokio::sync::oneshot;
 
-use super::spending::is_used_this_month;
-use super::{Ledger, Spending, rows};
-use crate::session::{Body, Record};
-use crate::workspace::{Project, Store};
+use super::spending::{Spending, is_used_this_month};
+use super::{Ledger, rows};
+use crate::log::{Body, Record};
+use crate::project::{Project, Store};
 
 pub struct Bookkeeper(mpsc::Sender<Job>);
 

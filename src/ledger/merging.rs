@@ -6,7 +6,8 @@ use std::path::Path;
 use anyhow::Result;
 use rusqlite::{Connection, OpenFlags};
 
-use super::{Days, FORMAT, Ledger, SCHEMA, format_of, wording};
+use super::days::Days;
+use super::{FORMAT, Ledger, SCHEMA, format_of, wording};
 
 /// The triggers work out the sums of `turns` and `daily` again.
 const COPY_ROWS: &str = "

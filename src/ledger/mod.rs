@@ -16,19 +16,19 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, TransactionBehavior};
+use uuid::Uuid;
+
+use crate::log::{self, Log};
+use crate::message::Usage;
+use crate::project::{Part, Store};
+use crate::sys::{is_damage, reserve_private, wipe_deleted_rows};
 pub use audit::{Findings, Rebuild};
 pub use bookkeeper::{Bookkeeper, Reach};
 pub use days::Days;
 pub use merging::{absorb, without_repeats};
 pub use report::{Grouping, Report, Sums, Whose};
-use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, TransactionBehavior};
 pub use spending::Spending;
-use uuid::Uuid;
-
-use crate::config::{is_damage, reserve_private, wipe_deleted_rows};
-use crate::message::Usage;
-use crate::session::{self, Log};
-use crate::workspace::{Part, Store};
 
 const FORMAT: u32 = 2;
 const SCHEMA: &str = include_str!("schema.sql");
@@ -85,7 +85,7 @@ impl Ledger {
             let mut statement = ledger.connection.prepare("SELECT session_id, length FROM logs")?;
             booked = statement.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
         }
-        let logs = session::list(&store.path(Part::Sessions)).into_iter();
+        let logs = log::list(&store.path(Part::Sessions)).into_iter();
         let mut ledger = None;
         let (mut behind, mut unreadable) = (Vec::new(), Ok(()));
         for log in logs.filter(|log| {

@@ -7,12 +7,12 @@ use rusqlite::types::ValueRef;
 use rust_decimal::Decimal;
 use serde_json::{Map, Value};
 
+use super::Ledger;
 use super::cells::{count, dollars, rates, text, usage};
-use super::days::day_of;
-use super::{Days, Ledger};
+use super::days::{Days, day_of};
 use crate::config::Peer;
+use crate::log::parent_of;
 use crate::pricing::Unpriced;
-use crate::session::parent_of;
 use crate::text::figures;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, strum::Display)]

@@ -9,7 +9,7 @@ use rusqlite::{Connection, Result, ToSql, params, params_from_iter};
 use rust_decimal::Decimal;
 
 use super::wording;
-use crate::session::{self, Body, CallEnd, Log, OpenCall, Record};
+use crate::log::{self, Body, CallEnd, Log, OpenCall, Record};
 use crate::text::figures::to_float;
 
 pub const NOT_IN_LOG: &str = "its record is not in the log";
@@ -31,7 +31,7 @@ pub fn catch_up(connection: &Connection, session_id: &str, log: &Path) -> anyhow
         }
     };
     let mut open_call = OpenCall::default();
-    let contents = session::visit(log, 0..u64::MAX, |record, _| {
+    let contents = log::visit(log, 0..u64::MAX, |record, _| {
         open_call.apply(&record);
         take(&record);
     })?;

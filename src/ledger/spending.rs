@@ -3,9 +3,11 @@
 use anyhow::Result;
 use chrono::{DateTime, Datelike, Local, NaiveDate, Utc};
 
-use super::days::start_of;
-use super::{Days, Grouping, Ledger, Report, Sums, without_repeats};
-use crate::workspace::{Part, Store};
+use super::Ledger;
+use super::days::{Days, start_of};
+use super::merging::without_repeats;
+use super::report::{Grouping, Report, Sums};
+use crate::project::{Part, Store};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Spending {

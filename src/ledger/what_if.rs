@@ -4,8 +4,9 @@ use anyhow::Result;
 use chrono::{DateTime, Local};
 use rust_decimal::Decimal;
 
+use super::Ledger;
 use super::cells::{text, usage};
-use super::{Ledger, Report, Sums};
+use super::report::{Report, Sums};
 use crate::pricing::{Rates, Table, Unpriced, billable_tokens};
 
 /// Calls on one day, model and session that a what-if prices alike.

@@ -3,7 +3,7 @@
 
 use rusqlite::{Connection, Result};
 
-use crate::session::Outcome;
+use crate::log::Outcome;
 
 /// An error that starts with one of these and a number keeps that much.
 const KEPT_STARTS: [&str; 2] = ["HTTP ", "exit status "];

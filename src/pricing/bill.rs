@@ -6,8 +6,8 @@ use chrono::{DateTime, Utc};
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
-use super::rates::billable_tokens;
-use super::{Price, Table};
+use super::rates::{Price, billable_tokens};
+use super::table::Table;
 use crate::config::ModelName;
 use crate::message::Usage;
 use crate::text::figures::{self, exact_dollars};

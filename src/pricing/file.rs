@@ -8,8 +8,9 @@ use rust_decimal::Decimal;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::version::{Tier, Window};
-use super::{Rates, Source, Table, Version};
+use super::rates::Rates;
+use super::table::Table;
+use super::version::{Source, Tier, Version, Window};
 use crate::config::{UserFile, parse_time};
 
 const RATE_KEYS: [&str; 7] = [

@@ -4,7 +4,8 @@ use chrono::{DateTime, FixedOffset};
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
-use super::{Period, Source, Unpriced};
+use super::bill::Unpriced;
+use super::version::{Period, Source};
 use crate::message::Usage;
 
 /// Dollars per million tokens. A write rate is what a write costs on top of input.

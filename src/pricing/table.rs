@@ -6,7 +6,9 @@ use anyhow::Result;
 use chrono::{DateTime, Utc};
 use rust_decimal::Decimal;
 
-use super::{Price, Source, Version, file};
+use super::file;
+use super::rates::Price;
+use super::version::{Source, Version};
 use crate::config::{Config, Home, ModelName, UserFile, makers_id, undated};
 
 const BUILT_IN: &str = include_str!("../../pricing.default.toml");

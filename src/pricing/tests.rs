@@ -1,5 +1,6 @@
 use rust_decimal::Decimal;
 
+use super::file;
 use super::*;
 use crate::config::{UserFile, parse_time};
 use crate::message::Usage;

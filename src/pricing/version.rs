@@ -7,7 +7,8 @@ use chrono::{DateTime, Datelike, FixedOffset, NaiveDate, NaiveDateTime, Timelike
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
-use super::{Price, Rates, Unpriced};
+use super::bill::Unpriced;
+use super::rates::{Price, Rates};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
-use super::{RequestId, SessionId, Status};
+use super::SessionId;
+use super::request::RequestId;
+use super::status::Status;
 use crate::config::{Inventory, ModelName, Permission};
-use crate::message::ToolSpec;
-use crate::provider::Channel;
-use crate::session::{Outcome, Record, Timeline, Totals};
-use crate::storage::Deleted;
-use crate::workspace::task::Dropped;
+use crate::history::Deleted;
+use crate::log::{Outcome, Record, Timeline, Totals};
+use crate::message::{Channel, ToolSpec};
+use crate::project::Dropped;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {

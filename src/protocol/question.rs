@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::change::{Location, Marks, Review, Version};
 use crate::config::Source;
-use crate::workspace::{Location, Marks, Review, Version};
 
 /// Ids count up across all sessions, so the lowest is the oldest. A review is published again under the same id when one of its files is rebased or edited.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,10 +5,14 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Answer, Prompt, SessionId, as_prose};
+use super::SessionId;
+use super::prompt::{Prompt, as_prose};
+use super::question::Answer;
+use crate::change::Marks;
 use crate::config::{Mode, ModelName, Permission};
-use crate::session::{Changes, SavedPrompts};
-use crate::workspace::{Marks, NamedAgent, Task};
+use crate::log::{Body, Changes};
+use crate::project::{SavedPrompts, Task};
+use crate::setup::NamedAgent;
 
 pub const BUSY: &str = "a turn is running; let it finish or abort it first";
 
@@ -241,7 +245,7 @@ impl From<HostOp> for Op {
     }
 }
 
-impl From<Label> for crate::session::Body {
+impl From<Label> for Body {
     fn from(label: Label) -> Self {
         match label {
             Label::Title(text) => Self::Title { text },

@@ -7,11 +7,13 @@ use chrono::{DateTime, Utc};
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
-use super::{Job, Question};
+use super::job::Job;
+use super::question::Question;
+use crate::change::Problem;
 use crate::config::{Mode, ModelName};
+use crate::log::Prefix;
 use crate::pricing::Version;
-use crate::session::Prefix;
-use crate::workspace::{Problem, Task};
+use crate::project::Task;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Status {

@@ -4,21 +4,15 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
+use super::failure::{Failure, FailureKind};
 use super::usage::{Metering, UsageReport};
-use super::{Failure, FailureKind, anthropic, chat, responses};
+use super::{anthropic, chat, responses};
 use crate::config::Wire;
-use crate::message::{Block, Stop, ToolCall};
+use crate::message::{Block, Channel, Stop, ToolCall};
 use crate::text::figures;
 
 pub const MAX_REPLY_BYTES: usize = 8_000_000;
 const MAX_BLOCKS: usize = 1_000;
-
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub enum Channel {
-    Reasoning,
-    Text,
-    Arguments,
-}
 
 /// What came of a call. A failed one keeps its text and its usage, but never a tool call.
 #[derive(Debug)]

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::Shape;
+use super::request::Shape;
 use crate::config::Wire;
 use crate::message::{ToolCall, is_name_character};
 use crate::text::sha256;

@@ -6,9 +6,15 @@ use anyhow::Result;
 use futures::{StreamExt, stream};
 use tokio::time::{Instant, sleep, timeout_at};
 
+use super::accumulator::Accumulator;
+use super::anthropic;
+use super::discovery::Server;
+use super::failure::{Failure, FailureKind};
+use super::profile::Profile;
+use super::request::Shape;
 use super::transport::{self, Frame, Frames};
-use super::{Accumulator, Channel, Failure, FailureKind, Profile, Server, Shape, anthropic};
 use crate::config::{Config, Home, ModelName, Wire};
+use crate::message::Channel;
 use crate::text::figures;
 
 /// Reading a body to its end frees the connection for the next call, if the end comes soon.

@@ -8,7 +8,8 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::Url;
 use serde_json::Value;
 
-use super::{Failure, FailureKind, transport};
+use super::failure::{Failure, FailureKind};
+use super::transport;
 use crate::config::{Bearer, Home, Key, Provider, Wire};
 use crate::secrets::Secrets;
 

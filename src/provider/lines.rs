@@ -4,7 +4,7 @@ use bstr::ByteSlice;
 use serde_json::Value;
 
 use super::accumulator::MAX_REPLY_BYTES;
-use super::{Failure, FailureKind};
+use super::failure::{Failure, FailureKind};
 use crate::text::figures;
 
 const MAX_STREAM_BYTES: usize = 128_000_000;

@@ -21,7 +21,7 @@ mod tests;
 mod transport;
 mod usage;
 
-pub use accumulator::{Accumulator, Channel};
+pub use accumulator::Accumulator;
 pub use client::{http_client, page_client, root_cause};
 pub use connection::Connection;
 pub use discovery::{Offer, Server};

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::dialect::Dialect;
-use super::{ENCODER_VERSION, Shape};
+use super::request::{ENCODER_VERSION, Shape};
 use crate::config::{Config, Fields, Model, ModelName, Provider, Wire, makers_id};
 use crate::text::figures;
 

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::bytes::{Captures, RegexBuilder};
 use serde::Deserialize;
 
-use super::FailureKind;
+use super::failure::FailureKind;
 
 pub static REFUSALS: LazyLock<Refusals> = LazyLock::new(|| {
     toml::from_str(include_str!("refusals.toml")).expect("a test loads the built-in rules")

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::dialect::Dialect;
-use super::mending::{mend_body, mended_messages, mended_tools};
-use super::{Mend, anthropic, chat, responses, schema};
+use super::mending::{Mend, mend_body, mended_messages, mended_tools};
+use super::{anthropic, chat, responses, schema};
 use crate::config::{Fields, ModelName, Wire};
 use crate::message::{Assistant, Content, Message, ToolCall, ToolSpec, weight};
 

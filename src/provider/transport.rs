@@ -10,8 +10,8 @@ use reqwest::Url;
 use sync_wrapper::{SyncFuture, SyncStream};
 
 use super::client::{by_way_of_proxy, http_client, root_cause};
+use super::failure::{Failure, FailureKind};
 use super::lines::{LineFilter, MAX_PAGE_BYTES};
-use super::{Failure, FailureKind};
 
 pub enum Frame {
     Headers(Vec<(String, String)>),

@@ -9,7 +9,8 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::Secrets;
-use crate::config::{Home, write_private};
+use crate::config::Home;
+use crate::sys::write_private;
 use crate::text::sha256;
 
 /// Each key's length and hash.

@@ -19,18 +19,19 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use bstr::ByteSlice;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::config::{Config, Home, credentials};
+use crate::sys::lock;
 use finder::{Finder, Ground, Known};
 pub use key_hashes::KeyHashes;
 use public::Public;
 pub use public::{TrackedFile, TrackedFiles};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use serde_json::Value;
 pub use settings::FileKind;
 use settings::Reading;
 pub use stream::StreamMask;
-
-use crate::config::{Config, Home, credentials, lock};
 
 /// Fields that say what a record is or refers to. A key cannot be in one, but a placeholder such
 /// as `local-model-1` can be equal to one.

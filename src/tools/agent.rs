@@ -2,11 +2,12 @@ use anyhow::{Context as _, Result, ensure};
 use futures::future::LocalBoxFuture;
 use serde::Deserialize;
 
-use super::{Action, Context, Output, Plan, Tool, arguments};
+use super::{Action, Context, Plan, Tool, arguments};
 use crate::foreign::hook_dialect::UNNAMED_AGENT;
 use crate::gate::Access;
 use crate::message::{ToolCall, ToolSpec};
-use crate::workspace::NamedAgent;
+use crate::output::Output;
+use crate::setup::NamedAgent;
 
 pub struct Agent;
 

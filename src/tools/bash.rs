@@ -1,19 +1,16 @@
-use std::time::Duration;
-
 use anyhow::Result;
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
-use serde::Deserialize;
 
-use super::{Action, Context, Job, Output, Plan, Tool, arguments};
-
+use super::{Action, Context, Plan, Tool, arguments};
 use crate::gate::Access;
 use crate::message::{ToolCall, ToolSpec};
+use crate::output::Output;
+use crate::protocol::Job;
+use crate::shell::{DEFAULT_TIMEOUT_SECONDS, ShellCommand};
 
-const DEFAULT_TIMEOUT_SECONDS: u64 = 120;
 /// These many words of a line are taken for files, which the command may show a part of.
 const MOST_WORDS_LOOKED_AT: usize = 100;
-const MAX_TIMEOUT_SECONDS: u64 = 86_400;
 
 pub struct Bash;
 
@@ -30,7 +27,7 @@ impl Tool for Bash {
     }
 
     fn plan(&self, call: &ToolCall, context: &Context) -> Result<Plan> {
-        let command: Command = arguments::parse(call, &self.spec())?;
+        let command: ShellCommand = arguments::parse(call, &self.spec())?;
         if let Some(job) =
             context.shell.jobs.stopped_by(&command.line, &context.shell.output_files.session_id)
         {
@@ -40,32 +37,7 @@ impl Tool for Bash {
     }
 }
 
-#[derive(Deserialize)]
-pub struct Command {
-    #[serde(rename = "command")]
-    pub line: String,
-    timeout_seconds: Option<u64>,
-    #[serde(default)]
-    pub background: bool,
-}
-
-impl Command {
-    pub fn usual(line: &str) -> Self {
-        Self { line: line.into(), timeout_seconds: None, background: false }
-    }
-
-    /// A command that the user runs needs no timeout, since they are watching it.
-    pub fn unhurried(line: &str) -> Self {
-        Self { line: line.into(), timeout_seconds: Some(MAX_TIMEOUT_SECONDS), background: false }
-    }
-
-    pub fn timeout(&self) -> Duration {
-        let seconds = self.timeout_seconds.filter(|&seconds| seconds > 0);
-        Duration::from_secs(seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS).min(MAX_TIMEOUT_SECONDS))
-    }
-}
-
-impl Action for Command {
+impl Action for ShellCommand {
     fn access(&self) -> Access<'_> {
         Access::Command(&self.line)
     }

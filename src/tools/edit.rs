@@ -4,10 +4,11 @@ use serde::Deserialize;
 
 use super::reading::clipped_line;
 use super::{Context, FileEdit, Plan, Tool, arguments};
+use crate::change::{Location, Zone};
 use crate::message::{Flaw, ToolCall, ToolSpec};
 use crate::secrets::{Author, Secrets};
+use crate::sys;
 use crate::text::figures;
-use crate::workspace::{Location, Zone, files};
 
 const MAX_QUOTED_LINES: usize = 12;
 const MAX_QUOTED_LINE_BYTES: usize = 240;
@@ -107,9 +108,9 @@ impl FileEdit for Replacement {
                 );
                 let growth = self.new_string.len().saturating_sub(self.old_string.len());
                 ensure!(
-                    (file.len() + growth * starts.len()) as u64 <= files::MAX_FILE_BYTES,
+                    (file.len() + growth * starts.len()) as u64 <= sys::MAX_FILE_BYTES,
                     "this would take {name} over the limit of {}",
-                    figures::size(files::MAX_FILE_BYTES)
+                    figures::size(sys::MAX_FILE_BYTES)
                 );
                 Ok(self.replace(file, &view, &starts))
             }

@@ -3,9 +3,10 @@ use serde::Deserialize;
 
 use super::reading::{self, Query};
 use super::walk::{self, Results};
-use super::{Context, Output, Plan, Tool, arguments};
+use super::{Context, Plan, Tool, arguments};
+use crate::change::Location;
 use crate::message::{ToolCall, ToolSpec};
-use crate::workspace::Location;
+use crate::output::Output;
 
 const MAX_FILES: usize = 500;
 

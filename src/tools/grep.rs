@@ -8,10 +8,11 @@ use serde::Deserialize;
 
 use super::reading::{self, Query, clipped_line};
 use super::walk::{self, Results};
-use super::{Context, Output, Plan, Tool, arguments};
-
+use super::{Context, Plan, Tool, arguments};
+use crate::change::Location;
 use crate::message::{ToolCall, ToolSpec};
-use crate::workspace::{Location, files};
+use crate::output::Output;
+use crate::sys;
 
 const MAX_MATCHES: usize = 200;
 const MAX_LINE_BYTES: usize = 400;
@@ -76,7 +77,7 @@ impl Query for Search {
         let around = self.context.min(MAX_CONTEXT_LINES);
         let mut searcher = SearcherBuilder::new()
             .binary_detection(BinaryDetection::quit(0))
-            .heap_limit(Some(files::MAX_FILE_BYTES as usize))
+            .heap_limit(Some(sys::MAX_FILE_BYTES as usize))
             .before_context(around)
             .after_context(around)
             .build();

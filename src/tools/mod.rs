@@ -8,15 +8,9 @@ mod edit;
 mod fetch;
 mod glob;
 mod grep;
-mod group;
-mod language;
-mod mcp;
-mod output;
 mod read;
 mod reading;
 mod registry;
-pub mod script;
-mod shell;
 #[cfg(test)]
 mod tests;
 mod walk;
@@ -25,27 +19,22 @@ mod write;
 use std::path::Path;
 use std::sync::Arc;
 
-pub use agent::Subagents;
 use anyhow::Result;
-pub use bash::Command;
 use futures::future::LocalBoxFuture;
-pub use group::Launcher;
-pub use language::{Buffer, LanguageServers};
-pub use mcp::{LOOKUP_TOOLS, Server, Servers, State as ServerState, sign_in};
-pub use output::Output;
-pub use reading::{CLIPPED_LINE_MARK, contents};
-pub use registry::Registry;
-pub use shell::{Job, Jobs, OutputFiles, Sandbox, Shell};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
+use crate::change::Location;
 use crate::gate::{Access, PathRules};
+use crate::log::Outcome;
 use crate::message::{ToolCall, ToolSpec};
+use crate::output::Output;
+use crate::project::{Project, SecretFiles};
 use crate::secrets::Secrets;
-use crate::workspace::{Location, Project, SecretFiles};
-
-/// The most that a search or a command sends to the model.
-const MAX_OUTPUT_BYTES: usize = 30_000;
+use crate::shell::Shell;
+pub use agent::Subagents;
+pub use reading::{CLIPPED_LINE_MARK, contents};
+pub use registry::Registry;
 
 pub trait Tool: Send + Sync {
     /// Returns the name, description and arguments that the model is shown.
@@ -153,42 +142,43 @@ impl Context {
             .iter()
             .zip([FurtherAccess { tool, action, stopped }])
             .for_each(|(ask, access)| ask(access));
-        let aborted = |_| {
-            Output::stopped(
-                crate::session::Outcome::Aborted,
-                "The user aborted the turn while this ran.",
-            )
-        };
+        let aborted =
+            |_| Output::stopped(Outcome::Aborted, "The user aborted the turn while this ran.");
         verdict.await.map_err(aborted)?.map_or(Ok(()), Err)
     }
 }
 
 #[cfg(any(test, fuzzing))]
-impl Context {
-    /// Returns a context with no rules, keys or sandbox in it.
-    pub fn plain(project: &Project) -> Self {
-        let shell = Shell {
-            launcher: Launcher {
-                cwd: project.cwd.clone(),
-                hidden_variables: Vec::new(),
-                variables: Default::default(),
-            },
-            sandbox: None,
-            jobs: Jobs::default(),
-            output_files: OutputFiles::new(project.clone(), Secrets::default(), String::new()),
-        };
-        let (unreadable, secrets, subagents, cancel) = Default::default();
-        Self {
-            project: project.clone(),
-            unreadable,
-            secrets,
-            secret_files: SecretFiles::new(project),
-            shell,
-            show_output: Arc::new(drop),
-            subagents,
-            ask_user: None,
-            ask_gate: None,
-            cancel,
+mod plain {
+    use super::*;
+    use crate::shell::{Jobs, Launcher, OutputFiles};
+
+    impl Context {
+        /// Returns a context with no rules, keys or sandbox in it.
+        pub fn plain(project: &Project) -> Self {
+            let shell = Shell {
+                launcher: Launcher {
+                    cwd: project.cwd.clone(),
+                    hidden_variables: Vec::new(),
+                    variables: Default::default(),
+                },
+                sandbox: None,
+                jobs: Jobs::default(),
+                output_files: OutputFiles::new(project.clone(), Secrets::default(), String::new()),
+            };
+            let (unreadable, secrets, subagents, cancel) = Default::default();
+            Self {
+                project: project.clone(),
+                unreadable,
+                secrets,
+                secret_files: SecretFiles::new(project),
+                shell,
+                show_output: Arc::new(drop),
+                subagents,
+                ask_user: None,
+                ask_gate: None,
+                cancel,
+            }
         }
     }
 }

@@ -7,11 +7,14 @@ use encoding_rs::{Encoding, UTF_8};
 use serde::Deserialize;
 
 use super::reading::{self, Query, clipped_line};
-use super::{Context, Output, Plan, Tool, arguments};
+use super::{Context, Plan, Tool, arguments};
+use crate::change::{Location, is_binary};
 use crate::message::{Flaw, Seen, ToolCall, ToolSpec};
+use crate::output::Output;
+use crate::project::Attachments;
 use crate::secrets::Secrets;
+use crate::sys;
 use crate::text::{figures, likely_meant};
-use crate::workspace::{Attachments, Location, files};
 
 const MAX_LINES: usize = 2_000;
 const MOST_NEIGHBOURS: usize = 10_000;
@@ -52,7 +55,7 @@ impl Query for Lines {
     fn answer(&self, at: &Location, context: &Context) -> Result<Output> {
         let name = &at.shown;
         ensure!(!at.path.is_dir(), "{name} is a folder; list it with glob");
-        let bytes = files::read(&at.path).with_context(|| format!("cannot read {name}"))?;
+        let bytes = sys::read(&at.path).with_context(|| format!("cannot read {name}"))?;
         let bytes = bytes.with_context(|| match near_name(at, context) {
             Some(near) => format!("there is no file {name}, but there is {near}"),
             None => format!("there is no file {name}"),
@@ -74,8 +77,8 @@ impl Query for Lines {
                 &format!("[This file is {}, so change it only with a command.]", encoding.name());
             return Ok(output);
         }
-        ensure!(!files::is_binary(&bytes), "{name} is a binary file of {size}");
-        let text = bytes.strip_prefix(files::BYTE_ORDER_MARK).unwrap_or(&bytes);
+        ensure!(!is_binary(&bytes), "{name} is a binary file of {size}");
+        let text = bytes.strip_prefix(sys::BYTE_ORDER_MARK).unwrap_or(&bytes);
         self.numbered_lines(text, seen, &context.secrets)
     }
 }

@@ -6,12 +6,13 @@ use anyhow::Result;
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 
-use super::{Action, Context, Output, Plan, glob, read};
+use super::{Action, Context, Plan, glob, read};
+use crate::change::Location;
 use crate::gate::Access;
+use crate::log::Outcome;
 use crate::message::ToolCall;
+use crate::output::Output;
 use crate::secrets::Secrets;
-use crate::session::Outcome;
-use crate::workspace::Location;
 
 pub const CLIPPED_LINE_MARK: &str = "… [a line of ";
 

@@ -5,24 +5,19 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use serde_json::Value;
 
-use super::{
-    Context, LOOKUP_TOOLS, Plan, Servers, Tool, agent, arguments, bash, edit, fetch, glob, grep,
-    read, write,
-};
-use crate::config::SERVER_TOOL_PREFIX;
+use super::{Context, Plan, Tool, agent, arguments, bash, edit, fetch, glob, grep, read, write};
 use crate::message::{ToolCall, ToolSpec};
 use crate::text::{excerpt, first_few};
 
 #[derive(Clone)]
 pub struct Registry {
     tools: Vec<Arc<dyn Tool>>,
-    pub servers: Servers,
 }
 
 impl Default for Registry {
     /// The order is part of the cached prefix, so a new tool goes last.
     fn default() -> Self {
-        Self { tools: Vec::new(), servers: Servers::default() }
+        Self { tools: Vec::new() }
             .with(read::Read)
             .with(write::Write)
             .with(edit::Edit)
@@ -68,24 +63,11 @@ impl Registry {
         })
     }
 
-    /// `offered` are the tools in the session's prefix. Unless they let the model look tools up, no other
-    /// tool of a server can be called.
-    pub fn plan(&self, call: &ToolCall, offered: &[ToolSpec], context: &Context) -> Result<Plan> {
-        let name = excerpt(&call.name, 80);
-        match self.tools.iter().find(|tool| tool.spec().name == call.name) {
-            Some(tool) => tool.plan(call, context),
-            None if offered
-                .iter()
-                .any(|tool| tool.name == call.name || LOOKUP_TOOLS.contains(&&*tool.name))
-                && call.name.starts_with(SERVER_TOOL_PREFIX) =>
-            {
-                self.servers.plan(call)
-            }
-            None if name.starts_with(SERVER_TOOL_PREFIX) => bail!("there is no tool `{name}`"),
-            None => {
-                let names: Vec<String> = self.specs().into_iter().map(|spec| spec.name).collect();
-                bail!("there is no tool `{name}`; the tools are {}", names.join(", "))
-            }
+    pub fn plan(&self, call: &ToolCall, context: &Context) -> Result<Plan> {
+        if let Some(tool) = self.tools.iter().find(|tool| tool.spec().name == call.name) {
+            return tool.plan(call, context);
         }
+        let names: Vec<String> = self.specs().into_iter().map(|spec| spec.name).collect();
+        bail!("there is no tool `{}`; the tools are {}", excerpt(&call.name, 80), names.join(", "))
     }
 }

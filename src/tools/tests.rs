@@ -5,12 +5,14 @@ use tempfile::TempDir;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::session::Outcome;
+use crate::log::Outcome;
+use crate::output::Output;
+use crate::shell::ShellCommand;
 
 fn plan(context: &Context, name: &str, arguments: Value) -> Result<Plan> {
     let arguments = arguments.as_str().map_or(arguments.to_string(), String::from);
     let call = ToolCall { name: name.into(), arguments, ..ToolCall::default() };
-    Registry::default().plan(&call, &[], context)
+    Registry::default().plan(&call, context)
 }
 
 async fn run(project: &Project, name: &str, arguments: Value) -> Output {
@@ -22,7 +24,7 @@ async fn run(project: &Project, name: &str, arguments: Value) -> Output {
 fn project(files: &[(&str, &[u8])]) -> (TempDir, Project) {
     let scratch = tempfile::tempdir().unwrap();
     for (path, content) in files {
-        crate::workspace::files::write(&scratch.path().join(path), content).unwrap();
+        crate::sys::write(&scratch.path().join(path), content).unwrap();
     }
     let project = Project::scratch(scratch.path());
     (scratch, project)
@@ -173,7 +175,7 @@ async fn a_timeout_keeps_the_output_and_a_stray_child_holds_nothing_up() {
     assert_eq!(output.content.text, "begun\n[timed out after 1 s]");
     let (_scratch, project) = project(&[]);
     let context = Context::plain(&project);
-    let output = Command::unhurried("yes & echo").run(&context).await.unwrap();
+    let output = ShellCommand::unhurried("yes & echo").run(&context).await.unwrap();
     context.shell.jobs.shut_down().await;
     assert_eq!(output.outcome, Outcome::Ok);
 }

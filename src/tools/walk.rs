@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use globset::GlobBuilder;
 
-use super::{Context, MAX_OUTPUT_BYTES, Output};
+use super::Context;
+use crate::change::Location;
+use crate::output::{MAX_OUTPUT_BYTES, Output};
+use crate::project::walk;
 use crate::text::{figures, first_few};
-use crate::workspace::{Location, walk};
 
 /// Regular files under `at` that match `glob` and are neither ignored nor denied, in order of name.
 pub fn files(

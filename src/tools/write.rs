@@ -3,10 +3,10 @@ use bstr::ByteSlice;
 use serde::Deserialize;
 
 use super::{Context, FileEdit, Plan, Tool, arguments};
+use crate::change::Location;
 use crate::message::{ToolCall, ToolSpec};
 use crate::secrets::Secrets;
-use crate::workspace::Location;
-use crate::workspace::files::BYTE_ORDER_MARK;
+use crate::sys::BYTE_ORDER_MARK;
 
 pub struct Write;
 

@@ -4,7 +4,7 @@ use cursive::view::Nameable;
 use cursive::views::stack_view::{Fullscreen, Transparent};
 use cursive::{Cursive, CursiveRunner};
 
-use super::backend::Screen;
+use super::terminal::Screen;
 use super::workbench::Workbench;
 
 const WORKBENCH: &str = "workbench";

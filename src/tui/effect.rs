@@ -6,15 +6,14 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::Appearance;
-use super::actions::Action;
 use super::browser::Browser;
-use super::layout::Pane;
+use super::input::Action;
+use super::look::{Appearance, Pane};
 use super::overlay::Overlay;
-use super::panes::PromptBox;
-use super::session_view::SessionView;
-use crate::config::lock;
+use super::prompt::PromptBox;
+use super::session::SessionView;
 use crate::protocol::{HostOp, Level, Notice, Op, SessionId};
+use crate::sys::lock;
 
 /// Hands the result of a background job to the part that started it.
 pub type Delivery<T> = Box<dyn FnOnce(&mut T) -> Effect + Send + Sync>;

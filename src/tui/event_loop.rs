@@ -10,15 +10,15 @@ use tokio::time::timeout;
 
 use super::display::Display;
 use super::effect::{Effect, TerminalJob};
-use super::keyboard::{Input, Keyboard};
-use super::pace::{Pace, sleep_until};
-use super::session_view::SessionView;
-use super::signals::HANG_UP;
-use super::terminal::{BUG_REPORTS, PANICKED, Terminal};
+use super::input::{Input, Keyboard};
+use super::look::Appearance;
+use super::session::SessionView;
+use super::terminal::{BUG_REPORTS, HANG_UP, PANICKED, Pace, Signals, Terminal, sleep_until};
 use super::workbench::{Leftovers, Workbench};
-use super::{Appearance, Ending, Opening, Place, Signals};
-use crate::config::lock;
-use crate::protocol::{Client, Event, EventKind, Level, SessionId, Subscription};
+use super::{Ending, Opening, Place};
+use crate::bus::{Client, Subscription};
+use crate::protocol::{Event, EventKind, Level, SessionId};
+use crate::sys::lock;
 use crate::text::excerpt;
 
 const MOST_EVENTS_PER_FRAME: usize = 1_000;

@@ -1,51 +1,29 @@
 //! The workbench. This is the only module that knows cursive.
 
-mod actions;
-mod appearance;
-mod backend;
 mod browser;
-mod canvas;
-mod cells;
-mod clock;
+mod commands;
 mod display;
 mod effect;
 mod event_loop;
-mod external;
-mod footer;
-mod highlight;
-mod key;
-mod keyboard;
-mod keymap;
-mod layout;
-mod link;
-mod menus;
+mod input;
+mod look;
 mod overlay;
-mod pace;
-mod panes;
-mod pen;
-mod race_board;
-#[cfg(test)]
-mod reference;
-mod session_view;
-mod signals;
+mod prompt;
+mod session;
 mod terminal;
-mod theme;
-mod tty;
 mod widgets;
 mod workbench;
 
 use std::sync::Arc;
 
-pub use appearance::Appearance;
-pub use event_loop::run;
-pub use key::Key;
-pub use signals::Signals;
-#[cfg(any(test, fuzzing))]
-pub use tty::Decoder;
-pub use tty::Tty;
-
 use crate::config::{Config, Home};
-use crate::workspace::Project;
+use crate::project::Project;
+pub use event_loop::run;
+pub use input::Key;
+pub use look::Appearance;
+#[cfg(any(test, fuzzing))]
+pub use terminal::Decoder;
+pub use terminal::{Signals, Tty};
 
 /// Where the workbench reads stored sessions, themes and commands.
 #[derive(Clone)]

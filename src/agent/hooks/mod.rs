@@ -8,19 +8,25 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures::future::join_all;
-use run::{Finished, Run};
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::{Journal, Permissions, Recorder, Session, Shared};
-use crate::config::{Hook, HookDialect, HookEvent, lock};
+use super::files::Recorder;
+use super::journal::Journal;
+use super::permissions::Permissions;
+use super::session::Session;
+use super::shared::Shared;
+use crate::bus::Publisher;
+use crate::config::{Hook, HookDialect, HookEvent};
 use crate::foreign::hook_dialect;
 use crate::gate::Access;
 use crate::hook::{Details, Occasion, Reaction, StartCause, Subagent};
-use crate::protocol::{Activity, Publisher};
-use crate::session::{Body, parent_of};
+use crate::log::{Body, parent_of};
+use crate::project::Project;
+use crate::protocol::Activity;
+use crate::sys::lock;
 use crate::text::first_few;
-use crate::workspace::Project;
+use run::{Finished, Run};
 
 /// Hooks that run in the background get this long to finish once their session is closing.
 const PARTING_TIME: Duration = Duration::from_millis(1_500);

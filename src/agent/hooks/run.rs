@@ -10,12 +10,12 @@ use tokio_util::sync::CancellationToken;
 use crate::config::{Hook, HookDialect, HookEvent};
 use crate::foreign::hook_dialect;
 use crate::hook::{Decision, Details, Occasion, Reaction};
+use crate::log::{Body, HookRun, Outcome};
+use crate::project::Project;
 use crate::secrets::Secrets;
-use crate::session::{Body, HookRun, Outcome};
+use crate::shell::Launcher;
+use crate::shell::script::{self, Answer};
 use crate::text::excerpt;
-use crate::tools::Launcher;
-use crate::tools::script::{self, Answer};
-use crate::workspace::Project;
 
 const BLOCKING_STATUS: i32 = 2;
 const PROJECT_VARIABLE: &str = "CRAB_PROJECT_DIR";

@@ -9,12 +9,14 @@ use std::process::{Command, ExitCode};
 use anyhow::Result;
 
 use super::workbench;
-use crate::config::{Config, Home, private_scratch};
-use crate::host::{Model, Settings, Setup, Workplace};
+use crate::agent::{Model, Settings, Workplace};
+use crate::config::{Config, Home};
+use crate::host::Setup;
+use crate::project::Project;
 use crate::provider::Connection;
+use crate::sys::private_scratch;
 use crate::tools::Registry;
 use crate::tui::{Appearance, Ending, Opening};
-use crate::workspace::Project;
 
 const CONFIG: &str = r#"
 [providers.demo]

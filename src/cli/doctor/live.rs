@@ -7,20 +7,22 @@ use anyhow::{Result, anyhow};
 use chrono::Utc;
 
 use super::Checklist;
-use crate::cli::output;
-use crate::config::{Config, Home, Mode, private_scratch, write_private};
-use crate::host::Terms;
-use crate::host::{self, Model, Settings, Setup, Workplace};
+use crate::agent::{Model, Settings, Terms, Workplace};
+use crate::bus::Client;
+use crate::cli::{all_stores, output};
+use crate::config::{Config, Home, Mode};
+use crate::host::{self, Setup};
 use crate::ledger::{Ledger, Spending};
+use crate::log::{self, Body, CallEnd, Outcome, Record, Totals};
 use crate::message::Usage;
 use crate::pricing::Table;
-use crate::protocol::{Chore, Client, Control, EventKind, Label, Level, Prompt, Reply, Work};
+use crate::project::Project;
+use crate::protocol::{Chore, Control, EventKind, Label, Level, Prompt, Reply, Work};
 use crate::provider::{Connection, Profile};
-use crate::session::{self, Body, CallEnd, Outcome, Record, Totals};
+use crate::sys::{private_scratch, write_private};
 use crate::text::figures::{count, dollars, plural};
 use crate::tools::Registry;
 use crate::tui::Signals;
-use crate::workspace::Project;
 
 const PROMPT: &str = "Call read with path word.txt";
 const MOST_CALLS: u64 = 4;
@@ -238,10 +240,8 @@ impl Trial {
 
 /// The trial runs in a project of its own, whose agent knows nothing of the user's budgets.
 fn check_budgets(config: &Config, home: &Home, project: &Project) -> Result<()> {
-    let reaches = [
-        (config.budget, crate::cli::all_stores(home)),
-        (config.project_budget, vec![project.store.clone()]),
-    ];
+    let reaches =
+        [(config.budget, all_stores(home)), (config.project_budget, vec![project.store.clone()])];
     for (budgets, stores) in reaches.iter().filter(|(budgets, _)| budgets.has_period()) {
         let Spending { today, month, .. } = Spending::in_stores(stores)?;
         for (period, budget, sums) in [("day", budgets.day, today), ("month", budgets.month, month)]
@@ -259,7 +259,7 @@ fn check_budgets(config: &Config, home: &Home, project: &Project) -> Result<()> 
 /// The calls were billed, so they belong in the project's own books.
 fn book(scratch: &Project, project: &Project) -> Result<()> {
     project.prepare_store()?;
-    for log in session::list(&scratch.sessions_folder()) {
+    for log in log::list(&scratch.sessions_folder()) {
         write_private(
             &project.sessions_folder().join(format!("{}.jsonl", log.id)),
             &fs::read(log.path)?,

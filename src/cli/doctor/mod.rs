@@ -11,16 +11,16 @@ use anyhow::{Context, Result, anyhow};
 use chrono::Utc;
 
 use super::session_options::no_model;
-use super::{block_on, output};
+use super::{block_on, output, project};
 use crate::config::{Config, Findings, Home, ModelName, undated};
 use crate::host;
 use crate::pricing::{Table, Unpriced};
+use crate::project::Project;
 use crate::provider::{Connection, FailureKind, Profile};
+use crate::sandbox::Sandbox;
 use crate::secrets::Secrets;
 use crate::text::figures;
-use crate::tools::Sandbox;
 use crate::tui::Appearance;
-use crate::workspace::Project;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -70,7 +70,7 @@ impl Checklist {
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let home = Home::locate()?;
-    let project = super::project()?;
+    let project = project()?;
     if let Some(name) = &arguments.delete_store {
         return store::delete(name, &home).map(|()| ExitCode::SUCCESS);
     }

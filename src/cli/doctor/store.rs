@@ -5,16 +5,17 @@ use rusqlite::{Connection, OpenFlags};
 
 use super::Checklist;
 use crate::cli::output;
-use crate::config::{Home, check_integrity};
+use crate::config::Home;
+use crate::history::{self, Abandoned};
 use crate::ledger::Ledger;
-use crate::storage::{self, Abandoned};
+use crate::project::{Part, Project, Store, Task};
+use crate::sys::check_integrity;
 use crate::text::figures;
-use crate::workspace::{Part, Project, Store, Task};
 
 pub fn check(project: &Project, checks: &mut Checklist) {
     let store = &project.store;
     checks.pass("store", store.folder().to_string_lossy());
-    for (name, bytes, cap) in storage::usage(store) {
+    for (name, bytes, cap) in history::usage(store) {
         checks.lines.push(format!("  {name:<19}{:>9}  {cap}", figures::size(bytes)));
     }
     let ledger = project.ledger_file();

@@ -5,15 +5,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use crate::change::{FileReview, Review, Text};
+use crate::checkpoints::{Checkpoint, Contents, NetChange};
 use crate::cli::output;
 use crate::config::{Home, Key};
 use crate::gate::{Gate, PathRules};
+use crate::log::{Body, Record};
+use crate::project::{self, Project, SecretFiles, is_tracked};
 use crate::secrets::{KeyHashes, Secrets};
-use crate::session::{Body, Record};
-use crate::workspace::checkpoints::{Checkpoint, Contents, NetChange};
-use crate::workspace::{
-    FileReview, Project, Review, SecretFiles, Text, git, is_tracked, secret_files,
-};
 
 pub struct Diffs<'a> {
     /// Gains each remembered key that a diff turns out to hold.
@@ -56,7 +55,7 @@ impl<'a> Diffs<'a> {
             let Body::Changes(changes) = &record.body else { continue };
             for file in &changes.checkpoint.files {
                 let path = self.project.path_of(&file.path);
-                let kind = secret_files::kind_of(&path, false).filter(|_| !is_tracked(&path));
+                let kind = project::kind_of(&path, false).filter(|_| !is_tracked(&path));
                 let Some(kind) = kind else { continue };
                 let contents = Contents::open(self.project)?;
                 // What has been pruned is in no diff either.
@@ -129,7 +128,7 @@ impl<'a> Diffs<'a> {
             remarks.push(format!("{} is left out: {why}", file.location.shown));
             false
         });
-        let patch = git::patch(
+        let patch = project::patch(
             self.project,
             files.iter().map(|file| (file, executables[&file.location.path])),
         )?;

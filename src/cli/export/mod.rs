@@ -14,14 +14,15 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use self::diffs::Diffs;
-use super::output;
+use super::{output, project};
 use crate::config::Home;
+use crate::history::Summary;
+use crate::log::{self, Body, CallPurpose, Record};
 use crate::message::{ToolCall, tool_calls, visible_text};
 use crate::secrets::Author;
-use crate::session::{self, Body, CallPurpose, Record, Summary};
 use crate::text::figures::{count, plural};
 use crate::text::printable::printable;
+use diffs::Diffs;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -57,9 +58,9 @@ enum Part {
 }
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
-    let (project, home) = (super::project()?, Home::locate()?);
-    let listing = session::find(&project, arguments.session.as_deref())?;
-    let contents = session::read(&listing.path)?;
+    let (project, home) = (project()?, Home::locate()?);
+    let listing = log::find(&project, arguments.session.as_deref())?;
+    let contents = log::read(&listing.path)?;
     contents.warning(&listing.path).inspect(|warning| output::complain("warning", warning));
     let used = contents.records.iter().filter_map(|record| match &record.body {
         Body::Model(choice) => Some(&*choice.model.provider),

@@ -8,10 +8,10 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use chrono::{Local, NaiveDate, Utc};
 
-use super::{bad_usage, output, pricing};
+use super::{all_stores, bad_usage, output, pricing, project};
 use crate::config::{Home, parse_time};
 use crate::ledger::{self, Days, Grouping, Ledger, Report, Sums, Whose};
-use crate::workspace::{Part, Store};
+use crate::project::{Part, Store};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -86,7 +86,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
 }
 
 fn ledgers(home: &Home, all: bool, days: Days) -> Result<Vec<Ledger>> {
-    let here = super::project()?;
+    let here = project()?;
     let read = |store: &Store| {
         let caught_up = Ledger::catch_up(store);
         let ledger = Ledger::read(&store.path(Part::Ledger))?;
@@ -96,7 +96,7 @@ fn ledgers(home: &Home, all: bool, days: Days) -> Result<Vec<Ledger>> {
         anyhow::Ok(ledger)
     };
     let mut ledgers = Vec::from_iter(read(&here.store)?);
-    let others = if all { super::all_stores(home) } else { Vec::new() };
+    let others = if all { all_stores(home) } else { Vec::new() };
     for store in others.iter().filter(|store| **store != here.store) {
         match read(store) {
             Ok(ledger) => ledgers.extend(ledger),

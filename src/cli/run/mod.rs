@@ -9,19 +9,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use printer::{Form, Printer};
 use rustix::event::{PollFd, PollFlags, poll};
 
-use super::{ABORTED, SessionOptions, bad_usage, block_on, output};
+use super::session_options::SessionOptions;
+use super::{ABORTED, bad_usage, block_on, output, project};
+use crate::agent::{ReplySchema, Settings};
+use crate::bus::Client;
 use crate::config::{Home, Rule, Rules, SERVER_TOOL_PREFIX, Source};
-use crate::host::{self, ReplySchema, Settings, Setup};
+use crate::host::{self, Setup};
+use crate::log::Outcome;
+use crate::project::Task;
 use crate::protocol::{
-    Client, Control, EventKind, Invocation, Level, MAX_PROMPT_BYTES, Prompt, Reply, Work,
+    Control, EventKind, Invocation, Level, MAX_PROMPT_BYTES, Prompt, Reply, Work,
 };
-use crate::session::Outcome;
+use crate::setup::{Survey, as_command};
 use crate::text::figures;
 use crate::tui::Signals;
-use crate::workspace::{Survey, Task, as_command};
+use printer::{Form, Printer};
 
 const SILENT_INPUT_NOTICE: Duration = Duration::from_secs(2);
 
@@ -67,7 +71,7 @@ pub fn main(mut arguments: Arguments) -> Result<ExitCode> {
     }
     let schema =
         arguments.output_schema.as_deref().map(ReplySchema::read).transpose()?.map(Arc::new);
-    let (home, project) = (Home::locate()?, super::project()?);
+    let (home, project) = (Home::locate()?, project()?);
     let mut config = project.config(&home)?;
     let rules = Rules { allow: arguments.allow, ..Rules::default() };
     arguments.session.denied = arguments.deny;

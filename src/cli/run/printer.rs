@@ -3,13 +3,12 @@
 use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 
+use crate::agent::ReplySchema;
 use crate::cli::output;
-use crate::host::ReplySchema;
-use crate::message::{ToolCall, tool_calls, visible_text};
+use crate::log::{Body, CallPurpose, Outcome, Record, Totals};
+use crate::message::{Channel, ToolCall, tool_calls, visible_text};
 use crate::pricing::Unpriced;
 use crate::protocol::{Activity, EventKind, Level};
-use crate::provider::Channel;
-use crate::session::{Body, CallPurpose, Outcome, Record, Totals};
 use crate::text::figures::plural;
 use crate::text::printable::printable;
 

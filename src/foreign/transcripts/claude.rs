@@ -15,7 +15,7 @@ use super::{
     text_of,
 };
 use crate::config::Wire;
-use crate::foreign::Folders;
+use crate::foreign::folders::Folders;
 use crate::message::{Block, Stop, ToolCall};
 
 /// These hold nothing of the conversation or the bill.

@@ -14,7 +14,7 @@ use super::{
     text_of,
 };
 use crate::config::Wire;
-use crate::foreign::Folders;
+use crate::foreign::folders::Folders;
 use crate::message::{Block, ToolCall};
 
 const LINE_FIELDS: [&str; 5] = ["timestamp", "ordinal", "type", "payload", "metadata"];

@@ -12,7 +12,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use chrono::{DateTime, Utc};
 use serde_json::Value;
 
-use super::Folders;
+use super::folders::Folders;
 use crate::config::{Peer, Wire};
 use crate::message::{Block, Stop};
 

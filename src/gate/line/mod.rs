@@ -7,9 +7,9 @@ use brush_parser::ast::{
     AndOr, Command, CommandPrefixOrSuffixItem as Item, CompoundCommand, CompoundList,
     CompoundListItem, IoFileRedirectKind, IoFileRedirectTarget, IoRedirect, RedirectList,
 };
-pub use word::Word;
 
 use super::programs::{program_name, program_starts};
+pub use word::Word;
 
 const DEEPEST_NESTING: usize = 4;
 

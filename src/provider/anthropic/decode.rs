@@ -1,8 +1,8 @@
 use serde_json::{Value, json};
 
-use crate::message::{Block, Stop};
-use crate::provider::accumulator::{extend_field, filled};
-use crate::provider::{Accumulator, Channel, Failure, FailureKind};
+use crate::message::{Block, Channel, Stop};
+use crate::provider::accumulator::{Accumulator, extend_field, filled};
+use crate::provider::failure::{Failure, FailureKind};
 
 pub fn decode(frame: &Value, reply: &mut Accumulator) {
     let index = frame["index"].as_u64();

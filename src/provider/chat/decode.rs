@@ -1,9 +1,9 @@
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use crate::message::Stop;
-use crate::provider::accumulator::{extend_field, filled};
-use crate::provider::{Accumulator, Channel, Failure, FailureKind};
+use crate::message::{Channel, Stop};
+use crate::provider::accumulator::{Accumulator, extend_field, filled};
+use crate::provider::failure::{Failure, FailureKind};
 
 pub fn decode(frame: &Value, reply: &mut Accumulator) {
     let choice = &frame["choices"][0];

@@ -1,6 +1,6 @@
 //! Parts reasoning from the answer, where a server leaves it in `<think>` tags at the start of the text.
 
-use crate::provider::Channel;
+use crate::message::Channel;
 
 const OPEN: &str = "<think>";
 const CLOSE: &str = "</think>";

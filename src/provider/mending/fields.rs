@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use crate::config::Wire;
-use crate::provider::Shape;
 use crate::provider::refusals::{Objection, REFUSALS, search};
+use crate::provider::request::Shape;
 
 /// The paths of the optional fields that the refusal names most exactly.
 pub fn named(objection: &Objection, shape: &Shape, body: &Value) -> Vec<String> {

@@ -5,12 +5,13 @@ use std::collections::VecDeque;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use super::prompt::hash_of;
-use super::{Mend, SMALLEST_CAP, cap_in, cap_within, fields, mended_messages, mended_tools};
+use super::prompt::{hash_of, mended_messages, mended_tools};
+use super::{Mend, SMALLEST_CAP, cap_in, cap_within, fields};
 use crate::config::Wire;
 use crate::message::{Block, Image, Message, ToolSpec};
+use crate::provider::failure::Failure;
 use crate::provider::refusals::{Dislike, Objection, search};
-use crate::provider::{Failure, Request};
+use crate::provider::request::Request;
 
 const MOST_ATTEMPTS: usize = 16;
 const MOST_SINGLE_GUESSES: usize = 5;

@@ -6,13 +6,13 @@ mod fields;
 mod mender;
 mod prompt;
 
-pub use mender::Mender;
-pub(super) use prompt::{mended_messages, mended_tools};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Request, Shape};
+use super::request::{Request, Shape};
 use crate::text::figures;
+pub use mender::Mender;
+pub use prompt::{mended_messages, mended_tools};
 
 const CAP_FIELDS: [&str; 3] = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
 /// Under a smaller cap, a reply would hardly ever be finished.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Mend;
 use crate::message::{Assistant, Block, Content, Message, ToolResult, ToolSpec};
-use crate::provider::Shape;
+use crate::provider::request::Shape;
 use crate::text::sha256;
 
 pub fn mended_tools<'a>(tools: &'a [ToolSpec], shape: &Shape) -> Cow<'a, [ToolSpec]> {

@@ -1,8 +1,8 @@
 use serde_json::Value;
 
-use crate::message::Stop;
-use crate::provider::accumulator::{channel_of, filled};
-use crate::provider::{Accumulator, Channel, Failure};
+use crate::message::{Channel, Stop};
+use crate::provider::accumulator::{Accumulator, channel_of, filled};
+use crate::provider::failure::Failure;
 
 pub fn decode(frame: &Value, reply: &mut Accumulator) {
     let (index, response) = (frame["output_index"].as_u64(), &frame["response"]);

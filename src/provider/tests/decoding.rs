@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::message::{Block, Stop, Usage, visible_text};
-use crate::provider::FailureKind;
+use crate::provider::failure::FailureKind;
 
 fn sse(frames: &[Value]) -> String {
     let data = |frame: &Value| frame.as_str().map_or(frame.to_string(), String::from);

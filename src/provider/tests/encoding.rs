@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 
 use crate::config::{Config, Wire};
 use crate::message::{Assistant, Block, Content, Image, Message, ToolCall, ToolResult};
-use crate::provider::{Profile, Request};
+use crate::provider::mending::Mend;
+use crate::provider::profile::Profile;
+use crate::provider::request::Request;
 
 fn encode(model: &str, effort: Option<&str>, messages: &[Message]) -> Value {
     let profile = Profile::of(&model.parse().unwrap(), &Config::from_text("").unwrap()).unwrap();
@@ -227,7 +229,7 @@ fn the_tables_hold_what_each_model_takes() {
     assert_eq!(latest["cache_control"]["type"], "ephemeral");
 
     let shape = profile("anthropic/claude-sonnet-5-5").shape(Some("none"), "");
-    let shape = &shape.mended([crate::provider::Mend::StaleReasoning]);
+    let shape = &shape.mended([Mend::StaleReasoning]);
     let request =
         Request { shape, system: "", tools: &[], messages: &[user("hi")], images: &HashMap::new() };
     assert!(request.encode().contains(r#""thinking":{"type":"between_tools"}"#));

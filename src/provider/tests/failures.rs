@@ -4,7 +4,7 @@ use http::{HeaderMap, StatusCode};
 use serde_json::json;
 
 use super::*;
-use crate::provider::{Failure, FailureKind};
+use crate::provider::failure::{Failure, FailureKind};
 
 fn failure(status: u16, headers: &[(&'static str, &str)], body: &str) -> Failure {
     let headers =

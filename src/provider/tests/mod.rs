@@ -5,6 +5,7 @@ mod recordings;
 
 use super::accumulator::{Accumulator, Reply};
 use super::lines::LineFilter;
+use super::transport::{Frame, replay};
 use crate::config::Wire;
 use crate::message::tool_calls;
 
@@ -14,9 +15,9 @@ fn read_chunks<'a>(wire: Wire, chunks: impl IntoIterator<Item = &'a [u8]>) -> Re
     let mut lines: Vec<_> = chunks.into_iter().map(|chunk| filter.push(chunk)).collect();
     lines.push(filter.finish());
     let mut reply = Accumulator::new(wire);
-    for frame in futures::executor::block_on_stream(super::transport::replay(lines)) {
+    for frame in futures::executor::block_on_stream(replay(lines)) {
         match frame {
-            Ok(super::transport::Frame::Data(data)) => drop(reply.read(&data)),
+            Ok(Frame::Data(data)) => drop(reply.read(&data)),
             Ok(_) => {}
             Err(failure) => reply.disconnect(failure),
         }

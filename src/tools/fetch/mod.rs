@@ -7,18 +7,19 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
-use page::Page;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use reqwest::{Response, Url};
 use serde::Deserialize;
 use tokio::time::timeout;
 
-use super::{Action, Context, Output, Plan, Tool, arguments};
+use super::{Action, Context, Plan, Tool, arguments};
 use crate::gate::Access;
+use crate::log::Outcome;
 use crate::message::{ToolCall, ToolSpec};
+use crate::output::Output;
 use crate::provider::{page_client, root_cause};
-use crate::session::Outcome;
 use crate::text::figures;
+use page::Page;
 
 const MAX_BYTES: usize = 5_000_000;
 const MOST_REDIRECTS: usize = 5;

@@ -7,10 +7,12 @@ use htmd::node::Node;
 use reqwest::{StatusCode, Url};
 use tokio::sync::oneshot;
 
-use crate::config::RUNTIME_THREAD;
+use crate::change::is_binary;
+use crate::output::Output;
+use crate::project::Attachments;
+use crate::sys::RUNTIME_THREAD;
 use crate::text::{excerpt, figures};
-use crate::tools::{Context, Output};
-use crate::workspace::{Attachments, files};
+use crate::tools::Context;
 
 const MAX_LINES: usize = 2_000;
 const MAX_BYTES: usize = 50_000;
@@ -49,7 +51,7 @@ impl Page {
             .unwrap_or(UTF_8);
         let text = encoding.decode(&self.bytes).0.into_owned();
         let is_binary =
-            files::is_binary(text.as_bytes()) || self.content_type.starts_with("application/pdf");
+            is_binary(text.as_bytes()) || self.content_type.starts_with("application/pdf");
         ensure!(
             !is_binary,
             "it is {size} of {}, which is neither text nor an image that a model takes",

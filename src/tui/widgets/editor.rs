@@ -7,9 +7,8 @@ use cursive::Vec2;
 use unicode_segmentation::UnicodeSegmentation;
 
 use crate::text::{figures, wrap};
-use crate::tui::actions::Action;
-use crate::tui::canvas::Canvas;
-use crate::tui::theme::Role;
+use crate::tui::input::Action;
+use crate::tui::look::{Canvas, Role};
 
 const MOST_UNDOS: usize = 50;
 const LONGEST_UNFOLDED_PASTE: usize = 1_000;
@@ -307,8 +306,8 @@ impl Editor {
 
 #[cfg(test)]
 mod tests {
-    use super::Action::*;
     use super::*;
+    use crate::tui::input::Action::*;
 
     #[test]
     fn a_large_paste_is_one_thing_until_it_is_taken() {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::tui::actions::Action;
+use crate::tui::input::Action;
 
 #[derive(Default)]
 pub struct ListCursor {

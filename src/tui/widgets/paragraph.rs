@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
-use super::Table;
+use super::table::Table;
 use crate::text::wrap;
-use crate::tui::canvas::{Canvas, Span};
-use crate::tui::theme::Role;
+use crate::tui::look::{Canvas, Role, Span};
 
 /// A table has this width until it is first shown.
 const USUAL_TABLE_WIDTH: usize = 120;

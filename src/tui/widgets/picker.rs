@@ -2,12 +2,11 @@
 
 use cursive::Vec2;
 
-use super::{Editor, ListCursor};
+use super::editor::Editor;
+use super::list_cursor::ListCursor;
 use crate::text::wrap;
-use crate::tui::actions::Action;
-use crate::tui::canvas::Canvas;
-use crate::tui::layout::Area;
-use crate::tui::theme::Role;
+use crate::tui::input::Action;
+use crate::tui::look::{Area, Canvas, Role};
 
 /// No name is longer, and the matcher has a limit of its own.
 const LONGEST_QUERY: usize = 200;

@@ -4,11 +4,9 @@ use std::ops::Range;
 
 use cursive::Vec2;
 
-use super::Paragraph;
-use crate::tui::actions::Action;
-use crate::tui::canvas::Canvas;
-use crate::tui::layout::Area;
-use crate::tui::theme::Role;
+use super::paragraph::Paragraph;
+use crate::tui::input::Action;
+use crate::tui::look::{Area, Canvas, Role};
 
 /// A paragraph, and a byte in it.
 pub type Spot = (usize, usize);

@@ -3,14 +3,11 @@
 use super::Workbench;
 use super::key_run::{Press, Verdict};
 use crate::protocol::MAX_PROMPT_BYTES;
-use crate::tui::actions::Action;
-use crate::tui::clock;
 use crate::tui::effect::Effect;
-use crate::tui::key::Key;
-use crate::tui::keyboard::Intent;
-use crate::tui::keymap::{Meaning, Scope};
-use crate::tui::layout::Pane;
-use crate::tui::panes::{Reach, too_long};
+use crate::tui::input::{Action, Intent, Key, Meaning, Scope, clock};
+use crate::tui::look::Pane;
+use crate::tui::prompt::too_long;
+use crate::tui::session::Reach;
 
 impl Workbench {
     /// Returns whether the key has done nothing but type in the prompt. A key `is_bunched` if it

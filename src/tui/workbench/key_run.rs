@@ -5,10 +5,8 @@
 
 use std::time::{Duration, Instant};
 
-use crate::tui::actions::Action;
-use crate::tui::clock;
-use crate::tui::key::Key;
-use crate::tui::panes::Reach;
+use crate::tui::input::{Action, Key, clock};
+use crate::tui::session::Reach;
 
 /// The next letter of a word comes sooner than this.
 const PAUSE: Duration = Duration::from_millis(400);

@@ -2,13 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use crate::tui::actions::Action;
-use crate::tui::clock;
-use crate::tui::key::Key;
-use crate::tui::keyboard::Intent;
-use crate::tui::keymap::{Keymap, Meaning, Scope};
-use crate::tui::panes::PromptBox;
-use crate::workspace::as_command;
+use crate::setup::as_command;
+use crate::tui::input::{Action, Intent, Key, Keymap, Meaning, Scope, clock};
+use crate::tui::prompt::PromptBox;
 
 const DOUBLE_PRESS: Duration = Duration::from_secs(3);
 /// A shorter burst may be keys that a slow link has bunched up.

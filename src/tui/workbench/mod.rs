@@ -1,8 +1,10 @@
 //! The root view. It hands keys and events to its parts, and carries out the effects that they return.
 
+mod footer;
 mod input;
 mod key_run;
 mod keys;
+mod link;
 mod mouse;
 mod panes;
 mod roster;
@@ -14,33 +16,32 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use cursive::{Printer, Vec2, View};
-use key_run::KeyRun;
-use keys::Keys;
-use mouse::Mouse;
-pub use panes::Panes;
-pub use roster::Roster;
 use rustix::process::{Signal, kill_current_process_group};
 use terminput::MouseEvent;
 
-use super::actions::Action;
-use super::canvas::Canvas;
+use super::commands::{self, Situation, appearance, connect, permissions, processes, setup, tasks};
 use super::effect::{Effect, Postbox, TerminalJob};
-use super::footer::hints::Hints;
-use super::footer::status;
-use super::keymap::Scope;
-use super::layout::{Area, Pane};
-use super::link::Link;
-use super::menus::{self, Situation};
+use super::input::{Action, Scope, clock};
+use super::look::{Appearance, Area, Canvas, Pane};
 use super::overlay::{Kind, Overlay};
-use super::session_view::{SessionView, report_copy};
+use super::session::{SessionView, report_copy};
 use super::widgets::Item;
-use super::{Appearance, Opening, Place, clock};
+use super::{Opening, Place};
+use crate::bus::Requester;
 use crate::protocol::{
-    BUSY, Chore, Control, Event, EventKind, HostOp, Level, Notice, Op, Reply, RequestId, Requester,
-    SessionId, Work,
+    BUSY, Chore, Control, Event, EventKind, HostOp, Level, Notice, Op, Reply, RequestId, SessionId,
+    Work,
 };
 use crate::text::figures::plural;
 use crate::text::first_few;
+use footer::hints::Hints;
+use footer::status;
+use key_run::KeyRun;
+use keys::Keys;
+use link::Link;
+use mouse::Mouse;
+use panes::Panes;
+pub use roster::Roster;
 
 /// The status line and the hints take a row each.
 const FOOTER_ROWS: usize = 2;
@@ -118,7 +119,7 @@ impl Workbench {
         let has_model = self.panes.view.status.model.is_some();
         self.carry_out(
             None,
-            if has_model { Effect::Act(Action::Send) } else { menus::connect::open(problem) },
+            if has_model { Effect::Act(Action::Send) } else { connect::open(problem) },
         );
         self.panes.prompt.give_back([self.panes.prompt.draft_at_start.clone()]);
         if shows_sessions {
@@ -246,7 +247,7 @@ impl Workbench {
             }
             Effect::Act(action) => self.act(action),
             Effect::Command(action, argument) => {
-                menus::run_command(action, &argument, &self.situation())
+                commands::run_command(action, &argument, &self.situation())
             }
             Effect::Focus(pane) => return self.panes.set_focus(pane),
             Effect::Show(overlay) => return self.overlay = Some(*overlay),
@@ -301,10 +302,7 @@ impl Workbench {
         // On a small machine, all of this would hold up the first frame.
         if !std::mem::replace(&mut self.has_drawn, true) {
             self.panes.browser.start_listing();
-            tokio::spawn(menus::appearance::follow_files(
-                self.place.home.clone(),
-                self.postbox.clone(),
-            ));
+            tokio::spawn(appearance::follow_files(self.place.home.clone(), self.postbox.clone()));
             if self.place.config.other_agents && !self.is_demo {
                 self.carry_out(None, Effect::request(HostOp::OfferImport));
             }
@@ -457,29 +455,26 @@ impl Workbench {
             }
             Ok(Reply::Dropped(dropped)) => Effect::tell(dropped.describe()),
             Ok(Reply::Unlanded { session, name, loss }) => {
-                menus::tasks::offer_to_discard(session, &name, &loss).into()
+                tasks::offer_to_discard(session, &name, &loss).into()
             }
             Ok(Reply::Deleted(deleted)) => {
                 self.panes.prompt.forget(|text| deleted.was_typed(text));
                 Effect::flash(deleted.describe()).and(Effect::tell(deleted.describe()))
             }
             Ok(Reply::Rules { rules, sandbox }) => {
-                menus::permissions::list(rules, sandbox, view.status.mode, config).into()
+                permissions::list(rules, sandbox, view.status.mode, config).into()
             }
             Ok(Reply::Servers(servers)) => {
-                menus::processes::servers(servers, view.trace.totals.calls > 0, &config.warnings)
-                    .into()
+                processes::servers(servers, view.trace.totals.calls > 0, &config.warnings).into()
             }
-            Ok(Reply::Setup(inventory)) => menus::setup::sheet(inventory).into(),
+            Ok(Reply::Setup(inventory)) => setup::sheet(inventory).into(),
             Ok(Reply::LanguageServers { found, configured }) => {
-                menus::processes::language_servers(found, &configured).into()
+                processes::language_servers(found, &configured).into()
             }
-            Ok(Reply::NeedsModel) => menus::connect::open(None),
-            Ok(reply @ (Reply::Accounts(_) | Reply::Models { .. })) => self
-                .overlay
-                .as_mut()
-                .map(|it| menus::connect::offer(it, reply, &view.status, home))
-                .into(),
+            Ok(Reply::NeedsModel) => connect::open(None),
+            Ok(reply @ (Reply::Accounts(_) | Reply::Models { .. })) => {
+                self.overlay.as_mut().map(|it| connect::offer(it, reply, &view.status, home)).into()
+            }
             Err(text) => {
                 // A preview may be covering the conversation.
                 let flash = (self.panes.focus == Pane::Sessions).then(|| Effect::flash(&text));

@@ -6,14 +6,13 @@ use std::sync::Mutex;
 use cursive::Vec2;
 use terminput::{MouseButton, MouseEvent, MouseEventKind, ScrollDirection};
 
-use super::Panes;
-use crate::config::lock;
-use crate::tui::actions::Action;
-use crate::tui::canvas::Canvas;
+use super::panes::Panes;
+use crate::sys::lock;
 use crate::tui::effect::{Effect, TerminalJob};
-use crate::tui::layout::{Area, Pane};
+use crate::tui::input::Action;
+use crate::tui::look::{Area, Canvas, Pane};
 use crate::tui::overlay::{Kind, Overlay};
-use crate::tui::session_view::copy;
+use crate::tui::session::copy;
 use crate::tui::widgets::{Scrollback, Spot};
 
 pub struct Mouse {

@@ -7,24 +7,20 @@ use anyhow::Error;
 use chrono::Utc;
 use cursive::Vec2;
 
-use super::Roster;
+use super::roster::Roster;
+use crate::log::parent_of;
+use crate::project::Project;
 use crate::protocol::{Activity, Control, EventKind, HostOp, SessionId};
-use crate::session::parent_of;
 use crate::text::wrap;
 use crate::tui::Place;
-use crate::tui::actions::Action;
 use crate::tui::browser::Browser;
-use crate::tui::canvas::Canvas;
-use crate::tui::clock;
+use crate::tui::commands::inspecting;
 use crate::tui::effect::{Effect, Postbox};
-use crate::tui::keymap::{Keymap, Scope};
-use crate::tui::layout::{Area, Layout, Pane};
-use crate::tui::menus::inspecting;
+use crate::tui::input::{Action, Keymap, Scope, clock};
+use crate::tui::look::{Area, Canvas, Layout, Pane, Role};
 use crate::tui::overlay::Overlay;
-use crate::tui::panes::{PromptBox, describe_call, give_back};
-use crate::tui::session_view::{Reading, SessionView};
-use crate::tui::theme::Role;
-use crate::workspace::Project;
+use crate::tui::prompt::{PromptBox, give_back};
+use crate::tui::session::{Reading, SessionView, describe_call};
 
 /// A question does not take the focus this soon after a key.
 const TYPING_PAUSE: Duration = Duration::from_millis(500);

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
+use crate::log::{Totals, parent_of};
 use crate::protocol::SessionId;
-use crate::session::{Totals, parent_of};
-use crate::tui::layout::Pane;
-use crate::tui::panes::Live;
-use crate::tui::session_view::SessionView;
+use crate::tui::browser::Live;
+use crate::tui::look::Pane;
+use crate::tui::session::SessionView;
 
 #[derive(Default)]
 pub struct Roster {

@@ -8,9 +8,11 @@ use tokio::runtime::Runtime;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::*;
+use crate::change::{FileReview, Location, Review, Text, Zone};
 use crate::config::{Config, Source};
+use crate::project::Project;
 use crate::protocol::{Answer, Approval, Purpose, Question, Request, Status, Subject};
-use crate::workspace::{FileReview, Location, Project, Review, Text, Zone};
+use crate::tui::input::{Key, clock};
 
 const SESSION: &str = "session";
 /// The clock moves on by this many milliseconds at a time.
@@ -75,7 +77,7 @@ impl Desk {
 
     fn press(&mut self, key: &str) {
         let _entered = self.runtime.enter();
-        let key = crate::tui::Key::parse(key).unwrap();
+        let key = Key::parse(key).unwrap();
         self.workbench.on_key(key, false);
         assert!(self.workbench.settle().is_none(), "{key} has taken the terminal");
         self.workbench.layout(Vec2::new(160, 40));

@@ -1,0 +1,188 @@
+//! A checkpoint is what files held before and after a command or a review, so that it can be shown or reversed.
+//! It needs no git, and never touches the user's index, stash or history.
+
+mod checkpoint;
+mod database;
+mod ignored;
+mod index;
+#[cfg(test)]
+mod invariant_tests;
+mod listing;
+mod losses;
+mod net_change;
+mod reversal;
+mod scan;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::change::{Review, Text, Version};
+use crate::project::{Project, Repository, mode_of};
+use checkpoint::Saved;
+pub use checkpoint::{Checkpoint, Doubt, FileChange, Origin, SURE_FOR, hash_of};
+use database::Database;
+pub use database::MAX_PAST_BYTES;
+use index::Index;
+use losses::Loss;
+pub use net_change::{NetChange, NetChangeCache};
+pub use reversal::Reversal;
+
+/// Does nothing on disk until it is first used.
+pub struct CheckpointStore {
+    project: Project,
+    database: Option<Database>,
+    index: Option<Index>,
+    /// git's HEAD at the last scan.
+    head: Option<String>,
+    /// The entries of git's stash at the last scan.
+    stashes: Vec<String>,
+    /// The files that crab has written since the last scan.
+    written: HashSet<String>,
+    /// What others have removed between the checkpoints, until it is logged.
+    losses: Vec<Loss>,
+}
+
+impl CheckpointStore {
+    pub fn new(project: Project) -> Self {
+        let (database, index, head, stashes, written, losses) = Default::default();
+        Self { project, database, index, head, stashes, written, losses }
+    }
+
+    /// Saves the tree as it is now. What has changed up to here is no command's doing.
+    pub fn catch_up(&mut self) -> Result<()> {
+        self.drop_if_outdated();
+        let (checkpoint, written) = (self.scan()?, std::mem::take(&mut self.written));
+        let by_others = checkpoint.files.iter().filter(|file| !written.contains(&file.path));
+        // A copy or an archive that a turn has made may be all that is left of these.
+        let covered = by_others.filter(|file| file.before.is_some());
+        self.losses.extend(covered.map(|file| Loss::by_others(&file.path, hash_of(&file.before))));
+        let uncovered = checkpoint
+            .losses
+            .iter()
+            .filter(|loss| loss.is_of_own_content() && !written.contains(&loss.path));
+        self.losses.extend(uncovered.map(|loss| Loss::by_others(&loss.path, None)));
+        Loss::keep_gravest(&mut self.losses);
+        Ok(())
+    }
+
+    /// Notes a subagent's changes, so that the next scan does not take them for someone else's.
+    pub fn count_as_own(&mut self, checkpoint: &Checkpoint) {
+        self.written.extend(checkpoint.files.iter().map(|file| file.path.clone()));
+    }
+
+    /// Returns a checkpoint with nothing but the losses that catching up has found.
+    pub fn take_losses(&mut self) -> Checkpoint {
+        Checkpoint { losses: std::mem::take(&mut self.losses), ..Checkpoint::default() }
+    }
+
+    /// What has changed since [`Self::catch_up`], while a command ran for this long.
+    pub fn after_command(&mut self, duration: Duration) -> Result<Checkpoint> {
+        let is_deleted = self.database.as_ref().is_none_or(Database::is_deleted);
+        ensure!(!is_deleted, "the checkpoints were deleted while it ran");
+        let before = self.head.take();
+        let stashes = std::mem::take(&mut self.stashes);
+        let mut checkpoint = self.scan()?;
+        let has_unstashed = stashes.iter().any(|entry| !self.stashes.contains(entry));
+        for file in &mut checkpoint.files {
+            if has_unstashed {
+                file.doubt = Some(Doubt::Stash);
+            } else if duration > SURE_FOR && file.before.is_some() {
+                file.doubt = Some(Doubt::Slow);
+            }
+        }
+        let head = before.zip(self.head.clone()).filter(|(before, after)| before != after);
+        Ok(Checkpoint { origin: Some(Origin::Command), head: head.map(Into::into), ..checkpoint })
+    }
+
+    /// Saves both sides of each file that has an accepted hunk, before any of them is written.
+    pub fn save(&mut self, review: &Review) -> Result<Checkpoint> {
+        self.drop_if_outdated();
+        let (project, mut checkpoint) = (
+            self.project.clone(),
+            Checkpoint { origin: Some(Origin::Review), ..Checkpoint::default() },
+        );
+        checkpoint.files.reserve_exact(review.files.len());
+        self.with_database(|database| {
+            for file in review.files.iter().filter(|file| file.accepts_any()) {
+                let mut saved = |version: &Version, mode: Option<u32>| {
+                    let save = |text: &Text| -> Result<Saved> {
+                        let (sha256, is_link) = (database.put(&text.bytes)?, text.is_link);
+                        Ok(Saved { sha256, mode: mode.unwrap_or(0o644), is_link })
+                    };
+                    version.as_deref().map(save).transpose()
+                };
+                let (path, mode) = (&file.location.path, mode_of(&file.location.path));
+                let (before, after) =
+                    (saved(&file.before, mode)?, saved(&file.outcome(), file.mode.or(mode))?);
+                database.forget(&project.name_of(path))?;
+                checkpoint.files.push(FileChange::new(project.name_of(path), before, after));
+                let missing = path.ancestors().skip(1).take_while(|folder| !folder.is_dir());
+                checkpoint.folders.extend(missing.map(|folder| (project.name_of(folder), None)));
+            }
+            Ok(())
+        })?;
+        self.count_as_own(&checkpoint);
+        Ok(checkpoint)
+    }
+
+    fn scan(&mut self) -> Result<Checkpoint> {
+        let is_home = std::env::home_dir()
+            .and_then(|home| home.canonicalize().ok())
+            .is_some_and(|home| home.starts_with(&self.project.root));
+        ensure!(!is_home, "this project is a whole home folder");
+        let mut index = self.index.take().unwrap_or_else(|| Index::new(self.project.clone()));
+        let checkpoint = self.with_database(|database| index.refresh(database))?;
+        (self.index, self.head) =
+            (Some(index), self.project.repository.as_ref().and_then(Repository::head));
+        self.stashes = self.project.repository.iter().flat_map(Repository::stashes).collect();
+        Ok(checkpoint)
+    }
+
+    /// The index takes it that the database has every content that it names.
+    fn drop_if_outdated(&mut self) {
+        if self.database.as_ref().is_none_or(Database::is_outdated) {
+            (self.database, self.index) = (None, None);
+        }
+    }
+
+    /// On a failure the database is dropped, which rolls it back and frees its lock.
+    fn with_database<T>(&mut self, work: impl FnOnce(&mut Database) -> Result<T>) -> Result<T> {
+        let mut database =
+            self.database.take().map_or_else(|| Database::open(&self.project), Ok)?;
+        let result = work(&mut database)?;
+        database.commit()?;
+        self.database = Some(database);
+        Ok(result)
+    }
+}
+
+/// Reads what the checkpoints have saved.
+pub struct Contents(Database);
+
+impl Contents {
+    pub fn open(project: &Project) -> Result<Self> {
+        Database::open(project).map(Self)
+    }
+
+    /// Fails if the content has been pruned.
+    pub fn of(&self, saved: &Option<Saved>) -> Result<Version> {
+        let Some(saved) = saved else { return Ok(None) };
+        let bytes = self.0.get(&saved.sha256)?.context("its checkpoint is no longer stored")?;
+        Ok(Some(if saved.is_link { Text::link(bytes) } else { Text::new(bytes) }))
+    }
+}
+
+/// Adds the contents of another checkpoint database to the project's.
+pub fn absorb(project: &Project, other: &Path) -> Result<()> {
+    Database::open(project)?.absorb(other)
+}
+
+/// Wipes the contents with these hashes.
+pub fn forget(project: &Project, hashes: &HashSet<String>) -> Result<()> {
+    Database::open(project)?.wipe(hashes)
+}

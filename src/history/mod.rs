@@ -1,0 +1,21 @@
+//! The store as a whole: moving older data and other agents' sessions into it, deleting a session from it, and its size.
+
+mod abandoned;
+pub mod blame;
+mod deletion;
+mod index;
+mod logs;
+mod migration;
+mod old_place;
+mod search;
+mod shortcut;
+mod trigrams;
+mod usage;
+
+pub use abandoned::Abandoned;
+pub use deletion::{Deleted, delete};
+pub use index::{Entry, Index, Summary};
+pub use migration::{migrate, migrate_others};
+pub use search::{Hit, MOST_HITS};
+pub use shortcut::Shortcut;
+pub use usage::usage;

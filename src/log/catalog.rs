@@ -1,0 +1,146 @@
+//! The logs in a project's store.
+
+use std::cmp::Reverse;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use chrono::{DateTime, Utc};
+
+use super::file::{self, parent_of};
+use super::reader::{Contents, backwards, backwards_among, visit};
+use super::record::{Body, ModelChoice, Record};
+use crate::config::Limits;
+use crate::project::{Project, Task, WorkTree};
+
+#[derive(Clone, Debug)]
+pub struct Listing {
+    pub id: String,
+    pub path: PathBuf,
+    /// The file's own time, which a copy changes. The records say when the session was last used.
+    pub modified: DateTime<Utc>,
+    pub length: u64,
+}
+
+/// In order of id, which is the order in which they were started.
+pub fn list(folder: &Path) -> Vec<Listing> {
+    let listing = |path: PathBuf| {
+        let metadata = path.metadata().ok().filter(|metadata| metadata.is_file())?;
+        let modified = metadata.modified().ok()?.into();
+        (path.extension()? == "jsonl").then(|| Listing {
+            id: file::id_of(&path),
+            path,
+            modified,
+            length: metadata.len(),
+        })
+    };
+    let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut listings: Vec<Listing> = paths.filter_map(listing).collect();
+    listings.sort_by(|a, b| a.id.cmp(&b.id));
+    listings
+}
+
+/// The session whose id, or its random part, starts or ends with `wanted`; with none, this work
+/// tree's latest that is not archived.
+pub fn find(project: &Project, wanted: Option<&str>) -> Result<Listing> {
+    let folder = project.sessions_folder();
+    let mut listings = list(&folder);
+    let Some(wanted) = wanted else { return latest(project, listings) };
+    let wanted = file::id_of(Path::new(wanted));
+    let is_exact = listings.iter().any(|listing| listing.id == wanted);
+    listings.retain(|Listing { id, .. }| {
+        if is_exact {
+            *id == wanted
+        } else {
+            id.starts_with(&wanted)
+                || id.ends_with(&wanted)
+                || id.rsplit_once('-').is_some_and(|(_, random)| random.starts_with(&wanted))
+        }
+    });
+    // Whatever fits a parent's id fits its subagents' too.
+    if listings.iter().any(|listing| parent_of(&listing.id).is_none()) {
+        listings.retain(|listing| parent_of(&listing.id).is_none());
+    }
+    match &listings[..] {
+        [only] => Ok(only.clone()),
+        [] => bail!("there is no session `{wanted}` in {}", folder.display()),
+        [first, second, ..] => {
+            bail!("`{wanted}` fits several sessions, such as {} and {}", first.id, second.id)
+        }
+    }
+}
+
+/// The work tree that a session was last used in.
+pub fn work_tree_of(log: &Path) -> WorkTree {
+    backwards_among(log, &["session", "continued", "turn_start"])
+        .find_map(|record| record.body.work_tree().cloned())
+        .unwrap_or_default()
+}
+
+/// Returns the limits that a session had in its latest turn.
+pub fn limits_of(log: &Path) -> Limits {
+    let latest = backwards_among(log, &["turn_start"]).find_map(|record| match record.body {
+        Body::TurnStart { limits, .. } => Some(limits),
+        _ => None,
+    });
+    latest.unwrap_or_default()
+}
+
+/// Returns the task that a session belongs to.
+pub fn task_of(log: &Path) -> Option<Task> {
+    task_in(&work_tree_of(log), log)
+}
+
+/// Only the log of a linked work tree is read back to its header.
+fn task_in(work_tree: &WorkTree, log: &Path) -> Option<Task> {
+    if !work_tree.is_linked() {
+        return None;
+    }
+    backwards_among(log, &["session"]).find_map(|record| match record.body {
+        Body::Session { task, .. } => Some(task.map(|task| *task)),
+        _ => None,
+    })?
+}
+
+fn latest(project: &Project, mut listings: Vec<Listing>) -> Result<Listing> {
+    let last_use = |listing: &Listing| backwards(&listing.path).find(|record| record.body.is_use());
+    listings.sort_by_cached_key(|listing| {
+        Reverse((
+            last_use(listing).map_or(listing.modified, |record| record.ts),
+            listing.id.clone(),
+        ))
+    });
+    let is_own = |listing: &Listing| {
+        parent_of(&listing.id).is_none()
+            && !is_archived(&listing.path)
+            && !last_use(listing).is_some_and(|record| record.is_imported())
+            && work_tree_of(&listing.path) == project.work_tree
+            && task_in(&project.work_tree, &listing.path)
+                .is_none_or(|task| task.stage(project).is_some())
+    };
+    let place = if project.work_tree == WorkTree::default() { "project" } else { "work tree" };
+    listings.into_iter().find(is_own).with_context(|| {
+        format!("this {place} has no session yet, or only archived or imported ones; start one with `crab`")
+    })
+}
+
+fn is_archived(log: &Path) -> bool {
+    backwards_among(log, &["session", "user", "archive"]).find_map(|record| record.body.archives())
+        == Some(true)
+}
+
+/// The model and the effort that a session last had. Its end nearly always tells.
+pub fn last_choice(log: &Path, tail: &Contents) -> Result<Option<ModelChoice>> {
+    let choice_in = |record: &Record| match &record.body {
+        Body::Model(choice) => Some(choice.clone()),
+        Body::CallStart(call) => {
+            Some(ModelChoice { model: call.shape.model.clone(), effort: call.shape.effort.clone() })
+        }
+        _ => None,
+    };
+    let mut last = tail.records.iter().rev().find_map(|record| choice_in(record));
+    if last.is_none() {
+        visit(log, 0..tail.start, |record, _| last = choice_in(&record).or(last.take()))?;
+    }
+    Ok(last)
+}

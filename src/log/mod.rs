@@ -1,0 +1,24 @@
+//! The log, which is the truth, and the folds that rebuild a session from it.
+
+mod activity;
+mod catalog;
+mod file;
+mod fork;
+mod reader;
+mod record;
+mod replay;
+pub mod request;
+
+pub use activity::{OtherCommand, OtherSession, others_since};
+pub use catalog::{Listing, find, last_choice, limits_of, list, task_of, work_tree_of};
+pub use file::{Log, id_of, parent_of};
+pub use fork::fork;
+pub use reader::{
+    Contents, TAIL_RECORDS, backwards, parse, read, read_range, read_tail, skim, visit,
+};
+pub use record::{
+    Body, CallEnd, CallPurpose, CallStart, ChangeCause, Changes, Commit, Compaction, Decisions,
+    Excerpt, FORMAT, HookRun, LANDING_TOPIC, Miss, MissCause, ModelChoice, Origin, Outcome, Prefix,
+    PrefixPart, Record, ShellLine, Stage, ToolEnd, Totals, TurnEnd, Wrote, secrets_in,
+};
+pub use replay::{Counted, Group, OpenCall, Replay, Timeline, View, Views, summary_message};

@@ -1,0 +1,177 @@
+//! Which changes to files belong to which prompt, and what an undo or a redo would reverse.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::call_changes::CallChanges;
+use crate::checkpoints::FileChange;
+use crate::log::record::{Body, ChangeCause, Changes, Record};
+use crate::message::Content;
+use crate::project::WorkTree;
+
+type Checkpoints = Vec<Arc<Changes>>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Timeline {
+    /// Those that a rewind has not discarded.
+    pub prompts: Vec<PromptMark>,
+    pub all: Checkpoints,
+    pub by_call: CallChanges,
+    undoable: Vec<Group>,
+    redoable: Vec<Arc<Changes>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PromptMark {
+    pub id: Uuid,
+    pub content: Arc<Content>,
+    /// How many checkpoints came before it.
+    checkpoints: usize,
+}
+
+/// What one undo reverses: a turn's checkpoints, or a redo.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Group {
+    /// Its first record's.
+    pub id: Uuid,
+    turn: Option<Uuid>,
+    first_checkpoint: usize,
+    pub checkpoints: Checkpoints,
+    pub partial_undos: Checkpoints,
+}
+
+impl Timeline {
+    pub fn apply(&mut self, record: &Record) {
+        self.by_call.apply(record);
+        match &record.body {
+            Body::User(content) => self.prompts.push(PromptMark {
+                id: record.id,
+                content: content.clone(),
+                checkpoints: self.all.len(),
+            }),
+            Body::Rewind { to } => self.prompts.truncate(
+                self.prompts.iter().position(|prompt| prompt.id == *to).unwrap_or(usize::MAX),
+            ),
+            Body::Changes(changes) => self.add(changes, record),
+            _ => {}
+        }
+    }
+
+    pub fn has_changes(&self) -> bool {
+        self.all.iter().any(|changes| changes.checkpoint.is_change())
+    }
+
+    /// Returns the checkpoints that were taken in this work tree.
+    pub fn made_in<'a>(
+        &'a self,
+        work_tree: &'a WorkTree,
+    ) -> impl Iterator<Item = &'a Arc<Changes>> {
+        self.all.iter().filter(move |it| it.work_tree.as_ref().is_none_or(|tree| tree == work_tree))
+    }
+
+    /// The turns that changed files and have not been wholly undone, the latest last.
+    pub fn undoable(&self) -> &[Group] {
+        &self.undoable
+    }
+
+    /// Every checkpoint from the first of these on. A loss just before it may be of the same turn, and counts.
+    pub fn starting_with(&self, checkpoints: &[Arc<Changes>]) -> &[Arc<Changes>] {
+        let first = checkpoints
+            .first()
+            .and_then(|first| self.all.iter().position(|checkpoint| checkpoint == first));
+        // One call's part of a checkpoint is known by its file.
+        let has_part = |whole: &Arc<Changes>, part: &FileChange| {
+            whole.checkpoint.files.iter().any(|file| {
+                (&file.path, &file.before, &file.after) == (&part.path, &part.before, &part.after)
+            })
+        };
+        let part = checkpoints.first().and_then(|changes| changes.checkpoint.files.first());
+        let first = first.or_else(|| {
+            self.all.iter().position(|whole| part.is_some_and(|part| has_part(whole, part)))
+        });
+        let Some(first) = first else { return &[] };
+        let prompt = self.prompts.iter().rfind(|prompt| prompt.checkpoints <= first);
+        let is_tools = self.all[first].cause == ChangeCause::Tool;
+        &self.all[prompt.filter(|_| is_tools).map_or(first, |prompt| prompt.checkpoints)..]
+    }
+
+    /// The checkpoints of the latest undoable turn, and whatever has since been taken back in its files.
+    pub fn last_turn(&self) -> Checkpoints {
+        let Some(group) = self.undoable.last() else { return Vec::new() };
+        let paths: HashSet<&String> = group
+            .checkpoints
+            .iter()
+            .flat_map(|changes| &changes.checkpoint.files)
+            .map(|file| &file.path)
+            .collect();
+        let taken_back = self.all[group.first_checkpoint..].iter().filter(|changes| {
+            matches!(changes.cause, ChangeCause::Revert | ChangeCause::PartialUndo)
+        });
+        let within_group = taken_back.map(|changes| {
+            let mut changes = Changes::clone(changes);
+            changes.checkpoint.files.retain(|file| paths.contains(&file.path));
+            Arc::new(changes)
+        });
+        group.checkpoints.iter().cloned().chain(within_group).collect()
+    }
+
+    pub fn to_redo(&self) -> &[Arc<Changes>] {
+        self.redoable.last().map_or(&[], std::slice::from_ref)
+    }
+
+    pub fn since(&self, prompt: Uuid) -> Option<&[Arc<Changes>]> {
+        self.prompts.iter().find(|mark| mark.id == prompt).map(|mark| &self.all[mark.checkpoints..])
+    }
+
+    fn add(&mut self, changes: &Arc<Changes>, record: &Record) {
+        let turn = record.turn;
+        let undone =
+            self.undoable.iter().rposition(|group| changes.undoes.is_none_or(|id| id == group.id));
+        match changes.cause {
+            // Any later turn was passed over, because nothing of it was left.
+            ChangeCause::Undo => self.undoable.truncate(undone.unwrap_or(usize::MAX)),
+            ChangeCause::PartialUndo => undone
+                .into_iter()
+                .for_each(|at| self.undoable[at].partial_undos.push(changes.clone())),
+            ChangeCause::Redo => drop(self.redoable.pop()),
+            ChangeCause::Rewind(prompt) => {
+                let kept = self.all.len() - self.since(prompt).map_or(0, <[_]>::len);
+                self.undoable.retain(|group| group.first_checkpoint < kept);
+            }
+            _ => {}
+        }
+        match (changes.cause, self.undoable.last_mut()) {
+            (
+                ChangeCause::Undo
+                | ChangeCause::PartialUndo
+                | ChangeCause::Revert
+                | ChangeCause::Rewind(_),
+                _,
+            ) => {}
+            _ if !changes.checkpoint.is_change() => {}
+            (ChangeCause::Tool | ChangeCause::Land, Some(group))
+                if group.turn == turn && group.checkpoints[0].landed == changes.landed =>
+            {
+                group.checkpoints.push(changes.clone())
+            }
+            _ => self.undoable.push(Group {
+                id: record.id,
+                partial_undos: Vec::new(),
+                turn,
+                first_checkpoint: self.all.len(),
+                checkpoints: vec![changes.clone()],
+            }),
+        }
+        if !matches!(
+            changes.cause,
+            ChangeCause::Tool | ChangeCause::Land | ChangeCause::Redo | ChangeCause::PartialRedo
+        ) && changes.checkpoint.is_change()
+        {
+            self.redoable.push(changes.clone());
+        }
+        self.all.push(changes.clone());
+    }
+}

@@ -1,0 +1,221 @@
+//! Writes an accepted review: what it restores first, and what it deletes last.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+
+use super::Project;
+use super::on_disk::{is_folder, mode_of, read_version};
+use crate::change::{FileReview, Location, Review};
+use crate::sys;
+
+#[derive(Default)]
+pub struct Written {
+    /// The files, by their names in the log.
+    pub files: HashSet<String>,
+    /// As in a checkpoint.
+    pub folders: BTreeMap<String, Option<u32>>,
+    pub failures: Vec<(Location, anyhow::Error)>,
+}
+
+pub struct Writer<'a> {
+    project: &'a Project,
+    review: &'a Review,
+    folder_modes: HashMap<&'a Path, Option<u32>>,
+    /// In order, each with the mode that it had.
+    done: Vec<(&'a FileReview, Option<u32>)>,
+    /// These are to be deleted, and go by their content. One can be renamed to restore a file.
+    spare: HashMap<&'a [u8], Vec<&'a FileReview>>,
+    renamed: HashSet<&'a Path>,
+    written: Written,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(project: &'a Project, review: &'a Review) -> Self {
+        let folder_modes = review.folders.iter().map(|(path, mode)| (&**path, *mode)).collect();
+        Self {
+            project,
+            review,
+            folder_modes,
+            done: Vec::new(),
+            spare: HashMap::new(),
+            renamed: HashSet::new(),
+            written: Written::default(),
+        }
+    }
+
+    /// Writes each file that has an accepted hunk, once. `go_on` is told how many are done and how
+    /// many there are, and can stop it.
+    pub fn write(mut self, mut go_on: impl FnMut(usize, usize) -> bool) -> Written {
+        let accepted: Vec<_> = self.review.files.iter().filter(|file| file.accepts_any()).collect();
+        let [free, blockers, blocked, deletions] = in_safe_order(&accepted);
+        for file in deletions.iter().rev().filter(|_| self.review.is_reversal) {
+            if let Some(text) = file.before.as_deref().filter(|text| !text.is_link) {
+                self.spare.entry(&text.bytes).or_default().push(file);
+            }
+        }
+        let mut write_all = |writer: &mut Self, files: Vec<&'a FileReview>, can_stop: bool| {
+            files.into_iter().all(|file| {
+                (go_on(writer.done.len(), accepted.len()) || !can_stop) && writer.put(file)
+            })
+        };
+        // A file that is to go may be the old name of one that could not be written.
+        let is_restored = write_all(&mut self, free, true)
+            && self.written.failures.is_empty()
+            && write_all(&mut self, blockers, false)
+            && {
+                blocked.iter().for_each(|file| self.remove_empty_tree(&file.location.path));
+                write_all(&mut self, blocked, false)
+            };
+        if is_restored && self.written.failures.is_empty() {
+            write_all(&mut self, deletions, true);
+            let unwanted = self
+                .review
+                .folders
+                .iter()
+                .rev()
+                .filter(|(_, mode)| mode.is_none() && !accepted.is_empty());
+            unwanted.for_each(|(folder, _)| self.remove_if_empty(folder));
+        } else if self.review.is_reversal && !self.written.failures.is_empty() {
+            self.roll_back();
+        }
+        let names = self.done.iter().map(|(file, _)| self.project.name_of(&file.location.path));
+        Written { files: names.collect(), ..self.written }
+    }
+
+    /// Returns whether to go on. A reversal does not, since the next file may be the only copy of this one.
+    fn put(&mut self, file: &'a FileReview) -> bool {
+        let path = &file.location.path;
+        if self.renamed.contains(&**path) {
+            return true;
+        }
+        let missing: Vec<_> = path.ancestors().skip(1).take_while(|it| !it.is_dir()).collect();
+        let mode = mode_of(path);
+        let original = self.rename_to(file);
+        let result = if original.is_some() { Ok(()) } else { write_outcome(file) };
+        for folder in missing.into_iter().filter(|folder| folder.is_dir()) {
+            self.written.folders.insert(self.project.name_of(folder), None);
+            if let Some(&Some(mode)) = self.folder_modes.get(folder) {
+                fs::set_permissions(folder, Permissions::from_mode(mode)).ok();
+            }
+        }
+        match result {
+            Ok(()) => self.done.push((file, mode)),
+            Err(error) => self.written.failures.push((file.location.clone(), error)),
+        }
+        if let Some(original) = original {
+            self.done.push((original, file.mode));
+            self.renamed.insert(&original.location.path);
+        }
+        !self.review.is_reversal || self.written.failures.is_empty()
+    }
+
+    /// Restores a file by renaming one that is to be deleted and has its content, and returns that one.
+    /// Making a file takes several times as long.
+    fn rename_to(&mut self, file: &FileReview) -> Option<&'a FileReview> {
+        let text = file.after.as_deref().filter(|text| file.before.is_none() && !text.is_link)?;
+        let original = self.spare.get_mut(&*text.bytes)?.pop()?;
+        let from = &original.location.path;
+        let to = &file.location.path;
+        let found = from.symlink_metadata().ok()?;
+        let is_alike = found.nlink() == 1
+            && Some(found.mode() & 0o7777) == file.mode
+            && read_version(from).ok()? == file.after;
+        if !is_alike || sys::is_behind_link(to) {
+            return None;
+        }
+        fs::create_dir_all(to.parent()?).ok()?;
+        renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE).ok()?;
+        Some(original)
+    }
+
+    /// Whatever cannot be taken back stays among the files that are written.
+    fn roll_back(&mut self) {
+        while let Some(&(file, mode)) = self.done.last() {
+            if is_folder(&file.location.path) {
+                self.remove_empty_tree(&file.location.path);
+            }
+            if take_back(file, mode).is_err() {
+                break;
+            }
+            self.done.pop();
+        }
+    }
+
+    fn remove_empty_tree(&mut self, top: &Path) {
+        let entries = walkdir::WalkDir::new(top).follow_root_links(false).contents_first(true);
+        entries.into_iter().flatten().for_each(|entry| self.remove_if_empty(entry.path()));
+    }
+
+    fn remove_if_empty(&mut self, folder: &Path) {
+        let mode = mode_of(folder);
+        if !self.project.cwd.starts_with(folder) && fs::remove_dir(folder).is_ok() {
+            self.written.folders.insert(self.project.name_of(folder), mode);
+        }
+    }
+}
+
+/// The files that can be written at once, new ones first; the deletions that make way for a file or a
+/// folder; the files that take their place; and the other deletions.
+fn in_safe_order<'a>(files: &[&'a FileReview]) -> [Vec<&'a FileReview>; 4] {
+    let (deletions, others): (Vec<&FileReview>, Vec<_>) =
+        files.iter().partition(|file| file.after.is_none());
+    let deleted: HashSet<&Path> = deletions.iter().map(|file| &*file.location.path).collect();
+    let (blocked, mut free): (Vec<_>, Vec<_>) = others.into_iter().partition(|file| {
+        is_folder(&file.location.path)
+            || file.location.path.ancestors().any(|above| deleted.contains(above))
+    });
+    free.sort_by_key(|file| file.before.is_some());
+    let waiting: HashSet<&Path> = blocked.iter().map(|file| &*file.location.path).collect();
+    let their_folders: HashSet<&Path> = waiting.iter().flat_map(|path| path.ancestors()).collect();
+    let (blockers, deletions) = deletions.into_iter().partition(|file| {
+        let path = &*file.location.path;
+        their_folders.contains(path) || path.ancestors().any(|above| waiting.contains(above))
+    });
+    [free, blockers, blocked, deletions]
+}
+
+fn take_back(file: &FileReview, mode: Option<u32>) -> Result<()> {
+    let mut back =
+        FileReview::new(file.location.clone(), file.outcome(), file.before.clone()).with_mode(mode);
+    back.decide_rest(true);
+    write_outcome(&back)
+}
+
+/// Writes a file's outcome, unless someone has changed the file since it was reviewed.
+pub fn write_outcome(file: &FileReview) -> Result<()> {
+    try_write_outcome(file).with_context(|| format!("cannot write {}", file.location.shown))
+}
+
+fn try_write_outcome(file: &FileReview) -> Result<()> {
+    let path = &file.location.path;
+    let current = read_version(path)?;
+    let outcome = file.outcome();
+    // Another name of the same file may just have been written.
+    let is_untouched = (current == file.before || current == outcome) && !sys::is_behind_link(path);
+    ensure!(is_untouched, "it changed on disk during the review, so nothing was written");
+    let found = path.symlink_metadata().ok();
+    let shared = found.filter(|it| it.is_file() && it.nlink() > 1 && !file.keeps_hard_links);
+    let mode = file.mode.or(shared.as_ref().map(|it| it.mode()));
+    let Some(text) = &outcome else {
+        if current.is_some() {
+            fs::remove_file(path)?;
+        }
+        return Ok(());
+    };
+    if outcome != current {
+        if text.is_link || current.is_none_or(|it| it.is_link) || shared.is_some() {
+            sys::replace_with_mode(path, &text.bytes, text.is_link, mode.unwrap_or(0o666))?;
+        } else {
+            sys::write(path, &text.bytes)?;
+        }
+    }
+    if let Some(mode) = mode.filter(|_| !text.is_link) {
+        fs::set_permissions(path, Permissions::from_mode(mode))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,207 @@
+//! The slash commands, and the lists and sheets that they open.
+
+pub mod appearance;
+pub mod blame;
+pub mod connect;
+mod help;
+pub mod inspecting;
+pub mod permissions;
+pub mod processes;
+pub mod setup;
+pub mod tasks;
+
+use std::collections::HashSet;
+
+use clap::ValueEnum;
+
+use super::Place;
+use super::browser::Sessions;
+use super::effect::Effect;
+use super::input::{Action, KEYMAPS, Keymap, Scope};
+use super::look::{Pane, THEMES};
+use super::overlay::Overlay;
+use super::prompt::PromptBox;
+use super::session::{ChangesScope, SessionView};
+use super::widgets::Item;
+use super::workbench::Roster;
+use crate::config::Mode;
+use crate::ledger::Spending;
+use crate::log::Timeline;
+use crate::project::Store;
+use crate::protocol::{BUSY, Chore, Control, HostOp, Prompt, Restore, Work};
+use crate::text::excerpt;
+use crate::text::figures::{dollars, plural};
+
+const INIT_PROMPT: &str = "Look through this project, and write or improve its AGENTS.md: how to build it, test it and \
+    check it, how it is laid out, and the conventions that the code does not make plain. Keep it short.";
+const DEFAULT_EFFORT: &str = "default";
+
+/// What a command may look at.
+pub struct Situation<'a> {
+    pub view: &'a SessionView,
+    pub roster: &'a Roster,
+    pub list: &'a Sessions,
+    pub prompt: &'a PromptBox,
+    pub place: &'a Place,
+    pub keymap: &'a Keymap,
+    pub scope: Scope,
+    pub is_demo: bool,
+}
+
+pub fn run_command(action: Action, argument: &str, situation: &Situation) -> Effect {
+    let Situation { view, place, .. } = situation;
+    let given = (!argument.is_empty()).then(|| argument.to_string());
+    match action {
+        Action::Quit => Effect::Quit,
+        Action::Task => tasks::start(argument),
+        Action::Race => tasks::race(argument, situation),
+        Action::Land | Action::Drop => match situation.list.selected() {
+            Some((entry, _)) if situation.scope == Scope::Sessions && given.is_none() => {
+                tasks::act_on(action, entry.listing.id.clone(), situation)
+            }
+            _ => tasks::land_or_drop(action, argument, situation),
+        },
+        Action::Help => help::sheet(situation).into(),
+        Action::Palette => help::palette(situation).into(),
+        Action::Find => Effect::to_view(|view| view.find(&given.unwrap_or_default())),
+        Action::Copy | Action::Pager => Effect::Act(action),
+        Action::Mouse => Effect::ToggleMouse,
+        Action::Theme => appearance::pick(&THEMES, given, place.home.clone()),
+        Action::Keymap => appearance::pick(&KEYMAPS, given, place.home.clone()),
+        Action::Permissions => permissions::command(argument),
+        Action::CycleMode => permissions::cycle_mode(view.status.mode),
+        Action::Mode => match Mode::from_str(argument, true) {
+            Ok(mode) => Effect::request(Control::SetMode(mode)),
+            Err(_) => permissions::modes().into(),
+        },
+        Action::Jobs => processes::jobs(&view.status),
+        Action::Servers => match argument.strip_prefix("login ") {
+            Some(server) => Effect::request(HostOp::SignIn(server.trim().into())),
+            None => Effect::request(HostOp::ListServers),
+        },
+        Action::Setup => Effect::request(HostOp::ListSetup),
+        Action::ShowSessions => match given {
+            Some(session) => Effect::open(HostOp::Open(Some(session)), Effect::None),
+            None => Effect::Focus(Pane::Sessions),
+        },
+        Action::Plan => {
+            let prompt = given.map(|text| Effect::request(Work::Prompt(Prompt::typed(text))));
+            Effect::request(Control::SetMode(Mode::Plan)).and(prompt)
+        }
+        Action::Init if view.status.mode == Mode::Plan => {
+            Effect::flash("plan mode writes no files; change it with /mode first")
+                .and(Effect::give_back(given.map(|it| format!("/init {it}"))))
+        }
+        Action::Init => Effect::request(Work::Prompt(Prompt::typed(
+            format!("{INIT_PROMPT} {argument}").trim_end().into(),
+        ))),
+        Action::Import => Effect::request(HostOp::Import),
+        Action::Cost => cost(view, situation.roster, place),
+        Action::Context => inspecting::context(view, &place.project),
+        Action::NewSession => Effect::open(HostOp::Open(None), Effect::None),
+        Action::Commit if view.is_busy() => {
+            Effect::flash(BUSY).and(Effect::give_back(given.map(|it| format!("/commit {it}"))))
+        }
+        Action::Commit => Effect::request(Work::Commit { message: given }),
+        Action::Diff => {
+            SessionView::show_changes(ChangesScope::Since(given.unwrap_or("HEAD".into())))
+        }
+        Action::Diagnostics => Effect::request(HostOp::ListLanguageServers),
+        Action::Retry => Effect::request(Work::Retry),
+        Action::Compact => Effect::request(Work::Compact { focus: given }),
+        Action::Uncompact => Effect::request(Chore::UndoCompaction),
+        Action::Reload => Effect::request(Chore::Reload),
+        Action::Undo => Effect::request(Work::Restore(Restore::Undo)),
+        Action::Redo => Effect::request(Work::Restore(Restore::Redo)),
+        Action::Rewind if view.is_busy() => Effect::flash(BUSY),
+        Action::Rewind => rewind_points(&view.timeline).into(),
+        Action::Model | Action::Connect if situation.is_demo => {
+            Effect::flash("the tour has only its script")
+        }
+        Action::Connect => connect::open(None),
+        Action::Model => match argument.parse() {
+            Ok(name) => Effect::request(Chore::SetModel(name)),
+            Err(_) => connect::open_models(argument),
+        },
+        Action::Effort if given.is_none() => efforts(view).into(),
+        Action::Effort => {
+            Effect::request(Chore::SetEffort(given.filter(|level| level != DEFAULT_EFFORT)))
+        }
+        _ => Effect::None,
+    }
+}
+
+fn rewind_points(timeline: &Timeline) -> Overlay {
+    let ways = |prompt| {
+        let item = |(label, detail, files, conversation): (&str, &str, bool, bool)| {
+            Item::new(
+                label,
+                detail,
+                Effect::request(Work::Restore(Restore::Rewind { prompt, files, conversation })),
+            )
+        };
+        let ways = [
+            ("both", "files and conversation", true, true),
+            ("files", "the conversation stays", true, false),
+            ("conversation", "the files stay", false, true),
+        ];
+        Overlay::picker("Rewind", ways.map(item).into())
+    };
+    let prompts = timeline.prompts.iter().enumerate().rev().map(|(at, prompt)| {
+        let changes = timeline.since(prompt.id).unwrap_or_default().iter();
+        let files: HashSet<_> =
+            changes.flat_map(|it| &it.checkpoint.files).map(|file| &file.path).collect();
+        let label = format!("{}. {}", at + 1, excerpt(&prompt.content.text, 100));
+        Item::new(
+            label,
+            format!("{} touched since", plural(files.len() as u64, "file")),
+            ways(prompt.id),
+        )
+    });
+    Overlay::picker("Go back to just before", prompts.collect())
+}
+
+fn efforts(view: &SessionView) -> Overlay {
+    let model = view.status.model.as_ref();
+    let levels = model.iter().flat_map(|model| &model.efforts).cloned().map(Some);
+    let item = |level: Option<String>| {
+        let detail = if level == model.and_then(|model| model.effort.clone()) { "now" } else { "" };
+        Item::new(
+            level.as_deref().unwrap_or(DEFAULT_EFFORT),
+            detail,
+            Effect::request(Chore::SetEffort(level.clone())),
+        )
+    };
+    Overlay::picker("Reasoning effort", [None].into_iter().chain(levels).map(item).collect())
+}
+
+fn cost(view: &SessionView, roster: &Roster, place: &Place) -> Effect {
+    let all = roster.is_in_use(view).then(|| roster.total(view));
+    let session = view.trace.totals;
+    let own_budget = view.status.budget.or(place.config.budget.session);
+    let Place { home, project, config } = place.clone();
+    Effect::background(move || {
+        let line = |period: &str, cost: String, calls, limit: Option<_>| {
+            let limit = limit.map(|limit| format!(", of a budget of {}", dollars(Some(limit))));
+
+            format!("{period:<18}{cost} in {}{}", plural(calls, "call"), limit.unwrap_or_default())
+        };
+        let mut lines = vec![line("This session", session.cost_text(), session.calls, own_budget)];
+        lines.extend(all.map(|all| line("All sessions here", all.cost_text(), all.calls, None)));
+        let mut reaches = vec![("In this project", vec![project.store], config.project_budget)];
+        if config.budget.has_period() {
+            reaches.push(("In all projects", Store::all(&home), config.budget));
+        }
+        for (heading, stores, budget) in reaches {
+            lines.extend([String::new(), heading.into()]);
+            match Spending::in_stores(&stores) {
+                Ok(Spending { today, month, .. }) => lines.extend([
+                    line("Today", today.cost_text(), today.calls, budget.day),
+                    line("This month", month.cost_text(), month.calls, budget.month),
+                ]),
+                Err(error) => lines.push(format!("{error:#}")),
+            }
+        }
+        Overlay::lines("Cost".into(), lines).into()
+    })
+}

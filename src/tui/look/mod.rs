@@ -1,0 +1,13 @@
+//! How things look and where they go.
+
+mod appearance;
+mod canvas;
+mod highlight;
+mod layout;
+mod theme;
+
+pub use appearance::{Appearance, AppearanceKind, EXTENDS};
+pub use canvas::{Canvas, Span};
+pub use highlight::{Highlighter, Marks, TIME_LIMIT, code_marks};
+pub use layout::{Area, Layout, Pane};
+pub use theme::{Role, THEMES};

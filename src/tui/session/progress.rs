@@ -1,0 +1,125 @@
+//! How a session is getting on, in the few words and figures that the roster and a race show.
+
+use std::time::Instant;
+
+use crate::log::{Body, CallPurpose, Outcome};
+use crate::message::{tool_calls, visible_text};
+use crate::protocol::{Activity, Status, Subject};
+use crate::text::excerpt;
+use crate::tui::look::{Role, Span};
+
+const LONGEST_TEXT: usize = 400;
+
+pub struct Progress {
+    pub title: String,
+    pub last_words: String,
+    /// This is the end of what the model has last said in this turn.
+    pub closing_words: String,
+    pub last_outcome: Option<Outcome>,
+    /// The turns that have ended took this long together.
+    pub worked_ms: u64,
+    /// This many lines were added and removed, by this many of the session's checkpoints.
+    pub lines: [usize; 2],
+    pub counted_checkpoints: usize,
+    /// The model last sent something then, and had sent this much of a tool call's arguments.
+    pub last_output: (Instant, usize),
+    /// These are the last reply's tool calls that have not ended.
+    open_calls: Vec<String>,
+}
+
+impl Progress {
+    pub fn new() -> Self {
+        let (title, last_words, last_outcome, worked_ms, lines, counted_checkpoints, open_calls) =
+            Default::default();
+        Self {
+            title,
+            last_words,
+            closing_words: String::new(),
+            last_outcome,
+            worked_ms,
+            lines,
+            counted_checkpoints,
+            last_output: (Instant::now(), 0),
+            open_calls,
+        }
+    }
+
+    pub fn apply(&mut self, body: &Body) {
+        match body {
+            Body::User(prompt) if self.title.is_empty() => {
+                self.title = excerpt(&prompt.text, LONGEST_TEXT)
+            }
+            Body::Title { text } => self.title = excerpt(text, LONGEST_TEXT),
+            Body::CallStart(_) => self.last_output = (Instant::now(), 0),
+            Body::CallEnd(call) if call.purpose == CallPurpose::Reply => {
+                self.open_calls = tool_calls(&call.content)
+                    .map(|it| format!("{} {}", it.name, it.subject()))
+                    .collect();
+                let text = visible_text(&call.content);
+                let words = excerpt(&text, LONGEST_TEXT);
+                if !words.is_empty() {
+                    let end = &text
+                        [text.floor_char_boundary(text.len().saturating_sub(2 * LONGEST_TEXT))..];
+                    self.closing_words = excerpt(end, usize::MAX);
+                    self.last_words = words;
+                }
+            }
+            Body::ShellStart { command } => {
+                self.open_calls = vec![format!("!{}", excerpt(command, LONGEST_TEXT))]
+            }
+            Body::ToolEnd(_) if !self.open_calls.is_empty() => drop(self.open_calls.remove(0)),
+            Body::TurnEnd(end) => {
+                self.closing_words.clear();
+                self.last_outcome = Some(end.outcome.clone());
+                self.worked_ms = self.worked_ms.saturating_add(end.duration_ms.unwrap_or(0));
+            }
+            _ => {}
+        }
+    }
+
+    /// Returns the session's state in a word or two, and what it is doing or last did.
+    pub fn state(&self, status: &Status, is_busy: bool) -> (Span, String) {
+        let call = || self.open_calls.first().cloned().unwrap_or_default();
+        let (role, state, doing) =
+            match (status.question.as_ref().map(|it| &it.subject), &self.last_outcome) {
+                (Some(Subject::Call(_)), _) => (Role::BorderWaiting, "needs you", call()),
+                (Some(Subject::Review(purpose, _)), _) => {
+                    (Role::BorderWaiting, "needs you", purpose.to_string().to_lowercase())
+                }
+                (
+                    Some(
+                        Subject::GoOn { heading, .. }
+                        | Subject::Input { heading, .. }
+                        | Subject::Draft { heading, .. },
+                    ),
+                    _,
+                ) => (Role::BorderWaiting, "needs you", heading.to_lowercase()),
+                _ if is_busy => {
+                    let doing = match status.activity {
+                        Activity::CheckingOut => "checking out".into(),
+                        Activity::Committing => "committing".into(),
+                        Activity::RunningHook => "a hook".into(),
+                        Activity::SettingUp => "setting up".into(),
+                        Activity::AwaitingServers => "waiting for servers".into(),
+                        Activity::Retrying { .. } => "retrying".into(),
+                        Activity::RunningTool => call(),
+                        Activity::Writing { .. } => "restoring files".into(),
+                        Activity::Calling | Activity::Idle => "thinking".into(),
+                    };
+                    (Role::Key, "working", doing)
+                }
+                (_, None) => (Role::Muted, "ready", String::new()),
+                (_, Some(Outcome::Ok)) => (Role::Success, "done", self.last_words.clone()),
+                (_, Some(Outcome::Aborted)) => (Role::Warning, "stopped", String::new()),
+                (_, Some(Outcome::Error(why))) => {
+                    (Role::Error, "failed", excerpt(why, LONGEST_TEXT))
+                }
+                (_, Some(other)) => (Role::Error, "failed", other.to_string().replace('_', " ")),
+            };
+        ((role, state.into()), doing)
+    }
+
+    pub fn tally(&self) -> String {
+        format!("+{} −{}", self.lines[0], self.lines[1])
+    }
+}

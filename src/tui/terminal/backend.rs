@@ -1,0 +1,134 @@
+//! cursive's backend. It only collects a frame, which the loop then writes in one piece.
+
+use std::cell::RefCell;
+use std::env;
+use std::io::{self, Write as _};
+use std::rc::Rc;
+
+use cursive::Vec2;
+use cursive::backend::Backend;
+use cursive::event::Event;
+use cursive::style::{Color, ColorPair, ConcreteStyle, Effect};
+
+use super::cells::Cells;
+use crate::tui::look::Area;
+
+/// What a terminal is taken to be when it does not know its own size.
+const DEFAULT_SIZE: (u16, u16) = (80, 24);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Colors {
+    None,
+    Sixteen,
+    Indexed,
+    True,
+}
+
+impl Colors {
+    pub fn of_terminal() -> Self {
+        let [no_color, colorterm, term] =
+            ["NO_COLOR", "COLORTERM", "TERM"].map(|name| env::var(name).unwrap_or_default());
+        let is_basic = ["linux", "ansi", "xterm", "screen", "tmux", "rxvt"].contains(&&*term)
+            || term.starts_with("vt")
+            || term.ends_with("-color")
+            || term.ends_with("-16color");
+        match &*colorterm {
+            _ if !no_color.is_empty() => Self::None,
+            "truecolor" | "24bit" => Self::True,
+            "" if is_basic => Self::Sixteen,
+            _ => Self::Indexed,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Screen(Rc<RefCell<Frame>>);
+
+struct Frame {
+    size: Vec2,
+    cells: Cells,
+    style: ConcreteStyle,
+    /// The next text goes here.
+    position: Vec2,
+    cursor: Option<Vec2>,
+}
+
+impl Screen {
+    /// A screen of the terminal's present size, on which nothing has been drawn.
+    pub fn new() -> Self {
+        let size =
+            crossterm::terminal::size().ok().filter(|&(columns, rows)| columns > 0 && rows > 0);
+        let size = size.unwrap_or(DEFAULT_SIZE).into();
+        let (cells, style) =
+            (Cells::new(size, Colors::of_terminal()), ConcreteStyle::terminal_default());
+        Self(Rc::new(RefCell::new(Frame {
+            size,
+            cells,
+            style,
+            position: Vec2::zero(),
+            cursor: None,
+        })))
+    }
+
+    /// Writes what has changed as one synchronized update, and places the real cursor.
+    pub fn present(&self, cursor: Option<Vec2>, scrolling: Area) -> io::Result<()> {
+        let frame = &mut *self.0.borrow_mut();
+        let changes = frame.cells.update(scrolling);
+        if std::mem::replace(&mut frame.cursor, cursor) == cursor && changes.is_empty() {
+            return Ok(());
+        }
+        let cursor =
+            cursor.map_or(String::new(), |at| format!("\x1b[{};{}H\x1b[?25h", at.y + 1, at.x + 1));
+        let update = format!("\x1b[?2026h\x1b[?25l{changes}{cursor}\x1b[?2026l");
+        let mut stdout = io::stdout().lock();
+        stdout.write_all(update.as_bytes())?;
+        stdout.flush()
+    }
+}
+
+impl Backend for Screen {
+    /// Input goes to the workbench from crab's own loop.
+    fn poll_event(&mut self) -> Option<Event> {
+        None
+    }
+
+    fn set_title(&mut self, _: String) {}
+
+    fn refresh(&mut self) {}
+
+    fn clear(&self, _: Color) {}
+
+    fn has_colors(&self) -> bool {
+        true
+    }
+
+    /// This is what lets cursive send only the cells that have changed.
+    fn is_persistent(&self) -> bool {
+        true
+    }
+
+    fn screen_size(&self) -> Vec2 {
+        self.0.borrow().size
+    }
+
+    fn move_to(&self, position: Vec2) {
+        self.0.borrow_mut().position = position;
+    }
+
+    fn print(&self, text: &str) {
+        let frame = &mut *self.0.borrow_mut();
+        frame.position.x += frame.cells.put(frame.position, text, frame.style);
+    }
+
+    fn set_color(&self, colors: ColorPair) -> ColorPair {
+        std::mem::replace(&mut self.0.borrow_mut().style.color, colors)
+    }
+
+    fn set_effect(&self, effect: Effect) {
+        self.0.borrow_mut().style.effects.insert(effect);
+    }
+
+    fn unset_effect(&self, effect: Effect) {
+        self.0.borrow_mut().style.effects.remove(effect);
+    }
+}

@@ -1,0 +1,349 @@
+//! The screen's cells, and the fewest bytes that turn one screenful into the next.
+
+use std::fmt::Write as _;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::ops::Range;
+
+use cursive::Vec2;
+use cursive::style::ConcreteStyle;
+use indexmap::IndexSet;
+use unicode_width::UnicodeWidthStr;
+
+use super::backend::Colors;
+use super::pen::Pen;
+use crate::tui::look::Area;
+
+/// A glyph from here on is a place among the clusters, and any other is a character.
+const FIRST_CLUSTER: u32 = char::MAX as u32 + 1;
+const BLANK: Cell = Cell { glyph: b' ' as u32, pen: 0 };
+/// A wide glyph to the left covers this cell.
+const COVERED: Cell = Cell { glyph: 0, pen: 0 };
+const UNKNOWN: Cell = Cell { glyph: 1, pen: 0 };
+const SPILL: usize = 3;
+/// Erasing and then moving on takes about as many bytes as this many spaces.
+const SHORTEST_ERASURE: usize = 9;
+/// Moving past two cells or more takes this many bytes.
+const SHORTEST_MOVE: usize = 4;
+/// An update of fewer bytes is not worth trying to shorten by scrolling.
+const SMALL_UPDATE: usize = 300;
+
+#[derive(Clone, Copy, PartialEq)]
+struct Cell {
+    glyph: u32,
+    pen: u32,
+}
+
+pub struct Cells {
+    size: Vec2,
+    colors: Colors,
+    wanted: Vec<Cell>,
+    shown: Vec<Cell>,
+    pens: Vec<Pen>,
+    last_style: (ConcreteStyle, u32),
+    clusters: IndexSet<String>,
+}
+
+/// Every update starts and ends with the plain pen.
+#[derive(Default)]
+struct Update {
+    text: String,
+    cursor: Option<Vec2>,
+    pen: Pen,
+}
+
+impl Cells {
+    pub fn new(size: Vec2, colors: Colors) -> Self {
+        let (wanted, last_style) =
+            (vec![BLANK; size.product()], (ConcreteStyle::terminal_default(), 0));
+        Self {
+            size,
+            colors,
+            wanted,
+            shown: vec![UNKNOWN; size.product()],
+            pens: vec![Pen::default()],
+            last_style,
+            clusters: IndexSet::new(),
+        }
+    }
+
+    /// Returns the glyph's width.
+    pub fn put(&mut self, at: Vec2, text: &str, style: ConcreteStyle) -> usize {
+        if self.last_style.0 != style {
+            let pen = Pen::new(style, self.colors);
+            let place = self.pens.iter().position(|known| *known == pen).unwrap_or(self.pens.len());
+            self.pens.extend((place == self.pens.len()).then_some(pen));
+            self.last_style = (style, place as u32);
+        }
+        let (pen, mut characters) = (self.last_style.1, text.chars());
+        let cell = match (characters.next(), characters.next()) {
+            (Some(' '), None) if !self.pens[pen as usize].shows_on_space() => BLANK,
+            (Some(only), None) => Cell { glyph: only.into(), pen },
+            _ => {
+                Cell { glyph: FIRST_CLUSTER + self.clusters.insert_full(text.into()).0 as u32, pen }
+            }
+        };
+        let (width, row) = (if text.len() == 1 { 1 } else { text.width() }, self.row(at.y));
+        if let Some([first, rest @ ..]) =
+            self.wanted.get_mut(row.start + at.x..row.end.min(row.start + at.x + width))
+        {
+            let has_cluster = std::mem::replace(first, cell).glyph.max(cell.glyph) >= FIRST_CLUSTER;
+            rest.fill(COVERED);
+            // A terminal that takes a cluster to be wider has drawn over what follows.
+            let after = self.shown[row].iter_mut().skip(at.x + width).take(if has_cluster {
+                SPILL
+            } else {
+                0
+            });
+            after.for_each(|cell| *cell = UNKNOWN);
+        }
+        width
+    }
+
+    /// If the text in `scrolling` has moved, the terminal is told to move it, where that is shorter.
+    pub fn update(&mut self, scrolling: Area) -> String {
+        let mut shown = std::mem::take(&mut self.shown);
+        let mut text = self.changes_from(&shown, String::new());
+        if let Some(by) =
+            (text.len() > SMALL_UPDATE).then(|| self.shift(&shown, scrolling)).flatten()
+        {
+            let (top, bottom, rows) =
+                (scrolling.y, scrolling.y + scrolling.height, by.unsigned_abs());
+            let (region, cells) =
+                (&mut shown[self.row(top).start..self.row(bottom).start], rows * self.size.x);
+            if by > 0 {
+                region[..cells].fill(BLANK);
+                region.rotate_left(cells);
+            } else {
+                region.rotate_right(cells);
+                region[..cells].fill(BLANK);
+            }
+            let (first, verb) = (top + 1, if by > 0 { 'M' } else { 'L' });
+            let scrolled = self.changes_from(
+                &shown,
+                format!("\x1b[{first};{bottom}r\x1b[{first}H\x1b[{rows}{verb}\x1b[r"),
+            );
+            text = std::cmp::min_by_key(text, scrolled, String::len);
+        }
+        shown.copy_from_slice(&self.wanted);
+        self.shown = shown;
+        text
+    }
+
+    fn row(&self, y: usize) -> Range<usize> {
+        y * self.size.x..(y + 1) * self.size.x
+    }
+
+    /// Returns how many rows the area's text has most likely moved up.
+    fn shift(&self, shown: &[Cell], area: Area) -> Option<isize> {
+        let hashes = |cells: &[Cell]| -> Option<Vec<u64>> {
+            let hash = |y| {
+                let part = cells.get(self.row(y))?.get(area.x..area.x + area.width)?;
+                let glyphs: Vec<u8> = part.iter().map(|cell| cell.glyph as u8).collect();
+                Some(BuildHasherDefault::<DefaultHasher>::default().hash_one(glyphs))
+            };
+            (area.y..area.y + area.height).map(hash).collect()
+        };
+        let (old, new, height) = (hashes(shown)?, hashes(&self.wanted)?, area.height as isize);
+        let matches = |&by: &isize| {
+            (0..area.height)
+                .filter(|&y| {
+                    y.checked_add_signed(by).and_then(|from| old.get(from)) == Some(&new[y])
+                })
+                .count()
+        };
+        (1 - height..height).max_by_key(|by| (matches(by), -by.abs())).filter(|&by| by != 0)
+    }
+
+    fn changes_from(&self, shown: &[Cell], text: String) -> String {
+        let mut update = Update { text, ..Update::default() };
+        for y in 0..self.size.y {
+            let (old, new, mut x) = (&shown[self.row(y)], &self.wanted[self.row(y)], 0);
+            while let Some(same) = old[x..].iter().zip(&new[x..]).position(|(old, new)| old != new)
+            {
+                x += same;
+                self.bridge(&mut update, Vec2::new(x, y), new);
+                x += self.draw(&mut update, Vec2::new(x, y), &old[x..], &new[x..]);
+            }
+        }
+        update.take_pen(Pen::default());
+        update.text
+    }
+
+    /// Writes a few cells that are right already, where that is shorter than moving past them.
+    fn bridge(&self, update: &mut Update, to: Vec2, row: &[Cell]) {
+        let from = update.cursor.filter(|from| from.y == to.y);
+        let Some(gap) = from.and_then(|from| row.get(from.x..to.x)) else { return };
+        let is_one_byte = |cell: &Cell| match *cell {
+            BLANK => !update.pen.shows_on_space(),
+            Cell { glyph, pen } => {
+                (0x20..0x7f).contains(&glyph) && self.pens[pen as usize] == update.pen
+            }
+        };
+        if gap.len() < SHORTEST_MOVE && gap.iter().all(is_one_byte) {
+            update.text.extend(gap.iter().map(|cell| char::from(cell.glyph as u8)));
+            update.cursor = Some(to);
+        }
+    }
+
+    /// Draws the first of the new cells, or all the blanks that they start with, and returns how many that is.
+    fn draw(&self, update: &mut Update, at: Vec2, old: &[Cell], new: &[Cell]) -> usize {
+        let Cell { glyph, pen } = new[0];
+        if new[0] == COVERED {
+            return 1;
+        }
+        update.move_to(at);
+        let mut width = 1 + new[1..].iter().take_while(|&&cell| cell == COVERED).count();
+        if new[0] == BLANK {
+            let blanks = new.iter().take_while(|&&cell| cell == BLANK).count();
+            width = old[..blanks].iter().rposition(|&cell| cell != BLANK).unwrap_or(0) + 1;
+            if update.pen.shows_on_space() {
+                update.take_pen(Pen::default());
+            }
+            if width >= SHORTEST_ERASURE {
+                write!(update.text, "\x1b[{width}X").ok();
+                return width;
+            }
+            update.text.extend(std::iter::repeat_n(' ', width));
+        } else {
+            update.take_pen(self.pens[pen as usize]);
+            let Some(character) = char::from_u32(glyph) else {
+                // Terminals disagree on the width of such as ⚠️, so its cells are cleared, and what follows is placed anew.
+                update.text.extend(std::iter::repeat_n(' ', width));
+                update.cursor = None;
+                update.move_to(at);
+                update.text += &self.clusters[(glyph - FIRST_CLUSTER) as usize];
+                update.cursor = None;
+                return width;
+            };
+            update.text.push(character);
+        }
+        update.cursor = Some(at + (width, 0)).filter(|next| next.x < self.size.x);
+        width
+    }
+}
+
+impl Update {
+    fn move_to(&mut self, to: Vec2) {
+        match self
+            .cursor
+            .replace(to)
+            .filter(|from| from.y == to.y)
+            .and_then(|from| to.x.checked_sub(from.x))
+        {
+            Some(0) => Ok(()),
+            Some(1) => write!(self.text, "\x1b[C"),
+            Some(right) => write!(self.text, "\x1b[{right}C"),
+            None => write!(self.text, "\x1b[{};{}H", to.y + 1, to.x + 1),
+        }
+        .ok();
+    }
+
+    fn take_pen(&mut self, pen: Pen) {
+        if self.pen != pen {
+            pen.write_after(std::mem::replace(&mut self.pen, pen), &mut self.text);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use cursive::style::{BaseColor, Effect};
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    const AREA: Area = Area { x: 1, y: 1, width: 70, height: 14 };
+    const SIZE: Vec2 = Vec2 { x: 72, y: 16 };
+
+    fn style(kind: usize) -> ConcreteStyle {
+        let mut style = ConcreteStyle::terminal_default();
+        style.effects.extend([Effect::Bold, Effect::Dim, Effect::Reverse].get(kind).copied());
+        style.color.front =
+            if kind.is_multiple_of(2) { BaseColor::Red.dark() } else { style.color.front };
+        style.color.back = if kind == 4 { BaseColor::Blue.dark() } else { style.color.back };
+        style
+    }
+
+    /// Shows the lines between two bars, and holds the terminal to every cell. Returns the bytes that it took.
+    fn show(
+        lines: &[Vec<(&str, usize)>],
+        cells: &mut Cells,
+        terminal: &mut vt100::Parser,
+    ) -> usize {
+        let mut wanted = Vec::new();
+        for (y, line) in lines.iter().enumerate().take(SIZE.y) {
+            let (mut x, mut glyphs) = (0, [("│", 1)].into_iter().chain(line.iter().copied()));
+            while x < SIZE.x {
+                let (text, kind) = glyphs
+                    .next()
+                    .filter(|_| x < SIZE.x - 2)
+                    .unwrap_or((if x + 1 < SIZE.x { " " } else { "│" }, 3));
+                wanted.push((x, y, text, kind));
+                x += cells.put(Vec2::new(x, y), text, style(kind));
+            }
+        }
+        let update = cells.update(AREA);
+        terminal.process(update.as_bytes());
+        for (x, y, text, kind) in wanted {
+            let cell = terminal.screen().cell(y as u16, x as u16).unwrap();
+            let look = (cell.inverse(), cell.bgcolor() != vt100::Color::Default);
+            assert_eq!(
+                (cell.contents().trim(), look),
+                (text.trim(), (kind == 2, kind == 4)),
+                "at {x}, {y}"
+            );
+            let look = (cell.bold(), cell.dim(), cell.fgcolor() != vt100::Color::Default);
+            assert!(
+                text == " " || look == (kind == 0, kind == 1, kind.is_multiple_of(2)),
+                "at {x}, {y}"
+            );
+        }
+        update.len()
+    }
+
+    fn start() -> (Cells, vt100::Parser) {
+        (
+            Cells::new(SIZE, Colors::True),
+            vt100::Parser::new(16.try_into().unwrap(), 72.try_into().unwrap(), 0),
+        )
+    }
+
+    #[test]
+    fn the_terminal_shows_every_frame_exactly() {
+        let glyph = (prop::sample::select(&["a", "b", " ", " ", "日", "e\u{301}"][..]), 0..5_usize);
+        let lines = prop::collection::vec(prop::collection::vec(glyph, 0..60), 40);
+        let runs = Config {
+            cases: 30,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Config::default()
+        };
+        proptest!(runs, |(lines in lines, tops in prop::collection::vec(0..24_usize, 8))| {
+            let (mut cells, mut terminal) = start();
+            tops.iter().for_each(|&top| _ = show(&lines[top..], &mut cells, &mut terminal));
+        });
+    }
+
+    #[test]
+    fn the_spaces_between_words_are_written_and_not_stepped_over() {
+        let (mut cells, _) = start();
+        cells.update(AREA);
+        for (x, text) in ["a", " ", "b", " ", " ", " ", " ", "c"].into_iter().enumerate() {
+            cells.put(Vec2::new(x, 0), text, style(3));
+        }
+        assert_eq!(cells.update(AREA), "\x1b[1;1Ha b\x1b[4Cc");
+    }
+
+    #[test]
+    fn text_that_moves_by_a_row_is_not_sent_again() {
+        let lines: Vec<Vec<_>> = (0..17)
+            .map(|n| {
+                (0..60).map(|x| (["a", "b", "c", "d", "e"][(x * n + n + x / 7) % 5], 3)).collect()
+            })
+            .collect();
+        let (mut cells, mut terminal) = start();
+        let sent = [0, 1, 0, 0].map(|top| show(&lines[top..], &mut cells, &mut terminal));
+        assert!(sent[1] * 3 < sent[0] && sent[2] * 3 < sent[0] && sent[3] == 0, "{sent:?}");
+    }
+}

@@ -1,0 +1,132 @@
+//! The status line: what is going on, in which mode, and at what cost.
+
+use std::time::Duration;
+
+use chrono::Utc;
+
+use crate::config::Mode;
+use crate::pricing::Period;
+use crate::protocol::Activity;
+use crate::text::{figures, wrap};
+use crate::tui::look::{Canvas, Role, Span};
+use crate::tui::session::SessionView;
+use crate::tui::workbench::roster::Roster;
+
+const SEPARATOR: &str = " · ";
+const NOTABLE_SILENCE: Duration = Duration::from_secs(5);
+
+pub fn draw(canvas: Canvas, view: &SessionView, roster: &Roster, is_demo: bool) {
+    let mut parts = parts(view, roster, is_demo);
+    let width = |parts: &[(u8, Span)]| {
+        parts.iter().map(|(_, (_, text))| wrap::width(text) + wrap::width(SEPARATOR)).sum::<usize>()
+    };
+    while width(&parts) > canvas.area.width + 2
+        && let Some(at) =
+            (0..parts.len()).filter(|&at| parts[at].0 > 0).max_by_key(|&at| parts[at].0)
+    {
+        parts.remove(at);
+    }
+    let mut x = 1;
+    for (place, (_, (role, text))) in parts.iter().enumerate() {
+        x = canvas.print(x, 0, if place == 0 { "" } else { SEPARATOR }, Role::Muted);
+        x = canvas.print(x, 0, text, *role);
+    }
+}
+
+/// Each part comes with how soon it is dropped on a narrow terminal, where 0 is never.
+fn parts(view: &SessionView, roster: &Roster, is_demo: bool) -> Vec<(u8, Span)> {
+    let mut parts = Vec::from_iter(is_demo.then(|| (0, (Role::Warning, "SCRIPTED DEMO".into()))));
+    parts.push((0, state(view)));
+    let (has_others, waiting) = (!roster.others.is_empty(), roster.waiting(view).len());
+    parts.extend(
+        (has_others && waiting > 0)
+            .then(|| (0, (Role::BorderWaiting, format!("{waiting} waiting")))),
+    );
+    let mode_role = if view.status.mode == Mode::Auto { Role::Warning } else { Role::Text };
+    parts.push((2, (mode_role, view.status.mode.to_string())));
+    parts.extend(view.status.sandbox.as_ref().map(|sandbox| (2, (Role::Success, sandbox.clone()))));
+    let Some(model) = &view.status.model else {
+        parts.push((0, (Role::Warning, "no model: /connect".into())));
+        return parts;
+    };
+    parts.push((1, (Role::Text, model.name.id.clone())));
+    parts.extend(model.effort.as_ref().map(|effort| (5, (Role::Text, format!("effort {effort}")))));
+    let last = view.trace.last_counted().filter(|call| call.model == model.name);
+    let prompt = last.and_then(|call| call.usage.prompt);
+    parts.extend(prompt.map(|prompt| (4, context_use(prompt, model.window))));
+    if let Some(version) = &view.status.price {
+        let price = version.price(&model.name.id, Utc::now(), prompt.unwrap_or(0));
+        parts.extend(
+            (price.period == Some(Period::Valley))
+                .then(|| (3, (Role::Success, "valley rate".into()))),
+        );
+        parts.extend(price.tier.map(|_| (3, (Role::Warning, "long-prompt rate".into()))));
+    }
+    let totals = view.trace.totals;
+    parts.push((
+        0,
+        (if totals.unpriced_calls > 0 { Role::CostUnpriced } else { Role::Cost }, view.cost()),
+    ));
+    parts.extend(
+        has_others.then(|| (0, (Role::Cost, format!("total {}", roster.total(view).cost_text())))),
+    );
+    parts.extend(
+        (totals.calls > 0 && view.is_replayed)
+            .then(|| (6, (Role::Text, format!("hit {}", totals.hit_rate())))),
+    );
+    parts
+}
+
+fn state(view: &SessionView) -> Span {
+    if !view.is_busy() && view.review.question.is_none() {
+        return (Role::Success, "ready".into());
+    }
+    let (silence, argument_bytes) =
+        (view.progress.last_output.0.elapsed(), view.progress.last_output.1);
+    let doing = match view.status.activity {
+        _ if view.review.question.is_some() => return (Role::BorderWaiting, "review".into()),
+        Activity::Retrying { at } => {
+            let seconds = (at - Utc::now()).as_seconds_f64().max(0.0).ceil();
+            return (Role::Warning, format!("retrying in {seconds} s"));
+        }
+        Activity::Calling if silence >= NOTABLE_SILENCE => {
+            return (Role::Warning, format!("model silent for {} s", silence.as_secs()));
+        }
+        Activity::Calling if argument_bytes > 0 => {
+            format!("writing a call, {},", figures::size(argument_bytes as u64))
+        }
+        Activity::CheckingOut => "checking out".into(),
+        Activity::Committing => "committing".into(),
+        Activity::RunningHook => "running a hook".into(),
+        Activity::SettingUp => "setting up".into(),
+        Activity::AwaitingServers => "waiting for MCP servers".into(),
+        Activity::Writing { done, total } => {
+            let [done, total] = [done, total].map(|files| figures::count(Some(files as u64)));
+            format!("restoring {done} of {total} files,")
+        }
+        Activity::RunningTool => "running".into(),
+        Activity::Calling | Activity::Idle => "working".into(),
+    };
+    (
+        Role::Key,
+        format!(
+            "{doing} {} s",
+            view.status.busy_since.map_or(0, |since| (Utc::now() - since).num_seconds().max(0))
+        ),
+    )
+}
+
+fn context_use(prompt: u64, window: Option<u64>) -> Span {
+    let Some(window) = window else {
+        return (
+            Role::Text,
+            format!("context {}, window unknown", figures::short_count(Some(prompt))),
+        );
+    };
+    let role = match prompt as f64 / window as f64 {
+        0.9.. => Role::Error,
+        0.7.. => Role::Warning,
+        _ => Role::Text,
+    };
+    (role, format!("context {} used", figures::percent(prompt, window)))
+}
