@@ -40,6 +40,12 @@ mod text;
 mod tools;
 mod tui;
 
+/// This is the one thing that any module may know of the tools, whatever its layer. So no other
+/// module lists them, and a new one is its own file and a line in `tools/mod.rs`.
+fn built_in_tools() -> impl Iterator<Item = config::ToolFacts> {
+    tools::BUILT_IN.iter().map(|tool| tool.facts())
+}
+
 /// Runs the `crab` command with this process's arguments.
 pub fn main() -> std::process::ExitCode {
     cli::main()

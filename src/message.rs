@@ -1,11 +1,13 @@
 //! Messages and usage in a form that belongs to no provider.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
-use crate::config::{ModelName, SERVER_TOOL_PREFIX, Wire};
+use crate::config::{ModelName, SERVER_TOOL_PREFIX, ToolFacts, ToolKind, Wire};
 use crate::text::excerpt;
 
 /// This is the whole result of a command that succeeds in silence.
@@ -16,6 +18,9 @@ pub const IN_THE_BACKGROUND: &str = "in the background";
 
 /// These are the bytes that a request spends around a message or a tool call.
 const FRAMING: usize = 40;
+
+/// A tool that crab does not know most likely has its subject in one of these.
+const USUAL_SUBJECTS: [&str; 5] = ["command", "pattern", "path", "prompt", "url"];
 
 /// One step of the history that the model sees.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -196,25 +201,33 @@ impl ToolCall {
         serde_json::from_str(if self.arguments.trim().is_empty() { "{}" } else { &self.arguments })
     }
 
+    /// A server's tool has none.
+    pub fn kind(&self) -> Option<ToolKind> {
+        ToolKind::of(&self.name)
+    }
+
     /// Says in one line what the call is about: its command, pattern or path.
     pub fn subject(&self) -> String {
-        #[derive(Deserialize)]
-        struct Subjects {
-            command: Option<String>,
-            pattern: Option<String>,
-            path: Option<String>,
-            prompt: Option<String>,
-            url: Option<String>,
-        }
-        let subject = serde_json::from_str(&self.arguments).ok().and_then(|it: Subjects| {
-            it.command.or(it.pattern).or(it.path).or(it.prompt).or(it.url)
-        });
+        let fields: HashMap<String, &RawValue> =
+            serde_json::from_str(&self.arguments).unwrap_or_default();
+        let text_of = |name: &str| serde_json::from_str::<String>(fields.get(name)?.get()).ok();
+        let own = ToolFacts::of(&self.name).and_then(|facts| text_of(facts.subject));
+        let subject = own.or_else(|| USUAL_SUBJECTS.into_iter().find_map(text_of));
         excerpt(subject.as_deref().unwrap_or(&self.arguments), 160)
     }
 
     /// Only such a call changes files in ways that it does not spell out.
     pub fn runs_a_program(&self) -> bool {
-        self.name == "bash" || self.name.starts_with(SERVER_TOOL_PREFIX)
+        self.kind() == Some(ToolKind::Shell) || self.name.starts_with(SERVER_TOOL_PREFIX)
+    }
+
+    /// Whether it asks for its command to go on as a job.
+    pub fn starts_a_job(&self) -> bool {
+        if self.kind() != Some(ToolKind::Shell) {
+            return false;
+        }
+        let arguments = self.parse_arguments().unwrap_or_default();
+        arguments["background"] == true || arguments["background"] == "true"
     }
 
     pub fn parsed_or_raw_arguments(&self) -> Value {

@@ -9,7 +9,7 @@ use indexmap::IndexSet;
 
 use super::peer::invalid;
 use crate::config::{Mode, ModelName};
-use crate::protocol::{Account, Chore, Control, Op, Status};
+use crate::protocol::{Account, Control, Deferred, Op, Status};
 
 const USUAL_EFFORT: &str = "default";
 pub const COMPACT: &str = "compact";
@@ -94,8 +94,8 @@ pub fn change(setting: &str, value: &str) -> Result<Op, Error> {
                 .map_err(|_| invalid(format!("there is no mode `{value}`")))?,
         )
         .into(),
-        "model" => Chore::SetModel(value.parse::<ModelName>().map_err(invalid)?).into(),
-        "effort" => Chore::SetEffort(Some(value.into()).filter(|it| it != USUAL_EFFORT)).into(),
+        "model" => Deferred::SetModel(value.parse::<ModelName>().map_err(invalid)?).into(),
+        "effort" => Deferred::SetEffort(Some(value.into()).filter(|it| it != USUAL_EFFORT)).into(),
         _ => return Err(invalid(format!("there is no setting `{setting}`"))),
     })
 }

@@ -13,7 +13,7 @@ use super::peer::Peer;
 use super::updates::OpenCall;
 use crate::change::{Marks, Review, Text};
 use crate::config::{Mode, Source};
-use crate::protocol::{Answer, Approval, Control, Question, Subject};
+use crate::protocol::{Answer, Ask, Control, Form, Question, Remembering, Subject};
 
 const YES: &str = "allow";
 const ALWAYS: &str = "allow_always";
@@ -33,16 +33,18 @@ impl Asker {
         let mut controls = Vec::new();
         let answer =
             match question.subject {
-                Subject::Call(approval) => self.approve(approval).await,
+                Subject::Ask(Ask { heading, text, form: Form::Permission(remembering) }) => {
+                    self.approve(heading, text, remembering).await
+                }
                 Subject::Review(_, review) => {
                     self.review(std::sync::Arc::unwrap_or_clone(review), &mut controls).await
                 }
-                Subject::GoOn { heading, text } | Subject::Draft { heading, text } => {
+                Subject::Ask(Ask { heading, text, form: Form::GoOn | Form::Draft }) => {
                     let options = [option(YES, "Go on", AllowOnce), option(NO, "Stop", RejectOnce)];
                     let chosen = self.choose(aside(id, heading, text), options.into()).await;
                     chosen.map(|chosen| if chosen == YES { Answer::Yes } else { no })
                 }
-                Subject::Input { heading, mut text, choices } => {
+                Subject::Ask(Ask { heading, mut text, form: Form::Input { choices } }) => {
                     text.extend(choices.is_empty().then_some(
                         "\n\nAn answer in words can be given only in crab's workbench.",
                     ));
@@ -68,10 +70,12 @@ impl Asker {
 
     async fn approve(
         &self,
-        Approval { question, text, rules, can_be_remembered, .. }: Approval,
+        question: String,
+        text: String,
+        Remembering { rules, is_possible, .. }: Remembering,
     ) -> Option<Answer> {
         let mut options = vec![option(YES, "Allow", AllowOnce), option(NO, "Refuse", RejectOnce)];
-        if can_be_remembered {
+        if is_possible {
             let what = if rules.is_empty() { "this".into() } else { rules.join(", ") };
             options
                 .insert(1, option(ALWAYS, &format!("Allow {what} for this session"), AllowAlways));
@@ -84,7 +88,7 @@ impl Asker {
         let id = call.map_or("question".into(), |it| it.id.clone());
         Some(match &*self.choose(ToolCallUpdate::new(id, fields), options).await? {
             YES => Answer::Yes,
-            ALWAYS if can_be_remembered => Answer::Remember(Source::Session),
+            ALWAYS if is_possible => Answer::Remember(Source::Session),
             _ => Answer::No { reason: String::new() },
         })
     }

@@ -10,9 +10,9 @@ use super::choices::{COMPACT, Choices};
 use crate::config::SERVER_TOOL_PREFIX;
 use crate::project::Attachments;
 use crate::protocol::{Embedded, EmbeddedContent, Invocation, MAX_PROMPT_BYTES, Prompt, Work};
-use crate::setup::{as_command, is_name_of};
+use crate::setup::is_name_of;
 use crate::sys::private_scratch;
-use crate::text::figures;
+use crate::text::{as_command, figures};
 
 /// A prompt attaches files, so each image waits in a folder that must be kept until the work has ended.
 pub fn work(blocks: Vec<ContentBlock>, choices: &Choices) -> Result<(Work, Vec<TempDir>)> {

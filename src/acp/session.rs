@@ -195,12 +195,7 @@ impl Session {
         let session = session.unwrap_or(self.id.clone());
         let is_own = session == self.id;
         match kind {
-            EventKind::Status(status) => {
-                self.follow_question(session, status.question.as_deref());
-                if is_own {
-                    self.follow_status(status);
-                }
-            }
+            EventKind::Question(question) => self.follow_question(session, question.as_deref()),
             EventKind::Notice(notice) if notice.level == Level::Info => {
                 _ = writeln!(std::io::stderr(), "{}", notice.text)
             }
@@ -211,6 +206,7 @@ impl Session {
                 }
             }
             _ if !is_own => {}
+            EventKind::Status(status) => self.follow_status(status),
             EventKind::Replayed { totals, .. } => {
                 self.updates.totals = totals;
                 if totals.calls > 0 {

@@ -8,6 +8,7 @@ use agent_client_protocol_schema::v1::{
 };
 
 use super::peer::Peer;
+use crate::config;
 use crate::log::{Body, CallEnd, CallPurpose, Outcome, ToolEnd, Totals};
 use crate::message::{Block, Channel, ToolCall, tool_calls, visible_text};
 use crate::project::Project;
@@ -131,12 +132,12 @@ impl Updates {
     fn announce(&mut self, call: &ToolCall, reply: u64) {
         let (arguments, subject) = (call.parsed_or_raw_arguments(), call.subject());
         let text = |key: &str| arguments.get(key).and_then(|it| it.as_str());
-        let kind = match &*call.name {
-            "read" => ToolKind::Read,
-            "edit" | "write" => ToolKind::Edit,
-            "grep" | "glob" => ToolKind::Search,
-            "bash" => ToolKind::Execute,
-            "fetch" => ToolKind::Fetch,
+        let kind = match call.kind() {
+            Some(config::ToolKind::Read) => ToolKind::Read,
+            Some(config::ToolKind::Edit) => ToolKind::Edit,
+            Some(config::ToolKind::Search) => ToolKind::Search,
+            Some(config::ToolKind::Shell) => ToolKind::Execute,
+            Some(config::ToolKind::Fetch) => ToolKind::Fetch,
             _ => ToolKind::Other,
         };
         let path =

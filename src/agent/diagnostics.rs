@@ -7,15 +7,14 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use indexmap::IndexMap;
 
+use super::live::Live;
 use super::shared::Shared;
-use crate::bus::Publisher;
 use crate::change::{self, FileReview, Problem, Review, Text, Zone};
 use crate::lsp::Buffer;
-use crate::output::Output;
+use crate::output::{Detail, Output};
 use crate::project::Project;
 use crate::protocol::Check;
 use crate::secrets::Author;
-use crate::text::figures::plural;
 
 const REVIEW_WAIT: Duration = Duration::from_secs(30);
 const WRITE_WAIT: Duration = Duration::from_secs(3);
@@ -59,12 +58,12 @@ impl Checker {
 
     /// Publishes each server's verdict as it comes, by the lines of the whole proposal. Earlier verdicts go
     /// at once, since a stale one is worse than none. This never ends.
-    pub async fn publish(self, review: Arc<Review>, publisher: Publisher) {
+    pub async fn publish(self, review: Arc<Review>, live: Live) {
         let mut checks: Vec<Check> =
             self.jobs.keys().flat_map(|server| self.checks(server, None)).collect();
         let mut verdicts = self.verdicts(REVIEW_WAIT);
         loop {
-            publisher.change_status(|status| status.checks = checks.clone().into());
+            live.change(|status| status.checks = checks.clone().into());
             let Some(verdict) = verdicts.next().await else { return std::future::pending().await };
             for mut check in verdict {
                 let file = &review.files[check.file];
@@ -118,14 +117,15 @@ impl Checker {
 }
 
 /// Tells the user, once for the project, of servers on the path that could check these files.
-pub fn offer_servers(review: &Review, shared: &Arc<Shared>, publisher: &Publisher) {
+pub fn offer_servers(review: &Review, shared: &Arc<Shared>, live: &Live) {
     let paths: Vec<_> = review.files.iter().map(|file| file.location.path.clone()).collect();
-    let (shared, publisher) = (shared.clone(), publisher.clone());
+    let shared = shared.clone();
+    let live = live.clone();
     tokio::task::spawn_blocking(move || {
         let names: Vec<&str> =
             paths.iter().flat_map(|path| shared.languages.offer_for(path)).collect();
         if !names.is_empty() {
-            publisher.tell(format!(
+            live.tell(format!(
                 "/diagnostics can have {} check such changes before you accept them",
                 names.join(" or ")
             ));
@@ -152,12 +152,12 @@ pub fn tell_model<'a>(checks: impl Iterator<Item = &'a Check>, output: &mut Outp
             }
             Some(Err(why)) => {
                 output.content.text += &format!("\n[Not checked by {server}.]");
-                output.summary += &format!(", not checked by {server}: {why}");
+                output.details.push(Detail::Unchecked { server: server.clone(), why: why.clone() });
             }
             None => {}
         }
     }
     if count > 0 {
-        output.summary += &format!(", {}", plural(count as u64, "new error"));
+        output.details.push(Detail::NewErrors(count));
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::pin::pin;
-use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, anyhow};
 use chrono::{DateTime, Utc};
@@ -12,27 +11,27 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
-use super::permissions::Permissions;
+use super::calls::Permissions;
+use super::live::Live;
 use super::shared::Shared;
 use super::user::comments_as_prompt;
 use super::workplace::Workplace;
-use crate::bus::{Publisher, Responder};
+use crate::bus::Responder;
 use crate::config::Mode;
 use crate::log::Outcome;
 use crate::mcp::Servers;
-use crate::protocol::{Answer, BUSY, Chore, Control, EventKind, Job, Op, Prompt, Reply, Work};
+use crate::protocol::{Answer, BUSY, Control, Deferred, EventKind, Job, Op, Prompt, Reply, Work};
 use crate::sandbox::Sandbox;
 use crate::secrets::Secrets;
-use crate::sys::lock;
 
 /// What the inbox gives the agent to do.
 pub enum Assignment {
     Work(Work, CancellationToken),
-    Chore(Chore, Responder),
+    Deferred(Deferred, Responder),
 }
 
 /// How a piece of work has ended.
-pub struct Ending {
+pub struct WorkEnding {
     pub outcome: Outcome,
     /// The work failed before the log had its text.
     pub is_unsent: bool,
@@ -43,7 +42,7 @@ pub struct Ending {
 }
 
 pub struct Inbox {
-    publisher: Publisher,
+    live: Live,
     permissions: Permissions,
     workplace: Workplace,
     secrets: Secrets,
@@ -54,8 +53,6 @@ pub struct Inbox {
     running: Option<Running>,
     /// A turn that gave way to the queue goes on once the queue is empty.
     owes_continuation: bool,
-    /// The agent keeps the token of the chore under way here.
-    pub chore: Arc<Mutex<CancellationToken>>,
 }
 
 struct AgentChannels {
@@ -77,30 +74,35 @@ struct Running {
     gives_way: bool,
 }
 
-impl From<Outcome> for Ending {
+impl From<Outcome> for WorkEnding {
     fn from(outcome: Outcome) -> Self {
         Self { outcome, is_unsent: false, has_yielded: false, has_answered: false }
     }
 }
 
+impl WorkEnding {
+    pub fn unsent(outcome: Outcome) -> Self {
+        Self { is_unsent: true, ..outcome.into() }
+    }
+}
+
 impl Waiting {
-    fn end(self, outcome: &Outcome) -> Work {
+    fn end(self, outcome: &Outcome) {
         self.responders.into_iter().for_each(|it| it.reply(Ok(Reply::Ended(outcome.clone()))));
-        self.work
     }
 }
 
 impl Inbox {
     pub fn new(
         shared: &Shared,
-        publisher: &Publisher,
+        live: &Live,
         permissions: &Permissions,
         workplace: &Workplace,
         assignments: UnboundedSender<Assignment>,
         answers: UnboundedSender<(Control, Responder)>,
     ) -> Self {
         Self {
-            publisher: publisher.clone(),
+            live: live.clone(),
             permissions: permissions.clone(),
             workplace: workplace.clone(),
             secrets: shared.secrets.clone(),
@@ -109,7 +111,6 @@ impl Inbox {
             queue: VecDeque::new(),
             running: None,
             owes_continuation: false,
-            chore: Arc::default(),
         }
     }
 
@@ -117,10 +118,10 @@ impl Inbox {
     pub async fn serve(
         mut self,
         mut requests: UnboundedReceiver<(Op, Responder)>,
-        mut endings: UnboundedReceiver<Ending>,
+        mut endings: UnboundedReceiver<WorkEnding>,
         agent: JoinHandle<Result<()>>,
     ) {
-        let mut jobs = pin!(self.workplace.jobs.watch(self.publisher.session.clone()));
+        let mut jobs = pin!(self.workplace.jobs.watch(self.live.session().clone()));
         let mut server_changes = self.servers.changes();
         if !self.servers.all.is_empty() {
             server_changes.mark_changed();
@@ -139,7 +140,10 @@ impl Inbox {
                         self.agent = None;
                     }
                 },
-                Ok(()) = server_changes.changed() => self.publisher.change_status(|status| status.server_offers = self.servers.offers().into()),
+                Ok(()) = server_changes.changed() => {
+                    let offers = self.servers.offers().into();
+                    self.live.change(|status| status.server_offers = offers);
+                }
                 Some(jobs) = jobs.next() => self.show_jobs(jobs),
             }
         }
@@ -147,7 +151,9 @@ impl Inbox {
             Err(anyhow!("this session has met a bug in crab, and can be resumed: {panic}"))
         });
         requests.close();
-        self.running.take().into_iter().for_each(|running| self.queue.push_front(running.waiting));
+        if let Some(running) = self.running.take() {
+            self.queue.push_front(running.waiting);
+        }
         while let Ok((op, responder)) = requests.try_recv() {
             if let Op::Work(work) = op {
                 self.queue.push_back(Waiting { work, responders: vec![responder] });
@@ -155,7 +161,7 @@ impl Inbox {
         }
         let problem = stopped.err().map(|error| self.secrets.mask(&format!("{error:#}")));
         self.give_back(0, &problem.clone().map_or(Outcome::Aborted, Outcome::Error));
-        self.publisher.publish(EventKind::Closed { problem });
+        self.live.publisher().publish(EventKind::Closed { problem });
     }
 
     async fn take(&mut self, op: Op, responder: Responder) {
@@ -164,12 +170,12 @@ impl Inbox {
                 responder.reply(Err(anyhow!(BUSY)))
             }
             Op::Work(work) => self.enqueue(Waiting { work, responders: vec![responder] }),
-            Op::Chore(chore) => {
-                let comments = match &chore {
-                    Chore::Revert { marks, .. } => comments_as_prompt(marks, &self.secrets),
+            Op::Deferred(deferred) => {
+                let comments = match &deferred {
+                    Deferred::Revert { marks, .. } => comments_as_prompt(marks, &self.secrets),
                     _ => None,
                 };
-                self.assign(Assignment::Chore(chore, responder));
+                self.assign(Assignment::Deferred(deferred, responder));
                 if let Some(text) = comments {
                     let work = Work::Prompt(Prompt::typed(text));
                     self.enqueue(Waiting { work, responders: Vec::new() });
@@ -187,7 +193,9 @@ impl Inbox {
             Control::SendNow if self.queue.is_empty() => {}
             Control::SendNow => {
                 self.abort();
-                self.running.iter_mut().for_each(|running| running.gives_way = true);
+                if let Some(running) = &mut self.running {
+                    running.gives_way = true;
+                }
             }
             Control::TakeBack(count) => {
                 self.give_back(self.queue.len().saturating_sub(count), &Outcome::Aborted);
@@ -196,6 +204,7 @@ impl Inbox {
             Control::SetMode(_) | Control::NextMode => {
                 return responder.reply(Err(anyhow!("that request is for the host")));
             }
+            Control::ShowPrefix => return responder.reply(Ok(Reply::Prefix(self.live.prefix()))),
             Control::StopJob(id) => {
                 let jobs = self.workplace.jobs.clone();
                 tokio::spawn(async move { jobs.stop(id).await });
@@ -213,38 +222,45 @@ impl Inbox {
                     spawn_blocking(move || responder.finish(permissions.remove(&rule))).await,
                 );
             }
-            Control::Answer { question, .. }
-            | Control::EditFile { question, .. }
-            | Control::Weigh { question, .. } => {
-                let waiting = self.publisher.status().question.as_ref().map(|waiting| waiting.id);
-                return match self.agent.as_ref().filter(|_| waiting == Some(question)) {
-                    Some(agent) => drop(agent.answers.send((control, responder))),
-                    None => {
-                        if let Control::Answer { answer: Answer::Reviewed(marks), .. } = &control
-                            && let Some(comments) = comments_as_prompt(marks, &self.secrets)
-                        {
-                            self.publisher.publish(EventKind::Returned(vec![comments]));
-                        }
-                        responder.reply(Ok(Reply::TooLate))
-                    }
-                };
+            Control::Answer { .. } | Control::EditFile { .. } | Control::CheckRest { .. } => {
+                return self.pass_to_question(control, responder);
             }
         }
         responder.finish(Ok(()));
     }
 
+    /// Comments in an answer that comes too late go back to the user.
+    fn pass_to_question(&self, control: Control, responder: Responder) {
+        if let Some(agent) = &self.agent
+            && control.question() == self.live.waiting_question()
+        {
+            agent.answers.send((control, responder)).ok();
+            return;
+        }
+        if let Control::Answer { answer: Answer::Reviewed(marks), .. } = &control
+            && let Some(comments) = comments_as_prompt(marks, &self.secrets)
+        {
+            self.live.give_back(vec![comments]);
+        }
+        responder.reply(Ok(Reply::TooLate));
+    }
+
     fn show_jobs(&self, jobs: Vec<Job>) {
         let (running, ended): (Vec<_>, Vec<_>) =
             jobs.into_iter().partition(|job| job.ending.is_none());
-        self.publisher.change_status(|status| {
-            (status.jobs, status.ended_jobs) = (running.into(), ended.into())
+        self.live.change(|status| {
+            status.jobs = running.into();
+            status.ended_jobs = ended.into();
         });
     }
 
     fn abort(&mut self) {
-        self.running.iter_mut().for_each(|running| running.gives_way = false);
-        lock(&self.chore).cancel();
-        self.running.iter().for_each(|running| running.cancel.cancel());
+        // Work that has been assigned may not have begun yet.
+        if let Some(running) = &mut self.running {
+            running.gives_way = false;
+            running.cancel.cancel();
+        }
+        self.live.abort();
         self.publish();
     }
 
@@ -254,7 +270,7 @@ impl Inbox {
     }
 
     /// After a failure, an abort or a restore, what was queued may no longer be wanted, so it goes back to the user.
-    fn finish(&mut self, Ending { outcome, is_unsent, has_yielded, has_answered }: Ending) {
+    fn finish(&mut self, WorkEnding { outcome, is_unsent, has_yielded, has_answered }: WorkEnding) {
         let Some(Running { waiting, cancel, gives_way, .. }) = self.running.take() else { return };
         let queue_goes_on = match waiting.work {
             _ if gives_way && !is_unsent => true,
@@ -274,7 +290,7 @@ impl Inbox {
         }
         self.start_next();
         if queue_goes_on && has_answered && self.running.is_none() {
-            self.publisher.change_status(|status| status.has_plan = status.mode == Mode::Plan);
+            self.live.change(|status| status.has_plan = status.mode == Mode::Plan);
         }
     }
 
@@ -311,18 +327,22 @@ impl Inbox {
         let returned: Vec<Waiting> = self.queue.drain(from..).collect();
         let typed: Vec<String> = returned.iter().filter_map(|it| it.work.as_typed()).collect();
         if !typed.is_empty() {
-            self.publisher.publish(EventKind::Returned(typed));
+            self.live.give_back(typed);
         }
-        returned.into_iter().for_each(|waiting| drop(waiting.end(outcome)));
+        for waiting in returned {
+            waiting.end(outcome);
+        }
     }
 
     fn assign(&self, assignment: Assignment) {
         // If the agent has stopped, `serve` is about to find out.
-        self.agent.as_ref().and_then(|agent| agent.assignments.send(assignment).ok());
+        if let Some(agent) = &self.agent {
+            agent.assignments.send(assignment).ok();
+        }
     }
 
     fn publish(&self) {
-        self.publisher.change_status(|status| {
+        self.live.change(|status| {
             status.busy_since = self.running.as_ref().map(|running| running.since);
             status.is_aborting = self.running.as_ref().is_some_and(|it| it.cancel.is_cancelled());
             status.queue =

@@ -5,20 +5,22 @@ use std::sync::Arc;
 use anyhow::Result;
 use chrono::Utc;
 
+use super::live::Live;
 use super::shared::Shared;
 use super::workplace::Workplace;
-use crate::bus::Publisher;
 use crate::checkpoints::Checkpoint;
+use crate::config::Limits;
 use crate::history::Shortcut;
 use crate::log::{
-    Body, CallEnd, ChangeCause, Changes, Excerpt, FORMAT, Log, OpenCall, Outcome, Record, Replay,
-    ShellLine, ToolEnd, TurnEnd, read, request, secrets_in,
+    Body, CallEnd, ChangeCause, Changes, Excerpt, FORMAT, Log, ModelChoice, OpenCall, Outcome,
+    Record, Replay, ShellLine, ToolEnd, Topic, TurnEnd, read, request, secrets_in,
 };
 use crate::message::{Content, ToolCall, visible_text};
 use crate::output::Output;
 use crate::project::{Project, Task};
 use crate::protocol::EventKind;
 use crate::provider::{Request, Shape};
+use crate::secrets::{Author, KeyHashes};
 use crate::text::excerpt;
 
 const LONGEST_SUMMARY: usize = 170;
@@ -30,28 +32,24 @@ pub struct Journal {
     shared: Arc<Shared>,
     project: Project,
     task: Option<Task>,
-    publisher: Publisher,
+    limits: Limits,
+    live: Live,
     /// The history was last searched for secrets when this many were known, and has only grown since.
     searched_with: Option<usize>,
 }
 
 impl Journal {
-    pub fn new(
-        log: Log,
-        shared: &Arc<Shared>,
-        workplace: &Workplace,
-        publisher: &Publisher,
-    ) -> Self {
-        let (shared, project, publisher) =
-            (shared.clone(), workplace.project.clone(), publisher.clone());
+    pub fn new(log: Log, shared: &Arc<Shared>, workplace: &Workplace, live: &Live) -> Self {
+        let project = workplace.project.clone();
         Self {
             state: Replay::default(),
             shortcut: Shortcut::new(&project, &log.path),
             log,
-            shared,
+            shared: shared.clone(),
             project,
             task: workplace.task.clone(),
-            publisher,
+            limits: workplace.limits.clone(),
+            live: live.clone(),
             searched_with: None,
         }
     }
@@ -59,14 +57,16 @@ impl Journal {
     /// Rebuilds the state from the log, if the session has one yet.
     pub fn replay(&mut self) -> Result<()> {
         let loaded = self.log.is_stored().then(|| self.shortcut.replay()).transpose()?;
-        let length;
-        (self.state, length) = loaded.unwrap_or_default();
+        let (state, length) = loaded.unwrap_or_default();
+        self.state = state;
         let (totals, timeline) =
             (self.state.totals_with_subagents, self.state.timeline.clone().into());
-        self.publisher.publish(EventKind::Replayed { totals, timeline });
-        self.shortcut.warning.as_ref().inspect(|warning| self.publisher.warn(warning));
+        self.live.publisher().publish(EventKind::Replayed { totals, timeline });
+        if let Some(warning) = &self.shortcut.warning {
+            self.live.warn(warning);
+        }
         if let Some(name) = request::lost_image(&self.state, &self.project.attachments()) {
-            self.publisher.warn(format!(
+            self.live.warn(format!(
                 "the image {name} is no longer stored, so the model is told that instead"
             ));
         }
@@ -120,7 +120,7 @@ impl Journal {
             let texts = secrets_in(&self.state.history.messages(), &self.shared.secrets);
             if !texts.is_empty() {
                 self.record(Body::Masked { texts })?;
-                self.publisher.tell("a secret in the earlier conversation is masked from here on");
+                self.live.tell("a secret in the earlier conversation is masked from here on");
             }
         }
         Ok(())
@@ -167,17 +167,51 @@ impl Journal {
         if matches!(record.body, Body::Compaction(_)) {
             self.shortcut.keep(&self.state, log_length);
         }
-        self.publisher.record(record.clone(), log_length);
+        self.live.publisher().record(record.clone(), log_length);
         self.shared.books.book(&self.log.id, &record, log_length);
         Ok(record)
     }
 
-    /// Tells the model something, unless that is what it was last told on the topic.
-    pub fn note(&mut self, topic: &str, text: String) -> Result<()> {
-        if self.state.notes.get(topic) != Some(&self.shared.secrets.mask(&text)) {
-            self.record(Body::Note { topic: topic.into(), text })?;
+    /// Logs the prefix and the model if they are new to the log, and then the start of a turn.
+    pub fn start_turn(&mut self, choice: ModelChoice) -> Result<()> {
+        let prefix = self.shared.secrets.mask_fields(self.live.prefix(), Author::Other)?;
+        if self.state.prefix.as_ref() != Some(&prefix) {
+            self.record(Body::Prefix(prefix))?;
+        }
+        let model = choice.model.clone();
+        self.log_model(choice)?;
+        // Without this, an export only fails to know keys that have since been replaced.
+        KeyHashes::remember(&self.shared.settings.home, &self.shared.secrets).ok();
+        // An open log reports its own failure to be written.
+        self.project.prepare_store().ok();
+        let work_tree = self.project.work_tree.clone();
+        self.record(Body::TurnStart { model, work_tree, limits: self.limits.clone() })?;
+        Ok(())
+    }
+
+    pub fn log_model(&mut self, choice: ModelChoice) -> Result<()> {
+        if self.state.choice.as_ref() != Some(&choice) {
+            self.record(Body::Model(choice))?;
         }
         Ok(())
+    }
+
+    /// A session that has not been used has no log yet, and choosing a model does not give it one.
+    pub fn log_model_if_started(&mut self, choice: ModelChoice) -> Result<()> {
+        if self.state.format.is_some() { self.log_model(choice) } else { Ok(()) }
+    }
+
+    pub fn tell_model(&mut self, topic: Topic, text: String) -> Result<()> {
+        self.record(Body::Note { topic, text })?;
+        Ok(())
+    }
+
+    /// Tells the model something, unless that is what it was last told on the topic.
+    pub fn keep_model_told(&mut self, topic: Topic, text: String) -> Result<()> {
+        if self.state.notes.get(&topic) == Some(&self.shared.secrets.mask(&text)) {
+            return Ok(());
+        }
+        self.tell_model(topic, text)
     }
 
     /// Returns the call as it was recorded, with any key in it masked.
@@ -202,7 +236,9 @@ impl Journal {
             .filter(|_| output.outcome != Outcome::Interrupted);
         let duration_ms =
             started.and_then(|&started| (Utc::now() - started).num_milliseconds().try_into().ok());
-        let Output { outcome, mut content, summary, footnotes, seen, wrote } = output;
+        let summary = output.summary();
+        let job = output.job();
+        let Output { outcome, mut content, footnotes, seen, wrote, .. } = output;
         for footnote in footnotes {
             content.text.extend((!content.text.ends_with('\n')).then_some('\n'));
             content.text += &format!("[{footnote}]");
@@ -221,6 +257,7 @@ impl Journal {
             summary,
             seen,
             wrote,
+            job,
             duration_ms,
         };
         self.record(Body::ToolEnd(end.into())).map(drop)

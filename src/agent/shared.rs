@@ -7,52 +7,19 @@ use std::sync::{Arc, Mutex};
 use rust_decimal::Decimal;
 
 use super::model::{Period, Prices};
-use super::turn::ReplySchema;
+use super::options::Settings;
 use crate::bus::{Bus, WeakRequester};
-use crate::config::{Config, Home, Key, Limits, Permission};
+use crate::config::{Config, Key, Permission};
 use crate::ledger::Bookkeeper;
 use crate::lsp::LanguageServers;
 use crate::mcp::Servers;
 use crate::project::Project;
 use crate::protocol::Level;
 use crate::secrets::Secrets;
+use crate::setup::Survey;
 use crate::shell::Launcher;
 use crate::sys::lock;
 use crate::tools::Registry;
-
-/// What the settings files and the command line have asked for.
-pub struct Settings {
-    pub home: Home,
-    pub project: Project,
-    pub config: Arc<Config>,
-    /// This text is added to the system prompt.
-    pub system: Option<String>,
-    /// Someone is there to answer questions.
-    pub attended: bool,
-    pub terms: Terms,
-}
-
-/// What only some front ends ask of every turn.
-#[derive(Default)]
-pub struct Terms {
-    /// A turn ends after this many replies, even if the model has more to do.
-    pub most_steps: Option<u32>,
-    /// A turn's last reply must satisfy this.
-    pub reply_schema: Option<Arc<ReplySchema>>,
-    /// The front end is an editor, which is asked about its buffers before any edit is written.
-    pub has_buffers: bool,
-    /// The front end can ask only for a tool's permission, which its user may have it give unseen.
-    pub stops_at_limits: bool,
-    /// The command line puts these on every session.
-    pub limits: Limits,
-}
-
-impl Settings {
-    /// Says whether a person can be asked to let a turn go on past its budget, or round in circles.
-    pub fn can_lift_limits(&self) -> bool {
-        self.attended && !self.terms.stops_at_limits
-    }
-}
 
 pub struct Shared {
     pub settings: Settings,
@@ -89,7 +56,9 @@ impl Shared {
         let (config, own_bus) = (settings.config.clone(), bus.clone());
         let warn = move |text: String| own_bus.notice(Level::Warning, &text);
         secrets.add_known(&config, &settings.home);
-        config.warnings.iter().cloned().for_each(&warn);
+        for warning in &config.warnings {
+            warn(warning.clone());
+        }
         let mut shared = Self {
             prices: Prices::load(&settings, bus.clone()),
             books: Bookkeeper::start(settings.project.clone(), warn.clone()),
@@ -120,8 +89,14 @@ impl Shared {
 
     /// Keeps the key in use, and the other providers' keys, from the log and from child processes.
     pub(super) fn hide_keys(&self, config: &Config, in_use: Option<&Key>) {
-        in_use.inspect(|key| self.secrets.add(&key.secret));
+        if let Some(key) = in_use {
+            self.secrets.add(&key.secret);
+        }
         lock(&self.key_variables).extend(config.key_variables(&self.settings.home, in_use));
+    }
+
+    pub fn survey(&self, project: &Project) -> Survey {
+        Survey::new(project, &self.settings.home, &self.settings.config)
     }
 
     pub fn launcher(&self, project: &Project) -> Launcher {

@@ -7,16 +7,15 @@ use futures::future::LocalBoxFuture;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio_util::sync::CancellationToken;
 
-use super::calls::Report;
+use super::calls::Errand;
 use super::shared::Shared;
 use crate::bus::Subscription;
 use crate::log::{Body, CallPurpose, Outcome, Totals};
 use crate::message::visible_text;
-use crate::output::Output;
+use crate::output::{Detail, Output};
 use crate::project::Project;
 use crate::protocol::{Control, Event, EventKind, HostOp, Prompt, Reply, SessionId, Work};
-use crate::setup::{NamedAgent, Survey};
-use crate::text::figures::plural;
+use crate::setup::NamedAgent;
 use crate::tools::Subagents;
 
 const HOST_IS_CLOSING: &str = "crab is closing";
@@ -26,7 +25,7 @@ pub struct Delegator {
     pub project: Project,
     pub parent: SessionId,
     /// These go into the parent's log, which then has the whole cost and can undo the whole turn.
-    pub reports: UnboundedSender<Report>,
+    pub errands: UnboundedSender<Errand>,
     pub cancel: CancellationToken,
 }
 
@@ -42,8 +41,7 @@ struct Child<'a> {
 
 impl Subagents for Delegator {
     fn named(&self) -> Vec<NamedAgent> {
-        Survey::new(&self.project, &self.shared.settings.home, &self.shared.settings.config)
-            .agents()
+        self.shared.survey(&self.project).agents()
     }
 
     fn run<'a>(
@@ -75,7 +73,7 @@ impl Delegator {
         let opening = self
             .shared
             .host
-            .send(&self.parent, HostOp::OpenSubagent(agent.cloned()))
+            .send(&self.parent, HostOp::OpenSubagent(agent.map(|agent| agent.name.clone())))
             .context(HOST_IS_CLOSING)?;
         let id = loop {
             match events.next().await.context(HOST_IS_CLOSING)?.kind {
@@ -87,7 +85,7 @@ impl Delegator {
             }
         };
         let name = agent.map(|agent| agent.name.clone());
-        self.reports.send(Report::Record(Body::Subagent { session_id: id.clone(), name })).ok();
+        self.errands.send(Errand::Record(Body::Subagent { session_id: id.clone(), name })).ok();
         Ok(Child {
             id,
             shared: &self.shared,
@@ -119,9 +117,9 @@ impl Delegator {
             match kind {
                 _ if session.as_ref() != Some(&child.id) => {}
                 EventKind::Record(record) => {
-                    child
-                        .take(&record.body)
-                        .and_then(|report| self.reports.send(Report::Record(report)).ok());
+                    if let Some(body) = child.take(&record.body) {
+                        self.errands.send(Errand::Record(body)).ok();
+                    }
                 }
                 EventKind::Reply { request, reply } if request == turn => {
                     return match reply {
@@ -172,9 +170,9 @@ impl Child<'_> {
                 remark.map_or(other.to_string(), String::from)
             )),
         };
-        let bill = format!("{}, {}", plural(self.totals.calls, "call"), self.totals.cost_text());
-        output.summary =
-            if output.summary.is_empty() { bill } else { format!("{}; {bill}", output.summary) };
+        output
+            .details
+            .push(Detail::Bill { calls: self.totals.calls, cost: self.totals.cost_text() });
         output
     }
 }

@@ -12,7 +12,7 @@ use tokio::task::JoinHandle;
 use crate::log::{self, Body, Contents, Log, Record};
 use crate::message::Channel;
 use crate::protocol::{
-    Activity, Event, EventKind, Level, Notice, Reply, RequestId, SessionId, Status,
+    Event, EventKind, Level, Notice, Question, Reply, RequestId, SessionId, Status,
 };
 use crate::secrets::Secrets;
 
@@ -48,6 +48,7 @@ struct SessionPresent {
     log_length: u64,
     reply: [String; CHANNELS.len()],
     status: Arc<Status>,
+    question: Option<Arc<Question>>,
 }
 
 #[derive(Clone)]
@@ -59,7 +60,7 @@ pub struct Bus {
     secrets: Secrets,
 }
 
-/// Publishes the events of one session.
+/// Publishes the events of one session. Nothing can be read back through it.
 #[derive(Clone)]
 pub struct Publisher {
     bus: Bus,
@@ -169,7 +170,8 @@ impl Bus {
                 (EventKind::Opened { .. } | EventKind::Replayed { .. }, Some(own)) => {
                     own.opening.push(sent.clone())
                 }
-                (EventKind::Record(_) | EventKind::Delta { .. } | EventKind::Status(_), _) => {}
+                (EventKind::Record(_) | EventKind::Delta { .. }, _) => {}
+                (EventKind::Status(_) | EventKind::Question(_), _) => {}
                 (EventKind::Closed { .. }, Some(own)) => {
                     own.is_closed = true;
                     present.kept.push(sent.clone());
@@ -186,11 +188,6 @@ impl Bus {
 }
 
 impl Publisher {
-    pub fn status(&self) -> Arc<Status> {
-        let present = self.bus.present.borrow();
-        present.sessions.get(&self.session).map(|own| own.status.clone()).unwrap_or_default()
-    }
-
     pub fn publish(&self, kind: EventKind) {
         self.bus.publish(Some(&self.session), |_| kind);
     }
@@ -213,15 +210,18 @@ impl Publisher {
         });
     }
 
-    pub fn change_status(&self, change: impl FnOnce(&mut Status)) {
+    pub fn status(&self, status: Arc<Status>) {
         self.advance(|own| {
-            change(Arc::make_mut(&mut own.status));
-            EventKind::Status(own.status.clone())
+            own.status = status.clone();
+            EventKind::Status(status)
         });
     }
 
-    pub fn show(&self, activity: Activity) {
-        self.change_status(|status| status.activity = activity);
+    pub fn question(&self, question: Option<Arc<Question>>) {
+        self.advance(|own| {
+            own.question = question.clone();
+            EventKind::Question(question)
+        });
     }
 
     pub fn tell(&self, text: impl AsRef<str>) {
@@ -376,7 +376,10 @@ impl SessionPresent {
         }
         let reply = CHANNELS.into_iter().zip(self.reply).filter(|(_, text)| !text.is_empty());
         events.extend(reply.map(|(channel, text)| EventKind::Delta { channel, offset: 0, text }));
-        events.extend(opened_at.map(|_| EventKind::Status(self.status)));
+        if opened_at.is_some() {
+            events.push(EventKind::Question(self.question));
+            events.push(EventKind::Status(self.status));
+        }
         events
     }
 }
@@ -397,7 +400,7 @@ mod tests {
         let mut written = [Vec::new(), Vec::new()];
         for publisher in &publishers {
             publisher.tell("early");
-            publisher.change_status(|status| status.has_plan = true);
+            publisher.status(Status { has_plan: true, ..Status::default() }.into());
             drop(publisher.responder(7));
         }
         for n in 0..CAPACITY * 2 {
@@ -417,6 +420,7 @@ mod tests {
                 EventKind::Notice(notice) => others.push(notice.text),
                 EventKind::Status(status) => others.push(status.has_plan.to_string()),
                 EventKind::Reply { request, reply: Err(_) } => others.push(request.to_string()),
+                EventKind::Question(None) => {}
                 _ => panic!("an event that was never sent"),
             }
         }

@@ -103,6 +103,11 @@ impl Review {
         self.files.iter().flat_map(|file| &file.hunks)
     }
 
+    pub fn conflicted_names(&self) -> Vec<&str> {
+        let conflicted = self.files.iter().filter(|file| file.has_conflict());
+        conflicted.map(|file| &*file.location.shown).collect()
+    }
+
     pub fn takes_all_it_can(&self) -> bool {
         self.hunks().all(|hunk| hunk.accepted == Some(true) || hunk.is_conflict)
     }

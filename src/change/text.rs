@@ -13,6 +13,7 @@ pub type Version = Option<Arc<Text>>;
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "Content")]
 pub struct Text {
+    #[serde(with = "crate::text::encoded")]
     pub bytes: Vec<u8>,
     /// Where each line starts, and then the end.
     #[serde(skip)]
@@ -28,6 +29,7 @@ pub struct Text {
 /// The part of a text from which the rest is worked out.
 #[derive(Deserialize)]
 struct Content {
+    #[serde(with = "crate::text::encoded")]
     bytes: Vec<u8>,
     is_link: bool,
 }

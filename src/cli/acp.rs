@@ -59,8 +59,8 @@ fn open(mut options: SessionOptions, wish: Wish) -> Result<Opened> {
     options.add_dir.extend(extra_folders);
     let (mut setup, problem) = options.set_up_in(project, home.clone(), config, true)?;
     problem.map_or(Ok(()), Err)?;
-    setup.settings.terms.has_buffers = has_buffers;
-    setup.settings.terms.stops_at_limits = true;
+    setup.settings.front_end.has_buffers = has_buffers;
+    setup.settings.front_end.stops_at_limits = true;
     let (project, config) = (setup.workplace.project.clone(), setup.settings.config.clone());
     Ok(Opened { client: host::start(setup), project, home, config })
 }

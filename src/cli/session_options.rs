@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use rust_decimal::Decimal;
 
 use super::{all_stores, project, trust};
-use crate::agent::{Model, Settings, Terms, Workplace};
+use crate::agent::{FrontEnd, Model, Settings, Workplace};
 use crate::config::{Config, Home, Limits, Mode, ModelName, Rule, parse_dollars};
 use crate::host::Setup;
 use crate::log::{self, Log};
@@ -155,8 +155,8 @@ impl SessionOptions {
         }
         let workplace = Workplace::new(own, &config, limits)?;
         let (config, system) = (config.into(), self.system.clone());
-        let terms = Terms { limits: given, ..Terms::default() };
-        let settings = Settings { home, project, config, system, attended, terms };
+        let front_end = FrontEnd { limits: given, ..FrontEnd::default() };
+        let settings = Settings { home, project, config, system, attended, front_end };
         Ok((Setup { settings, registry: Registry::default(), workplace, model, resumed }, problem))
     }
 }

@@ -13,7 +13,7 @@ use crate::config::Home;
 use crate::host::{self, Setup};
 use crate::log::{self, Body, Listing, Log};
 use crate::project::{DropCheck, Dropped, Project, Task};
-use crate::protocol::{Chore, EventKind, Level};
+use crate::protocol::{Deferred, EventKind, Level};
 use crate::tools::Registry;
 
 const SHORTEST_PART_OF_ID: usize = 4;
@@ -61,9 +61,9 @@ pub fn land(arguments: Land) -> Result<ExitCode> {
         config,
         system: None,
         attended: false,
-        terms: Default::default(),
+        front_end: Default::default(),
     };
-    let land = Chore::Land { task, task_session: log.map(|log| log.id).unwrap_or_default() };
+    let land = Deferred::Land { task, task_session: log.map(|log| log.id).unwrap_or_default() };
     block_on(async {
         let setup = Setup {
             settings,

@@ -15,6 +15,7 @@ mod provider;
 mod rule;
 mod server;
 mod time;
+mod tool_facts;
 mod trust;
 mod user_file;
 
@@ -37,9 +38,10 @@ pub use keys::Key;
 pub use limits::Limits;
 pub use model_name::{ModelName, Peer, undated};
 pub use provider::{Bearer, DialectSettings, Fields, Model, Provider, Wire};
-pub use rule::{Effect, Permission, Rule, Rules, SERVER_TOOL_PREFIX, Source, TOOLS};
+pub use rule::{Effect, Permission, Rule, Rules, SERVER_TOOL_PREFIX, Source};
 pub use server::ServerSettings;
 pub use time::parse_time;
+pub use tool_facts::{ToolFacts, ToolKind};
 pub use trust::{FileToTrust, Owner};
 pub use user_file::UserFile;
 

@@ -5,10 +5,11 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use super::tool_facts::{ToolFacts, ToolKind};
 use crate::text::words;
 
 pub const SERVER_TOOL_PREFIX: &str = "mcp__";
-pub const TOOLS: [&str; 8] = ["read", "grep", "glob", "edit", "write", "bash", "agent", "fetch"];
+const OPERATORS: [&str; 7] = ["&&", "||", "|", "&", ">", ">>", "<"];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -56,6 +57,16 @@ pub enum Source {
     Session,
 }
 
+impl Rule {
+    pub fn for_kind(kind: ToolKind, pattern: String) -> Self {
+        Self { tool: kind.tool().into(), pattern: Some(pattern) }
+    }
+
+    pub fn kind(&self) -> Option<ToolKind> {
+        ToolKind::of(&self.tool)
+    }
+}
+
 impl Rules {
     pub fn of(&mut self, effect: Effect) -> &mut Vec<Rule> {
         match effect {
@@ -89,51 +100,49 @@ impl FromStr for Rule {
         };
         let is_for_server = tool.starts_with(SERVER_TOOL_PREFIX);
         let tool = if is_for_server { tool.into() } else { tool.to_lowercase() };
-        let is_operator = |text: &str| {
-            ["&&", "||", "|", "&", ">", ">>", "<"].contains(&text) || text.ends_with(';')
-        };
-        match pattern {
-            _ if !is_for_server && !TOOLS.contains(&&*tool) => {
-                return fail(&format!(
-                    "names no tool; they are {} and mcp__SERVER__TOOL",
-                    TOOLS.join(", ")
-                ));
-            }
-            Some(_) if is_for_server => {
-                return fail("cannot have a pattern; write mcp__SERVER__TOOL");
-            }
-            Some(line)
-                if tool == "bash"
-                    && words(line).iter().any(|word| !word.is_quoted && is_operator(word.text)) =>
-            {
-                return fail("must be for one command, with no redirection; write a rule for each");
-            }
-            Some(host)
-                if tool == "fetch"
-                    && !host
-                        .trim_start_matches("https://")
-                        .trim_start_matches("http://")
-                        .trim_end_matches('/')
-                        .contains(['/', ' ', '@']) => {}
-            Some(_) if tool == "fetch" => {
-                return fail("must name one host, as in fetch(docs.rs) or fetch(*.python.org)");
-            }
-            Some(glob)
-                if tool != "bash"
-                    && let Err(error) = globset::Glob::new(glob) =>
-            {
-                return fail(&format!("has no valid glob: {}", error.kind()));
-            }
-            _ => {}
+        let kind = ToolKind::of(&tool);
+        if !is_for_server && kind.is_none() {
+            let names = ToolFacts::names().join(", ");
+            return fail(&format!("names no tool; they are {names} and mcp__SERVER__TOOL"));
+        }
+        if let Some(problem) = pattern.and_then(|pattern| problem_with(pattern, kind)) {
+            return fail(&problem);
         }
         Ok(Self { tool, pattern: pattern.map(String::from) })
+    }
+}
+
+/// A server's tool has no kind.
+fn problem_with(pattern: &str, kind: Option<ToolKind>) -> Option<String> {
+    match kind {
+        None => Some("cannot have a pattern; write mcp__SERVER__TOOL".into()),
+        Some(ToolKind::Other) => Some("cannot have a pattern".into()),
+        Some(ToolKind::Shell) => {
+            let is_operator = |text: &str| OPERATORS.contains(&text) || text.ends_with(';');
+            let has_one = words(pattern).iter().any(|it| !it.is_quoted && is_operator(it.text));
+            let problem = "must be for one command, with no redirection; write a rule for each";
+            has_one.then(|| problem.into())
+        }
+        Some(ToolKind::Fetch) => {
+            let host = pattern.trim_start_matches("https://").trim_start_matches("http://");
+            let is_more = host.trim_end_matches('/').contains(['/', ' ', '@']);
+            is_more
+                .then(|| "must name one host, as in fetch(docs.rs) or fetch(*.python.org)".into())
+        }
+        Some(_) => {
+            let error = globset::Glob::new(pattern).err()?;
+            Some(format!("has no valid glob: {}", error.kind()))
+        }
     }
 }
 
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.tool)?;
-        self.pattern.iter().try_for_each(|pattern| write!(f, "({pattern})"))
+        match &self.pattern {
+            Some(pattern) => write!(f, "({pattern})"),
+            None => Ok(()),
+        }
     }
 }
 

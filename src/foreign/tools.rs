@@ -1,6 +1,6 @@
 //! Claude Code's names for tools.
 
-use crate::config::{SERVER_TOOL_PREFIX, TOOLS};
+use crate::config::{SERVER_TOOL_PREFIX, ToolFacts};
 
 /// The first name for a tool is the one that hooks are told.
 pub(super) const NAMES: [(&str, &str); 10] = [
@@ -19,7 +19,7 @@ pub(super) const NAMES: [(&str, &str); 10] = [
 /// Returns crab's name for a tool, if it has the tool. It takes crab's own names too.
 pub fn ours(name: &str) -> Option<&str> {
     let translated = NAMES.iter().find(|(theirs, _)| *theirs == name).map(|(_, ours)| *ours);
-    let own = || TOOLS.into_iter().find(|own| own.eq_ignore_ascii_case(name));
+    let own = || ToolFacts::names().into_iter().find(|own| own.eq_ignore_ascii_case(name));
     translated.or_else(own).or(Some(name).filter(|name| name.starts_with(SERVER_TOOL_PREFIX)))
 }
 

@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use super::line::{Line, Operation, Word};
-use super::paths::{PathRules, READING_TOOLS, as_spelt};
+use super::paths::{PathRules, as_spelt};
 use super::programs::{after_a_wrapper, changed_files, program_name, program_starts};
 use super::{Gate, Verdict, patterns, readers};
 use crate::change::Zone;
-use crate::config::{Effect, Mode, Permission, Rule};
+use crate::config::{Effect, Mode, Permission, Rule, ToolKind};
 use crate::foreign;
 
 const MOST_FOLDERS: usize = 16;
@@ -32,8 +32,9 @@ impl Gate {
         if self.mode == Mode::Auto && self.rules.iter().all(|rule| rule.effect != Effect::Deny) {
             return self.by_mode();
         }
-        if let Some(denial) =
-            self.rules_for(Effect::Deny, &["bash"]).find(|denial| denial.rule.pattern.is_none())
+        if let Some(denial) = self
+            .rules_for(Effect::Deny, &[ToolKind::Shell])
+            .find(|denial| denial.rule.pattern.is_none())
         {
             return Verdict::denied_by(denial);
         }
@@ -69,11 +70,12 @@ impl Gate {
             }
             walk.follow(step, at == 0 && line.hangs_on_first);
         }
-        let may_be_denied = self.rules_for(Effect::Deny, &["bash"]).any(|denial| {
+        let may_be_denied = self.rules_for(Effect::Deny, &[ToolKind::Shell]).any(|denial| {
             line.is_partial || line.steps.iter().any(|step| may_hide(step, &denial.rule))
         });
-        let blanket =
-            self.rules_for(Effect::Allow, &["bash"]).find(|allowed| allowed.rule.pattern.is_none());
+        let blanket = self
+            .rules_for(Effect::Allow, &[ToolKind::Shell])
+            .find(|allowed| allowed.rule.pattern.is_none());
         match () {
             () if self.allowed_lines.contains(text) => {
                 Verdict::Allow("user, for this session".into())
@@ -123,7 +125,7 @@ impl Walk<'_> {
             Operation::Read(file) => (vec![file.clone()], &self.unreadable),
             Operation::Write(file) => (vec![file.clone()], &self.unwritable),
             Operation::Run(words) => {
-                let mut denials = self.gate.rules_for(Effect::Deny, &["bash"]);
+                let mut denials = self.gate.rules_for(Effect::Deny, &[ToolKind::Shell]);
                 if let Some(denial) = denials.find(|denial| patterns::denies(&denial.rule, words)) {
                     return Some(denial);
                 }
@@ -165,7 +167,7 @@ impl Walk<'_> {
             let grounds = self.paths(file)?.into_iter().map(|path| verdict(&path).ground());
             grounds.collect::<Option<Vec<_>>>()?.pop()
         };
-        let read = |path: &Path| self.gate.judge_read("read", path);
+        let read = |path: &Path| self.gate.judge_read(ToolKind::Read.tool(), path);
         match step {
             Operation::Read(file) => judge(file, &read),
             // A glob later in the line would take it for an option.
@@ -176,7 +178,7 @@ impl Walk<'_> {
             }
             Operation::Write(file) => judge(file, &|path| self.gate.judge_edit(path)),
             Operation::Run(words) => {
-                let mut allowed = self.gate.rules_for(Effect::Allow, &["bash"]);
+                let mut allowed = self.gate.rules_for(Effect::Allow, &[ToolKind::Shell]);
                 if let Some(allowed) =
                     allowed.find(|allowed| patterns::allows(&allowed.rule, words))
                 {
@@ -184,7 +186,8 @@ impl Walk<'_> {
                 }
                 let (reading, folders) = (readers::reading(words)?, self.folders.as_ref()?);
                 let has_hidden_files = || {
-                    let has_rules = |it| self.gate.rules_for(it, READING_TOOLS).next().is_some();
+                    let has_rules =
+                        |it| self.gate.rules_for(it, ToolKind::READING).next().is_some();
                     has_rules(Effect::Deny)
                         || has_rules(Effect::Ask)
                         || self.gate.has_stores_in_reach()

@@ -18,11 +18,11 @@ use std::path::{Path, PathBuf};
 use reqwest::Url;
 
 use crate::change::Zone;
-use crate::config::{Config, Effect, Home, Mode, Permission, Rule, Source};
+use crate::config::{Config, Effect, Home, Mode, Permission, Rule, Source, ToolKind};
 use crate::foreign::tools;
 use crate::project::{Project, Repository, with_home, zone_of};
 pub use paths::PathRules;
-use paths::{READING_TOOLS, WRITING_TOOLS, as_spelt};
+use paths::as_spelt;
 pub use protected::scripts_of;
 
 #[derive(Clone)]
@@ -145,7 +145,9 @@ impl Gate {
             (Access::Command(_) | Access::Tool(_), _) if !limits.may_change_files => {
                 let mut strict =
                     Self { mode: Mode::Plan, allowed_lines: HashSet::new(), ..self.clone() };
-                strict.rules.retain(|it| it.effect != Effect::Allow || it.rule.tool != "bash");
+                strict.rules.retain(|it| {
+                    it.effect != Effect::Allow || it.rule.kind() != Some(ToolKind::Shell)
+                });
                 strict.judge(access)
             }
             (_, verdict) => verdict,
@@ -175,9 +177,12 @@ impl Gate {
 
     /// Says whether a rule is about this call. In doubt it is, as a deny rule would be.
     pub fn covers(&self, rule: &Rule, tool: &str, access: Option<Access>) -> bool {
-        let is_same_kind = [READING_TOOLS, WRITING_TOOLS]
-            .iter()
-            .any(|kind| kind.contains(&tool) && kind.contains(&&*rule.tool));
+        let is_among = |kinds: &[ToolKind]| {
+            [ToolKind::of(tool), rule.kind()]
+                .iter()
+                .all(|it| it.is_some_and(|it| kinds.contains(&it)))
+        };
+        let is_same_kind = is_among(ToolKind::READING) || is_among(&[ToolKind::Edit]);
         match rule.pattern {
             None => covers_tool(&rule.tool, tool),
             Some(_) => {
@@ -235,14 +240,17 @@ impl Gate {
     /// hides it from them too.
     pub fn unreadable(&self) -> PathRules {
         let asking =
-            self.path_rules(Effect::Ask, READING_TOOLS).filter(|it| it.rule.pattern.is_some());
-        PathRules::new(self.path_rules(Effect::Deny, READING_TOOLS).chain(asking), &self.project)
+            self.path_rules(Effect::Ask, ToolKind::READING).filter(|it| it.rule.pattern.is_some());
+        PathRules::new(
+            self.path_rules(Effect::Deny, ToolKind::READING).chain(asking),
+            &self.project,
+        )
     }
 
     /// Returns the rule that settles whether a file may be sent without a question, if there is one.
     pub fn ruling_on(&self) -> impl Fn(&Path) -> Option<Effect> + Send + Sync + use<> {
         let (unreadable, allowed, extra) =
-            (self.unreadable(), self.allowed(READING_TOOLS), self.extra_folders.clone());
+            (self.unreadable(), self.allowed(ToolKind::READING), self.extra_folders.clone());
         move |path| {
             let is_extra =
                 || extra.iter().any(|folder| path.starts_with(folder)).then_some(Effect::Allow);
@@ -255,7 +263,7 @@ impl Gate {
     }
 
     fn denied_to_read(&self) -> PathRules {
-        PathRules::new(self.path_rules(Effect::Deny, READING_TOOLS), &self.project)
+        PathRules::new(self.path_rules(Effect::Deny, ToolKind::READING), &self.project)
     }
 
     pub fn allow_line(&mut self, line: &str) {
@@ -266,7 +274,7 @@ impl Gate {
         let (real, unreadable) =
             (self.project.locate_from(&self.project.cwd, path), self.denied_to_read());
         let whole_tool = self
-            .rules_for(Effect::Deny, READING_TOOLS)
+            .rules_for(Effect::Deny, ToolKind::READING)
             .find(|denial| denial.rule == Rule { tool: tool.into(), pattern: None });
         let is_within = |folders: &[PathBuf]| folders.iter().any(|it| real.path.starts_with(it));
         let is_stored = real.path.starts_with(self.project.store.parent());
@@ -283,12 +291,12 @@ impl Gate {
             None if !is_stored && is_within(&self.extra_folders) => {
                 Verdict::Allow("an extra folder".into())
             }
-            None => self.allowed(READING_TOOLS).covering(&real.path).map_or_else(
+            None => self.allowed(ToolKind::READING).covering(&real.path).map_or_else(
                 || {
-                    Verdict::Ask(vec![Rule {
-                        tool: "read".into(),
-                        pattern: Some(globset::escape(&real.path.to_string_lossy())),
-                    }])
+                    Verdict::Ask(vec![Rule::for_kind(
+                        ToolKind::Read,
+                        globset::escape(&real.path.to_string_lossy()),
+                    )])
                 },
                 Verdict::allowed_by,
             ),
@@ -312,7 +320,7 @@ impl Gate {
             (Mode::Auto, _) | (Mode::Edits, Zone::Project) => self.by_mode(),
             (_, Zone::Control) => Verdict::Ask(Vec::new()),
             _ => self
-                .allowed(WRITING_TOOLS)
+                .allowed(&[ToolKind::Edit])
                 .covering(&real)
                 .map_or(Verdict::Ask(Vec::new()), Verdict::allowed_by),
         }
@@ -328,7 +336,7 @@ impl Gate {
 
     /// Starting a subagent changes nothing by itself, so only a rule stops it.
     fn judge_agent(&self, name: Option<&str>) -> Verdict {
-        let mut denials = self.rules_for(Effect::Deny, &["agent"]);
+        let mut denials = self.rules_for(Effect::Deny, &[ToolKind::Agent]);
         let covers = |pattern: &String| patterns::fits_wildcard(pattern, name.unwrap_or_default());
         let denial = denials.find(|denial| denial.rule.pattern.as_ref().is_none_or(covers));
         denial.map_or_else(|| self.by_mode(), Verdict::denied_by)
@@ -336,17 +344,15 @@ impl Gate {
 
     fn judge_fetch(&self, url: &Url) -> Verdict {
         let covering = |effect| {
-            self.rules_for(effect, &["fetch"]).find(|permission| hosts::covers(permission, url))
+            self.rules_for(effect, &[ToolKind::Fetch])
+                .find(|permission| hosts::covers(permission, url))
         };
         match (covering(Effect::Deny), covering(Effect::Allow)) {
             (Some(denial), _) => Verdict::denied_by(denial),
             _ if self.is_offline => Verdict::Ask(Vec::new()),
             _ if self.mode == Mode::Auto => self.by_mode(),
             (_, Some(allowed)) => Verdict::allowed_by(allowed),
-            _ => Verdict::Ask(vec![Rule {
-                tool: "fetch".into(),
-                pattern: Some(hosts::name_of(url)),
-            }]),
+            _ => Verdict::Ask(vec![Rule::for_kind(ToolKind::Fetch, hosts::name_of(url))]),
         }
     }
 
@@ -363,15 +369,15 @@ impl Gate {
         }
     }
 
-    fn allowed(&self, tools: &[&str]) -> PathRules {
-        PathRules::new(self.path_rules(Effect::Allow, tools), &self.project)
+    fn allowed(&self, kinds: &[ToolKind]) -> PathRules {
+        PathRules::new(self.path_rules(Effect::Allow, kinds), &self.project)
     }
 
     /// What may not be read may not be changed either, since a failed edit quotes the file.
     fn unwritable(&self) -> PathRules {
         PathRules::new(
-            self.path_rules(Effect::Deny, READING_TOOLS)
-                .chain(self.path_rules(Effect::Deny, WRITING_TOOLS)),
+            self.path_rules(Effect::Deny, ToolKind::READING)
+                .chain(self.path_rules(Effect::Deny, &[ToolKind::Edit])),
             &self.project,
         )
     }
@@ -398,20 +404,21 @@ impl Gate {
     fn path_rules<'a>(
         &'a self,
         effect: Effect,
-        tools: &'a [&str],
+        kinds: &'a [ToolKind],
     ) -> impl Iterator<Item = &'a Permission> {
-        self.rules_for(effect, tools).filter(|Permission { rule, .. }| {
-            rule.pattern.is_some() || !matches!(&*rule.tool, "grep" | "glob")
+        self.rules_for(effect, kinds).filter(|Permission { rule, .. }| {
+            rule.pattern.is_some() || rule.kind() != Some(ToolKind::Search)
         })
     }
 
     fn rules_for<'a>(
         &'a self,
         effect: Effect,
-        tools: &'a [&str],
+        kinds: &'a [ToolKind],
     ) -> impl Iterator<Item = &'a Permission> {
         self.rules.iter().filter(move |permission| {
-            permission.effect == effect && tools.contains(&&*permission.rule.tool)
+            permission.effect == effect
+                && permission.rule.kind().is_some_and(|kind| kinds.contains(&kind))
         })
     }
 

@@ -8,9 +8,6 @@ use super::readings::readings;
 use crate::config::{Effect, Permission};
 use crate::project::{Project, with_home};
 
-pub const READING_TOOLS: &[&str] = &["read", "grep", "glob"];
-pub const WRITING_TOOLS: &[&str] = &["edit", "write"];
-
 /// Some rules, ready to be matched against paths.
 #[derive(Clone, Default)]
 pub struct PathRules {

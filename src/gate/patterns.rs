@@ -4,7 +4,7 @@ use regex::Regex;
 
 use super::line::Word;
 use super::programs::{program_name, program_starts};
-use crate::config::Rule;
+use crate::config::{Rule, ToolKind};
 use crate::text::{self, words};
 
 /// Their subcommand says what they do, so a rule for it need not name the arguments.
@@ -130,7 +130,7 @@ pub fn propose(command: &[Word]) -> Option<Rule> {
     let mut pattern: Vec<String> =
         command[..named.unwrap_or(command.len())].iter().map(quoted).collect::<Option<_>>()?;
     pattern.extend(named.map(|_| "*".into()));
-    Some(Rule { tool: "bash".into(), pattern: Some(pattern.join(" ")) })
+    Some(Rule::for_kind(ToolKind::Shell, pattern.join(" ")))
 }
 
 /// Whether `text` fits a pattern in which only `*` is special.

@@ -14,7 +14,7 @@ use crate::checkpoints;
 use crate::ledger::Ledger;
 use crate::log::{self, Body, Listing, Log};
 use crate::project::{Part, Project, SavedPrompts};
-use crate::setup::as_command;
+use crate::text::was_typed;
 
 /// The lengths of a record's id and of a content's hash.
 const ID_LENGTHS: [usize; 2] = [36, 64];
@@ -33,7 +33,7 @@ pub struct Deleted {
     /// Where its log lies in a work tree, because git tracks it or a link leads to it.
     copies: Vec<PathBuf>,
     /// All that the user typed in it.
-    typed: Vec<String>,
+    pub typed: Vec<String>,
     /// When each review was logged in which the user edited a file, with the time of the record before.
     editing_times: Vec<[DateTime<Utc>; 2]>,
 }
@@ -59,7 +59,7 @@ pub fn delete(project: &Project, log: &Listing) -> Result<Deleted> {
         for file in deleted.files(project, &own) {
             if file.is_dir() { fs::remove_dir_all(file) } else { fs::remove_file(file) }?;
         }
-        SavedPrompts::forget(project, |text| deleted.was_typed(text))?;
+        SavedPrompts::forget(project, |text| was_typed(text, &deleted.typed))?;
         fs::remove_file(&log.path)?;
         Index::purge(project)?;
         let in_tree = |tree: Project| {
@@ -84,12 +84,6 @@ impl Deleted {
             self.id,
             copies.collect::<String>()
         )
-    }
-
-    /// Whether a line in the prompt's history went into this session.
-    pub fn was_typed(&self, line: &str) -> bool {
-        let text = as_command(line).map_or(line.trim_start_matches('!'), |(_, argument)| argument);
-        !text.trim().is_empty() && self.typed.iter().any(|typed| typed.contains(text.trim()))
     }
 
     fn reading(log: &Listing) -> Result<Self> {

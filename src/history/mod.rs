@@ -13,7 +13,7 @@ mod trigrams;
 mod usage;
 
 pub use abandoned::Abandoned;
-pub use deletion::{Deleted, delete};
+pub use deletion::delete;
 pub use index::{Entry, Index, Summary};
 pub use migration::{migrate, migrate_others};
 pub use search::{Hit, MOST_HITS};

@@ -13,7 +13,7 @@ use tokio::runtime::Handle;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::{JoinSet, spawn_blocking};
 
-use crate::agent::{Model, Settings, Shared, Workplace};
+use crate::agent::{Live, Model, Settings, Shared, Workplace};
 use crate::bus::{Bus, Client, Requester, Responder};
 use crate::config::{Config, Home, Inventory, ModelName, Peer};
 use crate::gate::Gate;
@@ -22,7 +22,7 @@ use crate::mcp::{self, Server};
 use crate::pricing::Table;
 use crate::project::{DropCheck, Dropped, Project, SavedPrompts, SecretFiles, Task};
 use crate::protocol::{
-    Chore, Control, HostOp, Op, Reply, Request, ServerReport, ServerState, SessionId, Status,
+    Control, Deferred, HostOp, Op, Reply, Request, ServerReport, ServerState, SessionId, Status,
 };
 use crate::secrets::Secrets;
 use crate::setup::Survey;
@@ -126,21 +126,19 @@ impl Host {
         match op {
             Op::Host(op) => self.obey(op, &session, responder).await,
             // A session need not be open to be named or archived.
-            Op::Chore(Chore::Label(label)) if !self.sessions.is_open(&session) => {
+            Op::Deferred(Deferred::Label(label)) if !self.sessions.is_open(&session) => {
                 let log = self.sessions.stored_log(&session).await;
                 responder.finish(log.and_then(|log| Log::label(&log.path, label.into())));
             }
             // A session that is opened by the very next request takes its mode from this one.
-            Op::Control(control @ (Control::SetMode(_) | Control::NextMode))
-                if self.sessions.is_open(&session) =>
+            Op::Control(Control::SetMode(mode))
+                if let Some(live) = self.sessions.live_of(&session) =>
             {
-                self.shared.bus.publisher(&session).change_status(|status| {
-                    status.mode = if let Control::SetMode(mode) = control {
-                        mode
-                    } else {
-                        status.mode.next()
-                    };
-                });
+                live.change(|status| status.mode = mode);
+                responder.finish(Ok(()));
+            }
+            Op::Control(Control::NextMode) if let Some(live) = self.sessions.live_of(&session) => {
+                live.change(|status| status.mode = status.mode.next());
                 responder.finish(Ok(()));
             }
             op => self.sessions.send(&session, op, responder),
@@ -178,7 +176,10 @@ impl Host {
                 let (log, project) = (self.sessions.stored_log(&id).await, project.clone());
                 self.background.spawn_blocking(move || {
                     let deleted = log.and_then(|log| history::delete(&project, &log));
-                    responder.reply(deleted.map(|deleted| Reply::Deleted(deleted.into())));
+                    responder.reply(deleted.map(|deleted| Reply::Deleted {
+                        account: deleted.describe(),
+                        typed: deleted.typed,
+                    }));
                     Next::Nothing
                 });
             }
@@ -325,7 +326,7 @@ impl Host {
     ) {
         let stored = self.shared.settings.home.store_default_model(&model, base_url.as_deref());
         stored.unwrap_or_else(|error| self.shared.bus.publisher(session).complain(&error));
-        self.sessions.send(session, Chore::SetModel(model).into(), responder);
+        self.sessions.send(session, Deferred::SetModel(model).into(), responder);
     }
 
     fn save_prompts(&self, mut prompts: SavedPrompts, draft_at_start: &str) -> Result<()> {
@@ -335,7 +336,7 @@ impl Host {
     }
 
     fn report_servers(&self, session: &str) -> Vec<ServerReport> {
-        let prefix = self.shared.bus.publisher(session).status().prefix.clone();
+        let prefix = self.sessions.live_of(session).map(Live::prefix).unwrap_or_default();
         let report = |server: &Server| ServerReport {
             name: server.name.clone(),
             state: match (server.specs(), &*server.state.borrow()) {

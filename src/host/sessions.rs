@@ -10,12 +10,14 @@ use futures::future::join_all;
 use tokio::task::JoinHandle;
 
 use super::tasks::task_of;
-use crate::agent::{self, Family, Handle, Model, Shared, Workplace};
-use crate::bus::{Bus, Publisher, Responder};
+use crate::agent::{
+    self, AgentHandle, AgentSetup, Family, Live, Model, SessionRole, Shared, Workplace,
+};
+use crate::bus::{Bus, Responder};
 use crate::config::{Limits, ModelName};
 use crate::log::{self, Contents, Listing, Log};
 use crate::project::{Project, Task};
-use crate::protocol::{Chore, Op, SessionId, Status};
+use crate::protocol::{Deferred, Op, SessionId, Status};
 use crate::setup::NamedAgent;
 
 /// Requests are not routed while the host waits for a session to let go of its log.
@@ -25,7 +27,7 @@ pub struct Sessions {
     shared: Arc<Shared>,
     /// The host started in the first of these.
     workplaces: Vec<Workplace>,
-    open: HashMap<SessionId, (Handle, Workplace)>,
+    open: HashMap<SessionId, (AgentHandle, Workplace)>,
     /// These have been told to close, and may still hold their logs.
     closing: HashMap<SessionId, JoinHandle<()>>,
     /// A session that is opened like one that has closed gets this model.
@@ -36,7 +38,7 @@ pub struct Sessions {
 pub struct Announced {
     log: Log,
     workplace: Workplace,
-    publisher: Publisher,
+    live: Live,
     model: Option<Model>,
 }
 
@@ -60,7 +62,8 @@ pub fn announce(
         budget: limits.budget_usd,
         ..status
     };
-    Announced { publisher: bus.open(&log, &tail, status), workplace: workplace.clone(), log, model }
+    let live = Live::new(bus.open(&log, &tail, status.clone()), status);
+    Announced { live, workplace: workplace.clone(), log, model }
 }
 
 impl Announced {
@@ -76,17 +79,23 @@ impl Sessions {
     }
 
     pub fn is_open(&self, id: &str) -> bool {
-        self.open.get(id).is_some_and(|(handle, _)| !handle.inbox.is_closed())
+        self.live_of(id).is_some()
     }
 
     pub fn is_busy(&self, id: &str) -> bool {
-        self.is_open(id) && self.status_of(id).busy_since.is_some()
+        self.live_of(id).is_some_and(Live::is_busy)
     }
 
     pub fn is_at_work_in(&self, task: &Task) -> bool {
         self.open
             .iter()
             .any(|(id, (_, workplace))| workplace.project.root == task.root && self.is_busy(id))
+    }
+
+    /// Returns `None` unless the session is open.
+    pub fn live_of(&self, id: &str) -> Option<&Live> {
+        let (handle, _) = self.open.get(id)?;
+        (!handle.inbox.is_closed()).then_some(&handle.live)
     }
 
     /// A session that is not open counts as being in the work tree that the host started in.
@@ -105,7 +114,9 @@ impl Sessions {
 
     /// A request for a session that is not open is dropped, and its responder then says so.
     pub fn send(&self, id: &str, op: Op, responder: Responder) {
-        self.open.get(id).and_then(|(handle, _)| handle.inbox.send((op, responder)).ok());
+        if let Some((handle, _)) = self.open.get(id) {
+            handle.inbox.send((op, responder)).ok();
+        }
     }
 
     /// Opens a stored session or a new one, with the mode and the model of the session `like`.
@@ -129,7 +140,7 @@ impl Sessions {
         let log = self.stored_log(&id).await?.path;
         let project = log::task_of(&log)
             .map_or_else(|| Ok(self.home_project()), |task| task.project(&here))?;
-        let limits = self.shared.settings.terms.limits.on_top_of(log::limits_of(&log));
+        let limits = self.shared.settings.front_end.limits.on_top_of(log::limits_of(&log));
         let workplace = self.workplace_at(project, limits)?;
         let stored = Log::open(&log)?;
         let announced = announce(
@@ -160,32 +171,35 @@ impl Sessions {
         Ok(id)
     }
 
-    pub fn open_subagent(&mut self, parent: &str, agent: Option<NamedAgent>) -> Result<SessionId> {
+    pub fn open_subagent(&mut self, parent: &str, name: Option<String>) -> Result<SessionId> {
         let (handle, workplace) = self.open.get(parent).context("the parent session has closed")?;
-        let (parents, wish) =
-            (handle.model.get()?, agent.as_ref().and_then(|agent| agent.model.as_ref()));
-        let usual = parents.profile().name.clone();
-        let own_model =
-            wish.and_then(|wish| self.shared.settings.config.model_like(wish, &usual.provider));
-        if let (Some(wish), None) = (wish, &own_model) {
-            self.shared.bus.publisher(parent).warn(format!("the agent asks for the model {wish}, which {} does not offer, so it runs on {usual}", usual.provider));
+        let mut agent = None;
+        if let Some(name) = &name {
+            let agents = self.shared.survey(&workplace.project).agents();
+            let found = agents.into_iter().find(|agent| agent.name == *name);
+            agent = Some(found.with_context(|| format!("there is no agent `{name}`"))?);
         }
-        let inherited = own_model.as_ref().is_none_or(|own| *own == usual).then_some(parents);
-        let agent_name = Some(agent.as_ref().map(|agent| agent.name.clone()).unwrap_or_default());
-        let status = Status {
-            prefix: self.status_of(parent).prefix.clone(),
-            agent_name,
-            ..self.status_like(parent)
-        };
-        let log =
-            (Log::of_subagent(parent, &workplace.project.sessions_folder()), Contents::default());
-        let (family, own_model) =
-            (handle.family.clone(), own_model.filter(|_| inherited.is_none()));
-        let id = self.start(
-            announce(&self.shared.bus, workplace, Some(log), inherited, status),
-            false,
-            Some((family, agent)),
-        );
+        let parents_model = handle.model.get()?;
+        let usual = &parents_model.profile().name;
+        let mut own_model = None;
+        if let Some(wanted) = agent.as_ref().and_then(|agent| agent.model.as_ref()) {
+            match self.shared.settings.config.model_like(wanted, &usual.provider) {
+                Some(model) => own_model = Some(model).filter(|model| model != usual),
+                None => handle.live.warn(format!(
+                    "the agent asks for the model {wanted}, which {} does not offer, \
+                     so it runs on {usual}",
+                    usual.provider
+                )),
+            }
+        }
+        let inherited = own_model.is_none().then_some(parents_model);
+        let status =
+            Status { agent_name: Some(name.unwrap_or_default()), ..self.status_like(parent) };
+        let log = Log::of_subagent(parent, &workplace.project.sessions_folder());
+        let stored = Some((log, Contents::default()));
+        let announced = announce(&self.shared.bus, workplace, stored, inherited, status);
+        announced.live.set_prefix(handle.live.prefix());
+        let id = self.start(announced, false, Some((handle.family.clone(), agent)));
         self.set_model(&id, own_model);
         Ok(id)
     }
@@ -196,18 +210,20 @@ impl Sessions {
         follows_logged_model: bool,
         parent: Option<(Family, Option<NamedAgent>)>,
     ) -> SessionId {
-        let (id, Announced { log, workplace, publisher, model }) = (announced.id(), announced);
-        let (shared, own) = (self.shared.clone(), workplace.clone());
-        let handle = agent::spawn(agent::Setup {
-            shared,
-            workplace,
-            publisher,
+        let id = announced.id();
+        let Announced { log, workplace, live, model } = announced;
+        let (family, agent) = parent.unzip();
+        let handle = agent::spawn(AgentSetup {
+            shared: self.shared.clone(),
+            workplace: workplace.clone(),
+            live,
             log,
             model,
             follows_logged_model,
-            parent,
+            role: agent.map_or(SessionRole::Main, SessionRole::Subagent),
+            family,
         });
-        self.open.insert(id.clone(), (handle, own));
+        self.open.insert(id.clone(), (handle, workplace));
         id
     }
 
@@ -280,16 +296,8 @@ impl Sessions {
         Ok(new)
     }
 
-    fn status_of(&self, id: &str) -> Arc<Status> {
-        self.shared.bus.publisher(id).status()
-    }
-
     fn status_like(&self, id: &str) -> Status {
-        let mode = if self.is_open(id) {
-            self.status_of(id).mode
-        } else {
-            self.shared.settings.config.mode
-        };
+        let mode = self.live_of(id).map_or(self.shared.settings.config.mode, Live::mode);
         Status { mode, ..Status::default() }
     }
 
@@ -301,7 +309,7 @@ impl Sessions {
         if let Some(model) = model {
             self.send(
                 id,
-                Chore::SetModel(model).into(),
+                Deferred::SetModel(model).into(),
                 self.shared.bus.publisher(id).own_responder(),
             );
         }

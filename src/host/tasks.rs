@@ -7,7 +7,7 @@ use crate::agent::{Shared, current_config};
 use crate::config::ModelName;
 use crate::log::{self, Listing, Log};
 use crate::project::{Project, Task, name_for};
-use crate::protocol::{Chore, Prompt, SessionId, Work};
+use crate::protocol::{Deferred, Prompt, SessionId, Work};
 use crate::provider::Profile;
 
 const MOST_RACERS: usize = 8;
@@ -84,7 +84,7 @@ pub async fn land(
     };
     sessions.send(
         &id,
-        Chore::Land { task, task_session }.into(),
+        Deferred::Land { task, task_session }.into(),
         shared.bus.publisher(&id).own_responder(),
     );
     Ok(id)

@@ -13,7 +13,7 @@ use tempfile::TempDir;
 use super::*;
 use crate::agent::{Settings, Workplace};
 use crate::change::{Marks, Review};
-use crate::config::{Config, Home};
+use crate::config::{Config, Home, ToolFacts, ToolKind};
 use crate::gate::Access;
 use crate::log::{self, Body, Outcome};
 use crate::message::{ToolCall, ToolSpec};
@@ -74,7 +74,7 @@ impl Rig {
             config,
             system: None,
             attended: true,
-            terms: Default::default(),
+            front_end: Default::default(),
         };
         let model = Some(Model::new(connection, None));
         let client = start(Setup { settings, registry, workplace, model, resumed: None });
@@ -124,7 +124,7 @@ impl Rig {
         is_it: impl Fn(&Question) -> bool,
     ) -> Arc<Question> {
         self.find(session, |event| match event {
-            EventKind::Status(status) => status.question.clone().filter(|question| is_it(question)),
+            EventKind::Question(question) => question.clone().filter(|question| is_it(question)),
             _ => None,
         })
         .await
@@ -216,8 +216,12 @@ async fn the_agent_merges_an_edited_proposal_with_what_has_changed_on_disk() {
 struct Stamp;
 
 impl Tool for Stamp {
+    fn facts(&self) -> ToolFacts {
+        ToolFacts { name: "stamp", kind: ToolKind::Other, subject: "" }
+    }
+
     fn spec(&self) -> ToolSpec {
-        arguments::spec("stamp", "Leave a mark.", &[])
+        arguments::spec(self.facts().name, "Leave a mark.", &[])
     }
 
     fn plan(&self, _: &ToolCall, _: &Context) -> Result<Plan> {
@@ -245,7 +249,7 @@ impl Action for Stamp {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_tool_in_the_registry_is_gated_logged_and_booked() {
-    let mut rig = Rig::new(Registry::default().with(Stamp));
+    let mut rig = Rig::new(Registry::default().with(&Stamp));
     let session = rig.client.session.clone();
     for (question, answer) in [(1, Answer::No { reason: String::new() }), (2, Answer::Yes)] {
         let turn = rig.prompt(&session, "stamp {}");
@@ -276,8 +280,12 @@ async fn a_tool_in_the_registry_is_gated_logged_and_booked() {
 struct Faulty;
 
 impl Tool for Faulty {
+    fn facts(&self) -> ToolFacts {
+        ToolFacts { name: "faulty", kind: ToolKind::Other, subject: "" }
+    }
+
     fn spec(&self) -> ToolSpec {
-        arguments::spec("faulty", "Has a bug.", &[])
+        arguments::spec(self.facts().name, "Has a bug.", &[])
     }
 
     fn plan(&self, _: &ToolCall, _: &Context) -> Result<Plan> {
@@ -287,7 +295,7 @@ impl Tool for Faulty {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_session_that_panics_closes_alone_and_can_be_resumed() {
-    let mut rig = Rig::new(Registry::default().with(Faulty));
+    let mut rig = Rig::new(Registry::default().with(&Faulty));
     let sound = rig.client.session.clone();
     let Ok(Reply::Opened(faulty)) = rig.ask(&sound, HostOp::Open(None)).await else { panic!() };
     rig.prompt(&faulty, "faulty {}");

@@ -15,7 +15,7 @@ use crate::config::ModelName;
 use crate::foreign::transcripts::{self, Call, Event, Role, Said};
 use crate::log::{
     Body, CallEnd, CallPurpose, Compaction, MissCause, Origin, Outcome, Record, Stage, ToolEnd,
-    Totals, TurnEnd,
+    Topic, Totals, TurnEnd,
 };
 use crate::message::{Content, Stop, ToolCall, Usage, tool_calls, weight_of_reply};
 use crate::pricing;
@@ -113,7 +113,7 @@ impl<'a> Scribe<'a> {
             }
             Event::Note(text) if text.trim().is_empty() => Ok(()),
             Event::Note(text) => {
-                self.add(self.own_id("note"), Body::Note { topic: "imported".into(), text })
+                self.add(self.own_id("note"), Body::Note { topic: Topic::Imported, text })
             }
             Event::Call(call) => self.take_call(*call),
             Event::Result { call_id, said, is_error } => self.take_result(&call_id, said, is_error),
@@ -234,6 +234,7 @@ impl<'a> Scribe<'a> {
             summary,
             seen: None,
             wrote: None,
+            job: None,
             duration_ms: None,
         };
         self.add(id_from(&[&self.log, &self.calls.to_string(), call_id]), Body::ToolEnd(end.into()))

@@ -18,7 +18,9 @@ pub use reader::{
 };
 pub use record::{
     Body, CallEnd, CallPurpose, CallStart, ChangeCause, Changes, Commit, Compaction, Decisions,
-    Excerpt, FORMAT, HookRun, LANDING_TOPIC, Miss, MissCause, ModelChoice, Origin, Outcome, Prefix,
-    PrefixPart, Record, ShellLine, Stage, ToolEnd, Totals, TurnEnd, Wrote, secrets_in,
+    Excerpt, FORMAT, HookRun, Miss, MissCause, ModelChoice, Origin, Outcome, Prefix, PrefixPart,
+    Record, ShellLine, Stage, ToolEnd, Topic, Totals, TurnEnd, Wrote, secrets_in,
 };
-pub use replay::{Counted, Group, OpenCall, Replay, Timeline, View, Views, summary_message};
+pub use replay::{
+    ChangeSelection, Counted, Group, OpenCall, Replay, Timeline, View, Views, summary_message,
+};

@@ -13,7 +13,7 @@ use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 
 use super::connection;
-use super::form::Form;
+use super::form::Elicitation;
 use super::server::Server;
 use crate::sys::lock;
 use crate::text::excerpt;
@@ -103,7 +103,7 @@ impl<'a> Exchange<'a> {
 
     async fn fill(&mut self, request: ElicitRequestParams) -> ElicitResult {
         self.went_unanswered |= self.context.ask_user.is_none();
-        Form { server: &self.server.name, context: self.context }.fill(request).await
+        Elicitation { server: &self.server.name, context: self.context }.fill(request).await
     }
 
     /// The time that the user takes over a question does not count against the server.

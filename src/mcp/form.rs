@@ -9,7 +9,7 @@ use crate::tools::{Context, Inquiry};
 const YES: &str = "yes";
 const NO: &str = "no";
 
-pub struct Form<'a> {
+pub struct Elicitation<'a> {
     pub server: &'a str,
     pub context: &'a Context,
 }
@@ -21,7 +21,7 @@ struct Field<'a> {
     is_required: bool,
 }
 
-impl Form<'_> {
+impl Elicitation<'_> {
     /// With nobody there to answer, the form is declined.
     pub async fn fill(&self, request: ElicitRequestParams) -> ElicitResult {
         match self.answers(&json!(request)).await {

@@ -11,7 +11,7 @@ use super::results;
 use super::server::Server;
 use crate::log::Outcome;
 use crate::message::Content;
-use crate::output::Output;
+use crate::output::{Detail, Output};
 use crate::text::{excerpt, words};
 use crate::tools::Context;
 
@@ -63,7 +63,7 @@ pub async fn call_tool(
     };
     if exchange.went_unanswered {
         output.content.text += UNANSWERED;
-        output.summary += ", its question was declined";
+        output.details.push(Detail::QuestionDeclined);
     }
     Ok(output)
 }

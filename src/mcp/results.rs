@@ -22,8 +22,8 @@ pub fn output(result: CallToolResult, tool: &str, context: &Context) -> Output {
         result.content.into_iter().chain(data.map(|data| ContentBlock::text(data.to_string())));
     let mut output = bounded(content(blocks, tool, context), context);
     if result.is_error == Some(true) {
-        output.summary = excerpt(&output.content.text, 160);
-        output.outcome = Outcome::Error(output.summary.clone());
+        output.headline = excerpt(&output.content.text, 160);
+        output.outcome = Outcome::Error(output.headline.clone());
     }
     output
 }

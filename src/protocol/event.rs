@@ -6,11 +6,11 @@ use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
 use super::SessionId;
+use super::question::Question;
 use super::request::RequestId;
 use super::status::Status;
 use crate::config::{Inventory, ModelName, Permission};
-use crate::history::Deleted;
-use crate::log::{Outcome, Record, Timeline, Totals};
+use crate::log::{Outcome, Prefix, Record, Timeline, Totals};
 use crate::message::{Channel, ToolSpec};
 use crate::project::Dropped;
 
@@ -42,6 +42,8 @@ pub enum EventKind {
         text: String,
     },
     Status(Arc<Status>),
+    /// This question waits now, or none does. The status that names it comes next.
+    Question(Option<Arc<Question>>),
     Notice(Notice),
     /// These prompts and shell lines will not be sent, so they are the user's again. Each is as it
     /// would be typed.
@@ -87,7 +89,12 @@ pub enum Reply {
         name: String,
         loss: String,
     },
-    Deleted(Arc<Deleted>),
+    /// The user had typed these texts in the session, so the prompt's history forgets them.
+    Deleted {
+        account: String,
+        typed: Vec<String>,
+    },
+    Prefix(Arc<Prefix>),
     Rules {
         rules: Vec<Permission>,
         sandbox: Option<String>,

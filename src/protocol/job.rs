@@ -11,6 +11,7 @@ pub struct Job {
     /// The id is that of the job's process group.
     pub id: i32,
     pub command: String,
+    #[serde(with = "crate::text::encoded_path")]
     pub output: PathBuf,
     /// This session started it, or a subagent of this one did.
     pub session: String,

@@ -12,10 +12,36 @@ pub use event::{
 };
 pub use job::{Job, JobEnding};
 pub use prompt::{Embedded, EmbeddedContent, MAX_PROMPT_BYTES, Prompt, as_prose, is_prose};
-pub use question::{Answer, Approval, Purpose, Question, Subject};
+pub use question::{Answer, Ask, Form, Purpose, Question, Remembering, Subject};
 pub use request::{
-    BUSY, Chore, Control, HostOp, Invocation, Label, Op, Request, RequestId, Restore, Work,
+    BUSY, Control, Deferred, HostOp, Invocation, Label, Op, Request, RequestId, Restore, Work,
 };
 pub use status::{Activity, Check, ModelFacts, Status};
 
 pub type SessionId = String;
+
+#[cfg(test)]
+mod tests {
+    use std::ffi::OsStr;
+    use std::os::unix::ffi::OsStrExt;
+    use std::path::PathBuf;
+
+    use super::*;
+    use crate::change::{FileReview, Location, Review, Text, Zone};
+
+    #[test]
+    fn texts_travel_as_strings_and_neither_they_nor_paths_need_be_utf_8() {
+        let path = PathBuf::from(OsStr::from_bytes(b"/caf\xe9"));
+        let location = Location { path: path.clone(), shown: "cafe".into(), zone: Zone::Project };
+        let file = FileReview::new(location, Some(Text::new(b"\xff\n")), Some(Text::new("new\n")));
+        let subject = Subject::Review(Purpose::Proposal, Review::of([file]).into());
+        let status = Status { cwd: path.clone(), root: path, ..Status::default() };
+        let events = [
+            EventKind::Question(Some(Question { id: 1, subject }.into())),
+            EventKind::Status(status.into()),
+        ];
+        let json = serde_json::to_string(&events).unwrap();
+        assert!(json.contains(r#""bytes":"new\n""#) && json.contains(r#"{"base64":"/wo="}"#));
+        assert_eq!(serde_json::from_str::<[EventKind; 2]>(&json).unwrap(), events);
+    }
+}

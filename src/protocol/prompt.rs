@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
-use crate::setup::as_command;
+use crate::text::as_command;
 
 /// This is more than any model's window holds.
 pub const MAX_PROMPT_BYTES: usize = 4_000_000;

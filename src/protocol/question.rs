@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::change::{Location, Marks, Review, Version};
 use crate::config::Source;
 
-/// Ids count up across all sessions, so the lowest is the oldest. A review is published again under the same id when one of its files is rebased or edited.
+/// Ids count up across all sessions, so the lowest is the oldest. A review is published again under
+/// the same id when one of its files is rebased or edited.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Question {
     pub id: u64,
@@ -16,36 +17,40 @@ pub struct Question {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Subject {
-    Call(Approval),
+    Ask(Ask),
     Review(Purpose, Arc<Review>),
-    /// crab would stop the turn, unless the user wants it to go on.
-    GoOn {
-        heading: String,
-        text: String,
-    },
-    /// The user may edit this text before they say yes to it.
-    Draft {
-        heading: String,
-        text: String,
-    },
-    /// These files are about to be written, and hold this on disk. Only an editor is asked, and not its user.
+    /// These files are about to be written, and hold this on disk. An editor answers by itself.
     Buffers(Vec<(Location, Version)>),
-    /// A value is wanted, which is one of the choices if there are any.
-    Input {
-        heading: String,
-        text: String,
-        choices: Vec<String>,
-    },
 }
 
+/// Any question in words.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Approval {
-    pub question: String,
-    /// This is the whole command, path or call.
+pub struct Ask {
+    pub heading: String,
+    /// This is all that the user must see to answer, such as the whole command.
     pub text: String,
+    pub form: Form,
+}
+
+/// What a yes means, and which other answers there are beside a no.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Form {
+    /// A yes lets a tool call run.
+    Permission(Remembering),
+    /// crab would stop the turn, unless the user wants it to go on.
+    GoOn,
+    /// The user may edit the text before they say yes to it.
+    Draft,
+    /// A value is wanted, which is one of the choices if there are any.
+    Input { choices: Vec<String> },
+}
+
+/// How a permission can be given for the next time too.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Remembering {
+    pub is_possible: bool,
     /// A yes that is remembered allows these. With none it allows just this text, for the session.
     pub rules: Vec<String>,
-    pub can_be_remembered: bool,
     /// The user may answer with rules of their own, a line each, starting from these.
     pub rule_to_edit: Option<String>,
 }
@@ -74,4 +79,11 @@ pub enum Answer {
     Reviewed(Marks),
     /// The editor has changes to these files that are not on disk.
     Unsaved(Vec<Location>),
+}
+
+impl Purpose {
+    /// Whether it is an agent's new work, which is checked, and whose comments go to that agent.
+    pub fn has_author(&self) -> bool {
+        matches!(self, Self::Proposal | Self::Land(_))
+    }
 }

@@ -1,7 +1,5 @@
 //! What a front end can ask for. Every request gets exactly one reply.
 
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -10,9 +8,8 @@ use super::prompt::{Prompt, as_prose};
 use super::question::Answer;
 use crate::change::Marks;
 use crate::config::{Mode, ModelName, Permission};
-use crate::log::{Body, Changes};
+use crate::log::{Body, ChangeSelection};
 use crate::project::{SavedPrompts, Task};
-use crate::setup::NamedAgent;
 
 pub const BUSY: &str = "a turn is running; let it finish or abort it first";
 
@@ -29,7 +26,7 @@ pub struct Request {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Op {
     Work(Work),
-    Chore(Chore),
+    Deferred(Deferred),
     Control(Control),
     Host(HostOp),
 }
@@ -79,13 +76,13 @@ pub enum Restore {
     },
 }
 
-/// A chore waits for the work under way, and is done before any that is queued.
+/// A control that needs the agent. It waits for the work under way, and goes before the queue.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Chore {
+pub enum Deferred {
     /// Takes back the hunks that the marks refuse of these checkpoints, and sends their comments.
     Revert {
         marks: Marks,
-        checkpoints: Vec<Arc<Changes>>,
+        changes: ChangeSelection,
     },
     /// Puts a task's changes up for review, and writes what is accepted. With nobody there, it writes
     /// all of them or none. Comments go to `task_session`.
@@ -124,10 +121,11 @@ pub enum Control {
         question: u64,
         file: usize,
         revision: usize,
+        #[serde(with = "crate::text::encoded")]
         text: Vec<u8>,
     },
     /// Says which hunks of a waiting review are refused so far, so that the rest can be checked.
-    Weigh {
+    CheckRest {
         question: u64,
         marks: Marks,
     },
@@ -137,6 +135,7 @@ pub enum Control {
     AddRule(Permission),
     RemoveRule(Permission),
     ListRules,
+    ShowPrefix,
     StopJob(i32),
 }
 
@@ -160,8 +159,8 @@ pub enum HostOp {
     Drop {
         is_forced: bool,
     },
-    /// Opens a child of the session, with its prefix and no more than its rights.
-    OpenSubagent(Option<NamedAgent>),
+    /// Opens a child of the session, by its name if it has one, with its prefix and no more than its rights.
+    OpenSubagent(Option<String>),
     /// Aborts the session's work, and lets go of its log.
     Close,
     /// Copies a stored session up to one of its prompts, or to its end, and opens the copy.
@@ -221,15 +220,27 @@ impl Work {
     }
 }
 
+impl Control {
+    /// Returns the question that it is about, if any.
+    pub fn question(&self) -> Option<u64> {
+        match self {
+            Self::Answer { question, .. }
+            | Self::EditFile { question, .. }
+            | Self::CheckRest { question, .. } => Some(*question),
+            _ => None,
+        }
+    }
+}
+
 impl From<Work> for Op {
     fn from(work: Work) -> Self {
         Self::Work(work)
     }
 }
 
-impl From<Chore> for Op {
-    fn from(chore: Chore) -> Self {
-        Self::Chore(chore)
+impl From<Deferred> for Op {
+    fn from(deferred: Deferred) -> Self {
+        Self::Deferred(deferred)
     }
 }
 

@@ -8,17 +8,17 @@ use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
 use super::job::Job;
-use super::question::Question;
 use crate::change::Problem;
 use crate::config::{Mode, ModelName};
-use crate::log::Prefix;
 use crate::pricing::Version;
 use crate::project::Task;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Status {
     /// The session works in this folder, in the work tree at this root.
+    #[serde(with = "crate::text::encoded_path")]
     pub cwd: PathBuf,
+    #[serde(with = "crate::text::encoded_path")]
     pub root: PathBuf,
     pub task: Option<Arc<Task>>,
     /// A subagent has this name, which is empty if it is unnamed.
@@ -31,14 +31,14 @@ pub struct Status {
     pub sandbox: Option<String>,
     /// The session has this budget in place of the one in the settings.
     pub budget: Option<Decimal>,
-    pub prefix: Arc<Prefix>,
     /// The work under way began at this time. With none, the session is idle.
     pub busy_since: Option<DateTime<Utc>>,
     pub is_aborting: bool,
     pub activity: Activity,
     /// These prompts and shell lines wait for the work under way. Each is as it would be typed.
     pub queue: Arc<[String]>,
-    pub question: Option<Arc<Question>>,
+    /// The question with this id waits. It has come in an event of its own.
+    pub question: Option<u64>,
     /// This is what the language servers make of the review that waits.
     pub checks: Arc<[Check]>,
     /// This is the end of what the running command has printed.

@@ -6,12 +6,11 @@ use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::{Survey, front_matter, is_about_its_folder, read_markdown};
-use crate::config::TOOLS;
+use crate::config::{ToolFacts, ToolKind};
 use crate::foreign::tools;
 use crate::text::excerpt;
 
 const LONGEST_DESCRIPTION: usize = 1_024;
-const READING_TOOLS: [&str; 4] = ["read", "grep", "glob", "fetch"];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NamedAgent {
@@ -28,8 +27,10 @@ pub struct NamedAgent {
 
 impl NamedAgent {
     pub fn may_change_files(&self) -> bool {
-        let only_reads =
-            |tools: &Vec<String>| tools.iter().all(|tool| READING_TOOLS.contains(&&**tool));
+        let reads = |tool: &String| {
+            matches!(ToolKind::of(tool), Some(ToolKind::Read | ToolKind::Search | ToolKind::Fetch))
+        };
+        let only_reads = |tools: &Vec<String>| tools.iter().all(reads);
         !self.only_plans && !self.tools.as_ref().is_some_and(only_reads)
     }
 }
@@ -83,7 +84,7 @@ fn load(path: &Path, is_foreign: bool, survey: &mut Survey) -> Result<NamedAgent
                 ),
                 None => bail!(
                     "there is no tool `{name}`; the tools are {} and mcp__SERVER__TOOL",
-                    TOOLS.join(", ")
+                    ToolFacts::names().join(", ")
                 ),
             }
             if !pattern.is_empty() {

@@ -34,13 +34,6 @@ pub struct CustomCommand {
     template: Result<Template, String>,
 }
 
-/// Returns the name and the argument of `/name argument`. A path such as `/etc/hosts` is no command.
-pub fn as_command(text: &str) -> Option<(&str, &str)> {
-    let text = text.strip_prefix('/')?;
-    let (name, argument) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
-    (!name.contains('/')).then_some((name, argument.trim()))
-}
-
 pub fn reserved_names() -> impl Iterator<Item = &'static str> {
     RESERVED_NAMES.split(' ')
 }

@@ -21,7 +21,7 @@ use crate::project::{CRAB_FOLDER, Project};
 pub use agents::NamedAgent;
 #[cfg(test)]
 pub use commands::reserved_names;
-pub use commands::{CustomCommand, as_command, is_name_of};
+pub use commands::{CustomCommand, is_name_of};
 pub use instructions::{InstructionReader, Instructions};
 pub use skills::Skill;
 pub use template::Piece;

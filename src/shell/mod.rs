@@ -18,8 +18,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use crate::log::Outcome;
-use crate::message::IN_THE_BACKGROUND;
-use crate::output::Output;
+use crate::output::{Detail, Output};
 use crate::sandbox::Sandbox;
 use crate::secrets::Author;
 use crate::sys::lock;
@@ -63,7 +62,7 @@ impl Shell {
                 job.output.display(),
                 job.stop_line()
             );
-            return Ok(Output::ok(text, IN_THE_BACKGROUND));
+            return Ok(Output { details: vec![Detail::Job(job.id)], ..Output::ok(text, "") });
         }
         let started = Instant::now();
         let author = Author::of_command(&command.line);

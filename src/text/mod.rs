@@ -1,5 +1,7 @@
 //! How crab writes figures and outside text, the same on the screen and on the command line.
 
+pub mod encoded;
+pub mod encoded_path;
 pub mod figures;
 pub mod printable;
 pub mod wrap;
@@ -63,6 +65,20 @@ pub fn likely_meant<'a>(
 }
 
 /// Holds a page of the manual to what the code generates, or rewrites it if that is asked for.
+
+/// Returns the name and the argument of `/name argument`. A path such as `/etc/hosts` is no command.
+pub fn as_command(text: &str) -> Option<(&str, &str)> {
+    let text = text.strip_prefix('/')?;
+    let (name, argument) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+    (!name.contains('/')).then_some((name, argument.trim()))
+}
+
+/// Whether a line in the prompt's history went into one of these texts.
+pub fn was_typed(line: &str, typed: &[String]) -> bool {
+    let text = as_command(line).map_or(line.trim_start_matches('!'), |(_, argument)| argument);
+    !text.trim().is_empty() && typed.iter().any(|typed| typed.contains(text.trim()))
+}
+
 #[cfg(test)]
 pub fn assert_generated(path: &str, page: &str) {
     let file = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path);

@@ -3,6 +3,7 @@ use futures::future::LocalBoxFuture;
 use serde::Deserialize;
 
 use super::{Action, Context, Plan, Tool, arguments};
+use crate::config::{ToolFacts, ToolKind};
 use crate::foreign::hook_dialect::UNNAMED_AGENT;
 use crate::gate::Access;
 use crate::message::{ToolCall, ToolSpec};
@@ -35,10 +36,18 @@ struct Delegation {
 }
 
 impl Tool for Agent {
+    fn facts(&self) -> ToolFacts {
+        ToolFacts { name: "agent", kind: ToolKind::Agent, subject: "prompt" }
+    }
+
     fn spec(&self) -> ToolSpec {
         let description = "Give a self-contained job, such as a wide search, to a subagent that sees only `prompt`, \
             and get its last reply. Unnamed ones only read, and run side by side.";
-        arguments::spec("agent", description, &[("prompt", "string"), ("name?", "string")])
+        arguments::spec(
+            self.facts().name,
+            description,
+            &[("prompt", "string"), ("name?", "string")],
+        )
     }
 
     fn plan(&self, call: &ToolCall, context: &Context) -> Result<Plan> {

@@ -3,6 +3,7 @@ use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 
 use super::{Action, Context, Plan, Tool, arguments};
+use crate::config::{ToolFacts, ToolKind};
 use crate::gate::Access;
 use crate::message::{ToolCall, ToolSpec};
 use crate::output::Output;
@@ -15,6 +16,10 @@ const MOST_WORDS_LOOKED_AT: usize = 100;
 pub struct Bash;
 
 impl Tool for Bash {
+    fn facts(&self) -> ToolFacts {
+        ToolFacts { name: "bash", kind: ToolKind::Shell, subject: "command" }
+    }
+
     fn spec(&self) -> ToolSpec {
         let description = format!(
             "Run a command in a fresh bash in the working directory, with no terminal or input. \
@@ -23,7 +28,7 @@ impl Tool for Bash {
         );
         let parameters =
             [("command", "string"), ("timeout_seconds?", "integer"), ("background?", "boolean")];
-        arguments::spec("bash", description, &parameters)
+        arguments::spec(self.facts().name, description, &parameters)
     }
 
     fn plan(&self, call: &ToolCall, context: &Context) -> Result<Plan> {

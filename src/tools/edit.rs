@@ -5,6 +5,7 @@ use serde::Deserialize;
 use super::reading::clipped_line;
 use super::{Context, FileEdit, Plan, Tool, arguments};
 use crate::change::{Location, Zone};
+use crate::config::{ToolFacts, ToolKind};
 use crate::message::{Flaw, ToolCall, ToolSpec};
 use crate::secrets::{Author, Secrets};
 use crate::sys;
@@ -16,6 +17,10 @@ const MAX_QUOTED_LINE_BYTES: usize = 240;
 pub struct Edit;
 
 impl Tool for Edit {
+    fn facts(&self) -> ToolFacts {
+        ToolFacts { name: "edit", kind: ToolKind::Edit, subject: "path" }
+    }
+
     fn spec(&self) -> ToolSpec {
         let description = "Replace `old_string` with `new_string` in a file. It must match exactly, \
         whitespace included and line numbers left out, and only once unless `replace_all` is set.";
@@ -25,7 +30,7 @@ impl Tool for Edit {
             ("new_string", "string"),
             ("replace_all?", "boolean"),
         ];
-        arguments::spec("edit", description, &parameters)
+        arguments::spec(self.facts().name, description, &parameters)
     }
 
     fn plan(&self, call: &ToolCall, _: &Context) -> Result<Plan> {

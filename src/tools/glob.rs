@@ -5,6 +5,7 @@ use super::reading::{self, Query};
 use super::walk::{self, Results};
 use super::{Context, Plan, Tool, arguments};
 use crate::change::Location;
+use crate::config::{ToolFacts, ToolKind};
 use crate::message::{ToolCall, ToolSpec};
 use crate::output::Output;
 
@@ -13,12 +14,20 @@ const MAX_FILES: usize = 500;
 pub struct Glob;
 
 impl Tool for Glob {
+    fn facts(&self) -> ToolFacts {
+        ToolFacts { name: "glob", kind: ToolKind::Search, subject: "pattern" }
+    }
+
     fn spec(&self) -> ToolSpec {
         let description = format!(
             "List up to {MAX_FILES} files under `path` that match a pattern such as src/**/*.rs, \
          skipping ignored files. A pattern with no slash matches at any depth."
         );
-        arguments::spec("glob", description, &[("pattern", "string"), ("path?", "string")])
+        arguments::spec(
+            self.facts().name,
+            description,
+            &[("pattern", "string"), ("path?", "string")],
+        )
     }
 
     fn plan(&self, call: &ToolCall, context: &Context) -> Result<Plan> {

@@ -10,6 +10,7 @@ use super::reading::{self, Query, clipped_line};
 use super::walk::{self, Results};
 use super::{Context, Plan, Tool, arguments};
 use crate::change::Location;
+use crate::config::{ToolFacts, ToolKind};
 use crate::message::{ToolCall, ToolSpec};
 use crate::output::Output;
 use crate::sys;
@@ -21,6 +22,10 @@ const MAX_CONTEXT_LINES: usize = 100;
 pub struct Grep;
 
 impl Tool for Grep {
+    fn facts(&self) -> ToolFacts {
+        ToolFacts { name: "grep", kind: ToolKind::Search, subject: "pattern" }
+    }
+
     fn spec(&self) -> ToolSpec {
         let description = format!(
             "Search files under `path` for a regular expression, skipping ignored files. \
@@ -33,7 +38,7 @@ impl Tool for Grep {
             ("ignore_case?", "boolean"),
             ("context?", "integer"),
         ];
-        arguments::spec("grep", description, &parameters)
+        arguments::spec(self.facts().name, description, &parameters)
     }
 
     fn plan(&self, call: &ToolCall, context: &Context) -> Result<Plan> {

@@ -1,5 +1,5 @@
 //! What the model can do. A tool says what a call would touch, and then does it. It never logs and
-//! never asks: `agent/pipeline.rs` does both, in the same way for every tool.
+//! never asks: the pipeline in `agent/calls/` does both, in the same way for every tool.
 
 mod agent;
 pub mod arguments;
@@ -25,6 +25,7 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use crate::change::Location;
+use crate::config::ToolFacts;
 use crate::gate::{Access, PathRules};
 use crate::log::Outcome;
 use crate::message::{ToolCall, ToolSpec};
@@ -36,8 +37,22 @@ pub use agent::Subagents;
 pub use reading::{CLIPPED_LINE_MARK, contents};
 pub use registry::Registry;
 
+/// The order is part of the cached prefix, so a new tool goes last.
+pub const BUILT_IN: &[&dyn Tool] = &[
+    &read::Read,
+    &write::Write,
+    &edit::Edit,
+    &bash::Bash,
+    &grep::Grep,
+    &glob::Glob,
+    &agent::Agent,
+    &fetch::Fetch,
+];
+
 pub trait Tool: Send + Sync {
-    /// Returns the name, description and arguments that the model is shown.
+    fn facts(&self) -> ToolFacts;
+
+    /// Returns the description and the arguments that the model is shown.
     fn spec(&self) -> ToolSpec;
 
     /// Reads a call's arguments and says what it would do. Nothing may change yet.

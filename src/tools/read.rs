@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::reading::{self, Query, clipped_line};
 use super::{Context, Plan, Tool, arguments};
 use crate::change::{Location, is_binary};
+use crate::config::{ToolFacts, ToolKind};
 use crate::message::{Flaw, Seen, ToolCall, ToolSpec};
 use crate::output::Output;
 use crate::project::Attachments;
@@ -24,12 +25,16 @@ const MAX_LINE_BYTES: usize = 2_000;
 pub struct Read;
 
 impl Tool for Read {
+    fn facts(&self) -> ToolFacts {
+        ToolFacts { name: "read", kind: ToolKind::Read, subject: "path" }
+    }
+
     fn spec(&self) -> ToolSpec {
         let description = format!(
             "Read a text file, with line numbers, or an image. Gives at most {MAX_LINES} lines, from line `offset`."
         );
         arguments::spec(
-            "read",
+            self.facts().name,
             description,
             &[("path", "string"), ("offset?", "integer"), ("limit?", "integer")],
         )

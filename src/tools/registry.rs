@@ -1,37 +1,27 @@
 //! Every tool that a session can call.
 
-use std::sync::Arc;
-
 use anyhow::{Result, bail};
 use serde_json::Value;
 
-use super::{Context, Plan, Tool, agent, arguments, bash, edit, fetch, glob, grep, read, write};
+use super::{BUILT_IN, Context, Plan, Tool, arguments};
 use crate::message::{ToolCall, ToolSpec};
 use crate::text::{excerpt, first_few};
 
 #[derive(Clone)]
 pub struct Registry {
-    tools: Vec<Arc<dyn Tool>>,
+    tools: Vec<&'static dyn Tool>,
 }
 
 impl Default for Registry {
-    /// The order is part of the cached prefix, so a new tool goes last.
     fn default() -> Self {
-        Self { tools: Vec::new() }
-            .with(read::Read)
-            .with(write::Write)
-            .with(edit::Edit)
-            .with(bash::Bash)
-            .with(grep::Grep)
-            .with(glob::Glob)
-            .with(agent::Agent)
-            .with(fetch::Fetch)
+        Self { tools: BUILT_IN.to_vec() }
     }
 }
 
 impl Registry {
-    pub fn with(mut self, tool: impl Tool + 'static) -> Self {
-        self.tools.push(Arc::new(tool));
+    #[cfg(test)]
+    pub fn with(mut self, tool: &'static dyn Tool) -> Self {
+        self.tools.push(tool);
         self
     }
 
@@ -42,7 +32,7 @@ impl Registry {
 
     /// Returns what to tell the model, if the call has arguments that its tool does not take.
     pub fn unknown_arguments(&self, call: &ToolCall) -> Option<String> {
-        let spec = self.tools.iter().map(|tool| tool.spec()).find(|spec| spec.name == call.name)?;
+        let spec = self.find(call)?.spec();
         let (known, given) =
             (spec.parameters["properties"].as_object()?, arguments::fields(call).ok()?);
         let is_unknown =
@@ -64,10 +54,14 @@ impl Registry {
     }
 
     pub fn plan(&self, call: &ToolCall, context: &Context) -> Result<Plan> {
-        if let Some(tool) = self.tools.iter().find(|tool| tool.spec().name == call.name) {
+        if let Some(tool) = self.find(call) {
             return tool.plan(call, context);
         }
         let names: Vec<String> = self.specs().into_iter().map(|spec| spec.name).collect();
         bail!("there is no tool `{}`; the tools are {}", excerpt(&call.name, 80), names.join(", "))
+    }
+
+    fn find(&self, call: &ToolCall) -> Option<&dyn Tool> {
+        self.tools.iter().copied().find(|tool| tool.facts().name == call.name)
     }
 }

@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use super::{Context, FileEdit, Plan, Tool, arguments};
 use crate::change::Location;
+use crate::config::{ToolFacts, ToolKind};
 use crate::message::{ToolCall, ToolSpec};
 use crate::secrets::Secrets;
 use crate::sys::BYTE_ORDER_MARK;
@@ -11,10 +12,18 @@ use crate::sys::BYTE_ORDER_MARK;
 pub struct Write;
 
 impl Tool for Write {
+    fn facts(&self) -> ToolFacts {
+        ToolFacts { name: "write", kind: ToolKind::Edit, subject: "path" }
+    }
+
     fn spec(&self) -> ToolSpec {
         let description =
             "Create a file, with its folders, or replace all of one. For part of a file use edit.";
-        arguments::spec("write", description, &[("path", "string"), ("content", "string")])
+        arguments::spec(
+            self.facts().name,
+            description,
+            &[("path", "string"), ("content", "string")],
+        )
     }
 
     fn plan(&self, call: &ToolCall, _: &Context) -> Result<Plan> {

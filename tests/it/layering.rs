@@ -3,24 +3,32 @@
 use std::fs;
 use std::path::Path;
 
-const LAYERS: [&[&str]; 14] = [
+const LAYERS: [&[&str]; 18] = [
     &["cli"],
     &["tui", "acp"],
     &["host"],
     &["agent"],
-    &["protocol"],
-    &["storage"],
-    &["ledger", "tools"],
-    &["session"],
-    &["gate"],
-    &["provider", "pricing", "workspace"],
+    &["bus"],
+    &["mcp", "import"],
+    &["tools", "lsp", "history"],
+    &["shell", "ledger"],
+    &["protocol", "sandbox", "output"],
+    &["log", "commit"],
+    &["gate", "checkpoints", "setup"],
+    &["project", "provider", "pricing"],
     &["foreign"],
+    &["change"],
     &["message", "hook", "secrets"],
     &["config"],
+    &["sys"],
     &["text"],
 ];
 /// A front end decides nothing and calls no server, so it has no use for these.
-const NOT_FOR_FRONT_ENDS: [&str; 5] = ["host", "agent", "storage", "tools", "gate"];
+const NOT_FOR_FRONT_ENDS: [&str; 10] =
+    ["host", "agent", "mcp", "import", "tools", "lsp", "shell", "sandbox", "gate", "provider"];
+/// The protocol is data. Beside its own, it carries only what a log or a review holds.
+const FOR_THE_PROTOCOL: [&str; 7] =
+    ["log", "project", "pricing", "change", "message", "config", "text"];
 
 fn source_of(path: &Path) -> String {
     match fs::read_dir(path) {
@@ -34,13 +42,22 @@ fn source_of(path: &Path) -> String {
 #[test]
 fn a_module_imports_only_from_below_and_only_the_tui_knows_cursive() {
     for (depth, layer) in LAYERS.iter().enumerate() {
-        let mut allowed = LAYERS[depth + 1..].concat();
-        allowed.retain(|module| depth != 1 || !NOT_FOR_FRONT_ENDS.contains(module));
         for module in *layer {
+            let mut allowed = LAYERS[depth + 1..].concat();
+            match *module {
+                "tui" | "acp" => allowed.retain(|it| !NOT_FOR_FRONT_ENDS.contains(it)),
+                "protocol" => allowed.retain(|it| FOR_THE_PROTOCOL.contains(it)),
+                _ => {}
+            }
             let source = source_of(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(module));
             for path in source.split("crate::").skip(1) {
-                let used = path.split(|c: char| !c.is_ascii_alphabetic()).next().unwrap();
-                assert!(used == *module || allowed.contains(&used), "{module} imports {used}");
+                let used =
+                    path.split(|c: char| !c.is_ascii_alphabetic() && c != '_').next().unwrap();
+                let is_for_all = used == "built_in_tools";
+                assert!(
+                    is_for_all || used == *module || allowed.contains(&used),
+                    "{module} imports {used}"
+                );
             }
             assert_eq!(source.contains("cursive::"), *module == "tui", "{module}");
         }

@@ -1,47 +1,45 @@
 //! Lets an action through or stops it: by the gate if it can say, and otherwise by asking the user.
 
-use anyhow::Result;
-
-use super::Settled;
-use crate::agent::permissions::{BY_USER, Clearance};
-use crate::agent::session::Session;
-use crate::config::{Rule, Source};
+use super::permissions::{BY_USER, Clearance};
+use super::{Pipeline, Settled};
+use crate::agent::halt::{Flow, Halt};
+use crate::config::{Rule, Source, ToolKind};
 use crate::gate::Access;
 use crate::hook::{Decision, Reaction};
 use crate::log::Outcome;
 use crate::output::Output;
-use crate::protocol::{Answer, Approval, Subject};
+use crate::protocol::{Answer, Ask, Form, Remembering};
 use crate::tools::Action;
 
-/// This is who has let the action through, or what has become of it instead.
-type Admission = Result<String, Settled>;
+pub enum Admission {
+    Granted { by: String },
+    Stopped(Settled),
+}
 
-/// Returns `None` if the turn is aborted first.
-pub async fn admit(
-    session: &mut Session,
-    tool: &str,
-    action: &dyn Action,
-    of_hooks: &Reaction,
-) -> Result<Option<Admission>> {
-    match session.permissions.judge(tool, action.access(), of_hooks.decision) {
-        Clearance::Granted { by } => Ok(Some(Ok(by))),
-        Clearance::Denied { by, output } => Ok(Some(Err(Settled { output, decided_by: Some(by) }))),
-        Clearance::NeedsApproval(rules) => {
-            Petition::new(action, rules, of_hooks).put(session).await
+impl Pipeline<'_> {
+    pub(super) async fn admit(
+        &mut self,
+        tool: &str,
+        action: &dyn Action,
+        of_hooks: &Reaction,
+    ) -> Flow<Admission> {
+        match self.permissions.judge(tool, action.access(), of_hooks.decision) {
+            Clearance::Granted { by } => Ok(Admission::Granted { by }),
+            Clearance::Denied { by, output } => {
+                Ok(Admission::Stopped(Settled { output, decided_by: Some(by) }))
+            }
+            Clearance::NeedsApproval(rules) => self.ask_permission(action, rules, of_hooks).await,
         }
     }
-}
 
-/// A question for the user, with the rules that would spare it the next time.
-struct Petition<'a> {
-    action: &'a dyn Action,
-    approval: Approval,
-    rules: Vec<Rule>,
-}
-
-impl<'a> Petition<'a> {
-    /// `rules` is `None` if an ask rule covers the action, since no allow rule could then spare it.
-    fn new(action: &'a dyn Action, rules: Option<Vec<Rule>>, of_hooks: &Reaction) -> Self {
+    /// `rules` would spare the question the next time. There are none if an ask rule or a hook
+    /// insists on it. It is asked again while the rules that the user writes cannot be read.
+    async fn ask_permission(
+        &mut self,
+        action: &dyn Action,
+        rules: Option<Vec<Rule>>,
+        of_hooks: &Reaction,
+    ) -> Flow<Admission> {
         let (question, text) = action.question();
         let question = match (of_hooks.decision, &rules) {
             (Some(Decision::Ask), _) => {
@@ -50,43 +48,41 @@ impl<'a> Petition<'a> {
             (_, None) => format!("An ask rule covers this.\n{question}"),
             _ => question,
         };
-        // Only a shell line can be remembered without a rule.
-        let is_command = matches!(action.access(), Access::Command(_));
-        let can_be_remembered = rules.as_ref().is_some_and(|rules| is_command || !rules.is_empty());
-        let rules = rules.unwrap_or_default();
-        let written: Vec<String> = rules.iter().map(ToString::to_string).collect();
-        let rule_to_edit = can_be_remembered.then(|| match written.is_empty() {
-            true => format!("bash({})", text.lines().next().unwrap_or_default()),
-            false => written.join("\n"),
-        });
-        let approval = Approval { question, text, rules: written, can_be_remembered, rule_to_edit };
-        Self { action, approval, rules }
-    }
-
-    /// Asks again for as long as the rules that the user writes cannot be read.
-    async fn put(self, session: &mut Session) -> Result<Option<Admission>> {
-        let mut asked = self.approval.clone();
+        let mut remembering = ways_to_remember(action.access(), rules.as_deref(), &text);
+        let mut heading = question.clone();
         let (rules, source) = loop {
-            match session.ask(Subject::Call(asked)).await? {
-                Some(Answer::Yes) => return Ok(Some(Ok(BY_USER.into()))),
-                Some(Answer::No { reason }) => return Ok(Some(Err(refusal(&reason)))),
-                Some(Answer::Remember(source)) => break (self.rules, source),
-                Some(Answer::Text(edited)) if self.approval.can_be_remembered => {
-                    match rules_in(&edited) {
-                        Ok(rules) => break (rules, Source::Session),
-                        Err(problem) => asked = self.with_problem(&problem, edited),
+            let ask =
+                Ask { heading, text: text.clone(), form: Form::Permission(remembering.clone()) };
+            match self.user.ask(ask, self.journal).await? {
+                Answer::Yes => return Ok(Admission::Granted { by: BY_USER.into() }),
+                Answer::No { reason } => return Ok(Admission::Stopped(refusal(&reason))),
+                Answer::Remember(source) => break (rules.unwrap_or_default(), source),
+                Answer::Text(edited) if remembering.is_possible => match rules_in(&edited) {
+                    Ok(rules) => break (rules, Source::Session),
+                    Err(problem) => {
+                        heading = format!("{problem}\n{question}");
+                        remembering.rule_to_edit = Some(edited);
                     }
-                }
-                _ => return Ok(None),
+                },
+                _ => return Err(Halt::Aborted),
             }
         };
-        Ok(Some(Ok(session.permissions.remember(self.action.access(), rules, source))))
+        Ok(Admission::Granted { by: self.permissions.remember(action.access(), rules, source) })
     }
+}
 
-    fn with_problem(&self, problem: &str, edited: String) -> Approval {
-        let question = format!("{problem}\n{}", self.approval.question);
-        Approval { question, rule_to_edit: Some(edited), ..self.approval.clone() }
-    }
+fn ways_to_remember(access: Access, rules: Option<&[Rule]>, text: &str) -> Remembering {
+    let Some(rules) = rules else { return Remembering::default() };
+    let rules: Vec<String> = rules.iter().map(ToString::to_string).collect();
+    let rule_to_edit = if !rules.is_empty() {
+        rules.join("\n")
+    } else if matches!(access, Access::Command(_)) {
+        // Only a shell line can be remembered without a rule.
+        format!("{}({})", ToolKind::Shell.tool(), text.lines().next().unwrap_or_default())
+    } else {
+        return Remembering::default();
+    };
+    Remembering { is_possible: true, rules, rule_to_edit: Some(rule_to_edit) }
 }
 
 fn rules_in(text: &str) -> Result<Vec<Rule>, String> {
@@ -94,15 +90,31 @@ fn rules_in(text: &str) -> Result<Vec<Rule>, String> {
 }
 
 fn refusal(reason: &str) -> Settled {
-    let output = match reason.trim() {
-        "" => Output::stopped(Outcome::Refused, "The user refused this call."),
-        reason => Output {
-            summary: format!("refused: {reason}"),
-            ..Output::stopped(
-                Outcome::Refused,
-                format!("The user refused this call, and says: {reason}"),
-            )
-        },
-    };
+    let reason = reason.trim();
+    let mut output = Output::stopped(Outcome::Refused, "The user refused this call.");
+    if !reason.is_empty() {
+        output.content.text = format!("The user refused this call, and says: {reason}");
+        output.headline = format!("refused: {reason}");
+    }
     Settled { output, decided_by: Some(BY_USER.into()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_shell_line_is_remembered_without_a_rule_and_nothing_against_an_ask_rule() {
+        let line = ways_to_remember(Access::Command("stub"), Some(&[]), "stub one\nstub two");
+        assert_eq!(line.rule_to_edit.as_deref(), Some("bash(stub one)"));
+        assert!(line.is_possible && line.rules.is_empty());
+        assert!(!ways_to_remember(Access::Edit("f"), Some(&[]), "f").is_possible);
+        assert!(!ways_to_remember(Access::Command("stub"), None, "stub").is_possible);
+    }
+
+    #[test]
+    fn edited_rules_are_read_a_line_at_a_time_and_a_bad_one_is_named() {
+        assert_eq!(rules_in(" read(a)\r\n\nbash(stub *)\n").unwrap().len(), 2);
+        assert!(rules_in("read(a)\nnonsense").unwrap_err().contains("`nonsense`"));
+    }
 }

@@ -1,179 +1,67 @@
-//! A run of edits as one change set: a draft of each file, and each call's part in it.
+//! Runs consecutive edits: they are drafted together, reviewed as one set, and written once.
 
-use std::path::PathBuf;
+use anyhow::anyhow;
 
-use anyhow::{Result, ensure};
-use indexmap::IndexMap;
-use indexmap::map::Entry;
-
-use super::Settled;
-use super::draft::{Draft, Share};
-use crate::agent::diagnostics;
-use crate::agent::files::Coverage;
-use crate::agent::permissions::{BY_USER, Clearance};
-use crate::agent::user::Report;
-use crate::change::{FileReview, Location, Review};
-use crate::log::{Outcome, View, Views, Wrote};
-use crate::output::Output;
-use crate::project::Written;
-use crate::protocol::Check;
-use crate::text::excerpt;
+use super::call::PendingCall;
+use super::change_set::ChangeSet;
+use super::{Pipeline, Settled};
+use crate::agent::diagnostics::{self, Checker};
+use crate::agent::files::Cause;
+use crate::agent::halt::Flow;
+use crate::gate::Access;
+use crate::protocol::Purpose;
 use crate::tools::{Context, FileEdit};
 
-#[derive(Default)]
-pub struct ChangeSet {
-    drafts: IndexMap<PathBuf, Draft>,
-    /// There is one for each call, in order.
-    parts: Vec<Part>,
-}
-
-struct Part {
-    /// Nobody has decided yet on a call that needs a review.
-    decided_by: Option<String>,
-    /// This is the call's draft and its number there, or the reason that it proposes nothing.
-    place: Result<(usize, usize), Output>,
-}
-
-impl ChangeSet {
-    /// Returns the set with its review, or `None` if the turn is aborted first.
-    pub async fn draft(
-        edits: Vec<(Clearance, Box<dyn FileEdit>)>,
-        views: &Views,
-        context: &Context,
-    ) -> Result<Option<(Self, Review)>> {
-        let locate = |(clearance, edit): (Clearance, Box<dyn FileEdit>)| {
-            let location = context.project.locate(edit.path());
-            (clearance, edit, views.of(&context.project, &location.path).cloned(), location)
-        };
-        let edits: Vec<_> = edits.into_iter().map(locate).collect();
-        let own = context.clone();
-        let drafting = tokio::task::spawn_blocking(move || {
-            let mut set = Self::default();
-            for (clearance, edit, view, location) in
-                edits.into_iter().take_while(|_| !own.cancel.is_cancelled())
-            {
-                let add = || set.add(&*edit, location, view, &own).map_err(|it| Output::error(&it));
-                let (decided_by, place) = match clearance {
-                    Clearance::Denied { by, output } => (Some(by), Err(output)),
-                    Clearance::Granted { by } => (Some(by), add()),
-                    Clearance::NeedsApproval(_) => (None, add()),
-                };
-                set.parts.push(Part { decided_by, place });
-            }
-            let mut review = Review::of(set.drafts.values().map(|draft| {
-                FileReview::new(draft.location.clone(), draft.on_disk.clone(), draft.text.clone())
-            }));
-            review.remarks.extend(set.remark_on_failures());
-            (set, review)
-        });
-        let drafted = context.cancel.run_until_cancelled(drafting).await;
-        Ok(drafted.filter(|_| !context.cancel.is_cancelled()).transpose()?)
-    }
-
-    fn remark_on_failures(&self) -> Option<String> {
-        let failures: Vec<&Output> =
-            self.parts.iter().filter_map(|part| part.place.as_ref().err()).collect();
-        let (failed, all, why) =
-            (failures.len(), self.parts.len(), excerpt(&failures.first()?.summary, 120));
-        Some(format!(
-            "This is only part of the change: {failed} of its {all} edits could not be made ({why})."
-        ))
-    }
-
-    pub fn needs_review(&self) -> bool {
-        self.parts.iter().any(|part| part.decided_by.is_none() && part.place.is_ok())
-    }
-
-    /// Returns the places of the calls whose file has a hunk that was accepted.
-    pub fn calls_to_write(&self, review: &Review) -> impl Iterator<Item = usize> {
-        let is_written =
-            |draft: &Draft| review.file(&draft.location).is_some_and(FileReview::accepts_any);
-        let written: Vec<bool> = self.drafts.values().map(is_written).collect();
-        (0..self.parts.len())
-            .filter(move |&at| self.parts[at].place.as_ref().is_ok_and(|it| written[it.0]))
-    }
-
-    /// Returns what became of each call.
-    pub fn settle(
-        self,
-        review: &Review,
-        is_reviewed: bool,
-        written: &Written,
-        (coverage, checks): (Coverage, &[Check]),
-        context: &Context,
-    ) -> Vec<Settled> {
-        let of_draft = |draft: &Draft| {
-            let failure = written.failures.iter().find(|(at, _)| *at == draft.location);
-            let mut results = results(draft, review, failure.map(|(_, error)| error), context)?;
-            results.iter_mut().for_each(|output| coverage.mark(output));
-            let own = checks.iter().filter(|check| {
-                failure.is_none() && review.files[check.file].location == draft.location
-            });
-            diagnostics::tell_model(own, results.last_mut()?);
-            Some(results)
-        };
-        let results: Vec<_> = self.drafts.values().map(of_draft).collect();
-        let settle = |Part { decided_by, place }| match place {
-            Err(output) => Settled { output, decided_by },
-            Ok((at, number)) => Settled {
-                output: match &results[at] {
-                    Some(results) => results[number].clone(),
-                    None => Output::ok(
-                        format!("{} is unchanged.", self.drafts[at].location.shown),
-                        "no change",
-                    ),
-                },
-                decided_by: if is_reviewed { Some(BY_USER.into()) } else { decided_by },
-            },
-        };
-        self.parts.into_iter().map(settle).collect()
-    }
-
-    fn add(
+impl Pipeline<'_> {
+    pub(super) async fn edit(
         &mut self,
-        edit: &dyn FileEdit,
-        location: Location,
-        view: Option<View>,
+        edits: Vec<(&PendingCall, Box<dyn FileEdit>)>,
         context: &Context,
-    ) -> Result<(usize, usize)> {
-        ensure!(!edit.path().ends_with('/'), "{} names a folder", edit.path());
-        let entry = self.drafts.entry(location.path.clone());
-        let at = entry.index();
-        let draft = match entry {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => {
-                context.look_at(&location.path);
-                entry.insert(Draft::open(location, view, &context.project)?)
-            }
-        };
-        Ok((at, draft.apply(edit, &context.secrets)?))
-    }
-}
-
-/// Returns a result for each of a file's calls, unless the file is unchanged. The details of its
-/// review go with the last.
-fn results(
-    draft: &Draft,
-    review: &Review,
-    failure: Option<&anyhow::Error>,
-    context: &Context,
-) -> Option<Vec<Output>> {
-    let file = review.file(&draft.location)?;
-    let report = Report { file, secrets: &context.secrets };
-    let result = |share: Share| {
-        let verdict = failure.map_or_else(|| report.verdict(&share), Output::error);
-        let wrote =
-            Wrote { name: context.project.name_of(&file.location.path), lines: share.lines };
-        Output {
-            wrote: matches!(verdict.outcome, Outcome::Ok | Outcome::PartlyApplied)
-                .then(|| wrote.into()),
-            ..verdict
+    ) -> Flow<Vec<Settled>> {
+        let mut calls = Vec::new();
+        let mut judged = Vec::new();
+        for (call, edit) in edits {
+            let access = Access::Edit(edit.path());
+            let clearance =
+                self.permissions.judge(&call.as_run.name, access, call.of_hooks.decision);
+            calls.push(call);
+            judged.push((clearance, edit));
         }
-    };
-    let mut results: Vec<Output> = draft.shares(file).into_iter().map(result).collect();
-    let last = results.last_mut()?;
-    last.content.text += &report.details(&review.comments, failure.is_none());
-    // If less was written than the model proposed, this makes it read before its next `write`.
-    last.seen = draft.seen(&context.project).filter(|_| failure.is_none() && file.accepts_any());
-    Some(results)
+        let drafting = ChangeSet::draft(judged, &self.journal.state.views, context);
+        let (set, mut review) = self.live.off_thread(drafting).await?;
+        self.live.check_abort()?;
+        if self.options.is_attended && self.shared.settings.home.user_folder().is_some() {
+            diagnostics::offer_servers(&review, self.shared, self.live);
+        }
+
+        let is_reviewed = set.needs_review() && !review.files.is_empty();
+        if is_reviewed {
+            review = self.user.review(Purpose::Proposal, review, self.journal).await?;
+        } else {
+            review.decide_rest(true);
+        }
+        let mut unsaved = Vec::new();
+        if self.options.has_buffers {
+            unsaved = self.user.unsaved(&review, self.journal).await?;
+        }
+        let mut to_write = review.clone();
+        to_write.files.retain(|file| !unsaved.contains(&file.location));
+
+        for at in set.calls_to_write(&to_write) {
+            self.journal.record(calls[at].start())?;
+        }
+        let mut applied = self.files.apply(to_write, Cause::Edit, self.journal).await?;
+        for file in unsaved {
+            let error = anyhow!(
+                "{} has unsaved changes in the user's editor, so nothing was written; \
+                 ask them to save it",
+                file.shown
+            );
+            applied.written.failures.push((file, error));
+        }
+        let checker = Checker::new(&review, self.shared, &context.project);
+        // The edits are written, so their results are logged even after an abort.
+        let checks = self.live.until_abort(checker.finish()).await.unwrap_or_default();
+        Ok(set.settle(&review, is_reviewed, &applied, &checks, context))
+    }
 }

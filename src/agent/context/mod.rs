@@ -4,9 +4,11 @@ mod compaction;
 mod guidance;
 mod omissions;
 mod prefix;
+mod sizing;
+mod system_prompt;
 mod window;
 
 pub use compaction::Trigger;
-pub use guidance::give_for;
+pub use guidance::Guidance;
 pub use prefix::PrefixSources;
-pub use window::Window;
+pub use window::{Compacted, Window};

@@ -1,77 +1,80 @@
-//! `/commit`: a review of the session's uncommitted changes, a message, and the user's own `git commit`.
+//! `/commit`: a review of the session's uncommitted changes, a message, and the user's own git.
 
-use anyhow::{Result, bail, ensure};
 use tokio::task::spawn_blocking;
 
-use super::{Recorder, commit_process};
-use crate::agent::session::Session;
-use crate::agent::user::Report;
-use crate::change::Review;
+use super::{Files, commit_process};
+use crate::agent::calls::Toolbox;
+use crate::agent::halt::{Flow, Halt, unless_aborted};
+use crate::agent::journal::Journal;
+use crate::agent::live::Live;
+use crate::agent::model::ModelClient;
+use crate::agent::shared::Shared;
+use crate::agent::user::{FileReport, User};
+use crate::change::{FileReview, Review};
 use crate::commit::{Order, PendingCommit};
-use crate::log::{Body, CallPurpose, Commit, Excerpt, Outcome};
+use crate::log::{Body, CallPurpose, Commit, Excerpt, Outcome, Topic};
 use crate::message::visible_text;
-use crate::protocol::{Activity, Answer, EventKind, Prompt, Purpose, Subject, Work};
+use crate::protocol::{Activity, Answer, Ask, Form, Prompt, Purpose, Work};
 use crate::text::first_few;
 use crate::text::printable::printable;
 
-const MESSAGE_REQUEST: &str = "The user is committing the changes below, and no others. Write the commit message, in the \
-style of the repository's latest ones. Reply with the message alone, and call no tool.";
+const MESSAGE_REQUEST: &str = "The user is committing the changes below, and no others. Write the \
+    commit message, in the style of the repository's latest ones. Reply with the message alone, \
+    and call no tool.";
 const MOST_QUOTED_BYTES: usize = 12_000;
 const MOST_SHOWN_BYTES: usize = 8_000;
 const MOST_NAMED_FILES: usize = 20;
 const TRY_AGAIN: &str = "Try again";
 const TELL_MODEL: &str = "Give the output to the model";
+const ABORTED: &str = "the commit was aborted";
 
 pub struct Committer<'a> {
-    pub session: &'a mut Session,
-    pub recorder: &'a mut Recorder,
+    pub shared: &'a Shared,
+    pub live: &'a Live,
+    pub model: &'a ModelClient,
+    pub toolbox: &'a Toolbox,
+    pub journal: &'a mut Journal,
+    pub user: &'a mut User,
+    pub files: &'a mut Files,
 }
 
 impl Committer<'_> {
     /// If nothing is committed, the message goes back to the user.
-    pub async fn commit(&mut self, mut message: Option<String>) -> Result<()> {
+    pub async fn commit(&mut self, mut message: Option<String>) -> Flow {
         let committed = self.try_commit(&mut message).await;
-        if let Some(message) = message.filter(|it| !it.is_empty() && !matches!(committed, Ok(true)))
+        if !matches!(committed, Ok(true))
+            && let Some(message) = message.filter(|message| !message.is_empty())
         {
-            self.session.publisher.publish(EventKind::Returned(vec![format!("/commit {message}")]));
+            self.live.give_back(vec![format!("/commit {message}")]);
         }
-        committed.map(drop)
+        committed?;
+        Ok(())
     }
 
-    async fn try_commit(&mut self, message: &mut Option<String>) -> Result<bool> {
-        let project = self.session.workplace.project.clone();
-        let changes: Vec<_> =
-            self.session.journal.state.timeline.made_in(&project.work_tree).cloned().collect();
-        let comparing = spawn_blocking(move || {
-            PendingCommit::of(&project, changes.iter().map(|it| &it.checkpoint))
-        });
-        let Some(pending) = self.session.cancel.run_until_cancelled(comparing).await else {
-            return Ok(false);
-        };
-        let pending = pending??;
+    /// Returns whether there is a commit.
+    async fn try_commit(&mut self, message: &mut Option<String>) -> Flow<bool> {
+        let project = self.files.project.clone();
+        let timeline = &self.journal.state.timeline;
+        let changes: Vec<_> = timeline.made_in(&project.work_tree).cloned().collect();
+        let compare = move || PendingCommit::of(&project, changes.iter().map(|it| &it.checkpoint));
+        let pending = self.live.off_thread(compare).await??;
         if pending.review.files.is_empty() {
-            pending.review.remarks.iter().for_each(|remark| self.session.publisher.warn(remark));
-            self.session.publisher.tell("this session has no changes that are not committed");
+            for remark in &pending.review.remarks {
+                self.live.warn(remark);
+            }
+            self.live.tell("this session has no changes that are not committed");
             return Ok(false);
         }
-        let Some(review) = self.session.review(Purpose::Commit, pending.review.clone()).await?
-        else {
-            return Ok(false);
-        };
-        let tangled: Vec<&str> = review
-            .files
-            .iter()
-            .filter(|file| file.has_conflict())
-            .map(|file| &*file.location.shown)
-            .collect();
+        let review =
+            self.user.review(Purpose::Commit, pending.review.clone(), self.journal).await?;
+        let tangled = review.conflicted_names();
         if !tangled.is_empty() {
-            self.session.publisher.warn(format!(
-                "left out, since they hold edits of yours too: hunks of {}",
-                first_few(&tangled, MOST_NAMED_FILES)
-            ));
+            let names = first_few(&tangled, MOST_NAMED_FILES);
+            self.live
+                .warn(format!("left out, since they hold edits of yours too: hunks of {names}"));
         }
-        if !review.files.iter().any(|file| file.accepts_any()) {
-            self.session.publisher.tell("nothing is committed");
+        if !review.files.iter().any(FileReview::accepts_any) {
+            self.live.tell("nothing is committed");
             return Ok(false);
         }
         if message.is_none() {
@@ -90,119 +93,119 @@ impl Committer<'_> {
         Ok(true)
     }
 
-    /// The request extends the last one, so nearly all of it is read from the cache. It has a turn of its
-    /// own, so that its cost has a row.
-    async fn draft(&mut self, pending: &PendingCommit, review: &Review) -> Result<String> {
-        let session = &mut *self.session;
-        if session.caller.model.get().is_err() {
-            return Ok(String::new());
+    /// The request extends the last one, so nearly all of it is read from the cache. It has a turn
+    /// of its own, so that its cost has a row.
+    async fn draft(&mut self, pending: &PendingCommit, review: &Review) -> Flow<String> {
+        let Ok(model) = self.model.current.get() else { return Ok(String::new()) };
+        let after = Some(self.request_for_message(pending, review));
+        self.journal.start_turn(model.choice())?;
+        let messages = 0..self.journal.state.history.len();
+        let excerpt = Some(Excerpt { messages, after, ..Excerpt::default() });
+        let purpose = CallPurpose::CommitMessage;
+        let called = self.model.call(purpose, excerpt, self.journal, self.user).await;
+        // A failure is only told of, since the user can write the message.
+        self.journal.end_turn(Outcome::Ok)?;
+        match called {
+            Ok(call) => {
+                let text = visible_text(&call.content);
+                let lines: Vec<&str> = text.lines().filter(|it| !it.starts_with("```")).collect();
+                Ok(lines.join("\n").trim().into())
+            }
+            Err(halt @ (Halt::Aborted | Halt::Failed(_))) => Err(halt),
+            Err(halt) => {
+                self.live.warn(format!("the model has written no message ({})", halt.outcome()));
+                Ok(String::new())
+            }
         }
-        let (unreadable, secrets) =
-            (session.permissions.gate().unreadable(), &session.shared.secrets);
+    }
+
+    fn request_for_message(&self, pending: &PendingCommit, review: &Review) -> String {
+        let unreadable = self.toolbox.context().unreadable;
+        let secrets = &self.shared.secrets;
         let mut changes = String::new();
         for file in review.files.iter().filter(|file| file.accepts_any()) {
             changes += &format!("\n{} {}", file.location.shown, file.tally(file.accepted_blocks()));
-            if changes.len() < MOST_QUOTED_BYTES
-                && unreadable.covering(&file.location.path).is_none()
-            {
-                changes += &Report { file, secrets }.accepted();
+            let is_readable = unreadable.covering(&file.location.path).is_none();
+            if changes.len() < MOST_QUOTED_BYTES && is_readable {
+                changes += &FileReport { file, secrets }.accepted();
             }
         }
-        let [changes, style] = [changes, pending.recent_messages()].map(|text| secrets.mask(&text));
-        let [changes, style] = [(&changes, 2 * MOST_QUOTED_BYTES), (&style, MOST_QUOTED_BYTES / 4)]
-            .map(|(text, most)| &text[..text.floor_char_boundary(most)]);
-        let after = Some(format!(
-            "<note>{MESSAGE_REQUEST}\n\nThe latest messages:\n{style}\n\nThe changes:{changes}</note>"
-        ));
-        session.start_turn()?;
-        let excerpt = Excerpt {
-            messages: 0..session.journal.state.history.len(),
-            after,
-            ..Excerpt::default()
-        };
-        let called = session.call(CallPurpose::CommitMessage, Some(excerpt)).await;
-        // A failure is only told of, since the user can write the message, and there is nothing to retry.
-        session.journal.end_turn(Outcome::Ok)?;
-        Ok(match called? {
-            Ok(call) => visible_text(&call.content)
-                .lines()
-                .filter(|line| !line.starts_with("```"))
-                .collect::<Vec<_>>()
-                .join("\n")
-                .trim()
-                .into(),
-            Err((Outcome::Aborted, _)) => String::new(),
-            Err((outcome, _)) => {
-                session.publisher.warn(format!("the model has written no message ({outcome})"));
-                String::new()
-            }
-        })
+        let mut changes = secrets.mask(&changes);
+        changes.truncate(changes.floor_char_boundary(2 * MOST_QUOTED_BYTES));
+        let mut style = secrets.mask(&pending.recent_messages());
+        style.truncate(style.floor_char_boundary(MOST_QUOTED_BYTES / 4));
+        format!(
+            "<note>{MESSAGE_REQUEST}\n\nThe latest messages:\n{style}\n\n\
+             The changes:{changes}</note>"
+        )
     }
 
     /// Lets the user edit the message, and returns whether they want to commit with it.
-    async fn settle(&mut self, message: &mut String) -> Result<bool> {
-        while !self.session.cancel.is_cancelled() {
+    async fn settle(&mut self, message: &mut String) -> Flow<bool> {
+        loop {
+            self.live.check_abort()?;
             let heading = if message.is_empty() {
                 "The commit needs a message"
             } else {
                 "Commit with this message?"
             };
-            match self
-                .session
-                .ask(Subject::Draft { heading: heading.into(), text: message.clone() })
-                .await?
-            {
-                Some(Answer::Text(edited)) => *message = edited.trim().into(),
-                Some(Answer::Yes) if message.is_empty() => {}
-                answer => return Ok(answer == Some(Answer::Yes)),
+            let ask = Ask { heading: heading.into(), text: message.clone(), form: Form::Draft };
+            match self.user.ask(ask, self.journal).await? {
+                Answer::Text(edited) => *message = edited.trim().into(),
+                Answer::Yes if message.is_empty() => {}
+                answer => return Ok(answer == Answer::Yes),
             }
         }
-        Ok(false)
     }
 
-    /// Returns what git printed, if it has made no commit. The order then has what the hooks have fixed.
-    async fn run_git(&mut self, order: &mut Order) -> Result<Option<String>> {
-        let (session, aborted) = (&mut *self.session, "the commit was aborted");
-        session.publisher.show(Activity::Committing);
-        let Some(baseline) = self.recorder.take_baseline(session).await? else { bail!(aborted) };
-        let launcher = session.shared.launcher(&session.workplace.project);
-        let report = commit_process::run(order, &launcher, &session.cancel).await;
-        self.recorder.record_command(session, baseline, "git commit").await?;
+    /// Returns what git printed, if it has made no commit. The order then has the hooks' fixes.
+    async fn run_git(&mut self, order: &mut Order) -> Flow<Option<String>> {
+        self.live.show(Activity::Committing);
+        let baseline = unless_aborted(self.files.take_baseline(self.journal).await)?;
+        let baseline = baseline.ok_or_else(|| Halt::failed(ABORTED))?;
+        let launcher = self.shared.launcher(&self.files.project);
+        let report = commit_process::run(order, &launcher, &self.live.cancel_token()).await;
+        self.files.record_command(baseline, "git commit", self.journal).await?;
         let report = report?;
-        report.warnings.iter().for_each(|warning| session.publisher.warn(warning));
-        let Some(commit) = report.commit else {
-            ensure!(!session.cancel.is_cancelled(), aborted);
-            let Some(tree) = report.next_tree else {
-                bail!("nothing is committed; /commit starts afresh")
-            };
-            order.tree = tree;
-            let output = session.shared.secrets.mask(&printable(&report.output));
-            let start = output.ceil_char_boundary(output.len().saturating_sub(MOST_SHOWN_BYTES));
-            return Ok(Some(output[start..].trim().into()));
+        for warning in &report.warnings {
+            self.live.warn(warning);
+        }
+        if let Some(commit) = report.commit {
+            let names = first_few(&report.files, MOST_NAMED_FILES);
+            let commit = Commit { commit, message: order.message.clone(), files: report.files };
+            self.journal.record(Body::Commit(commit.into()))?;
+            let text = format!("The user committed your changes to {names}.");
+            self.journal.tell_model(Topic::Commit, text)?;
+            return Ok(None);
+        }
+        if self.live.is_aborted() {
+            return Err(Halt::failed(ABORTED));
+        }
+        let Some(tree) = report.next_tree else {
+            return Err(Halt::failed("nothing is committed; /commit starts afresh"));
         };
-        let (files, message) = (report.files, order.message.clone());
-        let text =
-            format!("The user committed your changes to {}.", first_few(&files, MOST_NAMED_FILES));
-        session.journal.record(Body::Commit(Commit { commit, message, files }.into()))?;
-        session.journal.record(Body::Note { topic: "commit".into(), text }).map(|_| None)
+        order.tree = tree;
+        let output = self.shared.secrets.mask(&printable(&report.output));
+        let start = output.ceil_char_boundary(output.len().saturating_sub(MOST_SHOWN_BYTES));
+        Ok(Some(output[start..].trim().into()))
     }
 
-    async fn wants_retry(&mut self, output: String) -> Result<bool> {
-        let choices = [TELL_MODEL, TRY_AGAIN].map(String::from).into();
-        let subject = Subject::Input {
+    async fn wants_retry(&mut self, output: String) -> Flow<bool> {
+        let ask = Ask {
             heading: "The commit has failed".into(),
             text: output.clone(),
-            choices,
+            form: Form::Input { choices: vec![TELL_MODEL.into(), TRY_AGAIN.into()] },
         };
-        let Some(Answer::Text(choice)) = self.session.ask(subject).await? else { return Ok(false) };
+        let Answer::Text(choice) = self.user.ask(ask, self.journal).await? else {
+            return Ok(false);
+        };
         if choice == TELL_MODEL {
             let text = format!(
-                "Committing your changes failed. Fix the cause, and leave the commit to me.\n\n{output}"
+                "Committing your changes failed. Fix the cause, and leave the commit to me.\n\n\
+                 {output}"
             );
-            self.session.shared.host.send(
-                &self.session.publisher.session,
-                Work::Prompt(Prompt { text, ..Prompt::default() }),
-            );
+            let prompt = Work::Prompt(Prompt { text, ..Prompt::default() });
+            self.shared.host.send(self.live.session(), prompt);
         }
         Ok(choice == TRY_AGAIN)
     }

@@ -1,44 +1,41 @@
-//! Undo, redo, rewind and revert. Each is a review of a reversal, and the model is told what came of it.
+//! Undo, redo, rewind and revert. Each is a review of a reversal, and the model is told of it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use uuid::Uuid;
 
-use super::{Recorder, log_checkpoint};
-use crate::agent::session::Session;
-use crate::agent::user::Report;
+use super::Files;
+use super::applying::{Applied, Cause};
+use crate::agent::calls::Toolbox;
+use crate::agent::halt::{Flow, Halt};
+use crate::agent::journal::Journal;
+use crate::agent::live::Live;
+use crate::agent::user::{FileReport, User};
 use crate::change::{FileReview, Marks, Review};
 use crate::checkpoints::{Checkpoint, NetChange, Reversal};
-use crate::log::{Body, ChangeCause, Changes, Decisions, Group};
+use crate::log::{Body, ChangeSelection, Changes, Decisions, Group, Topic};
 use crate::protocol::{Purpose, Restore};
 use crate::text::figures::plural;
 use crate::text::{excerpt, first_few};
 
 const MOST_NAMED_FILES: usize = 20;
-
-/// A reversal that has been written, as far as it was accepted and could be.
-struct Applied {
-    checkpoint: Checkpoint,
-    /// These are the files that were written, each with what became of it.
-    restored: Vec<String>,
-    /// These files still hold some of the change.
-    kept: Vec<String>,
-}
+const NOTHING_TO_UNDO: &str =
+    "there is nothing to undo; ignored folders and build output are not covered";
 
 pub struct Restorer<'a> {
-    pub session: &'a mut Session,
-    pub recorder: &'a mut Recorder,
+    pub live: &'a Live,
+    pub toolbox: &'a Toolbox,
+    pub journal: &'a mut Journal,
+    pub user: &'a mut User,
+    pub files: &'a mut Files,
 }
 
-/// This counts how often each turn has been put up for an undo.
-pub type UndoOffers = HashMap<Uuid, usize>;
-
 impl Restorer<'_> {
-    pub async fn restore(&mut self, what: Restore, offered: &mut UndoOffers) -> Result<()> {
+    pub async fn restore(&mut self, what: Restore) -> Flow {
         match what {
-            Restore::Undo => self.undo(offered).await,
+            Restore::Undo => self.undo().await,
             Restore::Redo => self.redo().await,
             Restore::Call(tool_end) => self.undo_call(tool_end).await,
             Restore::Rewind { prompt, files, conversation } => {
@@ -48,295 +45,246 @@ impl Restorer<'_> {
     }
 
     /// Takes back the hunks that were refused in a review of what has already been written.
-    pub async fn revert(&mut self, marks: Marks, checkpoints: &[Arc<Changes>]) -> Result<()> {
+    pub async fn revert(&mut self, marks: Marks, changes: ChangeSelection) -> Flow {
+        let checkpoints = self.journal.state.timeline.select(changes);
         // A comparison with git has no checkpoints, and only its comments are sent.
-        if checkpoints.is_empty() {
+        if checkpoints.is_empty() && changes == ChangeSelection::Nothing {
             return Ok(());
         }
-        let net = NetChange::of(
-            &self.session.workplace.project,
-            checkpoints.iter().map(|it| &it.checkpoint),
-        )?;
+        let net = NetChange::of(&self.files.project, checkpoints.iter().map(|it| &it.checkpoint))?;
         let reviewed = marks.put_on(net.changes()).context("nothing was reverted")?;
-        self.session.journal.record(Body::Review(Decisions::of(&reviewed).into()))?;
-        let Some(Reversal { mut review, .. }) = self.reversal(checkpoints, Some(reviewed)).await?
-        else {
-            return Ok(());
-        };
+        self.journal.record(Body::Review(Decisions::of(&reviewed).into()))?;
+        let mut review = self.reversal(&checkpoints, Some(reviewed)).await?.review;
         if review.files.iter().any(|file| file.is_held) {
-            let Some(confirmed) = self.session.review(Purpose::Revert, review).await? else {
-                return Ok(());
-            };
-            review = confirmed;
+            review = self.user.review(Purpose::Revert, review, self.journal).await?;
         } else {
             review.decide_rest(true);
-            self.warn(review.remarks.clone());
+            self.give_remarks(&review);
         }
-        let conflicts = review.files.iter().filter(|file| file.has_conflict());
-        self.warn(conflicts.take(MOST_NAMED_FILES).map(|file| {
-            format!(
-                "{}: a hunk is not reverted, because its lines have changed since",
-                file.location.shown
-            )
-        }));
-        let unreadable = self.session.permissions.gate().unreadable();
-        let is_quoted = |file: &&FileReview| {
-            file.accepts_any() && unreadable.covering(&file.location.path).is_none()
-        };
-        let quoted = |file: &FileReview| {
-            format!(
-                "\n{}{}",
-                file.location.shown,
-                Report { file, secrets: &self.session.shared.secrets }.accepted()
-            )
-        };
-        let reverted: String =
-            review.files.iter().filter(is_quoted).take(MOST_NAMED_FILES).map(quoted).collect();
-        let Applied { checkpoint, restored, .. } = self.apply(review, checkpoints).await?;
-        log_checkpoint(self.session, ChangeCause::Revert, checkpoint)?;
-        self.announce(
-            &restored,
-            &format!(
-                "The user took back some of your changes, like this:{reverted}\nThat was done in"
-            ),
-        )
+        for file in review.files.iter().filter(|it| it.has_conflict()).take(MOST_NAMED_FILES) {
+            let name = &file.location.shown;
+            self.live.warn(format!(
+                "{name}: a hunk is not reverted, because its lines have changed since"
+            ));
+        }
+        let reverted = self.quote_accepted(&review);
+        let applied = self.apply(review, Cause::Revert, &checkpoints).await?;
+        let lead = format!(
+            "The user took back some of your changes, like this:{reverted}\nThat was done in"
+        );
+        self.announce(&applied, &lead)
+    }
+
+    async fn undo(&mut self) -> Flow {
+        let (group, Reversal { review, absent }) = self.latest_turn_to_undo().await?;
+        if review.files.is_empty() {
+            self.give_remarks(&review);
+            self.live.tell("nothing of that turn is left to undo; /undo again goes further back");
+            return Ok(());
+        }
+        let review = self.user.review(Purpose::Undo, review, self.journal).await?;
+        let cause =
+            Cause::Undo { turn: group.id, covers_turn: was_undone_earlier(&absent, &group) };
+        let applied = self.apply(review, cause, &group.checkpoints).await?;
+        self.announce(&applied, "The user undid your latest changes to")
     }
 
     /// A turn is passed over only while it has nothing to offer, and the user has been told so. Its
     /// changes may come back, as they do with `git stash pop`.
-    async fn undo(&mut self, offered: &mut UndoOffers) -> Result<()> {
-        let mut groups = self.session.journal.state.timeline.undoable().to_vec();
-        let (group, Reversal { review, absent }) = loop {
-            let group = groups.pop().context(
-                "there is nothing to undo; ignored folders and build output are not covered",
-            )?;
-            let Some(reversal) = self.reversal(&group.checkpoints, None).await? else {
-                return Ok(());
-            };
+    async fn latest_turn_to_undo(&mut self) -> Flow<(Group, Reversal)> {
+        for group in self.journal.state.timeline.undoable().to_vec().into_iter().rev() {
+            let reversal = self.reversal(&group.checkpoints, None).await?;
             // What is held is offered a second time, for the user to pick from.
             let has_held = reversal.review.files.iter().any(|file| file.is_held);
-            let offers = offered.entry(group.id).or_default();
+            let offers = self.files.undo_offers.entry(group.id).or_default();
             if reversal.review.offers_any() || *offers <= usize::from(has_held) {
                 *offers += 1;
-                break (group, reversal);
+                return Ok((group, reversal));
             }
-        };
-        if review.files.is_empty() {
-            self.warn(review.remarks);
-            self.session
-                .publisher
-                .tell("nothing of that turn is left to undo; /undo again goes further back");
-            return Ok(());
         }
-        let Some(review) = self.session.review(Purpose::Undo, review).await? else { return Ok(()) };
-        let Applied { checkpoint, restored, kept } = self.apply(review, &group.checkpoints).await?;
-        let cause = if kept.is_empty() && was_undone_earlier(&absent, &group) {
-            ChangeCause::Undo
-        } else {
-            ChangeCause::PartialUndo
-        };
-        if !checkpoint.is_empty() {
-            let changes = Changes {
-                undoes: Some(group.id),
-                ..Changes::new(cause, checkpoint, &self.session.workplace.project)
-            };
-            self.session.journal.record(Body::Changes(changes.into()))?;
-        }
-        self.announce(&restored, "The user undid your latest changes to")
+        Err(Halt::failed(NOTHING_TO_UNDO))
     }
 
-    async fn undo_call(&mut self, tool_end: Uuid) -> Result<()> {
-        let checkpoints = self.session.journal.state.timeline.by_call.of(tool_end);
-        ensure!(!checkpoints.is_empty(), "that call changed no file that has a checkpoint");
-        let Some(Reversal { review, .. }) = self.reversal(&checkpoints, None).await? else {
-            return Ok(());
-        };
+    async fn undo_call(&mut self, tool_end: Uuid) -> Flow {
+        let checkpoints = self.journal.state.timeline.by_call.of(tool_end);
+        let first =
+            checkpoints.first().context("that call changed no file that has a checkpoint")?;
+        let review = self.reversal(&checkpoints, None).await?.review;
         if review.files.is_empty() {
-            self.warn(review.remarks);
-            self.session.publisher.tell("nothing of that call is left to undo");
+            self.give_remarks(&review);
+            self.live.tell("nothing of that call is left to undo");
             return Ok(());
         }
-        let Some(review) = self.session.review(Purpose::Undo, review).await? else { return Ok(()) };
-        let Applied { checkpoint, restored, .. } = self.apply(review, &checkpoints).await?;
-        log_checkpoint(self.session, ChangeCause::Revert, checkpoint)?;
-        let command = checkpoints[0]
-            .checkpoint
-            .command
-            .as_ref()
-            .map(|line| format!("your command `{}`", excerpt(line, 200)));
+        let review = self.user.review(Purpose::Undo, review, self.journal).await?;
+        let applied = self.apply(review, Cause::Revert, &checkpoints).await?;
+        let what = match &first.checkpoint.command {
+            Some(line) => format!("your command `{}`", excerpt(line, 200)),
+            None => "one of your edits".into(),
+        };
         self.announce(
-            &restored,
-            &format!(
-                "The user undid {}, and none of your other changes, in",
-                command.unwrap_or("one of your edits".into())
-            ),
+            &applied,
+            &format!("The user undid {what}, and none of your other changes, in"),
         )
     }
 
-    async fn redo(&mut self) -> Result<()> {
-        let checkpoints = self.session.journal.state.timeline.to_redo().to_vec();
-        let Some(Reversal { review, .. }) = self.reversal(&checkpoints, None).await? else {
-            return Ok(());
-        };
-        ensure!(!review.files.is_empty(), "there is nothing to redo");
-        let Some(review) = self.session.review(Purpose::Redo, review).await? else { return Ok(()) };
-        let takes_all = review.takes_all_it_can();
-        let Applied { checkpoint, restored, .. } = self.apply(review, &checkpoints).await?;
-        let is_whole = takes_all && !self.session.cancel.is_cancelled();
-        log_checkpoint(
-            self.session,
-            if is_whole { ChangeCause::Redo } else { ChangeCause::PartialRedo },
-            checkpoint,
-        )?;
-        self.announce(&restored, "The user put back changes that they had undone, in")
+    async fn redo(&mut self) -> Flow {
+        let checkpoints = self.journal.state.timeline.to_redo().to_vec();
+        let review = self.reversal(&checkpoints, None).await?.review;
+        if review.files.is_empty() {
+            return Err(Halt::failed("there is nothing to redo"));
+        }
+        let review = self.user.review(Purpose::Redo, review, self.journal).await?;
+        let applied = self.apply(review, Cause::Redo, &checkpoints).await?;
+        self.announce(&applied, "The user put back changes that they had undone, in")
     }
 
-    async fn rewind(&mut self, prompt: Uuid, files: bool, conversation: bool) -> Result<()> {
-        let checkpoints = self
-            .session
-            .journal
-            .state
-            .timeline
-            .since(prompt)
-            .context("that prompt is not in the history")?
-            .to_vec();
-        let Some(Reversal { mut review, .. }) = self.reversal(&checkpoints, None).await? else {
-            return Ok(());
-        };
+    async fn rewind(&mut self, prompt: Uuid, files: bool, conversation: bool) -> Flow {
+        let since = self.journal.state.timeline.since(prompt);
+        let checkpoints = since.context("that prompt is not in the history")?.to_vec();
+        let mut review = self.reversal(&checkpoints, None).await?.review;
         if files && !review.files.is_empty() {
-            let Some(reviewed) = self.session.review(Purpose::Rewind, review).await? else {
-                return Ok(());
-            };
-            review = reviewed;
+            review = self.user.review(Purpose::Rewind, review, self.journal).await?;
         } else if files {
-            self.warn(std::mem::take(&mut review.remarks));
-            self.session.publisher.tell("no files have changed since that prompt");
+            self.give_remarks(&review);
+            self.live.tell("no files have changed since that prompt");
         }
-        let Applied { checkpoint, restored, mut kept } = self.apply(review, &checkpoints).await?;
-        log_checkpoint(self.session, ChangeCause::Rewind(prompt), checkpoint)?;
+        let applied = self.apply(review, Cause::Rewind { prompt }, &checkpoints).await?;
         if !conversation {
-            return self.announce(&restored, "The user took your work back to an earlier point in");
+            return self.announce(&applied, "The user took your work back to an earlier point in");
         }
-        self.session.journal.record(Body::Rewind { to: prompt })?;
-        kept.extend(checkpoints.iter().flat_map(|changes| changes.checkpoint.not_covered.clone()));
-        if kept.is_empty() {
-            return Ok(());
+        self.journal.record(Body::Rewind { to: prompt })?;
+        let unfinished = applied.unfinished(&self.files.project);
+        let mut kept: Vec<&str> = unfinished.map(|file| &*file.location.shown).collect();
+        for changes in &checkpoints {
+            kept.extend(changes.checkpoint.not_covered.iter().map(String::as_str));
         }
-        self.tell_model(format!("These files hold changes from later turns, which the user has discarded from this conversation: {}.", first_few(&kept, MOST_NAMED_FILES)))
-    }
-
-    /// `reversed` are the checkpoints that the review takes back.
-    async fn apply(&mut self, review: Review, reversed: &[Arc<Changes>]) -> Result<Applied> {
-        let review = &Arc::new(review);
-        let (written, checkpoint) = self.recorder.write_reversal(self.session, review).await?;
-        // What is taken back of a landing is the task's to land again, and the earliest base wins.
-        for landed in
-            reversed.iter().rev().flat_map(|it| &it.landed).filter(|_| !written.files.is_empty())
-        {
-            self.warn(
-                landed
-                    .take_back(&self.session.workplace.project)
-                    .err()
-                    .map(|error| format!("{error:#}")),
+        if !kept.is_empty() {
+            let text = format!(
+                "These files hold changes from later turns, which the user has discarded from \
+                 this conversation: {}.",
+                first_few(&kept, MOST_NAMED_FILES)
             );
+            self.journal.tell_model(Topic::Files, text)?;
         }
-        let advice = if written.files.is_empty() {
-            "; nothing was changed, so refuse that file to go on without it"
-        } else {
-            ""
-        };
-        self.warn(written.failures.iter().map(|(_, error)| format!("{error:#}{advice}")));
-        let (mut restored, mut kept, mut held) = (Vec::new(), Vec::new(), Vec::new());
-        for file in &review.files {
-            let (name, is_written) = (
-                &file.location.shown,
-                written
-                    .files
-                    .contains(&self.session.workplace.project.name_of(&file.location.path)),
-            );
-            let state = match file.after {
-                None => " (deleted)",
-                _ if file.before.is_none() => " (brought back)",
-                _ if !file.accepts_all() || file.before_editing.is_some() => " (restored in part)",
-                _ => " (restored)",
-            };
-            restored.extend(is_written.then(|| format!("{name}{state}")));
-            kept.extend((!is_written || !file.accepts_all()).then(|| name.clone()));
-            held.extend(
-                (file.is_held && file.hunks.iter().all(|hunk| hunk.accepted == Some(false)))
-                    .then_some(&**name),
-            );
-        }
-        self.warn((!held.is_empty()).then(|| {
-            format!(
-                "kept, in case they are the only copy of something: {}",
-                first_few(&held, MOST_NAMED_FILES)
-            )
-        }));
-        self.warn(
-            self.session
-                .cancel
-                .is_cancelled()
-                .then(|| "stopped part of the way; run it again for the rest".into()),
-        );
-        Ok(Applied { checkpoint, restored, kept })
+        Ok(())
     }
 
-    /// `what_happened` leads up to the names of the files.
-    fn announce(&mut self, restored: &[String], what_happened: &str) -> Result<()> {
-        if restored.is_empty() {
-            return Ok(());
-        }
-        let (count, names) =
-            (plural(restored.len() as u64, "file"), first_few(restored, MOST_NAMED_FILES));
-        self.session.publisher.tell(format!("restored {count}: {names}"));
-        self.tell_model(format!("{what_happened} {names}. Read them before you rely on them."))
-    }
-
-    fn warn(&self, warnings: impl IntoIterator<Item = String>) {
-        warnings.into_iter().for_each(|warning| self.session.publisher.warn(warning));
-    }
-
-    fn tell_model(&mut self, text: String) -> Result<()> {
-        self.session.journal.record(Body::Note { topic: "files".into(), text }).map(drop)
-    }
-
-    /// Returns the reversal of all that the checkpoints did, or of what was refused in a review of that.
-    /// Returns `None` if it is aborted.
+    /// Returns the reversal of all that the checkpoints did, or of what a review of that refused.
     async fn reversal(
         &mut self,
         checkpoints: &[Arc<Changes>],
         reviewed: Option<Review>,
-    ) -> Result<Option<Reversal>> {
+    ) -> Flow<Reversal> {
         // The user may have removed the original of a copy since.
-        let has_new_files = checkpoints
-            .iter()
-            .flat_map(|it| &it.checkpoint.files)
-            .any(|file| file.before.is_none());
-        if has_new_files && self.recorder.take_baseline(self.session).await?.is_none() {
-            return Ok(None);
+        let mut changed = checkpoints.iter().flat_map(|changes| &changes.checkpoint.files);
+        if changed.any(|file| file.before.is_none()) {
+            self.files.take_baseline(self.journal).await?;
         }
-        let (project, since) = (
-            self.session.workplace.project.clone(),
-            self.session.journal.state.timeline.starting_with(checkpoints).to_vec(),
-        );
-        let is_here = |it: &&Arc<Changes>| {
-            it.work_tree.as_ref().is_none_or(|tree| *tree == project.work_tree)
-        };
-        let here: Vec<_> = checkpoints.iter().filter(is_here).cloned().collect();
-        let elsewhere = (here.len() < checkpoints.len()).then(|| {
-            "changes that were made in another work tree are left out; undo them there".into()
-        });
-        let work = tokio::task::spawn_blocking(move || {
-            let net = NetChange::of(&project, here.iter().map(|changes| &changes.checkpoint))?;
-            let net = if let Some(reviewed) = &reviewed { net.refused_in(reviewed) } else { net };
+        let project = self.files.project.clone();
+        let since = self.journal.state.timeline.starting_with(checkpoints).to_vec();
+        let mut here = checkpoints.to_vec();
+        here.retain(|it| it.work_tree.as_ref().is_none_or(|tree| *tree == project.work_tree));
+        let is_partly_elsewhere = here.len() < checkpoints.len();
+        let work_out = move || -> Result<Reversal> {
+            let mut net = NetChange::of(&project, here.iter().map(|changes| &changes.checkpoint))?;
+            if let Some(reviewed) = &reviewed {
+                net = net.refused_in(reviewed);
+            }
             let since: Vec<&Checkpoint> = since.iter().map(|changes| &changes.checkpoint).collect();
-            let mut reversal = Reversal::of(&project, net, &since);
-            reversal.review.remarks.extend(elsewhere);
-            Ok(reversal)
-        });
-        self.session.cancel.run_until_cancelled(work).await.transpose()?.transpose()
+            Ok(Reversal::of(&project, net, &since))
+        };
+        let mut reversal = self.live.off_thread(work_out).await??;
+        if is_partly_elsewhere {
+            let remark =
+                "changes that were made in another work tree are left out; undo them there";
+            reversal.review.remarks.push(remark.into());
+        }
+        Ok(reversal)
     }
+
+    /// `reversed` are the checkpoints that the review takes back.
+    async fn apply(
+        &mut self,
+        review: Review,
+        cause: Cause,
+        reversed: &[Arc<Changes>],
+    ) -> Flow<Applied> {
+        let applied = self.files.apply(review, cause, self.journal).await?;
+        let mut advice = "; nothing was changed, so refuse that file to go on without it";
+        if !applied.written.files.is_empty() {
+            advice = "";
+            // What is taken back of a landing is the task's to land again.
+            for landed in reversed.iter().rev().flat_map(|changes| &changes.landed) {
+                if let Err(error) = landed.take_back(&self.files.project) {
+                    self.live.warn(format!("{error:#}"));
+                }
+            }
+        }
+        for (_, error) in &applied.written.failures {
+            self.live.warn(format!("{error:#}{advice}"));
+        }
+        let mut held = Vec::new();
+        for file in &applied.review.files {
+            if file.is_held && file.hunks.iter().all(|hunk| hunk.accepted == Some(false)) {
+                held.push(&*file.location.shown);
+            }
+        }
+        if !held.is_empty() {
+            let names = first_few(&held, MOST_NAMED_FILES);
+            self.live.warn(format!("kept, in case they are the only copy of something: {names}"));
+        }
+        if self.live.is_aborted() {
+            self.live.warn("stopped part of the way; run it again for the rest");
+        }
+        Ok(applied)
+    }
+
+    /// `lead` leads up to the names of the files.
+    fn announce(&mut self, applied: &Applied, lead: &str) -> Flow {
+        let files = applied.review.files.iter();
+        let written = files.filter(|file| applied.has_written(file, &self.files.project));
+        let restored: Vec<String> = written.map(describe_restored).collect();
+        if !restored.is_empty() {
+            let names = first_few(&restored, MOST_NAMED_FILES);
+            self.live.tell(format!("restored {}: {names}", plural(restored.len() as u64, "file")));
+            let text = format!("{lead} {names}. Read them before you rely on them.");
+            self.journal.tell_model(Topic::Files, text)?;
+        }
+        Ok(())
+    }
+
+    fn quote_accepted(&self, review: &Review) -> String {
+        let context = self.toolbox.context();
+        let is_quoted = |file: &&FileReview| {
+            file.accepts_any() && context.unreadable.covering(&file.location.path).is_none()
+        };
+        let mut quoted = String::new();
+        for file in review.files.iter().filter(is_quoted).take(MOST_NAMED_FILES) {
+            let hunks = FileReport { file, secrets: &context.secrets }.accepted();
+            quoted += &format!("\n{}{hunks}", file.location.shown);
+        }
+        quoted
+    }
+
+    /// A review that the user is not shown still has its remarks heard.
+    fn give_remarks(&self, review: &Review) {
+        for remark in &review.remarks {
+            self.live.warn(remark);
+        }
+    }
+}
+
+fn describe_restored(file: &FileReview) -> String {
+    let state = if file.after.is_none() {
+        "deleted"
+    } else if file.before.is_none() {
+        "brought back"
+    } else if !file.accepts_all() || file.before_editing.is_some() {
+        "restored in part"
+    } else {
+        "restored"
+    };
+    format!("{} ({state})", file.location.shown)
 }
 
 fn was_undone_earlier(paths: &[String], group: &Group) -> bool {

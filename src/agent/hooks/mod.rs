@@ -11,17 +11,18 @@ use futures::future::join_all;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::files::Recorder;
+use super::calls::Permissions;
+use super::files::Files;
+use super::halt::{Flow, unless_aborted};
 use super::journal::Journal;
-use super::permissions::Permissions;
-use super::session::Session;
+use super::live::Live;
+use super::options::SessionOptions;
 use super::shared::Shared;
-use crate::bus::Publisher;
 use crate::config::{Hook, HookDialect, HookEvent};
 use crate::foreign::hook_dialect;
 use crate::gate::Access;
 use crate::hook::{Details, Occasion, Reaction, StartCause, Subagent};
-use crate::log::{Body, parent_of};
+use crate::log::{Body, Topic, parent_of};
 use crate::project::Project;
 use crate::protocol::Activity;
 use crate::sys::lock;
@@ -36,7 +37,8 @@ const MOST_NAMED_FILES: usize = 20;
 #[derive(Clone)]
 pub struct Hooks {
     shared: Arc<Shared>,
-    publisher: Publisher,
+    options: Arc<SessionOptions>,
+    live: Live,
     permissions: Permissions,
     project: Project,
     state: Arc<Mutex<State>>,
@@ -48,69 +50,70 @@ pub struct Hooks {
 #[derive(Default)]
 struct State {
     has_started: bool,
-    /// This is cancelled when the latest work is aborted.
-    work: CancellationToken,
     /// These are the places of the hooks that run once, and have.
     spent: HashSet<usize>,
     /// These wait for a turn, since a session that is only opened gets no log.
     unlogged: Vec<Body>,
 }
 
-/// Runs an event's hooks side by side, logs them, and returns what they have decided together. What they
-/// change is checkpointed.
-pub async fn fire(
-    session: &mut Session,
-    recorder: &mut Recorder,
-    event: HookEvent,
-    details: Details,
-    access: Option<Access<'_>>,
-) -> Result<Reaction> {
-    let runs = session.hooks.set_off(event, details, access, &session.cancel);
-    if runs.is_empty() {
-        return Ok(Reaction::default());
-    }
-    let Some(baseline) = recorder.take_baseline(session).await? else {
-        return Ok(Reaction::default());
-    };
-    let lines = runs.iter().map(|run| run.hook.line()).collect::<Vec<_>>().join("; ");
-    let mut finished = session.hooks.wait_for(runs, &session.cancel).await;
-    let earlier = session.journal.state.timeline.all.len();
-    recorder.record_command(session, baseline, &lines).await?;
-    let changes =
-        session.journal.state.timeline.all[earlier..].iter().flat_map(|it| &it.checkpoint.files);
-    let names = first_few(&changes.map(|file| &*file.path).collect::<Vec<_>>(), MOST_NAMED_FILES);
-    if !names.is_empty() {
-        let others = if finished.len() > 1 { ", or another hook beside it did" } else { "" };
-        finished[0].record.effects.push(format!("changed {names}{others}"));
-        let text =
-            format!("A hook of the user's changed {names}. Read them before you rely on them.");
-        session.journal.record(Body::Note { topic: "files".into(), text })?;
-    }
-    let mut together = Reaction::default();
-    for run in finished {
-        run.records().into_iter().try_for_each(|body| session.journal.record(body).map(drop))?;
-        together.join(run.reaction);
-    }
-    Ok(together)
-}
-
 impl Hooks {
     pub fn new(
         shared: &Arc<Shared>,
-        publisher: &Publisher,
+        options: &Arc<SessionOptions>,
+        live: &Live,
         permissions: &Permissions,
         project: &Project,
     ) -> Self {
-        let (state, has_news, running) = Default::default();
         Self {
             shared: shared.clone(),
-            publisher: publisher.clone(),
+            options: options.clone(),
+            live: live.clone(),
             permissions: permissions.clone(),
             project: project.clone(),
-            state,
-            has_news,
-            running,
+            state: Arc::default(),
+            has_news: Arc::default(),
+            running: watch::Sender::default(),
         }
+    }
+
+    /// Runs an event's hooks side by side, logs them, and returns what they have decided together.
+    /// What they change is checkpointed. After an abort they decide nothing.
+    pub async fn fire(
+        &self,
+        event: HookEvent,
+        details: Details,
+        access: Option<Access<'_>>,
+        journal: &mut Journal,
+        files: &mut Files,
+    ) -> Flow<Reaction> {
+        let cancel = self.live.cancel_token();
+        let mut together = Reaction::default();
+        let runs = self.set_off(event, details, access, &cancel);
+        if runs.is_empty() {
+            return Ok(together);
+        }
+        let Some(baseline) = unless_aborted(files.take_baseline(journal).await)? else {
+            return Ok(together);
+        };
+        let lines: Vec<String> = runs.iter().map(|run| run.hook.line()).collect();
+        let mut finished = self.wait_for(runs, &cancel).await;
+        let changes = files.record_command(baseline, &lines.join("; "), journal).await?;
+        let changed: Vec<&str> = changes.files().map(|file| &*file.path).collect();
+        if !changed.is_empty() {
+            let names = first_few(&changed, MOST_NAMED_FILES);
+            let others = if finished.len() > 1 { ", or another hook beside it did" } else { "" };
+            finished[0].record.effects.push(format!("changed {names}{others}"));
+            let text =
+                format!("A hook of the user's changed {names}. Read them before you rely on them.");
+            journal.tell_model(Topic::Files, text)?;
+        }
+        for run in finished {
+            for body in run.records() {
+                journal.record(body)?;
+            }
+            together.join(run.reaction);
+        }
+        Ok(together)
     }
 
     /// With this, a session that has no hooks does no work for them.
@@ -133,7 +136,8 @@ impl Hooks {
     }
 
     /// Runs the hooks of the session's start, unless they have run. No turn is there to undo what they change.
-    pub async fn start_session(&self, cause: StartCause, cancel: &CancellationToken) {
+    pub async fn start_session(&self, cause: StartCause) {
+        let cancel = &self.live.cancel_token();
         if std::mem::replace(&mut lock(&self.state).has_started, true) {
             return;
         }
@@ -162,17 +166,15 @@ impl Hooks {
             let Body::Hook(run) = &body else { continue };
             let failure = run.describe().filter(|_| run.outcome.is_error());
             let is_logged = journal.state.format.is_some() && journal.record(body).is_ok();
-            failure.filter(|_| !is_logged).inspect(|failure| self.publisher.warn(failure));
+            if !is_logged && let Some(failure) = failure {
+                self.live.warn(failure);
+            }
         }
-    }
-
-    pub fn follow(&self, work: &CancellationToken) {
-        lock(&self.state).work = work.clone();
     }
 
     /// Nothing waits for these hooks, since the user may answer at any moment.
     pub fn call_user(&self, message: String) {
-        let cancel = lock(&self.state).work.clone();
+        let cancel = self.live.cancel_token();
         self.set_off(HookEvent::NeedsUser, Details::Question { message }, None, &cancel);
     }
 
@@ -183,17 +185,20 @@ impl Hooks {
 
     pub fn log_finished(&self, journal: &mut Journal) -> Result<()> {
         let unlogged = std::mem::take(&mut lock(&self.state).unlogged);
-        unlogged.into_iter().try_for_each(|body| journal.record(body).map(drop))
+        for body in unlogged {
+            journal.record(body)?;
+        }
+        Ok(())
     }
 
     async fn wait_for(&self, runs: Vec<Run>, cancel: &CancellationToken) -> Vec<Finished> {
         if runs.is_empty() {
             return Vec::new();
         }
-        let earlier = self.publisher.status().activity;
-        self.publisher.show(Activity::RunningHook);
+        let earlier = self.live.activity();
+        self.live.show(Activity::RunningHook);
         let finished = join_all(runs.into_iter().map(|run| run.finish(cancel.clone()))).await;
-        self.publisher.show(earlier);
+        self.live.show(earlier);
         finished
     }
 
@@ -208,18 +213,20 @@ impl Hooks {
         if !self.listen_for(event) || cancel.is_cancelled() {
             return Vec::new();
         }
-        let (occasion, hooks) =
-            (self.occasion(event, details), self.shared.settings.config.hooks.iter().enumerate());
+        let occasion = self.occasion(event, details);
         let mut due: Vec<&Hook> = Vec::new();
-        for (at, hook) in
-            hooks.filter(|(_, hook)| hook.event == event && self.is_meant(hook, &occasion, access))
-        {
-            let is_repeat = due
-                .iter()
-                .any(|other| (other.line(), &other.subfolder) == (hook.line(), &hook.subfolder));
-            due.extend(
-                (!is_repeat && (!hook.once || lock(&self.state).spent.insert(at))).then_some(hook),
-            );
+        for (at, hook) in self.options.config.hooks.iter().enumerate() {
+            let is_same =
+                |other: &&Hook| other.line() == hook.line() && other.subfolder == hook.subfolder;
+            if hook.event != event
+                || !self.is_meant(hook, &occasion, access)
+                || due.iter().any(is_same)
+            {
+                continue;
+            }
+            if !hook.once || lock(&self.state).spent.insert(at) {
+                due.push(hook);
+            }
         }
         let runs = due.into_iter().map(|hook| Run {
             hook: hook.clone(),
@@ -260,20 +267,24 @@ impl Hooks {
             }
             _ => hook.tools.is_empty(),
         };
-        is_covered
-            && !matches!(&hook.dialect, HookDialect::Foreign { matcher } if !hook_dialect::matches(matcher, occasion))
+        match &hook.dialect {
+            HookDialect::Foreign { matcher } => {
+                is_covered && hook_dialect::matches(matcher, occasion)
+            }
+            HookDialect::Own => is_covered,
+        }
     }
 
     fn occasion(&self, event: HookEvent, details: Details) -> Occasion {
-        let (own, status) = (&self.publisher.session, self.publisher.status());
+        let own = self.live.session();
         let (parent, log_of) =
             (parent_of(own), |id: &str| self.project.log_of(id).display().to_string());
-        let name = status.agent_name.clone().filter(|name| !name.is_empty());
+        let name = self.options.named_agent().map(|agent| agent.name.clone());
         Occasion {
             session_id: parent.unwrap_or(own).into(),
             log: log_of(parent.unwrap_or(own)),
             cwd: self.project.cwd.display().to_string(),
-            mode: status.mode,
+            mode: self.live.mode(),
             subagent: parent.map(|_| Subagent { session_id: own.clone(), name, log: log_of(own) }),
             event,
             details,

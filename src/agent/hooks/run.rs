@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use crate::config::{Hook, HookDialect, HookEvent};
 use crate::foreign::hook_dialect;
 use crate::hook::{Decision, Details, Occasion, Reaction};
-use crate::log::{Body, HookRun, Outcome};
+use crate::log::{Body, HookRun, Outcome, Topic};
 use crate::project::Project;
 use crate::secrets::Secrets;
 use crate::shell::Launcher;
@@ -233,7 +233,7 @@ impl Finished {
     pub fn records(&self) -> Vec<Body> {
         let context = Some(&self.reaction.context).filter(|context| !context.is_empty());
         let note = context.map(|context| Body::Note {
-            topic: "hook".into(),
+            topic: Topic::Hook,
             text: format!("A hook of the user's says:\n{context}"),
         });
         [Body::Hook(self.record.clone().into())].into_iter().chain(note).collect()

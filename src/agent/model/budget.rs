@@ -5,40 +5,44 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 use chrono::{Datelike, NaiveDate, Utc};
 use rust_decimal::Decimal;
-use tokio_util::sync::CancellationToken;
 
+use crate::agent::halt::{Flow, Halt};
+use crate::agent::live::Live;
+use crate::agent::options::SessionOptions;
 use crate::agent::shared::Shared;
-use crate::agent::user::Questions;
-use crate::bus::Publisher;
+use crate::agent::user::User;
+use crate::config::Limits;
 use crate::ledger::{Reach, Spending};
-use crate::log::{CallEnd, Outcome, Replay, Totals, parent_of};
+use crate::log::{CallEnd, Outcome, Replay, Totals};
 use crate::pricing::{Call, Unpriced};
-use crate::protocol::{Answer, Subject};
+use crate::protocol::{Answer, Ask, Form};
 use crate::provider::Profile;
 use crate::sys::lock;
 use crate::text::figures::{dollars, exact_dollars};
 
+#[derive(Clone)]
 pub struct Budget {
     shared: Arc<Shared>,
-    publisher: Publisher,
-    pub purse: Purse,
+    options: Arc<SessionOptions>,
+    live: Live,
+    pub spending: SessionSpending,
     of_session: Option<Decimal>,
 }
 
 /// What a session and its subagents have spent together, against the session's budget.
 #[derive(Clone, Default)]
-pub struct Purse {
+pub struct SessionSpending {
     spent: Arc<Mutex<Totals>>,
     /// The user has let spending go past the budget, up to this amount.
     raised_to: Arc<Mutex<Option<Decimal>>>,
 }
 
-impl Purse {
-    pub fn fill(&self, spent: Totals) {
+impl SessionSpending {
+    pub fn start_at(&self, spent: Totals) {
         *lock(&self.spent) = spent;
     }
 
-    pub fn pay(&self, call: &CallEnd) {
+    pub fn add(&self, call: &CallEnd) {
         lock(&self.spent).add_call(call);
     }
 }
@@ -62,77 +66,74 @@ struct Account {
 }
 
 impl Budget {
-    /// `of_session` holds in place of the settings' budget for a session.
+    /// A budget in the session's limits holds in place of the one in the settings.
     pub fn new(
-        shared: Arc<Shared>,
-        publisher: Publisher,
-        purse: Purse,
-        of_session: Option<Decimal>,
+        shared: &Arc<Shared>,
+        options: &Arc<SessionOptions>,
+        live: &Live,
+        spending: &SessionSpending,
+        limits: &Limits,
     ) -> Self {
-        let of_session = of_session.or(shared.settings.config.budget.session);
-        Self { shared, publisher, purse, of_session }
+        Self {
+            shared: shared.clone(),
+            options: options.clone(),
+            live: live.clone(),
+            spending: spending.clone(),
+            of_session: limits.budget_usd.or(options.config.budget.session),
+        }
     }
 
-    /// Returns the outcome with which the turn must end, if it may not make another call.
-    pub async fn check(
-        &mut self,
-        model: &Profile,
-        state: &Replay,
-        questions: &mut Questions,
-        cancel: &CancellationToken,
-    ) -> Option<Outcome> {
+    /// Halts the work if it may not make another call.
+    pub async fn check(&self, model: &Profile, state: &Replay, user: &mut User) -> Flow {
         if let Some(why) = self.why_uncountable(model, state) {
             let name = &model.name;
             return self.stop(format!(
-                "a budget is set, and it cannot count calls to {name}: {why}. If they cost nothing, set free = true under [providers.{}] in config.toml",
+                "a budget is set, and it cannot count calls to {name}: {why}. \
+                 If they cost nothing, set free = true under [providers.{}] in config.toml",
                 name.provider
             ));
         }
-        let overruns = match cancel.run_until_cancelled(self.overruns()).await {
-            Some(Ok(overruns)) => overruns,
-            Some(Err(error)) => {
-                return self.stop(format!("the budget cannot be checked: {error:#}"));
-            }
-            None => return Some(Outcome::Aborted),
+        let overruns = match self.live.until_abort(self.overruns()).await? {
+            Ok(overruns) => overruns,
+            Err(error) => return self.stop(format!("the budget cannot be checked: {error:#}")),
         };
         for overrun in overruns {
             // A subagent just stops, and its parent is asked before its own next call.
-            if parent_of(&self.publisher.session).is_some() {
-                return Some(Outcome::OverBudget);
+            if !self.options.is_main() {
+                return Err(Halt::OverBudget);
             }
             let reached = overrun.describe();
-            if !self.shared.settings.can_lift_limits() {
+            if !self.options.can_lift_limits {
                 let flag =
                     if overrun.period == Period::Session { "with --budget, or " } else { "" };
-                return self
-                    .stop(format!("{reached}; raise it {flag}under [budget] in config.toml"));
+                let advice = format!("raise it {flag}under [budget] in config.toml");
+                return self.stop(format!("{reached}; {advice}"));
             }
             let more = exact_dollars(overrun.budget);
             let text = format!("{reached}. Go on, and ask again after {more} more?");
-            let question = Subject::GoOn { heading: "Over budget".into(), text };
-            match questions.ask(question, cancel).await {
-                Some(Answer::Yes) => self.raise(&overrun),
-                Some(_) => return Some(Outcome::OverBudget),
-                None => return Some(Outcome::Aborted),
+            let ask = Ask { heading: "Over budget".into(), text, form: Form::GoOn };
+            if user.ask_for_free(ask).await? != Answer::Yes {
+                return Err(Halt::OverBudget);
             }
+            self.raise(&overrun);
         }
-        None
+        Ok(())
     }
 
     /// Says whether a call that nobody has asked for may be made.
-    pub async fn has_room(&self, cancel: &CancellationToken) -> bool {
-        matches!(cancel.run_until_cancelled(self.overruns()).await, Some(Ok(none)) if none.is_empty())
+    pub async fn has_room(&self) -> bool {
+        self.overruns().await.is_ok_and(|overruns| overruns.is_empty())
     }
 
-    fn stop(&self, why: String) -> Option<Outcome> {
-        self.publisher.warn(why);
-        Some(Outcome::OverBudget)
+    fn stop(&self, why: String) -> Flow {
+        self.live.warn(why);
+        Err(Halt::OverBudget)
     }
 
     fn raise(&self, overrun: &Account) {
         let limit = overrun.spent.unwrap_or_default() + overrun.budget;
         match overrun.period {
-            Period::Session => *lock(&self.purse.raised_to) = Some(limit),
+            Period::Session => *lock(&self.spending.raised_to) = Some(limit),
             period => _ = lock(&self.shared.raised_budgets).insert(period, limit),
         }
     }
@@ -177,7 +178,7 @@ impl Budget {
         let mut accounts = self.accounts().await?;
         accounts.retain(|account| {
             let raised = match account.period {
-                Period::Session => *lock(&self.purse.raised_to),
+                Period::Session => *lock(&self.spending.raised_to),
                 period => lock(&self.shared.raised_budgets).get(&period).copied(),
             };
             account.spent.unwrap_or_default() >= raised.unwrap_or(account.budget)
@@ -192,7 +193,7 @@ impl Budget {
                 accounts.push(Account { period, budget, spent, is_floor: floor.is_some() });
             }
         };
-        let session = *lock(&self.purse.spent);
+        let session = *lock(&self.spending.spent);
         open(Period::Session, self.of_session, session.at_least(), session.floor);
         let config = &self.shared.settings.config;
         for (reach, budgets) in

@@ -10,30 +10,8 @@ use crate::text::figures;
 /// Returns `None` unless the call read markedly less from the cache than the last one left there.
 pub fn diagnose(state: &Replay, shape: &Shape, call: &CallEnd, profile: &Profile) -> Option<Miss> {
     let previous = state.counted.as_ref()?;
-    let (old, idle) = (&previous.start.shape, call.sent_at - previous.used_at);
-    let cause = |cause, detail: &str| Some((cause, detail.to_string()));
-    let changed = match () {
-        () if (&old.model, old.wire) != (&shape.model, shape.wire) => {
-            cause(MissCause::ModelChanged, &format!("model changed from {}", old.model))
-        }
-        () if old.effort != shape.effort => cause(MissCause::EffortChanged, "effort changed"),
-        () if !state.breaks.is_empty() => state
-            .breaks
-            .iter()
-            .find(|(cause, _)| *cause == MissCause::PrefixChanged)
-            .or(state.breaks.last())
-            .cloned(),
-        () if call.purpose == CallPurpose::Summary => cause(MissCause::Compaction, "compaction"),
-        () if old.mends != shape.mends => {
-            cause(MissCause::SettingsChanged, "the request was mended")
-        }
-        () if *old
-            != Shape { encoder: old.encoder, max_output: old.max_output, ..shape.clone() } =>
-        {
-            cause(MissCause::SettingsChanged, "the provider's settings changed")
-        }
-        () => None,
-    };
+    let idle = call.sent_at - previous.used_at;
+    let changed = what_changed(state, &previous.start.shape, shape, call.purpose);
     let unchanged = || match profile.cache_minimum {
         Some(minimum) if previous.prompt < minimum => (
             MissCause::BelowMinimum,
@@ -45,6 +23,35 @@ pub fn diagnose(state: &Replay, shape: &Shape, call: &CallEnd, profile: &Profile
         )),
     };
     Miss::of(call, previous.prompt, changed, unchanged)
+}
+
+/// Returns the difference between two requests that best explains a miss.
+fn what_changed(
+    state: &Replay,
+    old: &Shape,
+    new: &Shape,
+    purpose: CallPurpose,
+) -> Option<(MissCause, String)> {
+    if old.model != new.model || old.wire != new.wire {
+        return Some((MissCause::ModelChanged, format!("model changed from {}", old.model)));
+    }
+    if old.effort != new.effort {
+        return Some((MissCause::EffortChanged, "effort changed".into()));
+    }
+    let of_prefix = state.breaks.iter().find(|(cause, _)| *cause == MissCause::PrefixChanged);
+    if let Some(found) = of_prefix.or(state.breaks.last()) {
+        return Some(found.clone());
+    }
+    if purpose == CallPurpose::Summary {
+        return Some((MissCause::Compaction, "compaction".into()));
+    }
+    if old.mends != new.mends {
+        return Some((MissCause::SettingsChanged, "the request was mended".into()));
+    }
+    if *old != (Shape { encoder: old.encoder, max_output: old.max_output, ..new.clone() }) {
+        return Some((MissCause::SettingsChanged, "the provider's settings changed".into()));
+    }
+    None
 }
 
 /// Returns when to refresh the cache next, if that is cheaper than the miss and within `cap`.

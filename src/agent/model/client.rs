@@ -11,118 +11,109 @@ use tokio_util::sync::CancellationToken;
 use super::budget::Budget;
 use super::cache;
 use super::current::CurrentModel;
+use crate::agent::halt::{Flow, Halt};
 use crate::agent::journal::Journal;
+use crate::agent::live::Live;
 use crate::agent::shared::Shared;
-use crate::agent::user::Questions;
-use crate::bus::Publisher;
-use crate::log::{Body, CallEnd, CallPurpose, CallStart, Counted, Excerpt, Outcome, parent_of};
-use crate::pricing::{Basis, Bill, Call};
+use crate::agent::user::User;
+use crate::log::{
+    Body, CallEnd, CallPurpose, CallStart, Counted, Excerpt, Outcome, Replay, parent_of,
+};
+use crate::pricing::{Basis, Bill, Call, Version};
 use crate::protocol::Activity;
-use crate::provider::{Accumulator, Connection, Failure, FailureKind, Mend, Mender, Shape};
+use crate::provider::{
+    Accumulator, Connection, Failure, FailureKind, Mend, Mender, Request, Shape,
+};
 use crate::secrets::Author;
 use crate::text::{figures, sha256};
 
 const KEEP_WARM_OUTPUT: u64 = 16;
 
-/// This is the call that succeeded, or else the outcome with which the turn must end and the kind of
-/// failure behind it.
-pub type Called = Result<Arc<CallEnd>, (Outcome, Option<FailureKind>)>;
-
-pub struct Caller {
-    pub model: CurrentModel,
+/// Clones share the model and the budget.
+#[derive(Clone)]
+pub struct ModelClient {
+    pub current: CurrentModel,
     pub budget: Budget,
     shared: Arc<Shared>,
-    publisher: Publisher,
+    live: Live,
 }
 
-impl Caller {
-    pub fn new(
-        shared: Arc<Shared>,
-        publisher: Publisher,
-        model: CurrentModel,
-        budget: Budget,
-    ) -> Self {
-        Self { model, budget, shared, publisher }
+/// What has come over the wire for one request.
+struct Streamed {
+    reply: Accumulator,
+    first_token: Option<Instant>,
+    is_aborted: bool,
+}
+
+impl ModelClient {
+    pub fn new(shared: &Arc<Shared>, live: &Live, current: CurrentModel, budget: Budget) -> Self {
+        Self { current, budget, shared: shared.clone(), live: live.clone() }
     }
 
-    /// Tries until a call succeeds, is aborted, or has spent its retries.
+    /// Calls the model with the history, or with an excerpt of it. It tries until a call succeeds,
+    /// is aborted, or has spent its retries.
     pub async fn call(
-        &mut self,
-        journal: &mut Journal,
-        questions: &mut Questions,
+        &self,
         purpose: CallPurpose,
         excerpt: Option<Excerpt>,
-        cancel: &CancellationToken,
-    ) -> Result<Called> {
-        let (mut mender, mut retries, mut may_renew_key) = (Mender::default(), 0, true);
-        let most_retries = self.shared.settings.config.max_retries;
-        self.prepare(journal)?;
-        while !cancel.is_cancelled() {
+        journal: &mut Journal,
+        user: &mut User,
+    ) -> Flow<Arc<CallEnd>> {
+        let cancel = self.live.cancel_token();
+        let mut mender = Mender::default();
+        let mut retries = 0;
+        let mut has_renewed_key = false;
+        self.mend_for_stated_limits(journal)?;
+        loop {
+            self.live.check_abort()?;
             self.shared.prices.take_up_edits();
-            let model = self.model.get()?;
-            let checking = self.budget.check(model.profile(), &journal.state, questions, cancel);
-            if let Some(outcome) = checking.await {
-                return Ok(Err((outcome, None)));
-            }
-            self.publisher.show(Activity::Calling);
-            let shape = self.shape(journal)?.mended(mender.guess.clone());
-            let failure = match self
-                .attempt(journal, &shape, purpose, excerpt.clone(), cancel)
-                .await?
-            {
-                (call, None) => return self.log_mends(journal, mender.guess).map(|()| Ok(call)),
-                (call, _) if call.outcome == Outcome::Aborted => break,
-                (_, Some(failure)) => failure,
+            self.budget.check(self.current.get()?.profile(), &journal.state, user).await?;
+            self.live.show(Activity::Calling);
+            let shape = self.shape(&journal.state)?.mended(mender.guess.clone());
+            let (call, failure) =
+                self.attempt(&shape, purpose, excerpt.clone(), journal, &cancel).await?;
+            let Some(failure) = failure else {
+                self.log_mends(mender.guess, journal)?;
+                return Ok(call);
             };
-            if let Some(mends) =
-                journal.with_request(&shape, excerpt.as_ref(), |it| mender.mend(&failure, it))
-            {
-                self.log_mends(journal, mends)?;
+            if call.outcome == Outcome::Aborted {
+                return Err(Halt::Aborted);
+            }
+            let mend = |request: &Request| mender.mend(&failure, request);
+            if let Some(mends) = journal.with_request(&shape, excerpt.as_ref(), mend) {
+                self.log_mends(mends, journal)?;
                 continue;
             }
-            if failure.cause == FailureKind::Key
-                && std::mem::take(&mut may_renew_key)
-                && self.model.renew_key(cancel).await?
-            {
-                continue;
+            if failure.cause == FailureKind::Key && !has_renewed_key {
+                has_renewed_key = true;
+                if self.current.renew_key().await? {
+                    continue;
+                }
             }
-            let Some(delay) = failure.delay(retries).filter(|_| retries < most_retries) else {
-                let advice = advise(&failure, &self.model.get()?.connection);
-                return Ok(Err((Outcome::Error(advice), Some(failure.cause))));
-            };
+            self.wait_to_retry(&failure, retries).await?;
             retries += 1;
-            let wait = figures::duration(milliseconds(delay));
-            self.publisher.warn(format!("{failure} (retry {retries} of {most_retries} in {wait})"));
-            self.publisher.show(Activity::Retrying { at: Utc::now() + delay });
-            cancel.run_until_cancelled(tokio::time::sleep(delay)).await;
         }
-        Ok(Err((Outcome::Aborted, None)))
     }
 
-    /// Sends the last request again, for a few tokens of output, each time that the cache is about to
-    /// expire. It stops once that is no longer worth its cost, or a call has failed or missed.
-    pub async fn keep_warm(
-        &mut self,
-        journal: &mut Journal,
-        cancel: &CancellationToken,
-    ) -> Result<()> {
-        let (cap, mut spent) = (self.shared.settings.config.cache.keep_warm_usd, Decimal::ZERO);
-        while let (Some(cap), Ok(model)) = (cap, self.model.get())
+    /// Sends the last request again, for a few tokens of output, each time that the cache is about
+    /// to expire. It stops once that is no longer worth its cost, or a call has failed or missed.
+    pub async fn keep_warm(&self, journal: &mut Journal, stop: &CancellationToken) -> Result<()> {
+        let Some(cap) = self.shared.settings.config.cache.keep_warm_usd else { return Ok(()) };
+        let mut spent = Decimal::ZERO;
+        while let Ok(model) = self.current.get()
             && let Some(at) = cache::refresh_time(&journal.state, model.profile(), cap, spent)
             && let Some(Counted { start, messages, .. }) = journal.state.counted.clone()
         {
-            cancel
-                .run_until_cancelled(tokio::time::sleep(
-                    (at - Utc::now()).to_std().unwrap_or_default(),
-                ))
-                .await;
-            if !self.budget.has_room(cancel).await || cancel.is_cancelled() {
+            let wait = (at - Utc::now()).to_std().unwrap_or_default();
+            stop.run_until_cancelled(tokio::time::sleep(wait)).await;
+            let has_room = stop.run_until_cancelled(self.budget.has_room()).await;
+            if has_room != Some(true) || stop.is_cancelled() {
                 break;
             }
             let shape = Shape { max_output: Some(KEEP_WARM_OUTPUT), ..start.shape.clone() };
-            let excerpt = Excerpt { messages: 0..messages, ..Excerpt::default() };
+            let excerpt = Some(Excerpt { messages: 0..messages, ..Excerpt::default() });
             let (call, _) =
-                self.attempt(journal, &shape, CallPurpose::KeepWarm, Some(excerpt), cancel).await?;
+                self.attempt(&shape, CallPurpose::KeepWarm, excerpt, journal, stop).await?;
             let Some(cost) = call.bill.cost_usd.filter(|_| call.usage.cache_read > Some(0)) else {
                 break;
             };
@@ -131,50 +122,64 @@ impl Caller {
         Ok(())
     }
 
-    /// Publishes the price of the model that last answered, from which a front end tells the rate in force.
-    pub fn publish_price(&self, journal: &Journal) {
-        let price = self.model.get().ok().filter(|model| !model.profile().provider.free).and_then(
-            |model| {
-                let (name, table, now) =
-                    (&model.profile().name, self.shared.prices.table(), Utc::now());
-                let last = journal.state.current_count().filter(|last| last.end.model == *name);
-                let entry = table.entry_for(
-                    name,
-                    last.and_then(|it| it.end.served_model.as_deref()),
-                    now,
-                )?;
-                table.version_at(entry, now).cloned().map(Arc::new)
-            },
-        );
-        if price != self.publisher.status().price {
-            self.publisher.change_status(|status| status.price = price);
+    /// Publishes the price of the model that last answered, from which a front end tells the rate.
+    pub fn publish_price(&self, state: &Replay) {
+        let price = self.price(state).map(Arc::new);
+        self.live.change(|status| status.price = price);
+    }
+
+    fn price(&self, state: &Replay) -> Option<Version> {
+        let model = self.current.get().ok().filter(|model| !model.profile().provider.free)?;
+        let name = &model.profile().name;
+        let table = self.shared.prices.table();
+        let now = Utc::now();
+        let last = state.current_count().filter(|last| last.end.model == *name);
+        let served = last.and_then(|last| last.end.served_model.as_deref());
+        table.version_at(table.entry_for(name, served, now)?, now).cloned()
+    }
+
+    /// Fails if the failure is not worth another try, or there have been enough.
+    async fn wait_to_retry(&self, failure: &Failure, retries: u8) -> Flow {
+        let most = self.shared.settings.config.max_retries;
+        let Some(delay) = failure.delay(retries).filter(|_| retries < most) else {
+            let advice = advise(failure, &self.current.get()?.connection);
+            return Err(Halt::NoReply { kind: failure.cause, advice });
+        };
+        let wait = figures::duration(milliseconds(delay));
+        self.live.warn(format!("{failure} (retry {} of {most} in {wait})", retries + 1));
+        self.live.show(Activity::Retrying { at: Utc::now() + delay });
+        self.live.until_abort(tokio::time::sleep(delay)).await
+    }
+
+    /// A limit that the preset states need not be found out by a refusal.
+    fn mend_for_stated_limits(&self, journal: &mut Journal) -> Result<()> {
+        let model = self.current.get()?;
+        let profile = model.profile();
+        let tools = journal.state.prefix.as_ref().map_or(0, |prefix| prefix.tools.len());
+        let mends = journal.state.mends_for(&profile.name);
+        let is_mended = mends.iter().any(|mend| matches!(mend, Mend::ToolCount { .. }));
+        match profile.provider.max_tools {
+            Some(most) if tools > most && !is_mended => {
+                self.log_mends(vec![Mend::ToolCount { most }], journal)
+            }
+            _ => Ok(()),
         }
     }
 
-    /// Deals with what is known before any call: a limit that the preset states.
-    fn prepare(&mut self, journal: &mut Journal) -> Result<()> {
-        let (model, state) = (self.model.get()?, &journal.state);
-        let profile = model.profile();
-        let tools = state.prefix.as_ref().map_or(0, |prefix| prefix.tools.len());
-        let is_mended = state
-            .mends_for(&profile.name)
-            .iter()
-            .any(|mend| matches!(mend, Mend::ToolCount { .. }));
-        let most = profile.provider.max_tools.filter(|&most| tools > most && !is_mended);
-        self.log_mends(journal, Vec::from_iter(most.map(|most| Mend::ToolCount { most })))
-    }
-
+    /// Sends one request, and logs its start and its end.
     async fn attempt(
-        &mut self,
-        journal: &mut Journal,
+        &self,
         shape: &Shape,
         purpose: CallPurpose,
         excerpt: Option<Excerpt>,
+        journal: &mut Journal,
         cancel: &CancellationToken,
     ) -> Result<(Arc<CallEnd>, Option<Failure>)> {
         journal.mask_history()?;
+        // A question about the budget, or the wait to keep the cache warm, may have been long.
         self.shared.prices.take_up_edits();
-        let (connection, prices) = (self.model.get()?.connection, self.shared.prices.table());
+        let connection = self.current.get()?.connection;
+        let prices = self.shared.prices.table();
         let body = journal.with_request(shape, excerpt.as_ref(), |request| request.encode());
         let n = journal.state.last_number.saturating_add(1);
         let start = CallStart { n, sha256: sha256(&body), shape: shape.clone(), purpose, excerpt };
@@ -182,8 +187,8 @@ impl Caller {
 
         let started = Instant::now();
         let streaming = self.stream(connection.clone(), shape.clone(), body, cancel.clone());
-        // The network is served by the workers, so reading there saves a change of thread for each chunk.
-        let (reply, first_token, is_aborted) = tokio::spawn(streaming).await?;
+        // The workers serve the network, so reading there saves a change of thread for each chunk.
+        let Streamed { reply, first_token, is_aborted } = tokio::spawn(streaming).await?;
         let mut reply = reply.finish();
         reply.ending = reply.ending.map_err(|failure| {
             failure.fit_to_show(connection.server.key.as_ref(), &self.shared.secrets)
@@ -232,47 +237,50 @@ impl Caller {
         };
 
         end.miss = cache::diagnose(&journal.state, shape, &end, &connection.profile);
-        self.budget.purse.pay(&end);
+        self.budget.spending.add(&end);
         let end = journal.end_call(end)?;
-        self.publish_price(journal);
+        self.publish_price(&journal.state);
         Ok((end, reply.ending.err()))
     }
 
-    /// Publishes a reply as it comes. Returns it, when its first token came, and whether it was aborted.
+    /// Publishes a reply as it comes.
     fn stream(
         &self,
         connection: Arc<Connection>,
         shape: Shape,
         body: String,
         cancel: CancellationToken,
-    ) -> impl Future<Output = (Accumulator, Option<Instant>, bool)> + use<> {
+    ) -> impl Future<Output = Streamed> + use<> {
         let mut masks: [_; 3] = std::array::from_fn(|_| self.shared.secrets.stream(Author::Model));
-        let publisher = self.publisher.clone();
+        let publisher = self.live.publisher().clone();
         async move {
-            let (mut reply, mut first_token) = (Accumulator::new(shape.wire), None);
+            let mut reply = Accumulator::new(shape.wire);
+            let mut first_token = None;
             let streaming = connection.call(&shape, body, &mut reply, |channel, text| {
                 first_token.get_or_insert_with(Instant::now);
                 publisher.delta(channel, masks[channel as usize].push(&text));
             });
             let is_aborted = cancel.run_until_cancelled(streaming).await.is_none();
-            (reply, first_token, is_aborted)
+            Streamed { reply, first_token, is_aborted }
         }
     }
 
     /// Returns the model's shape, with all that it has been found to need in this session.
-    fn shape(&self, journal: &Journal) -> Result<Shape> {
-        let model = self.model.get()?;
+    fn shape(&self, state: &Replay) -> Result<Shape> {
+        let model = self.current.get()?;
         // Some providers route by the session's id, and a subagent must reach its parent's cache.
-        let id = parent_of(&self.publisher.session).unwrap_or(&self.publisher.session);
+        let own = self.live.session();
+        let id = parent_of(own).unwrap_or(own);
         let shape = model.profile().shape(model.choice().effort.as_deref(), id);
-        Ok(shape.mended(journal.state.mends_for(&model.profile().name).to_vec()))
+        Ok(shape.mended(state.mends_for(&model.profile().name).to_vec()))
     }
 
-    fn log_mends(&self, journal: &mut Journal, mends: Vec<Mend>) -> Result<()> {
-        let model = self.model.get()?.choice().model;
-        mends.into_iter().try_for_each(|mend| {
-            journal.record(Body::Mend { model: model.clone(), mend }).map(drop)
-        })
+    fn log_mends(&self, mends: Vec<Mend>, journal: &mut Journal) -> Result<()> {
+        let model = self.current.get()?.choice().model;
+        for mend in mends {
+            journal.record(Body::Mend { model: model.clone(), mend })?;
+        }
+        Ok(())
     }
 }
 

@@ -6,9 +6,9 @@ use anyhow::{Context, Result};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
+use crate::agent::live::Live;
 use crate::agent::shared::Shared;
-use crate::bus::Publisher;
-use crate::config::Key;
+use crate::config::{Key, ModelName};
 use crate::log::ModelChoice;
 use crate::protocol::ModelFacts;
 use crate::provider::{Connection, Profile};
@@ -25,7 +25,7 @@ pub struct Model {
 #[derive(Clone)]
 pub struct CurrentModel {
     shared: Arc<Shared>,
-    publisher: Publisher,
+    live: Live,
     model: Arc<Mutex<Option<Model>>>,
 }
 
@@ -64,8 +64,8 @@ impl Model {
 }
 
 impl CurrentModel {
-    pub fn new(shared: Arc<Shared>, publisher: Publisher, model: Option<Model>) -> Self {
-        Self { shared, publisher, model: Arc::new(model.into()) }
+    pub fn new(shared: Arc<Shared>, live: Live, model: Option<Model>) -> Self {
+        Self { shared, live, model: Arc::new(model.into()) }
     }
 
     pub fn get(&self) -> Result<Model> {
@@ -75,8 +75,32 @@ impl CurrentModel {
     /// Warns of a small window, or asks the server for one that is not known.
     pub fn announce(&self) {
         let warning = self.get().ok().and_then(|model| model.profile().window_warning());
-        warning.inspect(|warning| self.publisher.warn(warning));
+        if let Some(warning) = warning {
+            self.live.warn(warning);
+        }
         self.ask_window();
+    }
+
+    /// The effort stays as it is, if the new model has it.
+    pub async fn switch_to(&self, model: ModelName) -> Result<()> {
+        let effort = match self.get() {
+            Ok(current) => current.effort,
+            Err(_) => self.shared.settings.config.effort.clone(),
+        };
+        self.connect(ModelChoice { model: model.clone(), effort }, &self.live.cancel_token())
+            .await?;
+        self.live.tell(format!("the model is now {model}"));
+        Ok(())
+    }
+
+    /// Goes back to the model that a stored session last had.
+    pub async fn return_to(&self, logged: &ModelChoice) -> Result<()> {
+        if self.get().is_ok_and(|current| current.choice() == *logged) {
+            return Ok(());
+        }
+        let connected = self.connect(logged.clone(), &self.live.cancel_token()).await;
+        connected
+            .with_context(|| format!("cannot go back to this session's model, {}", logged.model))
     }
 
     /// Reads the settings again, so that a provider or key that was added since the start is found.
@@ -107,9 +131,13 @@ impl CurrentModel {
 
     pub fn set_effort(&self, effort: Option<String>) -> Result<()> {
         let model = self.get()?;
-        effort.iter().try_for_each(|effort| model.profile().check_effort(effort))?;
+        if let Some(effort) = &effort {
+            model.profile().check_effort(effort)?;
+        }
         self.change(|current| {
-            current.iter_mut().for_each(|model| model.effort.clone_from(&effort))
+            if let Some(model) = current {
+                model.effort = effort;
+            }
         });
         Ok(())
     }
@@ -122,24 +150,33 @@ impl CurrentModel {
             let Some(window) = asked.server.window(&asked.profile.name.id).await else { return };
             let warning = own.change(|current| {
                 let profile = &mut Arc::make_mut(&mut current.as_mut()?.connection).profile;
-                (profile.name == asked.profile.name && profile.window.is_none()).then_some(())?;
+                if profile.name != asked.profile.name || profile.window.is_some() {
+                    return None;
+                }
                 profile.window = Some(window);
                 profile.window_warning()
             });
-            warning.inspect(|warning| own.publisher.warn(warning));
+            if let Some(warning) = warning {
+                own.live.warn(warning);
+            }
         }))
     }
 
     /// Returns whether the key command has given another key, as it does once a token has expired.
-    pub async fn renew_key(&self, cancel: &CancellationToken) -> Result<bool> {
+    pub async fn renew_key(&self) -> Result<bool> {
         let (connection, home) = (self.get()?.connection, self.shared.settings.home.clone());
         let renewing = spawn_blocking(move || connection.with_fresh_key(&home));
+        let cancel = self.live.cancel_token();
         let renewed = cancel.run_until_cancelled(renewing).await.transpose()?.unwrap_or(Ok(None));
-        let renewed = renewed.inspect_err(|error| self.publisher.warn(format!("{error:#}")));
+        let renewed = renewed.inspect_err(|error| self.live.warn(format!("{error:#}")));
         let Ok(Some(server)) = renewed else { return Ok(false) };
-        server.key.iter().for_each(|key| self.shared.secrets.add(&key.secret));
+        if let Some(key) = &server.key {
+            self.shared.secrets.add(&key.secret);
+        }
         self.change(|current| {
-            current.as_mut().map(|it| Arc::make_mut(&mut it.connection).server = server)
+            if let Some(model) = current {
+                Arc::make_mut(&mut model.connection).server = server;
+            }
         });
         Ok(true)
     }
@@ -147,7 +184,7 @@ impl CurrentModel {
     fn change<T>(&self, change: impl FnOnce(&mut Option<Model>) -> T) -> T {
         let mut model = lock(&self.model);
         let result = change(&mut model);
-        self.publisher.change_status(|status| status.model = model.as_ref().map(Model::facts));
+        self.live.change(|status| status.model = model.as_ref().map(Model::facts));
         result
     }
 }

@@ -6,7 +6,7 @@ mod client;
 mod current;
 mod prices;
 
-pub use budget::{Budget, Period, Purse};
-pub use client::{Called, Caller};
+pub use budget::{Budget, Period, SessionSpending};
+pub use client::ModelClient;
 pub use current::{CurrentModel, Model};
 pub use prices::Prices;

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::watch;
 
-use crate::agent::shared::Settings;
+use crate::agent::options::Settings;
 use crate::bus::Bus;
 use crate::config::{Config, Home};
 use crate::pricing::Table;

@@ -2,149 +2,161 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 
-use super::Opening;
-use crate::agent::session::Session;
-use crate::change::Zone;
-use crate::gate::{Access, Verdict};
+use super::opening::TurnOpening;
+use crate::agent::live::Live;
+use crate::change::{Location, Zone};
+use crate::config::ToolKind;
+use crate::gate::{Access, Gate, Verdict};
 use crate::log::Outcome;
-use crate::mcp::Server;
-use crate::message::{AttachedFile, Content, Image};
+use crate::mcp::{Server, Servers};
+use crate::message::{AttachedFile, Content};
 use crate::output::Output;
 use crate::protocol::{Embedded, EmbeddedContent};
+use crate::provider::Profile;
 use crate::setup::Piece;
+use crate::sys;
 use crate::text::{excerpt, first_few};
-use crate::{sys, tools};
+use crate::tools::{self, Context};
 
 const MOST_ATTACHMENTS: usize = 20;
 
-/// Returns a prompt that has these images and the files, and no text yet.
-pub async fn attach(paths: &[String], images: Vec<Image>, session: &Session) -> Result<Content> {
-    let (mut content, servers) =
-        (Content { images, ..Content::default() }, &session.shared.servers);
-    let mut mere_words = Vec::new();
-    for path in paths.iter().cloned() {
-        let resource =
-            path.split_once(':').and_then(|(server, uri)| Some((servers.named(server)?, uri)));
-        let project = &session.workplace.project;
-        let (file, lines) =
-            split_lines(&path).filter(|_| !project.locate(&path).path.exists()).unzip();
-        let file = file.unwrap_or(&path);
-        let at = project.locate(file);
-        let looks_like_a_file =
-            is_image(&path) || (path.contains('/') && at.path.parent().is_some_and(Path::exists));
-        let problem = match () {
-            () if let Some((server, uri)) = resource => match read_resource(server, uri, session)
-                .await
+pub struct Attacher<'a> {
+    pub live: &'a Live,
+    pub gate: Gate,
+    pub servers: &'a Servers,
+    pub context: Context,
+}
+
+impl Attacher<'_> {
+    /// Returns a prompt that has the opening's images and files, and no text yet.
+    pub async fn attach(&self, opening: &mut TurnOpening, model: &Profile) -> Result<Content> {
+        self.take_embedded(opening);
+        let project = &self.context.project;
+        let mut content = Content { images: opening.images.clone(), ..Content::default() };
+        let mut mere_words = Vec::new();
+        for mention in &opening.paths {
+            if let Some((server, uri)) = mention.split_once(':')
+                && let Some(server) = self.servers.named(server)
             {
-                Ok(read) => {
-                    content.images.extend(read.images);
-                    content.files.push(AttachedFile { name: path, text: read.text, seen: None });
-                    continue;
+                match self.read_resource(server, uri).await {
+                    Ok(read) => {
+                        content.images.extend(read.images);
+                        let name = mention.clone();
+                        content.files.push(AttachedFile { name, text: read.text, seen: None });
+                    }
+                    Err(error) => self.leave_out(mention, &format!("{error:#}")),
                 }
-                Err(error) => format!("{error:#}"),
-            },
-            // Most such words are a handle, a decorator or a package.
-            () if !at.path.exists() && !looks_like_a_file => {
-                mere_words.push(format!("@{}", excerpt(&path, 40)));
                 continue;
             }
-            () if !at.path.exists() => "there is no such file".into(),
-            () if content.attachment_names().count() == MOST_ATTACHMENTS => {
-                session
-                    .publisher
-                    .warn(format!("only the first {MOST_ATTACHMENTS} files are attached"));
+            let with_lines =
+                split_lines(mention).filter(|_| !project.locate(mention).path.exists());
+            let (file, lines) = with_lines.unzip();
+            let file = file.unwrap_or(mention);
+            let at = project.locate(file);
+            if !at.path.exists() {
+                let has_folder =
+                    mention.contains('/') && at.path.parent().is_some_and(Path::exists);
+                if is_image(mention) || has_folder {
+                    self.leave_out(mention, "there is no such file");
+                } else {
+                    // Most such words are a handle, a decorator or a package.
+                    mere_words.push(format!("@{}", excerpt(mention, 40)));
+                }
+            } else if content.attachment_names().count() == MOST_ATTACHMENTS {
+                self.live.warn(format!("only the first {MOST_ATTACHMENTS} files are attached"));
                 break;
+            } else if let Some(why) = self.why_denied(file) {
+                self.leave_out(mention, &why);
+            } else {
+                self.attach_file(mention, at, lines, &mut content)?;
             }
-            () if let Verdict::Deny { why, .. } =
-                session.permissions.gate().judge(Access::Read { tool: "read", path: file }) =>
-            {
-                why
-            }
-            () if is_image(&path) => {
-                let bytes = sys::read(&at.path).with_context(|| format!("cannot attach {path}"))?;
-                session.workplace.project.prepare_store()?;
-                content.images.push(
-                    session
-                        .workplace
-                        .project
-                        .attachments()
-                        .store(&at.shown, &bytes.unwrap_or_default())?,
-                );
-                continue;
-            }
+        }
+        if !mere_words.is_empty() {
+            let words = first_few(&mere_words, 5);
+            self.live.tell(format!("not attached, as no file has the name: {words}"));
+        }
+        if !content.images.is_empty() && !model.takes_images {
+            let name = &model.name;
+            self.live.warn(format!("{name} takes no images; it is told that one was left out"));
+        }
+        Ok(content)
+    }
+
+    fn attach_file(
+        &self,
+        mention: &str,
+        at: Location,
+        lines: Option<[usize; 2]>,
+        content: &mut Content,
+    ) -> Result<()> {
+        if is_image(mention) {
+            let project = &self.context.project;
+            let bytes = sys::read(&at.path).with_context(|| format!("cannot attach {mention}"))?;
+            project.prepare_store()?;
+            content
+                .images
+                .push(project.attachments().store(&at.shown, &bytes.unwrap_or_default())?);
+        } else if at.zone == Zone::Outside {
             // The mention may have come in a paste, or in a cloned project's command.
-            () if at.zone == Zone::Outside => {
-                "it is outside the project; the model can ask to read it".into()
-            }
-            () => match tools::contents(&at, lines, &session.context()) {
+            self.leave_out(mention, "it is outside the project; the model can ask to read it");
+        } else {
+            match tools::contents(&at, lines, &self.context) {
                 Ok(Output { content: read, seen, .. }) => {
                     content.images.extend(read.images);
-                    content.files.push(AttachedFile {
-                        name: at.shown,
-                        text: read.text.trim_end().into(),
-                        seen,
-                    });
-                    continue;
+                    let text = read.text.trim_end().into();
+                    content.files.push(AttachedFile { name: at.shown, text, seen });
                 }
-                Err(error) => format!("{error:#}"),
-            },
-        };
-        session.publisher.warn(format!("{path} is not attached: {problem}"));
-    }
-    if !mere_words.is_empty() {
-        session
-            .publisher
-            .tell(format!("not attached, as no file has the name: {}", first_few(&mere_words, 5)));
-    }
-    let model = session.caller.model.get()?;
-    let profile = model.profile();
-    if !content.images.is_empty() && !profile.takes_images {
-        let warning = format!("{} takes no images; it is told that one was left out", profile.name);
-        session.publisher.warn(warning);
-    }
-    Ok(content)
-}
-
-/// Puts what an editor has attached into the prompt, unless a rule denies reading the file that it is from.
-pub fn take_embedded(opening: &mut Opening, session: &Session) {
-    for Embedded { source, content } in std::mem::take(&mut opening.embedded) {
-        if let Some(path) = &source
-            && let Verdict::Deny { why, .. } =
-                session.permissions.gate().judge(Access::Read { tool: "read", path })
-        {
-            session.publisher.warn(format!("{path} is not attached: {why}"));
-            continue;
+                Err(error) => self.leave_out(mention, &format!("{error:#}")),
+            }
         }
-        match content {
-            EmbeddedContent::Image(copy) => opening.paths.push(copy),
-            EmbeddedContent::Text { uri, text } => {
-                if let Some(path) = source {
-                    let path = session.workplace.project.locate(&path).path;
-                    session.workplace.secret_files.look_at_buffer(
-                        &path,
-                        &text,
-                        &session.shared.secrets,
-                    );
+        Ok(())
+    }
+
+    /// Puts what an editor has attached into the prompt, unless a rule denies reading its file.
+    fn take_embedded(&self, opening: &mut TurnOpening) {
+        for Embedded { source, content } in std::mem::take(&mut opening.embedded) {
+            if let Some(path) = &source
+                && let Some(why) = self.why_denied(path)
+            {
+                self.leave_out(path, &why);
+                continue;
+            }
+            match content {
+                EmbeddedContent::Image(copy) => opening.paths.push(copy),
+                EmbeddedContent::Text { uri, text } => {
+                    if let Some(path) = source {
+                        let Context { project, secret_files, secrets, .. } = &self.context;
+                        secret_files.look_at_buffer(&project.locate(&path).path, &text, secrets);
+                    }
+                    let text = format!("\n\n<attachment from=\"{uri}\">\n{text}\n</attachment>");
+                    opening.typed += &text;
+                    opening.pieces.push(Piece::Text(text));
                 }
-                let text = format!("\n\n<attachment from=\"{uri}\">\n{text}\n</attachment>");
-                opening.typed += &text;
-                opening.pieces.push(Piece::Text(text));
             }
         }
     }
-}
 
-async fn read_resource(server: &Server, uri: &str, session: &Session) -> Result<Content> {
-    if let Verdict::Deny { why, .. } =
-        session.permissions.gate().judge(Access::Tool(&server.resource_tool()))
-    {
-        bail!(why);
+    async fn read_resource(&self, server: &Server, uri: &str) -> Result<Content> {
+        if let Verdict::Deny { why, .. } = self.gate.judge(Access::Tool(&server.resource_tool())) {
+            bail!(why);
+        }
+        let output = self.servers.read_resource(server, uri, &self.context).await?;
+        ensure!(output.outcome == Outcome::Ok, output.summary());
+        Ok(*output.content)
     }
-    let output = session.shared.servers.read_resource(server, uri, &session.context()).await?;
-    ensure!(output.outcome == Outcome::Ok, output.summary);
-    Ok(*output.content)
+
+    fn why_denied(&self, path: &str) -> Option<String> {
+        match self.gate.judge(Access::Read { tool: ToolKind::Read.tool(), path }) {
+            Verdict::Deny { why, .. } => Some(why),
+            _ => None,
+        }
+    }
+
+    fn leave_out(&self, mention: &str, why: &str) {
+        self.live.warn(format!("{mention} is not attached: {why}"));
+    }
 }
 
 /// Takes `a.py:10-20` and `a.py:10` apart.
@@ -158,4 +170,16 @@ fn split_lines(mention: &str) -> Option<(&str, [usize; 2])> {
 fn is_image(path: &str) -> bool {
     let extension = path.rsplit_once('.').map(|(_, extension)| extension.to_lowercase());
     extension.is_some_and(|extension| ["png", "jpg", "jpeg", "gif", "webp"].contains(&&*extension))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mention_may_end_in_a_line_or_a_range_either_way_round() {
+        assert_eq!(split_lines("a.py:10"), Some(("a.py", [10, 10])));
+        assert_eq!(split_lines("c:d.py:20-10"), Some(("c:d.py", [10, 20])));
+        assert_eq!(split_lines("server:notes"), None);
+    }
 }

@@ -1,103 +1,115 @@
 //! A custom command's turn: its prompt, and the model and the rules that hold only for that turn.
 
 use anyhow::{Context, Result};
+use tokio_util::sync::CancellationToken;
 
-use super::Opening;
-use crate::agent::calls::Pipeline;
-use crate::agent::files::Recorder;
-use crate::agent::session::Session;
+use super::Turn;
+use super::opening::TurnOpening;
+use crate::agent::halt::Flow;
+use crate::agent::inbox::WorkEnding;
 use crate::agent::shared::current_config;
 use crate::config::Permission;
 use crate::foreign::SESSION_VARIABLE;
 use crate::log::ModelChoice;
 use crate::protocol::{Invocation, Prompt};
-use crate::setup::Piece;
+use crate::setup::{CustomCommand, Piece};
 
 /// What a command has changed for its turn.
 #[derive(Default)]
-pub struct Loan {
+struct Overrides {
     rules: Vec<Permission>,
     earlier_model: Option<ModelChoice>,
 }
 
-/// Returns what the turn opens with. The loan is to be ended once the turn has.
-pub async fn begin(
-    Invocation { name, arguments, rest }: Invocation,
-    session: &mut Session,
-    recorder: &mut Recorder,
-) -> Result<(Opening, Loan)> {
-    let (shared, typed) =
-        (session.shared.clone(), format!("/{name} {arguments}").trim_end().to_string());
-    let commands = session.survey().commands();
-    let (mut pieces, mut images, mut paths, mut loan) =
-        (Vec::new(), Vec::new(), Vec::new(), Loan::default());
-    if let Some(command) = commands.iter().find(|command| command.is_called(&name)) {
-        pieces = command.fill(&arguments)?;
-        for Piece::Text(text) | Piece::Shell(text) in &mut pieces {
-            *text = text.replace(SESSION_VARIABLE, &session.publisher.session);
+impl Turn<'_> {
+    pub async fn run_command(&mut self, invocation: Invocation) -> Flow<WorkEnding> {
+        let Invocation { name, arguments, rest } = invocation;
+        let commands = self.shared.survey(&self.workplace.project).commands();
+        let mut overrides = Overrides::default();
+        let mut opening;
+        if let Some(command) = commands.iter().find(|command| command.is_called(&name)) {
+            opening = self.fill_in(command, &arguments)?;
+            overrides = self.override_for(command, &name).await?;
+        } else {
+            opening = self.ask_server(&name, &arguments).await?;
         }
+        opening.typed = format!("/{name} {arguments}").trim_end().into();
+        if !rest.text.is_empty() {
+            opening.pieces.push(Piece::Text(format!("\n\n{}", rest.text)));
+        }
+        opening.paths.extend(rest.paths);
+        opening.embedded = rest.embedded;
+
+        let ending = self.run(Some(opening)).await;
+        self.end_overrides(overrides).await?;
+        ending
+    }
+
+    fn fill_in(&self, command: &CustomCommand, arguments: &str) -> Result<TurnOpening> {
+        let mut pieces = command.fill(arguments)?;
         // Only what the user or the command's author wrote can mention a file, and no output can.
-        let texts = pieces
-            .iter()
-            .filter_map(|piece| if let Piece::Text(text) = piece { Some(&**text) } else { None });
-        paths = Prompt::typed(texts.collect::<Vec<_>>().join(" ")).paths;
-        if let Some(wish) = &command.model {
-            loan.earlier_model = switch_model(wish, &name, session).await?;
+        let mut written = Vec::new();
+        for piece in &mut pieces {
+            let (Piece::Text(text) | Piece::Shell(text)) = piece;
+            *text = text.replace(SESSION_VARIABLE, self.live.session());
+            if let Piece::Text(text) = piece {
+                written.push(text.clone());
+            }
+        }
+        let paths = Prompt::typed(written.join(" ")).paths;
+        Ok(TurnOpening { pieces, paths, ..TurnOpening::default() })
+    }
+
+    async fn ask_server(&mut self, name: &str, arguments: &str) -> Flow<TurnOpening> {
+        let servers = &self.shared.servers;
+        let mut pipeline = self.pipeline();
+        let context = pipeline.context();
+        let prompt = pipeline.attending(servers.get_prompt(name, arguments, &context)).await?;
+        let content = prompt.with_context(|| format!("there is no /{name}"))??;
+        let pieces = vec![Piece::Text(content.text)];
+        Ok(TurnOpening { pieces, images: content.images, ..TurnOpening::default() })
+    }
+
+    async fn override_for(&self, command: &CustomCommand, name: &str) -> Result<Overrides> {
+        let mut overrides = Overrides::default();
+        if let Some(wanted) = &command.model {
+            overrides.earlier_model = self.switch_model(wanted, name).await?;
         }
         // The settings are read again, so that `crab trust` in another terminal counts at once.
-        let config = current_config(&shared);
-        loan.rules = command
-            .trusted_rules(&config)
-            .inspect_err(|why| session.publisher.warn(why.to_string()))
-            .unwrap_or_default()
-            .into();
-        session.permissions.lend(&loan.rules, true);
-    } else {
-        let mut pipeline = Pipeline::new(session, recorder);
-        let context = pipeline.context();
-        let asking = shared.servers.get_prompt(&name, &arguments, &context);
-        let content =
-            pipeline.attending(asking).await?.with_context(|| format!("there is no /{name}"))??;
-        pieces.push(Piece::Text(content.text));
-        images = content.images;
-    }
-    pieces.extend((!rest.text.is_empty()).then(|| Piece::Text(format!("\n\n{}", rest.text))));
-    paths.extend(rest.paths);
-    Ok((Opening { typed, pieces, paths, images, embedded: rest.embedded }, loan))
-}
-
-/// Returns the model to go back to, if it has changed.
-async fn switch_model(
-    wish: &str,
-    command: &str,
-    session: &mut Session,
-) -> Result<Option<ModelChoice>> {
-    let earlier = session.caller.model.get()?.choice();
-    match session.shared.settings.config.model_like(wish, &earlier.model.provider) {
-        Some(model) if model == earlier.model => return Ok(None),
-        Some(model) => {
-            session.publisher.tell(format!("/{command} runs on {model}"));
-            session
-                .caller
-                .model
-                .connect(ModelChoice { model, effort: earlier.effort.clone() }, &session.cancel)
-                .await?;
-            return Ok(Some(earlier));
+        match command.trusted_rules(&current_config(self.shared)) {
+            Ok(rules) => overrides.rules = rules.into(),
+            Err(why) => self.live.warn(why.to_string()),
         }
-        None => session.publisher.warn(format!(
-            "/{command} asks for the model {wish}, which {} does not offer, so it runs on {}",
-            earlier.model.provider, earlier.model
-        )),
+        self.permissions.add_for_turn(&overrides.rules);
+        Ok(overrides)
     }
-    Ok(None)
-}
 
-impl Loan {
-    pub async fn end(self, session: &mut Session) -> Result<()> {
-        session.permissions.lend(&self.rules, false);
-        let Some(earlier) = self.earlier_model else { return Ok(()) };
+    /// Returns the model to go back to, if it has changed.
+    async fn switch_model(&self, wanted: &str, command: &str) -> Result<Option<ModelChoice>> {
+        let earlier = self.model.current.get()?.choice();
+        let usual = &earlier.model;
+        let Some(model) = self.options.config.model_like(wanted, &usual.provider) else {
+            self.live.warn(format!(
+                "/{command} asks for the model {wanted}, which {} does not offer, \
+                 so it runs on {usual}",
+                usual.provider
+            ));
+            return Ok(None);
+        };
+        if model == *usual {
+            return Ok(None);
+        }
+        self.live.tell(format!("/{command} runs on {model}"));
+        let choice = ModelChoice { model, effort: earlier.effort.clone() };
+        self.model.current.connect(choice, &self.live.cancel_token()).await?;
+        Ok(Some(earlier))
+    }
+
+    async fn end_overrides(&mut self, overrides: Overrides) -> Result<()> {
+        self.permissions.end_for_turn(&overrides.rules);
+        let Some(earlier) = overrides.earlier_model else { return Ok(()) };
         // The turn may have been aborted, and this must still happen.
-        session.caller.model.connect(earlier, &Default::default()).await?;
-        session.log_model_if_started()
+        self.model.current.connect(earlier, &CancellationToken::new()).await?;
+        self.journal.log_model_if_started(self.model.current.get()?.choice())
     }
 }

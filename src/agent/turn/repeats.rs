@@ -18,7 +18,7 @@ pub struct Repeats {
     failed_steps: u32,
 }
 
-pub enum Verdict {
+pub enum RepeatVerdict {
     GoOn,
     /// With a note for the model.
     Tell(String),
@@ -28,7 +28,11 @@ pub enum Verdict {
 
 impl Repeats {
     /// Running a test again after a change is no repeat, so a change that succeeds starts the count afresh.
-    pub fn judge(&mut self, step: &[(&ToolCall, &ToolResult)], has_changed_files: bool) -> Verdict {
+    pub fn judge(
+        &mut self,
+        step: &[(&ToolCall, &ToolResult)],
+        has_changed_files: bool,
+    ) -> RepeatVerdict {
         let has_succeeded = step.iter().any(|(_, result)| !result.is_error);
         if has_succeeded && has_changed_files {
             self.failures.clear();
@@ -43,16 +47,16 @@ impl Repeats {
             (*count, name)
         };
         match failed.into_iter().map(count).max() {
-            Some((count @ STOPPED_AFTER.., name)) => Verdict::Stop(format!(
+            Some((count @ STOPPED_AFTER.., name)) => RepeatVerdict::Stop(format!(
                 "the model has made the same failing `{name}` call {count} times"
             )),
-            _ if self.failed_steps >= MOST_FAILED_STEPS => Verdict::Stop(format!(
+            _ if self.failed_steps >= MOST_FAILED_STEPS => RepeatVerdict::Stop(format!(
                 "every call has failed in the model's last {MOST_FAILED_STEPS} replies"
             )),
-            Some((TOLD_AFTER, name)) => Verdict::Tell(format!(
+            Some((TOLD_AFTER, name)) => RepeatVerdict::Tell(format!(
                 "The same `{name}` call has now failed {TOLD_AFTER} times in the same way. Do something else, or stop and tell the user what is wrong."
             )),
-            _ => Verdict::GoOn,
+            _ => RepeatVerdict::GoOn,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Puts one question at a time to the user, and waits for the answer.
+//! The person at the front end. One question at a time is put to them, and waits for its answer.
 
 mod review_report;
 mod waiting_review;
@@ -6,161 +6,265 @@ mod waiting_review;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use anyhow::anyhow;
+use anyhow::{Result, anyhow};
 use futures::FutureExt;
+use futures::future::LocalBoxFuture;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 
 use super::diagnostics::Checker;
+use super::halt::{Flow, Halt};
 use super::hooks::Hooks;
+use super::journal::Journal;
+use super::live::Live;
+use super::model::ModelClient;
 use super::shared::Shared;
-use crate::bus::{Publisher, Responder};
-use crate::change::Review;
+use crate::bus::Responder;
+use crate::change::{Location, Marks, Review};
+use crate::log::{Body, Decisions};
 use crate::project::Project;
-use crate::protocol::{Answer, Approval, Control, Purpose, Question, Reply, Subject};
+use crate::protocol::{Answer, Ask, Control, Form, Purpose, Question, Reply, Subject};
 use crate::sys::FileWatch;
-pub use review_report::{Report, comments_as_prompt};
+pub use review_report::{FileReport, comments_as_prompt};
 use waiting_review::WaitingReview;
 
 const WRONG_KIND: &str = "that is no answer to this kind of question";
 
-pub struct Questions {
+pub struct User {
     shared: Arc<Shared>,
-    publisher: Publisher,
+    live: Live,
     hooks: Hooks,
+    /// It keeps the cache warm while a question waits.
+    model: ModelClient,
+    project: Project,
     answers: UnboundedReceiver<(Control, Responder)>,
-    last_id: u64,
+    question_id: u64,
 }
 
-impl Questions {
+impl User {
     pub fn new(
-        shared: Arc<Shared>,
-        publisher: Publisher,
-        hooks: Hooks,
+        shared: &Arc<Shared>,
+        live: &Live,
+        hooks: &Hooks,
+        model: &ModelClient,
+        project: &Project,
         answers: UnboundedReceiver<(Control, Responder)>,
     ) -> Self {
-        Self { shared, publisher, hooks, answers, last_id: 0 }
-    }
-
-    /// Returns `None` if it is cancelled first.
-    pub async fn ask(&mut self, subject: Subject, cancel: &CancellationToken) -> Option<Answer> {
-        self.last_id = self.shared.last_question.fetch_add(1, Ordering::Relaxed) + 1;
-        match &subject {
-            Subject::Buffers(_) => {}
-            Subject::Call(Approval { question, .. }) => {
-                self.hooks.call_user(format!("crab needs your permission: {question}"))
-            }
-            _ => self.hooks.call_user("crab needs your answer".into()),
+        Self {
+            shared: shared.clone(),
+            live: live.clone(),
+            hooks: hooks.clone(),
+            model: model.clone(),
+            project: project.clone(),
+            answers,
+            question_id: 0,
         }
-        self.show(Some(subject));
-        let answer = loop {
-            match self.next(cancel).await {
-                Some((Control::Answer { answer, .. }, responder))
-                    if !matches!(answer, Answer::Reviewed(_)) =>
-                {
-                    responder.finish(Ok(()));
-                    break Some(answer);
-                }
-                Some((_, responder)) => responder.reply(Err(anyhow!(WRONG_KIND))),
-                None => break None,
-            }
-        };
-        self.show(None);
-        answer
     }
 
-    /// While the review waits, it is kept up to date with the disk and with the user's own edits.
+    pub async fn ask(&mut self, ask: Ask, journal: &mut Journal) -> Flow<Answer> {
+        self.call_for(&ask);
+        let wait = async |user: &mut Self, stop: &CancellationToken| {
+            user.wait_for_answer(Subject::Ask(ask), stop).await
+        };
+        self.keeping_warm(wait, journal).await
+    }
+
+    /// Spends nothing on the cache meanwhile, as befits a question about a budget.
+    pub async fn ask_for_free(&mut self, ask: Ask) -> Flow<Answer> {
+        self.call_for(&ask);
+        let stop = self.live.cancel_token();
+        self.wait_for_answer(Subject::Ask(ask), &stop).await.ok_or(Halt::Aborted)
+    }
+
+    /// Returns the review with the user's decisions in it, and logs those.
     pub async fn review(
         &mut self,
         purpose: Purpose,
         review: Review,
-        project: &Project,
-        cancel: &CancellationToken,
-    ) -> Option<Review> {
-        self.last_id = self.shared.last_question.fetch_add(1, Ordering::Relaxed) + 1;
+        journal: &mut Journal,
+    ) -> Flow<Review> {
         // The user has just asked for any other review.
         if purpose == Purpose::Proposal {
             self.hooks.call_user("crab needs your permission: an edit waits for review".into());
         }
-        let review = Arc::new(review);
-        self.show(Some(Subject::Review(purpose.clone(), review.clone())));
-        let paths = review.files.iter().map(|file| file.location.path.clone()).collect();
+        let has_author = purpose.has_author();
+        let wait = async |user: &mut Self, stop: &CancellationToken| {
+            user.wait_for_marks(purpose, review, stop).await
+        };
+        let review = self.keeping_warm(wait, journal).await?;
+        if !has_author
+            && !review.comments.is_empty()
+            && let Some(comments) = comments_as_prompt(&Marks::of(&review), &self.shared.secrets)
+        {
+            self.live.give_back(vec![comments]);
+        }
+        journal.record(Body::Review(Decisions::of(&review).into()))?;
+        Ok(review)
+    }
+
+    /// Asks an editor which of the accepted files it holds unsaved.
+    pub async fn unsaved(&mut self, review: &Review, journal: &mut Journal) -> Flow<Vec<Location>> {
+        let accepted = review.files.iter().filter(|file| file.accepts_any());
+        let files: Vec<_> =
+            accepted.map(|file| (file.location.clone(), file.before.clone())).collect();
+        if files.is_empty() {
+            return Ok(Vec::new());
+        }
+        let wait = async |user: &mut Self, stop: &CancellationToken| {
+            user.wait_for_answer(Subject::Buffers(files), stop).await
+        };
+        match self.keeping_warm(wait, journal).await? {
+            Answer::Unsaved(files) => Ok(files),
+            _ => Err(Halt::Aborted),
+        }
+    }
+
+    fn call_for(&self, ask: &Ask) {
+        self.hooks.call_user(match ask.form {
+            Form::Permission(_) => format!("crab needs your permission: {}", ask.heading),
+            _ => "crab needs your answer".into(),
+        });
+    }
+
+    /// The answer ends any call that is keeping the cache warm, so that it never has to wait.
+    async fn keeping_warm<T>(
+        &mut self,
+        wait: impl AsyncFnOnce(&mut Self, &CancellationToken) -> Option<T>,
+        journal: &mut Journal,
+    ) -> Flow<T> {
+        let is_over = self.live.cancel_token().child_token();
+        let model = self.model.clone();
+        let waiting = async {
+            let answer = wait(self, &is_over).await;
+            is_over.cancel();
+            answer
+        };
+        let warming = async {
+            let warmed = model.keep_warm(journal, &is_over).await;
+            if warmed.is_err() {
+                is_over.cancel();
+            }
+            warmed
+        };
+        let (answer, warmed) = tokio::join!(waiting, warming);
+        warmed?;
+        if answer.is_none() {
+            // No answer can come once the session is closing, so the work must end.
+            self.live.abort();
+        }
+        answer.ok_or(Halt::Aborted)
+    }
+
+    async fn wait_for_answer(
+        &mut self,
+        subject: Subject,
+        stop: &CancellationToken,
+    ) -> Option<Answer> {
+        self.take_next_id();
+        self.show(subject);
+        let mut answered = None;
+        while let Some((control, responder)) = self.next_control(stop).await {
+            match control {
+                Control::Answer { answer, .. } if !matches!(answer, Answer::Reviewed(_)) => {
+                    responder.finish(Ok(()));
+                    answered = Some(answer);
+                    break;
+                }
+                _ => responder.reply(Err(anyhow!(WRONG_KIND))),
+            }
+        }
+        self.withdraw();
+        answered
+    }
+
+    /// While the review waits, it is kept up to date with the disk and with the user's own edits.
+    async fn wait_for_marks(
+        &mut self,
+        purpose: Purpose,
+        review: Review,
+        stop: &CancellationToken,
+    ) -> Option<Review> {
+        self.take_next_id();
+        let mut waiting = WaitingReview::new(review.into(), self.live.clone());
+        self.show(Subject::Review(purpose.clone(), waiting.latest.clone()));
+        let paths = waiting.latest.files.iter().map(|file| file.location.path.clone()).collect();
         // Without a watch, the check at the moment of writing still keeps the user's change.
         let watch = FileWatch::of_real_paths(paths).ok();
-        let (mut waiting, mut is_edited) =
-            (WaitingReview::new(review, self.publisher.clone()), false);
-        let (shared, publisher, is_checked) = (
-            self.shared.clone(),
-            self.publisher.clone(),
-            matches!(purpose, Purpose::Proposal | Purpose::Land(_)),
-        );
-        let check = |review: Arc<Review>| match is_checked {
-            true => Checker::new(&review, &shared, project)
-                .publish(review, publisher.clone())
-                .boxed_local(),
-            false => std::future::pending().boxed_local(),
-        };
-        let mut checking = check(waiting.latest.clone());
+        let mut checking = self.check(&purpose, waiting.latest.clone());
+        let mut is_edited = false;
         let reviewed = loop {
-            watch.as_ref().map(FileWatch::take_change);
-            if waiting.rebase() | std::mem::take(&mut is_edited) {
-                self.show(Some(Subject::Review(purpose.clone(), waiting.latest.clone())));
-                checking = check(waiting.latest.clone());
+            if let Some(watch) = &watch {
+                watch.take_change();
+            }
+            if waiting.rebase() || is_edited {
+                is_edited = false;
+                self.show(Subject::Review(purpose.clone(), waiting.latest.clone()));
+                checking = self.check(&purpose, waiting.latest.clone());
             }
             let next = tokio::select! {
                 biased;
-                next = self.next(cancel) => next,
+                next = self.next_control(stop) => next,
                 () = FileWatch::change_in(watch.as_ref()) => continue,
                 () = &mut checking => continue,
             };
-            match next {
-                Some((Control::Answer { answer: Answer::Reviewed(marks), .. }, responder)) => {
+            let Some((control, responder)) = next else { break None };
+            let taken: Result<()> = match control {
+                Control::Answer { answer: Answer::Reviewed(marks), .. } => {
                     match waiting.marked(marks) {
                         Ok(reviewed) => {
                             responder.finish(Ok(()));
                             break Some(reviewed);
                         }
-                        Err(error) => responder.reply(Err(error)),
+                        Err(error) => Err(error),
                     }
                 }
-                Some((Control::Weigh { marks, .. }, responder)) => {
-                    responder.finish(
-                        waiting.marked(marks).map(|weighed| checking = check(weighed.into())),
-                    );
+                Control::CheckRest { marks, .. } => {
+                    let marked = waiting.marked(marks);
+                    marked.map(|marked| checking = self.check(&purpose, marked.into()))
                 }
-                Some((Control::EditFile { file, revision, text, .. }, responder)) => {
-                    responder.finish(waiting.edit(file, revision, text, project));
+                Control::EditFile { file, revision, text, .. } => {
                     is_edited = true;
+                    waiting.edit(file, revision, text, &self.project)
                 }
-                Some((_, responder)) => responder.reply(Err(anyhow!(WRONG_KIND))),
-                None => break None,
-            }
+                _ => Err(anyhow!(WRONG_KIND)),
+            };
+            responder.finish(taken);
         };
-        self.show(None);
+        self.withdraw();
         reviewed
     }
 
+    /// Has the language servers check an agent's change. The future never ends.
+    fn check(&self, purpose: &Purpose, review: Arc<Review>) -> LocalBoxFuture<'static, ()> {
+        if !purpose.has_author() {
+            return std::future::pending().boxed_local();
+        }
+        let checker = Checker::new(&review, &self.shared, &self.project);
+        checker.publish(review, self.live.clone()).boxed_local()
+    }
+
     /// Returns the next control that is about the waiting question.
-    async fn next(&mut self, cancel: &CancellationToken) -> Option<(Control, Responder)> {
+    async fn next_control(&mut self, stop: &CancellationToken) -> Option<(Control, Responder)> {
         loop {
-            match cancel.run_until_cancelled(self.answers.recv()).await?? {
-                (
-                    Control::Answer { question, .. }
-                    | Control::EditFile { question, .. }
-                    | Control::Weigh { question, .. },
-                    responder,
-                ) if question != self.last_id => responder.reply(Ok(Reply::TooLate)),
-                next => return Some(next),
+            let (control, responder) = stop.run_until_cancelled(self.answers.recv()).await??;
+            if control.question() == Some(self.question_id) {
+                return Some((control, responder));
             }
+            responder.reply(Ok(Reply::TooLate));
         }
     }
 
-    fn show(&mut self, subject: Option<Subject>) {
-        let question = subject.map(|subject| Question { id: self.last_id, subject }.into());
-        let is_over = question.is_none();
-        self.publisher
-            .change_status(|status| (status.question, status.checks) = (question, Arc::default()));
-        while is_over && let Ok((_, responder)) = self.answers.try_recv() {
+    fn take_next_id(&mut self) {
+        self.question_id = self.shared.last_question.fetch_add(1, Ordering::Relaxed) + 1;
+    }
+
+    fn show(&self, subject: Subject) {
+        self.live.show_question(Some(Question { id: self.question_id, subject }));
+    }
+
+    fn withdraw(&mut self) {
+        self.live.show_question(None);
+        while let Ok((_, responder)) = self.answers.try_recv() {
             responder.reply(Ok(Reply::TooLate));
         }
     }

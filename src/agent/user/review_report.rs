@@ -12,7 +12,7 @@ const MOST_PLACES: usize = 20;
 const LONGEST_QUOTED_LINE: usize = 200;
 
 /// The report on one reviewed file.
-pub struct Report<'a> {
+pub struct FileReport<'a> {
     pub file: &'a FileReview,
     pub secrets: &'a Secrets,
 }
@@ -43,7 +43,7 @@ fn quote_comments(
     comments.iter().filter(|comment| comment.path == file).map(line).collect()
 }
 
-impl Report<'_> {
+impl FileReport<'_> {
     /// Returns one call's result.
     pub fn verdict(&self, Share { hunks, tally, is_edited, .. }: &Share) -> Output {
         let name = &self.file.location.shown;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use chrono::Utc;
 
-use crate::bus::Publisher;
+use crate::agent::live::Live;
 use crate::change::{FileReview, Marks, Review, Text};
 use crate::project::{Part, Project, read_version};
 use crate::sys::write_private;
@@ -18,18 +18,21 @@ pub struct WaitingReview {
     pub latest: Arc<Review>,
     /// An answer may cross with a change, so replaced files are kept, by their place and revision.
     earlier: HashMap<(usize, usize), FileReview>,
-    publisher: Publisher,
+    live: Live,
 }
 
 impl WaitingReview {
-    pub fn new(review: Arc<Review>, publisher: Publisher) -> Self {
-        Self { latest: review, earlier: HashMap::new(), publisher }
+    pub fn new(review: Arc<Review>, live: Live) -> Self {
+        Self { latest: review, earlier: HashMap::new(), live }
     }
 
     /// Carries the change over to what each file holds now. Returns whether any file has changed.
     pub fn rebase(&mut self) -> bool {
         let mut names = Vec::new();
-        for at in 0..if self.latest.is_against_head { 0 } else { self.latest.files.len() } {
+        if self.latest.is_against_head {
+            return false;
+        }
+        for at in 0..self.latest.files.len() {
             let file = &self.latest.files[at];
             if let Some(current) =
                 read_version(&file.location.path).ok().filter(|it| *it != file.before)
@@ -41,7 +44,7 @@ impl WaitingReview {
         if !names.is_empty() {
             let verb = if names.len() == 1 { "has" } else { "have" };
             let names = first_few(&names, MOST_NAMED_FILES);
-            self.publisher
+            self.live
                 .warn(format!("{names} {verb} changed on disk; the review now keeps that change"));
         }
         !names.is_empty()
@@ -57,13 +60,13 @@ impl WaitingReview {
     ) -> Result<()> {
         let seen = self.file(at, revision)?;
         // The review can still be aborted, or its write fail, and this is the user's own work.
-        let folder = format!("{}.{}", Utc::now().format("%Y%m%d-%H%M%S"), self.publisher.session);
+        let folder = format!("{}.{}", Utc::now().format("%Y%m%d-%H%M%S"), self.live.session());
         let name = seen.location.path.file_name().unwrap_or_default();
         let copy = project.store.path(Part::Edits).join(folder).join(name);
         let saved = write_private(&copy, &text);
         self.replace(at, seen.edited(Text::new(text)));
         saved?;
-        self.publisher.tell(format!("a copy of your version is in {}", project.place(copy).shown));
+        self.live.tell(format!("a copy of your version is in {}", project.place(copy).shown));
         Ok(())
     }
 

@@ -69,8 +69,14 @@ pub fn main() -> Result<ExitCode> {
     connection.script = Some(script::reply);
     let workplace = Workplace::new(project.clone(), &config, Default::default())?;
     let (config, model) = (config.into(), Some(Model::new(connection, None)));
-    let settings =
-        Settings { home, project, config, system: None, attended: true, terms: Default::default() };
+    let settings = Settings {
+        home,
+        project,
+        config,
+        system: None,
+        attended: true,
+        front_end: Default::default(),
+    };
     let setup = Setup { settings, registry: Registry::default(), workplace, model, resumed: None };
     let opening =
         Opening { prompt: Some(script::PROMPT.into()), is_demo: true, ..Opening::default() };

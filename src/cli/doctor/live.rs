@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use chrono::Utc;
 
 use super::Checklist;
-use crate::agent::{Model, Settings, Terms, Workplace};
+use crate::agent::{FrontEnd, Model, Settings, Workplace};
 use crate::bus::Client;
 use crate::cli::{all_stores, output};
 use crate::config::{Config, Home, Mode};
@@ -17,7 +17,7 @@ use crate::log::{self, Body, CallEnd, Outcome, Record, Totals};
 use crate::message::Usage;
 use crate::pricing::Table;
 use crate::project::Project;
-use crate::protocol::{Chore, Control, EventKind, Label, Level, Prompt, Reply, Work};
+use crate::protocol::{Control, Deferred, EventKind, Label, Level, Prompt, Reply, Work};
 use crate::provider::{Connection, Profile};
 use crate::sys::{private_scratch, write_private};
 use crate::text::figures::{count, dollars, plural};
@@ -80,7 +80,7 @@ pub async fn check(
         config: own.into(),
         system: Some(lines.collect()),
         attended: false,
-        terms: Terms { most_steps: Some(1), ..Terms::default() },
+        front_end: FrontEnd { most_steps: Some(1), ..FrontEnd::default() },
     };
     let (registry, model) = (Registry::default(), Some(Model::new(connection, effort)));
     let client = host::start(Setup { settings, registry, workplace, model, resumed: None });
@@ -231,7 +231,7 @@ impl Trial {
     async fn finish(self) {
         let Client { session, requests, mut events } = self.client;
         for label in [Label::Title("crab doctor --live".into()), Label::Archived(true)] {
-            requests.send(&session, Chore::Label(label));
+            requests.send(&session, Deferred::Label(label));
         }
         drop(requests);
         while events.next().await.is_some() {}

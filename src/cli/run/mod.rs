@@ -22,8 +22,8 @@ use crate::project::Task;
 use crate::protocol::{
     Control, EventKind, Invocation, Level, MAX_PROMPT_BYTES, Prompt, Reply, Work,
 };
-use crate::setup::{Survey, as_command};
-use crate::text::figures;
+use crate::setup::Survey;
+use crate::text::{as_command, figures};
 use crate::tui::Signals;
 use printer::{Form, Printer};
 
@@ -78,8 +78,8 @@ pub fn main(mut arguments: Arguments) -> Result<ExitCode> {
     config.rules.extend(rules.from(Source::File("the command line".into())));
     let (mut setup, problem) = arguments.session.set_up_in(project, home, config, false)?;
     problem.map_or(Ok(()), Err)?;
-    setup.settings.terms.most_steps = arguments.max_steps;
-    setup.settings.terms.reply_schema = schema.clone();
+    setup.settings.front_end.most_steps = arguments.max_steps;
+    setup.settings.front_end.reply_schema = schema.clone();
     let Settings { home, config, .. } = &setup.settings;
     let is_known = |(name, _): &(&str, &str)| {
         name.starts_with(SERVER_TOOL_PREFIX)

@@ -8,6 +8,7 @@ mod outcome;
 mod runs;
 #[cfg(test)]
 mod tests;
+mod topic;
 mod totals;
 
 use std::sync::Arc;
@@ -32,11 +33,10 @@ pub use masks::{MaskedText, Masks, secrets_in};
 pub use miss::{Miss, MissCause};
 pub use outcome::Outcome;
 pub use runs::{HookRun, ShellLine, ToolEnd, Wrote};
+pub use topic::Topic;
 pub use totals::Totals;
 
 pub const FORMAT: u32 = 3;
-/// The first line of a note on this topic is for the user too.
-pub const LANDING_TOPIC: &str = "landing";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -113,7 +113,7 @@ pub enum Body {
     },
     /// Something that the model must learn along the way, kept out of the cached prefix.
     Note {
-        topic: String,
+        topic: Topic,
         text: String,
     },
     User(Arc<Content>),

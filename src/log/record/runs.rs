@@ -25,6 +25,9 @@ pub struct ToolEnd {
     pub seen: Option<Box<Seen>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wrote: Option<Box<Wrote>>,
+    /// The command goes on as the job with this id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<i32>,
     pub duration_ms: Option<u64>,
 }
 

@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::shed::{shed, shed_for_summary};
-use crate::config::TOOLS;
 use crate::log::record::{CallEnd, Compaction, Excerpt, MaskedText, Masks, Outcome, ToolEnd};
 use crate::message::{
     Assistant, Block, Content, Message, ToolCall, ToolResult, tool_calls, visible_text,
@@ -214,7 +213,7 @@ impl History {
         let mut blocks = call.content.clone();
         self.foreign_calls.clear();
         if call.model.imported_from().is_some() {
-            let is_foreign = |call: &ToolCall| !TOOLS.contains(&&*call.name);
+            let is_foreign = |call: &ToolCall| call.kind().is_none();
             self.foreign_calls.extend(tool_calls(&blocks).filter(|call| is_foreign(call)).cloned());
             let is_kept =
                 |block: &&Block| !matches!(block, Block::ToolCall(call) if is_foreign(call));

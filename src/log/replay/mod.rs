@@ -19,7 +19,8 @@ use uuid::Uuid;
 
 use super::reader::{Contents, visit};
 use super::record::{
-    Body, CallEnd, CallPurpose, CallStart, MissCause, ModelChoice, Outcome, Prefix, Record, Totals,
+    Body, CallEnd, CallPurpose, CallStart, MissCause, ModelChoice, Outcome, Prefix, Record, Topic,
+    Totals,
 };
 use crate::config::ModelName;
 use crate::message::{visible_text, weight};
@@ -27,7 +28,7 @@ use crate::provider::Mend;
 pub use history::summary_message;
 use history::{Bookmark, History};
 pub use open_call::OpenCall;
-pub use timeline::{Group, Timeline};
+pub use timeline::{ChangeSelection, Group, Timeline};
 pub use views::{View, Views};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -43,12 +44,12 @@ pub struct Replay {
     pub choice: Option<ModelChoice>,
     pub history: History,
     /// The latest note on each topic.
-    pub notes: HashMap<String, String>,
+    pub notes: HashMap<Topic, String>,
     pub views: Views,
     mends: HashMap<String, Vec<Mend>>,
     pub timeline: Timeline,
     /// By prompt: the history, the notes and the views as they were before it.
-    bookmarks: HashMap<Uuid, (Bookmark, HashMap<String, String>, usize)>,
+    bookmarks: HashMap<Uuid, (Bookmark, HashMap<Topic, String>, usize)>,
     pub totals: Totals,
     pub totals_with_subagents: Totals,
     /// This is what counts against the session's budget.

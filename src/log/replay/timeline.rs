@@ -43,6 +43,24 @@ pub struct Group {
     pub partial_undos: Checkpoints,
 }
 
+/// Names some checkpoints. The counts keep it meaning the same ones while the timeline grows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum ChangeSelection {
+    #[default]
+    Nothing,
+    /// The turn with this group's id had `own` checkpoints when the session had `all`.
+    Turn {
+        id: Uuid,
+        own: usize,
+        all: usize,
+    },
+    Session {
+        all: usize,
+    },
+    /// These are the changes of the tool call that ended with this record.
+    Call(Uuid),
+}
+
 impl Timeline {
     pub fn apply(&mut self, record: &Record) {
         self.by_call.apply(record);
@@ -98,24 +116,41 @@ impl Timeline {
         &self.all[prompt.filter(|_| is_tools).map_or(first, |prompt| prompt.checkpoints)..]
     }
 
-    /// The checkpoints of the latest undoable turn, and whatever has since been taken back in its files.
-    pub fn last_turn(&self) -> Checkpoints {
-        let Some(group) = self.undoable.last() else { return Vec::new() };
-        let paths: HashSet<&String> = group
-            .checkpoints
-            .iter()
-            .flat_map(|changes| &changes.checkpoint.files)
-            .map(|file| &file.path)
-            .collect();
-        let taken_back = self.all[group.first_checkpoint..].iter().filter(|changes| {
-            matches!(changes.cause, ChangeCause::Revert | ChangeCause::PartialUndo)
-        });
-        let within_group = taken_back.map(|changes| {
-            let mut changes = Changes::clone(changes);
-            changes.checkpoint.files.retain(|file| paths.contains(&file.path));
-            Arc::new(changes)
-        });
-        group.checkpoints.iter().cloned().chain(within_group).collect()
+    pub fn last_turn(&self) -> ChangeSelection {
+        let Some(group) = self.undoable.last() else { return ChangeSelection::Nothing };
+        ChangeSelection::Turn { id: group.id, own: group.checkpoints.len(), all: self.all.len() }
+    }
+
+    pub fn whole_session(&self) -> ChangeSelection {
+        ChangeSelection::Session { all: self.all.len() }
+    }
+
+    pub fn select(&self, selection: ChangeSelection) -> Checkpoints {
+        match selection {
+            ChangeSelection::Nothing => Vec::new(),
+            ChangeSelection::Turn { id, own, all } => {
+                self.of_turn(id, own, all).unwrap_or_default()
+            }
+            ChangeSelection::Session { all } => self.all.iter().take(all).cloned().collect(),
+            ChangeSelection::Call(tool_end) => self.by_call.of(tool_end),
+        }
+    }
+
+    /// Returns a turn's checkpoints, and whatever has since been taken back in its files.
+    fn of_turn(&self, id: Uuid, own: usize, all: usize) -> Option<Checkpoints> {
+        let group = self.undoable.iter().find(|group| group.id == id)?;
+        let own = group.checkpoints.get(..own)?;
+        let files = own.iter().flat_map(|changes| &changes.checkpoint.files);
+        let paths: HashSet<&String> = files.map(|file| &file.path).collect();
+        let mut checkpoints = own.to_vec();
+        for later in self.all.get(group.first_checkpoint..all)? {
+            if matches!(later.cause, ChangeCause::Revert | ChangeCause::PartialUndo) {
+                let mut within = Changes::clone(later);
+                within.checkpoint.files.retain(|file| paths.contains(&file.path));
+                checkpoints.push(Arc::new(within));
+            }
+        }
+        Some(checkpoints)
     }
 
     pub fn to_redo(&self) -> &[Arc<Changes>] {

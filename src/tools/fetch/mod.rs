@@ -13,6 +13,7 @@ use serde::Deserialize;
 use tokio::time::timeout;
 
 use super::{Action, Context, Plan, Tool, arguments};
+use crate::config::{ToolFacts, ToolKind};
 use crate::gate::Access;
 use crate::log::Outcome;
 use crate::message::{ToolCall, ToolSpec};
@@ -47,9 +48,13 @@ enum Answer {
 }
 
 impl Tool for Fetch {
+    fn facts(&self) -> ToolFacts {
+        ToolFacts { name: "fetch", kind: ToolKind::Fetch, subject: "url" }
+    }
+
     fn spec(&self) -> ToolSpec {
         arguments::spec(
-            "fetch",
+            self.facts().name,
             "Get a web page as Markdown, from line `offset`.",
             &[("url", "string"), ("offset?", "integer")],
         )

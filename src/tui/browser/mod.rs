@@ -18,7 +18,7 @@ use super::widgets::{Editor, Item};
 use crate::history::{Entry, Index};
 use crate::log::{self, Timeline};
 use crate::project::Project;
-use crate::protocol::{Chore, HostOp, Label, SessionId, as_prose};
+use crate::protocol::{Deferred, HostOp, Label, SessionId, as_prose};
 use crate::sys::FileWatch;
 use crate::text::excerpt;
 use list::Field;
@@ -53,7 +53,7 @@ impl Browser {
     pub fn act(&mut self, action: Action, shown: &str) -> Effect {
         let selected = self.list.selected().cloned();
         let label = |entry: Entry, label| {
-            Effect::RequestAbout(entry.listing.id, Chore::Label(label).into())
+            Effect::RequestAbout(entry.listing.id, Deferred::Label(label).into())
         };
         match (action, &mut self.list.field, selected) {
             (Action::PageUp | Action::PageDown, ..) if let Some(preview) = &mut self.preview => {

@@ -1,7 +1,7 @@
 //! Choosing a model: the connect screen of a first run, and the list behind `/model`.
 
 use crate::config::{Home, ModelName};
-use crate::protocol::{Account, Chore, HostOp, ModelOffer, Reply, Status};
+use crate::protocol::{Account, Deferred, HostOp, ModelOffer, Reply, Status};
 use crate::text::figures::{UNKNOWN, exact_dollars, short_count};
 use crate::tui::effect::Effect;
 use crate::tui::overlay::{Kind, Overlay};
@@ -84,7 +84,8 @@ fn offer_accounts(picker: &mut Picker<Effect>, accounts: &[Account], home: &Home
     });
     let clouds = unready.iter().filter_map(|Account { name, models, lacks, .. }| {
         let id = models.first().map(|offer| offer.name.id.clone()).unwrap_or_default();
-        let set_model = Effect::request(Chore::SetModel(ModelName { provider: name.clone(), id }));
+        let set_model =
+            Effect::request(Deferred::SetModel(ModelName { provider: name.clone(), id }));
         Some(Item::new(format!("Use {name}"), lacks.clone()?, set_model))
     });
     picker.add(new_keys.chain(clouds).collect(), false);
@@ -133,5 +134,5 @@ fn model_item(
         None => UNKNOWN.into(),
     };
     let detail = format!("{price:<16}{:>6} window{remark}", short_count(*window));
-    Item::new(name.to_string(), detail, Effect::request(Chore::SetModel(name.clone())))
+    Item::new(name.to_string(), detail, Effect::request(Deferred::SetModel(name.clone())))
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use crate::change::{self, Text};
-use crate::log::{self, Body, CallPurpose, Record, Replay, request};
+use crate::log::{self, Body, CallPurpose, Prefix, Record, Replay, request};
 use crate::project::{Attachments, Project};
 use crate::text::figures::{count, percent};
 use crate::tui::effect::Effect;
@@ -48,8 +48,7 @@ pub fn difference(view: &SessionView, project: &Project, n: u64) -> Effect {
     )
 }
 
-pub fn context(view: &SessionView, project: &Project) -> Effect {
-    let prefix = view.status.prefix.clone();
+pub fn context(view: &SessionView, project: &Project, prefix: Arc<Prefix>) -> Effect {
     let counted = view.trace.last_counted().and_then(|call| call.usage.prompt);
     let window = view.status.model.as_ref().and_then(|model| model.window);
     from_log(view, project, "What fills the window".into(), move |records, _| {

@@ -28,7 +28,7 @@ use crate::config::Mode;
 use crate::ledger::Spending;
 use crate::log::Timeline;
 use crate::project::Store;
-use crate::protocol::{BUSY, Chore, Control, HostOp, Prompt, Restore, Work};
+use crate::protocol::{BUSY, Control, Deferred, HostOp, Prompt, Restore, Work};
 use crate::text::excerpt;
 use crate::text::figures::{dollars, plural};
 
@@ -97,7 +97,7 @@ pub fn run_command(action: Action, argument: &str, situation: &Situation) -> Eff
         ))),
         Action::Import => Effect::request(HostOp::Import),
         Action::Cost => cost(view, situation.roster, place),
-        Action::Context => inspecting::context(view, &place.project),
+        Action::Context => Effect::request(Control::ShowPrefix),
         Action::NewSession => Effect::open(HostOp::Open(None), Effect::None),
         Action::Commit if view.is_busy() => {
             Effect::flash(BUSY).and(Effect::give_back(given.map(|it| format!("/commit {it}"))))
@@ -109,8 +109,8 @@ pub fn run_command(action: Action, argument: &str, situation: &Situation) -> Eff
         Action::Diagnostics => Effect::request(HostOp::ListLanguageServers),
         Action::Retry => Effect::request(Work::Retry),
         Action::Compact => Effect::request(Work::Compact { focus: given }),
-        Action::Uncompact => Effect::request(Chore::UndoCompaction),
-        Action::Reload => Effect::request(Chore::Reload),
+        Action::Uncompact => Effect::request(Deferred::UndoCompaction),
+        Action::Reload => Effect::request(Deferred::Reload),
         Action::Undo => Effect::request(Work::Restore(Restore::Undo)),
         Action::Redo => Effect::request(Work::Restore(Restore::Redo)),
         Action::Rewind if view.is_busy() => Effect::flash(BUSY),
@@ -120,12 +120,12 @@ pub fn run_command(action: Action, argument: &str, situation: &Situation) -> Eff
         }
         Action::Connect => connect::open(None),
         Action::Model => match argument.parse() {
-            Ok(name) => Effect::request(Chore::SetModel(name)),
+            Ok(name) => Effect::request(Deferred::SetModel(name)),
             Err(_) => connect::open_models(argument),
         },
         Action::Effort if given.is_none() => efforts(view).into(),
         Action::Effort => {
-            Effect::request(Chore::SetEffort(given.filter(|level| level != DEFAULT_EFFORT)))
+            Effect::request(Deferred::SetEffort(given.filter(|level| level != DEFAULT_EFFORT)))
         }
         _ => Effect::None,
     }
@@ -169,7 +169,7 @@ fn efforts(view: &SessionView) -> Overlay {
         Item::new(
             level.as_deref().unwrap_or(DEFAULT_EFFORT),
             detail,
-            Effect::request(Chore::SetEffort(level.clone())),
+            Effect::request(Deferred::SetEffort(level.clone())),
         )
     };
     Overlay::picker("Reasoning effort", [None].into_iter().chain(levels).map(item).collect())

@@ -62,7 +62,8 @@ pub fn land_or_drop(action: Action, name: &str, situation: &Situation) -> Effect
         (_, [only]) if action == Action::Land => act_on(action, only.id.clone(), situation),
         _ => {
             let items = live.iter().map(|task| {
-                let ((_, state), _) = task.progress.state(&task.status, task.is_busy());
+                let ((_, state), _) =
+                    task.progress.state(&task.status, task.review.subject(), task.is_busy());
                 let detail = format!("{state} · {} · {}", task.progress.tally(), task.cost());
                 Item::new(task.name(), detail, act_on(action, task.id.clone(), situation))
             });

@@ -8,7 +8,7 @@ use super::effect::Effect;
 use super::input::{Action, Scope};
 use super::look::{Area, Canvas, Role};
 use super::widgets::{Editor, Item, Paragraph, Picker, Scrollback};
-use crate::protocol::{Answer, Chore, Control, HostOp};
+use crate::protocol::{Answer, Control, Deferred, HostOp};
 use crate::text::wrap;
 use race_board::RaceBoard;
 
@@ -134,7 +134,7 @@ impl Overlay {
             }
             (Kind::Picker(picker), Action::Choose) => {
                 let typed = picker.query().parse().ok().filter(|_| self.takes_any_model);
-                let typed = typed.map(|model| Effect::request(Chore::SetModel(model)));
+                let typed = typed.map(|model| Effect::request(Deferred::SetModel(model)));
                 if let Some(chosen) = picker.selected_value().map(std::mem::take).or(typed) {
                     return chosen;
                 }

@@ -41,7 +41,8 @@ impl RaceBoard {
     ) {
         let racer = |(view, is_landed): (&SessionView, bool)| {
             let (progress, totals) = (&view.progress, view.trace.totals);
-            let (state, doing) = progress.state(&view.status, view.is_busy());
+            let (state, doing) =
+                progress.state(&view.status, view.review.subject(), view.is_busy());
             let running = view
                 .status
                 .busy_since

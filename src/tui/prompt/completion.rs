@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::project::{Project, walk};
-use crate::setup::{CustomCommand, Survey, as_command};
-use crate::text::wrap;
+use crate::setup::{CustomCommand, Survey};
+use crate::text::{as_command, wrap};
 use crate::tui::Place;
 use crate::tui::effect::Effect;
 use crate::tui::input::Action;

@@ -18,8 +18,7 @@ use crate::project::SavedPrompts;
 use crate::protocol::{
     Control, HostOp, Invocation, MAX_PROMPT_BYTES, Prompt, Status, Work, as_prose, is_prose,
 };
-use crate::setup::as_command;
-use crate::text::{excerpt, figures, wrap};
+use crate::text::{as_command, excerpt, figures, wrap};
 use completion::Completion;
 
 /// A search looks at this much of each earlier prompt.

@@ -22,11 +22,12 @@ use super::terminal::external;
 use super::widgets::Editor;
 use crate::change::Review;
 use crate::checkpoints::{NetChange, NetChangeCache};
-use crate::log::{self, Body, Outcome, Record, TAIL_RECORDS, Timeline, Totals};
+use crate::log::{self, Body, ChangeSelection, Outcome, Record, TAIL_RECORDS, Timeline, Totals};
 use crate::message::Channel;
 use crate::project::{self, Project};
 use crate::protocol::{
-    EventKind, Level, Notice, RequestId, Restore, SessionId, Status, Subject, Work, as_prose,
+    EventKind, Level, Notice, Question, RequestId, Restore, SessionId, Status, Subject, Work,
+    as_prose,
 };
 use crate::sys::lock;
 use crate::text::{excerpt, figures};
@@ -122,7 +123,8 @@ impl SessionView {
         let changes =
             NetChange::of(project, timeline.all.iter().map(|it| &it.checkpoint))?.changes();
         // A preview does without the colours that this would load.
-        view.review.show_changes(timeline.has_changes().then_some(changes), Vec::new());
+        view.review
+            .show_changes(timeline.has_changes().then_some(changes), ChangeSelection::Nothing);
         Ok(view)
     }
 
@@ -163,7 +165,8 @@ impl SessionView {
                 self.conversation.stream(channel, offset, &text);
                 Effect::None
             }
-            EventKind::Status(status) => self.on_status(status, keymap),
+            EventKind::Status(status) => self.on_status(status),
+            EventKind::Question(question) => self.on_question(question, keymap),
             EventKind::Notice(notice) => {
                 if notice.level == Level::Error && self.is_busy() {
                     self.progress.last_outcome = Some(Outcome::Error(notice.text.clone()));
@@ -265,12 +268,13 @@ impl SessionView {
         self.has_stale_changes = false;
         let (scope, project, cache) =
             (self.review.scope.clone(), self.project(), self.changes_cache.clone());
-        let checkpoints = match scope {
+        let selection = match scope {
             ChangesScope::LastTurn => self.timeline.last_turn(),
-            ChangesScope::Session => self.timeline.all.clone(),
-            ChangesScope::Call(call) => self.timeline.by_call.of(call),
-            ChangesScope::Since(_) | ChangesScope::MainBranch => Vec::new(),
+            ChangesScope::Session => self.timeline.whole_session(),
+            ChangesScope::Call(call) => ChangeSelection::Call(call),
+            ChangesScope::Since(_) | ChangesScope::MainBranch => ChangeSelection::Nothing,
         };
+        let checkpoints = self.timeline.select(selection);
         self.loading_changes.run(move || {
             // git is to be asked about the session's own work tree.
             let project = match scope.is_of_git() {
@@ -302,7 +306,7 @@ impl SessionView {
                 }
                 let has_any = view.timeline.has_changes() || shown.is_of_git();
                 view.review.scope = shown;
-                view.review.show_changes(has_any.then_some(changes), checkpoints)
+                view.review.show_changes(has_any.then_some(changes), selection)
             })
         })
     }
@@ -428,7 +432,7 @@ impl SessionView {
         self.progress.apply(&record.body);
     }
 
-    fn on_status(&mut self, status: Arc<Status>, keymap: &Keymap) -> Effect {
+    fn on_status(&mut self, status: Arc<Status>) -> Effect {
         let earlier = std::mem::replace(&mut self.status, status.clone());
         if earlier.output != status.output && !status.output.is_empty() {
             self.conversation.show_output(&status.output);
@@ -442,19 +446,19 @@ impl SessionView {
         if status.has_plan && !earlier.has_plan {
             self.conversation.notice(&Notice { level: Level::Info, text: PLAN_OFFER.into() });
         }
-        // `Arc` compares addresses first only for types that are `Eq`, and a review can be large.
-        let address = |status: &Status| status.question.as_ref().map(Arc::as_ptr);
-        if address(&earlier) == address(&status) || earlier.question == status.question {
-            self.review.show_checks(&status.checks);
+        self.review.show_checks(&status.checks);
+        Effect::None
+    }
+
+    fn on_question(&mut self, question: Option<Arc<Question>>, keymap: &Keymap) -> Effect {
+        if self.review.is_showing(&question) {
             return Effect::None;
         }
-        if let Some(question) = &status.question {
-            let has_all_edits = matches!(&question.subject, Subject::Review(_, review) if review.remarks.is_empty());
+        if let Some(Question { subject, .. }) = question.as_deref() {
+            let has_all_edits = matches!(subject, Subject::Review(_, it) if it.remarks.is_empty());
             self.conversation.mark_next_call_waiting(has_all_edits);
         }
-        let effect = self.review.ask(status.question.clone(), keymap);
-        self.review.show_checks(&status.checks);
-        effect
+        self.review.ask(question, keymap)
     }
 
     fn start_reading(&mut self, reading: Reading) {

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use crate::log::{Body, CallPurpose, Outcome};
 use crate::message::{tool_calls, visible_text};
-use crate::protocol::{Activity, Status, Subject};
+use crate::protocol::{Activity, Ask, Form, Status, Subject};
 use crate::text::excerpt;
 use crate::tui::look::{Role, Span};
 
@@ -78,44 +78,43 @@ impl Progress {
     }
 
     /// Returns the session's state in a word or two, and what it is doing or last did.
-    pub fn state(&self, status: &Status, is_busy: bool) -> (Span, String) {
+    pub fn state(
+        &self,
+        status: &Status,
+        waiting: Option<&Subject>,
+        is_busy: bool,
+    ) -> (Span, String) {
         let call = || self.open_calls.first().cloned().unwrap_or_default();
-        let (role, state, doing) =
-            match (status.question.as_ref().map(|it| &it.subject), &self.last_outcome) {
-                (Some(Subject::Call(_)), _) => (Role::BorderWaiting, "needs you", call()),
-                (Some(Subject::Review(purpose, _)), _) => {
-                    (Role::BorderWaiting, "needs you", purpose.to_string().to_lowercase())
-                }
-                (
-                    Some(
-                        Subject::GoOn { heading, .. }
-                        | Subject::Input { heading, .. }
-                        | Subject::Draft { heading, .. },
-                    ),
-                    _,
-                ) => (Role::BorderWaiting, "needs you", heading.to_lowercase()),
-                _ if is_busy => {
-                    let doing = match status.activity {
-                        Activity::CheckingOut => "checking out".into(),
-                        Activity::Committing => "committing".into(),
-                        Activity::RunningHook => "a hook".into(),
-                        Activity::SettingUp => "setting up".into(),
-                        Activity::AwaitingServers => "waiting for servers".into(),
-                        Activity::Retrying { .. } => "retrying".into(),
-                        Activity::RunningTool => call(),
-                        Activity::Writing { .. } => "restoring files".into(),
-                        Activity::Calling | Activity::Idle => "thinking".into(),
-                    };
-                    (Role::Key, "working", doing)
-                }
-                (_, None) => (Role::Muted, "ready", String::new()),
-                (_, Some(Outcome::Ok)) => (Role::Success, "done", self.last_words.clone()),
-                (_, Some(Outcome::Aborted)) => (Role::Warning, "stopped", String::new()),
-                (_, Some(Outcome::Error(why))) => {
-                    (Role::Error, "failed", excerpt(why, LONGEST_TEXT))
-                }
-                (_, Some(other)) => (Role::Error, "failed", other.to_string().replace('_', " ")),
-            };
+        let (role, state, doing) = match (waiting, &self.last_outcome) {
+            (Some(Subject::Ask(Ask { form: Form::Permission(_), .. })), _) => {
+                (Role::BorderWaiting, "needs you", call())
+            }
+            (Some(Subject::Review(purpose, _)), _) => {
+                (Role::BorderWaiting, "needs you", purpose.to_string().to_lowercase())
+            }
+            (Some(Subject::Ask(Ask { heading, .. })), _) => {
+                (Role::BorderWaiting, "needs you", heading.to_lowercase())
+            }
+            _ if is_busy => {
+                let doing = match status.activity {
+                    Activity::CheckingOut => "checking out".into(),
+                    Activity::Committing => "committing".into(),
+                    Activity::RunningHook => "a hook".into(),
+                    Activity::SettingUp => "setting up".into(),
+                    Activity::AwaitingServers => "waiting for servers".into(),
+                    Activity::Retrying { .. } => "retrying".into(),
+                    Activity::RunningTool => call(),
+                    Activity::Writing { .. } => "restoring files".into(),
+                    Activity::Calling | Activity::Idle => "thinking".into(),
+                };
+                (Role::Key, "working", doing)
+            }
+            (_, None) => (Role::Muted, "ready", String::new()),
+            (_, Some(Outcome::Ok)) => (Role::Success, "done", self.last_words.clone()),
+            (_, Some(Outcome::Aborted)) => (Role::Warning, "stopped", String::new()),
+            (_, Some(Outcome::Error(why))) => (Role::Error, "failed", excerpt(why, LONGEST_TEXT)),
+            (_, Some(other)) => (Role::Error, "failed", other.to_string().replace('_', " ")),
+        };
         ((role, state.into()), doing)
     }
 

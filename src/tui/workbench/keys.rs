@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::setup::as_command;
+use crate::text::as_command;
 use crate::tui::input::{Action, Intent, Key, Keymap, Meaning, Scope, clock};
 use crate::tui::prompt::PromptBox;
 

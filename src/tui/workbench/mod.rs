@@ -19,7 +19,9 @@ use cursive::{Printer, Vec2, View};
 use rustix::process::{Signal, kill_current_process_group};
 use terminput::MouseEvent;
 
-use super::commands::{self, Situation, appearance, connect, permissions, processes, setup, tasks};
+use super::commands::{
+    self, Situation, appearance, connect, inspecting, permissions, processes, setup, tasks,
+};
 use super::effect::{Effect, Postbox, TerminalJob};
 use super::input::{Action, Scope, clock};
 use super::look::{Appearance, Area, Canvas, Pane};
@@ -29,11 +31,11 @@ use super::widgets::Item;
 use super::{Opening, Place};
 use crate::bus::Requester;
 use crate::protocol::{
-    BUSY, Chore, Control, Event, EventKind, HostOp, Level, Notice, Op, Reply, RequestId, SessionId,
-    Work,
+    BUSY, Control, Deferred, Event, EventKind, HostOp, Level, Notice, Op, Reply, RequestId,
+    SessionId, Work,
 };
 use crate::text::figures::plural;
-use crate::text::first_few;
+use crate::text::{first_few, was_typed};
 use footer::hints::Hints;
 use footer::status;
 use key_run::KeyRun;
@@ -201,9 +203,9 @@ impl Workbench {
         } else {
             None
         };
-        if let EventKind::Status(status) = &kind
+        if let EventKind::Question(question) = &kind
             && session.as_ref().is_none_or(|id| *id == shown)
-            && status.question != self.panes.view.status.question
+            && !self.panes.view.review.is_showing(question)
         {
             self.undo_the_run();
         }
@@ -397,7 +399,9 @@ impl Workbench {
         };
         let mut remark = None;
         match &op {
-            Op::Work(_) | Op::Chore(_) | Op::Control(Control::SetMode(_) | Control::NextMode)
+            Op::Work(_)
+            | Op::Deferred(_)
+            | Op::Control(Control::SetMode(_) | Control::NextMode)
                 if view.status.agent_name.is_some() =>
             {
                 return Effect::flash(
@@ -412,7 +416,9 @@ impl Workbench {
                 view.work_sent.insert(self.link.send(&session, op));
                 return Effect::None;
             }
-            Op::Chore(Chore::SetModel(_) | Chore::SetEffort(_) | Chore::Revert { .. })
+            Op::Deferred(
+                Deferred::SetModel(_) | Deferred::SetEffort(_) | Deferred::Revert { .. },
+            )
             | Op::Host(HostOp::Connect { .. }) => {
                 remark =
                     view.is_busy().then(|| Effect::flash("it takes effect when this turn ends"))
@@ -457,9 +463,10 @@ impl Workbench {
             Ok(Reply::Unlanded { session, name, loss }) => {
                 tasks::offer_to_discard(session, &name, &loss).into()
             }
-            Ok(Reply::Deleted(deleted)) => {
-                self.panes.prompt.forget(|text| deleted.was_typed(text));
-                Effect::flash(deleted.describe()).and(Effect::tell(deleted.describe()))
+            Ok(Reply::Prefix(prefix)) => inspecting::context(view, &self.place.project, prefix),
+            Ok(Reply::Deleted { account, typed }) => {
+                self.panes.prompt.forget(|text| was_typed(text, &typed));
+                Effect::flash(&account).and(Effect::tell(account))
             }
             Ok(Reply::Rules { rules, sandbox }) => {
                 permissions::list(rules, sandbox, view.status.mode, config).into()

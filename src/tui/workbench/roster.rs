@@ -58,7 +58,7 @@ impl Roster {
     pub fn waiting<'a>(&'a self, shown: &'a SessionView) -> Vec<&'a SessionView> {
         let mut waiting = self.with(shown);
         waiting.retain(|view| view.status.question.is_some());
-        waiting.sort_by_key(|view| view.status.question.as_ref().map(|question| question.id));
+        waiting.sort_by_key(|view| view.status.question);
         waiting
     }
 
@@ -72,7 +72,8 @@ impl Roster {
 
     pub fn rows(&self, shown: &SessionView) -> Vec<Live> {
         let row = |view: &SessionView| {
-            let (state, doing) = view.progress.state(&view.status, view.is_busy());
+            let (state, doing) =
+                view.progress.state(&view.status, view.review.subject(), view.is_busy());
             let figures = [view.progress.tally(), view.trace.totals.hit_rate(), view.cost()];
             Live { id: view.id.clone(), name: view.name(), state, doing, figures }
         };

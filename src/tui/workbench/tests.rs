@@ -11,7 +11,9 @@ use super::*;
 use crate::change::{FileReview, Location, Review, Text, Zone};
 use crate::config::{Config, Source};
 use crate::project::Project;
-use crate::protocol::{Answer, Approval, Purpose, Question, Request, Status, Subject};
+use crate::protocol::{
+    Answer, Ask, Form, Purpose, Question, Remembering, Request, Status, Subject,
+};
 use crate::tui::input::{Key, clock};
 
 const SESSION: &str = "session";
@@ -67,8 +69,11 @@ impl Desk {
                 self.last_question += 1;
                 let id = self.last_question;
                 let question = subject.map(|subject| Arc::new(Question { id, subject }));
-                let kind = EventKind::Status(Arc::new(Status { question, ..Status::default() }));
-                self.workbench.on_event(Event { session: Some(SESSION.into()), kind });
+                let status =
+                    Status { question: question.as_ref().map(|it| it.id), ..Status::default() };
+                for kind in [EventKind::Question(question), EventKind::Status(status.into())] {
+                    self.workbench.on_event(Event { session: Some(SESSION.into()), kind });
+                }
             }
             self.workbench.on_silence();
             self.workbench.settle();
@@ -93,7 +98,7 @@ impl Desk {
     /// Leaves out the requests that only ask a language server for its opinion.
     fn sent(&mut self) -> Vec<Op> {
         let all = std::iter::from_fn(|| self.requests.try_recv().ok()).map(|request| request.op);
-        all.filter(|op| !matches!(op, Op::Control(Control::Weigh { .. }))).collect()
+        all.filter(|op| !matches!(op, Op::Control(Control::CheckRest { .. }))).collect()
     }
 
     fn answers(&mut self) -> Vec<Answer> {
@@ -115,12 +120,14 @@ impl Desk {
 }
 
 fn command() -> Subject {
-    Subject::Call(Approval {
-        question: "Run this command?".into(),
+    Subject::Ask(Ask {
+        heading: "Run this command?".into(),
         text: "stub test".into(),
-        rules: vec!["bash(stub test)".into()],
-        can_be_remembered: true,
-        rule_to_edit: Some("bash(stub test)".into()),
+        form: Form::Permission(Remembering {
+            rules: vec!["bash(stub test)".into()],
+            is_possible: true,
+            rule_to_edit: Some("bash(stub test)".into()),
+        }),
     })
 }
 
@@ -135,13 +142,15 @@ fn review(files: usize, hunks: usize) -> Subject {
 }
 
 fn any_subject() -> impl Strategy<Value = Option<Subject>> {
-    let (heading, text) = (String::from("Well?"), String::from("Some text"));
+    let ask = |form| {
+        Just(Some(Subject::Ask(Ask { heading: "Well?".into(), text: "Some text".into(), form })))
+    };
     prop_oneof![
         3 => Just(Some(command())),
         6 => (1..4_usize, 1..4_usize).prop_map(|(files, hunks)| Some(review(files, hunks))),
-        1 => Just(Some(Subject::GoOn { heading: heading.clone(), text: text.clone() })),
-        1 => Just(Some(Subject::Draft { heading: heading.clone(), text: text.clone() })),
-        1 => Just(Some(Subject::Input { heading, text, choices: Vec::new() })),
+        1 => ask(Form::GoOn),
+        1 => ask(Form::Draft),
+        1 => ask(Form::Input { choices: Vec::new() }),
         1 => Just(None),
     ]
 }

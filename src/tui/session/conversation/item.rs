@@ -6,8 +6,9 @@ use std::sync::Arc;
 use serde_json::Value;
 use uuid::Uuid;
 
+use crate::config::ToolKind;
 use crate::log::Outcome;
-use crate::message::{Block, Content, IN_THE_BACKGROUND, ToolCall, visible_text};
+use crate::message::{Block, Content, ToolCall, visible_text};
 use crate::text::figures::plural;
 use crate::text::{excerpt, wrap};
 use crate::tui::look::Role;
@@ -40,6 +41,8 @@ pub struct Call {
     pub has_gap_above: bool,
     /// This is the record with which it ended.
     pub end: Option<Uuid>,
+    /// The command goes on as the job with this id.
+    pub job: Option<i32>,
 }
 
 #[derive(PartialEq)]
@@ -75,7 +78,14 @@ impl Kind {
 
 impl Call {
     pub fn new(call: ToolCall, has_gap_above: bool) -> Self {
-        Self { call, state: State::Waiting, output: Arc::default(), has_gap_above, end: None }
+        Self {
+            call,
+            state: State::Waiting,
+            output: Arc::default(),
+            has_gap_above,
+            end: None,
+            job: None,
+        }
     }
 
     pub fn of_user(line: &str) -> Self {
@@ -84,7 +94,7 @@ impl Call {
     }
 
     pub fn is_edit(&self) -> bool {
-        matches!(&*self.call.name, "edit" | "write")
+        self.call.kind() == Some(ToolKind::Edit)
     }
 
     fn heading(&self) -> Paragraph {
@@ -119,14 +129,20 @@ impl Call {
         let (arguments, output) = match &self.state {
             _ if is_open => (self.arguments(), output.into()),
             State::Running => (String::new(), last_lines(output, FOLDED_OUTPUT_LINES)),
-            State::Ended { summary, .. } if summary.starts_with(IN_THE_BACKGROUND) => {
+            State::Ended { outcome, .. }
+                if self.job.is_some() || (*outcome == Outcome::Ok && self.call.starts_a_job()) =>
+            {
                 Default::default()
             }
-            State::Ended { outcome: Outcome::Error(_), .. } if self.call.name == "bash" => {
+            State::Ended { outcome: Outcome::Error(_), .. }
+                if self.call.kind() == Some(ToolKind::Shell) =>
+            {
                 (String::new(), last_lines(printed(output), FOLDED_OUTPUT_LINES))
             }
             // A pipe hides a failure's status, but seldom its last line.
-            State::Ended { outcome: Outcome::Ok, .. } if self.call.name == "bash" => {
+            State::Ended { outcome: Outcome::Ok, .. }
+                if self.call.kind() == Some(ToolKind::Shell) =>
+            {
                 (String::new(), last_lines(printed(output), 1))
             }
             _ => Default::default(),

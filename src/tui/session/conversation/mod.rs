@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use crate::log::{Body, CallEnd, CallPurpose, LANDING_TOPIC, Outcome, Record};
+use crate::log::{Body, CallEnd, CallPurpose, Outcome, Record, Topic};
 use crate::message::{Channel, Content, IN_THE_BACKGROUND, tool_calls, visible_text};
 use crate::protocol::{Job, Level, Notice};
 use crate::text::excerpt;
@@ -116,7 +116,7 @@ impl Conversation {
             Body::Mend { model, mend } => {
                 self.remark(Level::Warning, &format!("{model} {}", mend.describe()))
             }
-            Body::Note { topic, text } if topic == LANDING_TOPIC => {
+            Body::Note { topic: Topic::Landing, text } => {
                 self.remark(Level::Info, text.lines().next().unwrap_or_default())
             }
             Body::Commit(commit) => self.remark(Level::Info, &commit.describe()),
@@ -132,6 +132,7 @@ impl Conversation {
                 );
             }
             Body::ToolEnd(tool) => {
+                self.change_call(|call| call.call.id == tool.call_id, |call| call.job = tool.job);
                 self.end_call(record.id, &tool.call_id, &tool.outcome, &tool.summary, &tool.result)
             }
             Body::TurnEnd(end) => match end.remark() {
@@ -220,20 +221,15 @@ impl Conversation {
     }
 
     pub fn mark_job(&mut self, job: &Job) {
-        let (output, started) =
-            (job.output.to_string_lossy(), |it: &str| it.starts_with(IN_THE_BACKGROUND));
-        let marked = self.items.iter_mut().rposition(|item| match (&mut item.kind, &job.ending) {
-            (Kind::Call(call), Some(ending))
-                if call.output.text.contains(&*output)
-                    && matches!(&call.state, State::Ended { summary, .. } if started(summary)) =>
-            {
-                let summary = format!("{IN_THE_BACKGROUND}, {}", ending.text);
-                call.state = State::Ended { outcome: ending.outcome.clone(), summary };
-                true
-            }
-            _ => false,
-        });
-        marked.into_iter().for_each(|at| self.set_open(at, self.items[at].is_open));
+        let Some(ending) = &job.ending else { return };
+        let is_it =
+            |item: &Item| matches!(&item.kind, Kind::Call(call) if call.job == Some(job.id));
+        let Some(at) = self.items.iter().rposition(is_it) else { return };
+        if let Kind::Call(call) = &mut self.items[at].kind {
+            let summary = format!("{IN_THE_BACKGROUND}, {}", ending.text);
+            call.state = State::Ended { outcome: ending.outcome.clone(), summary };
+        }
+        self.set_open(at, self.items[at].is_open);
     }
 
     pub fn show_output(&mut self, output: &str) {

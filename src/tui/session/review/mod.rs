@@ -17,8 +17,10 @@ use std::time::{Duration, Instant};
 use super::SessionView;
 use crate::change::{Marks, Review};
 use crate::config::{Mode, Source};
-use crate::log::Changes;
-use crate::protocol::{Answer, Approval, Check, Chore, Control, Purpose, Question, Subject};
+use crate::log::ChangeSelection;
+use crate::protocol::{
+    Answer, Ask, Check, Control, Deferred, Form, Purpose, Question, Remembering, Subject,
+};
 use crate::text::first_few;
 use crate::tui::commands::blame;
 use crate::tui::effect::{Effect, Latest};
@@ -60,10 +62,10 @@ pub struct ReviewPane {
     pending: Option<DiffView>,
     /// This is what has already been written, by these checkpoints.
     changes: Option<DiffView>,
-    checkpoints: Vec<Arc<Changes>>,
+    selection: ChangeSelection,
     pub scope: ChangesScope,
     /// The agent was last told that these blocks of the waiting review are refused, by file.
-    weighed: Vec<(usize, Range<usize>)>,
+    told_refused: Vec<(usize, Range<usize>)>,
     changed_at: Option<Instant>,
     coloring_pending: Latest,
     coloring_changes: Latest,
@@ -74,7 +76,7 @@ impl ReviewPane {
     pub fn ask(&mut self, question: Option<Arc<Question>>, keymap: &Keymap) -> Effect {
         let earlier = std::mem::replace(&mut self.question, question.clone());
         self.mark_changed();
-        self.weighed.clear();
+        self.told_refused.clear();
         if let Some(Question { id, subject: Subject::Review(_, latest) }) = question.as_deref()
             && earlier.is_some_and(|earlier| earlier.id == *id)
         {
@@ -83,38 +85,11 @@ impl ReviewPane {
             if diff.review.is_decided() && !diff.is_commenting() {
                 return self.submit_pending();
             }
-            return color(&diff.review, &self.coloring_pending).and(self.weigh());
+            return color(&diff.review, &self.coloring_pending).and(self.have_rest_checked());
         }
         let unsent = Effect::give_back(self.pending.take().and_then(|diff| diff.typed_text()));
-        let (heading, body, answers) = match question.as_ref().map(|question| &question.subject) {
-            Some(Subject::Call(approval)) => {
-                (&approval.question, &approval.text, answers(approval))
-            }
-            Some(Subject::Input { heading, text, choices }) => (
-                heading,
-                text,
-                vec![
-                    (
-                        Action::Accept,
-                        if choices.is_empty() {
-                            "Answer".into()
-                        } else {
-                            format!("Choose: {}", first_few(choices, 5))
-                        },
-                    ),
-                    (Action::Reject, "Decline".into()),
-                ],
-            ),
-            Some(Subject::Draft { heading, text }) => {
-                let answers = [
-                    (Action::Accept, "Commit"),
-                    (Action::RefuseWithReason, "Change it here"),
-                    (Action::Edit, "Open it in your editor"),
-                    (Action::Reject, "Cancel"),
-                ];
-                (heading, text, answers.map(|(action, text)| (action, text.into())).into())
-            }
-            Some(Subject::GoOn { heading, text }) => (heading, text, Vec::new()),
+        let Ask { heading, text: body, form } = match question.as_ref().map(|it| &it.subject) {
+            Some(Subject::Ask(ask)) => ask,
             Some(Subject::Buffers(_)) => return unsent,
             Some(Subject::Review(_, review)) => {
                 (self.pending, self.text) =
@@ -127,7 +102,7 @@ impl ReviewPane {
             [Paragraph::new(Role::Heading, heading), Paragraph::new(Role::Text, body).after_gap()];
         self.text = Scrollback::from_top(asked.into());
         let with_key = |(action, text)| Some((keymap.key(Scope::Question, action)?, text));
-        for (at, (key, text)) in answers.into_iter().filter_map(with_key).enumerate() {
+        for (at, (key, text)) in answers(form).into_iter().filter_map(with_key).enumerate() {
             let mut answer =
                 Paragraph::new(Role::Muted, text).led_by(Role::Key, format!("{key}  "));
             answer.has_gap_above = at == 0;
@@ -137,15 +112,12 @@ impl ReviewPane {
     }
 
     /// Shows what these checkpoints have changed, unless the user is at work on what shows now.
-    pub fn show_changes(
-        &mut self,
-        changes: Option<Review>,
-        checkpoints: Vec<Arc<Changes>>,
-    ) -> Effect {
+    pub fn show_changes(&mut self, changes: Option<Review>, selection: ChangeSelection) -> Effect {
         if self.changes.as_ref().is_some_and(DiffView::is_touched) {
             return Effect::None;
         }
-        (self.changes, self.checkpoints) = (changes.map(|it| DiffView::new(it, true)), checkpoints);
+        self.changes = changes.map(|it| DiffView::new(it, true));
+        self.selection = selection;
         if self.shows_changes() {
             self.mark_changed();
         }
@@ -156,12 +128,17 @@ impl ReviewPane {
         self.pending.iter_mut().for_each(|diff| diff.show_checks(checks));
     }
 
+    /// A subscriber that has lagged is sent the waiting question again.
+    pub fn is_showing(&self, question: &Option<Arc<Question>>) -> bool {
+        self.question.as_ref().map(Arc::as_ptr) == question.as_ref().map(Arc::as_ptr)
+    }
+
     pub fn has_marks(&self) -> bool {
         self.changes.as_ref().is_some_and(DiffView::is_touched)
     }
 
     /// Tells the agent which hunks are refused by now, if a language server would want to know.
-    fn weigh(&mut self) -> Option<Effect> {
+    fn have_rest_checked(&mut self) -> Option<Effect> {
         let (question, diff) = (self.question.as_ref()?.id, self.pending.as_ref()?);
         let hunks = diff
             .review
@@ -173,8 +150,9 @@ impl ReviewPane {
             .filter(|(_, hunk)| hunk.accepted == Some(false))
             .map(|(at, hunk)| (at, hunk.blocks.clone()))
             .collect();
-        (std::mem::replace(&mut self.weighed, refused) != self.weighed)
-            .then(|| Effect::request(Control::Weigh { question, marks: Marks::of(&diff.review) }))
+        (std::mem::replace(&mut self.told_refused, refused) != self.told_refused).then(|| {
+            Effect::request(Control::CheckRest { question, marks: Marks::of(&diff.review) })
+        })
     }
 
     pub fn has_changes(&self) -> bool {
@@ -216,7 +194,7 @@ impl ReviewPane {
             self.mark_changed();
         }
         match response {
-            Response::None => self.weigh().into(),
+            Response::None => self.have_rest_checked().into(),
             Response::Blame(file, text, line) => Effect::to_view(move |view| {
                 let project = view.project();
                 Effect::background(move || blame::show(&project, &file, text, line))
@@ -259,7 +237,7 @@ impl ReviewPane {
 
     pub fn go_back_to_bookmark(&mut self) -> Effect {
         self.diff_mut().into_iter().for_each(DiffView::go_back_to_bookmark);
-        self.weigh().into()
+        self.have_rest_checked().into()
     }
 
     pub fn insert(&mut self, text: &str) {
@@ -272,29 +250,27 @@ impl ReviewPane {
 
     fn act_on_question(&mut self, action: Action) -> Effect {
         let Some(Question { id, subject }) = self.question.as_deref() else { return Effect::None };
-        let approval = if let Subject::Call(approval) = subject { Some(approval) } else { None };
-        let to_remember = approval.filter(|approval| approval.can_be_remembered);
-        self.answer(match action {
-            _ if matches!(subject, Subject::Review(..)) => return Effect::None,
-            Action::Accept if let Subject::Input { heading, text, choices } = subject => {
+        let Subject::Ask(Ask { heading, text, form }) = subject else { return Effect::None };
+        self.answer(match (action, form) {
+            (Action::Accept, Form::Input { choices }) => {
                 return Overlay::input(*id, heading, choices).with_lead(text.clone()).into();
             }
-            Action::RefuseWithReason if let Subject::Draft { text, .. } = subject => {
+            (Action::RefuseWithReason, Form::Draft) => {
                 return Overlay::revision(*id, "Change the text", text).into();
             }
-            Action::Edit if let Subject::Draft { text, .. } = subject => {
-                return edit_draft(*id, text.clone());
-            }
-            Action::Edit if let Some(rule) = approval.and_then(|it| it.rule_to_edit.as_ref()) => {
+            (Action::RefuseWithReason, Form::Permission(_)) => return Overlay::reason(*id).into(),
+            (Action::Edit, Form::Draft) => return edit_draft(*id, text.clone()),
+            (Action::Edit, Form::Permission(Remembering { rule_to_edit: Some(rule), .. })) => {
                 return Overlay::revision(*id, "Run it, and for this session allow", rule).into();
             }
-            Action::Accept => Answer::Yes,
-            Action::Reject => Answer::No { reason: String::new() },
-            Action::AllowForSession if to_remember.is_some() => Answer::Remember(Source::Session),
-            Action::AllowAlways if to_remember.is_some_and(|it| !it.rules.is_empty()) => {
+            (Action::Accept, _) => Answer::Yes,
+            (Action::Reject, _) => Answer::No { reason: String::new() },
+            (Action::AllowForSession, Form::Permission(ways)) if ways.is_possible => {
+                Answer::Remember(Source::Session)
+            }
+            (Action::AllowAlways, Form::Permission(ways)) if !ways.rules.is_empty() => {
                 Answer::Remember(Source::Saved)
             }
-            Action::RefuseWithReason if approval.is_some() => return Overlay::reason(*id).into(),
             _ => {
                 return {
                     self.text.act(action);
@@ -337,9 +313,8 @@ impl ReviewPane {
     }
 
     fn submit_changes(&mut self) -> Option<Effect> {
-        let (marks, checkpoints) =
-            (Marks::of(&self.changes.take()?.review), self.checkpoints.clone());
-        let revert = Effect::request(Chore::Revert { marks, checkpoints });
+        let marks = Marks::of(&self.changes.take()?.review);
+        let revert = Effect::request(Deferred::Revert { marks, changes: self.selection });
         Some(
             revert
                 .and(Effect::Focus(Pane::Conversation))
@@ -444,10 +419,29 @@ fn color(review: &Review, lane: &Latest) -> Effect {
     })
 }
 
+fn answers(form: &Form) -> Vec<(Action, String)> {
+    match form {
+        Form::Permission(ways) => permission_answers(ways),
+        Form::GoOn => Vec::new(),
+        Form::Draft => vec![
+            (Action::Accept, "Commit".into()),
+            (Action::RefuseWithReason, "Change it here".into()),
+            (Action::Edit, "Open it in your editor".into()),
+            (Action::Reject, "Cancel".into()),
+        ],
+        Form::Input { choices } => {
+            let accept = match choices.len() {
+                0 => "Answer".into(),
+                _ => format!("Choose: {}", first_few(choices, 5)),
+            };
+            vec![(Action::Accept, accept), (Action::Reject, "Decline".into())]
+        }
+    }
+}
+
 /// Each answer says just what it would allow.
-fn answers(
-    Approval { rules, can_be_remembered, rule_to_edit, .. }: &Approval,
-) -> Vec<(Action, String)> {
+fn permission_answers(ways: &Remembering) -> Vec<(Action, String)> {
+    let Remembering { rules, is_possible, rule_to_edit } = ways;
     let written = rules.join(", ");
     let mut answers = vec![(Action::Accept, "Yes, this once".into())];
     if !rules.is_empty() {
@@ -457,7 +451,7 @@ fn answers(
             Action::AllowAlways,
             format!("Yes, and in this project always allow {written}"),
         ));
-    } else if *can_be_remembered {
+    } else if *is_possible {
         answers.push((
             Action::AllowForSession,
             "Yes, and for this session allow exactly this line".into(),

@@ -1,6 +1,6 @@
 //! The last line of the screen: the keys that apply now.
 
-use crate::protocol::Subject;
+use crate::protocol::{Ask, Form, Subject};
 use crate::text::wrap;
 use crate::tui::input::{Action, Key, Keymap, Scope, spell};
 use crate::tui::look::{Canvas, Pane, Role};
@@ -179,16 +179,16 @@ impl Hints<'_> {
                 (ChangesScope, "scope"),
                 (Blame, "blame"),
             ],
-            (_, Pane::Review, Some(Subject::GoOn { .. })) => {
+            (_, Pane::Review, Some(Subject::Ask(Ask { form: Form::GoOn, .. }))) => {
                 vec![(Accept, "go on"), (Reject, "stop")]
             }
-            (_, Pane::Review, Some(Subject::Draft { .. })) => vec![
+            (_, Pane::Review, Some(Subject::Ask(Ask { form: Form::Draft, .. }))) => vec![
                 (Accept, "commit"),
                 (RefuseWithReason, "change"),
                 (Edit, "editor"),
                 (Reject, "cancel"),
             ],
-            (_, Pane::Review, Some(Subject::Input { .. })) => {
+            (_, Pane::Review, Some(Subject::Ask(Ask { form: Form::Input { .. }, .. }))) => {
                 vec![(Accept, "answer"), (Reject, "decline")]
             }
             (_, Pane::Review, Some(_)) => vec![(Accept, "allow"), (Reject, "refuse")],

@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, ensure};
 
-use super::shared::Shared;
-use super::workplace::Workplace;
-use crate::bus::Publisher;
+use crate::agent::live::Live;
+use crate::agent::shared::Shared;
+use crate::agent::workplace::Workplace;
 use crate::config::{Effect, Grants, Permission, Rule, Rules, Source};
 use crate::gate::{Access, Gate, SubagentLimits, Verdict};
 use crate::hook::Decision;
@@ -22,7 +22,8 @@ pub const BY_HOOK: &str = "hook";
 #[derive(Clone)]
 pub struct Permissions {
     shared: Arc<Shared>,
-    publisher: Publisher,
+    /// A subagent has its parent's, for the mode.
+    live: Live,
     /// This has only what holds for this session alone.
     own: Arc<Mutex<Gate>>,
     subagent: Option<SubagentLimits>,
@@ -42,13 +43,13 @@ pub enum Clearance {
 }
 
 impl Permissions {
-    pub fn new(shared: Arc<Shared>, publisher: Publisher, workplace: &Workplace) -> Self {
+    pub fn new(shared: Arc<Shared>, live: Live, workplace: &Workplace) -> Self {
         let Workplace { project, limits, .. } = workplace;
         let config = limits.confining(&shared.settings.config);
         let mut own = Gate::new(&config, &shared.settings.home, project);
         let denied = Rules { deny: limits.denied.clone(), ..Rules::default() };
         own.rules = denied.from(Source::File("the command line".into())).collect();
-        Self { shared, publisher, own: Arc::new(own.into()), subagent: None }
+        Self { shared, live, own: Arc::new(own.into()), subagent: None }
     }
 
     /// A subagent goes by its parent's mode and rules as they change, so it never has more rights.
@@ -64,7 +65,8 @@ impl Permissions {
     /// Returns the gate as it is at this moment.
     pub fn gate(&self) -> Gate {
         let mut gate = lock(&self.own).clone();
-        (gate.mode, gate.subagent) = (self.publisher.status().mode, self.subagent.clone());
+        gate.mode = self.live.mode();
+        gate.subagent = self.subagent.clone();
         gate.rules.splice(..0, lock(&self.shared.rules).iter().cloned());
         gate
     }
@@ -109,14 +111,17 @@ impl Permissions {
             Verdict::Deny { by, why } => (by, why),
         };
         let output = Output::stopped(Outcome::Denied, format!("Denied: {why}."));
-        Clearance::Denied { by, output: Output { summary: format!("denied: {why}"), ..output } }
+        Clearance::Denied { by, output: Output { headline: format!("denied: {why}"), ..output } }
     }
 
-    /// Puts a command's rules in force for its turn, or takes them out again.
-    pub fn lend(&self, rules: &[Permission], is_lent: bool) {
-        let own = &mut lock(&self.own).rules;
-        own.retain(|rule| !rules.contains(rule));
-        own.extend(rules.iter().filter(|_| is_lent).cloned());
+    /// Puts a command's rules in force for its turn.
+    pub fn add_for_turn(&self, rules: &[Permission]) {
+        self.end_for_turn(rules);
+        lock(&self.own).rules.extend_from_slice(rules);
+    }
+
+    pub fn end_for_turn(&self, rules: &[Permission]) {
+        lock(&self.own).rules.retain(|rule| !rules.contains(rule));
     }
 
     pub fn allow_skills(&self, paths: Vec<PathBuf>) {
@@ -139,14 +144,16 @@ impl Permissions {
             by += &format!("; rule allow {rule}");
             let added =
                 self.add(Permission { effect: Effect::Allow, rule, source: source.clone() });
-            added.unwrap_or_else(|error| self.publisher.complain(&error));
+            if let Err(error) = added {
+                self.live.complain(&error);
+            }
         }
         by
     }
 
     /// A rule that cannot be saved still holds until crab exits.
     pub fn add(&self, permission: Permission) -> Result<()> {
-        self.publisher.tell(format!("{permission} ({})", permission.source));
+        self.live.tell(format!("{permission} ({})", permission.source));
         self.set(&permission, true)
     }
 
@@ -156,7 +163,7 @@ impl Permissions {
             "`{permission}` is in {}; take it out there, and start crab again",
             permission.source
         );
-        self.publisher.tell(format!("removed: {permission}"));
+        self.live.tell(format!("removed: {permission}"));
         self.set(permission, false)
     }
 

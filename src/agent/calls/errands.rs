@@ -1,0 +1,102 @@
+//! What a running call needs the pipeline to do for it: log, ask the user, or ask the gate.
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+use super::Pipeline;
+use super::admission::Admission;
+use crate::agent::halt::{Flow, unless_aborted};
+use crate::agent::subagents::Delegator;
+use crate::hook::Reaction;
+use crate::log::Body;
+use crate::protocol::{Answer, Ask, Form};
+use crate::tools::{Context, FurtherAccess, Inquiry};
+
+pub enum Errand {
+    /// A subagent's calls and changes are logged here too.
+    Record(Body),
+    Question(Inquiry),
+    Access(FurtherAccess),
+}
+
+pub struct Errands {
+    sender: UnboundedSender<Errand>,
+    receiver: UnboundedReceiver<Errand>,
+}
+
+impl Default for Errands {
+    fn default() -> Self {
+        let (sender, receiver) = unbounded_channel();
+        Self { sender, receiver }
+    }
+}
+
+impl Pipeline<'_> {
+    /// Returns a context whose errands are run during [`Self::attending`].
+    pub fn context(&self) -> Context {
+        let mut context = self.toolbox.context();
+        context.subagents = Some(Arc::new(Delegator {
+            shared: self.shared.clone(),
+            project: context.project.clone(),
+            parent: self.live.session().clone(),
+            errands: self.errands.sender.clone(),
+            cancel: context.cancel.clone(),
+        }));
+        let errands = self.errands.sender.clone();
+        context.ask_gate = Some(Arc::new(move |access| {
+            errands.send(Errand::Access(access)).ok();
+        }));
+        if self.options.is_attended {
+            let errands = self.errands.sender.clone();
+            context.ask_user = Some(Arc::new(move |inquiry| {
+                errands.send(Errand::Question(inquiry)).ok();
+            }));
+        }
+        context
+    }
+
+    /// Waits for the work, and runs its errands meanwhile. The work notices an abort by itself.
+    pub async fn attending<T>(&mut self, work: impl Future<Output = T>) -> Flow<T> {
+        let mut work = pin!(work);
+        let result = loop {
+            tokio::select! {
+                biased;
+                Some(errand) = self.errands.receiver.recv() => {
+                    unless_aborted(self.run_errand(errand).await)?;
+                }
+                result = &mut work => break result,
+            }
+        };
+        while let Ok(errand) = self.errands.receiver.try_recv() {
+            unless_aborted(self.run_errand(errand).await)?;
+        }
+        Ok(result)
+    }
+
+    async fn run_errand(&mut self, errand: Errand) -> Flow {
+        match errand {
+            Errand::Record(body) => {
+                if let Body::Changes(changes) = &body {
+                    self.files.count_as_own(&changes.checkpoint);
+                }
+                self.journal.record(body)?;
+            }
+            Errand::Access(FurtherAccess { tool, action, stopped }) => {
+                let output = match self.admit(tool, &*action, &Reaction::default()).await? {
+                    Admission::Granted { .. } => None,
+                    Admission::Stopped(settled) => Some(settled.output),
+                };
+                stopped.send(output).ok();
+            }
+            Errand::Question(Inquiry { heading, text, choices, answer }) => {
+                let ask = Ask { heading, text, form: Form::Input { choices } };
+                if let Answer::Text(given) = self.user.ask(ask, self.journal).await? {
+                    answer.send(given).ok();
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,168 @@
+//! What is true of a session now and is not in its log. Each change is published, and never read back.
+
+use std::sync::{Arc, Mutex};
+
+use tokio_util::sync::CancellationToken;
+
+use super::halt::{Flow, Halt};
+use crate::bus::Publisher;
+use crate::config::Mode;
+use crate::log::Prefix;
+use crate::protocol::{Activity, EventKind, Question, SessionId, Status};
+use crate::sys::lock;
+
+/// The host, the inbox and the agent's parts each have a clone.
+#[derive(Clone)]
+pub struct Live {
+    publisher: Publisher,
+    state: Arc<Mutex<State>>,
+}
+
+struct State {
+    status: Status,
+    prefix: Arc<Prefix>,
+    /// This is cancelled when what the agent is doing is aborted.
+    cancel: CancellationToken,
+}
+
+impl Live {
+    pub fn new(publisher: Publisher, status: Status) -> Self {
+        let state = State { status, prefix: Arc::default(), cancel: CancellationToken::new() };
+        Self { publisher, state: Arc::new(Mutex::new(state)) }
+    }
+
+    pub fn session(&self) -> &SessionId {
+        &self.publisher.session
+    }
+
+    pub fn publisher(&self) -> &Publisher {
+        &self.publisher
+    }
+
+    pub fn mode(&self) -> Mode {
+        lock(&self.state).status.mode
+    }
+
+    pub fn activity(&self) -> Activity {
+        lock(&self.state).status.activity
+    }
+
+    pub fn is_busy(&self) -> bool {
+        lock(&self.state).status.busy_since.is_some()
+    }
+
+    pub fn has_queue(&self) -> bool {
+        !lock(&self.state).status.queue.is_empty()
+    }
+
+    pub fn waiting_question(&self) -> Option<u64> {
+        lock(&self.state).status.question
+    }
+
+    pub fn prefix(&self) -> Arc<Prefix> {
+        lock(&self.state).prefix.clone()
+    }
+
+    pub fn set_prefix(&self, prefix: Arc<Prefix>) {
+        lock(&self.state).prefix = prefix;
+    }
+
+    /// It is published under the lock, so that two threads' changes arrive in their order.
+    pub fn change(&self, change: impl FnOnce(&mut Status)) {
+        let mut state = lock(&self.state);
+        let earlier = state.status.clone();
+        change(&mut state.status);
+        if state.status != earlier {
+            self.publisher.status(Arc::new(state.status.clone()));
+        }
+    }
+
+    pub fn show(&self, activity: Activity) {
+        self.change(|status| status.activity = activity);
+    }
+
+    /// Shows a question, a newer revision of it, or none.
+    pub fn show_question(&self, question: Option<Question>) {
+        let id = question.as_ref().map(|question| question.id);
+        self.change(|status| {
+            self.publisher.question(question.map(Arc::new));
+            status.question = id;
+            status.checks = Arc::default();
+        });
+    }
+
+    pub fn tell(&self, text: impl AsRef<str>) {
+        self.publisher.tell(text);
+    }
+
+    pub fn warn(&self, text: impl AsRef<str>) {
+        self.publisher.warn(text);
+    }
+
+    pub fn complain(&self, error: &anyhow::Error) {
+        self.publisher.complain(error);
+    }
+
+    /// Hands text that will not be sent back to the user.
+    pub fn give_back(&self, texts: Vec<String>) {
+        self.publisher.publish(EventKind::Returned(texts));
+    }
+
+    /// From now on, an abort goes to this token.
+    pub fn begin(&self, cancel: CancellationToken) {
+        lock(&self.state).cancel = cancel;
+    }
+
+    pub fn cancel_token(&self) -> CancellationToken {
+        lock(&self.state).cancel.clone()
+    }
+
+    pub fn abort(&self) {
+        self.cancel_token().cancel();
+    }
+
+    pub fn is_aborted(&self) -> bool {
+        lock(&self.state).cancel.is_cancelled()
+    }
+
+    pub fn check_abort(&self) -> Flow {
+        if self.is_aborted() { Err(Halt::Aborted) } else { Ok(()) }
+    }
+
+    pub async fn until_abort<T>(&self, work: impl Future<Output = T>) -> Flow<T> {
+        self.cancel_token().run_until_cancelled(work).await.ok_or(Halt::Aborted)
+    }
+
+    /// Runs blocking work on another thread. An abort ends the wait, and leaves the work to finish.
+    pub async fn off_thread<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Flow<T> {
+        Ok(self.until_abort(tokio::task::spawn_blocking(work)).await??)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::bus::Bus;
+    use crate::secrets::Secrets;
+
+    #[tokio::test]
+    async fn a_change_is_published_once_and_an_abort_ends_only_the_work_under_way() {
+        let (bus, mut events) = Bus::new(Secrets::default());
+        let live = Live::new(bus.publisher("s"), Status::default());
+        live.show(Activity::Calling);
+        live.show(Activity::Calling);
+        bus.close();
+        let first = events.next().await.unwrap().kind;
+        assert!(matches!(first, EventKind::Status(it) if it.activity == Activity::Calling));
+        assert_eq!(events.next().await, None);
+
+        live.abort();
+        let waited = live.until_abort(std::future::pending::<()>()).await;
+        assert!(matches!(waited, Err(Halt::Aborted)));
+        live.begin(CancellationToken::new());
+        assert!(matches!(live.off_thread(|| 7).await, Ok(7)));
+    }
+}

@@ -1,0 +1,185 @@
+//! The start of a turn: its prompt, and the notes that the model needs beside it.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use chrono::Local;
+
+use super::Turn;
+use super::attaching::Attacher;
+use crate::agent::halt::{Flow, Halt};
+use crate::agent::options::SessionRole;
+use crate::config::{HookEvent, Mode};
+use crate::hook::Details;
+use crate::log::{Body, Outcome, Topic};
+use crate::message::{Content, Image};
+use crate::protocol::{Embedded, Prompt};
+use crate::setup::Piece;
+use crate::text::first_few;
+
+const SUBAGENT_NOTE: &str = "You are a subagent. Only your last reply goes back to the agent that \
+    asked, so put all that it needs there.";
+const PLAN_MODE: &str = "Plan mode: change nothing. Investigate, then propose a plan.";
+const PLAN_MODE_IS_OVER: &str = "Plan mode is over: you may edit files.";
+const MASKED_PROMPT: &str =
+    "a secret in your prompt is masked; a command can take it from a variable or a file";
+const GIT_STATUS_WAIT: Duration = Duration::from_secs(2);
+const MOST_NAMED_FILES: usize = 20;
+
+/// What a turn starts from: a prompt, or a command whose shell lines have yet to run.
+#[derive(Default)]
+pub struct TurnOpening {
+    pub typed: String,
+    pub pieces: Vec<Piece>,
+    pub paths: Vec<String>,
+    pub images: Vec<Image>,
+    pub embedded: Vec<Embedded>,
+}
+
+/// An opening, with a prompt that has its attachments and no text yet.
+pub struct Attached {
+    opening: TurnOpening,
+    content: Content,
+}
+
+impl From<Prompt> for TurnOpening {
+    fn from(Prompt { text, paths, embedded }: Prompt) -> Self {
+        let pieces = vec![Piece::Text(text.clone())];
+        Self { typed: text, pieces, paths, images: Vec::new(), embedded }
+    }
+}
+
+impl Turn<'_> {
+    /// Records nothing unless the turn can start.
+    pub(super) async fn start(&mut self, opening: Option<TurnOpening>) -> Result<Option<Attached>> {
+        let model = self.model.current.get()?;
+        // A turn whose end could not be written, on a full disk say, is still open.
+        self.journal.close_what_a_crash_left()?;
+        let awaits_reply = self.journal.state.history.awaits_reply();
+        ensure!(opening.is_some() || awaits_reply, "there is nothing to retry");
+        let mut attached = None;
+        if let Some(mut opening) = opening {
+            let attacher = Attacher {
+                live: self.live,
+                gate: self.permissions.gate(),
+                servers: &self.shared.servers,
+                context: self.toolbox.context(),
+            };
+            let content = attacher.attach(&mut opening, model.profile()).await?;
+            attached = Some(Attached { opening, content });
+        }
+        self.journal.start_turn(model.choice())?;
+        Ok(attached)
+    }
+
+    /// Logs the prompt, if there is one and the hooks let it through.
+    pub(super) async fn send(&mut self, prompt: Option<Attached>) -> Flow {
+        let Some(Attached { opening, mut content }) = prompt else { return Ok(()) };
+        self.hooks.log_finished(self.journal)?;
+        let event = HookEvent::Prompt;
+        if self.options.is_main() {
+            let details = Details::Prompt { prompt: opening.typed };
+            let of_hooks = self.hooks.fire(event, details, None, self.journal, self.files).await?;
+            if of_hooks.blocks() || of_hooks.end_turn {
+                return Err(Halt::Denied);
+            }
+        }
+        for piece in opening.pieces {
+            match piece {
+                Piece::Text(text) => content.text += &text,
+                Piece::Shell(line) => content.text += &self.pipeline().run_inline(&line).await?,
+            }
+        }
+        if self.hooks.listen_for(event) {
+            // A hook that was cut short has not let the prompt through.
+            self.live.check_abort()?;
+        }
+        self.note_environment()?;
+        self.note_repository().await?;
+        self.note_role()?;
+        self.note_mode_and_jobs()?;
+        for seen in content.files.iter().flat_map(|file| &file.seen) {
+            self.guidance.give_for(seen.path.as_ref(), self.journal)?;
+        }
+        self.note_abort()?;
+        if self.shared.secrets.count_in(content.text.as_bytes()) > 0 {
+            self.live.warn(MASKED_PROMPT);
+        }
+        self.journal.record(Body::User(content.into()))?;
+        Ok(())
+    }
+
+    /// Of the modes, only `plan` changes what the model should do.
+    pub(super) fn note_mode_and_jobs(&mut self) -> Result<()> {
+        if self.live.mode() == Mode::Plan {
+            self.journal.keep_model_told(Topic::Mode, PLAN_MODE.into())?;
+        } else if self.journal.state.notes.contains_key(&Topic::Mode) {
+            self.journal.keep_model_told(Topic::Mode, PLAN_MODE_IS_OVER.into())?;
+        }
+        self.hooks.log_finished(self.journal)?;
+        for text in self.workplace.jobs.take_endings(self.live.session()) {
+            self.journal.tell_model(Topic::Job, text)?;
+        }
+        Ok(())
+    }
+
+    fn note_environment(&mut self) -> Result<()> {
+        let today = Local::now().date_naive();
+        let system = std::env::consts::OS;
+        let cwd = self.workplace.project.cwd.display();
+        let mut text = format!("Date: {today}. Platform: {system}. Working directory: {cwd}");
+        for folder in &self.options.config.extra_folders {
+            text += &format!("\nYou may also work in {folder}");
+        }
+        self.journal.keep_model_told(Topic::Environment, text)
+    }
+
+    /// The note that opens a session says which changes are not the model's. It does not wait for
+    /// a slow git.
+    async fn note_repository(&mut self) -> Result<()> {
+        let timeline = &self.journal.state.timeline;
+        let is_first =
+            self.options.is_main() && timeline.prompts.is_empty() && timeline.all.is_empty();
+        let project = &self.workplace.project;
+        let Some(repository) = project.repository.clone().filter(|_| is_first) else {
+            return Ok(());
+        };
+        let asking = self.live.off_thread(move || repository.status());
+        let answer = tokio::time::timeout(GIT_STATUS_WAIT, asking).await;
+        let Ok(Ok(Some((branch, mut changed)))) = answer else { return Ok(()) };
+        let unreadable = self.permissions.gate().unreadable();
+        changed.retain(|path| unreadable.covering(&project.root.join(path)).is_none());
+        let mut text = format!("Git branch: {}.", branch.as_deref().unwrap_or("none"));
+        if !changed.is_empty() {
+            text += " Uncommitted before this session: ";
+            text += &first_few(&changed, MOST_NAMED_FILES);
+        }
+        self.journal.keep_model_told(Topic::Repository, text)
+    }
+
+    /// Says who reads the last reply, if it is not the user.
+    fn note_role(&mut self) -> Result<()> {
+        if let Some(schema) = &self.options.reply_schema {
+            self.journal.tell_model(Topic::Schema, schema.instruction())?;
+        }
+        if let SessionRole::Subagent(agent) = &self.options.role {
+            let own = agent.as_ref().map_or("", |agent| &agent.text);
+            let text = format!("{SUBAGENT_NOTE}\n{own}");
+            self.journal.keep_model_told(Topic::Role, text.trim_end().into())?;
+        }
+        Ok(())
+    }
+
+    fn note_abort(&mut self) -> Result<()> {
+        let state = &self.journal.state;
+        if state.last_outcome != Some(Outcome::Aborted) {
+            return Ok(());
+        }
+        let mut text = "The user stopped your last turn before it finished.".to_string();
+        if !state.aborted_text.trim().is_empty() {
+            text += " They had seen this much of your reply:\n";
+            text += &state.aborted_text;
+        }
+        self.journal.tell_model(Topic::Abort, text)
+    }
+}
