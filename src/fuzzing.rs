@@ -14,7 +14,7 @@ use crate::foreign::transcripts::{self, Transcript};
 use crate::gate::{Access, Gate};
 use crate::log::{self, Replay, request};
 use crate::message::{Message, ToolCall, Usage, tool_calls};
-use crate::pricing::{Call, Table};
+use crate::pricing::{CallToBill, Table};
 use crate::project::Project;
 use crate::provider::{Accumulator, LineFilter, Profile};
 use crate::tools::{Context, Plan, Registry};
@@ -91,7 +91,7 @@ pub fn prices(bytes: &[u8]) {
             cache_write_long: None,
         };
         let sent_at = chrono::DateTime::from_timestamp(1_800_000_000 + hours * 3_600, 0).unwrap();
-        let bill = table.bill(&Call {
+        let bill = table.bill(&CallToBill {
             asked: &"p/m".parse().unwrap(),
             served: None,
             sent_at,

@@ -6,8 +6,8 @@ mod peer;
 mod permission;
 mod prompt;
 mod session;
+mod session_request;
 mod updates;
-mod wish;
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -29,13 +29,13 @@ use tokio::task::JoinSet;
 
 use crate::bus::Client;
 use crate::config::{Config, Home};
-use crate::history::Index;
+use crate::history::SessionIndex;
 use crate::log::parent_of;
 use crate::project::Project;
 use crate::protocol::SessionId;
 use peer::{Incoming, Peer};
 use session::Session;
-pub use wish::Wish;
+pub use session_request::SessionRequest;
 
 /// A session that has just been opened, on a host of its own.
 pub struct Opened {
@@ -46,7 +46,7 @@ pub struct Opened {
 }
 
 /// This may block.
-pub type Opener = Arc<dyn Fn(Wish) -> Result<Opened> + Send + Sync>;
+pub type Opener = Arc<dyn Fn(SessionRequest) -> Result<Opened> + Send + Sync>;
 
 /// Finds the project around a folder. This may block.
 pub type Finder = fn(&Path) -> Result<Project>;
@@ -104,10 +104,10 @@ impl Server {
                 self.running.spawn_blocking(move || message.respond(list(&message, find)));
             }
             ("session/new", _) | ("session/load" | "session/resume", None) => {
-                match Wish::of(&message, self.has_buffers) {
-                    Ok(wish) => {
+                match SessionRequest::of(&message, self.has_buffers) {
+                    Ok(wanted) => {
                         let open = self.open.clone();
-                        self.opening.spawn_blocking(move || (message, open(wish)));
+                        self.opening.spawn_blocking(move || (message, open(wanted)));
                     }
                     Err(error) => message.fail(error),
                 }
@@ -157,7 +157,7 @@ impl Server {
 fn list(request: &Incoming, find: Finder) -> Result<ListSessionsResponse, Error> {
     let cwd = request.params["cwd"].as_str();
     let project = find(cwd.unwrap_or(".").as_ref()).map_err(peer::invalid)?;
-    let entries = Index::open(&project).map_err(peer::failure)?.entries.into_iter();
+    let entries = SessionIndex::open(&project).map_err(peer::failure)?.entries.into_iter();
     let own = entries.filter(|it| {
         parent_of(&it.listing.id).is_none()
             && !it.summary.is_archived

@@ -12,7 +12,7 @@ use bstr::ByteSlice;
 use super::peer::Peer;
 use super::updates::OpenCall;
 use crate::change::{Marks, Review, Text};
-use crate::config::{Mode, Source};
+use crate::config::{Mode, RuleSource};
 use crate::protocol::{Answer, Ask, Control, Form, Question, Remembering, Subject};
 
 const YES: &str = "allow";
@@ -88,7 +88,7 @@ impl Asker {
         let id = call.map_or("question".into(), |it| it.id.clone());
         Some(match &*self.choose(ToolCallUpdate::new(id, fields), options).await? {
             YES => Answer::Yes,
-            ALWAYS if is_possible => Answer::Remember(Source::Session),
+            ALWAYS if is_possible => Answer::Remember(RuleSource::Session),
             _ => Answer::No { reason: String::new() },
         })
     }

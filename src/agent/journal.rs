@@ -19,7 +19,7 @@ use crate::message::{Content, ToolCall, visible_text};
 use crate::output::Output;
 use crate::project::{Project, Task};
 use crate::protocol::EventKind;
-use crate::provider::{Request, Shape};
+use crate::provider::{ModelRequest, Shape};
 use crate::secrets::{Author, KeyHashes};
 use crate::text::excerpt;
 
@@ -131,7 +131,7 @@ impl Journal {
         &self,
         shape: &Shape,
         excerpt: Option<&Excerpt>,
-        work: impl FnOnce(&Request) -> T,
+        work: impl FnOnce(&ModelRequest) -> T,
     ) -> T {
         request::with(&self.state, shape, excerpt, &self.project.attachments(), work)
     }

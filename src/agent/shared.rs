@@ -9,7 +9,7 @@ use rust_decimal::Decimal;
 use super::model::{Period, Prices};
 use super::options::Settings;
 use crate::bus::{Bus, WeakRequester};
-use crate::config::{Config, Key, Permission};
+use crate::config::{ApiKey, Config, Permission};
 use crate::ledger::Bookkeeper;
 use crate::lsp::LanguageServers;
 use crate::mcp::Servers;
@@ -48,7 +48,7 @@ impl Shared {
     pub fn start(
         settings: Settings,
         registry: Registry,
-        key: Option<&Key>,
+        key: Option<&ApiKey>,
         secrets: Secrets,
         bus: &Bus,
         host: WeakRequester,
@@ -88,7 +88,7 @@ impl Shared {
     }
 
     /// Keeps the key in use, and the other providers' keys, from the log and from child processes.
-    pub(super) fn hide_keys(&self, config: &Config, in_use: Option<&Key>) {
+    pub(super) fn hide_keys(&self, config: &Config, in_use: Option<&ApiKey>) {
         if let Some(key) = in_use {
             self.secrets.add(&key.secret);
         }

@@ -9,7 +9,7 @@ use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::{broadcast, watch};
 use tokio::task::JoinHandle;
 
-use crate::log::{self, Body, Contents, Log, Record};
+use crate::log::{self, Body, Log, LogContents, Record};
 use crate::message::Channel;
 use crate::protocol::{
     Event, EventKind, Level, Notice, Question, Reply, RequestId, SessionId, Status,
@@ -118,7 +118,7 @@ impl Bus {
     }
 
     /// Announces a session, of whose log `tail` is the end.
-    pub fn open(&self, log: &Log, tail: &Contents, status: Status) -> Publisher {
+    pub fn open(&self, log: &Log, tail: &LogContents, status: Status) -> Publisher {
         let (records, status) = (tail.records.as_slice().into(), Arc::new(status));
         let opened =
             EventKind::Opened { records, is_whole: tail.start == 0, status: status.clone() };
@@ -394,7 +394,7 @@ mod tests {
         let (bus, mut subscription) = Bus::new(Secrets::default());
         let mut logs = [(); 2].map(|()| Log::new(scratch.path()));
         let publishers =
-            logs.each_ref().map(|log| bus.open(log, &Contents::default(), Status::default()));
+            logs.each_ref().map(|log| bus.open(log, &LogContents::default(), Status::default()));
         // It has seen the first session open, and misses the second's opening.
         assert!(matches!(subscription.next().await.unwrap().kind, EventKind::Opened { .. }));
         let mut written = [Vec::new(), Vec::new()];

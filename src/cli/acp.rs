@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 
 use super::session_options::SessionOptions;
 use super::{bad_usage, block_on, migrated};
-use crate::acp::{self, Opened, Wish};
+use crate::acp::{self, Opened, SessionRequest};
 use crate::config::Home;
 use crate::host;
 use crate::project::Project;
@@ -27,7 +27,7 @@ pub fn main(options: SessionOptions) -> Result<ExitCode> {
     block_on(async {
         let mut signals = Signals::listen()?;
         let stop = async move { _ = signals.next().await };
-        let opener = Arc::new(move |wish| open(options.clone(), wish));
+        let opener = Arc::new(move |wanted| open(options.clone(), wanted));
         acp::serve(input, output, opener, project_at, stop).await;
         Ok(ExitCode::SUCCESS)
     })
@@ -49,8 +49,8 @@ fn project_at(cwd: &Path) -> Result<Project> {
     migrated(project.with_context(|| format!("there is no folder {}", cwd.display()))?)
 }
 
-fn open(mut options: SessionOptions, wish: Wish) -> Result<Opened> {
-    let Wish { cwd, stored, extra_folders, servers, has_buffers } = wish;
+fn open(mut options: SessionOptions, wanted: SessionRequest) -> Result<Opened> {
+    let SessionRequest { cwd, stored, extra_folders, servers, has_buffers } = wanted;
     let home = Home::locate()?;
     let project = project_at(&cwd)?;
     let mut config = project.config(&home)?;

@@ -7,7 +7,7 @@ use chrono::Local;
 use serde_json::{Value, json};
 
 use super::{output, project};
-use crate::history::blame::{Origin, blame};
+use crate::history::blame::{LineOrigin, blame};
 use crate::project::read_version;
 use crate::text::excerpt;
 
@@ -36,9 +36,11 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     for (at, origin) in origins.iter().enumerate() {
         if at == 0 || origins[at - 1] != *origin {
             output::line(&match origin {
-                Origin::Other => "── no session".into(),
-                Origin::Unknown => "── not known, since the old contents have been pruned".into(),
-                Origin::Session(author) => {
+                LineOrigin::Other => "── no session".into(),
+                LineOrigin::Unknown => {
+                    "── not known, since the old contents have been pruned".into()
+                }
+                LineOrigin::Session(author) => {
                     let (time, model) = (
                         author.ts.with_timezone(&Local).format("%Y-%m-%d %H:%M"),
                         author.model.as_ref().map(ToString::to_string),
@@ -62,8 +64,8 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn as_json(line: usize, origin: &Origin) -> Value {
-    let author = if let Origin::Session(author) = origin { Some(author) } else { None };
+fn as_json(line: usize, origin: &LineOrigin) -> Value {
+    let author = if let LineOrigin::Session(author) = origin { Some(author) } else { None };
     let mut fields = json!({
         "line": line,
         "session_id": author.map(|it| &it.session_id),
@@ -71,7 +73,7 @@ fn as_json(line: usize, origin: &Origin) -> Value {
         "model": author.and_then(|it| it.model.as_ref()),
         "ts": author.map(|it| it.ts),
     });
-    if *origin == Origin::Unknown {
+    if *origin == LineOrigin::Unknown {
         fields["unknown"] = json!(true);
     }
     fields

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::{output, pricing, project};
 use crate::config::{Home, Peer};
-use crate::import::{Request, import};
+use crate::import::{ImportRequest, import};
 use crate::project::SecretFiles;
 use crate::secrets::Secrets;
 use crate::text::figures::plural;
@@ -28,7 +28,7 @@ pub fn main(Arguments { source }: Arguments) -> Result<ExitCode> {
         if source.is_some() { source.as_slice() } else { &Peer::ALL },
     );
     let account =
-        import(&Request { project, home, config, prices, secrets, peers }, show_progress)?;
+        import(&ImportRequest { project, home, config, prices, secrets, peers }, show_progress)?;
     account.warnings().iter().for_each(|warning| output::complain("warning", warning));
     account.lines().iter().try_for_each(|line| output::line(line))?;
     Ok(ExitCode::SUCCESS)

@@ -11,7 +11,7 @@ use super::grid::Grid;
 use super::{output, project};
 use crate::config::{Config, Home, ModelName, parse_time};
 use crate::message::Usage;
-use crate::pricing::{Basis, Bill, Price, Rates, Source, Table, Unpriced, Version};
+use crate::pricing::{Basis, Bill, Price, PriceSource, PriceVersion, Rates, Table, Unpriced};
 use crate::text::figures::{self, UNKNOWN, to_float};
 use crate::text::likely_meant;
 
@@ -173,8 +173,11 @@ fn print_all(table: &Table) -> Result<()> {
     for entry in table.entries() {
         let Some(version) = table.version_at(entry, now) else { continue };
         let price = version.price(entry, now, 0);
-        let source =
-            if price.source == Source::Merged { "both".into() } else { price.source.to_string() };
+        let source = if price.source == PriceSource::Merged {
+            "both".into()
+        } else {
+            price.source.to_string()
+        };
         let varies = price
             .period
             .map(|period| period.to_string())
@@ -214,7 +217,7 @@ fn print_model(entry: &str, table: &Table) -> Result<()> {
     Ok(output::paragraph(&format!("\n{UNITS}"))?)
 }
 
-fn print_version(version: &Version) -> Result<()> {
+fn print_version(version: &PriceVersion) -> Result<()> {
     let mut grid = rate_grid("when", &[]);
     let mut row = |label: String, rates: Rates| {
         grid.row([label].into_iter().chain(rate_cells(rates.over(version.rates))))

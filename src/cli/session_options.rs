@@ -8,7 +8,7 @@ use rust_decimal::Decimal;
 use super::{all_stores, project, trust};
 use crate::agent::{FrontEnd, Model, Settings, Workplace};
 use crate::config::{Config, Home, Limits, Mode, ModelName, Rule, parse_dollars};
-use crate::host::Setup;
+use crate::host::HostSetup;
 use crate::log::{self, Log};
 use crate::project::{Project, Task, check_name};
 use crate::provider::Connection;
@@ -68,7 +68,7 @@ impl SessionOptions {
     }
 
     /// Sets up for a user at the terminal, who is first asked about any new settings.
-    pub fn set_up(&self) -> Result<(Setup, Option<anyhow::Error>)> {
+    pub fn set_up(&self) -> Result<(HostSetup, Option<anyhow::Error>)> {
         let (home, project) = (Home::locate()?, project()?);
         let config = trust::ask_about_new_files(&home, &project)?;
         self.set_up_in(project, home, config, true)
@@ -85,7 +85,7 @@ impl SessionOptions {
         home: Home,
         mut config: Config,
         attended: bool,
-    ) -> Result<(Setup, Option<anyhow::Error>)> {
+    ) -> Result<(HostSetup, Option<anyhow::Error>)> {
         for folder in &self.add_dir {
             let real = folder.canonicalize().ok().filter(|real| real.is_dir());
             let real = real.with_context(|| format!("there is no folder {}", folder.display()))?;
@@ -157,7 +157,10 @@ impl SessionOptions {
         let (config, system) = (config.into(), self.system.clone());
         let front_end = FrontEnd { limits: given, ..FrontEnd::default() };
         let settings = Settings { home, project, config, system, attended, front_end };
-        Ok((Setup { settings, registry: Registry::default(), workplace, model, resumed }, problem))
+        Ok((
+            HostSetup { settings, registry: Registry::default(), workplace, model, resumed },
+            problem,
+        ))
     }
 }
 

@@ -8,7 +8,7 @@ use clap::builder::NonEmptyStringValueParser;
 use serde_json::{Value, json};
 
 use super::{output, project};
-use crate::history::{self, Entry, Hit, Index, MOST_HITS};
+use crate::history::{self, Hit, MOST_HITS, SessionIndex, StoredSession};
 use crate::log;
 use crate::project::Project;
 use crate::text::figures::{UNKNOWN, plural, to_float};
@@ -36,8 +36,8 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         output::paragraph(&deleted.describe())?;
         return Ok(ExitCode::SUCCESS);
     }
-    let (mut index, query) = (Index::open(&project)?, arguments.query.join(" "));
-    let found: Vec<(&Entry, Option<Hit>)> = if query.trim().is_empty() {
+    let (mut index, query) = (SessionIndex::open(&project)?, arguments.query.join(" "));
+    let found: Vec<(&StoredSession, Option<Hit>)> = if query.trim().is_empty() {
         index
             .entries
             .iter()
@@ -72,7 +72,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
 }
 
 fn as_json(
-    (Entry { listing, summary, .. }, hit): &(&Entry, Option<Hit>),
+    (StoredSession { listing, summary, .. }, hit): &(&StoredSession, Option<Hit>),
     work_trees: &[Project],
 ) -> Value {
     let is_own = |tree: &&Project| {
@@ -101,7 +101,9 @@ fn as_json(
     })
 }
 
-fn as_lines((Entry { listing, summary, .. }, hit): &(&Entry, Option<Hit>)) -> Vec<String> {
+fn as_lines(
+    (StoredSession { listing, summary, .. }, hit): &(&StoredSession, Option<Hit>),
+) -> Vec<String> {
     let (model, totals) = (
         summary.model.as_ref().map_or(UNKNOWN.into(), ToString::to_string),
         summary.totals_with_subagents,

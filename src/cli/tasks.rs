@@ -10,8 +10,8 @@ use super::{block_on, output, project};
 use crate::agent::{Settings, Workplace};
 use crate::bus::Client;
 use crate::config::Home;
-use crate::host::{self, Setup};
-use crate::log::{self, Body, Listing, Log};
+use crate::host::{self, HostSetup};
+use crate::log::{self, Body, Log, StoredLog};
 use crate::project::{DropCheck, Dropped, Project, Task};
 use crate::protocol::{Deferred, EventKind, Level};
 use crate::tools::Registry;
@@ -39,7 +39,7 @@ pub fn land(arguments: Land) -> Result<ExitCode> {
     let (home, here) = (Home::locate()?, project()?);
     Task::finish_drops(&here);
     let (task, log) = find(&here, &arguments.session)?;
-    let is_mid_turn = |log: &Listing| {
+    let is_mid_turn = |log: &StoredLog| {
         let last = log::backwards(&log.path).next();
         Log::is_held(&log.path)
             && last.is_some_and(|it| it.turn.is_some() && !matches!(it.body, Body::TurnEnd(_)))
@@ -65,7 +65,7 @@ pub fn land(arguments: Land) -> Result<ExitCode> {
     };
     let land = Deferred::Land { task, task_session: log.map(|log| log.id).unwrap_or_default() };
     block_on(async {
-        let setup = Setup {
+        let setup = HostSetup {
             settings,
             registry: Registry::default(),
             workplace,
@@ -134,7 +134,7 @@ fn tell_dropped(dropped: &Dropped) -> Result<ExitCode> {
 }
 
 /// A task that was killed as it started may have no session.
-fn find(project: &Project, wanted: &str) -> Result<(Task, Option<Listing>)> {
+fn find(project: &Project, wanted: &str) -> Result<(Task, Option<StoredLog>)> {
     if let Some(task) = Task::find(wanted, project) {
         let logs = log::list(&project.sessions_folder()).into_iter();
         let log = logs.rev().find(|log| {

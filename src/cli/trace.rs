@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{block_on, output, project};
 use crate::log::{
-    self, Body, CallEnd, CallPurpose, Listing, Outcome, Record, ToolEnd, Totals, TurnEnd, request,
+    self, Body, CallEnd, CallPurpose, Outcome, Record, StoredLog, ToolEnd, Totals, TurnEnd, request,
 };
 use crate::message::{ToolCall, tool_calls};
 use crate::sys::FileWatch;
@@ -53,7 +53,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn follow(listing: &Listing, mut tracer: Tracer) -> Result<ExitCode> {
+async fn follow(listing: &StoredLog, mut tracer: Tracer) -> Result<ExitCode> {
     let watch = FileWatch::new(std::slice::from_ref(&listing.path))?;
     tracer.heading(listing)?;
     let mut offset = 0;
@@ -76,7 +76,7 @@ struct Tracer {
 }
 
 impl Tracer {
-    fn heading(&self, listing: &Listing) -> io::Result<()> {
+    fn heading(&self, listing: &StoredLog) -> io::Result<()> {
         if self.json { Ok(()) } else { output::line(&format!("session {}", listing.id)) }
     }
 

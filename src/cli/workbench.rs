@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use super::session_options::SessionOptions;
 use super::{block_on, demo, output, pricing};
 use crate::agent::Settings;
-use crate::host::{self, Setup};
+use crate::host::{self, HostSetup};
 use crate::tui::{self, Appearance, Ending, Opening, Place};
 
 pub fn main(mut prompt: Option<String>, options: SessionOptions) -> Result<ExitCode> {
@@ -50,7 +50,7 @@ pub fn require_terminal() -> Result<()> {
     Ok(())
 }
 
-pub fn open(setup: Setup, opening: Opening) -> Result<Ending> {
+pub fn open(setup: HostSetup, opening: Opening) -> Result<Ending> {
     let Settings { home, project, config, .. } = &setup.settings;
     let appearance = Appearance::load_or_default(config, home)?;
     let place = Place { home: home.clone(), project: project.clone(), config: config.clone() };

@@ -37,7 +37,7 @@ pub struct Order {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Report {
+pub struct CommitReport {
     pub commit: Option<String>,
     /// These are the files in the commit.
     pub files: Vec<String>,
@@ -56,7 +56,7 @@ struct Attempt<'a> {
     reviewed: HashMap<PathBuf, Entry>,
     edits: UsersEdits,
     is_unsure: bool,
-    report: Report,
+    report: CommitReport,
     scratch: TempDir,
 }
 
@@ -65,7 +65,7 @@ impl Order {
         &self,
         repository: &Repository,
         is_interrupted: &dyn Fn() -> bool,
-    ) -> Result<Report> {
+    ) -> Result<CommitReport> {
         let (git, scratch) = (Git::of(repository), private_scratch()?);
         ensure!(
             git.head() == self.head,
@@ -78,7 +78,7 @@ impl Order {
             reviewed: git.entries_of(&self.tree)?,
             edits: UsersEdits::save(&own)?,
             is_unsure: false,
-            report: Report::default(),
+            report: CommitReport::default(),
             git,
             own,
             scratch,

@@ -10,5 +10,5 @@ mod staged;
 mod tests;
 mod users_edits;
 
-pub use attempt::{Order, Report};
+pub use attempt::{CommitReport, Order};
 pub use pending::PendingCommit;

@@ -8,7 +8,7 @@ use reqwest::Url;
 
 use super::Config;
 use super::home::Home;
-use super::keys::Key;
+use super::keys::ApiKey;
 use super::provider::Provider;
 use super::server::ServerSettings;
 
@@ -30,7 +30,7 @@ pub fn of_providers<'a>(
 ) -> Vec<String> {
     let mut found = Vec::new();
     for (name, provider) in providers {
-        found.extend(Key::at_hand(name, provider, home).map(|key| key.secret));
+        found.extend(ApiKey::at_hand(name, provider, home).map(|key| key.secret));
         found.extend(in_headers(&provider.all_headers()));
         found.extend(provider.url().iter().flat_map(in_url));
     }

@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::home::Home;
-use super::rule::{Effect, Rules};
+use super::rule::{RuleEffect, Rules};
 use super::user_file::UserFile;
 use crate::sys::write_private;
 use crate::text::sha256;
@@ -57,7 +57,7 @@ impl Grants {
         }
         let mut own = Self::load(home, root)?;
         Self::change(home, main_root, |shared| {
-            for effect in [Effect::Allow, Effect::Ask, Effect::Deny] {
+            for effect in [RuleEffect::Allow, RuleEffect::Ask, RuleEffect::Deny] {
                 let rules = shared.permissions.of(effect);
                 own.permissions.of(effect).retain(|rule| !rules.contains(rule));
                 rules.append(own.permissions.of(effect));

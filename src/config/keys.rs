@@ -12,12 +12,12 @@ use crate::text::excerpt;
 
 /// A provider's key, with no `Debug` or `Display` to leak through.
 #[derive(Clone)]
-pub struct Key {
+pub struct ApiKey {
     pub secret: String,
     pub source: String,
 }
 
-impl Key {
+impl ApiKey {
     /// Runs the provider's key command if it has one, and fails if a needed key is missing.
     pub fn find(name: &str, provider: &Provider, home: &Home) -> Result<Option<Self>> {
         if let Some(command) = &provider.api_key_command {

@@ -9,7 +9,7 @@ use toml::{Spanned, Table, Value};
 
 use super::grants::Grants;
 use super::home::Home;
-use super::rule::Source;
+use super::rule::RuleSource;
 use super::trust::{Answers, Owner};
 use super::user_file::UserFile;
 use super::{Budgets, Config};
@@ -43,7 +43,7 @@ impl Config {
             .canonicalize()
             .is_ok_and(|real| home.config_file().canonicalize().is_ok_and(|own| own == real));
         let shared = if is_own { None } else { UserFile::read(&path)? };
-        let saved_rules = grants.permissions.clone().from(Source::Saved);
+        let saved_rules = grants.permissions.clone().from(RuleSource::Saved);
         let answers =
             Answers { project: grants.into(), home: Grants::load(home, home.folder())?.into() };
         let mut trust = Self { answers, ..Self::default() };
@@ -110,7 +110,7 @@ impl Config {
             if withheld.contains(&ALLOW) {
                 alone.permissions.allow.clear();
             }
-            rules.extend(alone.permissions.from(Source::File(file.name.clone())));
+            rules.extend(alone.permissions.from(RuleSource::File(file.name.clone())));
             for hook in alone.hooks {
                 ensure!(
                     hook.tools.is_empty() || hook.event.is_about_a_tool(),

@@ -34,11 +34,11 @@ pub use grants::Grants;
 pub use home::Home;
 pub use hook::{Hook, HookDialect, HookEvent};
 pub use inventory::{Findings, Inventory};
-pub use keys::Key;
+pub use keys::ApiKey;
 pub use limits::Limits;
 pub use model_name::{ModelName, Peer, undated};
-pub use provider::{Bearer, DialectSettings, Fields, Model, Provider, Wire};
-pub use rule::{Effect, Permission, Rule, Rules, SERVER_TOOL_PREFIX, Source};
+pub use provider::{Bearer, DialectSettings, Fields, ModelSettings, Provider, Wire};
+pub use rule::{Permission, Rule, RuleEffect, RuleSource, Rules, SERVER_TOOL_PREFIX};
 pub use server::ServerSettings;
 pub use time::parse_time;
 pub use tool_facts::{ToolFacts, ToolKind};
@@ -238,7 +238,7 @@ pub fn parse_dollars(written: &str) -> Result<Decimal, String> {
 
 impl Config {
     /// The variables that hold providers' keys, which commands are not given.
-    pub fn key_variables(&self, home: &Home, key_in_use: Option<&Key>) -> Vec<String> {
+    pub fn key_variables(&self, home: &Home, key_in_use: Option<&ApiKey>) -> Vec<String> {
         // A project's own programs often need its cloud's keys, so only one that is in use is withheld.
         let providers = self.providers.iter().filter(|(_, provider)| provider.cloud.is_none());
         let mut keys = credentials::of_providers(providers.clone(), home);
@@ -252,15 +252,15 @@ impl Config {
 
     /// Finds the model that a command or an agent asks for: by its whole name, or among this
     /// provider's by a part of its id, such as `haiku`.
-    pub fn model_like(&self, wish: &str, provider: &str) -> Option<ModelName> {
+    pub fn model_like(&self, wanted: &str, provider: &str) -> Option<ModelName> {
         let whole =
-            wish.parse::<ModelName>().ok().filter(|it| self.providers.contains_key(&it.provider));
+            wanted.parse::<ModelName>().ok().filter(|it| self.providers.contains_key(&it.provider));
         whole.or_else(|| {
-            let (known, wish) = (self.providers.get(provider)?, wish.to_lowercase());
+            let (known, wanted) = (self.providers.get(provider)?, wanted.to_lowercase());
             let id = known
                 .model_ids()
-                .find(|id| **id == wish)
-                .or_else(|| known.model_ids().find(|id| id.contains(undated(&wish))));
+                .find(|id| **id == wanted)
+                .or_else(|| known.model_ids().find(|id| id.contains(undated(&wanted))));
             Some(ModelName { provider: provider.into(), id: id?.clone() })
         })
     }

@@ -68,7 +68,7 @@ pub struct Provider {
     pub dialect: DialectSettings,
     pub cache: CacheRules,
     /// By id, or by the start of an id followed by `*`.
-    pub models: IndexMap<String, Model>,
+    pub models: IndexMap<String, ModelSettings>,
 }
 
 /// Where the vendor's own SDK is told to send its requests, in place of the vendor's address.
@@ -93,7 +93,7 @@ pub enum Bearer {
 /// What a model sets apart from its provider.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Model {
+pub struct ModelSettings {
     pub context_window: Option<NonZeroU64>,
     pub max_output: Option<NonZeroU64>,
     pub images: Option<bool>,
@@ -138,7 +138,7 @@ pub struct DialectSettings {
 }
 
 impl Provider {
-    pub fn model(&self, id: &str) -> Option<&Model> {
+    pub fn model(&self, id: &str) -> Option<&ModelSettings> {
         let matches = |pattern: &str| pattern.strip_suffix('*').is_some_and(|p| id.starts_with(p));
         let by_pattern =
             || self.models.iter().find(|(key, _)| matches(key)).map(|(_, model)| model);

@@ -32,23 +32,23 @@ pub struct Rules {
 /// A rule in force.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Permission {
-    pub effect: Effect,
+    pub effect: RuleEffect,
     pub rule: Rule,
-    pub source: Source,
+    pub source: RuleSource,
 }
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display, strum::EnumString,
 )]
 #[strum(serialize_all = "lowercase")]
-pub enum Effect {
+pub enum RuleEffect {
     Allow,
     Ask,
     Deny,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
-pub enum Source {
+pub enum RuleSource {
     #[strum(to_string = "{0}")]
     File(String),
     #[strum(to_string = "saved for this project")]
@@ -68,17 +68,20 @@ impl Rule {
 }
 
 impl Rules {
-    pub fn of(&mut self, effect: Effect) -> &mut Vec<Rule> {
+    pub fn of(&mut self, effect: RuleEffect) -> &mut Vec<Rule> {
         match effect {
-            Effect::Allow => &mut self.allow,
-            Effect::Ask => &mut self.ask,
-            Effect::Deny => &mut self.deny,
+            RuleEffect::Allow => &mut self.allow,
+            RuleEffect::Ask => &mut self.ask,
+            RuleEffect::Deny => &mut self.deny,
         }
     }
 
-    pub fn from(self, source: Source) -> impl Iterator<Item = Permission> {
-        let lists =
-            [(Effect::Deny, self.deny), (Effect::Ask, self.ask), (Effect::Allow, self.allow)];
+    pub fn from(self, source: RuleSource) -> impl Iterator<Item = Permission> {
+        let lists = [
+            (RuleEffect::Deny, self.deny),
+            (RuleEffect::Ask, self.ask),
+            (RuleEffect::Allow, self.allow),
+        ];
         let all = lists
             .into_iter()
             .flat_map(|(effect, rules)| rules.into_iter().map(move |rule| (effect, rule)));

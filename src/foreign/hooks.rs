@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::hook_dialect::{EVENTS, Matcher, subjects_of};
 use super::rules::{Anchor, rule};
 use super::tools::NAMES;
-use crate::config::{Effect, Hook, HookDialect, HookEvent, Inventory};
+use crate::config::{Hook, HookDialect, HookEvent, Inventory, RuleEffect};
 
 #[derive(Deserialize)]
 struct Group {
@@ -114,7 +114,7 @@ impl Source<'_> {
             self.inventory.leave_out(self.file, what, "set variables under `env` instead");
         }
         let condition = condition.map(|it| {
-            rule(&it, Effect::Deny, self.anchor).map_err(|why| format!("`if` is {it}: {why}"))
+            rule(&it, RuleEffect::Deny, self.anchor).map_err(|why| format!("`if` is {it}: {why}"))
         });
         Some(Hook {
             event: self.event,

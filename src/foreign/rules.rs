@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::tools;
-use crate::config::{Effect, Rule};
+use crate::config::{Rule, RuleEffect};
 
 /// The folders that a rule's paths start from. Each is absolute, or relative to the work tree's root.
 #[derive(Default)]
@@ -15,7 +15,7 @@ pub struct Anchor {
 }
 
 /// The error says why crab has no such rule.
-pub fn rule(written: &str, effect: Effect, anchor: &Anchor) -> Result<Rule, String> {
+pub fn rule(written: &str, effect: RuleEffect, anchor: &Anchor) -> Result<Rule, String> {
     let (name, pattern) = match written.trim().split_once('(') {
         Some((name, rest)) => {
             (name.trim(), rest.strip_suffix(')').ok_or("it has no closing bracket")?.trim())
@@ -27,7 +27,7 @@ pub fn rule(written: &str, effect: Effect, anchor: &Anchor) -> Result<Rule, Stri
         _ if matches!(pattern, "" | "*" | ":*") => return tool.parse(),
         "bash" => command(pattern, effect),
         "fetch" => pattern.trim_start_matches("domain:").trim().into(),
-        "write" if effect == Effect::Allow && name == "Write" => {
+        "write" if effect == RuleEffect::Allow && name == "Write" => {
             return Err("Claude Code ignores it too; write Edit(…)".into());
         }
         "read" | "grep" | "glob" | "edit" | "write" => path(pattern, effect, anchor)?,
@@ -46,12 +46,12 @@ pub(super) fn forbids_nothing(written: &str) -> bool {
 pub(super) fn first_command(written: &str) -> Option<Rule> {
     let (name, line) = written.trim().strip_suffix(')')?.split_once('(')?;
     let first = line.split(['|', '&', ';', '<', '>']).next()?.trim();
-    let first = rule(&format!("{name}({first})"), Effect::Deny, &Anchor::default()).ok()?;
+    let first = rule(&format!("{name}({first})"), RuleEffect::Deny, &Anchor::default()).ok()?;
     (first.tool == "bash").then_some(first)
 }
 
 /// To crab a `*` within a word ends with the word, and to Claude Code it goes on over spaces.
-fn command(pattern: &str, effect: Effect) -> String {
+fn command(pattern: &str, effect: RuleEffect) -> String {
     let pattern = pattern.replace('\u{a0}', " ").replace("\\(", "(").replace("\\)", ")");
     let is_within_word =
         pattern.strip_suffix('*').is_some_and(|start| !start.ends_with([' ', ':']));
@@ -61,15 +61,15 @@ fn command(pattern: &str, effect: Effect) -> String {
         None => word.replace("**", "*").replace('*', "**"),
     };
     match effect {
-        Effect::Allow if is_within_word => pattern + " *",
-        Effect::Allow => pattern,
+        RuleEffect::Allow if is_within_word => pattern + " *",
+        RuleEffect::Allow => pattern,
         _ => pattern.split(' ').map(widen).collect::<Vec<String>>().join(" "),
     }
 }
 
 fn path(
     pattern: &str,
-    effect: Effect,
+    effect: RuleEffect,
     Anchor { of_file, in_project }: &Anchor,
 ) -> Result<String, String> {
     let below = |folder: &PathBuf, rest: &str| match globset::escape(&folder.to_string_lossy()) {
@@ -82,20 +82,20 @@ fn path(
         _ if pattern.starts_with('~') => pattern.into(),
         // Its author may have meant the project or the disk, and crab's own deny rules take both readings.
         _ if pattern.starts_with('/')
-            && effect != Effect::Allow
+            && effect != RuleEffect::Allow
             && of_file.is_absolute()
             && !pattern.contains('{') =>
         {
             format!("{pattern}, {}", below(of_file, &pattern[1..]))
         }
         _ if pattern.starts_with('/')
-            && effect != Effect::Allow
+            && effect != RuleEffect::Allow
             && (of_file.is_absolute() || of_file.as_os_str().is_empty()) =>
         {
             pattern.into()
         }
         _ if pattern.starts_with('/') => below(of_file, &pattern[1..]),
-        _ if effect != Effect::Allow => pattern.trim_start_matches("./").into(),
+        _ if effect != RuleEffect::Allow => pattern.trim_start_matches("./").into(),
         _ if pattern.trim_end_matches('/').contains('/') => {
             below(in_project, pattern.trim_start_matches("./"))
         }

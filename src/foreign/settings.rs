@@ -9,7 +9,9 @@ use super::folders::Folders;
 use super::hooks;
 use super::rules::{Anchor, first_command, forbids_nothing, rule};
 use crate::config::credentials::shown_value;
-use crate::config::{Config, Effect, Hook, Inventory, Mode, Owner, Permission, Source, UserFile};
+use crate::config::{
+    Config, Hook, Inventory, Mode, Owner, Permission, RuleEffect, RuleSource, UserFile,
+};
 
 /// Variables with these starts steer Claude Code itself, and some hold its key.
 const OWN_VARIABLES: [&str; 6] = ["ANTHROPIC_", "CLAUDE_", "DISABLE_", "MAX_", "MCP_", "BASH_MAX_"];
@@ -117,8 +119,8 @@ impl Wish {
     /// Of the ask rules, only one for reading stands between a file and the provider when no other rule is trusted.
     fn needs_trust(&self) -> bool {
         match self {
-            Self::Rule(Permission { effect: Effect::Deny, .. }) => false,
-            Self::Rule(Permission { effect: Effect::Ask, rule, .. }) => {
+            Self::Rule(Permission { effect: RuleEffect::Deny, .. }) => false,
+            Self::Rule(Permission { effect: RuleEffect::Ask, rule, .. }) => {
                 !matches!(&*rule.tool, "read" | "grep" | "glob")
             }
             Self::Guard(_) => false,
@@ -198,12 +200,12 @@ impl SettingsFile<'_> {
         Ok(())
     }
 
-    fn read_rules(&mut self, effect: Effect, listed: Value) -> Result<()> {
+    fn read_rules(&mut self, effect: RuleEffect, listed: Value) -> Result<()> {
         let items = listed.as_array().map_or(std::slice::from_ref(&listed), Vec::as_slice);
-        if effect != Effect::Allow && items.iter().any(|it| it.is_object() || it.is_array()) {
+        if effect != RuleEffect::Allow && items.iter().any(|it| it.is_object() || it.is_array()) {
             bail!("{}: `{effect}` must be a list of rules", self.name);
         }
-        let source = Source::File(self.name.clone());
+        let source = RuleSource::File(self.name.clone());
         for written in self.texts(&effect.to_string(), listed) {
             let why = match rule(&written, effect, &self.anchor) {
                 Ok(rule) => {
@@ -216,13 +218,13 @@ impl SettingsFile<'_> {
                 }
                 Err(why) => why,
             };
-            if effect == Effect::Allow || forbids_nothing(&written) {
+            if effect == RuleEffect::Allow || forbids_nothing(&written) {
                 self.leave_out(&format!("{effect} {written}"), &why);
             } else if let Some(rule) = first_command(&written) {
                 let why = format!("a rule is for one command, so crab asks about {rule} instead");
                 self.leave_out(&format!("{effect} {written}"), &why);
                 self.wishes.push(Wish::Guard(Permission {
-                    effect: Effect::Ask,
+                    effect: RuleEffect::Ask,
                     rule,
                     source: source.clone(),
                 }));
@@ -235,7 +237,7 @@ impl SettingsFile<'_> {
 
     fn read_permissions(&mut self, permissions: Map<String, Value>) -> Result<()> {
         for (key, value) in permissions {
-            match (&*key, key.parse::<Effect>()) {
+            match (&*key, key.parse::<RuleEffect>()) {
                 (_, Ok(effect)) => self.read_rules(effect, value)?,
                 ("additionalDirectories", _) => {
                     for folder in self.texts(&key, value) {

@@ -7,7 +7,7 @@ use super::paths::{PathRules, as_spelt};
 use super::programs::{after_a_wrapper, changed_files, program_name, program_starts};
 use super::{Gate, Verdict, patterns, readers};
 use crate::change::Zone;
-use crate::config::{Effect, Mode, Permission, Rule, ToolKind};
+use crate::config::{Mode, Permission, Rule, RuleEffect, ToolKind};
 use crate::foreign;
 
 const MOST_FOLDERS: usize = 16;
@@ -29,11 +29,12 @@ struct Walk<'a> {
 
 impl Gate {
     pub(super) fn judge_line(&self, text: &str) -> Verdict {
-        if self.mode == Mode::Auto && self.rules.iter().all(|rule| rule.effect != Effect::Deny) {
+        if self.mode == Mode::Auto && self.rules.iter().all(|rule| rule.effect != RuleEffect::Deny)
+        {
             return self.by_mode();
         }
         if let Some(denial) = self
-            .rules_for(Effect::Deny, &[ToolKind::Shell])
+            .rules_for(RuleEffect::Deny, &[ToolKind::Shell])
             .find(|denial| denial.rule.pattern.is_none())
         {
             return Verdict::denied_by(denial);
@@ -70,11 +71,11 @@ impl Gate {
             }
             walk.follow(step, at == 0 && line.hangs_on_first);
         }
-        let may_be_denied = self.rules_for(Effect::Deny, &[ToolKind::Shell]).any(|denial| {
+        let may_be_denied = self.rules_for(RuleEffect::Deny, &[ToolKind::Shell]).any(|denial| {
             line.is_partial || line.steps.iter().any(|step| may_hide(step, &denial.rule))
         });
         let blanket = self
-            .rules_for(Effect::Allow, &[ToolKind::Shell])
+            .rules_for(RuleEffect::Allow, &[ToolKind::Shell])
             .find(|allowed| allowed.rule.pattern.is_none());
         match () {
             () if self.allowed_lines.contains(text) => {
@@ -125,7 +126,7 @@ impl Walk<'_> {
             Operation::Read(file) => (vec![file.clone()], &self.unreadable),
             Operation::Write(file) => (vec![file.clone()], &self.unwritable),
             Operation::Run(words) => {
-                let mut denials = self.gate.rules_for(Effect::Deny, &[ToolKind::Shell]);
+                let mut denials = self.gate.rules_for(RuleEffect::Deny, &[ToolKind::Shell]);
                 if let Some(denial) = denials.find(|denial| patterns::denies(&denial.rule, words)) {
                     return Some(denial);
                 }
@@ -178,7 +179,7 @@ impl Walk<'_> {
             }
             Operation::Write(file) => judge(file, &|path| self.gate.judge_edit(path)),
             Operation::Run(words) => {
-                let mut allowed = self.gate.rules_for(Effect::Allow, &[ToolKind::Shell]);
+                let mut allowed = self.gate.rules_for(RuleEffect::Allow, &[ToolKind::Shell]);
                 if let Some(allowed) =
                     allowed.find(|allowed| patterns::allows(&allowed.rule, words))
                 {
@@ -188,8 +189,8 @@ impl Walk<'_> {
                 let has_hidden_files = || {
                     let has_rules =
                         |it| self.gate.rules_for(it, ToolKind::READING).next().is_some();
-                    has_rules(Effect::Deny)
-                        || has_rules(Effect::Ask)
+                    has_rules(RuleEffect::Deny)
+                        || has_rules(RuleEffect::Ask)
                         || self.gate.has_stores_in_reach()
                 };
                 let is_safe = !(reading.is_deep && has_hidden_files())

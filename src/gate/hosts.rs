@@ -3,7 +3,7 @@
 use reqwest::Url;
 
 use super::patterns::fits_wildcard;
-use crate::config::{Effect, Permission};
+use crate::config::{Permission, RuleEffect};
 
 /// Returns the host, with its port if that is not the usual one.
 pub fn name_of(url: &Url) -> String {
@@ -27,7 +27,7 @@ pub fn covers(Permission { effect, rule, .. }: &Permission, url: &Url) -> bool {
     ];
     names.iter().any(|name| {
         fits_wildcard(&pattern, name)
-            || (*effect == Effect::Deny && fits_wildcard(&format!("*.{pattern}"), name))
+            || (*effect == RuleEffect::Deny && fits_wildcard(&format!("*.{pattern}"), name))
     })
 }
 
@@ -38,25 +38,25 @@ fn host_of(url: &Url) -> &str {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::Source;
+    use crate::config::RuleSource;
 
     #[test]
     fn a_rule_goes_by_the_real_host() {
         for (effect, rule, url, expected) in [
-            (Effect::Allow, "docs.example", "https://DOCS.example./a", true),
-            (Effect::Allow, "docs.example", "https://docs.example.evil.example/", false),
-            (Effect::Allow, "docs.example", "https://a.docs.example/", false),
-            (Effect::Allow, "*.docs.example", "https://a.docs.example/", true),
-            (Effect::Allow, "https://docs.example/", "https://docs.example:8443/", true),
-            (Effect::Allow, "localhost:3000", "http://localhost:3001/", false),
-            (Effect::Deny, "docs.example", "https://a.docs.example/", true),
-            (Effect::Deny, "127.0.0.1", "http://0x7f.1/", true),
-            (Effect::Deny, "bücher.example", "http://BÜCHER.example/", true),
+            (RuleEffect::Allow, "docs.example", "https://DOCS.example./a", true),
+            (RuleEffect::Allow, "docs.example", "https://docs.example.evil.example/", false),
+            (RuleEffect::Allow, "docs.example", "https://a.docs.example/", false),
+            (RuleEffect::Allow, "*.docs.example", "https://a.docs.example/", true),
+            (RuleEffect::Allow, "https://docs.example/", "https://docs.example:8443/", true),
+            (RuleEffect::Allow, "localhost:3000", "http://localhost:3001/", false),
+            (RuleEffect::Deny, "docs.example", "https://a.docs.example/", true),
+            (RuleEffect::Deny, "127.0.0.1", "http://0x7f.1/", true),
+            (RuleEffect::Deny, "bücher.example", "http://BÜCHER.example/", true),
         ] {
             let permission = Permission {
                 effect,
                 rule: format!("fetch({rule})").parse().unwrap(),
-                source: Source::Session,
+                source: RuleSource::Session,
             };
             assert_eq!(covers(&permission, &url.parse().unwrap()), expected, "{rule} {url}");
         }

@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 use reqwest::Url;
 
 use crate::change::Zone;
-use crate::config::{Config, Effect, Home, Mode, Permission, Rule, Source, ToolKind};
+use crate::config::{Config, Home, Mode, Permission, Rule, RuleEffect, RuleSource, ToolKind};
 use crate::foreign::tools;
 use crate::project::{Project, Repository, with_home, zone_of};
 pub use paths::PathRules;
@@ -146,7 +146,7 @@ impl Gate {
                 let mut strict =
                     Self { mode: Mode::Plan, allowed_lines: HashSet::new(), ..self.clone() };
                 strict.rules.retain(|it| {
-                    it.effect != Effect::Allow || it.rule.kind() != Some(ToolKind::Shell)
+                    it.effect != RuleEffect::Allow || it.rule.kind() != Some(ToolKind::Shell)
                 });
                 strict.judge(access)
             }
@@ -193,16 +193,20 @@ impl Gate {
     }
 
     pub fn must_ask(&self, access: Access) -> bool {
-        let mut rules =
-            self.rules.iter().filter(|it| it.effect == Effect::Ask).map(|it| &it.rule).peekable();
+        let mut rules = self
+            .rules
+            .iter()
+            .filter(|it| it.effect == RuleEffect::Ask)
+            .map(|it| &it.rule)
+            .peekable();
         rules.peek().is_some() && self.would_deny(rules, access)
     }
 
     fn would_deny<'a>(&self, rules: impl Iterator<Item = &'a Rule>, access: Access) -> bool {
         let rules = rules.map(|rule| Permission {
-            effect: Effect::Deny,
+            effect: RuleEffect::Deny,
             rule: rule.clone(),
-            source: Source::Session,
+            source: RuleSource::Session,
         });
         let alone = Self {
             mode: Mode::Auto,
@@ -239,21 +243,22 @@ impl Gate {
     /// Returns what searches and listings must leave out. They cannot ask about one file, so an ask rule
     /// hides it from them too.
     pub fn unreadable(&self) -> PathRules {
-        let asking =
-            self.path_rules(Effect::Ask, ToolKind::READING).filter(|it| it.rule.pattern.is_some());
+        let asking = self
+            .path_rules(RuleEffect::Ask, ToolKind::READING)
+            .filter(|it| it.rule.pattern.is_some());
         PathRules::new(
-            self.path_rules(Effect::Deny, ToolKind::READING).chain(asking),
+            self.path_rules(RuleEffect::Deny, ToolKind::READING).chain(asking),
             &self.project,
         )
     }
 
     /// Returns the rule that settles whether a file may be sent without a question, if there is one.
-    pub fn ruling_on(&self) -> impl Fn(&Path) -> Option<Effect> + Send + Sync + use<> {
+    pub fn ruling_on(&self) -> impl Fn(&Path) -> Option<RuleEffect> + Send + Sync + use<> {
         let (unreadable, allowed, extra) =
             (self.unreadable(), self.allowed(ToolKind::READING), self.extra_folders.clone());
         move |path| {
             let is_extra =
-                || extra.iter().any(|folder| path.starts_with(folder)).then_some(Effect::Allow);
+                || extra.iter().any(|folder| path.starts_with(folder)).then_some(RuleEffect::Allow);
             unreadable
                 .covering(path)
                 .or(allowed.covering(path))
@@ -263,7 +268,7 @@ impl Gate {
     }
 
     fn denied_to_read(&self) -> PathRules {
-        PathRules::new(self.path_rules(Effect::Deny, ToolKind::READING), &self.project)
+        PathRules::new(self.path_rules(RuleEffect::Deny, ToolKind::READING), &self.project)
     }
 
     pub fn allow_line(&mut self, line: &str) {
@@ -274,7 +279,7 @@ impl Gate {
         let (real, unreadable) =
             (self.project.locate_from(&self.project.cwd, path), self.denied_to_read());
         let whole_tool = self
-            .rules_for(Effect::Deny, ToolKind::READING)
+            .rules_for(RuleEffect::Deny, ToolKind::READING)
             .find(|denial| denial.rule == Rule { tool: tool.into(), pattern: None });
         let is_within = |folders: &[PathBuf]| folders.iter().any(|it| real.path.starts_with(it));
         let is_stored = real.path.starts_with(self.project.store.parent());
@@ -336,7 +341,7 @@ impl Gate {
 
     /// Starting a subagent changes nothing by itself, so only a rule stops it.
     fn judge_agent(&self, name: Option<&str>) -> Verdict {
-        let mut denials = self.rules_for(Effect::Deny, &[ToolKind::Agent]);
+        let mut denials = self.rules_for(RuleEffect::Deny, &[ToolKind::Agent]);
         let covers = |pattern: &String| patterns::fits_wildcard(pattern, name.unwrap_or_default());
         let denial = denials.find(|denial| denial.rule.pattern.as_ref().is_none_or(covers));
         denial.map_or_else(|| self.by_mode(), Verdict::denied_by)
@@ -347,7 +352,7 @@ impl Gate {
             self.rules_for(effect, &[ToolKind::Fetch])
                 .find(|permission| hosts::covers(permission, url))
         };
-        match (covering(Effect::Deny), covering(Effect::Allow)) {
+        match (covering(RuleEffect::Deny), covering(RuleEffect::Allow)) {
             (Some(denial), _) => Verdict::denied_by(denial),
             _ if self.is_offline => Verdict::Ask(Vec::new()),
             _ if self.mode == Mode::Auto => self.by_mode(),
@@ -361,7 +366,7 @@ impl Gate {
             let mut rules = self.rules.iter().filter(|permission| permission.effect == effect);
             rules.find(|permission| covers_tool(&permission.rule.tool, name))
         };
-        match (covering(Effect::Deny), covering(Effect::Allow)) {
+        match (covering(RuleEffect::Deny), covering(RuleEffect::Allow)) {
             (Some(denial), _) => Verdict::denied_by(denial),
             _ if self.mode == Mode::Auto => self.by_mode(),
             (_, Some(allowed)) => Verdict::allowed_by(allowed),
@@ -370,14 +375,14 @@ impl Gate {
     }
 
     fn allowed(&self, kinds: &[ToolKind]) -> PathRules {
-        PathRules::new(self.path_rules(Effect::Allow, kinds), &self.project)
+        PathRules::new(self.path_rules(RuleEffect::Allow, kinds), &self.project)
     }
 
     /// What may not be read may not be changed either, since a failed edit quotes the file.
     fn unwritable(&self) -> PathRules {
         PathRules::new(
-            self.path_rules(Effect::Deny, ToolKind::READING)
-                .chain(self.path_rules(Effect::Deny, &[ToolKind::Edit])),
+            self.path_rules(RuleEffect::Deny, ToolKind::READING)
+                .chain(self.path_rules(RuleEffect::Deny, &[ToolKind::Edit])),
             &self.project,
         )
     }
@@ -403,7 +408,7 @@ impl Gate {
     /// A bare `grep` or `glob` is about the tool, and about no path.
     fn path_rules<'a>(
         &'a self,
-        effect: Effect,
+        effect: RuleEffect,
         kinds: &'a [ToolKind],
     ) -> impl Iterator<Item = &'a Permission> {
         self.rules_for(effect, kinds).filter(|Permission { rule, .. }| {
@@ -413,7 +418,7 @@ impl Gate {
 
     fn rules_for<'a>(
         &'a self,
-        effect: Effect,
+        effect: RuleEffect,
         kinds: &'a [ToolKind],
     ) -> impl Iterator<Item = &'a Permission> {
         self.rules.iter().filter(move |permission| {

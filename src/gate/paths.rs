@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use globset::{GlobBuilder, GlobMatcher, escape};
 
 use super::readings::readings;
-use crate::config::{Effect, Permission};
+use crate::config::{Permission, RuleEffect};
 use crate::project::{Project, with_home};
 
 /// Some rules, ready to be matched against paths.
@@ -38,7 +38,7 @@ impl PathRules {
             Glob::Absolute(glob) => glob.is_match(part),
             Glob::Name(glob) => {
                 let is_in_reach = !self.root.starts_with(part)
-                    && (effect != Effect::Allow || part.starts_with(&self.root));
+                    && (effect != RuleEffect::Allow || part.starts_with(&self.root));
                 is_in_reach && part.file_name().is_some_and(|name| glob.is_match(name))
             }
         };
@@ -53,7 +53,7 @@ impl PathRules {
 
 /// Where there is doubt, a deny rule takes every reading and an allow rule the narrowest.
 fn globs(Permission { effect, rule, .. }: &Permission, project: &Project) -> Vec<Glob> {
-    let (pattern, is_denial) = (rule.pattern.as_deref(), *effect != Effect::Allow);
+    let (pattern, is_denial) = (rule.pattern.as_deref(), *effect != RuleEffect::Allow);
     let patterns = if is_denial {
         readings(pattern.unwrap_or("/"))
     } else {

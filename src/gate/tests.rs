@@ -7,7 +7,7 @@ use proptest::test_runner::{Config as Runs, RngSeed};
 use tempfile::TempDir;
 
 use super::*;
-use crate::config::Source;
+use crate::config::RuleSource;
 
 const RULES: &str = "[permissions]
 allow = ['bash(cd *)', 'Bash(cargo test:*)', 'bash(make lint)', 'bash(CI=1 npm test)', 'edit(docs/**)', 'read(../kind)', 'mcp__wiki']
@@ -351,9 +351,9 @@ fn a_proposed_rule_is_narrow_and_spares_the_question() {
         let written: Vec<String> = rules.iter().map(Rule::to_string).collect();
         assert_eq!(written.join(" "), expected);
         gate.rules.extend(written.iter().map(|rule| Permission {
-            effect: Effect::Allow,
+            effect: RuleEffect::Allow,
             rule: rule.parse().unwrap(),
-            source: Source::Session,
+            source: RuleSource::Session,
         }));
         assert_eq!(letter(&gate.judge(Access::Command(line))) == 'y', !rules.is_empty(), "{line}");
     }

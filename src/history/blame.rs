@@ -20,7 +20,7 @@ use crate::text::sha256;
 const SHORTEST_MOVED_LINE: usize = 4;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Origin {
+pub enum LineOrigin {
     Session(Arc<Author>),
     /// No session wrote the line.
     Other,
@@ -42,21 +42,21 @@ pub struct Author {
 #[derive(Clone)]
 struct Marked {
     text: Arc<Text>,
-    origins: Rc<[Origin]>,
+    origins: Rc<[LineOrigin]>,
 }
 
 #[derive(Default)]
 struct Fold {
-    by_hash: HashMap<String, Rc<[Origin]>>,
+    by_hash: HashMap<String, Rc<[LineOrigin]>>,
     /// This is the last that is known of each file, and whether a later version has been lost.
     files: HashMap<(WorkTree, String), (Marked, bool)>,
     latest: Option<(WorkTree, String)>,
     /// This is the latest origin of each line's text, for lines that an undo or a landing brings.
-    by_line: HashMap<Vec<u8>, Origin>,
+    by_line: HashMap<Vec<u8>, LineOrigin>,
 }
 
 /// Returns the origin of each line of a version of the file that has this path from the root.
-pub fn blame(project: &Project, name: &str, text: Arc<Text>) -> Result<Vec<Origin>> {
+pub fn blame(project: &Project, name: &str, text: Arc<Text>) -> Result<Vec<LineOrigin>> {
     let (events, hash) = (events(project)?, sha256(&text.bytes));
     let names = names_of(project, name, &hash, &events);
     let relevant = events.iter().flat_map(|(author, changes)| {
@@ -192,12 +192,12 @@ impl Fold {
             return drop(self.files.insert(key, (before, true)));
         };
         let origin_of = |line: &[u8]| match changes.cause {
-            _ if !is_whole => Origin::Unknown,
+            _ if !is_whole => LineOrigin::Unknown,
             // What a checkout or a merge brings was written before, by a session or not.
             ChangeCause::Tool if changes.checkpoint.head.is_none() => {
-                Origin::Session(author.clone())
+                LineOrigin::Session(author.clone())
             }
-            _ => self.by_line.get(line).cloned().unwrap_or(Origin::Other),
+            _ => self.by_line.get(line).cloned().unwrap_or(LineOrigin::Other),
         };
         let after = self
             .known(&text, hash_of(&file.after))
@@ -215,9 +215,9 @@ impl Fold {
         // A task starts from its starter's files, and a renamed file from its old name's.
         let earlier = self.files.get(key).or_else(|| self.files.get(self.latest.as_ref()?));
         let marked = self.known(&text, hash).unwrap_or_else(|| match earlier {
-            Some((marked, true)) => marked.carried_to(text, |_| Origin::Unknown),
-            Some((marked, false)) => marked.carried_to(text, |_| Origin::Other),
-            None => Marked { origins: vec![Origin::Other; text.line_count()].into(), text },
+            Some((marked, true)) => marked.carried_to(text, |_| LineOrigin::Unknown),
+            Some((marked, false)) => marked.carried_to(text, |_| LineOrigin::Other),
+            None => Marked { origins: vec![LineOrigin::Other; text.line_count()].into(), text },
         });
         self.remember(key.clone(), marked.clone(), hash);
         marked
@@ -234,7 +234,7 @@ impl Fold {
             let lines = marked.text.lines().zip(&*marked.origins);
             let new: Vec<_> = lines
                 .filter(|(line, origin)| {
-                    self.by_line.get(*line).unwrap_or(&Origin::Other) != *origin
+                    self.by_line.get(*line).unwrap_or(&LineOrigin::Other) != *origin
                 })
                 .collect();
             self.by_line
@@ -247,7 +247,7 @@ impl Fold {
 
 impl Marked {
     /// A line keeps its origin if it stays, and also if it is only moved or indented.
-    fn carried_to(&self, text: Arc<Text>, origin_of_new: impl Fn(&[u8]) -> Origin) -> Self {
+    fn carried_to(&self, text: Arc<Text>, origin_of_new: impl Fn(&[u8]) -> LineOrigin) -> Self {
         let blocks = change::blocks(&self.text, &text);
         let mut removed = HashMap::<&[u8], Vec<usize>>::new();
         for at in blocks.iter().flat_map(|block| block.old.clone()).rev() {

@@ -9,10 +9,10 @@ use anyhow::{Context, Result};
 use chrono::{DateTime, NaiveDateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::index::Index;
+use super::index::SessionIndex;
 use crate::checkpoints;
 use crate::ledger::Ledger;
-use crate::log::{self, Body, Listing, Log};
+use crate::log::{self, Body, Log, StoredLog};
 use crate::project::{Part, Project, SavedPrompts};
 use crate::text::was_typed;
 
@@ -39,7 +39,7 @@ pub struct Deleted {
 }
 
 /// The log goes last, so that a deletion which is cut short can simply be run again.
-pub fn delete(project: &Project, log: &Listing) -> Result<Deleted> {
+pub fn delete(project: &Project, log: &StoredLog) -> Result<Deleted> {
     let delete = || -> Result<Deleted> {
         let _held = Log::open(&log.path)?;
         // Its subagents' logs have its prompts and their results in them.
@@ -61,7 +61,7 @@ pub fn delete(project: &Project, log: &Listing) -> Result<Deleted> {
         }
         SavedPrompts::forget(project, |text| was_typed(text, &deleted.typed))?;
         fs::remove_file(&log.path)?;
-        Index::purge(project)?;
+        SessionIndex::purge(project)?;
         let in_tree = |tree: Project| {
             tree.crab_folder().join(Part::Sessions.name()).join(format!("{}.jsonl", log.id))
         };
@@ -86,7 +86,7 @@ impl Deleted {
         )
     }
 
-    fn reading(log: &Listing) -> Result<Self> {
+    fn reading(log: &StoredLog) -> Result<Self> {
         let (mut deleted, mut previous) = (Self { id: log.id.clone(), ..Self::default() }, None);
         log::visit(&log.path, 0..u64::MAX, |record, _| {
             deleted.typed.extend(match &record.body {

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::search::searchable_text;
 use super::trigrams::Trigrams;
 use crate::config::{ModelName, Peer};
-use crate::log::{self, Body, Listing, Record, Totals, list};
+use crate::log::{self, Body, Record, StoredLog, Totals, list};
 use crate::project::{Part, Project, Task, WorkTree};
 use crate::sys::{is_damage, reserve_private, wipe_deleted_rows};
 use crate::text::excerpt;
@@ -59,22 +59,22 @@ pub struct Summary {
 }
 
 #[derive(Clone, Debug)]
-pub struct Entry {
-    pub listing: Listing,
+pub struct StoredSession {
+    pub listing: StoredLog,
     pub summary: Summary,
     pub(super) number: i64,
 }
 
-pub struct Index {
+pub struct SessionIndex {
     pub(super) connection: Connection,
     /// Newest first.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<StoredSession>,
 }
 
-impl Entry {
+impl StoredSession {
     /// Returns an entry for a session that the index has yet to list.
     pub fn unlisted(id: String, title: String) -> Self {
-        let listing = Listing { id, path: Default::default(), modified: Utc::now(), length: 0 };
+        let listing = StoredLog { id, path: Default::default(), modified: Utc::now(), length: 0 };
         Self {
             listing,
             summary: Summary { title, last_used: Utc::now(), ..Summary::default() },
@@ -123,7 +123,7 @@ impl Summary {
     }
 }
 
-impl Index {
+impl SessionIndex {
     /// Brings every summary up to date, reading only what has been appended.
     pub fn open(project: &Project) -> Result<Self> {
         let (listings, path) =
@@ -175,7 +175,7 @@ impl Index {
         Ok(())
     }
 
-    fn load(path: Option<&Path>, listings: &[Listing]) -> Result<Self> {
+    fn load(path: Option<&Path>, listings: &[StoredLog]) -> Result<Self> {
         let connection = connect(path)?;
         let mut known = cached_logs(&connection)?;
         let lengths: HashMap<&str, u64> =
@@ -217,7 +217,7 @@ impl Index {
                     number.unwrap_or(connection.last_insert_rowid())
                 }
             };
-            entries.push(Entry { listing: listing.clone(), summary, number });
+            entries.push(StoredSession { listing: listing.clone(), summary, number });
         }
         entries.sort_by_key(|entry| Reverse((entry.summary.last_used, entry.number)));
         Ok(Self { connection, entries })
@@ -242,7 +242,10 @@ fn cached_logs(connection: &Connection) -> Result<HashMap<String, CachedLog>> {
 }
 
 /// Returns how many bytes it has read.
-fn add_blocks(connection: &Connection, Entry { listing, number, .. }: &Entry) -> Result<u64> {
+fn add_blocks(
+    connection: &Connection,
+    StoredSession { listing, number, .. }: &StoredSession,
+) -> Result<u64> {
     // The last block may be a short one, so it is made again.
     let mut unread = connection.prepare_cached(
         "SELECT (SELECT coalesce(max(start), 0) FROM blocks WHERE log = ?1) FROM logs WHERE number = ?1 AND indexed < ?2",
@@ -302,7 +305,7 @@ pub(super) fn connect(path: Option<&Path>) -> Result<Connection> {
 }
 
 /// Returns how much of the log the summary now covers.
-fn summarize(listing: &Listing, from: u64, summary: &mut Summary) -> u64 {
+fn summarize(listing: &StoredLog, from: u64, summary: &mut Summary) -> u64 {
     let mut grown = summary.clone();
     match log::visit(&listing.path, from..u64::MAX, |record, _| grown.apply(&record)) {
         Ok(contents) => {

@@ -8,13 +8,13 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use uuid::Uuid;
 
-use crate::log::{self, Body, Listing, Log, Record};
+use crate::log::{self, Body, Log, Record, StoredLog};
 use crate::project::WorkTree;
 use crate::sys::reserve_private;
 use crate::text::sha256;
 
 /// Afterwards the store has every record of `old`, which is only read.
-pub fn merge(old: &Listing, folder: &Path, work_tree: &WorkTree) -> Result<()> {
+pub fn merge(old: &StoredLog, folder: &Path, work_tree: &WorkTree) -> Result<()> {
     let same_id = folder.join(format!("{}.jsonl", old.id));
     // A log of format 1 does not say where it was used, and is taken for the main work tree's.
     let whereabouts = (log::work_tree_of(&old.path) == WorkTree::default()
@@ -48,7 +48,7 @@ fn record_ids(log: &Path) -> Result<HashSet<Uuid>> {
 }
 
 /// The copy appears whole or not at all.
-fn copy(old: &Listing, new: &Path, last: Option<Body>) -> Result<()> {
+fn copy(old: &StoredLog, new: &Path, last: Option<Body>) -> Result<()> {
     let folder = new.parent().unwrap_or(new);
     // The name is fixed, so that the next attempt takes over what a kill leaves behind.
     let unfinished = folder.join(".moving");

@@ -14,7 +14,7 @@ mod usage;
 
 pub use abandoned::Abandoned;
 pub use deletion::delete;
-pub use index::{Entry, Index, Summary};
+pub use index::{SessionIndex, StoredSession, Summary};
 pub use migration::{migrate, migrate_others};
 pub use search::{Hit, MOST_HITS};
 pub use shortcut::Shortcut;

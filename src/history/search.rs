@@ -11,7 +11,7 @@ use regex::bytes::{Regex, RegexBuilder};
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::index::{Entry, Index};
+use super::index::{SessionIndex, StoredSession};
 use super::trigrams::{Trigrams, bits_of, lowered};
 use crate::log::{self, Body, Record};
 use crate::message::Block;
@@ -57,9 +57,9 @@ struct Query {
     pieces: Vec<Regex>,
 }
 
-impl Index {
+impl SessionIndex {
     /// One hit for each of the newest sessions that match, in the order of the list.
-    pub fn search(&self, query: &str) -> Result<Vec<(&Entry, Hit)>> {
+    pub fn search(&self, query: &str) -> Result<Vec<(&StoredSession, Hit)>> {
         let (query, mut hits) = (Query::new(query), Vec::new());
         let _one_snapshot = self.connection.unchecked_transaction()?;
         let mut blocks = self

@@ -5,16 +5,17 @@ use chrono::Utc;
 use tokio::runtime::Handle;
 
 use crate::agent::{Shared, current_config};
-use crate::config::{Config, Key, ModelName, Provider};
+use crate::config::{ApiKey, Config, ModelName, Provider};
 use crate::protocol::{Account, ModelOffer, Reply};
-use crate::provider::{Offer, Profile, Server};
+use crate::provider::{Endpoint, Offer, Profile};
 
 pub fn list(shared: &Shared) -> Vec<Account> {
     let config = current_config(shared);
     let account = |(name, provider): (&String, &Provider)| {
         let by_command = provider.api_key_command.as_ref().map(|_| "api_key_command".into());
-        let key_source = by_command
-            .or_else(|| Some(Key::at_hand(name, provider, &shared.settings.home).next()?.source));
+        let key_source = by_command.or_else(|| {
+            Some(ApiKey::at_hand(name, provider, &shared.settings.home).next()?.source)
+        });
         let lacks = provider.url().err().map(|error| error.to_string());
         let offer =
             |id: &String| offer(name, Offer { id: id.clone(), window: None }, &config, shared);
@@ -38,7 +39,7 @@ pub fn ask_server(shared: &Shared, name: &str, base_url: Option<String>) -> Resu
     provider.base_url = base_url.as_ref().and_then(|url| url.parse().ok()).or(provider.base_url);
     // Only a key that is at hand is used, since a password manager must not prompt over the workbench.
     let server =
-        Server::new(&provider, Key::at_hand(name, &provider, &shared.settings.home).next())?;
+        Endpoint::new(&provider, ApiKey::at_hand(name, &provider, &shared.settings.home).next())?;
     let offers = Handle::current().block_on(server.models()).unwrap_or_default();
     let models = offers.into_iter().map(|listed| offer(name, listed, &config, shared)).collect();
     Ok(Reply::Models { models, address: server.address(), base_url })

@@ -17,8 +17,8 @@ use crate::agent::{Live, Model, Settings, Shared, Workplace};
 use crate::bus::{Bus, Client, Requester, Responder};
 use crate::config::{Config, Home, Inventory, ModelName, Peer};
 use crate::gate::Gate;
-use crate::log::{self, Contents, Log};
-use crate::mcp::{self, Server};
+use crate::log::{self, Log, LogContents};
+use crate::mcp::{self, McpServer};
 use crate::pricing::Table;
 use crate::project::{DropCheck, Dropped, Project, SavedPrompts, SecretFiles, Task};
 use crate::protocol::{
@@ -31,14 +31,14 @@ use crate::{history, import};
 use sessions::Sessions;
 pub use tasks::{remove_task, task_of};
 
-pub struct Setup {
+pub struct HostSetup {
     pub settings: Settings,
     pub registry: Registry,
     /// The first session is in this work tree, and has this model.
     pub workplace: Workplace,
     pub model: Option<Model>,
     /// The first session goes on with this log, of which the contents are the end. Otherwise it is new.
-    pub resumed: Option<(Log, Contents)>,
+    pub resumed: Option<(Log, LogContents)>,
 }
 
 struct Host {
@@ -74,7 +74,7 @@ impl Drop for Host {
 }
 
 /// Starts a host with one session open. That session's first event is there when this returns.
-pub fn start(Setup { settings, registry, workplace, model, resumed }: Setup) -> Client {
+pub fn start(HostSetup { settings, registry, workplace, model, resumed }: HostSetup) -> Client {
     let (secrets, (requests, requested)) = (Secrets::default(), Requester::new());
     let (bus, events) = Bus::new(secrets.clone());
 
@@ -337,11 +337,11 @@ impl Host {
 
     fn report_servers(&self, session: &str) -> Vec<ServerReport> {
         let prefix = self.sessions.live_of(session).map(Live::prefix).unwrap_or_default();
-        let report = |server: &Server| ServerReport {
+        let report = |server: &McpServer| ServerReport {
             name: server.name.clone(),
             state: match (server.specs(), &*server.state.borrow()) {
                 (Some(tools), _) => ServerState::Ready(tools),
-                (_, mcp::State::Failed(why)) => ServerState::Failed(why.clone()),
+                (_, mcp::ConnectionState::Failed(why)) => ServerState::Failed(why.clone()),
                 _ => ServerState::Starting,
             },
             is_looked_up: prefix.tools.iter().any(|tool| mcp::LOOKUP_TOOLS.contains(&&*tool.name)),
@@ -371,7 +371,7 @@ fn import(shared: &Shared, session: &str) -> Result<()> {
         (&shared.settings, shared.bus.publisher(session));
     let (prices, secrets, peers) = (&Table::load(home, config).0, &shared.secrets, &Peer::ALL);
     SecretFiles::new(project).read_all(secrets);
-    let request = import::Request { project, home, config, prices, secrets, peers };
+    let request = import::ImportRequest { project, home, config, prices, secrets, peers };
     publisher.tell("importing; the sessions join the list as they are read");
     let account = import::import(&request, |_, _| {})?;
     account.warnings().into_iter().for_each(|warning| publisher.warn(warning));

@@ -15,7 +15,7 @@ use crate::agent::{
 };
 use crate::bus::{Bus, Responder};
 use crate::config::{Limits, ModelName};
-use crate::log::{self, Contents, Listing, Log};
+use crate::log::{self, Log, LogContents, StoredLog};
 use crate::project::{Project, Task};
 use crate::protocol::{Deferred, Op, SessionId, Status};
 use crate::setup::NamedAgent;
@@ -46,13 +46,13 @@ pub struct Announced {
 pub fn announce(
     bus: &Bus,
     workplace: &Workplace,
-    stored: Option<(Log, Contents)>,
+    stored: Option<(Log, LogContents)>,
     model: Option<Model>,
     status: Status,
 ) -> Announced {
     let Workplace { project, task, sandbox, limits, .. } = workplace;
     let (log, tail) =
-        stored.unwrap_or_else(|| (Log::new(&project.sessions_folder()), Contents::default()));
+        stored.unwrap_or_else(|| (Log::new(&project.sessions_folder()), LogContents::default()));
     let status = Status {
         cwd: project.cwd.clone(),
         root: project.root.clone(),
@@ -196,7 +196,7 @@ impl Sessions {
         let status =
             Status { agent_name: Some(name.unwrap_or_default()), ..self.status_like(parent) };
         let log = Log::of_subagent(parent, &workplace.project.sessions_folder());
-        let stored = Some((log, Contents::default()));
+        let stored = Some((log, LogContents::default()));
         let announced = announce(&self.shared.bus, workplace, stored, inherited, status);
         announced.live.set_prefix(handle.live.prefix());
         let id = self.start(announced, false, Some((handle.family.clone(), agent)));
@@ -253,7 +253,7 @@ impl Sessions {
     }
 
     /// Finds a session's log, once any agent that is closing has let go of it.
-    pub async fn stored_log(&mut self, id: &str) -> Result<Listing> {
+    pub async fn stored_log(&mut self, id: &str) -> Result<StoredLog> {
         if let Some(task) = self.closing.get_mut(id) {
             tokio::time::timeout(CLOSING_WAIT, task)
                 .await

@@ -5,7 +5,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::sessions::Sessions;
 use crate::agent::{Shared, current_config};
 use crate::config::ModelName;
-use crate::log::{self, Listing, Log};
+use crate::log::{self, Log, StoredLog};
 use crate::project::{Project, Task, name_for};
 use crate::protocol::{Deferred, Prompt, SessionId, Work};
 use crate::provider::Profile;
@@ -90,7 +90,7 @@ pub async fn land(
     Ok(id)
 }
 
-pub fn task_of(log: &Listing) -> Result<Task> {
+pub fn task_of(log: &StoredLog) -> Result<Task> {
     log::task_of(&log.path).with_context(|| {
         format!("the session {} is no task; /task and --worktree start one", log.id)
     })
@@ -99,7 +99,7 @@ pub fn task_of(log: &Listing) -> Result<Task> {
 /// Fails if another crab is working in the task.
 pub fn remove_task(task: &Task, project: &Project) -> Result<()> {
     let is_in_use =
-        |log: &Listing| Log::is_held(&log.path) && log::task_of(&log.path).as_ref() == Some(task);
+        |log: &StoredLog| Log::is_held(&log.path) && log::task_of(&log.path).as_ref() == Some(task);
     if let Some(log) = log::list(&project.sessions_folder()).into_iter().find(is_in_use) {
         bail!("the session {} is open in another crab; quit that one first", log.id);
     }

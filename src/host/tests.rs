@@ -77,7 +77,7 @@ impl Rig {
             front_end: Default::default(),
         };
         let model = Some(Model::new(connection, None));
-        let client = start(Setup { settings, registry, workplace, model, resumed: None });
+        let client = start(HostSetup { settings, registry, workplace, model, resumed: None });
         Self { client, project, seen: Vec::new(), scratch }
     }
 

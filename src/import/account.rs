@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::config::Peer;
 use crate::foreign::transcripts::Unknown;
-use crate::ledger::{Days, Grouping, Ledger, Report, Whose};
+use crate::ledger::{Days, Grouping, Ledger, MetricsReport, Whose};
 use crate::log::MissCause;
 use crate::text::figures::{percent, plural};
 use crate::text::{excerpt, first_few};
@@ -15,17 +15,17 @@ use crate::text::{excerpt, first_few};
 const MOST_NAMED: usize = 3;
 
 #[derive(Default)]
-pub struct Account {
+pub struct ImportAccount {
     pub(super) new: u64,
     pub(super) grown: u64,
     pub(super) unchanged: u64,
     pub(super) unknown: Unknown,
     peers: Vec<Peer>,
     skipped: Vec<String>,
-    reports: Vec<(Peer, Report)>,
+    reports: Vec<(Peer, MetricsReport)>,
 }
 
-impl Account {
+impl ImportAccount {
     pub(super) fn new(peers: &[Peer]) -> Self {
         Self { peers: peers.into(), ..Self::default() }
     }
@@ -36,9 +36,9 @@ impl Account {
 
     pub(super) fn sum_up(&mut self, ledger: &Ledger) -> Result<()> {
         for &peer in &self.peers {
-            let mut report = Report {
+            let mut report = MetricsReport {
                 whose: Whose::of(Some(peer)),
-                ..Report::new(Grouping::Session, Days::default())
+                ..MetricsReport::new(Grouping::Session, Days::default())
             };
             report.add_ledger(ledger)?;
             report.add_misses(ledger)?;
@@ -74,7 +74,7 @@ impl Account {
             self.grown,
             self.unchanged
         )];
-        for (peer, Report { total, groups, misses, left_out, .. }) in &self.reports {
+        for (peer, MetricsReport { total, groups, misses, left_out, .. }) in &self.reports {
             let (sessions, calls) =
                 (plural(groups.len() as u64, "session"), plural(total.calls, "call"));
             let hit = percent(total.hit_tokens, total.counted_tokens);

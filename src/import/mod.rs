@@ -17,19 +17,19 @@ use anyhow::{Context, Result};
 
 use crate::config::{Config, Grants, Home, ModelName, Peer, parse_time};
 use crate::foreign::transcripts::{self, Transcript};
-use crate::history::Index;
+use crate::history::SessionIndex;
 use crate::ledger::Ledger;
-use crate::log::{self, Body, Log, Origin, Record, parent_of};
+use crate::log::{self, Body, ImportOrigin, Log, Record, parent_of};
 use crate::pricing::Table;
 use crate::project::{Project, WorkTree};
 use crate::secrets::Secrets;
 use crate::sys::create_private_folder;
 use crate::text::figures::plural;
 use crate::text::sha256;
-use account::Account;
+use account::ImportAccount;
 use claims::Claims;
 use draft::Draft;
-use writer::{Scribe, Tools};
+use writer::{RecordWriter, Tools};
 
 const DRAFTS_FOLDER: &str = "importing";
 
@@ -52,7 +52,7 @@ enum Stored {
     },
 }
 
-pub struct Request<'a> {
+pub struct ImportRequest<'a> {
     pub project: &'a Project,
     pub home: &'a Home,
     pub config: &'a Config,
@@ -64,12 +64,15 @@ pub struct Request<'a> {
 struct Importer<'a> {
     tools: Tools<'a>,
     claims: Claims,
-    account: Account,
+    account: ImportAccount,
 }
 
 /// `progress` is told how many sessions are done, and of how many.
-pub fn import(request: &Request, mut progress: impl FnMut(usize, usize)) -> Result<Account> {
-    let (project, mut account) = (request.project, Account::new(request.peers));
+pub fn import(
+    request: &ImportRequest,
+    mut progress: impl FnMut(usize, usize),
+) -> Result<ImportAccount> {
+    let (project, mut account) = (request.project, ImportAccount::new(request.peers));
     let families = find(project, request.home, request.peers, &mut account);
     if families.is_empty() {
         return Ok(account);
@@ -96,7 +99,7 @@ pub fn import(request: &Request, mut progress: impl FnMut(usize, usize)) -> Resu
 /// Returns the line that offers an import, the first time that there is something to import.
 pub fn offer(project: &Project, home: &Home) -> Option<String> {
     Grants::load(home, &project.main_root).ok().filter(|it| !it.was_offered_import)?;
-    let families = find(project, home, &Peer::ALL, &mut Account::new(&[]));
+    let families = find(project, home, &Peer::ALL, &mut ImportAccount::new(&[]));
     let counted = Peer::ALL.iter().filter_map(|&peer| {
         let count = families.iter().filter(|family| family.peer == peer).count() as u64;
         (count > 0).then(|| format!("{} from {}", plural(count, "session"), peer.title()))
@@ -109,7 +112,12 @@ pub fn offer(project: &Project, home: &Home) -> Option<String> {
 }
 
 /// The oldest is first, so that a call belongs to the session that made it and not to a fork.
-fn find(project: &Project, home: &Home, peers: &[Peer], account: &mut Account) -> Vec<Family> {
+fn find(
+    project: &Project,
+    home: &Home,
+    peers: &[Peer],
+    account: &mut ImportAccount,
+) -> Vec<Family> {
     let (folders, mut families) = (project.other_agents_folders(home), Vec::new());
     let mut trees = HashMap::<PathBuf, Option<WorkTree>>::new();
     let mut tree_of =
@@ -181,7 +189,7 @@ impl Importer<'_> {
         }
         let mut outdated = std::mem::take(&mut self.claims.undercounted);
         outdated.extend(self.newly_priced()?);
-        let account = std::mem::replace(&mut self.account, Account::new(&[]));
+        let account = std::mem::replace(&mut self.account, ImportAccount::new(&[]));
         for family in families.iter().filter(|_| !outdated.is_empty()) {
             self.take(family, Some(&outdated))?;
         }
@@ -253,7 +261,7 @@ impl Importer<'_> {
             draft.move_to(&path)?;
             self.claims.ledger.rebook(&id, &path)?;
             if is_replaced {
-                Index::outdate(project, &id)?;
+                SessionIndex::outdate(project, &id)?;
             }
         }
         drop(held);
@@ -288,7 +296,7 @@ impl Importer<'_> {
         bytes: u64,
         parent: Option<&mut Draft>,
     ) -> Result<Option<Draft>> {
-        let origin = Origin {
+        let origin = ImportOrigin {
             source: family.peer,
             session_id: transcript.id.clone(),
             bytes,
@@ -296,18 +304,24 @@ impl Importer<'_> {
         };
         let draft =
             Draft::new(id, &self.tools.drafts, self.tools.request.secrets, transcript.started)?;
-        let mut scribe =
-            Scribe::new(&self.tools, &mut self.claims, draft, parent, origin, &family.work_tree);
+        let mut writer = RecordWriter::new(
+            &self.tools,
+            &mut self.claims,
+            draft,
+            parent,
+            origin,
+            &family.work_tree,
+        );
         let mut written = Ok(());
         let mut take = |at, event| {
             if written.is_ok() {
-                written = scribe.take(at, event);
+                written = writer.take(at, event);
             }
         };
         let read =
             transcripts::reader(family.peer).read(transcript, &mut take, &mut self.account.unknown);
         let draft = written
-            .and_then(|()| scribe.finish())
+            .and_then(|()| writer.finish())
             .with_context(|| format!("cannot import {}", transcript.path.display()))?;
         Ok(read.map_err(|why| self.account.skip(&transcript.path, why)).ok().map(|()| draft))
     }

@@ -7,15 +7,15 @@ use anyhow::Result;
 use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
-use super::Request;
+use super::ImportRequest;
 use super::claims::{Claim, Claims};
 use super::draft::{Draft, id_from};
 use super::misses::Misses;
 use crate::config::ModelName;
-use crate::foreign::transcripts::{self, Call, Event, Role, Said};
+use crate::foreign::transcripts::{self, Event, ForeignCall, Role, Said};
 use crate::log::{
-    Body, CallEnd, CallPurpose, Compaction, MissCause, Origin, Outcome, Record, Stage, ToolEnd,
-    Topic, Totals, TurnEnd,
+    Body, CallEnd, CallPurpose, Compaction, CompactionStage, ImportOrigin, MissCause, Outcome,
+    Record, ToolEnd, Topic, Totals, TurnEnd,
 };
 use crate::message::{Content, Stop, ToolCall, Usage, tool_calls, weight_of_reply};
 use crate::pricing;
@@ -28,17 +28,17 @@ const LONGEST_SUMMARY: usize = 170;
 
 /// What every transcript of an import is written with.
 pub struct Tools<'a> {
-    pub request: &'a Request<'a>,
+    pub request: &'a ImportRequest<'a>,
     pub drafts: PathBuf,
 }
 
-pub struct Scribe<'a> {
-    request: &'a Request<'a>,
+pub struct RecordWriter<'a> {
+    request: &'a ImportRequest<'a>,
     claims: &'a mut Claims,
     draft: Draft,
     parent: Option<&'a mut Draft>,
     log: Rc<str>,
-    origin: Origin,
+    origin: ImportOrigin,
     work_tree: &'a WorkTree,
     now: DateTime<Utc>,
     events: u64,
@@ -63,13 +63,13 @@ struct Turn {
     stop: Option<Stop>,
 }
 
-impl<'a> Scribe<'a> {
+impl<'a> RecordWriter<'a> {
     pub fn new(
         tools: &'a Tools,
         claims: &'a mut Claims,
         draft: Draft,
         parent: Option<&'a mut Draft>,
-        origin: Origin,
+        origin: ImportOrigin,
         work_tree: &'a WorkTree,
     ) -> Self {
         Self {
@@ -140,7 +140,7 @@ impl<'a> Scribe<'a> {
         Ok(self.draft)
     }
 
-    fn take_call(&mut self, mut call: Call) -> Result<()> {
+    fn take_call(&mut self, mut call: ForeignCall) -> Result<()> {
         let (provider, wire) = transcripts::reader(self.origin.source).maker();
         let (id, metering) = (self.id_of(&call.key), Metering::of(call.usage.take(), wire));
         let is_own_part = self.owner.as_deref() == Some(&self.log);
@@ -166,7 +166,7 @@ impl<'a> Scribe<'a> {
         }
         self.calls += 1;
         let modes = &metering.modes;
-        let priced = pricing::Call {
+        let priced = pricing::CallToBill {
             asked: &asked,
             served: None,
             sent_at: self.now,
@@ -251,7 +251,7 @@ impl<'a> Scribe<'a> {
         });
         let bytes_after = summary.len() + carried.as_ref().map_or(0, String::len);
         let compaction = Compaction {
-            stage: Stage::Summarize,
+            stage: CompactionStage::Summarize,
             first_kept: first_kept.map(|key| self.id_of(&key)),
             summary: Some(summary),
             carried,
@@ -329,7 +329,7 @@ impl<'a> Scribe<'a> {
             let (id, is_copy) = (id_from(&[owner]), *owner != *self.log);
             let mut body = Body::header(owner, self.work_tree, None);
             if let Body::Session { origin, .. } = &mut body {
-                *origin = Some(Origin { is_copy, ..self.origin.clone() }.into());
+                *origin = Some(ImportOrigin { is_copy, ..self.origin.clone() }.into());
             }
             let ts = self.held.first().map_or(self.now, |record| record.ts);
             self.draft.append(Record { id, ts, turn: None, body })?;

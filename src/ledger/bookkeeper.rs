@@ -16,7 +16,7 @@ pub struct Bookkeeper(mpsc::Sender<Job>);
 
 /// Whose spending counts.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, strum::Display)]
-pub enum Reach {
+pub enum BudgetReach {
     #[strum(to_string = "in this project")]
     ThisProject,
     #[strum(to_string = "in all projects")]
@@ -25,7 +25,7 @@ pub enum Reach {
 
 enum Job {
     Book(Entry),
-    Spending(Reach, oneshot::Sender<Result<Spending>>),
+    Spending(BudgetReach, oneshot::Sender<Result<Spending>>),
     Flush(oneshot::Sender<()>),
 }
 
@@ -74,7 +74,7 @@ impl Bookkeeper {
     }
 
     /// Counts everything booked before it was asked.
-    pub async fn spending(&self, reach: Reach) -> Result<Spending> {
+    pub async fn spending(&self, reach: BudgetReach) -> Result<Spending> {
         let (answer, answered) = oneshot::channel();
         self.send(Job::Spending(reach, answer));
         answered.await?
@@ -162,11 +162,11 @@ impl LedgerWriter {
         Ok(())
     }
 
-    fn spending(&mut self, reach: Reach) -> Result<Spending> {
+    fn spending(&mut self, reach: BudgetReach) -> Result<Spending> {
         anyhow::ensure!(!self.is_failing, "the ledger {} cannot be written", self.path.display());
         let mut stores = match reach {
-            Reach::ThisProject => vec![self.project.store.clone()],
-            Reach::AllProjects => Store::all(self.project.home()),
+            BudgetReach::ThisProject => vec![self.project.store.clone()],
+            BudgetReach::AllProjects => Store::all(self.project.home()),
         };
         stores.retain(is_used_this_month);
         for store in &stores {

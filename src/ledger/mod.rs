@@ -24,10 +24,10 @@ use crate::message::Usage;
 use crate::project::{Part, Store};
 use crate::sys::{is_damage, reserve_private, wipe_deleted_rows};
 pub use audit::{Findings, Rebuild};
-pub use bookkeeper::{Bookkeeper, Reach};
+pub use bookkeeper::{Bookkeeper, BudgetReach};
 pub use days::Days;
 pub use merging::{absorb, without_repeats};
-pub use report::{Grouping, Report, Sums, Whose};
+pub use report::{Grouping, MetricsReport, Sums, Whose};
 pub use spending::Spending;
 
 const FORMAT: u32 = 2;

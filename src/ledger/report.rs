@@ -56,7 +56,7 @@ pub struct Sums {
 }
 
 #[derive(Debug)]
-pub struct Report {
+pub struct MetricsReport {
     pub grouping: Grouping,
     pub days: Days,
     pub whose: Whose,
@@ -121,7 +121,7 @@ impl Sums {
     }
 }
 
-impl Report {
+impl MetricsReport {
     pub fn new(grouping: Grouping, days: Days) -> Self {
         let (whose, total, groups, by_day, left_out, misses) = Default::default();
         Self { grouping, days, whose, total, groups, by_day, left_out, misses }

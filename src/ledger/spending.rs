@@ -6,7 +6,7 @@ use chrono::{DateTime, Datelike, Local, NaiveDate, Utc};
 use super::Ledger;
 use super::days::{Days, start_of};
 use super::merging::without_repeats;
-use super::report::{Grouping, Report, Sums};
+use super::report::{Grouping, MetricsReport, Sums};
 use crate::project::{Part, Store};
 
 #[derive(Clone, Copy, Debug)]
@@ -25,7 +25,7 @@ impl Spending {
         for store in stores.iter().filter(|store| is_used_this_month(store)) {
             ledgers.extend(Ledger::read(&store.path(Part::Ledger))?);
         }
-        let mut report = Report::new(Grouping::Day, this_month);
+        let mut report = MetricsReport::new(Grouping::Day, this_month);
         for ledger in without_repeats(ledgers, this_month)? {
             report.add_ledger(&ledger)?;
         }

@@ -6,7 +6,7 @@ use rust_decimal::Decimal;
 
 use super::Ledger;
 use super::cells::{text, usage};
-use super::report::{Report, Sums};
+use super::report::{MetricsReport, Sums};
 use crate::pricing::{Rates, Table, Unpriced, billable_tokens};
 
 /// Calls on one day, model and session that a what-if prices alike.
@@ -15,7 +15,7 @@ struct Run {
     rates: Result<Rates, Unpriced>,
 }
 
-impl Report {
+impl MetricsReport {
     /// The same calls at `entry`'s rates: each at its own time of day and prompt size, and in
     /// the entry's first version if it is older than that.
     pub fn add_what_if(&mut self, ledger: &Ledger, table: &Table, entry: &str) -> Result<()> {

@@ -8,13 +8,13 @@ use anyhow::{Context, Result, bail};
 use chrono::{DateTime, Utc};
 
 use super::file::{self, parent_of};
-use super::reader::{Contents, backwards, backwards_among, visit};
+use super::reader::{LogContents, backwards, backwards_among, visit};
 use super::record::{Body, ModelChoice, Record};
 use crate::config::Limits;
 use crate::project::{Project, Task, WorkTree};
 
 #[derive(Clone, Debug)]
-pub struct Listing {
+pub struct StoredLog {
     pub id: String,
     pub path: PathBuf,
     /// The file's own time, which a copy changes. The records say when the session was last used.
@@ -23,11 +23,11 @@ pub struct Listing {
 }
 
 /// In order of id, which is the order in which they were started.
-pub fn list(folder: &Path) -> Vec<Listing> {
+pub fn list(folder: &Path) -> Vec<StoredLog> {
     let listing = |path: PathBuf| {
         let metadata = path.metadata().ok().filter(|metadata| metadata.is_file())?;
         let modified = metadata.modified().ok()?.into();
-        (path.extension()? == "jsonl").then(|| Listing {
+        (path.extension()? == "jsonl").then(|| StoredLog {
             id: file::id_of(&path),
             path,
             modified,
@@ -35,20 +35,20 @@ pub fn list(folder: &Path) -> Vec<Listing> {
         })
     };
     let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    let mut listings: Vec<Listing> = paths.filter_map(listing).collect();
+    let mut listings: Vec<StoredLog> = paths.filter_map(listing).collect();
     listings.sort_by(|a, b| a.id.cmp(&b.id));
     listings
 }
 
 /// The session whose id, or its random part, starts or ends with `wanted`; with none, this work
 /// tree's latest that is not archived.
-pub fn find(project: &Project, wanted: Option<&str>) -> Result<Listing> {
+pub fn find(project: &Project, wanted: Option<&str>) -> Result<StoredLog> {
     let folder = project.sessions_folder();
     let mut listings = list(&folder);
     let Some(wanted) = wanted else { return latest(project, listings) };
     let wanted = file::id_of(Path::new(wanted));
     let is_exact = listings.iter().any(|listing| listing.id == wanted);
-    listings.retain(|Listing { id, .. }| {
+    listings.retain(|StoredLog { id, .. }| {
         if is_exact {
             *id == wanted
         } else {
@@ -102,15 +102,16 @@ fn task_in(work_tree: &WorkTree, log: &Path) -> Option<Task> {
     })?
 }
 
-fn latest(project: &Project, mut listings: Vec<Listing>) -> Result<Listing> {
-    let last_use = |listing: &Listing| backwards(&listing.path).find(|record| record.body.is_use());
+fn latest(project: &Project, mut listings: Vec<StoredLog>) -> Result<StoredLog> {
+    let last_use =
+        |listing: &StoredLog| backwards(&listing.path).find(|record| record.body.is_use());
     listings.sort_by_cached_key(|listing| {
         Reverse((
             last_use(listing).map_or(listing.modified, |record| record.ts),
             listing.id.clone(),
         ))
     });
-    let is_own = |listing: &Listing| {
+    let is_own = |listing: &StoredLog| {
         parent_of(&listing.id).is_none()
             && !is_archived(&listing.path)
             && !last_use(listing).is_some_and(|record| record.is_imported())
@@ -130,7 +131,7 @@ fn is_archived(log: &Path) -> bool {
 }
 
 /// The model and the effort that a session last had. Its end nearly always tells.
-pub fn last_choice(log: &Path, tail: &Contents) -> Result<Option<ModelChoice>> {
+pub fn last_choice(log: &Path, tail: &LogContents) -> Result<Option<ModelChoice>> {
     let choice_in = |record: &Record| match &record.body {
         Body::Model(choice) => Some(choice.clone()),
         Body::CallStart(call) => {

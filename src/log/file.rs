@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use chrono::Utc;
 use uuid::Uuid;
 
-use super::reader::{Contents, TAIL_RECORDS, read_tail, visit};
+use super::reader::{LogContents, TAIL_RECORDS, read_tail, visit};
 use super::record::{Body, Record};
 use crate::sys::create_private_folder;
 
@@ -42,7 +42,7 @@ impl Log {
     }
 
     /// Returns only the end of it, which is what a user first looks at.
-    pub fn open(path: &Path) -> Result<(Self, Contents)> {
+    pub fn open(path: &Path) -> Result<(Self, LogContents)> {
         let id = id_of(path);
         let file = File::options().read(true).append(true).open(path);
         let file = file.with_context(|| format!("cannot open {}", path.display()))?;

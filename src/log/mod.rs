@@ -10,16 +10,17 @@ mod replay;
 pub mod request;
 
 pub use activity::{OtherCommand, OtherSession, others_since};
-pub use catalog::{Listing, find, last_choice, limits_of, list, task_of, work_tree_of};
+pub use catalog::{StoredLog, find, last_choice, limits_of, list, task_of, work_tree_of};
 pub use file::{Log, id_of, parent_of};
 pub use fork::fork;
 pub use reader::{
-    Contents, TAIL_RECORDS, backwards, parse, read, read_range, read_tail, skim, visit,
+    LogContents, TAIL_RECORDS, backwards, parse, read, read_range, read_tail, skim, visit,
 };
 pub use record::{
-    Body, CallEnd, CallPurpose, CallStart, ChangeCause, Changes, Commit, Compaction, Decisions,
-    Excerpt, FORMAT, HookRun, Miss, MissCause, ModelChoice, Origin, Outcome, Prefix, PrefixPart,
-    Record, ShellLine, Stage, ToolEnd, Topic, Totals, TurnEnd, Wrote, secrets_in,
+    Body, CallEnd, CallPurpose, CallStart, ChangeCause, Changes, Commit, Compaction,
+    CompactionStage, Decisions, Excerpt, FORMAT, HookRun, ImportOrigin, Miss, MissCause,
+    ModelChoice, Outcome, Prefix, PrefixPart, Record, ShellLine, ToolEnd, Topic, Totals, TurnEnd,
+    Wrote, secrets_in,
 };
 pub use replay::{
     ChangeSelection, Counted, Group, OpenCall, Replay, Timeline, View, Views, summary_message,

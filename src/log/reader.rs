@@ -30,7 +30,7 @@ enum FileLists {
 }
 
 #[derive(Debug, Default)]
-pub struct Contents {
+pub struct LogContents {
     pub records: Vec<Arc<Record>>,
 
     /// The numbers of lines that are no record, such as one that a crash cut short.
@@ -43,7 +43,7 @@ pub struct Contents {
     pub fragment: u64,
 }
 
-impl Contents {
+impl LogContents {
     pub fn warning(&self, path: &Path) -> Option<String> {
         let first = self.damaged_lines.first()?;
         let others = match self.damaged_lines.len() - 1 {
@@ -54,19 +54,19 @@ impl Contents {
     }
 }
 
-pub fn read(path: &Path) -> Result<Contents> {
+pub fn read(path: &Path) -> Result<LogContents> {
     read_range(path, 0..u64::MAX)
 }
 
 /// `bytes` must start at the start of a line.
-pub fn read_range(path: &Path, bytes: Range<u64>) -> Result<Contents> {
+pub fn read_range(path: &Path, bytes: Range<u64>) -> Result<LogContents> {
     let mut records = Vec::new();
     let contents = visit(path, bytes, |record, _| records.push(Arc::new(record)))?;
-    Ok(Contents { records, ..contents })
+    Ok(LogContents { records, ..contents })
 }
 
 /// The last `count` records, or somewhat more, however long the log is.
-pub fn read_tail(path: &Path, count: usize) -> Result<Contents> {
+pub fn read_tail(path: &Path, count: usize) -> Result<LogContents> {
     let start = || -> io::Result<u64> {
         let (file, mut block) = (File::open(path)?, vec![0; BLOCK_BYTES]);
         let (mut end, mut newlines) = (file.metadata()?.len(), 0);
@@ -120,12 +120,12 @@ fn lines_backwards(path: &Path) -> impl Iterator<Item = Vec<u8>> + use<> {
 }
 
 /// Gives each record and its offset to `take`, and keeps none.
-pub fn visit(path: &Path, bytes: Range<u64>, take: impl FnMut(Record, u64)) -> Result<Contents> {
+pub fn visit(path: &Path, bytes: Range<u64>, take: impl FnMut(Record, u64)) -> Result<LogContents> {
     visit_lines(path, bytes, FileLists::Kept, take)
 }
 
 /// The same, for a reader that has no use for the files that a record lists.
-pub fn skim(path: &Path, bytes: Range<u64>, take: impl FnMut(Record, u64)) -> Result<Contents> {
+pub fn skim(path: &Path, bytes: Range<u64>, take: impl FnMut(Record, u64)) -> Result<LogContents> {
     visit_lines(path, bytes, FileLists::MayBeEmpty, take)
 }
 
@@ -134,12 +134,13 @@ fn visit_lines(
     bytes: Range<u64>,
     lists: FileLists,
     mut take: impl FnMut(Record, u64),
-) -> Result<Contents> {
-    let mut read = || -> Result<Contents> {
+) -> Result<LogContents> {
+    let mut read = || -> Result<LogContents> {
         let mut file = File::open(path)?;
         file.seek(SeekFrom::Start(bytes.start))?;
         let mut lines = BufReader::with_capacity(BLOCK_BYTES, file.take(bytes.end - bytes.start));
-        let mut contents = Contents { start: bytes.start, end: bytes.start, ..Contents::default() };
+        let mut contents =
+            LogContents { start: bytes.start, end: bytes.start, ..LogContents::default() };
         let mut line = Vec::new();
         for number in 1.. {
             line.clear();

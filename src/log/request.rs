@@ -10,7 +10,7 @@ use super::record::{Body, Excerpt, Prefix, Record};
 use super::replay::Replay;
 use crate::message::{Block, Message, tool_calls};
 use crate::project::Attachments;
-use crate::provider::{ENCODER_VERSION, Request, Shape};
+use crate::provider::{ENCODER_VERSION, ModelRequest, Shape};
 use crate::text::sha256;
 
 pub fn body(
@@ -28,7 +28,7 @@ pub fn with<T>(
     shape: &Shape,
     excerpt: Option<&Excerpt>,
     attachments: &Attachments,
-    work: impl FnOnce(&Request) -> T,
+    work: impl FnOnce(&ModelRequest) -> T,
 ) -> T {
     let messages =
         &excerpt.map_or_else(|| state.history.messages(), |excerpt| state.history.excerpt(excerpt));
@@ -37,7 +37,7 @@ pub fn with<T>(
         .filter_map(|image| Some((image.sha256.clone(), attachments.base64(image)?)))
         .collect();
     let prefix = state.prefix.clone().unwrap_or_default();
-    work(&Request {
+    work(&ModelRequest {
         shape,
         system: &prefix.system_text(),
         tools: &prefix.tools,

@@ -24,7 +24,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Complain;
 use super::offer::Offer;
-use super::server::Server;
+use super::server::McpServer;
 use super::sign_in::Tokens;
 use crate::config::{Home, ServerSettings};
 use crate::project::with_home;
@@ -38,7 +38,7 @@ const PARTING_TIME: Duration = Duration::from_millis(300);
 const LAST_WORDS_BYTES: usize = 400;
 
 #[derive(Clone)]
-pub enum State {
+pub enum ConnectionState {
     Starting,
     Ready {
         peer: Peer<RoleClient>,
@@ -50,7 +50,7 @@ pub enum State {
 }
 
 pub struct Connection {
-    pub server: Server,
+    pub server: McpServer,
     pub launcher: Launcher,
     pub secrets: Secrets,
     pub home: Home,
@@ -74,7 +74,7 @@ enum Refusal {
 
 /// Takes what a server sends unasked.
 struct Listener {
-    server: Server,
+    server: McpServer,
     handshake: Handshake,
     lists_changed: Arc<Notify>,
 }
@@ -218,7 +218,7 @@ impl Connection {
             (self.complain)(format!("the MCP server {} {problem}", server.name))
         });
         let (peer, is_lost) = (service.peer().clone(), self.stop.child_token());
-        server.set_state(State::Ready {
+        server.set_state(ConnectionState::Ready {
             peer: peer.clone(),
             offer: offer.into(),
             is_lost: is_lost.clone(),

@@ -14,7 +14,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::connection;
 use super::form::Elicitation;
-use super::server::Server;
+use super::server::McpServer;
 use crate::sys::lock;
 use crate::text::excerpt;
 use crate::tools::Context;
@@ -32,7 +32,7 @@ type Question = (ElicitRequestParams, oneshot::Sender<ElicitResult>);
 pub struct Callers(Arc<Mutex<Vec<mpsc::UnboundedSender<Question>>>>);
 
 pub struct Exchange<'a> {
-    server: &'a Server,
+    server: &'a McpServer,
     context: &'a Context,
     questions: mpsc::UnboundedReceiver<Question>,
     /// The server has asked something with nobody there to answer.
@@ -56,7 +56,7 @@ impl Callers {
 }
 
 impl<'a> Exchange<'a> {
-    pub fn new(server: &'a Server, context: &'a Context) -> Self {
+    pub fn new(server: &'a McpServer, context: &'a Context) -> Self {
         let ((caller, questions), mut callers) =
             (mpsc::unbounded_channel(), lock(&server.callers.0));
         callers.retain(|caller| !caller.is_closed());

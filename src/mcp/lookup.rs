@@ -6,7 +6,7 @@ use futures::future::{LocalBoxFuture, join_all};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::server::Server;
+use super::server::McpServer;
 use super::{Servers, results};
 use crate::config::SERVER_TOOL_PREFIX;
 use crate::gate::Access;
@@ -82,7 +82,7 @@ impl Search {
             .servers
             .all
             .iter()
-            .filter_map(Server::specs)
+            .filter_map(McpServer::specs)
             .flatten()
             .map(|it| (score(&it), it))
             .collect();
@@ -123,7 +123,7 @@ impl Action for Search {
             self.servers.revive_all(context).await;
             context
                 .cancel
-                .run_until_cancelled(join_all(self.servers.all.iter().map(Server::started)))
+                .run_until_cancelled(join_all(self.servers.all.iter().map(McpServer::started)))
                 .await;
             Ok(results::bounded(Content::text(self.answer()), context))
         }

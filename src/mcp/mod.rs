@@ -31,9 +31,9 @@ use crate::sys::lock;
 use crate::text::excerpt;
 use crate::tools::{Action, Context, Plan, arguments};
 use connection::Connection;
-pub use connection::State;
+pub use connection::ConnectionState;
 pub use lookup::LOOKUP_TOOLS;
-pub use server::Server;
+pub use server::McpServer;
 pub use sign_in::sign_in_by_browser;
 
 const LONGEST_FAILURE: usize = 700;
@@ -43,7 +43,7 @@ const MOST_LISTED_BYTES: usize = 10_000;
 #[derive(Clone, Default)]
 pub struct Servers {
     /// The servers are in order of name.
-    pub all: Vec<Server>,
+    pub all: Vec<McpServer>,
     /// With any servers there is a base.
     base: Option<Base>,
     changes: watch::Sender<()>,
@@ -68,7 +68,7 @@ pub type Complain = Arc<dyn Fn(String) + Send + Sync>;
 
 struct ServerCall {
     servers: Servers,
-    server: Server,
+    server: McpServer,
     call: ToolCall,
     arguments: Map<String, Value>,
 }
@@ -83,9 +83,9 @@ impl Servers {
         complain: Complain,
     ) -> Self {
         let changes = watch::Sender::new(());
-        let server = |(name, settings): (&String, &ServerSettings)| Server {
+        let server = |(name, settings): (&String, &ServerSettings)| McpServer {
             name: name.clone(),
-            state: watch::Sender::new(State::Starting),
+            state: watch::Sender::new(ConnectionState::Starting),
             settings: settings.clone(),
             callers: Default::default(),
             changes: changes.clone(),
@@ -122,7 +122,7 @@ impl Servers {
         self.changes.subscribe()
     }
 
-    pub fn named(&self, name: &str) -> Option<&Server> {
+    pub fn named(&self, name: &str) -> Option<&McpServer> {
         self.all.iter().find(|server| server.name == name)
     }
 
@@ -184,7 +184,7 @@ impl Servers {
 
     pub async fn read_resource(
         &self,
-        server: &Server,
+        server: &McpServer,
         uri: &str,
         context: &Context,
     ) -> Result<Output> {
@@ -212,7 +212,7 @@ impl Servers {
         );
         self.stop.run_until_cancelled(signing_in).await.context("crab is closing")??;
         let state = server.state.borrow().clone();
-        if let State::Ready { is_lost, .. } = state {
+        if let ConnectionState::Ready { is_lost, .. } = state {
             is_lost.cancel();
             server.stopped().await;
         }
@@ -236,7 +236,7 @@ impl Servers {
     }
 
     /// Returns the server as it runs in the caller's work tree, and the set that it belongs to there.
-    fn for_caller(&self, server: &Server, context: &Context) -> (Self, Server) {
+    fn for_caller(&self, server: &McpServer, context: &Context) -> (Self, McpServer) {
         let Context { project, shell, secrets, .. } = context;
         let is_elsewhere = |base: &&Base| {
             server.settings.command.is_some() && !base.cwd.starts_with(&project.root)
@@ -247,9 +247,9 @@ impl Servers {
         let mut elsewhere = lock(&self.elsewhere);
         let own =
             elsewhere.entry((project.root.clone(), server.name.clone())).or_insert_with(|| {
-                let state = watch::Sender::new(State::Starting);
+                let state = watch::Sender::new(ConnectionState::Starting);
                 let own = Self {
-                    all: vec![Server { state, callers: Default::default(), ..server.clone() }],
+                    all: vec![McpServer { state, callers: Default::default(), ..server.clone() }],
                     base: Some(Base { cwd: project.cwd.clone(), ..base.clone() }),
                     stop: self.stop.child_token(),
                     elsewhere: Arc::default(),
@@ -261,22 +261,24 @@ impl Servers {
         (own.clone(), own.all[0].clone())
     }
 
-    async fn revive(&self, server: &Server, context: &Context) {
+    async fn revive(&self, server: &McpServer, context: &Context) {
         context.cancel.run_until_cancelled(server.check()).await;
         self.launch_if_failed(server, &context.shell.launcher, &context.secrets);
     }
 
-    fn launch_if_failed(&self, server: &Server, launcher: &Launcher, secrets: &Secrets) {
+    fn launch_if_failed(&self, server: &McpServer, launcher: &Launcher, secrets: &Secrets) {
         // Two sessions may find it failed at once, and only one of them may start it.
-        let claim = |state: &mut State| {
-            matches!(state, State::Failed(_)).then(|| *state = State::Starting).is_some()
+        let claim = |state: &mut ConnectionState| {
+            matches!(state, ConnectionState::Failed(_))
+                .then(|| *state = ConnectionState::Starting)
+                .is_some()
         };
         if server.state.send_if_modified(claim) {
             self.launch(server, launcher, secrets);
         }
     }
 
-    fn launch(&self, server: &Server, launcher: &Launcher, secrets: &Secrets) {
+    fn launch(&self, server: &McpServer, launcher: &Launcher, secrets: &Secrets) {
         let Some(Base { cwd, home, complain }) = self.base.clone() else { return };
         let (server, launcher, secrets) =
             (server.clone(), Launcher { cwd, ..launcher.clone() }, secrets.clone());
@@ -288,7 +290,7 @@ impl Servers {
                 let Connection { server, secrets, complain, .. } = connection;
                 let why = excerpt(&secrets.mask(&format!("{error:#}")), LONGEST_FAILURE);
                 complain(format!("the MCP server {} has failed: {why}", server.name));
-                server.set_state(State::Failed(why));
+                server.set_state(ConnectionState::Failed(why));
             }
             drop(task);
         });

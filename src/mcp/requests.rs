@@ -8,7 +8,7 @@ use rmcp::model::{
 
 use super::exchange::{Exchange, Round};
 use super::results;
-use super::server::Server;
+use super::server::McpServer;
 use crate::log::Outcome;
 use crate::message::Content;
 use crate::output::{Detail, Output};
@@ -19,7 +19,7 @@ const UNANSWERED: &str =
     "\n[The server had a question for the user, and nobody was there, so it was declined.]";
 
 pub async fn call_tool(
-    server: &Server,
+    server: &McpServer,
     name: &str,
     arguments: &JsonObject,
     context: &Context,
@@ -68,7 +68,7 @@ pub async fn call_tool(
     Ok(output)
 }
 
-pub async fn read_resource(server: &Server, uri: &str, context: &Context) -> Result<Output> {
+pub async fn read_resource(server: &McpServer, uri: &str, context: &Context) -> Result<Output> {
     let request = |Round { answers, state }| {
         let mut params = ReadResourceRequestParams::new(uri);
         (params.input_responses, params.request_state) = (answers, state);
@@ -88,7 +88,7 @@ pub async fn read_resource(server: &Server, uri: &str, context: &Context) -> Res
 
 /// The prompt's arguments are the words that were typed, in order, and its last takes all that are left.
 pub async fn get_prompt(
-    server: &Server,
+    server: &McpServer,
     command: &str,
     typed: &str,
     context: &Context,

@@ -13,7 +13,7 @@ use serde_json::json;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::connection::State;
+use super::connection::ConnectionState;
 use super::exchange::Callers;
 use super::offer::Offer;
 use crate::config::{SERVER_TOOL_PREFIX, ServerSettings};
@@ -29,16 +29,16 @@ const LONGEST_NAME: usize = 64;
 const LONGEST_SERVER_NAME: usize = 32;
 
 #[derive(Clone)]
-pub struct Server {
+pub struct McpServer {
     pub name: String,
-    pub state: watch::Sender<State>,
+    pub state: watch::Sender<ConnectionState>,
     pub(super) settings: ServerSettings,
     pub(super) callers: Callers,
     /// All the servers share this, and each signals it when its state changes.
     pub(super) changes: watch::Sender<()>,
 }
 
-impl Server {
+impl McpServer {
     pub fn owns(&self, tool: &str) -> bool {
         tool.starts_with(&self.prefix())
     }
@@ -80,7 +80,7 @@ impl Server {
     }
 
     pub(super) fn offer(&self) -> Option<Arc<Offer>> {
-        if let State::Ready { offer, .. } = &*self.state.borrow() {
+        if let ConnectionState::Ready { offer, .. } = &*self.state.borrow() {
             Some(offer.clone())
         } else {
             None
@@ -91,14 +91,16 @@ impl Server {
         self.prefix() + &prompt.name.replace(|c: char| c.is_whitespace() || c == '/', "_")
     }
 
-    pub(super) fn set_state(&self, state: State) {
+    pub(super) fn set_state(&self, state: ConnectionState) {
         self.state.send_replace(state);
         self.changes.send_replace(());
     }
 
     /// Asks a server that is running what it offers now.
     pub async fn refresh(&self) -> Result<()> {
-        let State::Ready { peer, .. } = self.state.borrow().clone() else { return Ok(()) };
+        let ConnectionState::Ready { peer, .. } = self.state.borrow().clone() else {
+            return Ok(());
+        };
         let listing =
             tokio::time::timeout(LISTING_TIME_LIMIT, Offer::of(&peer, &self.settings)).await;
         let latest = listing
@@ -106,7 +108,7 @@ impl Server {
             .flatten()
             .with_context(|| format!("the MCP server {} keeps its old lists", self.name))?;
         self.state.send_modify(|state| {
-            if let State::Ready { offer, .. } = state {
+            if let ConnectionState::Ready { offer, .. } = state {
                 *offer = latest.into();
             }
         });
@@ -115,11 +117,15 @@ impl Server {
     }
 
     pub fn is_starting(&self) -> bool {
-        matches!(*self.state.borrow(), State::Starting)
+        matches!(*self.state.borrow(), ConnectionState::Starting)
     }
 
     pub async fn started(&self) {
-        self.state.subscribe().wait_for(|state| !matches!(state, State::Starting)).await.ok();
+        self.state
+            .subscribe()
+            .wait_for(|state| !matches!(state, ConnectionState::Starting))
+            .await
+            .ok();
     }
 
     /// Nothing says when a server over HTTP has gone, or has started again and forgotten crab.
@@ -144,7 +150,9 @@ impl Server {
     }
 
     fn over_http(&self) -> Option<(Peer<RoleClient>, CancellationToken)> {
-        let State::Ready { peer, is_lost, .. } = &*self.state.borrow() else { return None };
+        let ConnectionState::Ready { peer, is_lost, .. } = &*self.state.borrow() else {
+            return None;
+        };
         self.settings.url.as_ref().map(|_| (peer.clone(), is_lost.clone()))
     }
 
@@ -155,14 +163,18 @@ impl Server {
     ) -> Result<Option<Peer<RoleClient>>> {
         cancel.run_until_cancelled(self.started()).await;
         match &*self.state.borrow() {
-            State::Ready { peer, .. } => Ok(Some(peer.clone())),
-            State::Failed(why) => bail!("the server {} is not running: {why}", self.name),
-            State::Starting => Ok(None),
+            ConnectionState::Ready { peer, .. } => Ok(Some(peer.clone())),
+            ConnectionState::Failed(why) => bail!("the server {} is not running: {why}", self.name),
+            ConnectionState::Starting => Ok(None),
         }
     }
 
     fn failure(&self) -> Option<String> {
-        if let State::Failed(why) = &*self.state.borrow() { Some(why.clone()) } else { None }
+        if let ConnectionState::Failed(why) = &*self.state.borrow() {
+            Some(why.clone())
+        } else {
+            None
+        }
     }
 
     /// Waits to learn why, which also lets the next call start it again.
@@ -170,7 +182,7 @@ impl Server {
         let mut state = self.state.subscribe();
         tokio::time::timeout(
             Duration::from_secs(1),
-            state.wait_for(|state| matches!(state, State::Failed(_))),
+            state.wait_for(|state| matches!(state, ConnectionState::Failed(_))),
         )
         .await
         .map(drop)

@@ -13,7 +13,7 @@ use crate::message::Usage;
 use crate::text::figures::{self, exact_dollars};
 
 /// The facts that a bill depends on.
-pub struct Call<'a> {
+pub struct CallToBill<'a> {
     pub asked: &'a ModelName,
     pub served: Option<&'a str>,
     pub sent_at: DateTime<Utc>,
@@ -95,7 +95,7 @@ impl fmt::Display for Unpriced {
 }
 
 impl Table {
-    pub fn bill(&self, call: &Call) -> Bill {
+    pub fn bill(&self, call: &CallToBill) -> Bill {
         let name = call.served.unwrap_or(&call.asked.id);
         let entry = self.entry_for(call.asked, call.served, call.sent_at).ok_or(name);
         let bill = self.bill_entry(entry, Some(call.asked), call.sent_at, &call.usage, call.modes);

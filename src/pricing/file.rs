@@ -10,7 +10,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::rates::Rates;
 use super::table::Table;
-use super::version::{Source, Tier, Version, Window};
+use super::version::{PriceSource, PriceVersion, Tier, Window};
 use crate::config::{UserFile, parse_time};
 
 const RATE_KEYS: [&str; 7] = [
@@ -37,7 +37,7 @@ fn problem(item: &Item, message: impl Into<String>) -> Problem {
 }
 
 /// Returns the warnings. Fails, leaving `table` as it was, only if the file is not TOML.
-pub fn merge(file: &UserFile, source: Source, table: &mut Table) -> Result<Vec<String>> {
+pub fn merge(file: &UserFile, source: PriceSource, table: &mut Table) -> Result<Vec<String>> {
     let root = DeTable::parse(&file.text).map_err(|error| file.toml_error(&error))?;
     let root = Spanned::new(root.span(), DeValue::Table(root.into_inner()));
     let mut reader = Reader { file, source, model: "", warnings: Vec::new() };
@@ -49,7 +49,7 @@ pub fn merge(file: &UserFile, source: Source, table: &mut Table) -> Result<Vec<S
 
 struct Reader<'a> {
     file: &'a UserFile,
-    source: Source,
+    source: PriceSource,
     model: &'a str,
     warnings: Vec<String>,
 }
@@ -126,14 +126,14 @@ impl<'a> Reader<'a> {
     }
 
     /// A version, merged over the one in `known` that has the same `since`.
-    fn version(&mut self, item: &Item, known: &[Version]) -> Result<Version, Problem> {
+    fn version(&mut self, item: &Item, known: &[PriceVersion]) -> Result<PriceVersion, Problem> {
         let fields = self.table(item, &[&["since"], &RATE_KEYS, &["windows", "tiers", "modes"]])?;
         let since = since(fields.get("since").ok_or_else(|| problem(item, "`since` is missing"))?)?;
         let same = known.iter().find(|version| version.since == since);
         let base = same.map(|version| version.rates);
         let rates = self.rates(fields, base.unwrap_or_default(), same.is_some())?;
         let rates = rates.over(base.unwrap_or_default());
-        let mut version = same.cloned().unwrap_or(Version {
+        let mut version = same.cloned().unwrap_or(PriceVersion {
             since,
             source: self.source,
             rates,
@@ -143,7 +143,7 @@ impl<'a> Reader<'a> {
         });
         version.rates = rates;
         if version.source != self.source {
-            version.source = Source::Merged;
+            version.source = PriceSource::Merged;
         }
         let windows = list(fields.get("windows")).iter().map(|item| self.window(item, rates));
         if let windows @ [_, ..] = &windows.collect::<Result<Vec<_>, _>>()?[..] {

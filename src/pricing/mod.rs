@@ -8,7 +8,7 @@ mod table;
 mod tests;
 mod version;
 
-pub use bill::{Basis, Bill, Call, Unpriced};
+pub use bill::{Basis, Bill, CallToBill, Unpriced};
 pub use rates::{Price, Rates, billable_tokens};
 pub use table::Table;
-pub use version::{Period, Source, Version};
+pub use version::{Period, PriceSource, PriceVersion};

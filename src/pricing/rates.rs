@@ -5,7 +5,7 @@ use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
 use super::bill::Unpriced;
-use super::version::{Period, Source};
+use super::version::{Period, PriceSource};
 use crate::message::Usage;
 
 /// Dollars per million tokens. A write rate is what a write costs on top of input.
@@ -24,7 +24,7 @@ pub struct Price {
     /// The table's entry, which may be reached through an alias.
     pub entry: String,
     pub since: DateTime<FixedOffset>,
-    pub source: Source,
+    pub source: PriceSource,
     pub window: Option<String>,
     pub period: Option<Period>,
     /// The prompt size above which these rates apply.

@@ -8,7 +8,7 @@ use rust_decimal::Decimal;
 
 use super::file;
 use super::rates::Price;
-use super::version::{Source, Version};
+use super::version::{PriceSource, PriceVersion};
 use crate::config::{Config, Home, ModelName, UserFile, makers_id, undated};
 
 const BUILT_IN: &str = include_str!("../../pricing.default.toml");
@@ -16,7 +16,7 @@ const BUILT_IN: &str = include_str!("../../pricing.default.toml");
 #[derive(Clone, Debug, Default)]
 pub struct Table {
     /// Each entry's versions, oldest first.
-    pub(super) entries: BTreeMap<String, Vec<Version>>,
+    pub(super) entries: BTreeMap<String, Vec<PriceVersion>>,
     pub(super) aliases: BTreeMap<String, String>,
     /// The providers that charge a multiple of the makers' prices, each with that factor if it is known.
     resellers: BTreeMap<String, Option<Decimal>>,
@@ -26,7 +26,7 @@ impl Table {
     pub fn built_in() -> Self {
         let mut table = Self::default();
         let file = UserFile::embedded("pricing.default.toml", BUILT_IN);
-        let warnings = file::merge(&file, Source::BuiltIn, &mut table);
+        let warnings = file::merge(&file, PriceSource::BuiltIn, &mut table);
         debug_assert!(warnings.as_ref().is_ok_and(Vec::is_empty), "{warnings:?}");
         table
     }
@@ -72,7 +72,8 @@ impl Table {
 
     pub fn over_built_in(file: Option<&UserFile>) -> Result<(Self, Vec<String>)> {
         let mut table = Self::built_in();
-        let warnings = file.map(|file| file::merge(file, Source::User, &mut table)).transpose()?;
+        let warnings =
+            file.map(|file| file::merge(file, PriceSource::User, &mut table)).transpose()?;
         Ok((table, warnings.unwrap_or_default()))
     }
 
@@ -95,11 +96,11 @@ impl Table {
         aliases.map(|(alias, _)| alias.as_str()).collect()
     }
 
-    pub fn versions(&self, entry: &str) -> &[Version] {
+    pub fn versions(&self, entry: &str) -> &[PriceVersion] {
         self.entries.get(entry).map_or(&[], Vec::as_slice)
     }
 
-    pub fn version_at(&self, entry: &str, at: DateTime<Utc>) -> Option<&Version> {
+    pub fn version_at(&self, entry: &str, at: DateTime<Utc>) -> Option<&PriceVersion> {
         self.versions(entry).iter().rfind(|version| version.since <= at)
     }
 

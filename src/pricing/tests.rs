@@ -9,7 +9,8 @@ const FRIDAY: &str = "2026-12-25T02:00:00Z";
 
 fn overlaid(text: &str) -> (Table, Vec<String>) {
     let mut table = Table::built_in();
-    let warnings = file::merge(&UserFile::embedded("pricing.toml", text), Source::User, &mut table);
+    let warnings =
+        file::merge(&UserFile::embedded("pricing.toml", text), PriceSource::User, &mut table);
     (table, warnings.unwrap())
 }
 
@@ -151,7 +152,7 @@ fn the_same_since_overrides_only_non_zero_fields() {
         "[[models.claude-opus-5.versions]]\nsince = '2026-07-24T08:00:00+08:00'\ninput = 7\noutput = 0",
     );
     assert_eq!(cost(&table, "claude-opus-5", FRIDAY, [1_000_000, 0, 0, 1_000_000]), "32");
-    assert_eq!(table.versions("claude-opus-5")[0].source, Source::Merged);
+    assert_eq!(table.versions("claude-opus-5")[0].source, PriceSource::Merged);
     assert!(
         warnings[0].contains("line 4") && warnings[0].contains("later `since`"),
         "{warnings:?}"
@@ -249,8 +250,14 @@ fn what_the_table_cannot_price_is_never_guessed() {
     let table = table("[[models.m.versions]]\nsince = 2026-01-01\ninput = 2\nmodes.flex = 0.5");
     let billed = |usage, mode: &[String], provider_cost| {
         let (asked, sent_at) = (&"p/m".parse().unwrap(), parse_time(FRIDAY).unwrap().to_utc());
-        let bill =
-            table.bill(&Call { asked, served: None, sent_at, usage, modes: mode, provider_cost });
+        let bill = table.bill(&CallToBill {
+            asked,
+            served: None,
+            sent_at,
+            usage,
+            modes: mode,
+            provider_cost,
+        });
         (bill.cost_usd, bill.basis, bill.unpriced)
     };
     let (million, one) = (usage([1_000_000, 0, 0, 0]), Some(Decimal::ONE));

@@ -12,7 +12,7 @@ use super::rates::{Price, Rates};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
-pub enum Source {
+pub enum PriceSource {
     #[strum(to_string = "built in")]
     BuiltIn,
     #[strum(to_string = "pricing.toml")]
@@ -30,10 +30,10 @@ pub enum Period {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Version {
+pub struct PriceVersion {
     /// Its offset is the "local" time of the windows.
     pub since: DateTime<FixedOffset>,
-    pub source: Source,
+    pub source: PriceSource,
     pub rates: Rates,
     pub windows: Vec<Window>,
     pub tiers: Vec<Tier>,
@@ -58,7 +58,7 @@ pub struct Tier {
     pub rates: Rates,
 }
 
-impl Version {
+impl PriceVersion {
     pub fn price(&self, entry: &str, at: DateTime<Utc>, prompt: u64) -> Price {
         let tier = self.tier(prompt);
         Price {

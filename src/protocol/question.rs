@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::change::{Location, Marks, Review, Version};
-use crate::config::Source;
+use crate::config::RuleSource;
 
 /// Ids count up across all sessions, so the lowest is the oldest. A review is published again under
 /// the same id when one of its files is rebased or edited.
@@ -71,7 +71,7 @@ pub enum Purpose {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Answer {
     Yes,
-    Remember(Source),
+    Remember(RuleSource),
     No {
         reason: String,
     },

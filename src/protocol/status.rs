@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::job::Job;
 use crate::change::Problem;
 use crate::config::{Mode, ModelName};
-use crate::pricing::Version;
+use crate::pricing::PriceVersion;
 use crate::project::Task;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -25,7 +25,7 @@ pub struct Status {
     pub agent_name: Option<String>,
     pub model: Option<Arc<ModelFacts>>,
     /// This is the price of the model that answers, with its windows and tiers.
-    pub price: Option<Arc<Version>>,
+    pub price: Option<Arc<PriceVersion>>,
     pub mode: Mode,
     /// If commands run in a sandbox, this says so in a few words.
     pub sandbox: Option<String>,

@@ -16,7 +16,7 @@ const MAX_BLOCKS: usize = 1_000;
 
 /// What came of a call. A failed one keeps its text and its usage, but never a tool call.
 #[derive(Debug)]
-pub struct Reply {
+pub struct ModelReply {
     pub blocks: Vec<Block>,
     pub served_model: Option<String>,
     pub metering: Metering,
@@ -108,7 +108,7 @@ impl Accumulator {
         }
     }
 
-    pub fn finish(mut self) -> Reply {
+    pub fn finish(mut self) -> ModelReply {
         self.add_tagged_text("", true);
         self.disconnect(Failure::new(
             FailureKind::Temporary,
@@ -133,7 +133,7 @@ impl Accumulator {
             _ => Stop::EndTurn,
         };
         let ending = self.failure.map_or(Ok(stop), Err);
-        Reply { blocks: self.blocks, served_model: self.served_model, metering, ending }
+        ModelReply { blocks: self.blocks, served_model: self.served_model, metering, ending }
     }
 
     pub(super) fn served_by(&mut self, model: &Value) {

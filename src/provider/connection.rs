@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::accumulator::Accumulator;
 use super::anthropic;
-use super::discovery::Server;
+use super::discovery::Endpoint;
 use super::failure::{Failure, FailureKind};
 use super::profile::Profile;
 use super::request::Shape;
@@ -27,7 +27,7 @@ pub type Script = fn(&str) -> Vec<String>;
 #[derive(Clone)]
 pub struct Connection {
     pub profile: Profile,
-    pub server: Server,
+    pub server: Endpoint,
     pub script: Option<Script>,
     stall_timeout: Duration,
 }
@@ -36,19 +36,19 @@ impl Connection {
     /// May run the provider's key command, but sends nothing.
     pub fn open(name: &ModelName, config: &Config, home: &Home) -> Result<Self> {
         let profile = Profile::of(name, config)?;
-        let server = Server::with_key(&name.provider, &profile.provider, home)?;
+        let server = Endpoint::with_key(&name.provider, &profile.provider, home)?;
         let stall_timeout = Duration::from_secs(config.stall_timeout_seconds.get().into());
         Ok(Self { profile, server, script: None, stall_timeout })
     }
 
     /// Runs the key command again, and returns a server for the new key. `None` if there is no other key to try.
-    pub fn with_fresh_key(&self, home: &Home) -> Result<Option<Server>> {
+    pub fn with_fresh_key(&self, home: &Home) -> Result<Option<Endpoint>> {
         let Profile { name, provider, .. } = &self.profile;
         let fresh = provider
             .api_key_command
             .as_ref()
-            .map(|_| Server::with_key(&name.provider, provider, home));
-        let secret = |server: &Server| server.key.as_ref().map(|key| key.secret.clone());
+            .map(|_| Endpoint::with_key(&name.provider, provider, home));
+        let secret = |server: &Endpoint| server.key.as_ref().map(|key| key.secret.clone());
         Ok(fresh.transpose()?.filter(|fresh| secret(fresh) != secret(&self.server)))
     }
 

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::failure::{Failure, FailureKind};
 use super::transport;
-use crate::config::{Bearer, Home, Key, Provider, Wire};
+use crate::config::{ApiKey, Bearer, Home, Provider, Wire};
 use crate::secrets::Secrets;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
@@ -31,9 +31,9 @@ const WINDOW_POINTERS: [&str; 8] = [
 ];
 
 #[derive(Clone)]
-pub struct Server {
+pub struct Endpoint {
     pub base_url: Url,
-    pub key: Option<Key>,
+    pub key: Option<ApiKey>,
     pub(super) headers: HeaderMap,
     window_path: Option<String>,
 }
@@ -45,15 +45,15 @@ pub struct Offer {
     pub window: Option<u64>,
 }
 
-impl Server {
+impl Endpoint {
     pub fn with_key(name: &str, provider: &Provider, home: &Home) -> Result<Self> {
         let failure = || format!("cannot use the provider {name}");
         // No key command is run for an address that cannot be had.
         provider.url().with_context(failure)?;
-        Self::new(provider, Key::find(name, provider, home)?).with_context(failure)
+        Self::new(provider, ApiKey::find(name, provider, home)?).with_context(failure)
     }
 
-    pub fn new(provider: &Provider, key: Option<Key>) -> Result<Self> {
+    pub fn new(provider: &Provider, key: Option<ApiKey>) -> Result<Self> {
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         if provider.wire == Wire::Anthropic {
@@ -66,7 +66,7 @@ impl Server {
             headers.insert(HeaderName::try_from(name)?, value);
             Ok(())
         };
-        if let Some(Key { secret, source }) = &key {
+        if let Some(ApiKey { secret, source }) = &key {
             // A token from a sign-in is a JWT, where a key that was issued for an account is not.
             let is_bearer = match provider.bearer {
                 _ if provider.bearer_env.as_ref() == Some(source) => true,

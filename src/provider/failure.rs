@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::refusals::{Objection, REFUSALS, search};
-use crate::config::Key;
+use crate::config::ApiKey;
 use crate::secrets::Secrets;
 use crate::text::excerpt;
 
@@ -130,7 +130,7 @@ impl Failure {
     }
 
     /// With its message masked, and only then cut to a line.
-    pub fn fit_to_show(mut self, key: Option<&Key>, secrets: &Secrets) -> Self {
+    pub fn fit_to_show(mut self, key: Option<&ApiKey>, secrets: &Secrets) -> Self {
         key.inspect(|key| Secrets::mask_echo(&key.secret, &mut self.message));
         Self { message: excerpt(&secrets.mask(&self.message), LONGEST_MESSAGE), ..self }
     }

@@ -24,11 +24,11 @@ mod usage;
 pub use accumulator::Accumulator;
 pub use client::{http_client, page_client, root_cause};
 pub use connection::Connection;
-pub use discovery::{Offer, Server};
+pub use discovery::{Endpoint, Offer};
 pub use failure::{Failure, FailureKind};
 #[cfg(any(test, fuzzing))]
 pub use lines::LineFilter;
 pub use mending::{Mend, Mender};
 pub use profile::Profile;
-pub use request::{ENCODER_VERSION, Request, Shape};
+pub use request::{ENCODER_VERSION, ModelRequest, Shape};
 pub use usage::Metering;

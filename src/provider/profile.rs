@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::dialect::Dialect;
 use super::request::{ENCODER_VERSION, Shape};
-use crate::config::{Config, Fields, Model, ModelName, Provider, Wire, makers_id};
+use crate::config::{Config, Fields, ModelName, ModelSettings, Provider, Wire, makers_id};
 use crate::text::figures;
 
 const SMALLEST_USEFUL_WINDOW: u64 = 16_000;
@@ -26,7 +26,7 @@ pub struct Profile {
     pub usual_cache_seconds: Option<u32>,
     pub cache_minimum: Option<u64>,
     has_long_cache: bool,
-    model: Model,
+    model: ModelSettings,
 }
 
 impl Profile {

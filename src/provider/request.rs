@@ -34,7 +34,7 @@ pub struct Shape {
     pub mends: Vec<Mend>,
 }
 
-pub struct Request<'a> {
+pub struct ModelRequest<'a> {
     pub shape: &'a Shape,
     pub system: &'a str,
     pub tools: &'a [ToolSpec],
@@ -54,7 +54,7 @@ impl InlineImage<'_> {
     }
 }
 
-impl Request<'_> {
+impl ModelRequest<'_> {
     pub fn encode(&self) -> String {
         let (mut tools, messages) =
             (mended_tools(self.tools, self.shape), mended_messages(self.messages, self.shape));
@@ -62,7 +62,7 @@ impl Request<'_> {
             let of_servers = tools.to_mut().iter_mut().filter(|tool| tool.is_a_servers());
             of_servers.for_each(|tool| tool.parameters = schema::acceptable(&tool.parameters));
         }
-        let mended = Request { tools: &tools, messages: &messages, ..*self };
+        let mended = ModelRequest { tools: &tools, messages: &messages, ..*self };
         let mut body = mended.body();
         mend_body(&mended, &mut body);
         body.to_string()

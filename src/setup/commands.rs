@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow, ensure};
 use super::front_matter::{self, FrontMatter};
 use super::template::{Piece, Template};
 use super::{SetupFolder, Survey, read_markdown};
-use crate::config::{Config, Effect, Owner, Permission, Source};
+use crate::config::{Config, Owner, Permission, RuleEffect, RuleSource};
 use crate::foreign::{self, Anchor};
 use crate::text::excerpt;
 
@@ -118,11 +118,11 @@ impl CustomCommand {
         let root = survey.project.root.clone();
         let fill = |text: &str| foreign::with_folders(text, path, &root);
         for written in front.list("allowed-tools", true).unwrap_or_default() {
-            match foreign::rule(&fill(&written), Effect::Allow, &Anchor::default()) {
+            match foreign::rule(&fill(&written), RuleEffect::Allow, &Anchor::default()) {
                 Ok(rule) => rules.push(Permission {
-                    effect: Effect::Allow,
+                    effect: RuleEffect::Allow,
                     rule,
-                    source: Source::File(file.clone()),
+                    source: RuleSource::File(file.clone()),
                 }),
                 Err(why) => survey.inventory.leave_out(&file, format!("allow {written}"), why),
             }

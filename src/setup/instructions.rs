@@ -8,7 +8,7 @@ use globset::{GlobBuilder, GlobSet};
 
 use super::{Survey, front_matter, is_markdown, markdown};
 use crate::change::Zone;
-use crate::config::{Effect, Owner, UserFile};
+use crate::config::{Owner, RuleEffect, UserFile};
 use crate::project::with_home;
 use crate::text::{figures, sha256};
 
@@ -31,7 +31,7 @@ struct Scope {
 }
 
 /// Says which rule, if any, settles whether a file may be sent.
-type Ruling = Box<dyn Fn(&Path) -> Option<Effect> + Send + Sync>;
+type Ruling = Box<dyn Fn(&Path) -> Option<RuleEffect> + Send + Sync>;
 
 /// Reads each text once: those for every request at the start, and a subfolder's when it is first touched.
 pub struct InstructionReader {
@@ -61,7 +61,7 @@ struct Route {
 impl InstructionReader {
     pub fn new(
         survey: Survey,
-        ruling: impl Fn(&Path) -> Option<Effect> + Send + Sync + 'static,
+        ruling: impl Fn(&Path) -> Option<RuleEffect> + Send + Sync + 'static,
     ) -> Self {
         let (project, own, others) =
             (survey.project.clone(), survey.home.folder().join(OWN_NAME), survey.others.clone());
@@ -198,7 +198,7 @@ impl InstructionReader {
             || (real.zone == Zone::Control && real.path == path && is_markdown(path));
         let may_be_sent = match (route.owner, (self.ruling)(&real.path)) {
             (Owner::Home, _) if route.depth == 0 => true,
-            (_, Some(effect)) => effect == Effect::Allow,
+            (_, Some(effect)) => effect == RuleEffect::Allow,
             (owner, None) => {
                 owner == Owner::Home
                     || is_inside

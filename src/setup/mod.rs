@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use walkdir::WalkDir;
 
-use crate::config::{Config, Effect, Home, Inventory, Owner, UserFile};
+use crate::config::{Config, Home, Inventory, Owner, RuleEffect, UserFile};
 use crate::foreign;
 use crate::project::{CRAB_FOLDER, Project};
 pub use agents::NamedAgent;
@@ -74,7 +74,7 @@ impl Survey {
     /// Returns the account of the whole set-up. `ruling` says which rule settles whether a file may be sent.
     pub fn finish(
         self,
-        ruling: impl Fn(&Path) -> Option<Effect> + Send + Sync + 'static,
+        ruling: impl Fn(&Path) -> Option<RuleEffect> + Send + Sync + 'static,
     ) -> Inventory {
         let mut survey = InstructionReader::new(self, ruling).survey;
         survey.agents();

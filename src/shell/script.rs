@@ -16,7 +16,7 @@ use crate::text::figures;
 const MAX_OUTPUT_BYTES: usize = 8_000_000;
 const STRAY_CHECK_GAP: Duration = Duration::from_secs(5);
 
-pub struct Answer {
+pub struct ScriptAnswer {
     pub code: Option<i32>,
     pub status: String,
     pub stdout: String,
@@ -29,7 +29,7 @@ pub async fn run(
     input: &[u8],
     limit: Duration,
     cancel: &CancellationToken,
-) -> Result<Option<Answer>> {
+) -> Result<Option<ScriptAnswer>> {
     // A file never blocks its writer, whether or not the program reads it.
     let mut stdin = tempfile::tempfile()?;
     stdin.write_all(input).and_then(|()| stdin.rewind())?;
@@ -58,7 +58,7 @@ pub async fn run(
     tokio::spawn(outlive(group, out, err));
     let (status, [stdout, stderr]) =
         (status?, [stdout, stderr].map(|bytes| String::from_utf8_lossy(&bytes).trim().to_string()));
-    Ok(Some(Answer { code: status.code(), status: describe(status), stdout, stderr }))
+    Ok(Some(ScriptAnswer { code: status.code(), status: describe(status), stdout, stderr }))
 }
 
 fn keeper(kept: &mut Vec<u8>) -> impl FnMut(&[u8]) {

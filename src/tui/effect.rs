@@ -70,7 +70,7 @@ pub enum TerminalJob {
 }
 
 /// Takes effects from other threads to the workbench.
-pub type Postbox = UnboundedSender<(Option<SessionId>, Effect)>;
+pub type EffectSender = UnboundedSender<(Option<SessionId>, Effect)>;
 
 /// Runs background jobs of which only the latest matters, such as previews. One runs at a time and one
 /// waits, so that a burst of keys does not load as many copies of the same thing at once.

@@ -44,9 +44,9 @@ pub async fn run(
     };
     let mut view = SessionView::new(session, &place.project, &records, is_whole);
     (view.status, view.last_shown) = (status, Some(Instant::now()));
-    let (postbox, mut posted) = mpsc::unbounded_channel();
-    *lock(&BUG_REPORTS) = Some(postbox.clone());
-    let mut workbench = Workbench::new(place, appearance, view, requests, postbox);
+    let (effects_out, mut posted) = mpsc::unbounded_channel();
+    *lock(&BUG_REPORTS) = Some(effects_out.clone());
+    let mut workbench = Workbench::new(place, appearance, view, requests, effects_out);
     workbench.open(opening);
 
     // The keyboard listens for a resize before the screen's size is read.

@@ -3,7 +3,7 @@
 use super::permissions::{BY_USER, Clearance};
 use super::{Pipeline, Settled};
 use crate::agent::halt::{Flow, Halt};
-use crate::config::{Rule, Source, ToolKind};
+use crate::config::{Rule, RuleSource, ToolKind};
 use crate::gate::Access;
 use crate::hook::{Decision, Reaction};
 use crate::log::Outcome;
@@ -58,7 +58,7 @@ impl Pipeline<'_> {
                 Answer::No { reason } => return Ok(Admission::Stopped(refusal(&reason))),
                 Answer::Remember(source) => break (rules.unwrap_or_default(), source),
                 Answer::Text(edited) if remembering.is_possible => match rules_in(&edited) {
-                    Ok(rules) => break (rules, Source::Session),
+                    Ok(rules) => break (rules, RuleSource::Session),
                     Err(problem) => {
                         heading = format!("{problem}\n{question}");
                         remembering.rule_to_edit = Some(edited);

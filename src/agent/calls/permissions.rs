@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use crate::agent::live::Live;
 use crate::agent::shared::Shared;
 use crate::agent::workplace::Workplace;
-use crate::config::{Effect, Grants, Permission, Rule, Rules, Source};
+use crate::config::{Grants, Permission, Rule, RuleEffect, RuleSource, Rules};
 use crate::gate::{Access, Gate, SubagentLimits, Verdict};
 use crate::hook::Decision;
 use crate::log::Outcome;
@@ -48,7 +48,7 @@ impl Permissions {
         let config = limits.confining(&shared.settings.config);
         let mut own = Gate::new(&config, &shared.settings.home, project);
         let denied = Rules { deny: limits.denied.clone(), ..Rules::default() };
-        own.rules = denied.from(Source::File("the command line".into())).collect();
+        own.rules = denied.from(RuleSource::File("the command line".into())).collect();
         Self { shared, live, own: Arc::new(own.into()), subagent: None }
     }
 
@@ -135,7 +135,7 @@ impl Permissions {
     }
 
     /// Allows the like of an access from now on, and returns what the log should say of that.
-    pub fn remember(&self, access: Access, rules: Vec<Rule>, source: Source) -> String {
+    pub fn remember(&self, access: Access, rules: Vec<Rule>, source: RuleSource) -> String {
         if let (Access::Command(line), []) = (access, &rules[..]) {
             lock(&self.own).allow_line(line);
         }
@@ -143,7 +143,7 @@ impl Permissions {
         for rule in rules {
             by += &format!("; rule allow {rule}");
             let added =
-                self.add(Permission { effect: Effect::Allow, rule, source: source.clone() });
+                self.add(Permission { effect: RuleEffect::Allow, rule, source: source.clone() });
             if let Err(error) = added {
                 self.live.complain(&error);
             }
@@ -159,7 +159,7 @@ impl Permissions {
 
     pub fn remove(&self, permission: &Permission) -> Result<()> {
         ensure!(
-            !matches!(permission.source, Source::File(_)),
+            !matches!(permission.source, RuleSource::File(_)),
             "`{permission}` is in {}; take it out there, and start crab again",
             permission.source
         );
@@ -172,7 +172,7 @@ impl Permissions {
             list.retain(|other| other != item);
             list.extend(is_kept.then(|| item.clone()));
         }
-        if permission.source != Source::Saved {
+        if permission.source != RuleSource::Saved {
             keep(&mut lock(&self.own).rules, permission, is_in_force);
             return Ok(());
         }

@@ -11,7 +11,7 @@ use crate::agent::live::Live;
 use crate::agent::model::ModelClient;
 use crate::agent::user::User;
 use crate::log::{
-    CallEnd, CallPurpose, Compaction, Excerpt, Replay, Stage, Topic, summary_message,
+    CallEnd, CallPurpose, Compaction, CompactionStage, Excerpt, Replay, Topic, summary_message,
 };
 use crate::message::{Message, Stop, tool_calls, visible_text, weight};
 use crate::provider::FailureKind;
@@ -63,7 +63,7 @@ impl Compactor<'_> {
         let steps = self.journal.state.history.steps();
         let most = targets.room.saturating_sub(prefix_bytes + TOLERATED_GROWTH);
         let mut kept = spared_from(&messages, &steps, targets.spared, most);
-        let shed = self.draft(Stage::Shed, kept.map(|(_, record)| record), None);
+        let shed = self.draft(CompactionStage::Shed, kept.map(|(_, record)| record), None);
         let shed = Some(shed).filter(|shed| shed.bytes_after < shed.bytes_before);
         let is_enough = shed.as_ref().is_some_and(|shed| shed.bytes_after <= targets.enough);
         if is_enough && trigger.focus().is_none() {
@@ -91,13 +91,14 @@ impl Compactor<'_> {
         let mut carried = carried_notes(state, &messages[end..]);
         carried += &carried_prompts(state, &messages[end..], spare, targets.spared / 2);
         let first_kept = kept.map(|(_, record)| record);
-        let compaction = self.draft(Stage::Summarize, first_kept, Some((summary, carried)));
+        let compaction =
+            self.draft(CompactionStage::Summarize, first_kept, Some((summary, carried)));
         Ok(Some(compaction).filter(|it| it.bytes_after < it.bytes_before + TOLERATED_GROWTH))
     }
 
     fn draft(
         &self,
-        stage: Stage,
+        stage: CompactionStage,
         first_kept: Option<Uuid>,
         texts: Option<(String, String)>,
     ) -> Compaction {

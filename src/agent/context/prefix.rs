@@ -12,7 +12,7 @@ use crate::agent::calls::{Permissions, Toolbox};
 use crate::agent::live::Live;
 use crate::agent::shared::Shared;
 use crate::log::{Prefix, Replay};
-use crate::mcp::{LOOKUP_TOOLS, Server, Servers};
+use crate::mcp::{LOOKUP_TOOLS, McpServer, Servers};
 use crate::message::ToolSpec;
 use crate::project::Project;
 use crate::protocol::Activity;
@@ -81,7 +81,7 @@ impl PrefixSources {
 
     pub async fn reload(&mut self, state: &Replay, guidance: &mut Guidance) {
         let servers = &self.shared.servers;
-        let refreshing = join_all(servers.all.iter().map(Server::refresh));
+        let refreshing = join_all(servers.all.iter().map(McpServer::refresh));
         let refreshed = self.live.until_abort(refreshing).await.unwrap_or_default();
         servers.revive_all(&self.toolbox.context()).await;
         for (refreshed, server) in refreshed.into_iter().zip(&servers.all) {
@@ -192,7 +192,7 @@ impl PrefixSources {
 
     async fn wait_for_servers(&self) {
         self.live.show(Activity::AwaitingServers);
-        let started = join_all(self.shared.servers.all.iter().map(Server::started));
+        let started = join_all(self.shared.servers.all.iter().map(McpServer::started));
         tokio::time::timeout(FIRST_PROMPT_WAIT, self.live.until_abort(started)).await.ok();
     }
 

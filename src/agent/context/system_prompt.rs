@@ -1,7 +1,7 @@
 //! Puts the system prompt together. Nothing that varies may go in: a changed byte costs the cache.
 
 use crate::log::{Prefix, PrefixPart};
-use crate::mcp::{LOOKUP_TOOLS, Server};
+use crate::mcp::{LOOKUP_TOOLS, McpServer};
 use crate::message::ToolSpec;
 use crate::project::Project;
 use crate::secrets::Secrets;
@@ -51,7 +51,7 @@ impl<'a> SystemPrompt<'a> {
     }
 
     /// A server that is not ready keeps the instructions that it has in the `last` prefix.
-    pub fn add_servers(&mut self, servers: &[Server], tools: &[ToolSpec], last: &Prefix) {
+    pub fn add_servers(&mut self, servers: &[McpServer], tools: &[ToolSpec], last: &Prefix) {
         if tools.iter().any(|tool| LOOKUP_TOOLS.contains(&&*tool.name)) {
             let names = servers.iter().map(|server| server.name.clone()).collect();
             let lead = "# MCP servers\n\nFind their tools with mcp__find.";

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow};
 use tokio::io::AsyncWriteExt;
 use tokio_util::sync::CancellationToken;
 
-use crate::commit::{Order, Report};
+use crate::commit::{CommitReport, Order};
 use crate::config::Home;
 use crate::project::Project;
 use crate::shell::Launcher;
@@ -20,7 +20,11 @@ pub const COMMIT_ARGUMENT: &str = "--make-commit";
 /// On Linux this is the running program even after an upgrade has replaced its file.
 const RUNNING_PROGRAM: &str = "/proc/self/exe";
 
-pub async fn run(order: &Order, launcher: &Launcher, cancel: &CancellationToken) -> Result<Report> {
+pub async fn run(
+    order: &Order,
+    launcher: &Launcher,
+    cancel: &CancellationToken,
+) -> Result<CommitReport> {
     let program = match Path::new(RUNNING_PROGRAM).exists() {
         true => RUNNING_PROGRAM.into(),
         false => std::env::current_exe()?,
@@ -43,7 +47,7 @@ pub async fn run(order: &Order, launcher: &Launcher, cancel: &CancellationToken)
             ending.await
         }
     };
-    let answer: Result<Report, String> = serde_json::from_slice(&output?.stdout)
+    let answer: Result<CommitReport, String> = serde_json::from_slice(&output?.stdout)
         .context("the commit's process was killed; `git log` shows whether there is a commit")?;
     answer.map_err(|error| anyhow!(error))
 }

@@ -14,7 +14,7 @@ use crate::log::{Body, HookRun, Outcome, Topic};
 use crate::project::Project;
 use crate::secrets::Secrets;
 use crate::shell::Launcher;
-use crate::shell::script::{self, Answer};
+use crate::shell::script::{self, ScriptAnswer};
 use crate::text::excerpt;
 
 const BLOCKING_STATUS: i32 = 2;
@@ -84,7 +84,7 @@ impl Run {
         }
     }
 
-    async fn ask(&self, cancel: &CancellationToken) -> Result<Option<Answer>> {
+    async fn ask(&self, cancel: &CancellationToken) -> Result<Option<ScriptAnswer>> {
         let (input, variable) = match self.hook.dialect {
             HookDialect::Own => (json!(self.occasion), PROJECT_VARIABLE),
             HookDialect::Foreign { .. } => {
@@ -110,7 +110,10 @@ impl Run {
     }
 
     /// Whatever in the output holds something back counts whatever the status. The rest needs the hook to succeed.
-    fn interpret(&self, Answer { code, status, stdout, stderr }: Answer) -> (Outcome, Reaction) {
+    fn interpret(
+        &self,
+        ScriptAnswer { code, status, stdout, stderr }: ScriptAnswer,
+    ) -> (Outcome, Reaction) {
         match (code, self.read(&stdout)) {
             (Some(0), Ok(said)) => (Outcome::Ok, said),
             // It has tried to say something, which may have been no.

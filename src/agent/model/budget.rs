@@ -12,9 +12,9 @@ use crate::agent::options::SessionOptions;
 use crate::agent::shared::Shared;
 use crate::agent::user::User;
 use crate::config::Limits;
-use crate::ledger::{Reach, Spending};
+use crate::ledger::{BudgetReach, Spending};
 use crate::log::{CallEnd, Outcome, Replay, Totals};
-use crate::pricing::{Call, Unpriced};
+use crate::pricing::{CallToBill, Unpriced};
 use crate::protocol::{Answer, Ask, Form};
 use crate::provider::Profile;
 use crate::sys::lock;
@@ -51,9 +51,9 @@ impl SessionSpending {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Period {
     Session,
-    Day(NaiveDate, Reach),
+    Day(NaiveDate, BudgetReach),
     /// The date is the month's first.
-    Month(NaiveDate, Reach),
+    Month(NaiveDate, BudgetReach),
 }
 
 /// A budget, and how much of it has gone.
@@ -160,7 +160,7 @@ impl Budget {
         if last.model != model.name || last.outcome != Outcome::Ok || last.bill.cost_usd.is_some() {
             return None;
         }
-        let again = table.bill(&Call {
+        let again = table.bill(&CallToBill {
             asked: &last.model,
             served: last.served_model.as_deref(),
             sent_at: Utc::now(),
@@ -196,9 +196,10 @@ impl Budget {
         let session = *lock(&self.spending.spent);
         open(Period::Session, self.of_session, session.at_least(), session.floor);
         let config = &self.shared.settings.config;
-        for (reach, budgets) in
-            [(Reach::AllProjects, config.budget), (Reach::ThisProject, config.project_budget)]
-        {
+        for (reach, budgets) in [
+            (BudgetReach::AllProjects, config.budget),
+            (BudgetReach::ThisProject, config.project_budget),
+        ] {
             if budgets.has_period() {
                 let Spending { day, today, month } = self.shared.books.spending(reach).await?;
                 let first = day.with_day(1).unwrap_or(day);

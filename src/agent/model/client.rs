@@ -19,10 +19,10 @@ use crate::agent::user::User;
 use crate::log::{
     Body, CallEnd, CallPurpose, CallStart, Counted, Excerpt, Outcome, Replay, parent_of,
 };
-use crate::pricing::{Basis, Bill, Call, Version};
+use crate::pricing::{Basis, Bill, CallToBill, PriceVersion};
 use crate::protocol::Activity;
 use crate::provider::{
-    Accumulator, Connection, Failure, FailureKind, Mend, Mender, Request, Shape,
+    Accumulator, Connection, Failure, FailureKind, Mend, Mender, ModelRequest, Shape,
 };
 use crate::secrets::Author;
 use crate::text::{figures, sha256};
@@ -79,7 +79,7 @@ impl ModelClient {
             if call.outcome == Outcome::Aborted {
                 return Err(Halt::Aborted);
             }
-            let mend = |request: &Request| mender.mend(&failure, request);
+            let mend = |request: &ModelRequest| mender.mend(&failure, request);
             if let Some(mends) = journal.with_request(&shape, excerpt.as_ref(), mend) {
                 self.log_mends(mends, journal)?;
                 continue;
@@ -128,7 +128,7 @@ impl ModelClient {
         self.live.change(|status| status.price = price);
     }
 
-    fn price(&self, state: &Replay) -> Option<Version> {
+    fn price(&self, state: &Replay) -> Option<PriceVersion> {
         let model = self.current.get().ok().filter(|model| !model.profile().provider.free)?;
         let name = &model.profile().name;
         let table = self.shared.prices.table();
@@ -205,7 +205,7 @@ impl ModelClient {
         } else if reply.ending.as_ref().is_err_and(|failure| failure.refused) {
             Bill::nothing(Basis::Refused)
         } else {
-            prices.bill(&Call {
+            prices.bill(&CallToBill {
                 asked: &shape.model,
                 served: reply.served_model.as_deref(),
                 sent_at,

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::agent::live::Live;
 use crate::agent::shared::Shared;
-use crate::config::{Key, ModelName};
+use crate::config::{ApiKey, ModelName};
 use crate::log::ModelChoice;
 use crate::protocol::ModelFacts;
 use crate::provider::{Connection, Profile};
@@ -40,7 +40,7 @@ impl Model {
         &self.connection.profile
     }
 
-    pub fn key(&self) -> Option<&Key> {
+    pub fn key(&self) -> Option<&ApiKey> {
         self.connection.server.key.as_ref()
     }
 

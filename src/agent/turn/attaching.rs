@@ -10,7 +10,7 @@ use crate::change::{Location, Zone};
 use crate::config::ToolKind;
 use crate::gate::{Access, Gate, Verdict};
 use crate::log::Outcome;
-use crate::mcp::{Server, Servers};
+use crate::mcp::{McpServer, Servers};
 use crate::message::{AttachedFile, Content};
 use crate::output::Output;
 use crate::protocol::{Embedded, EmbeddedContent};
@@ -138,7 +138,7 @@ impl Attacher<'_> {
         }
     }
 
-    async fn read_resource(&self, server: &Server, uri: &str) -> Result<Content> {
+    async fn read_resource(&self, server: &McpServer, uri: &str) -> Result<Content> {
         if let Verdict::Deny { why, .. } = self.gate.judge(Access::Tool(&server.resource_tool())) {
             bail!(why);
         }

@@ -11,7 +11,7 @@ use anyhow::Result;
 use super::workbench;
 use crate::agent::{Model, Settings, Workplace};
 use crate::config::{Config, Home};
-use crate::host::Setup;
+use crate::host::HostSetup;
 use crate::project::Project;
 use crate::provider::Connection;
 use crate::sys::private_scratch;
@@ -77,7 +77,8 @@ pub fn main() -> Result<ExitCode> {
         attended: true,
         front_end: Default::default(),
     };
-    let setup = Setup { settings, registry: Registry::default(), workplace, model, resumed: None };
+    let setup =
+        HostSetup { settings, registry: Registry::default(), workplace, model, resumed: None };
     let opening =
         Opening { prompt: Some(script::PROMPT.into()), is_demo: true, ..Opening::default() };
     Ok(match workbench::open(setup, opening)? {

@@ -11,7 +11,7 @@ use crate::agent::{FrontEnd, Model, Settings, Workplace};
 use crate::bus::Client;
 use crate::cli::{all_stores, output};
 use crate::config::{Config, Home, Mode};
-use crate::host::{self, Setup};
+use crate::host::{self, HostSetup};
 use crate::ledger::{Ledger, Spending};
 use crate::log::{self, Body, CallEnd, Outcome, Record, Totals};
 use crate::message::Usage;
@@ -83,7 +83,7 @@ pub async fn check(
         front_end: FrontEnd { most_steps: Some(1), ..FrontEnd::default() },
     };
     let (registry, model) = (Registry::default(), Some(Model::new(connection, effort)));
-    let client = host::start(Setup { settings, registry, workplace, model, resumed: None });
+    let client = host::start(HostSetup { settings, registry, workplace, model, resumed: None });
     let (mut signals, requests, session) =
         (Signals::listen()?, client.requests.downgrade(), client.session.clone());
     tokio::spawn(async move {

@@ -8,7 +8,7 @@ use anyhow::Result;
 use crate::change::{FileReview, Review, Text};
 use crate::checkpoints::{Checkpoint, Contents, NetChange};
 use crate::cli::output;
-use crate::config::{Home, Key};
+use crate::config::{ApiKey, Home};
 use crate::gate::{Gate, PathRules};
 use crate::log::{Body, Record};
 use crate::project::{self, Project, SecretFiles, is_tracked};
@@ -34,7 +34,7 @@ impl<'a> Diffs<'a> {
             .iter()
             .filter(|(name, it)| it.cloud.is_none() || used.contains(&name.as_str()));
         for (name, provider) in own.filter(|(_, it)| it.api_key_command.is_some()) {
-            match Key::find(name, provider, home) {
+            match ApiKey::find(name, provider, home) {
                 Ok(key) => key.iter().for_each(|key| secrets.add(&key.secret)),
                 Err(error) => output::complain(
                     "warning",

@@ -7,12 +7,12 @@ use serde_json::{Map, Value, json};
 
 use super::{WhatIf, sums_of};
 use crate::cli::output;
-use crate::ledger::{Grouping, Ledger, Report, Sums};
+use crate::ledger::{Grouping, Ledger, MetricsReport, Sums};
 use crate::text::figures::to_float;
 
 /// The turns are written as they are read, since there may be very many.
 pub(super) fn print_json(
-    report: &Report,
+    report: &MetricsReport,
     what_if: Option<&WhatIf>,
     ledgers: &[Ledger],
 ) -> Result<()> {
@@ -50,7 +50,7 @@ pub(super) fn print_json(
     Ok(out.flush()?)
 }
 
-pub(super) fn print_csv(report: &Report, what_if: Option<&WhatIf>) -> Result<()> {
+pub(super) fn print_csv(report: &MetricsReport, what_if: Option<&WhatIf>) -> Result<()> {
     let cell = |value: &Value| match value {
         Value::Null => String::new(),
         // A spreadsheet would run it as a formula.
@@ -70,7 +70,11 @@ pub(super) fn print_csv(report: &Report, what_if: Option<&WhatIf>) -> Result<()>
 }
 
 /// `group` is `None` for the total.
-fn fields(report: &Report, group: Option<&str>, what_if: Option<&WhatIf>) -> Map<String, Value> {
+fn fields(
+    report: &MetricsReport,
+    group: Option<&str>,
+    what_if: Option<&WhatIf>,
+) -> Map<String, Value> {
     let sums = sums_of(report, group);
     let key = if report.grouping == Grouping::Session {
         "session_id".into()

@@ -10,7 +10,7 @@ use chrono::{Local, NaiveDate, Utc};
 
 use super::{all_stores, bad_usage, output, pricing, project};
 use crate::config::{Home, parse_time};
-use crate::ledger::{self, Days, Grouping, Ledger, Report, Sums, Whose};
+use crate::ledger::{self, Days, Grouping, Ledger, MetricsReport, Sums, Whose};
 use crate::project::{Part, Store};
 
 #[derive(clap::Args)]
@@ -44,7 +44,7 @@ pub struct Arguments {
 /// The same calls at another model's rates.
 struct WhatIf {
     model: String,
-    report: Report,
+    report: MetricsReport,
 }
 
 fn day(written: &str) -> Result<NaiveDate, String> {
@@ -62,7 +62,8 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     }
     let home = Home::locate()?;
     let ledgers = ledgers(&home, arguments.all, days)?;
-    let new_report = || Report { whose: arguments.source, ..Report::new(arguments.by, days) };
+    let new_report =
+        || MetricsReport { whose: arguments.source, ..MetricsReport::new(arguments.by, days) };
     let mut report = new_report();
     ledgers.iter().try_for_each(|ledger| {
         report.add_ledger(ledger).and_then(|()| report.add_misses(ledger))
@@ -108,6 +109,6 @@ fn ledgers(home: &Home, all: bool, days: Days) -> Result<Vec<Ledger>> {
     ledger::without_repeats(ledgers, days)
 }
 
-fn sums_of(report: &Report, group: Option<&str>) -> Sums {
+fn sums_of(report: &MetricsReport, group: Option<&str>) -> Sums {
     group.map_or(report.total, |group| report.groups.get(group).copied().unwrap_or_default())
 }

@@ -7,13 +7,13 @@ use rust_decimal::Decimal;
 use super::{WhatIf, sums_of};
 use crate::cli::grid::Grid;
 use crate::cli::output;
-use crate::ledger::{Report, Sums};
+use crate::ledger::{MetricsReport, Sums};
 use crate::text::figures::{self, dollars, plural, short_count};
 
 const CHART_DAYS: usize = 14;
 const CHART_WIDTH: usize = 30;
 
-pub(super) fn print_text(report: &Report, what_if: Option<&WhatIf>) -> io::Result<()> {
+pub(super) fn print_text(report: &MetricsReport, what_if: Option<&WhatIf>) -> io::Result<()> {
     if report.groups.is_empty() {
         let is_filtered = report.days.since.or(report.days.until).is_some();
         return output::line(if is_filtered { "No calls on those days." } else { "No calls yet." });
@@ -83,7 +83,7 @@ fn marked_cost(sums: &Sums) -> String {
     format!("{lead}{}{mark}", dollars(sums.at_least()))
 }
 
-fn print_chart(report: &Report) -> io::Result<()> {
+fn print_chart(report: &MetricsReport) -> io::Result<()> {
     let days: Vec<_> =
         report.by_day.iter().skip(report.by_day.len().saturating_sub(CHART_DAYS)).collect();
     let Some(dearest) =
@@ -105,7 +105,7 @@ fn print_chart(report: &Report) -> io::Result<()> {
     Ok(())
 }
 
-fn print_misses(report: &Report) -> io::Result<()> {
+fn print_misses(report: &MetricsReport) -> io::Result<()> {
     if report.misses.is_empty() {
         return Ok(());
     }
@@ -123,7 +123,7 @@ fn print_misses(report: &Report) -> io::Result<()> {
     grid.print()
 }
 
-fn print_left_out(subject: &str, report: &Report) -> io::Result<()> {
+fn print_left_out(subject: &str, report: &MetricsReport) -> io::Result<()> {
     if report.total.unpriced_calls > 0 {
         output::paragraph(&format!(
             "\n* {subject} leaves out {}:",

@@ -15,8 +15,8 @@ use super::session_options::SessionOptions;
 use super::{ABORTED, bad_usage, block_on, output, project};
 use crate::agent::{ReplySchema, Settings};
 use crate::bus::Client;
-use crate::config::{Home, Rule, Rules, SERVER_TOOL_PREFIX, Source};
-use crate::host::{self, Setup};
+use crate::config::{Home, Rule, RuleSource, Rules, SERVER_TOOL_PREFIX};
+use crate::host::{self, HostSetup};
 use crate::log::Outcome;
 use crate::project::Task;
 use crate::protocol::{
@@ -75,7 +75,7 @@ pub fn main(mut arguments: Arguments) -> Result<ExitCode> {
     let mut config = project.config(&home)?;
     let rules = Rules { allow: arguments.allow, ..Rules::default() };
     arguments.session.denied = arguments.deny;
-    config.rules.extend(rules.from(Source::File("the command line".into())));
+    config.rules.extend(rules.from(RuleSource::File("the command line".into())));
     let (mut setup, problem) = arguments.session.set_up_in(project, home, config, false)?;
     problem.map_or(Ok(()), Err)?;
     setup.settings.front_end.most_steps = arguments.max_steps;
@@ -150,7 +150,7 @@ fn piped_input() -> Result<String> {
     Ok(text.trim_end().into())
 }
 
-async fn run(setup: Setup, work: Work, form: Form) -> Result<ExitCode> {
+async fn run(setup: HostSetup, work: Work, form: Form) -> Result<ExitCode> {
     let mut signals = Signals::listen()?;
     let task = setup.workplace.task.clone();
     let Client { session, requests, mut events } = host::start(setup);

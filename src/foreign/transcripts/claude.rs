@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 
 use super::lines::{self, Line};
 use super::{
-    Call, Event, Found, Reader, Role, Said, Sink, Transcript, Unknown, files_under, items_of,
-    text_of,
+    Event, ForeignCall, Found, Reader, Role, Said, Sink, Transcript, Unknown, files_under,
+    items_of, text_of,
 };
 use crate::config::Wire;
 use crate::foreign::folders::Folders;
@@ -135,8 +135,13 @@ fn read_asides(
             let key = format!("{} {}", line.text("uuid"), line.text("timestamp"));
             let is_summary = matches!(about["source"].as_str(), Some("compact") | None);
             let role = if is_summary { Role::Summary } else { Role::Aside };
-            let call =
-                Call { key, model: sent.1.clone(), usage: usage.clone(), role, ..Call::default() };
+            let call = ForeignCall {
+                key,
+                model: sent.1.clone(),
+                usage: usage.clone(),
+                role,
+                ..ForeignCall::default()
+            };
             asides.push_back((at, Event::Call(call.into())));
         }
         Continue(())
@@ -162,7 +167,7 @@ struct Reading {
     /// A tool may have its result before the reply's last line, so results and notes wait here for it to end.
     waiting: Vec<(DateTime<Utc>, Event)>,
     ready: Vec<(DateTime<Utc>, Event)>,
-    open_reply: Option<(DateTime<Utc>, Box<Call>)>,
+    open_reply: Option<(DateTime<Utc>, Box<ForeignCall>)>,
     asides: VecDeque<(DateTime<Utc>, Event)>,
     /// A slash command is a prompt only if the model then gets it.
     command: Option<Prompt>,
@@ -242,13 +247,13 @@ impl Reading {
                 "1h" => Some(3_600),
                 _ => None,
             };
-            let call = Call {
+            let call = ForeignCall {
                 key,
                 model: text_of(&message["model"]).into(),
                 effort: Some(line.text("effort")).filter(|it| !it.is_empty()),
                 role: if is_aside { Role::Aside } else { Role::Reply },
                 cache_seconds,
-                ..Call::default()
+                ..ForeignCall::default()
             };
             (self.now, call.into())
         });

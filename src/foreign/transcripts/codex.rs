@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use super::lines::{self, Line};
 use super::{
-    Call, Event, Found, Reader, Role, Said, Sink, Transcript, Unknown, files_under, items_of,
-    text_of,
+    Event, ForeignCall, Found, Reader, Role, Said, Sink, Transcript, Unknown, files_under,
+    items_of, text_of,
 };
 use crate::config::Wire;
 use crate::foreign::folders::Folders;
@@ -156,7 +156,7 @@ struct Reading {
 /// One reply, and what has come of it so far.
 #[derive(Default)]
 struct Step {
-    call: Call,
+    call: ForeignCall,
     started: Option<DateTime<Utc>>,
     /// The usage has come after some of the reply, so whatever comes next is of another.
     is_whole: bool,

@@ -50,7 +50,7 @@ pub enum Event {
     },
     /// The agent has told the model this, and the user has not.
     Note(String),
-    Call(Box<Call>),
+    Call(Box<ForeignCall>),
     Result {
         call_id: String,
         said: Said,
@@ -75,7 +75,7 @@ pub struct Said {
 }
 
 #[derive(Default)]
-pub struct Call {
+pub struct ForeignCall {
     pub key: String,
     /// It may be a repeat of a call with one of these keys.
     pub other_keys: Vec<String>,

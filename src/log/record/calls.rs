@@ -78,7 +78,7 @@ pub struct Excerpt {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Compaction {
-    pub stage: Stage,
+    pub stage: CompactionStage,
     /// The record from which the history stays word for word. With none, none of it does.
     pub first_kept: Option<Uuid>,
     pub summary: Option<String>,
@@ -93,7 +93,7 @@ pub struct Compaction {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Stage {
+pub enum CompactionStage {
     Shed,
     Summarize,
 }
@@ -154,7 +154,8 @@ impl Prefix {
 
 impl Compaction {
     pub fn describe(&self) -> String {
-        let what = if self.stage == Stage::Shed { "shed old output" } else { "summarized" };
+        let what =
+            if self.stage == CompactionStage::Shed { "shed old output" } else { "summarized" };
         format!(
             "compaction: {what}, {} → {}",
             figures::size(self.bytes_before as u64),

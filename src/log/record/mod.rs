@@ -26,7 +26,8 @@ use crate::message::{Content, Stop};
 use crate::project::{Task, WorkTree, from_fields, to_fields};
 use crate::provider::Mend;
 pub use calls::{
-    CallEnd, CallPurpose, CallStart, Compaction, Excerpt, ModelChoice, Prefix, PrefixPart, Stage,
+    CallEnd, CallPurpose, CallStart, Compaction, CompactionStage, Excerpt, ModelChoice, Prefix,
+    PrefixPart,
 };
 pub use files::{ChangeCause, Changes, Commit, Decisions};
 pub use masks::{MaskedText, Masks, secrets_in};
@@ -93,7 +94,7 @@ pub enum Body {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         task: Option<Box<Task>>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
-        origin: Option<Box<Origin>>,
+        origin: Option<Box<ImportOrigin>>,
     },
     /// A log that began in an older format goes on in this one.
     Continued {
@@ -238,7 +239,7 @@ impl Body {
 
 /// Where an imported session comes from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Origin {
+pub struct ImportOrigin {
     pub source: Peer,
     /// This is the other agent's id for it.
     pub session_id: String,

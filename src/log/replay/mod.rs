@@ -17,7 +17,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::reader::{Contents, visit};
+use super::reader::{LogContents, visit};
 use super::record::{
     Body, CallEnd, CallPurpose, CallStart, MissCause, ModelChoice, Outcome, Prefix, Record, Topic,
     Totals,
@@ -125,7 +125,7 @@ impl Replay {
     }
 
     /// Replays a log in memory that follows the active history, unless that has gone back past a compaction.
-    pub fn load(log: &Path) -> Result<(Self, Contents)> {
+    pub fn load(log: &Path) -> Result<(Self, LogContents)> {
         let mut remember_until = 0;
         loop {
             let (mut replay, mut going_back, mut is_stuck) = (Self::default(), 0, false);

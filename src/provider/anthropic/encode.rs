@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use crate::config::Fields;
 use crate::message::{Assistant, Block, Content, Message};
 use crate::provider::call_ids::{CallIds, plain_name};
-use crate::provider::request::{Request, arguments_object};
+use crate::provider::request::{ModelRequest, arguments_object};
 
 pub const THINKING_BINDING_BETA: HeaderValue =
     HeaderValue::from_static("thinking-binding-controls-2026-08-01");
@@ -12,7 +12,7 @@ pub const THINKING_BINDING_BETA: HeaderValue =
 /// The wire requires a cap, even for a model that crab knows nothing of.
 const DEFAULT_MAX_OUTPUT: u64 = 16_000;
 
-pub fn encode(request: &Request, body: &mut Fields) {
+pub fn encode(request: &ModelRequest, body: &mut Fields) {
     body.insert("max_tokens".into(), request.shape.max_output.unwrap_or(DEFAULT_MAX_OUTPUT).into());
     if request.shape.drop_stale_reasoning {
         let thinking = body.entry("thinking").or_insert(json!({"type": "adaptive"}));
@@ -32,12 +32,12 @@ pub fn encode(request: &Request, body: &mut Fields) {
     body.insert("messages".into(), messages(request, omits_reasoning));
 }
 
-fn is_off(thinking: &Value, request: &Request) -> bool {
+fn is_off(thinking: &Value, request: &ModelRequest) -> bool {
     thinking["type"] == "disabled"
         || (request.shape.encoder > 1 && thinking["type"] == "between_tools")
 }
 
-fn messages(request: &Request, omits_reasoning: bool) -> Value {
+fn messages(request: &ModelRequest, omits_reasoning: bool) -> Value {
     let mut ids = CallIds::new(request.shape);
     let mut turns: Vec<(&str, Vec<Value>)> = Vec::new();
     let (mut history, mut errors_images) = (request.messages.iter().peekable(), Vec::new());
@@ -83,14 +83,14 @@ fn messages(request: &Request, omits_reasoning: bool) -> Value {
     turns.into_iter().map(message).collect()
 }
 
-fn mark_for_cache(block: &mut Value, request: &Request) {
+fn mark_for_cache(block: &mut Value, request: &ModelRequest) {
     block["cache_control"] = json!({"type": "ephemeral"});
     if request.shape.long_cache {
         block["cache_control"]["ttl"] = "1h".into();
     }
 }
 
-fn content_blocks(request: &Request, content: &Content) -> Vec<Value> {
+fn content_blocks(request: &ModelRequest, content: &Content) -> Vec<Value> {
     let (text, images) = request.split(content);
     let images = images.iter().map(|image| {
         let source =
@@ -101,7 +101,7 @@ fn content_blocks(request: &Request, content: &Content) -> Vec<Value> {
 }
 
 fn reply_blocks<'a>(
-    request: &Request,
+    request: &ModelRequest,
     reply: &'a Assistant,
     omits_reasoning: bool,
     ids: &mut CallIds<'a>,

@@ -3,9 +3,9 @@ use serde_json::{Value, json};
 use crate::config::Fields;
 use crate::message::{Assistant, Block, Message, tool_calls, visible_text};
 use crate::provider::call_ids::{CallIds, plain_name};
-use crate::provider::request::{InlineImage, Request, arguments_text};
+use crate::provider::request::{InlineImage, ModelRequest, arguments_text};
 
-pub fn encode(request: &Request, body: &mut Fields) {
+pub fn encode(request: &ModelRequest, body: &mut Fields) {
     let dialect = &request.shape.dialect;
     if !dialect.omit_stream_options {
         body.insert("stream_options".into(), json!({"include_usage": true}));
@@ -18,7 +18,7 @@ pub fn encode(request: &Request, body: &mut Fields) {
     body.insert("messages".into(), messages(request).into());
 }
 
-fn messages(request: &Request) -> Vec<Value> {
+fn messages(request: &ModelRequest) -> Vec<Value> {
     let mut encoded = vec![json!({"role": "system", "content": request.system})];
     let mut ids = CallIds::new(request.shape);
     let mut tool_images = Vec::new();
@@ -63,7 +63,7 @@ fn user(text: String, images: Vec<InlineImage>) -> Value {
     json!({"role": "user", "content": parts})
 }
 
-fn assistant<'a>(request: &Request, reply: &'a Assistant, ids: &mut CallIds<'a>) -> Value {
+fn assistant<'a>(request: &ModelRequest, reply: &'a Assistant, ids: &mut CallIds<'a>) -> Value {
     let (dialect, is_own) = (&request.shape.dialect, request.is_own(reply));
     let mut message = json!({"role": "assistant", "content": visible_text(&reply.blocks)});
     let mut calls = Vec::new();

@@ -11,7 +11,7 @@ use crate::config::Wire;
 use crate::message::{Block, Image, Message, ToolSpec};
 use crate::provider::failure::Failure;
 use crate::provider::refusals::{Dislike, Objection, search};
-use crate::provider::request::Request;
+use crate::provider::request::ModelRequest;
 
 const MOST_ATTEMPTS: usize = 16;
 const MOST_SINGLE_GUESSES: usize = 5;
@@ -30,14 +30,14 @@ pub struct Mender {
 
 /// A refused request as it was sent, and what the provider said of it.
 struct Refusal<'a> {
-    request: &'a Request<'a>,
+    request: &'a ModelRequest<'a>,
     body: Value,
     objection: &'a Objection,
 }
 
 impl Mender {
     /// The mends that are certain, which may be none if there is a new guess. `None` if there is nothing more to try.
-    pub fn mend(&mut self, failure: &Failure, request: &Request) -> Option<Vec<Mend>> {
+    pub fn mend(&mut self, failure: &Failure, request: &ModelRequest) -> Option<Vec<Mend>> {
         self.attempts += 1;
         let objection = &*failure.objection;
         if objection.dislikes.is_empty() || self.attempts > MOST_ATTEMPTS {
@@ -49,7 +49,7 @@ impl Mender {
         );
         let body = serde_json::from_str(&request.encode()).ok()?;
         let refusal = Refusal {
-            request: &Request { tools: &tools, messages: &messages, ..*request },
+            request: &ModelRequest { tools: &tools, messages: &messages, ..*request },
             body,
             objection,
         };
@@ -76,7 +76,8 @@ impl Mender {
 
 impl Refusal<'_> {
     fn certain(&self, dislike: Dislike) -> Option<Vec<Mend>> {
-        let (Request { shape, tools, messages, .. }, objection) = (self.request, self.objection);
+        let (ModelRequest { shape, tools, messages, .. }, objection) =
+            (self.request, self.objection);
         let mend = match dislike {
             Dislike::Field => {
                 return Some(

@@ -9,7 +9,7 @@ mod prompt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::request::{Request, Shape};
+use super::request::{ModelRequest, Shape};
 use crate::text::figures;
 pub use mender::Mender;
 pub use prompt::{mended_messages, mended_tools};
@@ -118,7 +118,7 @@ impl Shape {
 }
 
 /// The mends that apply to a body once it is encoded.
-pub(super) fn mend_body(request: &Request, body: &mut Value) {
+pub(super) fn mend_body(request: &ModelRequest, body: &mut Value) {
     for mend in &request.shape.mends {
         match mend {
             Mend::Field { path } => fields::remove(body, path),

@@ -3,9 +3,9 @@ use serde_json::{Value, json};
 use crate::config::Fields;
 use crate::message::{Assistant, Block, Content, Message};
 use crate::provider::call_ids::{CallIds, plain_name};
-use crate::provider::request::{Request, arguments_text};
+use crate::provider::request::{ModelRequest, arguments_text};
 
-pub fn encode(request: &Request, body: &mut Fields) {
+pub fn encode(request: &ModelRequest, body: &mut Fields) {
     body.insert("store".into(), false.into());
     body.entry("include").or_insert(json!(["reasoning.encrypted_content"]));
     if let Some(cap) = request.shape.max_output {
@@ -40,7 +40,7 @@ pub fn encode(request: &Request, body: &mut Fields) {
     body.insert("input".into(), input.into());
 }
 
-fn content(request: &Request, content: &Content) -> Value {
+fn content(request: &ModelRequest, content: &Content) -> Value {
     let (text, images) = request.split(content);
     if images.is_empty() {
         return text.into();
@@ -52,7 +52,11 @@ fn content(request: &Request, content: &Content) -> Value {
 
 /// A model's own items go back exactly as they came. Others go without their item ids, which
 /// would tie them to reasoning that is left out.
-fn reply_items<'a>(request: &Request, reply: &'a Assistant, ids: &mut CallIds<'a>) -> Vec<Value> {
+fn reply_items<'a>(
+    request: &ModelRequest,
+    reply: &'a Assistant,
+    ids: &mut CallIds<'a>,
+) -> Vec<Value> {
     let is_own = request.is_own(reply);
     let exact = |item: &Value| (is_own && !reply.stale && item.is_object()).then(|| item.clone());
     // Reasoning is refused unless an item follows it.

@@ -11,7 +11,7 @@ fn sse(frames: &[Value]) -> String {
     frames.iter().map(|frame| format!("data: {}\n\n", data(frame))).collect()
 }
 
-fn read(wire: Wire, frames: &[Value]) -> Reply {
+fn read(wire: Wire, frames: &[Value]) -> ModelReply {
     read_chunks(wire, [sse(frames).as_bytes()])
 }
 

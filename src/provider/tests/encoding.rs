@@ -7,14 +7,14 @@ use crate::config::{Config, Wire};
 use crate::message::{Assistant, Block, Content, Image, Message, ToolCall, ToolResult};
 use crate::provider::mending::Mend;
 use crate::provider::profile::Profile;
-use crate::provider::request::Request;
+use crate::provider::request::ModelRequest;
 
 fn encode(model: &str, effort: Option<&str>, messages: &[Message]) -> Value {
     let profile = Profile::of(&model.parse().unwrap(), &Config::from_text("").unwrap()).unwrap();
     let images = HashMap::from([("hash".into(), "AAAA".into())]);
     let shape = profile.shape(effort, "session-1");
     let request =
-        Request { shape: &shape, system: "Be brief.", tools: &[], messages, images: &images };
+        ModelRequest { shape: &shape, system: "Be brief.", tools: &[], messages, images: &images };
     serde_json::from_str(&request.encode()).unwrap()
 }
 
@@ -230,7 +230,12 @@ fn the_tables_hold_what_each_model_takes() {
 
     let shape = profile("anthropic/claude-sonnet-5-5").shape(Some("none"), "");
     let shape = &shape.mended([Mend::StaleReasoning]);
-    let request =
-        Request { shape, system: "", tools: &[], messages: &[user("hi")], images: &HashMap::new() };
+    let request = ModelRequest {
+        shape,
+        system: "",
+        tools: &[],
+        messages: &[user("hi")],
+        images: &HashMap::new(),
+    };
     assert!(request.encode().contains(r#""thinking":{"type":"between_tools"}"#));
 }

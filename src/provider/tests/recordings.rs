@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::message::{Block, visible_text};
 
-fn observed(reply: &Reply) -> Value {
+fn observed(reply: &ModelReply) -> Value {
     let reasoning = reply.blocks.iter().filter_map(|block| match block {
         Block::Reasoning { text, .. } => Some(text.as_str()),
         _ => None,

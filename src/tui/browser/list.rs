@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use chrono::{DateTime, Local, Utc};
 use cursive::Vec2;
 
-use crate::history::{Entry, Hit};
+use crate::history::{Hit, StoredSession};
 use crate::log::parent_of;
 use crate::text::figures::plural;
 use crate::text::wrap;
@@ -25,19 +25,19 @@ pub struct Sessions {
     pub shows_archived: bool,
     /// How many sessions a search cannot see yet.
     pub unindexed: usize,
-    all: Vec<Entry>,
+    all: Vec<StoredSession>,
     /// This is empty while there is only one session, and that is no task.
-    live: Vec<Live>,
+    live: Vec<RosterRow>,
     /// While there is a search, what it has found.
-    hits: Option<Vec<(Entry, Hit)>>,
-    rows: Vec<(Entry, Option<Hit>)>,
+    hits: Option<Vec<(StoredSession, Hit)>>,
+    rows: Vec<(StoredSession, Option<Hit>)>,
     list_cursor: ListCursor,
     field_area: Area,
     area: Area,
 }
 
 /// What the roster shows of a session that is open.
-pub struct Live {
+pub struct RosterRow {
     pub id: String,
     pub name: String,
     pub state: Span,
@@ -67,7 +67,7 @@ impl Field {
     }
 }
 
-impl Live {
+impl RosterRow {
     fn draw(&self, canvas: &Canvas, y: usize, room: usize) {
         let ((role, state), [lines, hit, cost]) = (&self.state, &self.figures);
         let x = canvas.print(2, y, state, *role);
@@ -85,26 +85,27 @@ impl Live {
 }
 
 impl Sessions {
-    pub fn set_all(&mut self, all: Vec<Entry>) {
+    pub fn set_all(&mut self, all: Vec<StoredSession>) {
         self.all = all;
         self.arrange();
     }
 
-    pub fn set_live(&mut self, live: Vec<Live>) {
+    pub fn set_live(&mut self, live: Vec<RosterRow>) {
         let earlier = std::mem::replace(&mut self.live, live);
         if !earlier.iter().map(|it| &it.id).eq(self.live.iter().map(|it| &it.id)) {
             self.arrange();
         }
     }
 
-    pub fn live(&self, id: &str) -> Option<&Live> {
+    pub fn live(&self, id: &str) -> Option<&RosterRow> {
         self.live.iter().find(|live| live.id == id)
     }
 
     /// Returns the latest stored session of the task with this name.
     pub fn session_of_task(&self, name: &str) -> Option<&str> {
-        let is_it =
-            |entry: &&Entry| entry.summary.task.as_ref().is_some_and(|task| task.name == name);
+        let is_it = |entry: &&StoredSession| {
+            entry.summary.task.as_ref().is_some_and(|task| task.name == name)
+        };
         self.all
             .iter()
             .filter(is_it)
@@ -112,7 +113,7 @@ impl Sessions {
             .find(|id| parent_of(id).is_none())
     }
 
-    pub fn set_hits(&mut self, hits: Option<Vec<(Entry, Hit)>>) {
+    pub fn set_hits(&mut self, hits: Option<Vec<(StoredSession, Hit)>>) {
         (self.hits, self.list_cursor.index) = (hits, 0);
         self.arrange();
     }
@@ -125,7 +126,7 @@ impl Sessions {
             .filter(|query| !query.is_empty())
     }
 
-    pub fn selected(&self) -> Option<&(Entry, Option<Hit>)> {
+    pub fn selected(&self) -> Option<&(StoredSession, Option<Hit>)> {
         self.rows.get(self.list_cursor.index)
     }
 
@@ -182,7 +183,7 @@ impl Sessions {
             canvas.placeholder(if self.hits.is_some() { "Nothing found." } else { "None yet." });
         }
         for (y, at) in (0..).step_by(self.rows_each()).zip(self.list_cursor.visible()) {
-            let (Entry { listing, summary, .. }, hit) = &self.rows[at];
+            let (StoredSession { listing, summary, .. }, hit) = &self.rows[at];
             let is_open = listing.id == open_session;
             let (marker, role) = match &summary.damage {
                 _ if is_focused && at == self.list_cursor.index => ("▸", Role::Selection),
@@ -235,7 +236,11 @@ impl Sessions {
         rows.retain(|(entry, _)| self.live(&entry.listing.id).is_none());
         let live = self.live.iter().map(|live| {
             let listed = self.all.iter().find(|entry| entry.listing.id == live.id).cloned();
-            (listed.unwrap_or_else(|| Entry::unlisted(live.id.clone(), live.name.clone())), None)
+            (
+                listed
+                    .unwrap_or_else(|| StoredSession::unlisted(live.id.clone(), live.name.clone())),
+                None,
+            )
         });
         let (mut subagents, others): (Vec<_>, Vec<_>) =
             live.chain(rows).partition(|(entry, _)| parent_of(&entry.listing.id).is_some());

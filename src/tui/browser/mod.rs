@@ -10,19 +10,19 @@ use anyhow::Result;
 use tokio::task::spawn_blocking;
 use uuid::Uuid;
 
-use super::effect::{Effect, Latest, Postbox};
+use super::effect::{Effect, EffectSender, Latest};
 use super::input::Action;
 use super::overlay::Overlay;
 use super::session::SessionView;
 use super::widgets::{Editor, Item};
-use crate::history::{Entry, Index};
+use crate::history::{SessionIndex, StoredSession};
 use crate::log::{self, Timeline};
 use crate::project::Project;
 use crate::protocol::{Deferred, HostOp, Label, SessionId, as_prose};
 use crate::sys::FileWatch;
 use crate::text::excerpt;
 use list::Field;
-pub use list::{Live, Sessions};
+pub use list::{RosterRow, Sessions};
 
 /// A busy session appends many times a second, and the list need not follow each.
 const LISTING_PAUSE: Duration = Duration::from_millis(500);
@@ -34,25 +34,25 @@ pub struct Browser {
     /// The preview is, or is about to be, of this session at this length, and of any hit in it.
     previewed: Option<(SessionId, u64, Option<Uuid>)>,
     project: Project,
-    postbox: Postbox,
+    effects_out: EffectSender,
     previewing: Latest,
     searching: Latest,
 }
 
 impl Browser {
-    pub fn new(project: Project, postbox: Postbox) -> Self {
+    pub fn new(project: Project, effects_out: EffectSender) -> Self {
         let (list, preview, previewed, previewing, searching) = Default::default();
-        Self { list, preview, previewed, project, postbox, previewing, searching }
+        Self { list, preview, previewed, project, effects_out, previewing, searching }
     }
 
     pub fn start_listing(&self) {
-        tokio::spawn(keep_listing(self.project.clone(), self.postbox.clone()));
+        tokio::spawn(keep_listing(self.project.clone(), self.effects_out.clone()));
     }
 
     /// `shown` is the session that the workbench shows.
     pub fn act(&mut self, action: Action, shown: &str) -> Effect {
         let selected = self.list.selected().cloned();
-        let label = |entry: Entry, label| {
+        let label = |entry: StoredSession, label| {
             Effect::RequestAbout(entry.listing.id, Deferred::Label(label).into())
         };
         match (action, &mut self.list.field, selected) {
@@ -126,7 +126,7 @@ impl Browser {
         }
         let selected =
             self.list.selected().filter(|(entry, _)| is_focused && entry.listing.id != shown);
-        let wanted = selected.map(|(Entry { listing, .. }, hit)| {
+        let wanted = selected.map(|(StoredSession { listing, .. }, hit)| {
             (listing.id.clone(), listing.length, hit.as_ref().map(|hit| hit.record))
         });
         if std::mem::replace(&mut self.previewed, wanted.clone()) == wanted {
@@ -153,7 +153,7 @@ impl Browser {
 
     /// What is being searched for is looked up again as more becomes searchable.
     fn index(&self) -> Effect {
-        let (project, postbox) = (self.project.clone(), self.postbox.clone());
+        let (project, effects_out) = (self.project.clone(), self.effects_out.clone());
         let report = |left| {
             Effect::to_browser(move |browser| {
                 browser.list.unindexed = left;
@@ -161,8 +161,9 @@ impl Browser {
             })
         };
         Effect::background(move || {
-            let progress = |left| drop(postbox.send((None, report(left))));
-            let indexed = Index::open(&project).and_then(|mut index| index.index_text(progress));
+            let progress = |left| drop(effects_out.send((None, report(left))));
+            let indexed =
+                SessionIndex::open(&project).and_then(|mut index| index.index_text(progress));
             let stop = Effect::to_browser(|browser| {
                 browser.list.unindexed = 0;
                 Effect::None
@@ -180,7 +181,7 @@ impl Browser {
         };
         let project = self.project.clone();
         self.searching.run(move || {
-            let hits = Index::open(&project).and_then(|index| {
+            let hits = SessionIndex::open(&project).and_then(|index| {
                 Ok(index
                     .search(&query)?
                     .into_iter()
@@ -203,7 +204,7 @@ impl Browser {
 }
 
 /// Keeps the list up to date as any process writes, for as long as the workbench is open.
-async fn keep_listing(project: Project, postbox: Postbox) -> Option<()> {
+async fn keep_listing(project: Project, effects_out: EffectSender) -> Option<()> {
     let (mut watch, mut has_folder) = (None, false);
     loop {
         let (project, folder) = (project.clone(), project.sessions_folder());
@@ -214,7 +215,7 @@ async fn keep_listing(project: Project, postbox: Postbox) -> Option<()> {
                 let above = folder.ancestors().take(4).map(PathBuf::from);
                 watch = FileWatch::new(&Vec::from_iter(above.chain([folder.join("*")]))).ok();
             }
-            let entries = Index::open(&project).map(|index| index.entries);
+            let entries = SessionIndex::open(&project).map(|index| index.entries);
             (watch, has_folder, !has_folder && project.sessions_folder().exists(), entries)
         };
         let (is_watch_stale, entries);
@@ -225,7 +226,7 @@ async fn keep_listing(project: Project, postbox: Postbox) -> Option<()> {
                 Effect::None
             })
         };
-        postbox.send((None, entries.map_or_else(Effect::complain, show))).ok()?;
+        effects_out.send((None, entries.map_or_else(Effect::complain, show))).ok()?;
         tokio::time::sleep(LISTING_PAUSE).await;
         if !is_watch_stale {
             watch.as_ref()?.changed().await;
@@ -235,7 +236,7 @@ async fn keep_listing(project: Project, postbox: Postbox) -> Option<()> {
 }
 
 /// The prompt that a session is forked before goes back into the editor.
-fn fork_points(Entry { listing, .. }: Entry) -> Result<Overlay> {
+fn fork_points(StoredSession { listing, .. }: StoredSession) -> Result<Overlay> {
     let mut timeline = Timeline::default();
     log::visit(&listing.path, 0..u64::MAX, |record, _| timeline.apply(&record))?;
     let fork = |before, text| {
@@ -251,7 +252,7 @@ fn fork_points(Entry { listing, .. }: Entry) -> Result<Overlay> {
     ))
 }
 
-fn offer_to_delete(Entry { listing, summary, .. }: Entry) -> Overlay {
+fn offer_to_delete(StoredSession { listing, summary, .. }: StoredSession) -> Overlay {
     let delete = Effect::request(HostOp::Delete(listing.id));
     let items = vec![Item::new("Keep it", "", Effect::None), Item::new("Delete it", "", delete)];
     let lead = format!(

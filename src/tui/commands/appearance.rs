@@ -5,17 +5,17 @@ use tokio::task::spawn_blocking;
 
 use crate::config::{Config, Home};
 use crate::sys::{FileWatch, create_private_folder};
-use crate::tui::effect::{Effect, Postbox};
+use crate::tui::effect::{Effect, EffectSender};
 use crate::tui::input::KEYMAPS;
 use crate::tui::look::{Appearance, AppearanceKind, THEMES};
 use crate::tui::overlay::Overlay;
 use crate::tui::widgets::Item;
 
 /// Runs for as long as the workbench is open.
-pub async fn follow_files(home: Home, postbox: Postbox) -> Option<()> {
+pub async fn follow_files(home: Home, effects_out: EffectSender) -> Option<()> {
     let mut has_changed = false;
     loop {
-        let (home, postbox) = (home.clone(), postbox.clone());
+        let (home, effects_out) = (home.clone(), effects_out.clone());
         let watch = move || {
             create_private_folder(home.folder()).ok();
             let folders = [THEMES, KEYMAPS].map(|kind| kind.folder(&home));
@@ -25,7 +25,7 @@ pub async fn follow_files(home: Home, postbox: Postbox) -> Option<()> {
             if has_changed {
                 let loaded =
                     Config::load(&home).and_then(|config| Appearance::load(&config, &home));
-                postbox.send((None, Effect::UseAppearance(loaded.into()))).ok()?;
+                effects_out.send((None, Effect::UseAppearance(loaded.into()))).ok()?;
             }
             watch.ok()
         };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use chrono::Local;
 
 use crate::change::{Location, Text};
-use crate::history::blame::{Origin, blame};
+use crate::history::blame::{LineOrigin, blame};
 use crate::log::parent_of;
 use crate::project::Project;
 use crate::protocol::HostOp;
@@ -19,9 +19,9 @@ pub fn show(project: &Project, file: &Location, text: Arc<Text>, line: usize) ->
     let author = match blame(project, &project.name_of(&file.path), text)
         .map(|mut origins| origins.swap_remove(line))
     {
-        Ok(Origin::Session(author)) => author,
-        Ok(Origin::Other) => return Effect::flash("no session wrote this line"),
-        Ok(Origin::Unknown) => {
+        Ok(LineOrigin::Session(author)) => author,
+        Ok(LineOrigin::Other) => return Effect::flash("no session wrote this line"),
+        Ok(LineOrigin::Unknown) => {
             return Effect::flash(
                 "who wrote this line is not known, since the old contents have been pruned",
             );

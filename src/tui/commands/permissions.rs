@@ -3,7 +3,7 @@
 use anyhow::Error;
 use clap::ValueEnum;
 
-use crate::config::{Config, Mode, Permission, Source};
+use crate::config::{Config, Mode, Permission, RuleSource};
 use crate::protocol::{Control, Prompt, Work};
 use crate::text::first_few;
 use crate::tui::effect::Effect;
@@ -37,9 +37,11 @@ pub fn command(argument: &str) -> Effect {
     let (effect, rule) = argument.split_once(char::is_whitespace).unwrap_or((argument, ""));
     match (effect.parse(), rule.parse()) {
         _ if argument.is_empty() => Effect::request(Control::ListRules),
-        (Ok(effect), Ok(rule)) => {
-            Effect::request(Control::AddRule(Permission { effect, rule, source: Source::Saved }))
-        }
+        (Ok(effect), Ok(rule)) => Effect::request(Control::AddRule(Permission {
+            effect,
+            rule,
+            source: RuleSource::Saved,
+        })),
         (Ok(_), Err(problem)) => Effect::complain(Error::msg::<String>(problem)),
         (Err(_), _) => Effect::complain(Error::msg(USAGE)),
     }

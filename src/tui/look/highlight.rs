@@ -11,7 +11,7 @@ use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxReference, SyntaxSet
 use super::theme::Role;
 use crate::change::Text;
 
-pub type Marks = Vec<(Range<usize>, Role)>;
+pub type Highlights = Vec<(Range<usize>, Role)>;
 
 const LONGEST_LINE: usize = 1_000;
 /// How far back parsing starts, to learn whether a line is inside a string or a comment.
@@ -71,7 +71,7 @@ impl<'a> Highlighter<'a> {
     }
 
     /// Lines must be asked for in order.
-    pub fn marks(&mut self, line: usize) -> Marks {
+    pub fn marks(&mut self, line: usize) -> Highlights {
         if line > self.next_line + LEAD_IN_LINES {
             (self.parser, self.scopes) = (ParseState::new(self.syntax), ScopeStack::new());
             self.next_line = line - LEAD_IN_LINES;
@@ -80,7 +80,7 @@ impl<'a> Highlighter<'a> {
         lines.fold(Vec::new(), |_, line| self.parse(line).unwrap_or_default())
     }
 
-    fn parse(&mut self, line: usize) -> Option<Marks> {
+    fn parse(&mut self, line: usize) -> Option<Highlights> {
         let text = parsable(self.text.line(line)).filter(|_| Instant::now() < self.deadline)?;
         let operations = self.parser.parse_line(text, &SYNTAXES).ok()?;
         let mut marks = Vec::new();
@@ -96,11 +96,11 @@ impl<'a> Highlighter<'a> {
 }
 
 /// The marks of a whole code block. It takes a while, so it belongs off the UI thread.
-pub fn code_marks(language: &str, code: &str) -> Marks {
-    let Some(syntax) = SYNTAXES.find_syntax_by_token(language) else { return Marks::new() };
+pub fn code_marks(language: &str, code: &str) -> Highlights {
+    let Some(syntax) = SYNTAXES.find_syntax_by_token(language) else { return Highlights::new() };
     let text = Text::new(format!("{code}\n"));
     let (mut highlighter, mut marks, mut start) =
-        (Highlighter::new(syntax, &text, Instant::now() + TIME_LIMIT), Marks::new(), 0);
+        (Highlighter::new(syntax, &text, Instant::now() + TIME_LIMIT), Highlights::new(), 0);
     for line in 0..text.line_count() {
         marks.extend(
             highlighter

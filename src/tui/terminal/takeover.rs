@@ -17,12 +17,12 @@ use tokio_util::sync::CancellationToken;
 
 use crate::sys::{RUNTIME_THREAD, lock};
 use crate::text::printable::printable;
-use crate::tui::effect::{Effect, Postbox};
+use crate::tui::effect::{Effect, EffectSender};
 
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 
 /// A panic on one of the runtime's threads is reported through this.
-pub static BUG_REPORTS: Mutex<Option<Postbox>> = Mutex::new(None);
+pub static BUG_REPORTS: Mutex<Option<EffectSender>> = Mutex::new(None);
 /// A panic on any other thread cancels this, after which nothing more may be drawn.
 pub static PANICKED: LazyLock<CancellationToken> = LazyLock::new(CancellationToken::new);
 
@@ -45,8 +45,8 @@ impl Terminal {
             let report = std::panic::take_hook();
             std::panic::set_hook(Box::new(move |panic| {
                 if std::thread::current().name() == Some(RUNTIME_THREAD)
-                    && let Some(postbox) = &*lock(&BUG_REPORTS)
-                    && postbox
+                    && let Some(effects_out) = &*lock(&BUG_REPORTS)
+                    && effects_out
                         .send((
                             None,
                             Effect::complain(anyhow!("this is a bug in crab: it {panic}")),

@@ -22,7 +22,7 @@ use terminput::MouseEvent;
 use super::commands::{
     self, Situation, appearance, connect, inspecting, permissions, processes, setup, tasks,
 };
-use super::effect::{Effect, Postbox, TerminalJob};
+use super::effect::{Effect, EffectSender, TerminalJob};
 use super::input::{Action, Scope, clock};
 use super::look::{Appearance, Area, Canvas, Pane};
 use super::overlay::{Kind, Overlay};
@@ -53,7 +53,7 @@ pub struct Workbench {
     place: Place,
     appearance: Appearance,
     link: Link,
-    postbox: Postbox,
+    effects_out: EffectSender,
     panes: Panes,
     overlay: Option<Overlay>,
     keys: Keys,
@@ -85,10 +85,10 @@ impl Workbench {
         appearance: Appearance,
         view: SessionView,
         requests: Requester,
-        postbox: Postbox,
+        effects_out: EffectSender,
     ) -> Self {
         Self {
-            panes: Panes::new(view, &place, postbox.clone()),
+            panes: Panes::new(view, &place, effects_out.clone()),
             mouse: Mouse::new(place.config.mouse),
             link: Link::new(requests),
             overlay: None,
@@ -104,7 +104,7 @@ impl Workbench {
             wants_tour: false,
             place,
             appearance,
-            postbox,
+            effects_out,
         }
     }
 
@@ -266,10 +266,10 @@ impl Workbench {
                 Effect::Terminal(TerminalJob::Quit)
             }
             Effect::Background(job) => {
-                let (postbox, session) =
-                    (self.postbox.clone(), session.unwrap_or(&self.panes.view.id).clone());
+                let (effects_out, session) =
+                    (self.effects_out.clone(), session.unwrap_or(&self.panes.view.id).clone());
                 return drop(tokio::task::spawn_blocking(move || {
-                    postbox.send((Some(session), job())).ok()
+                    effects_out.send((Some(session), job())).ok()
                 }));
             }
             Effect::ToView(deliver) => {
@@ -304,7 +304,10 @@ impl Workbench {
         // On a small machine, all of this would hold up the first frame.
         if !std::mem::replace(&mut self.has_drawn, true) {
             self.panes.browser.start_listing();
-            tokio::spawn(appearance::follow_files(self.place.home.clone(), self.postbox.clone()));
+            tokio::spawn(appearance::follow_files(
+                self.place.home.clone(),
+                self.effects_out.clone(),
+            ));
             if self.place.config.other_agents && !self.is_demo {
                 self.carry_out(None, Effect::request(HostOp::OfferImport));
             }

@@ -15,7 +15,7 @@ use crate::text::wrap;
 use crate::tui::Place;
 use crate::tui::browser::Browser;
 use crate::tui::commands::inspecting;
-use crate::tui::effect::{Effect, Postbox};
+use crate::tui::effect::{Effect, EffectSender};
 use crate::tui::input::{Action, Keymap, Scope, clock};
 use crate::tui::look::{Area, Canvas, Layout, Pane, Role};
 use crate::tui::overlay::Overlay;
@@ -48,11 +48,11 @@ pub struct Panes {
 }
 
 impl Panes {
-    pub(super) fn new(view: SessionView, place: &Place, postbox: Postbox) -> Self {
+    pub(super) fn new(view: SessionView, place: &Place, effects_out: EffectSender) -> Self {
         Self {
             view,
             prompt: PromptBox::new(place),
-            browser: Browser::new(place.project.clone(), postbox),
+            browser: Browser::new(place.project.clone(), effects_out),
             focus: Pane::Conversation,
             is_focus_unasked: false,
             roster: Roster::default(),

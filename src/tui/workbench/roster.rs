@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::log::{Totals, parent_of};
 use crate::protocol::SessionId;
-use crate::tui::browser::Live;
+use crate::tui::browser::RosterRow;
 use crate::tui::look::Pane;
 use crate::tui::session::SessionView;
 
@@ -70,12 +70,12 @@ impl Roster {
             .fold(Totals::default(), |sum, (_, it)| sum.plus(*it))
     }
 
-    pub fn rows(&self, shown: &SessionView) -> Vec<Live> {
+    pub fn rows(&self, shown: &SessionView) -> Vec<RosterRow> {
         let row = |view: &SessionView| {
             let (state, doing) =
                 view.progress.state(&view.status, view.review.subject(), view.is_busy());
             let figures = [view.progress.tally(), view.trace.totals.hit_rate(), view.cost()];
-            Live { id: view.id.clone(), name: view.name(), state, doing, figures }
+            RosterRow { id: view.id.clone(), name: view.name(), state, doing, figures }
         };
         self.with(shown).into_iter().filter(|_| self.is_in_use(shown)).map(row).collect()
     }

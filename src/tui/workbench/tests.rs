@@ -9,7 +9,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::*;
 use crate::change::{FileReview, Location, Review, Text, Zone};
-use crate::config::{Config, Source};
+use crate::config::{Config, RuleSource};
 use crate::project::Project;
 use crate::protocol::{
     Answer, Ask, Form, Purpose, Question, Remembering, Request, Status, Subject,
@@ -193,10 +193,10 @@ fn a_key_alone_answers_and_enter_spares_the_wait() {
     for (keys, wait, answer) in [
         (&["y"][..], 400, Answer::Yes),
         (&["n"], 400, no),
-        (&["A"], 1_000, Answer::Remember(Source::Saved)),
+        (&["A"], 1_000, Answer::Remember(RuleSource::Saved)),
         (&["y", "Enter"], 0, Answer::Yes),
         (&["y", "y", "y"], 400, Answer::Yes),
-        (&["j", "j", "a"], 650, Answer::Remember(Source::Session)),
+        (&["j", "j", "a"], 650, Answer::Remember(RuleSource::Session)),
         (&["y", "Tab"], 0, Answer::Yes),
     ] {
         let mut desk = Desk::asked(command());

@@ -15,7 +15,7 @@ use crate::log::{Body, CallEnd, CallPurpose, Outcome, Record, Topic};
 use crate::message::{Channel, Content, IN_THE_BACKGROUND, tool_calls, visible_text};
 use crate::protocol::{Job, Level, Notice};
 use crate::text::excerpt;
-use crate::tui::look::{Area, Marks, Role};
+use crate::tui::look::{Area, Highlights, Role};
 use crate::tui::widgets::{Paragraph, Scrollback};
 use item::{Call, Item, Kind, State, reasoning_in};
 
@@ -176,7 +176,7 @@ impl Conversation {
     }
 
     /// Does nothing if the paragraph has been replaced meanwhile.
-    pub fn color(&mut self, at: usize, code: &str, marks: Marks) {
+    pub fn color(&mut self, at: usize, code: &str, marks: Highlights) {
         self.text
             .paragraphs
             .get_mut(at)

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crate::change::{FileReview, Text, Version};
-use crate::tui::look::{Highlighter, Marks, Role, TIME_LIMIT};
+use crate::tui::look::{Highlighter, Highlights, Role, TIME_LIMIT};
 
 /// Around each change, for when the context is expanded.
 const COLORED_CONTEXT: usize = 60;
 
-type MarksByLine = HashMap<usize, Marks>;
+type MarksByLine = HashMap<usize, Highlights>;
 
 /// The colours of files' texts, by the address of each text, which is kept alive with them.
 #[derive(Default)]

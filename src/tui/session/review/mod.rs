@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 
 use super::SessionView;
 use crate::change::{Marks, Review};
-use crate::config::{Mode, Source};
+use crate::config::{Mode, RuleSource};
 use crate::log::ChangeSelection;
 use crate::protocol::{
     Answer, Ask, Check, Control, Deferred, Form, Purpose, Question, Remembering, Subject,
@@ -266,10 +266,10 @@ impl ReviewPane {
             (Action::Accept, _) => Answer::Yes,
             (Action::Reject, _) => Answer::No { reason: String::new() },
             (Action::AllowForSession, Form::Permission(ways)) if ways.is_possible => {
-                Answer::Remember(Source::Session)
+                Answer::Remember(RuleSource::Session)
             }
             (Action::AllowAlways, Form::Permission(ways)) if !ways.rules.is_empty() => {
-                Answer::Remember(Source::Saved)
+                Answer::Remember(RuleSource::Saved)
             }
             _ => {
                 return {

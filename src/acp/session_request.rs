@@ -7,7 +7,7 @@ use agent_client_protocol_schema::v1::{Error, McpServer, NewSessionRequest};
 use super::peer::{Incoming, invalid};
 use crate::config::ServerSettings;
 
-pub struct Wish {
+pub struct SessionRequest {
     pub cwd: PathBuf,
     /// With this, the session goes on from a log.
     pub stored: Option<String>,
@@ -16,7 +16,7 @@ pub struct Wish {
     pub has_buffers: bool,
 }
 
-impl Wish {
+impl SessionRequest {
     pub(super) fn of(request: &Incoming, has_buffers: bool) -> Result<Self, Error> {
         // The requests to load and to resume have these same fields, and an id.
         let mut params = request.params.clone();
