@@ -28,11 +28,13 @@ fn median(mut times: Vec<Duration>) -> Duration {
 
 /// Returns when the request had come in full.
 fn answer(mut stream: TcpStream, delta: &Value) -> io::Result<Instant> {
-    let (mut reader, mut head) = (BufReader::new(&stream), String::new());
+    let mut reader = BufReader::new(&stream);
+    let mut head = String::new();
     while reader.read_line(&mut head)? > 2 {}
     let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     io::copy(&mut reader.take(length.unwrap_or(0)), &mut io::sink())?;
-    let (received, frame) = (Instant::now(), json!({"choices": [{"delta": delta}]}));
+    let received = Instant::now();
+    let frame = json!({"choices": [{"delta": delta}]});
     stream.write_all(
         format!("HTTP/1.1 200 OK\r\nconnection: close\r\n\r\ndata: {frame}\n\ndata: [DONE]\n\n")
             .as_bytes(),
@@ -69,14 +71,16 @@ fn turn(tree: &Path, home: &Path) -> Result<Timing> {
 
 fn main() -> Result<()> {
     let scratch = tempfile::tempdir()?;
-    let (home, small, large) =
-        (scratch.path(), scratch.path().join("small"), scratch.path().join("large"));
+    let home = scratch.path();
+    let small = scratch.path().join("small");
+    let large = scratch.path().join("large");
     plant(&small, 1)?;
     plant(&large, FOLDERS)?;
     let first_ever = turn(&large, home)?.first_call;
     let git_status = median((0..CALLS).map(|_| git(&large, &["status"])).collect::<Result<_>>()?);
     turn(&small, home)?;
-    let (small, large) = (turn(&small, home)?, turn(&large, home)?);
+    let small = turn(&small, home)?;
+    let large = turn(&large, home)?;
     for (name, time) in [
         ("git status", git_status),
         ("added to a shell call", large.usual_call.saturating_sub(small.usual_call)),

@@ -136,9 +136,11 @@ fn main() -> Result<()> {
         ("commands of 16 MB of output (MB on disk)", 2, noisy_commands),
     ];
     for (name, size, job) in jobs {
-        let ([seconds, megabytes], [more_seconds, more_megabytes]) = (job(size)?, job(size * 10)?);
+        let [seconds, megabytes] = job(size)?;
+        let [more_seconds, more_megabytes] = job(size * 10)?;
         println!(
-            "{size} and {} {name}: {seconds:.2} s and {more_seconds:.2} s ({:.1} ×), {megabytes:.0} MB and {more_megabytes:.0} MB ({:.1} ×)",
+            "{size} and {} {name}: {seconds:.2} s and {more_seconds:.2} s ({:.1} ×), \
+             {megabytes:.0} MB and {more_megabytes:.0} MB ({:.1} ×)",
             size * 10,
             more_seconds / seconds,
             more_megabytes / megabytes

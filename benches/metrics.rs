@@ -22,7 +22,8 @@ const PLAIN_SQL: &str =
 
 fn main() -> Result<(), Box<dyn Error>> {
     let scratch = tempfile::tempdir()?;
-    let (folder, ledger_file) = (scratch.path(), scratch.path().join(".crab/metrics.sqlite"));
+    let folder = scratch.path();
+    let ledger_file = scratch.path().join(".crab/metrics.sqlite");
     std::fs::create_dir(folder.join(".git"))?;
     std::fs::create_dir(folder.join(".crab"))?;
     let schema = include_str!("../src/ledger/schema.sql");

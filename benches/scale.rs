@@ -1,4 +1,5 @@
-//! Sessions of 300, 3,000 and 30,000 calls, played by the real binary: nothing should grow with them.
+//! Sessions of 300, 3,000 and 30,000 calls, played by the real binary: nothing should grow with
+//! them.
 
 #[expect(dead_code, reason = "the stage also serves other benchmarks")]
 mod stage;
@@ -37,7 +38,8 @@ fn main() -> Result<()> {
         stage.folder().join("notes"),
         "a line of what the test run printed, all fine\n".repeat(40),
     )?;
-    let (mut played, mut columns) = (0, Vec::new());
+    let mut played = 0;
+    let mut columns = Vec::new();
     for size in SIZES {
         let mut gap = Duration::ZERO;
         while played < size {
@@ -76,7 +78,8 @@ fn resume(stage: &Stage) -> Result<[f64; 5]> {
     // Only the totals have a hit rate in the trace pane's title.
     let totalled = screen.wait_for("Trace · hit")?;
     std::thread::sleep(Duration::from_secs(2));
-    let (resident, cpu) = (screen.megabytes("VmRSS")?, screen.cpu()?);
+    let resident = screen.megabytes("VmRSS")?;
+    let cpu = screen.cpu()?;
     let key = screen.time_keys()?;
     let frame = (screen.cpu()? - cpu) / KEYS.chars().count() as u32;
     Ok([

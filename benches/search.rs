@@ -28,7 +28,8 @@ fn write_logs(folder: &Path) -> Result<(), Box<dyn Error>> {
     let mut passages = lines.chunks(LINES_PER_RECORD).cycle();
     fs::create_dir_all(folder)?;
     for n in 0..SESSIONS {
-        let (id, ts) = (format!("20260101-000000-{n:08x}"), "2026-01-01T00:00:00.000Z");
+        let id = format!("20260101-000000-{n:08x}");
+        let ts = "2026-01-01T00:00:00.000Z";
         let header = json!({"id": Uuid::now_v7(), "ts": ts, "type": "session", "format": 1, "session_id": id, "crab_version": "0"});
         let mut log = format!("{header}\n");
         while let Some(passage) = passages.next().filter(|_| log.len() < LOG_BYTES) {
@@ -45,7 +46,8 @@ fn write_logs(folder: &Path) -> Result<(), Box<dyn Error>> {
 
 fn main() -> Result<(), Box<dyn Error>> {
     let scratch = tempfile::tempdir()?;
-    let (folder, logs) = (scratch.path(), scratch.path().join(".crab/sessions"));
+    let folder = scratch.path();
+    let logs = scratch.path().join(".crab/sessions");
     fs::create_dir(folder.join(".git"))?;
     write_logs(&logs)?;
 

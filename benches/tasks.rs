@@ -60,7 +60,8 @@ fn stream(tasks: usize) -> Result<[f64; 3]> {
 
 /// A task's time runs until its first reply shows.
 fn start(stage: &Stage, run: usize) -> Result<[Duration; 2]> {
-    let (name, scratch) = (format!("run{run}"), tempfile::tempdir()?);
+    let name = format!("run{run}");
+    let scratch = tempfile::tempdir()?;
     let folder = scratch.path().join(&name);
     let by_git = git(stage.folder(), &["worktree", "add", "--quiet", &folder.to_string_lossy()])?;
     stage.play(vec![text("Begun.")]);

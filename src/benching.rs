@@ -2,7 +2,8 @@
 
 use crate::secrets::{Author, FileKind, Secrets};
 
-/// Returns a function that masks a command's output piece by piece, knowing the secrets in this `.env`.
+/// Returns a function that masks a command's output piece by piece, knowing the secrets in this
+/// `.env`.
 pub fn masker(settings: &str) -> impl FnMut(&str) -> String {
     let secrets = Secrets::default();
     secrets.learn_file(settings.as_bytes(), FileKind::Secrets);

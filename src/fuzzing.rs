@@ -26,7 +26,11 @@ static SCRATCH: LazyLock<(TempDir, Project)> = LazyLock::new(|| {
     (scratch, project)
 });
 static CONFIG: LazyLock<Config> = LazyLock::new(|| {
-    Config::from_text("[permissions]\nallow = ['bash(cargo * x*)', 'edit(a/**)']\ndeny = ['bash(rm)', 'read(*.env)']").unwrap()
+    Config::from_text(
+        "[permissions]\nallow = ['bash(cargo * x*)', 'edit(a/**)']\n\
+         deny = ['bash(rm)', 'read(*.env)']",
+    )
+    .unwrap()
 });
 
 /// However the bytes are split, the same reply comes of them, and a failed one has no call to run.
@@ -41,11 +45,11 @@ pub fn stream(bytes: &[u8]) {
     assert_eq!(whole, lines(3));
     for wire in [Wire::Chat, Wire::Anthropic, Wire::Responses] {
         let mut reply = Accumulator::new(wire);
-        whole
-            .iter()
-            .flat_map(|text| text.lines())
-            .filter_map(|line| line.strip_prefix("data:"))
-            .for_each(|data| drop(reply.read(data)));
+        for data in
+            whole.iter().flat_map(|text| text.lines()).filter_map(|line| line.strip_prefix("data:"))
+        {
+            reply.read(data);
+        }
         let reply = reply.finish();
         assert!(reply.ending.is_ok() || tool_calls(&reply.blocks).next().is_none());
     }
@@ -56,8 +60,8 @@ pub fn log(bytes: &[u8]) {
     let file = tempfile::NamedTempFile::new_in(SCRATCH.0.path()).unwrap();
     std::fs::write(&file, bytes).unwrap();
     let Ok(contents) = log::read(file.path()) else { return };
-    let (whole, (forgetful, _)) =
-        (Replay::of(&contents.records), Replay::load(file.path()).unwrap());
+    let whole = Replay::of(&contents.records);
+    let (forgetful, _) = Replay::load(file.path()).unwrap();
     let mut open_calls = 0;
     for message in whole.history.messages() {
         open_calls = match message {
@@ -129,7 +133,9 @@ pub fn edit(bytes: &[u8]) {
     for (is_accepted, expected) in [(true, &edited[..]), (false, file)] {
         let mut review =
             FileReview::new(at.clone(), Some(Text::new(file)), Some(Text::new(&edited[..])));
-        review.hunks.iter_mut().for_each(|hunk| hunk.accepted = Some(is_accepted));
+        for hunk in &mut review.hunks {
+            hunk.accepted = Some(is_accepted);
+        }
         assert_eq!(review.outcome().map(|text: Arc<Text>| text.bytes.clone()).unwrap(), expected);
     }
 }

@@ -87,7 +87,8 @@ pub enum Decision {
 }
 
 impl Reaction {
-    /// Stands for a hook whose word cannot be had. It may be a guard, so the user is asked in its place.
+    /// Stands for a hook whose word cannot be had. It may be a guard, so the user is asked in its
+    /// place.
     pub fn in_doubt() -> Self {
         Self { decision: Some(Decision::Ask), ..Self::default() }
     }
@@ -110,7 +111,8 @@ impl Reaction {
     /// Adds a later hook's decision to this one.
     pub fn join(&mut self, later: Self) {
         if later.decision > self.decision {
-            (self.decision, self.reason) = (later.decision, later.reason);
+            self.decision = later.decision;
+            self.reason = later.reason;
         } else if later.decision == self.decision {
             self.reason = format!("{}\n{}", self.reason, later.reason).trim().into();
         }

@@ -17,7 +17,8 @@ pub struct Output {
     /// These are the tool's own few words, such as `12 lines`.
     pub headline: String,
     pub details: Vec<Detail>,
-    /// crab adds these to the content once the hooks have seen it, each in brackets on a line of its own.
+    /// crab adds these to the content once the hooks have seen it, each in brackets on a line of
+    /// its own.
     pub footnotes: Vec<String>,
     pub seen: Option<Box<Seen>>,
     pub wrote: Option<Box<Wrote>>,

@@ -72,7 +72,8 @@ pub fn median<T: PartialOrd + Copy>(mut values: Vec<T>) -> T {
 
 impl Stage {
     pub fn new() -> Result<Self> {
-        let (listener, scratch) = (TcpListener::bind("127.0.0.1:0")?, tempfile::tempdir()?);
+        let listener = TcpListener::bind("127.0.0.1:0")?;
+        let scratch = tempfile::tempdir()?;
         let stage =
             Self { project: scratch.path().join("project"), scratch, script: Arc::default() };
         [stage.folder().join(".git"), stage.home()].iter().try_for_each(fs::create_dir_all)?;
@@ -86,7 +87,9 @@ impl Stage {
         )?;
         let script = stage.script.clone();
         thread::spawn(move || {
-            listener.incoming().flatten().for_each(|stream| drop(answer(stream, &script)))
+            for stream in listener.incoming().flatten() {
+                answer(stream, &script).ok();
+            }
         });
         Ok(stage)
     }
@@ -130,7 +133,8 @@ impl Stage {
 }
 
 fn answer(mut stream: TcpStream, script: &Mutex<Script>) -> Result<()> {
-    let (mut reader, mut head) = (BufReader::new(&stream), String::new());
+    let mut reader = BufReader::new(&stream);
+    let mut head = String::new();
     while reader.read_line(&mut head)? > 2 {}
     let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     let mut body = vec![0; length.context("the request has no length")?];
@@ -142,9 +146,10 @@ fn answer(mut stream: TcpStream, script: &Mutex<Script>) -> Result<()> {
         return Ok(());
     }
     script.gaps.extend(script.answered_at.map(|at| at.elapsed()));
-    let delta = match body.contains_str("<note>Summarize") {
-        true => text("So far, so good."),
-        false => script.deltas.pop_front().context("the script is over")?,
+    let delta = if body.contains_str("<note>Summarize") {
+        text("So far, so good.")
+    } else {
+        script.deltas.pop_front().context("the script is over")?
     };
     let usage = json!({"prompt_tokens": body.len() / 4, "completion_tokens": 400});
     let event = json!({"choices": [{"delta": delta, "finish_reason": "stop"}], "usage": usage});
@@ -166,7 +171,8 @@ fn stream_without_end(mut stream: TcpStream) -> Result<()> {
 
 impl Screen {
     pub fn open(stage: &Stage, arguments: &[&str]) -> Result<Self> {
-        let (rows, cols) = (48, 160);
+        let rows = 48;
+        let cols = 160;
         let pty = native_pty_system().openpty(PtySize { rows, cols, ..PtySize::default() })?;
         let mut command = CommandBuilder::new(CRAB);
         command.args(arguments);
@@ -174,7 +180,8 @@ impl Screen {
         command.env("HOME", stage.home());
         command.env("CRAB_HOME", stage.home());
         command.env("TERM", "xterm-256color");
-        let (mut output, (sender, chunks)) = (pty.master.try_clone_reader()?, mpsc::channel());
+        let mut output = pty.master.try_clone_reader()?;
+        let (sender, chunks) = mpsc::channel();
         // Stamped as they arrive, so that emulating them is not measured.
         thread::spawn(move || {
             let mut buffer = vec![0; 1 << 16];
@@ -182,7 +189,8 @@ impl Screen {
                 && sender.send((Instant::now(), buffer[..length].to_vec())).is_ok()
             {}
         });
-        let (crab, keyboard) = (pty.slave.spawn_command(command)?, pty.master.take_writer()?);
+        let crab = pty.slave.spawn_command(command)?;
+        let keyboard = pty.master.take_writer()?;
         let emulator = vt100::Parser::new(rows.try_into()?, cols.try_into()?, 0);
         Ok(Self { crab, keyboard, chunks, emulator, arrived: Instant::now(), _master: pty.master })
     }

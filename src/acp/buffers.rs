@@ -15,7 +15,8 @@ use crate::text::sha256;
 
 #[derive(Clone, Default)]
 pub struct Buffers {
-    /// Each is a file and the hash of a text that it has had on disk. An editor takes a moment to reload.
+    /// Each is a file and the hash of a text that it has had on disk. An editor takes a moment to
+    /// reload.
     once_saved: Arc<Mutex<HashSet<(PathBuf, String)>>>,
 }
 
@@ -43,7 +44,8 @@ impl Buffers {
     }
 }
 
-/// Editors drop a byte-order mark and the last newline, change line endings, and guess at other encodings.
+/// Editors drop a byte-order mark and the last newline, change line endings, and guess at other
+/// encodings.
 fn fingerprint(text: &[u8], is_utf8: bool) -> String {
     let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
     let kept = text.iter().filter(|&&byte| byte != b'\r' && (is_utf8 || byte.is_ascii()));

@@ -51,7 +51,8 @@ pub struct Incoming {
 impl Peer {
     /// The messages end when the input does.
     pub fn start(input: File, mut output: File) -> (Self, UnboundedReceiver<Incoming>) {
-        let ((outgoing, to_write), (incoming, messages)) = (mpsc::channel(), unbounded_channel());
+        let (outgoing, to_write) = mpsc::channel();
+        let (incoming, messages) = unbounded_channel();
         let peer = Self { outgoing, asked: Arc::default() };
         thread::spawn(move || {
             for next in to_write {
@@ -72,7 +73,8 @@ impl Peer {
         self.send(json!({"jsonrpc": "2.0", "method": method, "params": params}));
     }
 
-    /// Returns `None` if the editor answers with an error, or with something else than was asked for.
+    /// Returns `None` if the editor answers with an error, or with something else than was asked
+    /// for.
     pub async fn ask<T: DeserializeOwned>(
         &self,
         method: &str,

@@ -29,40 +29,40 @@ pub struct Asker {
 impl Asker {
     /// Returns what to send the agent. If the editor gives no answer, the turn is aborted.
     pub async fn ask(self, question: Question) -> Vec<Control> {
-        let (id, no) = (question.id, Answer::No { reason: String::new() });
+        let id = question.id;
+        let no = Answer::No { reason: String::new() };
         let mut controls = Vec::new();
-        let answer =
-            match question.subject {
-                Subject::Ask(Ask { heading, text, form: Form::Permission(remembering) }) => {
-                    self.approve(heading, text, remembering).await
+        let answer = match question.subject {
+            Subject::Ask(Ask { heading, text, form: Form::Permission(remembering) }) => {
+                self.approve(heading, text, remembering).await
+            }
+            Subject::Review(_, review) => {
+                self.review(std::sync::Arc::unwrap_or_clone(review), &mut controls).await
+            }
+            Subject::Ask(Ask { heading, text, form: Form::GoOn | Form::Draft }) => {
+                let options = [option(YES, "Go on", AllowOnce), option(NO, "Stop", RejectOnce)];
+                let chosen = self.choose(aside(id, heading, text), options.into()).await;
+                chosen.map(|chosen| if chosen == YES { Answer::Yes } else { no })
+            }
+            Subject::Ask(Ask { heading, mut text, form: Form::Input { choices } }) => {
+                if choices.is_empty() {
+                    text.push_str("\n\nAn answer in words can be given only in crab's workbench.");
                 }
-                Subject::Review(_, review) => {
-                    self.review(std::sync::Arc::unwrap_or_clone(review), &mut controls).await
-                }
-                Subject::Ask(Ask { heading, text, form: Form::GoOn | Form::Draft }) => {
-                    let options = [option(YES, "Go on", AllowOnce), option(NO, "Stop", RejectOnce)];
-                    let chosen = self.choose(aside(id, heading, text), options.into()).await;
-                    chosen.map(|chosen| if chosen == YES { Answer::Yes } else { no })
-                }
-                Subject::Ask(Ask { heading, mut text, form: Form::Input { choices } }) => {
-                    text.extend(choices.is_empty().then_some(
-                        "\n\nAn answer in words can be given only in crab's workbench.",
-                    ));
-                    let options = choices
-                        .iter()
-                        .enumerate()
-                        .map(|(at, it)| option(&at.to_string(), it, AllowOnce));
-                    let options = options.chain([option(NO, "Decline", RejectOnce)]).collect();
-                    let chosen = self.choose(aside(id, heading, text), options).await;
-                    chosen.map(|it| {
-                        it.parse()
-                            .ok()
-                            .and_then(|at: usize| choices.get(at).cloned())
-                            .map_or(no, Answer::Text)
-                    })
-                }
-                Subject::Buffers(_) => None,
-            };
+                let options = choices
+                    .iter()
+                    .enumerate()
+                    .map(|(at, it)| option(&at.to_string(), it, AllowOnce));
+                let options = options.chain([option(NO, "Decline", RejectOnce)]).collect();
+                let chosen = self.choose(aside(id, heading, text), options).await;
+                chosen.map(|it| {
+                    it.parse()
+                        .ok()
+                        .and_then(|at: usize| choices.get(at).cloned())
+                        .map_or(no, Answer::Text)
+                })
+            }
+            Subject::Buffers(_) => None,
+        };
         controls
             .push(answer.map_or(Control::Abort, |answer| Control::Answer { question: id, answer }));
         controls
@@ -100,8 +100,8 @@ impl Asker {
                 file.decide_rest(true);
                 continue;
             }
-            let (path, text) =
-                (&file.location.path, |text: &Text| text.bytes.to_str_lossy().into_owned());
+            let path = &file.location.path;
+            let text = |text: &Text| text.bytes.to_str_lossy().into_owned();
             let diff = Diff::new(path, text(Text::of(&file.after)))
                 .old_text(file.before.as_deref().map(text));
             let fields = ToolCallUpdateFields::new()
@@ -118,7 +118,9 @@ impl Asker {
                 option(NO, "Refuse", RejectOnce),
             ];
             let chosen = self.choose(ToolCallUpdate::new(id, fields), options.into()).await?;
-            controls.extend((chosen == ALWAYS).then_some(Control::SetMode(Mode::Edits)));
+            if chosen == ALWAYS {
+                controls.push(Control::SetMode(Mode::Edits));
+            }
             file.decide_rest(chosen == YES || chosen == ALWAYS);
         }
         Some(Answer::Reviewed(Marks::of(&review)))

@@ -14,16 +14,21 @@ use crate::setup::is_name_of;
 use crate::sys::private_scratch;
 use crate::text::{as_command, figures};
 
-/// A prompt attaches files, so each image waits in a folder that must be kept until the work has ended.
+/// A prompt attaches files, so each image waits in a folder that must be kept until the work has
+/// ended.
 pub fn work(blocks: Vec<ContentBlock>, choices: &Choices) -> Result<(Work, Vec<TempDir>)> {
-    let (mut typed, mut rest, mut folders) = (String::new(), Prompt::default(), Vec::new());
+    let mut typed = String::new();
+    let mut rest = Prompt::default();
+    let mut folders = Vec::new();
     let mut embedded_bytes = 0;
     for block in blocks {
         match block {
             ContentBlock::Text(it) => typed += &it.text,
             ContentBlock::ResourceLink(link) => {
                 let path = path_of(&link.uri);
-                typed.extend(typed.ends_with(|c: char| !c.is_whitespace()).then_some(' '));
+                if typed.ends_with(|c: char| !c.is_whitespace()) {
+                    typed.push(' ');
+                }
                 typed += path.as_ref().unwrap_or(&link.uri);
                 rest.paths.extend(path);
             }
@@ -77,7 +82,8 @@ pub fn work(blocks: Vec<ContentBlock>, choices: &Choices) -> Result<(Work, Vec<T
     Ok((work, folders))
 }
 
-/// Editors name a buffer or a selection by a path, by a scheme of their own, or by a `path` in a query.
+/// Editors name a buffer or a selection by a path, by a scheme of their own, or by a `path` in a
+/// query.
 fn source_of(uri: &str) -> Option<String> {
     let Ok(url) = Url::parse(uri) else { return Some(uri.into()) };
     if let Some((_, path)) = url.query_pairs().find(|(name, _)| name == "path") {

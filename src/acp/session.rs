@@ -1,4 +1,5 @@
-//! One session of an editor's: it passes the editor's requests to the host, and the host's events back.
+//! One session of an editor's: it passes the editor's requests to the host, and the host's events
+//! back.
 
 use std::collections::HashMap;
 use std::io::Write;
@@ -72,9 +73,12 @@ impl Session {
         let Opened { client: Client { session: id, requests, mut events }, project, home, config } =
             opened;
         // The editor must learn of the session before it is sent anything about it.
-        let (listing, mut early) = (requests.send(&id, HostOp::ListAccounts), Vec::new());
-        let (mut choices, mut status) = (Choices::default(), Arc::<Status>::default());
-        let (mut is_listed, mut is_replayed) = (false, false);
+        let listing = requests.send(&id, HostOp::ListAccounts);
+        let mut early = Vec::new();
+        let mut choices = Choices::default();
+        let mut status = Arc::<Status>::default();
+        let mut is_listed = false;
+        let mut is_replayed = false;
         while !(is_listed && is_replayed) {
             let Some(event) = events.next().await else {
                 return opening.fail(failure("crab is closing"));
@@ -116,7 +120,9 @@ impl Session {
             last_turn,
         };
         session.introduce(&opening);
-        early.into_iter().for_each(|event| session.on_event(event));
+        for event in early {
+            session.on_event(event);
+        }
         let mut closing = None;
         loop {
             tokio::select! {
@@ -134,7 +140,9 @@ impl Session {
             }
         }
         messages.close();
-        closing.inspect(|request| request.respond(Ok(json!({}))));
+        if let Some(request) = &closing {
+            request.respond(Ok(json!({})));
+        }
         while let Ok(late) = messages.try_recv() {
             late.fail(failure("the session has closed"));
         }
@@ -187,7 +195,9 @@ impl Session {
     }
 
     fn cancel(&mut self) {
-        self.waiting.values_mut().for_each(|waiting| waiting.is_cancelled = true);
+        for waiting in self.waiting.values_mut() {
+            waiting.is_cancelled = true;
+        }
         self.requests.as_ref().map(|requests| requests.send(&self.id, Control::Abort));
     }
 
@@ -223,7 +233,9 @@ impl Session {
                 }
             }
             EventKind::Closed { problem } => {
-                problem.inspect(|problem| self.updates.remark(problem));
+                if let Some(problem) = &problem {
+                    self.updates.remark(problem);
+                }
                 self.requests = None;
             }
             EventKind::Opened { .. } | EventKind::Returned(_) => {}
@@ -297,8 +309,9 @@ impl Session {
             session: self.id.clone(),
             calls: self.updates.calls.clone(),
         };
-        let (requests, buffers, target) =
-            (requests.downgrade(), self.buffers.clone(), asking.clone());
+        let requests = requests.downgrade();
+        let buffers = self.buffers.clone();
+        let target = asking.clone();
         let task = tokio::spawn(async move {
             let own = asker.session.clone();
             let controls = match question.subject {

@@ -47,7 +47,8 @@ impl Updates {
         self.peer.notify("session/update", SessionNotification::new(self.session.clone(), update));
     }
 
-    /// crab's own words go with the reasoning, so that they are seen and never taken for the answer.
+    /// crab's own words go with the reasoning, so that they are seen and never taken for the
+    /// answer.
     pub fn remark(&self, text: &str) {
         self.send(SessionUpdate::AgentThoughtChunk(chunk(format!("\n\ncrab: {text}\n\n"))));
     }
@@ -85,7 +86,8 @@ impl Updates {
         }
     }
 
-    /// A cost that leaves out unpriced calls is not sent. The protocol has only 0 for an unknown window.
+    /// A cost that leaves out unpriced calls is not sent. The protocol has only 0 for an unknown
+    /// window.
     pub fn send_usage(&self) {
         let cost = to_float(self.totals.cost).filter(|_| self.totals.unpriced_calls == 0);
         let usage = UsageUpdate::new(self.context_tokens, self.window.unwrap_or(0));
@@ -102,9 +104,15 @@ impl Updates {
             ),
             Body::ToolEnd(end) => self.end_call(end),
             Body::Compaction(compaction) => self.remark(&compaction.describe()),
-            Body::Hook(run) => run.describe().iter().for_each(|text| self.remark(text)),
+            Body::Hook(run) => {
+                for text in run.describe().iter() {
+                    self.remark(text);
+                }
+            }
             Body::Changes(changes) => {
-                changes.checkpoint.warning().iter().for_each(|it| self.remark(it))
+                for it in changes.checkpoint.warning().iter() {
+                    self.remark(it);
+                }
             }
             Body::Mend { model, mend } => self.remark(&format!("{model} {}", mend.describe())),
             Body::Rewind { .. } => self.remark("the conversation goes on from an earlier prompt"),
@@ -126,11 +134,14 @@ impl Updates {
         if let Some(prompt) = reply.usage.prompt {
             self.context_tokens = prompt.saturating_add(reply.usage.completion.unwrap_or(0));
         }
-        tool_calls(&reply.content).for_each(|call| self.announce(call, reply.n));
+        for call in tool_calls(&reply.content) {
+            self.announce(call, reply.n);
+        }
     }
 
     fn announce(&mut self, call: &ToolCall, reply: u64) {
-        let (arguments, subject) = (call.parsed_or_raw_arguments(), call.subject());
+        let arguments = call.parsed_or_raw_arguments();
+        let subject = call.subject();
         let text = |key: &str| arguments.get(key).and_then(|it| it.as_str());
         let kind = match call.kind() {
             Some(config::ToolKind::Read) => ToolKind::Read,

@@ -1,4 +1,5 @@
-//! Has the language servers check a change: for the user while it is in review, and for the model once it is written.
+//! Has the language servers check a change: for the user while it is in review, and for the model
+//! once it is written.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -37,8 +38,8 @@ impl Checker {
                 && file.location.zone != Zone::Outside
         };
         for (at, file) in review.files.iter().enumerate().filter(|(_, file)| is_text(file)) {
-            let (path, servers) =
-                (&file.location.path, shared.languages.for_file(&file.location.path));
+            let path = &file.location.path;
+            let servers = shared.languages.for_file(&file.location.path);
             let after = (!servers.is_empty())
                 .then(|| file.unrefused())
                 .flatten()
@@ -49,15 +50,15 @@ impl Checker {
                 before: file.before.clone().unwrap_or(Text::new("")),
                 after,
             };
-            servers
-                .into_iter()
-                .for_each(|server| jobs.entry(server).or_default().push((at, buffer.clone())));
+            for server in servers {
+                jobs.entry(server).or_default().push((at, buffer.clone()));
+            }
         }
         Self { shared: shared.clone(), project: project.clone(), jobs }
     }
 
-    /// Publishes each server's verdict as it comes, by the lines of the whole proposal. Earlier verdicts go
-    /// at once, since a stale one is worse than none. This never ends.
+    /// Publishes each server's verdict as it comes, by the lines of the whole proposal. Earlier
+    /// verdicts go at once, since a stale one is worse than none. This never ends.
     pub async fn publish(self, review: Arc<Review>, live: Live) {
         let mut checks: Vec<Check> =
             self.jobs.keys().flat_map(|server| self.checks(server, None)).collect();
@@ -69,9 +70,9 @@ impl Checker {
                 let file = &review.files[check.file];
                 let blocks = change::blocks(Text::of(&file.unrefused()), Text::of(&file.after));
                 let problems = check.problems.iter_mut().flatten().flatten();
-                problems.for_each(|problem| {
-                    problem.line = change::carry(&(problem.line..problem.line + 1), &blocks).start
-                });
+                for problem in problems {
+                    problem.line = change::carry(&(problem.line..problem.line + 1), &blocks).start;
+                }
                 checks.retain(|earlier| {
                     (earlier.file, &earlier.server) != (check.file, &check.server)
                 });
@@ -145,9 +146,12 @@ pub fn tell_model<'a>(checks: impl Iterator<Item = &'a Check>, output: &mut Outp
                     format!("\nNew error at line {} ({server}): {}", it.line + 1, it.text)
                 });
                 output.content.text.extend(told);
-                output.content.text.extend((errors.len() > MOST_TOLD_ERRORS).then(|| {
-                    format!("\n[{server} has {} more.]", errors.len() - MOST_TOLD_ERRORS)
-                }));
+                if errors.len() > MOST_TOLD_ERRORS {
+                    output.content.text.push_str(&format!(
+                        "\n[{server} has {} more.]",
+                        errors.len() - MOST_TOLD_ERRORS
+                    ));
+                }
                 count += errors.len();
             }
             Some(Err(why)) => {

@@ -1,4 +1,5 @@
-//! Takes a session's requests while its agent is busy: it keeps the queue, aborts, and applies controls.
+//! Takes a session's requests while its agent is busy: it keeps the queue, aborts, and applies
+//! controls.
 
 use std::collections::VecDeque;
 use std::pin::pin;
@@ -88,7 +89,9 @@ impl WorkEnding {
 
 impl Waiting {
     fn end(self, outcome: &Outcome) {
-        self.responders.into_iter().for_each(|it| it.reply(Ok(Reply::Ended(outcome.clone()))));
+        for it in self.responders {
+            it.reply(Ok(Reply::Ended(outcome.clone())));
+        }
     }
 }
 
@@ -269,7 +272,8 @@ impl Inbox {
         if self.running.is_none() { self.start_next() } else { self.publish() }
     }
 
-    /// After a failure, an abort or a restore, what was queued may no longer be wanted, so it goes back to the user.
+    /// After a failure, an abort or a restore, what was queued may no longer be wanted, so it goes
+    /// back to the user.
     fn finish(&mut self, WorkEnding { outcome, is_unsent, has_yielded, has_answered }: WorkEnding) {
         let Some(Running { waiting, cancel, gives_way, .. }) = self.running.take() else { return };
         let queue_goes_on = match waiting.work {
@@ -299,7 +303,8 @@ impl Inbox {
         let next = self.next_in_queue().or_else(|| self.owes_continuation.then(continuation));
         let Some(waiting) = next else { return self.publish() };
         self.owes_continuation &= matches!(waiting.work, Work::Shell(_));
-        let (work, cancel) = (waiting.work.clone(), CancellationToken::new());
+        let work = waiting.work.clone();
+        let cancel = CancellationToken::new();
         self.running =
             Some(Running { waiting, since: Utc::now(), cancel: cancel.clone(), gives_way: false });
         self.publish();

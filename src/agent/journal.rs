@@ -1,4 +1,5 @@
-//! The one way in which anything is recorded: the log first, then the state, the bus and the ledger.
+//! The one way in which anything is recorded: the log first, then the state, the bus and the
+//! ledger.
 
 use std::sync::Arc;
 
@@ -34,7 +35,8 @@ pub struct Journal {
     task: Option<Task>,
     limits: Limits,
     live: Live,
-    /// The history was last searched for secrets when this many were known, and has only grown since.
+    /// The history was last searched for secrets when this many were known, and has only grown
+    /// since.
     searched_with: Option<usize>,
 }
 
@@ -59,8 +61,8 @@ impl Journal {
         let loaded = self.log.is_stored().then(|| self.shortcut.replay()).transpose()?;
         let (state, length) = loaded.unwrap_or_default();
         self.state = state;
-        let (totals, timeline) =
-            (self.state.totals_with_subagents, self.state.timeline.clone().into());
+        let totals = self.state.totals_with_subagents;
+        let timeline = self.state.timeline.clone().into();
         self.live.publisher().publish(EventKind::Replayed { totals, timeline });
         if let Some(warning) = &self.shortcut.warning {
             self.live.warn(warning);
@@ -85,12 +87,16 @@ impl Journal {
     pub fn close_what_a_crash_left(&mut self) -> Result<()> {
         let subagents = self.state.turn.as_ref().map(|turn| turn.subagents.clone());
         for (id, reported) in subagents.into_iter().flatten() {
-            // A subagent's log may have calls that this one had yet to hear of, or may not be there at all.
+            // A subagent's log may have calls that this one had yet to hear of, or may not be there
+            // at all.
             let log = self.project.log_of(&id);
             let mut records = read(&log).map(|log| log.records).unwrap_or_default();
             let mut open_call = OpenCall::default();
-            records.iter().for_each(|record| open_call.apply(record));
-            // Nobody resumes a subagent, so its last call is ended here, unless it is still at work.
+            for record in records.iter() {
+                open_call.apply(record);
+            }
+            // Nobody resumes a subagent, so its last call is ended here, unless it is still at
+            // work.
             if let Some(ending) = open_call.ending()
                 && let Ok((mut log, _)) = Log::open(&log)
             {
@@ -112,7 +118,8 @@ impl Journal {
         self.end_turn(Outcome::Interrupted)
     }
 
-    /// Masks whatever the history took in before it was known for a secret. Every call does this first.
+    /// Masks whatever the history took in before it was known for a secret. Every call does this
+    /// first.
     pub fn mask_history(&mut self) -> Result<()> {
         // A secret that is met in one place is then known in the others.
         while self.searched_with != Some(self.shared.secrets.count()) {
@@ -240,14 +247,18 @@ impl Journal {
         let job = output.job();
         let Output { outcome, mut content, footnotes, seen, wrote, .. } = output;
         for footnote in footnotes {
-            content.text.extend((!content.text.ends_with('\n')).then_some('\n'));
+            if !content.text.ends_with('\n') {
+                content.text.push('\n');
+            }
             content.text += &format!("[{footnote}]");
         }
         let brief = |text: &str| excerpt(&self.shared.secrets.mask(text), LONGEST_SUMMARY);
         let summary = brief(&summary);
         let outcome =
             if let Outcome::Error(why) = outcome { Outcome::Error(brief(&why)) } else { outcome };
-        let (call_id, name, result) = (call.id.clone(), call.name.clone(), content.into());
+        let call_id = call.id.clone();
+        let name = call.name.clone();
+        let result = content.into();
         let end = ToolEnd {
             call_id,
             name,
@@ -272,7 +283,8 @@ impl Journal {
         if let Some(command) = self.state.running_line.clone() {
             let text =
                 "crab was interrupted while this ran. It may have taken effect in part or in full.";
-            let (outcome, result) = (Outcome::Interrupted, Content::text(text).into());
+            let outcome = Outcome::Interrupted;
+            let result = Content::text(text).into();
             self.record(Body::Shell(
                 ShellLine {
                     command,
@@ -307,10 +319,8 @@ impl Journal {
         }
         let Some(turn) = &self.state.turn else { return Ok(()) };
         let elapsed = (Utc::now() - turn.started).num_milliseconds().try_into().ok();
-        let (reply, all) = (
-            turn.last_reply.as_ref().filter(|_| outcome == Outcome::Ok),
-            turn.totals_with_subagents,
-        );
+        let reply = turn.last_reply.as_ref().filter(|_| outcome == Outcome::Ok);
+        let all = turn.totals_with_subagents;
         self.record(Body::TurnEnd(TurnEnd {
             stop: reply.and_then(|reply| reply.stop),
             text: reply.map(|reply| visible_text(&reply.content)),

@@ -1,4 +1,5 @@
-//! What is true of a session now and is not in its log. Each change is published, and never read back.
+//! What is true of a session now and is not in its log. Each change is published, and never read
+//! back.
 
 use std::sync::{Arc, Mutex};
 

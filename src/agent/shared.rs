@@ -53,7 +53,8 @@ impl Shared {
         bus: &Bus,
         host: WeakRequester,
     ) -> Self {
-        let (config, own_bus) = (settings.config.clone(), bus.clone());
+        let config = settings.config.clone();
+        let own_bus = bus.clone();
         let warn = move |text: String| own_bus.notice(Level::Warning, &text);
         secrets.add_known(&config, &settings.home);
         for warning in &config.warnings {
@@ -109,7 +110,8 @@ impl Shared {
     }
 }
 
-/// Settings that no longer load are reported when a model is picked, so others make do with the old ones.
+/// Settings that no longer load are reported when a model is picked, so others make do with the old
+/// ones.
 pub fn current_config(Shared { settings, .. }: &Shared) -> Arc<Config> {
     settings.project.config(&settings.home).map_or_else(|_| settings.config.clone(), Arc::new)
 }

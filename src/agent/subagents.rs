@@ -153,7 +153,8 @@ impl Child<'_> {
     }
 
     fn output(&self, outcome: Outcome) -> Output {
-        let (reply, remark) = (self.last_reply.trim(), self.remark.as_deref());
+        let reply = self.last_reply.trim();
+        let remark = self.remark.as_deref();
         let mut output = match outcome {
             Outcome::Ok if reply.is_empty() => {
                 Output::error(&anyhow!("the subagent gave no reply"))

@@ -1,4 +1,5 @@
-//! A command of the user's own. It needs no approval and no sandbox, and is not the model's to undo.
+//! A command of the user's own. It needs no approval and no sandbox, and is not the model's to
+//! undo.
 
 use anyhow::Result;
 

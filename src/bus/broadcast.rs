@@ -67,7 +67,8 @@ pub struct Publisher {
     pub session: SessionId,
 }
 
-/// Replies to one request. If it is dropped first, it replies with an error, so nobody waits for ever.
+/// Replies to one request. If it is dropped first, it replies with an error, so nobody waits for
+/// ever.
 pub struct Responder {
     publisher: Publisher,
     request: Option<RequestId>,
@@ -101,8 +102,9 @@ impl Bus {
     pub fn subscribe(&self) -> Subscription {
         let present = self.present.subscribe();
         let now = present.borrow();
-        let (events, last_number, log_lengths) =
-            (self.events.subscribe(), now.last_number, now.log_lengths());
+        let events = self.events.subscribe();
+        let last_number = now.last_number;
+        let log_lengths = now.log_lengths();
         drop(now);
         let (recovering, recovered) = Default::default();
         Subscription {
@@ -119,7 +121,8 @@ impl Bus {
 
     /// Announces a session, of whose log `tail` is the end.
     pub fn open(&self, log: &Log, tail: &LogContents, status: Status) -> Publisher {
-        let (records, status) = (tail.records.as_slice().into(), Arc::new(status));
+        let records = tail.records.as_slice().into();
+        let status = Arc::new(status);
         let opened =
             EventKind::Opened { records, is_whole: tail.start == 0, status: status.clone() };
         self.publish(Some(&log.id), |present| {
@@ -149,7 +152,8 @@ impl Bus {
         self.publish(None, |_| EventKind::Closed { problem: None });
     }
 
-    /// The event is sent under the watch's lock, so that the present and the broadcast always agree.
+    /// The event is sent under the watch's lock, so that the present and the broadcast always
+    /// agree.
     fn publish(
         &self,
         session: Option<&SessionId>,
@@ -329,7 +333,8 @@ impl Subscription {
         let present = self.present.borrow();
         self.events = self.events.resubscribe();
         let seen = std::mem::replace(&mut self.log_lengths, present.log_lengths());
-        let (present, after) = (present.clone(), self.last_number);
+        let present = present.clone();
+        let after = self.last_number;
         self.last_number = present.last_number;
         self.recovering =
             Some(tokio::task::spawn_blocking(move || present.events_since(after, &seen)));

@@ -31,15 +31,22 @@ pub fn blocks(before: &Text, after: &Text) -> Vec<Block> {
     let tail = (1..=shared - head).take_while(is_same_from_end).count();
     let [before, after]: [Vec<&[u8]>; 2] = [before, after]
         .map(|text| (head..text.line_count() - tail).map(|at| text.line(at)).collect());
-    let (mut blocks, mut old, mut new) = (Vec::<Block>::new(), head, head);
+    let mut blocks = Vec::<Block>::new();
+    let mut old = head;
+    let mut new = head;
     for op in TextDiff::configure().timeout(TIME_LIMIT).diff_slices(&before, &after).ops() {
-        let (old_end, new_end) = (old + op.old_range().len(), new + op.new_range().len());
+        let old_end = old + op.old_range().len();
+        let new_end = new + op.new_range().len();
         match blocks.last_mut() {
             _ if op.tag() == DiffTag::Equal => {}
-            Some(last) if last.old.end == old => (last.old.end, last.new.end) = (old_end, new_end),
+            Some(last) if last.old.end == old => {
+                last.old.end = old_end;
+                last.new.end = new_end;
+            }
             _ => blocks.push(Block { old: old..old_end, new: new..new_end, is_conflict: false }),
         }
-        (old, new) = (old_end, new_end);
+        old = old_end;
+        new = new_end;
     }
     blocks
 }
@@ -50,7 +57,8 @@ pub fn apply<'a>(
     after: &Text,
     blocks: impl IntoIterator<Item = &'a Block>,
 ) -> Arc<Text> {
-    let (mut bytes, mut copied) = (Vec::new(), 0);
+    let mut bytes = Vec::new();
+    let mut copied = 0;
     for block in blocks {
         bytes.extend_from_slice(before.span(copied..block.old.start));
         bytes.extend_from_slice(after.span(block.new.clone()));
@@ -90,12 +98,17 @@ pub fn merge(base: &Text, ours: &Text, theirs: &Text) -> (Arc<Text>, Vec<Block>)
         .flat_map(|(side, text)| blocks(base, text).into_iter().map(move |block| (side, block)))
         .collect();
     changes.sort_by_key(|(_, block)| (block.old.start, block.old.end));
-    let (mut bytes, mut merged, mut copied, mut merged_lines) = (Vec::new(), Vec::new(), 0, 0);
+    let mut bytes = Vec::new();
+    let mut merged = Vec::new();
+    let mut copied = 0;
+    let mut merged_lines = 0;
     // How far each side's line numbers have drifted from the base's.
     let mut drift = [0_isize; 2];
     let mut changes = changes.into_iter().peekable();
     while let Some((_, first)) = changes.peek() {
-        let (mut region, drift_before, mut touched) = (first.old.clone(), drift, [false; 2]);
+        let mut region = first.old.clone();
+        let drift_before = drift;
+        let mut touched = [false; 2];
         let mut is_open_ended = false;
         while let Some((side, block)) = changes.next_if(|(_, next)| {
             // Two insertions at one place have no order, and nothing can follow an unended line.
@@ -115,7 +128,8 @@ pub fn merge(base: &Text, ours: &Text, theirs: &Text) -> (Arc<Text>, Vec<Block>)
             bytes.extend_from_slice(ours.span(copied..own.start));
             bytes.extend_from_slice(theirs.span(wanted.clone()));
             let start = merged_lines + own.start - copied;
-            (copied, merged_lines) = (own.end, start + wanted.len());
+            copied = own.end;
+            merged_lines = start + wanted.len();
             merged.push(Block { old: own, new: start..merged_lines, is_conflict: touched[OURS] });
         }
     }

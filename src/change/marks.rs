@@ -37,12 +37,14 @@ impl Marks {
         Self { files: review.files.iter().map(marks).collect(), comments: review.comments.clone() }
     }
 
-    /// Returns the review with these decisions in it. It fails if they were made about other changes.
+    /// Returns the review with these decisions in it. It fails if they were made about other
+    /// changes.
     pub fn put_on(self, mut review: Review) -> Result<Review> {
         ensure!(self.files.len() == review.files.len(), "the decisions are about other files");
         for (marks, file) in self.files.into_iter().zip(&mut review.files) {
             ensure!(marks.fits(file), "the decisions do not fit the changes to {}", marks.path);
-            (file.hunks, file.is_held) = (marks.hunks, marks.is_held);
+            file.hunks = marks.hunks;
+            file.is_held = marks.is_held;
         }
         Ok(Review { comments: self.comments, ..review })
     }
@@ -54,7 +56,8 @@ impl FileMarks {
         line_in_outcome(&self.blocks, &self.hunks, line)
     }
 
-    /// The hunks must cover each block once and in order, and none that is accepted may be a conflict.
+    /// The hunks must cover each block once and in order, and none that is accepted may be a
+    /// conflict.
     fn fits(&self, file: &FileReview) -> bool {
         let covered = self.hunks.iter().flat_map(|hunk| hunk.blocks.clone());
         let is_safe = |hunk: &Hunk| {
@@ -72,7 +75,8 @@ pub(super) fn line_in_outcome(blocks: &[Block], hunks: &[Hunk], line: usize) -> 
     let refused = hunks.iter().filter(|hunk| hunk.accepted != Some(true));
     let left_out = refused.flat_map(|hunk| blocks.get(hunk.blocks.clone()).unwrap_or_default());
     left_out.filter(|block| block.new.start < line).fold(line, |at, block| {
-        let (written, kept) = (block.new.len().min(line - block.new.start), block.old.len());
+        let written = block.new.len().min(line - block.new.start);
+        let kept = block.old.len();
         at.saturating_sub(written).saturating_add(if line < block.new.end { 0 } else { kept })
     })
 }

@@ -1,4 +1,5 @@
-//! A change to files as data: texts, their differences, a review, and the marks on it. It does no I/O.
+//! A change to files as data: texts, their differences, a review, and the marks on it. It does no
+//! I/O.
 
 mod diff;
 mod location;

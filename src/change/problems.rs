@@ -17,14 +17,14 @@ pub struct Problem {
 }
 
 impl Problem {
-    /// Returns the problems of the later text that the earlier one did not have. An old problem is looked
-    /// for where its line has gone, and failing that anywhere.
+    /// Returns the problems of the later text that the earlier one did not have. An old problem is
+    /// looked for where its line has gone, and failing that anywhere.
     pub fn introduced(
         (before, old): (&Text, &[Self]),
         (after, new): (&Text, &[Self]),
     ) -> Vec<Self> {
-        let (blocks, mut unmatched) =
-            (diff::blocks(before, after), HashMap::<String, Vec<_>>::new());
+        let blocks = diff::blocks(before, after);
+        let mut unmatched = HashMap::<String, Vec<_>>::new();
         for problem in old {
             unmatched
                 .entry(problem.kind())
@@ -61,7 +61,8 @@ mod tests {
     #[test]
     fn an_old_problem_is_not_new_for_having_moved_and_a_second_of_its_kind_is() {
         let at = |line, text: &str| Problem { line, is_error: true, text: text.into() };
-        let (before, after) = (Text::new("x\ndup\n"), Text::new("x # new\ny2\n\nx\ndup\n"));
+        let before = Text::new("x\ndup\n");
+        let after = Text::new("x # new\ny2\n\nx\ndup\n");
         let old = [at(0, "no x"), at(1, "repeats line 1"), at(1, "no y1")];
         let new = [at(0, "no x"), at(1, "no y2"), at(3, "no x"), at(4, "repeats line 4")];
         assert_eq!(Problem::introduced((&before, &old), (&after, &new)), new[..2]);

@@ -1,4 +1,5 @@
-//! `crab acp`: gives each of an editor's sessions a host of its own, since each has its own folder and servers.
+//! `crab acp`: gives each of an editor's sessions a host of its own, since each has its own folder
+//! and servers.
 
 use std::fs::File;
 use std::io;
@@ -20,7 +21,8 @@ use crate::tui::Signals;
 pub fn main(options: SessionOptions) -> Result<ExitCode> {
     if options.chooses_a_session() {
         return Ok(bad_usage(
-            "the editor chooses the sessions, so `crab acp` takes no --continue, --resume or --worktree",
+            "the editor chooses the sessions, so `crab acp` takes no --continue, \
+             --resume or --worktree",
         ));
     }
     let (input, output) = take_standard_streams()?;
@@ -61,6 +63,7 @@ fn open(mut options: SessionOptions, wanted: SessionRequest) -> Result<Opened> {
     problem.map_or(Ok(()), Err)?;
     setup.settings.front_end.has_buffers = has_buffers;
     setup.settings.front_end.stops_at_limits = true;
-    let (project, config) = (setup.workplace.project.clone(), setup.settings.config.clone());
+    let project = setup.workplace.project.clone();
+    let config = setup.settings.config.clone();
     Ok(Opened { client: host::start(setup), project, home, config })
 }

@@ -28,8 +28,11 @@ pub fn main(Arguments { repair }: Arguments) -> Result<ExitCode> {
         output::line("Nothing to check: this project has no sessions.")?;
         return Ok(ExitCode::SUCCESS);
     }
-    let (mut findings, mut requests, mut imported) = (Findings::default(), 0, 0);
-    // A kill can come between a record and its row. That is no fault, but a ledger that has gone is one.
+    let mut findings = Findings::default();
+    let mut requests = 0;
+    let mut imported = 0;
+    // A kill can come between a record and its row. That is no fault, but a ledger that has gone is
+    // one.
     if !repair && ledger_file.exists() {
         // Whatever stops this is found again below.
         let behind = Ledger::catch_up(&project.store).unwrap_or_default();
@@ -47,9 +50,11 @@ pub fn main(Arguments { repair }: Arguments) -> Result<ExitCode> {
     );
     for log in &logs {
         let is_live = Log::is_held(&log.path);
-        findings.remarks.extend(
-            is_live.then(|| format!("session {} is open, so its rows are not compared", log.id)),
-        );
+        if is_live {
+            findings
+                .remarks
+                .push(format!("session {} is open, so its rows are not compared", log.id));
+        }
         match log::read(&log.path) {
             Ok(contents) => {
                 findings.remarks.extend(contents.warning(&log.path));
@@ -60,9 +65,12 @@ pub fn main(Arguments { repair }: Arguments) -> Result<ExitCode> {
             Err(error) => findings.mismatches.push(format!("{error:#}")),
         }
     }
-    findings.remarks.extend((imported > 0).then(|| {
-        format!("the imported requests in {} are not re-checkable", plural(imported, "log"))
-    }));
+    if imported > 0 {
+        findings.remarks.push(format!(
+            "the imported requests in {} are not re-checkable",
+            plural(imported, "log")
+        ));
+    }
     let differences = rebuild.compare(&mut findings)?;
     rebuild.recompute(repair, &mut findings)?;
     let is_repairable = !repair && !differences.is_empty();
@@ -103,7 +111,9 @@ fn check_requests(
     project: &Project,
     findings: &mut Findings,
 ) -> u64 {
-    let (mut state, mut rebuilt, mut newer) = (Replay::default(), 0, 0);
+    let mut state = Replay::default();
+    let mut rebuilt = 0;
+    let mut newer = 0;
     for record in records {
         state.apply(record);
         let Body::CallStart(start) = &record.body else { continue };

@@ -41,10 +41,8 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
                     "── not known, since the old contents have been pruned".into()
                 }
                 LineOrigin::Session(author) => {
-                    let (time, model) = (
-                        author.ts.with_timezone(&Local).format("%Y-%m-%d %H:%M"),
-                        author.model.as_ref().map(ToString::to_string),
-                    );
+                    let time = author.ts.with_timezone(&Local).format("%Y-%m-%d %H:%M");
+                    let model = author.model.as_ref().map(ToString::to_string);
                     let prompt = author.prompt.as_ref().map(|prompt| excerpt(&prompt.text, 80));
                     format!(
                         "── {} · {time} · {} · {}",

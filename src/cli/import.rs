@@ -19,17 +19,19 @@ pub struct Arguments {
 }
 
 pub fn main(Arguments { source }: Arguments) -> Result<ExitCode> {
-    let (home, project) = (&Home::locate()?, &project()?);
-    let (config, secrets) = (&project.config(home)?, &Secrets::default());
+    let home = &Home::locate()?;
+    let project = &project()?;
+    let config = &project.config(home)?;
+    let secrets = &Secrets::default();
     secrets.add_known(config, home);
     SecretFiles::new(project).read_all(secrets);
-    let (prices, peers) = (
-        &pricing::load_table(home, config),
-        if source.is_some() { source.as_slice() } else { &Peer::ALL },
-    );
+    let prices = &pricing::load_table(home, config);
+    let peers = if source.is_some() { source.as_slice() } else { &Peer::ALL };
     let account =
         import(&ImportRequest { project, home, config, prices, secrets, peers }, show_progress)?;
-    account.warnings().iter().for_each(|warning| output::complain("warning", warning));
+    for warning in account.warnings().iter() {
+        output::complain("warning", warning);
+    }
     account.lines().iter().try_for_each(|line| output::line(line))?;
     Ok(ExitCode::SUCCESS)
 }

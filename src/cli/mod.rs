@@ -223,15 +223,17 @@ mod tests {
             "\n## {name}\n\n```text\n{}\n```\n",
             command.render_help().to_string().trim_end()
         );
-        command
-            .get_subcommands_mut()
-            .filter(|command| command.get_name() != "help")
-            .for_each(|command| describe(command, page));
+        for command in command.get_subcommands_mut().filter(|command| command.get_name() != "help")
+        {
+            describe(command, page);
+        }
     }
 
     #[test]
     fn the_page_of_the_command_line_is_up_to_date() {
-        let mut page = "# The command line\n\nGenerated from the code: `INSTA_UPDATE=always cargo test` rewrites this page.\n".to_string();
+        let mut page = "# The command line\n\nGenerated from the code: \
+             `INSTA_UPDATE=always cargo test` rewrites this page.\n"
+            .to_string();
         let mut command = Arguments::command();
         command.build();
         describe(&mut command, &mut page);

@@ -95,7 +95,9 @@ pub fn settings(home: &Home) -> Config {
 
 pub fn load_table(home: &Home, config: &Config) -> Table {
     let (table, warnings) = Table::load(home, config);
-    warnings.iter().for_each(|warning| output::complain("warning", warning));
+    for warning in warnings.iter() {
+        output::complain("warning", warning);
+    }
     table
 }
 
@@ -168,8 +170,8 @@ fn rate_grid(first: &str, more: &[(&str, u8)]) -> Grid {
 }
 
 fn print_all(table: &Table) -> Result<()> {
-    let (now, mut grid) =
-        (Utc::now(), rate_grid("model", &[("since", 5), ("from", 2), ("now", 3)]));
+    let mut grid = rate_grid("model", &[("since", 5), ("from", 2), ("now", 3)]);
+    let now = Utc::now();
     for entry in table.entries() {
         let Some(version) = table.version_at(entry, now) else { continue };
         let price = version.price(entry, now, 0);

@@ -69,7 +69,8 @@ impl SessionOptions {
 
     /// Sets up for a user at the terminal, who is first asked about any new settings.
     pub fn set_up(&self) -> Result<(HostSetup, Option<anyhow::Error>)> {
-        let (home, project) = (Home::locate()?, project()?);
+        let home = Home::locate()?;
+        let project = project()?;
         let config = trust::ask_about_new_files(&home, &project)?;
         self.set_up_in(project, home, config, true)
     }
@@ -154,7 +155,8 @@ impl SessionOptions {
             own = task(name)?;
         }
         let workplace = Workplace::new(own, &config, limits)?;
-        let (config, system) = (config.into(), self.system.clone());
+        let config = config.into();
+        let system = self.system.clone();
         let front_end = FrontEnd { limits: given, ..FrontEnd::default() };
         let settings = Settings { home, project, config, system, attended, front_end };
         Ok((
@@ -166,7 +168,8 @@ impl SessionOptions {
 
 pub fn no_model(home: &Home) -> String {
     format!(
-        "no model is chosen; run `crab` to connect one, pass --model PROVIDER/MODEL, or set `model` in {}",
+        "no model is chosen; run `crab` to connect one, pass --model PROVIDER/MODEL, \
+         or set `model` in {}",
         home.config_file().display()
     )
 }

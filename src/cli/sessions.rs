@@ -36,7 +36,8 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         output::paragraph(&deleted.describe())?;
         return Ok(ExitCode::SUCCESS);
     }
-    let (mut index, query) = (SessionIndex::open(&project)?, arguments.query.join(" "));
+    let mut index = SessionIndex::open(&project)?;
+    let query = arguments.query.join(" ");
     let found: Vec<(&StoredSession, Option<Hit>)> = if query.trim().is_empty() {
         index
             .entries
@@ -104,10 +105,8 @@ fn as_json(
 fn as_lines(
     (StoredSession { listing, summary, .. }, hit): &(&StoredSession, Option<Hit>),
 ) -> Vec<String> {
-    let (model, totals) = (
-        summary.model.as_ref().map_or(UNKNOWN.into(), ToString::to_string),
-        summary.totals_with_subagents,
-    );
+    let model = summary.model.as_ref().map_or(UNKNOWN.into(), ToString::to_string);
+    let totals = summary.totals_with_subagents;
     let modified = summary.last_used.with_timezone(&Local).format("%F %R");
     let turns = plural(summary.turns, "turn");
     let mut lines = vec![

@@ -39,7 +39,9 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         return block_on(follow(&listing, tracer));
     }
     let contents = log::read(&listing.path)?;
-    contents.warning(&listing.path).inspect(|warning| output::complain("warning", warning));
+    if let Some(warning) = contents.warning(&listing.path) {
+        output::complain("warning", &warning);
+    }
     match arguments.request {
         Some(n) => io::stdout().write_all(
             request::rebuild(&contents.records, n, &project.attachments())?.as_bytes(),
@@ -125,9 +127,11 @@ impl Tracer {
         let [prompt, read, written, completion] =
             [usage.prompt, usage.cache_read, usage.cache_write, usage.completion]
                 .map(figures::count);
-        let (cost, time) = (bill.cost_text(usage), elapsed(call.duration_ms));
+        let cost = bill.cost_text(usage);
+        let time = elapsed(call.duration_ms);
         let mut text = format!(
-            "#{n:<3} prompt {prompt:>7}  cr {read:>7}  cw {written:>6}  out {completion:>5}  {cost}  {time}"
+            "#{n:<3} prompt {prompt:>7}  cr {read:>7}  cw {written:>6}  out {completion:>5}  \
+             {cost}  {time}"
         );
         text.extend(call.other_model().map(|served| format!("  answered by {served}")));
         text.extend(
@@ -137,8 +141,12 @@ impl Tracer {
                 .map(|why| format!("  ({})", <&str>::from(why).replace('_', " "))),
         );
         text.extend(bill.modes.iter().map(|mode| format!("  [{mode}]")));
-        text.extend((*outcome != Outcome::Ok).then(|| format!("  {outcome}")));
-        text.extend((call.purpose != CallPurpose::Reply).then(|| format!("  ({})", call.purpose)));
+        if *outcome != Outcome::Ok {
+            text.push_str(&format!("  {outcome}"));
+        }
+        if call.purpose != CallPurpose::Reply {
+            text.push_str(&format!("  ({})", call.purpose));
+        }
         text.extend(
             call.miss.iter().map(|miss| format!("\n              miss: {}", miss.describe())),
         );

@@ -32,7 +32,9 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let given = (arguments.yes || arguments.revoke).then_some(arguments.yes);
     let config = decide(&Home::locate()?, &project()?, |_| true, given)?;
     let faults = config.inventory.files.values().flat_map(|findings| &findings.faults);
-    config.warnings.iter().chain(faults).for_each(|warning| output::complain("warning", warning));
+    for warning in config.warnings.iter().chain(faults) {
+        output::complain("warning", warning);
+    }
     if config.files_to_trust.is_empty() && config.warnings.is_empty() {
         output::line("This project has no settings that need trust.")?;
     }
@@ -84,7 +86,8 @@ fn decide_on(
         Some(_) => given,
         None => ask(
             &format!(
-                "Such settings can run programs, and send your code and keys elsewhere. Trust them? {choices}"
+                "Such settings can run programs, and send your code and keys elsewhere. \
+                 Trust them? {choices}"
             ),
             open.len() > 1,
         )?,
@@ -132,7 +135,8 @@ fn ask(question: &str, has_several: bool) -> Result<Option<bool>> {
 
 /// One key is enough, but it must stand alone: the y in a prompt that came too soon grants nothing.
 fn read_until_pause() -> Result<String> {
-    let (mut tty, mut typed) = (Tty::default(), String::new());
+    let mut tty = Tty::default();
+    let mut typed = String::new();
     while let Some(event) = tty.next((!typed.is_empty()).then_some(PAUSE))? {
         match Key::pressed_in(&event).map(|key| key.to_string()).as_deref() {
             Some("Ctrl+C" | "Ctrl+D") => bail!(NO_ANSWER),

@@ -59,6 +59,8 @@ pub fn open(setup: HostSetup, opening: Opening) -> Result<Ending> {
 
 pub fn finish(ending: Ending) -> ExitCode {
     let Ending::Quit { parting_words, signal } = ending else { return ExitCode::SUCCESS };
-    parting_words.iter().for_each(|line| output::progress(line));
+    for line in parting_words.iter() {
+        output::progress(line);
+    }
     signal.map_or(ExitCode::SUCCESS, |signal| ExitCode::from(128 + signal))
 }

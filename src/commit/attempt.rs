@@ -1,7 +1,7 @@
 //! One run of the user's own `git commit`, and all that must follow it however it ends.
 //!
-//! This runs in a process of its own, which outlives crab. So a kill cannot leave the user's edits put
-//! aside by a hook, or the index behind the commit.
+//! This runs in a process of its own, which outlives crab. So a kill cannot leave the user's edits
+//! put aside by a hook, or the index behind the commit.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
@@ -43,7 +43,8 @@ pub struct CommitReport {
     pub files: Vec<String>,
     /// This is what git and its hooks printed, and how git ended.
     pub output: String,
-    /// Another try is to commit this tree, which has the hooks' fixes. There is none if trying again is no use.
+    /// Another try is to commit this tree, which has the hooks' fixes. There is none if trying
+    /// again is no use.
     pub next_tree: Option<String>,
     pub warnings: Vec<String>,
 }
@@ -66,7 +67,8 @@ impl Order {
         repository: &Repository,
         is_interrupted: &dyn Fn() -> bool,
     ) -> Result<CommitReport> {
-        let (git, scratch) = (Git::of(repository), private_scratch()?);
+        let git = Git::of(repository);
+        let scratch = private_scratch()?;
         ensure!(
             git.head() == self.head,
             "HEAD has moved since the review began, so nothing is committed"
@@ -97,7 +99,8 @@ impl Order {
 
 impl Attempt<'_> {
     fn run_git(&mut self, is_interrupted: &dyn Fn() -> bool) -> Result<bool> {
-        let (message, log) = (self.scratch.path().join("message"), self.scratch.path().join("log"));
+        let message = self.scratch.path().join("message");
+        let log = self.scratch.path().join("log");
         fs::write(&message, &self.order.message)?;
         let printed = File::create(&log)?;
         // Hooks that outlive their git would otherwise look alive until someone else reaps them.
@@ -171,7 +174,11 @@ impl Attempt<'_> {
         let old_tree = self.git.tree_of(self.order.head.as_deref())?;
         let committed = self.git.changes(&["diff-tree", "-r", &old_tree, &commit], b"")?;
         let followed = staged::follow(&self.git, &old_tree, &committed, &self.order.own_work);
-        self.warn_of("the index still has the committed files as they were, and `git reset -p` unstages that", followed);
+        self.warn_of(
+            "the index still has the committed files as they were, \
+             and `git reset -p` unstages that",
+            followed,
+        );
         self.report.files = committed.iter().map(|(path, _)| path.display().to_string()).collect();
         self.report.commit = Some(commit);
         Ok(())
@@ -210,7 +217,8 @@ impl Attempt<'_> {
         self.own.run(&["commit", "--quiet", "--amend", "--no-edit", "--allow-empty"])?;
         *commit = self.git.head().context("HEAD has gone")?;
         self.report.warnings.push(format!(
-            "a hook had added changes that may be yours to {names}; they are out of the commit again, and still in the tree"
+            "a hook had added changes that may be yours to {names}; \
+             they are out of the commit again, and still in the tree"
         ));
         Ok(())
     }
@@ -219,7 +227,8 @@ impl Attempt<'_> {
     fn look_ahead(&mut self) -> Result<()> {
         if let Some(head) = self.git.head().filter(|head| Some(head) != self.order.head.as_ref()) {
             self.report.warnings.push(format!(
-                "someone else has moved HEAD to {head:.8} while the hooks ran, so nothing of this session's is committed"
+                "someone else has moved HEAD to {head:.8} while the hooks ran, \
+                 so nothing of this session's is committed"
             ));
             return Ok(());
         }
@@ -240,7 +249,9 @@ impl Attempt<'_> {
             let fixed = file.with_fixes(&now);
             if fixed != (HookedFile { is_unsure: false, ..file.clone() }).with_fixes(&now) {
                 self.report.warnings.push(format!(
-                    "{} changed while the slow hooks ran, perhaps by you, so another try goes without that; a new /commit shows it, and takes it if you accept it by itself",
+                    "{} changed while the slow hooks ran, perhaps by you, \
+                     so another try goes without that; a new /commit shows it, \
+                     and takes it if you accept it by itself",
                     path.display()
                 ));
             }
@@ -268,7 +279,8 @@ impl Attempt<'_> {
             self.reviewed.get(path).map_or(Ok(None), |entry| conversion.stored(entry))?;
         let before = match self.edits.version_of(path) {
             Some(version) => conversion.to_stored(path, &version?, &reviewed)?,
-            // An ignored file that a hook adds by force was the user's, unless the hook has made it.
+            // An ignored file that a hook adds by force was the user's, unless the hook has made
+            // it.
             None if reviewed.is_none() && self.is_older_than_attempt(path) => self.on_disk(path)?,
             None => reviewed.clone(),
         };

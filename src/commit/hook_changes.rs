@@ -62,7 +62,8 @@ impl HookedFile {
 
 /// Whether `text` has gained or lost any line or word that `edited` has gained or lost.
 fn has_any_of(base: &Text, edited: &Text, text: &Text) -> bool {
-    let (by_user, by_hook) = (gains(base, edited), gains(base, text));
+    let by_user = gains(base, edited);
+    let by_hook = gains(base, text);
     by_user.iter().any(|(piece, count)| by_hook.get(piece).is_some_and(|other| count * other > 0))
 }
 

@@ -1,4 +1,5 @@
-//! Parts what a session has done to one file from what the user has, and puts the session's onto HEAD.
+//! Parts what a session has done to one file from what the user has, and puts the session's onto
+//! HEAD.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -17,8 +18,8 @@ pub struct FileHistory {
 }
 
 impl FileHistory {
-    /// Returns the session's changes that are still in the file and not yet in HEAD. Where they cannot be
-    /// parted from the user's, the hunk is a conflict.
+    /// Returns the session's changes that are still in the file and not yet in HEAD. Where they
+    /// cannot be parted from the user's, the hunk is a conflict.
     pub fn onto_head(&self, location: Location, head: Version, now: Version) -> FileReview {
         let versions = self.runs.iter().flatten().chain([&head, &now]).flatten();
         let goes_by_line = versions.into_iter().all(|text| text.goes_by_line());
@@ -31,7 +32,8 @@ impl FileHistory {
             let nothing = Text::new("");
             let (own, _) = change::merge(&without, &nothing, text);
             let is_mixed = !tangled.is_empty() || !self.foreign_lines(&nothing, &own).is_empty();
-            // The session's lines in a file of the user's that git does not have would be no file by themselves.
+            // The session's lines in a file of the user's that git does not have would be no file
+            // by themselves.
             if self.runs[0][0].is_some() || is_mixed {
                 return FileReview::new(location, None, now).with_conflicts(|_| true);
             }
@@ -64,7 +66,8 @@ impl FileHistory {
     }
 
     fn as_a_whole(&self, location: Location, head: Version, now: Version) -> FileReview {
-        let (first, last) = (&self.runs[0][0], &self.runs[self.runs.len() - 1][1]);
+        let first = &self.runs[0][0];
+        let last = &self.runs[self.runs.len() - 1][1];
         let is_untouched =
             self.runs.len() == 1 && *last == now && (*first == head || self.is_head_own);
         // The user has put the file back, or has deleted it, and nothing of the session's is left.
@@ -73,9 +76,11 @@ impl FileHistory {
         FileReview::new(location, head, now).with_conflicts(|_| !is_untouched)
     }
 
-    /// Returns the text without the session's changes, and the lines of it in which the user has changed those.
+    /// Returns the text without the session's changes, and the lines of it in which the user has
+    /// changed those.
     fn take_out_of(&self, now: Arc<Text>) -> (Arc<Text>, Vec<Range<usize>>) {
-        let (mut text, mut tangled) = (now.clone(), Vec::new());
+        let mut text = now.clone();
+        let mut tangled = Vec::new();
         for [before, after] in self.runs.iter().rev() {
             let (earlier, blocks) = change::merge(Text::of(after), &text, Text::of(before));
             if blocks.iter().any(|block| block.is_conflict) {
@@ -92,26 +97,30 @@ impl FileHistory {
         (text, tangled)
     }
 
-    /// HEAD may have some of the session's earlier work, which it has changed again since. That is no
-    /// change of the user's, so it must not count as a conflict.
+    /// HEAD may have some of the session's earlier work, which it has changed again since. That is
+    /// no change of the user's, so it must not count as a conflict.
     fn with_committed_work(&self, without: &Text, head: &Text, now: &Text) -> Arc<Text> {
-        let (since_head, since_without) = (change::blocks(head, now), change::blocks(without, now));
+        let since_head = change::blocks(head, now);
+        let since_without = change::blocks(without, now);
         // The user may have removed a line that the session happens to have added elsewhere.
         let is_own_line = |at: usize| {
             let is_kept = !since_head.iter().any(|block| block.old.contains(&at));
             self.added.contains(head.line(at)) && (is_kept || self.removed.contains(head.line(at)))
         };
-        let (mut bytes, mut copied) = (Vec::new(), 0);
+        let mut bytes = Vec::new();
+        let mut copied = 0;
         for Block { old, new, .. } in change::blocks(without, head) {
             let lost: Vec<&[u8]> =
                 old.clone().map(|at| without.line(at)).filter(|it| says_something(it)).collect();
             let gained: Vec<usize> =
                 new.clone().filter(|&at| says_something(head.line(at))).collect();
             let is_lost_own = lost.iter().all(|it| self.removed.contains(*it));
-            let (users, committed) = (without.span(old.clone()), head.span(new.clone()));
+            let users = without.span(old.clone());
+            let committed = head.span(new.clone());
             let parts = match () {
                 () if !gained.iter().all(|&at| is_own_line(at)) => [users, b""],
-                // Lines that HEAD merely lacks may be the user's, even if the session has since changed them.
+                // Lines that HEAD merely lacks may be the user's, even if the session has since
+                // changed them.
                 () if gained.is_empty() => [users, b""],
                 () if is_lost_own => [committed, b""],
                 // The committed lines stand right beside uncommitted ones of the user's.

@@ -1,5 +1,5 @@
-//! A commit of a session's changes alone. It is made from a tree of its own, so that the work tree and
-//! whatever the user has staged stay as they are.
+//! A commit of a session's changes alone. It is made from a tree of its own, so that the work tree
+//! and whatever the user has staged stay as they are.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -71,15 +71,21 @@ impl PendingCommit {
 
         let staged = git.changes(&["diff-index", "--cached", &tree], b"")?;
         let staged: HashSet<PathBuf> = staged.into_iter().map(|(path, _)| path).collect();
-        let (mut files, mut opaque, mut own_work) = (Vec::new(), HashSet::new(), Vec::new());
+        let mut files = Vec::new();
+        let mut opaque = HashSet::new();
+        let mut own_work = Vec::new();
         for WorkOnFile { path, review, is_opaque, own } in work.files {
             if ignored.contains(&path) && !in_head.contains_key(&path) && !review.hunks.is_empty() {
                 remarks.push(format!("{} is left out: git ignores it", path.display()));
                 continue;
             }
             files.push(review);
-            own_work.extend(staged.contains(&path).then_some(own));
-            opaque.extend(is_opaque.then_some(path));
+            if staged.contains(&path) {
+                own_work.push(own);
+            }
+            if is_opaque {
+                opaque.insert(path);
+            }
         }
         remarks.sort();
         remarks.dedup();
@@ -90,7 +96,8 @@ impl PendingCommit {
     /// Stores a tree that has HEAD and the accepted hunks.
     pub fn order(&self, reviewed: &Review, message: &str) -> Result<Order> {
         check_is_free(&self.repository)?;
-        let (git, scratch) = (Git::of(&self.repository), private_scratch()?);
+        let git = Git::of(&self.repository);
+        let scratch = private_scratch()?;
         let conversion = Conversion::of(&git, &Vec::from_iter(self.opaque.clone()), [].iter())?;
         let mut accepted = Vec::new();
         for file in reviewed.files.iter().filter(|file| file.accepts_any()) {

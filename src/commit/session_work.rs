@@ -1,4 +1,5 @@
-//! Follows a session's changes from file to file, in the form that git stores, and puts them onto HEAD.
+//! Follows a session's changes from file to file, in the form that git stores, and puts them onto
+//! HEAD.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -79,9 +80,10 @@ impl SessionWork {
             let history = story.history(&users_lines);
             let mode =
                 new_mode(&location.path, changes[first][0].1, in_head.get(first), first != path);
-            let mut review = match story.now == story.head {
-                true => FileReview::new(location, story.head.clone(), story.now.clone()),
-                false => history.onto_head(location, story.head.clone(), story.now.clone()),
+            let mut review = if story.now == story.head {
+                FileReview::new(location, story.head.clone(), story.now.clone())
+            } else {
+                history.onto_head(location, story.head.clone(), story.now.clone())
             };
             let mut removal = None;
             if first != path && story.head.is_some() && story.now.is_some() {
@@ -108,7 +110,9 @@ impl SessionWork {
             {
                 doubted.entry(doubt).or_default().push(review.location.shown.clone());
                 review.is_held = true;
-                removal.iter_mut().for_each(|removal| removal.is_held = true);
+                for removal in removal.iter_mut() {
+                    removal.is_held = true;
+                }
             }
             let whole_versions =
                 story.steps.iter().flat_map(|(_, [_, after])| after).filter(|it| it.is_binary);
@@ -148,9 +152,8 @@ impl Story {
         let on_disk = if file.is_dir() && !file.is_symlink() { None } else { read_version(&file)? };
         let Pair { tracked: head, now, is_opaque } =
             conversion.to_compare(path, in_head, &on_disk)?;
-        let convert = |version: Version| match is_opaque {
-            true => Ok(version),
-            false => conversion.to_stored(path, &version, &head),
+        let convert = |version: Version| {
+            if is_opaque { Ok(version) } else { conversion.to_stored(path, &version, &head) }
         };
         let mut steps = Vec::new();
         for (step, change) in changes {
@@ -160,7 +163,8 @@ impl Story {
         Ok(Self { head, steps, now, is_opaque })
     }
 
-    /// Returns the file as the session made it, if it was not there before and HEAD does not have it.
+    /// Returns the file as the session made it, if it was not there before and HEAD does not have
+    /// it.
     fn as_created(&self) -> Option<&Text> {
         let (_, [before, after]) = &self.steps[0];
         after.as_deref().filter(|_| before.is_none() && self.head.is_none())
@@ -172,8 +176,9 @@ impl Story {
         before.as_deref().filter(|_| after.is_none() && self.now.is_none())
     }
 
-    /// Returns the lines that the session has removed, and that neither it nor HEAD had put there. What it has
-    /// written in their place may be the same lines with a word changed, so that counts too.
+    /// Returns the lines that the session has removed, and that neither it nor HEAD had put there.
+    /// What it has written in their place may be the same lines with a word changed, so that counts
+    /// too.
     fn users_lines(&self) -> Vec<Vec<u8>> {
         let mut known: HashSet<&[u8]> = Text::of(&self.head).lines().collect();
         // HEAD's past has the lines that were removed by work which has been committed since.
@@ -239,7 +244,8 @@ impl Story {
 
 /// Returns the lines that each block of a change removes, and those that it adds.
 fn changed_lines([before, after]: &[Version; 2]) -> Vec<[Vec<&[u8]>; 2]> {
-    let (old, new) = (Text::of(before), Text::of(after));
+    let old = Text::of(before);
+    let new = Text::of(after);
     let blocks = if old.is_binary || new.is_binary { Vec::new() } else { change::blocks(old, new) };
     let lines = |block: change::Block| {
         [block.old.map(|at| old.line(at)).collect(), block.new.map(|at| new.line(at)).collect()]
@@ -257,7 +263,8 @@ fn origins<'a>(stories: &BTreeMap<&'a Path, Story>) -> HashMap<&'a Path, &'a Pat
     for (path, text) in &removed {
         by_content.entry(&text.bytes).or_default().push(path);
     }
-    let (mut origins, mut taken) = (HashMap::new(), HashSet::new());
+    let mut origins = HashMap::new();
+    let mut taken = HashSet::new();
     for &(path, text) in &created {
         // A file is older than the one that it was moved to, so no name leads back to itself.
         let is_older = |other: &Path| {
@@ -313,7 +320,8 @@ fn whole_story(
     story
 }
 
-/// Returns the mode to commit, if the session has changed whether the file is executable or the name is new.
+/// Returns the mode to commit, if the session has changed whether the file is executable or the
+/// name is new.
 fn new_mode(
     file: &Path,
     first: &FileChange,

@@ -11,7 +11,8 @@ use crate::change::{self, Text};
 use crate::project::{Conversion, Entry, Git, store_blobs};
 use crate::text::sha256;
 
-/// What the session has done to a file that is staged. Its own earlier work there gives way to the commit.
+/// What the session has done to a file that is staged. Its own earlier work there gives way to the
+/// commit.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct OwnWork {
     pub path: OsString,

@@ -26,7 +26,10 @@ impl Trial {
         let start = Project::scratch(scratch.path());
         run(
             &start,
-            "git init -q; git config user.name t; git config user.email t@example.com; git config commit.gpgSign false; git config core.hooksPath .git/hooks; mkdir sub; seq -f 'old a%g' 12 > a; seq -f 'old b%g' 12 > 'sub/b c'; git add .; git commit -qm first",
+            "git init -q; git config user.name t; git config user.email t@example.com; \
+             git config commit.gpgSign false; git config core.hooksPath .git/hooks; mkdir sub; \
+             seq -f 'old a%g' 12 > a; seq -f 'old b%g' 12 > 'sub/b c'; git add .; \
+             git commit -qm first",
         );
         let project = Project::scratch(scratch.path());
         Self {
@@ -65,11 +68,9 @@ impl Trial {
     fn commit(&self, mut accepts: impl FnMut() -> bool) {
         let pending = self.pending();
         let mut review = pending.review.clone();
-        review
-            .files
-            .iter_mut()
-            .flat_map(|file| &mut file.hunks)
-            .for_each(|hunk| hunk.decide(accepts()));
+        for hunk in review.files.iter_mut().flat_map(|file| &mut file.hunks) {
+            hunk.decide(accepts());
+        }
         let order = pending.order(&review, "m").unwrap();
         let report = order.carry_out(self.project.repository.as_ref().unwrap(), &|| false).unwrap();
         if report.commit.is_none() {
@@ -100,7 +101,8 @@ fn run(project: &Project, script: &str) -> String {
 #[test]
 #[ignore = "needs git"]
 fn a_commit_never_changes_the_work_tree_nor_drops_a_staged_change_nor_takes_the_user_s() {
-    let (mut random, mut committed) = (TestRng::deterministic_rng(RngAlgorithm::ChaCha), 0);
+    let mut random = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
+    let mut committed = 0;
     for number in 0..std::env::var("CRAB_TRIALS").map_or(15, |trials| trials.parse().unwrap()) {
         let mut trial = Trial::new();
         for _ in 0..3 {
@@ -111,11 +113,9 @@ fn a_commit_never_changes_the_work_tree_nor_drops_a_staged_change_nor_takes_the_
                     _ => drop(run(&trial.project, "git add -A .")),
                 }
             }
-            let (tree, in_head, in_index) = (
-                "cksum a sub/* new 2>&1 || true",
-                "git grep -h '' HEAD || true",
-                "git grep -h --cached '' || true",
-            );
+            let tree = "cksum a sub/* new 2>&1 || true";
+            let in_head = "git grep -h '' HEAD || true";
+            let in_index = "git grep -h --cached '' || true";
             let [tree_before, head_before, index_before] =
                 [tree, in_head, in_index].map(|command| trial.lines(command));
             trial.commit(|| !random.next_u32().is_multiple_of(4));

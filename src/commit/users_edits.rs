@@ -72,7 +72,8 @@ impl UsersEdits {
         match self.files.get(path) {
             Some(Saved::Deleted) => fs::remove_file(file),
             Some(Saved::Copy(number)) => {
-                let (copy, version) = (self.copy(*number), read_version_here(&self.copy(*number))?);
+                let copy = self.copy(*number);
+                let version = read_version_here(&self.copy(*number))?;
                 let Text { bytes, is_link, .. } = Text::of(&version);
                 sys::replace_with_mode(&file, bytes, *is_link, mode_of(&copy).unwrap_or(0o600))
             }
@@ -82,7 +83,8 @@ impl UsersEdits {
 
     /// Returns the size of the copy.
     fn add(&mut self, path: PathBuf, most_bytes: u64) -> Result<u64> {
-        let (file, number) = (self.root.join(&path), self.files.len());
+        let file = self.root.join(&path);
+        let number = self.files.len();
         let found = file.symlink_metadata().ok().filter(|it| !it.is_dir());
         let (saved, bytes) = match found {
             None if file.is_dir() => return Ok(0),

@@ -1,4 +1,5 @@
-//! A cloud's address and surcharge, which follow from the region, resource or project of an account.
+//! A cloud's address and surcharge, which follow from the region, resource or project of an
+//! account.
 
 use std::collections::BTreeMap;
 use std::env;
@@ -69,7 +70,8 @@ impl Provider {
         })
     }
 
-    /// What it charges as a multiple of the maker's prices. `None` if that cannot be known from here.
+    /// What it charges as a multiple of the maker's prices. `None` if that cannot be known from
+    /// here.
     pub fn price_factor(&self) -> Option<Decimal> {
         self.price_factor.or_else(|| self.by_region(&self.cloud.as_ref()?.price_factors).copied())
     }

@@ -30,7 +30,9 @@ fn set(item: &mut Item, key: &[&str], text: &str) -> Result<()> {
     let Some((name, rest)) = key.split_first() else {
         let mut value = Value::from(text);
         // The decor is the spacing and the comment around a value.
-        item.as_value().inspect(|old| value.decor_mut().clone_from(old.decor()));
+        if let Some(old) = item.as_value() {
+            value.decor_mut().clone_from(old.decor());
+        }
         *item = value.into();
         return Ok(());
     };
@@ -40,7 +42,8 @@ fn set(item: &mut Item, key: &[&str], text: &str) -> Result<()> {
     set(table.entry(name).or_insert(absent.into()), rest, text)
 }
 
-/// `edited`, with the original's byte-order mark and line endings, and its bytes in each unchanged line.
+/// `edited`, with the original's byte-order mark and line endings, and its bytes in each unchanged
+/// line.
 fn with_own_bytes(original: &[u8], edited: &str) -> Result<Vec<u8>> {
     let (encoding, mark) =
         encoding_rs::Encoding::for_bom(original).unwrap_or((encoding_rs::UTF_8, 0));
@@ -65,7 +68,9 @@ fn with_own_bytes(original: &[u8], edited: &str) -> Result<Vec<u8>> {
         if bytes.len() > mark.len() && !bytes.ends_with(b"\n") {
             bytes.extend(ending);
         }
-        new[new_lines].iter().for_each(|line| bytes.extend([line.as_bytes(), ending].concat()));
+        for line in new[new_lines].iter() {
+            bytes.extend([line.as_bytes(), ending].concat());
+        }
         // A last line that had no ending gets none.
         if own[old_lines].last().is_some_and(|line| !line.ends_with(b"\n")) {
             bytes.truncate(bytes.len() - ending.len());

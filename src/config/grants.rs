@@ -1,4 +1,5 @@
-//! What the user has decided about one project. It is kept outside the project, which cannot forge it.
+//! What the user has decided about one project. It is kept outside the project, which cannot forge
+//! it.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -87,7 +88,9 @@ impl Grants {
 
     pub fn set_trust(&mut self, file: PathBuf, sha256: &str, is_trusted: bool) {
         let same_content = self.trust.values_mut().filter(|trust| trust.sha256 == sha256);
-        same_content.for_each(|trust| trust.is_trusted = is_trusted);
+        for trust in same_content {
+            trust.is_trusted = is_trusted;
+        }
         self.trust.insert(file, Trust { sha256: sha256.into(), is_trusted });
     }
 }

@@ -13,7 +13,8 @@ use crate::text::sha256;
 #[derive(Clone, Debug)]
 pub struct Home {
     folder: PathBuf,
-    /// This is the user's home folder, where other agents keep their files. The tour and trials have none.
+    /// This is the user's home folder, where other agents keep their files. The tour and trials
+    /// have none.
     user: Option<PathBuf>,
 }
 
@@ -72,7 +73,8 @@ impl Home {
     }
 
     pub fn store_default_model(&self, model: &ModelName, base_url: Option<&str>) -> Result<()> {
-        let (name, url_key) = (model.to_string(), ["providers", &model.provider, "base_url"]);
+        let name = model.to_string();
+        let url_key = ["providers", &model.provider, "base_url"];
         let mut values = vec![(&["model"][..], &*name)];
         values.extend(base_url.map(|url| (&url_key[..], url)));
         set_values(&self.config_file(), &values)

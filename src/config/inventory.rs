@@ -1,4 +1,5 @@
-//! The account of a user's set-up: each file that was found, what was taken from it, and what was not.
+//! The account of a user's set-up: each file that was found, what was taken from it, and what was
+//! not.
 
 use std::fmt::Display;
 
@@ -29,7 +30,8 @@ impl Inventory {
     }
 
     pub fn fault(&mut self, file: &str, message: impl Display) {
-        let (faults, message) = (&mut self.of(file).faults, message.to_string());
+        let faults = &mut self.of(file).faults;
+        let message = message.to_string();
         faults.extend(Some(message).filter(|message| !faults.contains(message)));
     }
 

@@ -28,7 +28,8 @@ impl ApiKey {
         if key.is_none() && provider.needs_key() {
             let variables = provider.api_key_env.join(" or ");
             bail!(
-                "no API key for {name}; set {variables}, or enter one on the connect screen (/connect)"
+                "no API key for {name}; set {variables}, or enter one on the connect screen \
+                 (/connect)"
             );
         }
         Ok(key)

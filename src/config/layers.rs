@@ -36,7 +36,8 @@ impl Config {
 
     /// The settings files are those of the work tree at `root`, and the grants go by `main_root`.
     pub fn for_project(home: &Home, root: &Path, main_root: &Path) -> Result<Self> {
-        let (own, grants) = (UserFile::read(&home.config_file())?, Grants::load(home, main_root)?);
+        let own = UserFile::read(&home.config_file())?;
+        let grants = Grants::load(home, main_root)?;
         // In the home folder, the project's file is the user's own.
         let path = root.join(PROJECT_CONFIG);
         let is_own = path
@@ -101,7 +102,9 @@ impl Config {
         layers: impl Iterator<Item = (&'a UserFile, Vec<String>)>,
     ) -> Result<Self> {
         let presets: Table = PRESETS.parse()?;
-        let (mut merged, mut providers, mut rules) = (Table::new(), presets.clone(), Vec::new());
+        let mut merged = Table::new();
+        let mut providers = presets.clone();
+        let mut rules = Vec::new();
         let mut hooks = Vec::new();
         for (file, withheld) in layers {
             let withheld: Vec<&str> = withheld.iter().map(String::as_str).collect();

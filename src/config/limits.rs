@@ -1,4 +1,5 @@
-//! The limits that the command line puts on a session. They are logged, and hold when it is resumed.
+//! The limits that the command line puts on a session. They are logged, and hold when it is
+//! resumed.
 
 use std::borrow::Cow;
 
@@ -22,7 +23,8 @@ impl Limits {
         *self == Self::default()
     }
 
-    /// Returns these limits together with those that a session had. Only a budget replaces the one before.
+    /// Returns these limits together with those that a session had. Only a budget replaces the one
+    /// before.
     pub fn on_top_of(&self, kept: Self) -> Self {
         let mut denied = kept.denied;
         denied.retain(|rule| !self.denied.contains(rule));

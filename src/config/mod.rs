@@ -239,7 +239,8 @@ pub fn parse_dollars(written: &str) -> Result<Decimal, String> {
 impl Config {
     /// The variables that hold providers' keys, which commands are not given.
     pub fn key_variables(&self, home: &Home, key_in_use: Option<&ApiKey>) -> Vec<String> {
-        // A project's own programs often need its cloud's keys, so only one that is in use is withheld.
+        // A project's own programs often need its cloud's keys, so only one that is in use is
+        // withheld.
         let providers = self.providers.iter().filter(|(_, provider)| provider.cloud.is_none());
         let mut keys = credentials::of_providers(providers.clone(), home);
         keys.extend(key_in_use.map(|key| key.secret.clone()));
@@ -256,7 +257,8 @@ impl Config {
         let whole =
             wanted.parse::<ModelName>().ok().filter(|it| self.providers.contains_key(&it.provider));
         whole.or_else(|| {
-            let (known, wanted) = (self.providers.get(provider)?, wanted.to_lowercase());
+            let known = self.providers.get(provider)?;
+            let wanted = wanted.to_lowercase();
             let id = known
                 .model_ids()
                 .find(|id| **id == wanted)
@@ -268,7 +270,10 @@ impl Config {
     pub fn provider(&self, name: &str) -> Result<&Provider> {
         self.providers.get(name).with_context(|| {
             let known = self.providers.keys().cloned().collect::<Vec<_>>().join(", ");
-            format!("there is no provider `{name}`; add [providers.{name}] to config.toml, or use one of: {known}")
+            format!(
+                "there is no provider `{name}`; add [providers.{name}] to config.toml, \
+                 or use one of: {known}"
+            )
         })
     }
 }

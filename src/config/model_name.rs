@@ -43,7 +43,8 @@ impl Peer {
         }
     }
 
-    /// An imported call has the other agent in place of a provider, so each row of the ledger says whose it is.
+    /// An imported call has the other agent in place of a provider, so each row of the ledger says
+    /// whose it is.
     pub fn model(self, id: &str) -> ModelName {
         ModelName { provider: format!("import:{self}"), id: id.into() }
     }

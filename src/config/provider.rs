@@ -133,7 +133,8 @@ pub struct DialectSettings {
     pub assistant_after_tools: bool,
     /// Added to every request, with `$session` for the session's id.
     pub fields: Fields,
-    /// The endpoint's path with `{model}` in it, for a server that takes the model there and not in the body.
+    /// The endpoint's path with `{model}` in it, for a server that takes the model there and not in
+    /// the body.
     pub model_path: Option<String>,
 }
 

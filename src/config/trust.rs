@@ -65,8 +65,8 @@ impl FileToTrust {
 }
 
 impl Config {
-    /// Lists a file among those that need trust, and returns whether it has it. The answer holds for
-    /// as long as `content` stays the same.
+    /// Lists a file among those that need trust, and returns whether it has it. The answer holds
+    /// for as long as `content` stays the same.
     pub fn ask_trust(&mut self, name: &str, owner: Owner, asks_for: String, content: &str) -> bool {
         let is_trusted = self.answer_about(name, owner, content);
         let file = FileToTrust { asks_for, is_trusted, ..FileToTrust::new(name, owner, content) };

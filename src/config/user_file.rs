@@ -72,7 +72,9 @@ impl UserFile {
     /// As if these top-level keys were not there.
     pub fn parse_toml_without<T: DeserializeOwned>(&self, keys: &[&str]) -> Result<T> {
         let parsed = DeTable::parse(&self.text).and_then(|mut table| {
-            keys.iter().for_each(|&key| drop(table.get_mut().remove(key)));
+            for &key in keys.iter() {
+                table.get_mut().remove(key);
+            }
             T::deserialize(Deserializer::from(table))
         });
         parsed.map_err(|error| self.toml_error(&error))

@@ -25,7 +25,8 @@ pub struct Folders {
     pub(super) home: Home,
     pub(super) root: PathBuf,
     pub(super) main_root: PathBuf,
-    /// These run from the root down to the working directory. Another agent may be started in any of them.
+    /// These run from the root down to the working directory. Another agent may be started in any
+    /// of them.
     pub(super) in_project: Vec<PathBuf>,
     pub(super) claude: Option<PathBuf>,
     pub(super) claude_state: Option<PathBuf>,
@@ -54,7 +55,8 @@ impl Folders {
         }
     }
 
-    /// Returns the folders that hold the project's `commands`, `skills` and `agents`, the nearest first.
+    /// Returns the folders that hold the project's `commands`, `skills` and `agents`, the nearest
+    /// first.
     pub fn of_project(&self) -> Vec<PathBuf> {
         let mut folders: Vec<_> = self
             .in_project
@@ -72,7 +74,8 @@ impl Folders {
         self.claude.iter().chain(&self.codex).cloned().collect()
     }
 
-    /// Returns the user's files of instructions and folders of rules, in the order in which they are sent.
+    /// Returns the user's files of instructions and folders of rules, in the order in which they
+    /// are sent.
     pub fn users_instructions(&self) -> Vec<PathBuf> {
         let claude = self.claude.iter().flat_map(|it| [it.join("CLAUDE.md"), it.join("rules")]);
         claude.chain(self.codex.iter().map(|it| it.join("AGENTS.md"))).collect()
@@ -103,9 +106,11 @@ impl Folders {
         self.main_root.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-")
     }
 
-    /// Returns the files and folders that are there and that crab has no use for, each with the reason.
+    /// Returns the files and folders that are there and that crab has no use for, each with the
+    /// reason.
     pub(super) fn unused(&self) -> Vec<(PathBuf, Owner, &'static str)> {
-        let (style, overriding) = ("crab has no output styles", "crab reads AGENTS.md");
+        let style = "crab has no output styles";
+        let overriding = "crab reads AGENTS.md";
         let slug = self.claudes_name_for_project();
         let of_user = [
             (&self.claude, "output-styles", style),
@@ -134,9 +139,13 @@ impl Folders {
         );
         for folder in &self.in_project {
             let own = folder.join(CLAUDE);
-            files.extend((!self.is_users(&own)).then(|| {
-                (self.untracked(&own.join("settings.json")), Owner::Project, folder.clone())
-            }));
+            if !self.is_users(&own) {
+                files.push((
+                    self.untracked(&own.join("settings.json")),
+                    Owner::Project,
+                    folder.clone(),
+                ));
+            }
             files.push((
                 self.untracked(&own.join("settings.local.json")),
                 Owner::Project,

@@ -141,7 +141,8 @@ pub fn reaction(said: &Value, occasion: &Occasion) -> Reaction {
     let decision = match specific["permissionDecision"].as_str().or(said["decision"].as_str()) {
         Some("deny" | "block") => Some(Decision::Block),
         Some("allow" | "approve") => Some(Decision::Allow),
-        // `defer` leaves the call to whoever runs the agent, and so does a word that crab does not know.
+        // `defer` leaves the call to whoever runs the agent, and so does a word that crab does not
+        // know.
         Some(_) => Some(Decision::Ask),
         None => None,
     };

@@ -134,7 +134,8 @@ impl Source<'_> {
     }
 
     fn or_fault<T>(&mut self, result: Result<T, impl std::fmt::Display>) -> Option<T> {
-        let (file, name) = (self.file, &self.name);
+        let file = self.file;
+        let name = &self.name;
         result
             .inspect_err(|why| {
                 self.inventory.fault(file, format!("{file}: a {name} hook is left out: {why}"))

@@ -1,5 +1,5 @@
-//! All that crab knows of other agents' files. It translates them into crab's own types, and says in
-//! the inventory what it cannot.
+//! All that crab knows of other agents' files. It translates them into crab's own types, and says
+//! in the inventory what it cannot.
 
 mod folders;
 pub mod hook_dialect;
@@ -18,8 +18,8 @@ use crate::config::Config;
 pub use folders::{CONTROL_WORDS, Folders, SESSION_VARIABLE, is_settings_file, with_folders};
 pub use rules::{Anchor, rule};
 
-/// Adds other agents' rules, hooks and servers. What crab's own settings say comes first. It fails if
-/// a rule that forbids something cannot be made to bind.
+/// Adds other agents' rules, hooks and servers. What crab's own settings say comes first. It fails
+/// if a rule that forbids something cannot be made to bind.
 pub fn add_settings(config: &mut Config, folders: &Folders) -> Result<()> {
     let disabled_servers = settings::add(config, folders)?;
     servers::add(config, folders, &disabled_servers);

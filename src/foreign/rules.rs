@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use super::tools;
 use crate::config::{Rule, RuleEffect};
 
-/// The folders that a rule's paths start from. Each is absolute, or relative to the work tree's root.
+/// The folders that a rule's paths start from. Each is absolute, or relative to the work tree's
+/// root.
 #[derive(Default)]
 pub struct Anchor {
     /// A path with one leading slash starts here.
@@ -36,13 +37,15 @@ pub fn rule(written: &str, effect: RuleEffect, anchor: &Anchor) -> Result<Rule, 
     format!("{tool}({pattern})").parse()
 }
 
-/// Says whether a deny rule that crab cannot take is about a tool that it lacks, or only makes an exception.
+/// Says whether a deny rule that crab cannot take is about a tool that it lacks, or only makes an
+/// exception.
 pub(super) fn forbids_nothing(written: &str) -> bool {
     let name = written.trim().split(['(', ' ', ':']).next().unwrap_or_default();
     tools::ours(name).is_none() || written.contains("(!")
 }
 
-/// Returns a rule for the first command of a line such as `Bash(curl * | sh)`, which covers all of that line.
+/// Returns a rule for the first command of a line such as `Bash(curl * | sh)`, which covers all of
+/// that line.
 pub(super) fn first_command(written: &str) -> Option<Rule> {
     let (name, line) = written.trim().strip_suffix(')')?.split_once('(')?;
     let first = line.split(['|', '&', ';', '<', '>']).next()?.trim();
@@ -80,7 +83,8 @@ fn path(
         _ if pattern.starts_with('!') => return Err("crab's rules have no exceptions".into()),
         _ if pattern.starts_with("//") => pattern[1..].into(),
         _ if pattern.starts_with('~') => pattern.into(),
-        // Its author may have meant the project or the disk, and crab's own deny rules take both readings.
+        // Its author may have meant the project or the disk, and crab's own deny rules take both
+        // readings.
         _ if pattern.starts_with('/')
             && effect != RuleEffect::Allow
             && of_file.is_absolute()

@@ -41,7 +41,8 @@ struct Listed<'a> {
 
 /// Of two servers with one name, the one that is nearer to the project is used.
 pub fn add(config: &mut Config, folders: &Folders, disabled: &[String]) {
-    let (root, mut disabled) = (&*folders.root, disabled.to_vec());
+    let root = &*folders.root;
+    let mut disabled = disabled.to_vec();
     let state_name = folders
         .claude_state
         .as_ref()
@@ -93,7 +94,9 @@ pub fn add(config: &mut Config, folders: &Folders, disabled: &[String]) {
     let in_project =
         Some(root.join(".codex")).filter(|folder| folders.codex.as_ref() != Some(folder));
     for (codex, owner) in [(in_project, Owner::Project), (folders.codex.clone(), Owner::Home)] {
-        codex.inspect(|codex| add_codex(config, folders, codex, owner));
+        if let Some(codex) = &codex {
+            add_codex(config, folders, codex, owner);
+        }
     }
 }
 
@@ -155,8 +158,8 @@ fn read<T>(
 }
 
 impl Listed<'_> {
-    /// Trust goes by the file's `text` if that is given, and otherwise by its servers alone, since the rest
-    /// of such a file changes all the time.
+    /// Trust goes by the file's `text` if that is given, and otherwise by its servers alone, since
+    /// the rest of such a file changes all the time.
     fn add_to(self, config: &mut Config, disabled: &[String], text: Option<&str>) {
         let translate = |(name, entry): (&String, &Value)| {
             Some((name.clone(), self.translate(name, entry, config)?))
@@ -204,7 +207,9 @@ impl Listed<'_> {
     }
 
     fn translate(&self, name: &str, entry: &Value, config: &mut Config) -> Option<ServerSettings> {
-        let (file, inventory, mut ours) = (&*self.name, &mut config.inventory, Map::new());
+        let file = &*self.name;
+        let inventory = &mut config.inventory;
+        let mut ours = Map::new();
         if let Some(kind) =
             entry["type"].as_str().filter(|kind| matches!(*kind, "ws" | "sdk" | "claudeai-proxy"))
         {
@@ -282,8 +287,8 @@ fn from_codex(key: &str, value: Value) -> Option<Value> {
 /// People write a port or a flag without quotes.
 fn as_texts(mut variables: Value) -> Value {
     let values = variables.as_object_mut().into_iter().flat_map(Map::values_mut);
-    values
-        .filter(|value| value.is_number() || value.is_boolean())
-        .for_each(|value| *value = json!(value.to_string()));
+    for value in values.filter(|value| value.is_number() || value.is_boolean()) {
+        *value = json!(value.to_string());
+    }
     variables
 }

@@ -39,8 +39,10 @@ struct SettingsFile<'a> {
 
 /// Returns the servers of `.mcp.json` that the files turn off.
 pub fn add(config: &mut Config, folders: &Folders) -> Result<Vec<String>> {
-    let (own_hooks, own_variables) = (config.hooks.len(), config.env.clone());
-    let (mut disabled_servers, mut has_hooks) = (Vec::new(), true);
+    let own_hooks = config.hooks.len();
+    let own_variables = config.env.clone();
+    let mut disabled_servers = Vec::new();
+    let mut has_hooks = true;
     for (path, owner, folder) in folders.settings() {
         let name = folders.name_of(&path, owner);
         let inside =
@@ -57,7 +59,8 @@ pub fn add(config: &mut Config, folders: &Folders) -> Result<Vec<String>> {
         };
         if let Err(error) = file.read(&path) {
             bail!(
-                "{error:#}; crab does not start without the rules in that file, so mend it, or set other_agents = false in config.toml"
+                "{error:#}; crab does not start without the rules in that file, so mend it, \
+                 or set other_agents = false in config.toml"
             );
         }
         // Claude Code adds rules to these files all day, which must not cost the hooks their trust.
@@ -90,7 +93,8 @@ pub fn add(config: &mut Config, folders: &Folders) -> Result<Vec<String>> {
     Ok(disabled_servers)
 }
 
-/// Says whether a text that cannot be understood may have a rule or a hook in it that forbids something.
+/// Says whether a text that cannot be understood may have a rule or a hook in it that forbids
+/// something.
 fn forbids_something(text: &str) -> bool {
     let mut words = text.split(|c: char| !c.is_alphanumeric());
     words.any(|word| ["deny", "ask", "PreToolUse"].contains(&word))
@@ -107,16 +111,17 @@ fn granted(
     let [asks_for, content] = [Wish::describe, Wish::in_full]
         .map(|text| risky.iter().map(|it| text(it) + "\n").collect::<String>());
     if !risky.is_empty() && !config.ask_trust(trusted_as, owner, asks_for, &content) {
-        risky
-            .iter()
-            .for_each(|wish| config.inventory.leave_out(name, wish.describe(), "see `crab trust`"));
+        for wish in risky.iter() {
+            config.inventory.leave_out(name, wish.describe(), "see `crab trust`");
+        }
         wishes.retain(|wish| !wish.needs_trust());
     }
     wishes
 }
 
 impl Wish {
-    /// Of the ask rules, only one for reading stands between a file and the provider when no other rule is trusted.
+    /// Of the ask rules, only one for reading stands between a file and the provider when no other
+    /// rule is trusted.
     fn needs_trust(&self) -> bool {
         match self {
             Self::Rule(Permission { effect: RuleEffect::Deny, .. }) => false,

@@ -1,11 +1,11 @@
 use super::hook_dialect;
 use super::*;
-use crate::config::Effect::{Allow, Deny};
+use crate::config::RuleEffect::{Allow, Deny};
 
 #[test]
 fn a_rule_covers_what_it_does_in_claude_code() {
-    let (project, home) =
-        (Anchor::default(), Anchor { of_file: "/u/.claude".into(), ..Anchor::default() });
+    let project = Anchor::default();
+    let home = Anchor { of_file: "/u/.claude".into(), ..Anchor::default() };
     let subfolder = Anchor { of_file: "web".into(), in_project: "web".into() };
     for (written, effect, anchor, expected) in [
         ("Bash(git push:*)", Deny, &project, Ok("bash(git push:*)")),

@@ -30,8 +30,8 @@ pub(super) fn theirs(tool: &str) -> Vec<String> {
     if names.is_empty() { vec![respelt(tool).unwrap_or(tool.into())] } else { names }
 }
 
-/// Where a server's name for a tool has a character that providers refuse, crab puts a dash and adds a
-/// hash, and other agents put an underscore. This returns their spelling, if the two differ.
+/// Where a server's name for a tool has a character that providers refuse, crab puts a dash and
+/// adds a hash, and other agents put an underscore. This returns their spelling, if the two differ.
 pub fn respelt(tool: &str) -> Option<String> {
     let respell = |part: &str| match part.rsplit_once('-') {
         Some((name, hash)) if hash.len() == 6 && hash.bytes().all(|it| it.is_ascii_hexdigit()) => {

@@ -18,12 +18,13 @@ const CONTROL_WORDS: [&str; 2] = [".git/", ".crab"];
 /// A walk along the line's steps.
 struct Walk<'a> {
     gate: &'a Gate,
-    /// Every folder that the shell may be in, since a `cd` can fail or be in a subshell. `None` once
-    /// that cannot be told.
+    /// Every folder that the shell may be in, since a `cd` can fail or be in a subshell. `None`
+    /// once that cannot be told.
     folders: Option<Vec<PathBuf>>,
     unreadable: PathRules,
     unwritable: PathRules,
-    /// Unless the line has opened a file: `/dev/stdout` can then lead to that, and open it for writing.
+    /// Unless the line has opened a file: `/dev/stdout` can then lead to that, and open it for
+    /// writing.
     harmless_files: &'static [&'static str],
 }
 
@@ -51,7 +52,9 @@ impl Gate {
                 &["/dev/null", "/dev/stdout", "/dev/stderr"]
             },
         };
-        let (mut grounds, mut unallowed, mut needs_a_look) = (Vec::new(), Vec::new(), false);
+        let mut grounds = Vec::new();
+        let mut unallowed = Vec::new();
+        let mut needs_a_look = false;
         for (at, step) in line.steps.iter().enumerate() {
             if let Some(denial) = walk.denial(step) {
                 return Verdict::denied_by(denial);
@@ -185,7 +188,8 @@ impl Walk<'_> {
                 {
                     return Verdict::allowed_by(allowed).ground();
                 }
-                let (reading, folders) = (readers::reading(words)?, self.folders.as_ref()?);
+                let reading = readers::reading(words)?;
+                let folders = self.folders.as_ref()?;
                 let has_hidden_files = || {
                     let has_rules =
                         |it| self.gate.rules_for(it, ToolKind::READING).next().is_some();
@@ -203,7 +207,8 @@ impl Walk<'_> {
         }
     }
 
-    /// The sandbox cannot keep a command from the project's own settings and hooks, nor from reading.
+    /// The sandbox cannot keep a command from the project's own settings and hooks, nor from
+    /// reading.
     fn gets_round_the_sandbox(&self, step: &Operation) -> bool {
         let words = match step {
             Operation::Read(_) => return false,
@@ -261,7 +266,8 @@ impl Walk<'_> {
 
     /// git obeys the settings of whatever repository it finds, and a clone can hold a bare one.
     fn is_in_own_repository(&self, folder: &Path) -> bool {
-        let (root, real) = (&self.gate.project.root, self.real(folder));
+        let root = &self.gate.project.root;
+        let real = self.real(folder);
         let is_repository =
             |folder: &Path| folder.join("HEAD").exists() || folder.join(".git").exists();
         root.join(".git").exists()
@@ -335,16 +341,15 @@ fn paths_from(folders: &[PathBuf], word: &Word) -> Option<Vec<PathBuf>> {
         .then_some(paths)
 }
 
-/// It may say yes where bash would not, but never no where bash would say yes: a `?` can be one byte of a character.
+/// It may say yes where bash would not, but never no where bash would say yes: a `?` can be one
+/// byte of a character.
 fn fits_glob(glob: &str, name: &str) -> bool {
     let mut rest = name;
     let has_pieces = glob
         .split(['*', '?'])
         .all(|piece| rest.split_once(piece).map(|(_, after)| rest = after).is_some());
-    let (start, end) = (
-        glob.split(['*', '?']).next().unwrap_or_default(),
-        glob.rsplit(['*', '?']).next().unwrap_or_default(),
-    );
+    let start = glob.split(['*', '?']).next().unwrap_or_default();
+    let end = glob.rsplit(['*', '?']).next().unwrap_or_default();
     has_pieces
         && name.starts_with(start)
         && name.ends_with(end)

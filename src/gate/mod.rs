@@ -141,7 +141,8 @@ impl Gate {
             (Access::Edit(_) | Access::OwnJob, _) if !limits.may_change_files => {
                 deny("this subagent may not change anything; report what should change")
             }
-            // A command that the mode or a rule allows may well change files, so only known readers go unasked.
+            // A command that the mode or a rule allows may well change files, so only known readers
+            // go unasked.
             (Access::Command(_) | Access::Tool(_), _) if !limits.may_change_files => {
                 let mut strict =
                     Self { mode: Mode::Plan, allowed_lines: HashSet::new(), ..self.clone() };
@@ -163,8 +164,8 @@ impl Gate {
         }
     }
 
-    /// Says whether a hook's word may stand in for the user's. It may not in plan mode, against an ask
-    /// rule, or where protected files are concerned.
+    /// Says whether a hook's word may stand in for the user's. It may not in plan mode, against an
+    /// ask rule, or where protected files are concerned.
     pub fn can_be_waived(&self, access: Access) -> bool {
         let mode = if matches!(access, Access::Command(_)) { Mode::Edits } else { Mode::Auto };
         let lenient = Self { mode, is_confined: true, ..self.clone() };
@@ -240,8 +241,8 @@ impl Gate {
         }
     }
 
-    /// Returns what searches and listings must leave out. They cannot ask about one file, so an ask rule
-    /// hides it from them too.
+    /// Returns what searches and listings must leave out. They cannot ask about one file, so an ask
+    /// rule hides it from them too.
     pub fn unreadable(&self) -> PathRules {
         let asking = self
             .path_rules(RuleEffect::Ask, ToolKind::READING)
@@ -252,10 +253,12 @@ impl Gate {
         )
     }
 
-    /// Returns the rule that settles whether a file may be sent without a question, if there is one.
+    /// Returns the rule that settles whether a file may be sent without a question, if there is
+    /// one.
     pub fn ruling_on(&self) -> impl Fn(&Path) -> Option<RuleEffect> + Send + Sync + use<> {
-        let (unreadable, allowed, extra) =
-            (self.unreadable(), self.allowed(ToolKind::READING), self.extra_folders.clone());
+        let unreadable = self.unreadable();
+        let allowed = self.allowed(ToolKind::READING);
+        let extra = self.extra_folders.clone();
         move |path| {
             let is_extra =
                 || extra.iter().any(|folder| path.starts_with(folder)).then_some(RuleEffect::Allow);
@@ -276,8 +279,8 @@ impl Gate {
     }
 
     fn judge_read(&self, tool: &str, path: &Path) -> Verdict {
-        let (real, unreadable) =
-            (self.project.locate_from(&self.project.cwd, path), self.denied_to_read());
+        let real = self.project.locate_from(&self.project.cwd, path);
+        let unreadable = self.denied_to_read();
         let whole_tool = self
             .rules_for(RuleEffect::Deny, ToolKind::READING)
             .find(|denial| denial.rule == Rule { tool: tool.into(), pattern: None });
@@ -309,8 +312,8 @@ impl Gate {
     }
 
     fn judge_edit(&self, path: &Path) -> Verdict {
-        let (real, unwritable) =
-            (self.project.locate_from(&self.project.cwd, path).path, self.unwritable());
+        let real = self.project.locate_from(&self.project.cwd, path).path;
+        let unwritable = self.unwritable();
         if let Some(denial) =
             unwritable.covering(&real).or(unwritable.covering(&as_spelt(&self.project.cwd, path)))
         {

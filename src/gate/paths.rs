@@ -53,7 +53,8 @@ impl PathRules {
 
 /// Where there is doubt, a deny rule takes every reading and an allow rule the narrowest.
 fn globs(Permission { effect, rule, .. }: &Permission, project: &Project) -> Vec<Glob> {
-    let (pattern, is_denial) = (rule.pattern.as_deref(), *effect != RuleEffect::Allow);
+    let pattern = rule.pattern.as_deref();
+    let is_denial = *effect != RuleEffect::Allow;
     let patterns = if is_denial {
         readings(pattern.unwrap_or("/"))
     } else {
@@ -75,9 +76,9 @@ fn globs_for(pattern: &str, is_denial: bool, project: &Project) -> Vec<Glob> {
     let wild: PathBuf = path.components().skip_while(is_plain).collect();
     let mut bases = vec![as_spelt(&project.root, &plain)];
     // A link in the project cannot carry an allow rule out of it.
-    bases.extend(
-        (is_denial || path.is_absolute()).then(|| project.locate_from(&project.root, &plain).path),
-    );
+    if is_denial || path.is_absolute() {
+        bases.push(project.locate_from(&project.root, &plain).path);
+    }
     if is_denial {
         // It may be meant from the root or from here, and the work trees share their rules.
         let inside = [Path::new("/"), &project.main_root].map(|top| plain.strip_prefix(top).ok());

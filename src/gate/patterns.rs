@@ -26,7 +26,8 @@ pub fn denies(rule: &Rule, command: &[Word]) -> bool {
     let pattern = words(&pattern);
     let matches_from = |start: usize| {
         let Some(path) = command[start].literal() else { return false };
-        let (wanted, arguments) = (&pattern[1..], &command[start + 1..]);
+        let wanted = &pattern[1..];
+        let arguments = &command[start + 1..];
         [path, program_name(path)].iter().any(|name| fits(&pattern[0], name))
             && (matches(wanted, arguments) || matches_around_options(wanted, arguments))
     };
@@ -71,7 +72,9 @@ fn matches_around_options(pattern: &[text::Word], arguments: &[Word]) -> bool {
         places.dedup();
         if !is_any(operand) {
             places.retain(|&at| text(at).is_some_and(|text| fits(operand, text)));
-            places.iter_mut().for_each(|at| *at += 1);
+            for at in places.iter_mut() {
+                *at += 1;
+            }
         }
         next = places;
     }
@@ -160,7 +163,9 @@ fn matches(pattern: &[text::Word], command: &[Word]) -> bool {
             taken.retain(|&next| {
                 command.get(next).and_then(Word::literal).is_some_and(|text| fits(word, text))
             });
-            taken.iter_mut().for_each(|next| *next += 1);
+            for next in taken.iter_mut() {
+                *next += 1;
+            }
         }
     }
     taken.contains(&command.len())

@@ -48,7 +48,8 @@ const LAUNCHERS: [&str; 14] = [
     "poetry", "uv", "yarn",
 ];
 
-/// A word after a wrapper's option may be that option's value or a program, so it counts, and so does the next.
+/// A word after a wrapper's option may be that option's value or a program, so it counts, and so
+/// does the next.
 pub fn program_starts(words: &[Word]) -> Vec<usize> {
     let text = |at: usize| words.get(at).and_then(Word::literal).unwrap_or_default();
     let mut starts = Vec::new();
@@ -81,8 +82,8 @@ pub fn program_starts(words: &[Word]) -> Vec<usize> {
     starts
 }
 
-/// Returns all that follows a wrapper, cut into words again, since a wrapper may take a whole line as one.
-/// crab does not know every wrapper's options, so any of these could be the program.
+/// Returns all that follows a wrapper, cut into words again, since a wrapper may take a whole line
+/// as one. crab does not know every wrapper's options, so any of these could be the program.
 pub fn after_a_wrapper(words: &[Word]) -> Vec<Word> {
     let name = |at: usize| words.get(at).and_then(Word::literal).map_or("", program_name);
     let is_wrapper = |&at: &usize| {

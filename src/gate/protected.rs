@@ -16,7 +16,8 @@ pub fn paths(config: &Config, home: &Home, project: &Project) -> Vec<PathBuf> {
 
 /// A variable at the start of a path is taken for the project's folder, or for the user's.
 pub fn scripts_of(hook: &Hook, project: &Project) -> Vec<PathBuf> {
-    let (line, folder) = (hook.line().replace(['"', '\''], ""), project.root.join(&hook.subfolder));
+    let line = hook.line().replace(['"', '\''], "");
+    let folder = project.root.join(&hook.subfolder);
     let readings = |word: &str| match word.split_once('/') {
         Some(("$HOME" | "${HOME}" | "~", rest)) => vec![with_home(&format!("~/{rest}"))],
         Some((start, rest)) if start.starts_with('$') || start.ends_with(')') => {

@@ -22,8 +22,9 @@ const fn reader(name: &'static str, letters: &'static str, long: &'static str) -
     Reader { name, letters, long }
 }
 
-const GIT_LOOKS: &str = "all author cached date decorate first-parent follow format graph grep max-count name-only name-status \
-    no-color no-ext-diff no-merges no-patch numstat oneline patch pretty reverse shortstat since staged stat unified until word-diff";
+const GIT_LOOKS: &str = "all author cached date decorate first-parent follow format graph grep \
+     max-count name-only name-status no-color no-ext-diff no-merges no-patch numstat oneline \
+     patch pretty reverse shortstat since staged stat unified until word-diff";
 const READERS: [Reader; 19] = [
     reader("cat", "nAbsvET", "number"),
     reader("head", "ncqv", "lines bytes"),
@@ -54,7 +55,8 @@ const READERS: [Reader; 19] = [
     reader("git ls-files", "cmoz", "exclude-standard modified others"),
 ];
 /// `find`'s words that only choose and print.
-const FIND_WORDS: &str = "-a -and -empty -iname -ipath -maxdepth -mindepth -name -not -o -or -path -print -print0 -prune -size -type";
+const FIND_WORDS: &str = "-a -and -empty -iname -ipath -maxdepth -mindepth -name -not -o -or \
+     -path -print -print0 -prune -size -type";
 
 /// `None` if the command is not on the list, or may do more than read.
 pub fn reading(command: &[Word]) -> Option<Reading<'_>> {
@@ -104,8 +106,11 @@ fn naming(paths: &[Word]) -> Reading<'_> {
 
 fn with_options<'a>(name: &str, arguments: &'a [Word]) -> Option<Reading<'a>> {
     let reader = READERS.iter().find(|reader| reader.name == name)?;
-    let (mut paths, mut letters, mut long) = (Vec::new(), String::new(), Vec::new());
-    let (mut rest, mut before) = (arguments.iter(), "");
+    let mut paths = Vec::new();
+    let mut letters = String::new();
+    let mut long = Vec::new();
+    let mut rest = arguments.iter();
+    let mut before = "";
     for argument in rest.by_ref().take_while(|argument| argument.literal() != Some("--")) {
         let (Word::Literal(text) | Word::Glob(text)) = argument else { return None };
         match (text.strip_prefix("--"), text.strip_prefix('-')) {

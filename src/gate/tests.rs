@@ -410,8 +410,8 @@ fn no_line_that_runs_unasked_makes_a_file() {
     ];
     let (_scratch, gate) = gate("[permissions]\nallow = ['bash(echo *)']");
     let files = || gate.project.root.read_dir().unwrap().count();
-    let (before, cases) =
-        (files(), std::env::var("PROPTEST_CASES").map_or(2_000, |cases| cases.parse().unwrap()));
+    let before = files();
+    let cases = std::env::var("PROPTEST_CASES").map_or(2_000, |cases| cases.parse().unwrap());
     let runs =
         Runs { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Runs::default() };
     proptest!(runs, |(pieces in prop::collection::vec(prop::sample::select(&PIECES[..]), 1..10))| {
@@ -460,7 +460,8 @@ fn a_deny_rule_binds_what_a_person_would_mean_by_it() {
         let verdict = |path| letter(&gate.judge(Access::Read { tool: "read", path }));
         assert_eq!([verdict(path), verdict("other.md")], ['n', 'y'], "{pattern}");
     }
-    let settings = "mode = 'auto'\n[permissions]\ndeny = ['bash(vcs push)', 'bash(box compose down)', 'bash(wipe -rf)', 'bash(vcs reset --hard)']";
+    let settings = "mode = 'auto'\n[permissions]\ndeny = ['bash(vcs push)', \
+         'bash(box compose down)', 'bash(wipe -rf)', 'bash(vcs reset --hard)']";
     check(
         settings,
         'n',

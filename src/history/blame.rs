@@ -1,4 +1,5 @@
-//! Which session, prompt and model wrote each line of a file: a fold over every log's `changes` records.
+//! Which session, prompt and model wrote each line of a file: a fold over every log's `changes`
+//! records.
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
@@ -57,7 +58,8 @@ struct Fold {
 
 /// Returns the origin of each line of a version of the file that has this path from the root.
 pub fn blame(project: &Project, name: &str, text: Arc<Text>) -> Result<Vec<LineOrigin>> {
-    let (events, hash) = (events(project)?, sha256(&text.bytes));
+    let events = events(project)?;
+    let hash = sha256(&text.bytes);
     let names = names_of(project, name, &hash, &events);
     let relevant = events.iter().flat_map(|(author, changes)| {
         // A rename's new file is looked at after its old one.
@@ -69,7 +71,8 @@ pub fn blame(project: &Project, name: &str, text: Arc<Text>) -> Result<Vec<LineO
             .partition(|file| file.before.is_none());
         others.into_iter().chain(added).map(move |file| (author, changes, file))
     });
-    let (mut fold, mut contents) = (Fold::default(), None);
+    let mut fold = Fold::default();
+    let mut contents = None;
     for (author, changes, file) in relevant {
         let contents = if let Some(contents) = &contents {
             contents
@@ -83,7 +86,8 @@ pub fn blame(project: &Project, name: &str, text: Arc<Text>) -> Result<Vec<LineO
     Ok(fold.catch_up(&key, text, Some(&hash)).origins.to_vec())
 }
 
-/// Returns every `changes` record once, in order of time. A fork's log starts with a copy of its parent's.
+/// Returns every `changes` record once, in order of time. A fork's log starts with a copy of its
+/// parent's.
 fn events(project: &Project) -> Result<Vec<(Arc<Author>, Arc<Changes>)>> {
     let mut events = HashMap::new();
     for log in list(&project.sessions_folder()) {
@@ -92,7 +96,8 @@ fn events(project: &Project) -> Result<Vec<(Arc<Author>, Arc<Changes>)>> {
             Body::Session { session_id, .. } => author.session_id = session_id,
             Body::User(prompt) => author.prompt = Some(prompt),
             Body::CallEnd(call) if call.purpose == CallPurpose::Reply => {
-                (author.model, author.reply) = (Some(call.model.clone()), Some(record.id))
+                author.model = Some(call.model.clone());
+                author.reply = Some(record.id);
             }
             Body::Changes(changes) => drop(events.insert(
                 record.id,
@@ -108,7 +113,8 @@ fn events(project: &Project) -> Result<Vec<(Arc<Author>, Arc<Changes>)>> {
     Ok(events.into_iter().map(|(_, event)| event).collect())
 }
 
-/// Returns the names that the file has had: those that git knows of, and those that have held its content.
+/// Returns the names that the file has had: those that git knows of, and those that have held its
+/// content.
 fn names_of(
     project: &Project,
     name: &str,
@@ -152,7 +158,8 @@ fn names_of(
                 .chain([earlier]),
         );
     }
-    let (mut firsts, empty) = (HashSet::from([hash]), sha256(""));
+    let mut firsts = HashSet::from([hash]);
+    let empty = sha256("");
     for (_, changes) in events.iter().rev() {
         let files = &changes.checkpoint.files;
         let own = files.iter().filter(|file| names.contains(&file.path));
@@ -181,8 +188,8 @@ impl Fold {
         let key = (changes.work_tree.clone().unwrap_or_default(), file.path.clone());
         let [before, after] = [&file.before, &file.after]
             .map(|saved| contents.of(saved).ok().map(|version| version.unwrap_or(Text::new(""))));
-        let (is_whole, nothing) =
-            (before.is_some(), || Marked { text: Text::new(""), origins: Rc::new([]) });
+        let is_whole = before.is_some();
+        let nothing = || Marked { text: Text::new(""), origins: Rc::new([]) };
         let before = match before {
             Some(text) => self.catch_up(&key, text, hash_of(&file.before)),
             None => self.files.get(&key).map_or_else(nothing, |(marked, _)| marked.clone()),
@@ -253,7 +260,8 @@ impl Marked {
         for at in blocks.iter().flat_map(|block| block.old.clone()).rev() {
             removed.entry(self.text.line(at).trim_ascii()).or_default().push(at);
         }
-        let (mut origins, mut copied) = (Vec::new(), 0);
+        let mut origins = Vec::new();
+        let mut copied = 0;
         for block in &blocks {
             origins.extend_from_slice(&self.origins[copied..block.old.start]);
             for line in block.new.clone().map(|at| text.line(at)) {

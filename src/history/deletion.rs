@@ -34,7 +34,8 @@ pub struct Deleted {
     copies: Vec<PathBuf>,
     /// All that the user typed in it.
     pub typed: Vec<String>,
-    /// When each review was logged in which the user edited a file, with the time of the record before.
+    /// When each review was logged in which the user edited a file, with the time of the record
+    /// before.
     editing_times: Vec<[DateTime<Utc>; 2]>,
 }
 
@@ -47,10 +48,13 @@ pub fn delete(project: &Project, log: &StoredLog) -> Result<Deleted> {
         for subagent in logs.iter().filter(|it| log::parent_of(&it.id) == Some(&log.id)) {
             delete(project, subagent)?;
         }
-        let (mut deleted, mut own) = (Deleted::reading(log)?, ids_in(&log.path)?);
+        let mut deleted = Deleted::reading(log)?;
+        let mut own = ids_in(&log.path)?;
         for other in log::list(&project.sessions_folder()).iter().filter(|it| it.id != log.id) {
             let shared = ids_in(&other.path)?;
-            deleted.forks.extend(shared.contains(&deleted.header).then(|| other.id.clone()));
+            if shared.contains(&deleted.header) {
+                deleted.forks.push(other.id.clone());
+            }
             deleted.shared.extend(shared.iter().filter_map(|id| own.take(id)));
         }
         project.prepare_store()?;
@@ -78,7 +82,13 @@ impl Deleted {
             [] => String::new(),
             forks => format!(" What it shares with a fork stays in {}.", forks.join(", ")),
         };
-        let copies = self.copies.iter().map(|copy| format!(" {} is a copy that is not crab's to remove, and brings it back: remove that, and delete the session again.", copy.display()));
+        let copies = self.copies.iter().map(|copy| {
+            format!(
+                " {} is a copy that is not crab's to \
+             remove, and brings it back: remove that, and delete the session again.",
+                copy.display()
+            )
+        });
         format!(
             "Deleted the session {}. Its cost stays in the ledger.{forks}{}",
             self.id,
@@ -87,7 +97,8 @@ impl Deleted {
     }
 
     fn reading(log: &StoredLog) -> Result<Self> {
-        let (mut deleted, mut previous) = (Self { id: log.id.clone(), ..Self::default() }, None);
+        let mut deleted = Self { id: log.id.clone(), ..Self::default() };
+        let mut previous = None;
         log::visit(&log.path, 0..u64::MAX, |record, _| {
             deleted.typed.extend(match &record.body {
                 Body::User(prompt) => Some(prompt.text.clone()),
@@ -147,7 +158,8 @@ impl Deleted {
     }
 }
 
-/// Every id and hash in a log. It goes by the bytes, so a damaged line or a newer format counts too.
+/// Every id and hash in a log. It goes by the bytes, so a damaged line or a newer format counts
+/// too.
 fn ids_in(log: &Path) -> Result<HashSet<String>> {
     let mut ids = HashSet::new();
     for line in BufReader::new(File::open(log)?).split(b'\n') {

@@ -92,7 +92,9 @@ impl Summary {
     pub fn apply(&mut self, record: &Record) {
         self.totals.add(&record.body);
         self.totals_with_subagents.add_with_subagents(&record.body);
-        record.body.work_tree().inspect(|&tree| self.work_tree.clone_from(tree));
+        if let Some(tree) = record.body.work_tree() {
+            self.work_tree = tree.clone();
+        }
         self.is_archived = record.body.archives().unwrap_or(self.is_archived);
         if record.body.is_use() {
             self.last_used = record.ts;
@@ -126,8 +128,8 @@ impl Summary {
 impl SessionIndex {
     /// Brings every summary up to date, reading only what has been appended.
     pub fn open(project: &Project) -> Result<Self> {
-        let (listings, path) =
-            (list(&project.sessions_folder()), project.store.path(Part::SearchIndex));
+        let listings = list(&project.sessions_folder());
+        let path = project.store.path(Part::SearchIndex);
         if !listings.is_empty() || path.exists() {
             match Self::load(Some(&path), &listings) {
                 Ok(index) => return Ok(index),
@@ -164,8 +166,9 @@ impl SessionIndex {
     pub fn index_text(&mut self, mut progress: impl FnMut(usize)) -> Result<()> {
         let mut entries = self.entries.iter().rev().peekable();
         while entries.peek().is_some() {
-            let (transaction, mut bytes) =
-                (self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?, 0);
+            let transaction =
+                self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let mut bytes = 0;
             while let Some(entry) = entries.next_if(|_| bytes < BYTES_PER_COMMIT) {
                 bytes += add_blocks(&transaction, entry)?;
             }
@@ -207,10 +210,12 @@ impl SessionIndex {
                         params![number, listing.id, serde_json::to_string(&summary)?, length];
                     let sql = match number {
                         Some(_) => {
-                            "UPDATE logs SET summary = ?3, summarized = ?4 WHERE number = ?1 AND id = ?2"
+                            "UPDATE logs SET summary = ?3, summarized = ?4 WHERE number = ?1 \
+                             AND id = ?2"
                         }
                         None => {
-                            "REPLACE INTO logs (number, id, summary, summarized) VALUES (?, ?, ?, ?)"
+                            "REPLACE INTO logs (number, id, summary, summarized) VALUES (?, ?, \
+                             ?, ?)"
                         }
                     };
                     connection.prepare_cached(sql)?.execute(values)?;
@@ -248,7 +253,8 @@ fn add_blocks(
 ) -> Result<u64> {
     // The last block may be a short one, so it is made again.
     let mut unread = connection.prepare_cached(
-        "SELECT (SELECT coalesce(max(start), 0) FROM blocks WHERE log = ?1) FROM logs WHERE number = ?1 AND indexed < ?2",
+        "SELECT (SELECT coalesce(max(start), 0) FROM blocks WHERE log = ?1) FROM logs WHERE \
+         number = ?1 AND indexed < ?2",
     )?;
     let from = unread
         .query_row([*number, listing.length as i64], |row| row.get::<_, i64>(0))
@@ -258,13 +264,17 @@ fn add_blocks(
     let mut store = |start: u64, end: u64, Trigrams(bits)| {
         insert.execute(params![number, start as i64, end as i64, bits])
     };
-    let (mut start, mut trigrams, mut stored) = (from, Trigrams::default(), Ok(0));
+    let mut start = from;
+    let mut trigrams = Trigrams::default();
+    let mut stored = Ok(0);
     let read = log::skim(&listing.path, from..u64::MAX, |record, offset| {
         if offset - start > BLOCK_BYTES && stored.is_ok() {
             stored =
                 store(std::mem::replace(&mut start, offset), offset, std::mem::take(&mut trigrams));
         }
-        searchable_text(&record).inspect(|text| trigrams.add(text));
+        if let Some(text) = &searchable_text(&record) {
+            trigrams.add(text);
+        }
     });
     // The session's summary already says why its log cannot be read.
     let Ok(contents) = read else { return Ok(0) };

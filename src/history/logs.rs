@@ -1,4 +1,5 @@
-//! Merges a log from an earlier place into the store's logs, by the ids of the session and of its records.
+//! Merges a log from an earlier place into the store's logs, by the ids of the session and of its
+//! records.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -42,7 +43,9 @@ pub fn merge(old: &StoredLog, folder: &Path, work_tree: &WorkTree) -> Result<()>
 fn record_ids(log: &Path) -> Result<HashSet<Uuid>> {
     let mut ids = HashSet::new();
     log::visit(log, 0..u64::MAX, |record, _| {
-        ids.extend((!matches!(record.body, Body::Continued { .. })).then_some(record.id));
+        if !matches!(record.body, Body::Continued { .. }) {
+            ids.insert(record.id);
+        }
     })?;
     Ok(ids)
 }

@@ -17,8 +17,8 @@ use crate::project::{Part, Project, Site, WAY_THROUGH_GIT, WorkTree, paths_in};
 const STORE_IN_GIT: &str = "crab";
 const TASKS_IN_GIT: &str = "crab-tasks";
 
-/// Moves any older data of a project into its store, and notes where the project now is. Returns the
-/// project as it then is. It fails if an older crab has the data open.
+/// Moves any older data of a project into its store, and notes where the project now is. Returns
+/// the project as it then is. It fails if an older crab has the data open.
 pub fn migrate(project: Project, warn: &mut dyn FnMut(String)) -> Result<Project> {
     let mut trees = project.work_trees();
     for tree in &trees {
@@ -28,7 +28,8 @@ pub fn migrate(project: Project, warn: &mut dyn FnMut(String)) -> Result<Project
     }
     if old_places(&project, &trees).is_empty() {
         if project.store.folder().exists() {
-            // A store that cannot be written can still be read, and the first write says what is wrong.
+            // A store that cannot be written can still be read, and the first write says what is
+            // wrong.
             project.point_at_store().ok();
             trees.iter().for_each(remove_old_links);
         }

@@ -1,4 +1,5 @@
-//! The store as a whole: moving older data and other agents' sessions into it, deleting a session from it, and its size.
+//! The store as a whole: moving older data and other agents' sessions into it, deleting a session
+//! from it, and its size.
 
 mod abandoned;
 pub mod blame;

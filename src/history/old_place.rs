@@ -62,13 +62,15 @@ impl OldPlace {
             if part == Part::Sessions {
                 ensure!(
                     !log::list(&path).iter().any(|log| Log::is_held(&log.path)),
-                    "a session in {} is open, so it cannot move to the store; quit the older crab first",
+                    "a session in {} is open, so it cannot move to the store; \
+                     quit the older crab first",
                     path.display()
                 );
             } else if Part::DATABASES.contains(&part) {
                 ensure!(
                     !is_open_elsewhere(&path),
-                    "{} is open, so it cannot move to the store; quit the older crab first, or whatever else has it open",
+                    "{} is open, so it cannot move to the store; quit the older crab first, \
+                     or whatever else has it open",
                     path.display()
                 );
             }

@@ -60,7 +60,8 @@ struct Query {
 impl SessionIndex {
     /// One hit for each of the newest sessions that match, in the order of the list.
     pub fn search(&self, query: &str) -> Result<Vec<(&StoredSession, Hit)>> {
-        let (query, mut hits) = (Query::new(query), Vec::new());
+        let query = Query::new(query);
+        let mut hits = Vec::new();
         let _one_snapshot = self.connection.unchecked_transaction()?;
         let mut blocks = self
             .connection
@@ -102,7 +103,8 @@ impl Query {
     }
 
     fn last_hit(&self, log: &Path, bytes: Range<u64>) -> Option<Hit> {
-        let (mut file, mut block) = (File::open(log).ok()?, Vec::new());
+        let mut file = File::open(log).ok()?;
+        let mut block = Vec::new();
         file.seek(SeekFrom::Start(bytes.start)).ok()?;
         file.take(bytes.end.checked_sub(bytes.start)?).read_to_end(&mut block).ok()?;
         let mut lines =

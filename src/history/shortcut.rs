@@ -1,5 +1,5 @@
-//! Spares a long session the replay of its whole log, by keeping the replay's state as of a compaction.
-//! That is only a cache: whenever it is in doubt, the log is replayed from its start.
+//! Spares a long session the replay of its whole log, by keeping the replay's state as of a
+//! compaction. That is only a cache: whenever it is in doubt, the log is replayed from its start.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -52,7 +52,8 @@ impl Shortcut {
             Some((replay, length)) => (replay, length, true),
             None => {
                 let (replay, contents) = Replay::load(&self.log)?;
-                (self.length, self.warning) = (0, contents.warning(&self.log));
+                self.length = 0;
+                self.warning = contents.warning(&self.log);
                 (replay, contents.end, contents.fragment == 0)
             }
         };
@@ -71,8 +72,8 @@ impl Shortcut {
                 warning: self.warning.clone(),
                 replay,
             };
-            let (index, state) =
-                (index::connect(Some(&self.index)).ok()?, serde_json::to_vec(&stored).ok()?);
+            let index = index::connect(Some(&self.index)).ok()?;
+            let state = serde_json::to_vec(&stored).ok()?;
             index.busy_timeout(Duration::ZERO).ok()?;
             index
                 .execute("REPLACE INTO replays VALUES (?, ?)", params![id_of(&self.log), state])
@@ -88,8 +89,8 @@ impl Shortcut {
             .metadata()
             .ok()
             .filter(|log| log.len() >= WORTH_SKIPPING && self.index.exists())?;
-        let (index, sql) =
-            (index::connect(Some(&self.index)).ok()?, "SELECT state FROM replays WHERE id = ?");
+        let index = index::connect(Some(&self.index)).ok()?;
+        let sql = "SELECT state FROM replays WHERE id = ?";
         let state: Vec<u8> = index.query_row(sql, [id_of(&self.log)], |row| row.get(0)).ok()?;
         let Stored::<Replay> { seal: sealed, length, warning, mut replay } =
             serde_json::from_slice(&state).ok()?;
@@ -102,12 +103,14 @@ impl Shortcut {
             }
         });
         let rest = rest.ok().filter(|rest| !goes_back && rest.damaged_lines.is_empty())?;
-        (self.length, self.warning) = (length, warning);
+        self.length = length;
+        self.warning = warning;
         Some((replay, rest.end))
     }
 }
 
-/// Another version of crab may fold in another way, and a log that has been edited seldom ends as it did.
+/// Another version of crab may fold in another way, and a log that has been edited seldom ends as
+/// it did.
 fn seal(log: &Path, length: u64) -> Option<String> {
     let mut end = vec![0; length.min(CHECKED_BYTES) as usize];
     File::open(log).ok()?.read_exact_at(&mut end, length.saturating_sub(CHECKED_BYTES)).ok()?;

@@ -1,5 +1,5 @@
-//! A sieve for some text: a bit for the hash of every three bytes in a row. It may pass a word that the
-//! text lacks, and never stops one that it has.
+//! A sieve for some text: a bit for the hash of every three bytes in a row. It may pass a word that
+//! the text lacks, and never stops one that it has.
 
 /// With its row's other columns, this fits one page of the index.
 const BYTES: usize = 4_000;
@@ -14,7 +14,9 @@ impl Default for Trigrams {
 
 impl Trigrams {
     pub fn add(&mut self, text: &str) {
-        bits_of(&lowered(text)).for_each(|bit| self.0[bit / 8] |= 1 << (bit % 8));
+        for bit in bits_of(&lowered(text)) {
+            self.0[bit / 8] |= 1 << (bit % 8);
+        }
     }
 
     pub fn has_all(sieve: &[u8], bits: &[usize]) -> bool {

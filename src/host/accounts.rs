@@ -37,7 +37,8 @@ pub fn ask_server(shared: &Shared, name: &str, base_url: Option<String>) -> Resu
     let config = current_config(shared);
     let mut provider = config.provider(name)?.clone();
     provider.base_url = base_url.as_ref().and_then(|url| url.parse().ok()).or(provider.base_url);
-    // Only a key that is at hand is used, since a password manager must not prompt over the workbench.
+    // Only a key that is at hand is used, since a password manager must not prompt over the
+    // workbench.
     let server =
         Endpoint::new(&provider, ApiKey::at_hand(name, &provider, &shared.settings.home).next())?;
     let offers = Handle::current().block_on(server.models()).unwrap_or_default();
@@ -57,10 +58,8 @@ fn offer(
     shared: &Shared,
 ) -> ModelOffer {
     let name = ModelName { provider: provider.into(), id };
-    let (profile, price) = (
-        Profile::of(&name, config).ok(),
-        shared.prices.table().price_now(&name, None, Utc::now(), 0),
-    );
+    let profile = Profile::of(&name, config).ok();
+    let price = shared.prices.table().price_now(&name, None, Utc::now(), 0);
     ModelOffer {
         window: profile.as_ref().and_then(|profile| profile.window).or(window),
         is_free: profile.is_some_and(|profile| profile.provider.free),

@@ -1,4 +1,5 @@
-//! The host keeps what sessions share, opens sessions, and routes each request to the one that it is for.
+//! The host keeps what sessions share, opens sessions, and routes each request to the one that it
+//! is for.
 
 mod accounts;
 mod sessions;
@@ -37,7 +38,8 @@ pub struct HostSetup {
     /// The first session is in this work tree, and has this model.
     pub workplace: Workplace,
     pub model: Option<Model>,
-    /// The first session goes on with this log, of which the contents are the end. Otherwise it is new.
+    /// The first session goes on with this log, of which the contents are the end. Otherwise it is
+    /// new.
     pub resumed: Option<(Log, LogContents)>,
 }
 
@@ -75,7 +77,8 @@ impl Drop for Host {
 
 /// Starts a host with one session open. That session's first event is there when this returns.
 pub fn start(HostSetup { settings, registry, workplace, model, resumed }: HostSetup) -> Client {
-    let (secrets, (requests, requested)) = (Secrets::default(), Requester::new());
+    let secrets = Secrets::default();
+    let (requests, requested) = Requester::new();
     let (bus, events) = Bus::new(secrets.clone());
 
     let first = sessions::announce(
@@ -85,7 +88,8 @@ pub fn start(HostSetup { settings, registry, workplace, model, resumed }: HostSe
         model.clone(),
         Status { mode: settings.config.mode, ..Status::default() },
     );
-    let (session, own_requests) = (first.id(), requests.downgrade());
+    let session = first.id();
+    let own_requests = requests.downgrade();
     // The host reads and writes files, so it has a thread of its own.
     spawn_blocking(move || {
         let key = model.as_ref().and_then(Model::key);
@@ -161,7 +165,8 @@ impl Host {
                 responder.reply(self.sessions.open_subagent(session, agent).map(Reply::Opened))
             }
             HostOp::Fork { parent, before } => {
-                let (project, like) = (project.clone(), session.into());
+                let project = project.clone();
+                let like = session.into();
                 self.background.spawn_blocking(move || Next::Open {
                     session: fork(&project, &parent, before),
                     like,
@@ -173,7 +178,8 @@ impl Host {
             }
             HostOp::Delete(id) => {
                 self.sessions.close(&id);
-                let (log, project) = (self.sessions.stored_log(&id).await, project.clone());
+                let log = self.sessions.stored_log(&id).await;
+                let project = project.clone();
                 self.background.spawn_blocking(move || {
                     let deleted = log.and_then(|log| history::delete(&project, &log));
                     responder.reply(deleted.map(|deleted| Reply::Deleted {
@@ -194,7 +200,9 @@ impl Host {
                 let publisher = shared.bus.publisher(session);
                 spawn_blocking(move || {
                     let Settings { home, project, .. } = &shared.settings;
-                    import::offer(project, home).into_iter().for_each(|it| publisher.tell(it));
+                    if let Some(it) = import::offer(project, home) {
+                        publisher.tell(it);
+                    }
                     responder.finish(Ok(()));
                 });
             }
@@ -212,35 +220,35 @@ impl Host {
             HostOp::Land { into } => responder.reply(
                 tasks::land(&mut self.sessions, &shared, session, into).await.map(Reply::Opened),
             ),
-            HostOp::Drop { is_forced } => match self.sessions.task_of(session).await {
-                Ok(task) if is_forced => {
-                    let dropped = Dropped::without_copies(&task.name);
-                    self.go_on(Next::Drop(task, dropped, responder)).await
-                }
-                Ok(task) => {
-                    let (project, session, is_busy) =
-                        (project.clone(), session.to_string(), self.sessions.is_at_work_in(&task));
-                    self.background.spawn_blocking(move || {
-                        match if is_busy {
-                            Ok(DropCheck::Loses("work under way".into()))
-                        } else {
-                            task.prepare_drop(&project)
-                        } {
-                            Ok(DropCheck::Safe(dropped)) => {
-                                return Next::Drop(task, dropped, responder);
+            HostOp::Drop { is_forced } => {
+                match self.sessions.task_of(session).await {
+                    Ok(task) if is_forced => {
+                        let dropped = Dropped::without_copies(&task.name);
+                        self.go_on(Next::Drop(task, dropped, responder)).await
+                    }
+                    Ok(task) => {
+                        let project = project.clone();
+                        let session = session.to_string();
+                        let is_busy = self.sessions.is_at_work_in(&task);
+                        self.background.spawn_blocking(move || {
+                            match if is_busy {
+                                Ok(DropCheck::Loses("work under way".into()))
+                            } else {
+                                task.prepare_drop(&project)
+                            } {
+                                Ok(DropCheck::Safe(dropped)) => {
+                                    return Next::Drop(task, dropped, responder);
+                                }
+                                Ok(DropCheck::Loses(loss)) => responder
+                                    .reply(Ok(Reply::Unlanded { session, name: task.name, loss })),
+                                Err(error) => responder.reply(Err(error)),
                             }
-                            Ok(DropCheck::Loses(loss)) => responder.reply(Ok(Reply::Unlanded {
-                                session,
-                                name: task.name,
-                                loss,
-                            })),
-                            Err(error) => responder.reply(Err(error)),
-                        }
-                        Next::Nothing
-                    });
+                            Next::Nothing
+                        });
+                    }
+                    Err(error) => responder.reply(Err(error)),
                 }
-                Err(error) => responder.reply(Err(error)),
-            },
+            }
             HostOp::SavePrompts { prompts, draft_at_start } => {
                 responder.finish(self.save_prompts(prompts, &draft_at_start))
             }
@@ -302,8 +310,8 @@ impl Host {
             ),
             Next::Drop(task, dropped, responder) => {
                 self.shared.servers.leave(&task.root);
-                let (vacated, project) =
-                    (self.sessions.vacate(&task), self.shared.settings.project.clone());
+                let vacated = self.sessions.vacate(&task);
+                let project = self.shared.settings.project.clone();
                 self.background.spawn_blocking(move || {
                     Handle::current().block_on(vacated);
                     responder.reply(
@@ -331,7 +339,9 @@ impl Host {
 
     fn save_prompts(&self, mut prompts: SavedPrompts, draft_at_start: &str) -> Result<()> {
         let texts = prompts.history.iter_mut().chain([&mut prompts.draft]);
-        texts.for_each(|text| *text = self.shared.secrets.mask(text));
+        for text in texts {
+            *text = self.shared.secrets.mask(text);
+        }
         prompts.save(&self.shared.settings.project, draft_at_start)
     }
 
@@ -357,8 +367,8 @@ pub fn inventory(project: &Project, home: &Home, config: &Config) -> Inventory {
 }
 
 async fn sign_in(shared: Arc<Shared>, server: String, session: SessionId, responder: Responder) {
-    let (publisher, launcher) =
-        (shared.bus.publisher(&session), shared.launcher(&shared.settings.project));
+    let publisher = shared.bus.publisher(&session);
+    let launcher = shared.launcher(&shared.settings.project);
     let show = |address: &str| {
         publisher.tell(format!("sign in to {server} in your browser, at {address}"))
     };
@@ -367,14 +377,18 @@ async fn sign_in(shared: Arc<Shared>, server: String, session: SessionId, respon
 }
 
 fn import(shared: &Shared, session: &str) -> Result<()> {
-    let (Settings { home, project, config, .. }, publisher) =
-        (&shared.settings, shared.bus.publisher(session));
-    let (prices, secrets, peers) = (&Table::load(home, config).0, &shared.secrets, &Peer::ALL);
+    let Settings { home, project, config, .. } = &shared.settings;
+    let publisher = shared.bus.publisher(session);
+    let prices = &Table::load(home, config).0;
+    let secrets = &shared.secrets;
+    let peers = &Peer::ALL;
     SecretFiles::new(project).read_all(secrets);
     let request = import::ImportRequest { project, home, config, prices, secrets, peers };
     publisher.tell("importing; the sessions join the list as they are read");
     let account = import::import(&request, |_, _| {})?;
-    account.warnings().into_iter().for_each(|warning| publisher.warn(warning));
+    for warning in account.warnings() {
+        publisher.warn(warning);
+    }
     publisher.tell(account.lines().join("\n"));
     Ok(())
 }

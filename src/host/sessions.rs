@@ -42,7 +42,8 @@ pub struct Announced {
     model: Option<Model>,
 }
 
-/// The end of a log is published before anything else is done, since a long one takes a while to replay.
+/// The end of a log is published before anything else is done, since a long one takes a while to
+/// replay.
 pub fn announce(
     bus: &Bus,
     workplace: &Workplace,
@@ -153,7 +154,8 @@ impl Sessions {
         Ok(self.start(announced, true, None))
     }
 
-    /// Opens a new session in a work tree, with the limits of `like`. With a model of its own, it never falls back on that of `like`.
+    /// Opens a new session in a work tree, with the limits of `like`. With a model of its own, it
+    /// never falls back on that of `like`.
     pub fn open_in(
         &mut self,
         project: Project,
@@ -235,7 +237,8 @@ impl Sessions {
         }
     }
 
-    /// Closes the sessions in a task's work tree. The future ends once they and their jobs have gone.
+    /// Closes the sessions in a task's work tree. The future ends once they and their jobs have
+    /// gone.
     pub fn vacate(&mut self, task: &Task) -> impl Future<Output = ()> + use<> {
         let inside =
             self.open.iter().filter(|(_, (_, workplace))| workplace.project.root == task.root);
@@ -274,7 +277,8 @@ impl Sessions {
         join_all(self.workplaces.iter().map(|workplace| workplace.jobs.shut_down())).await;
     }
 
-    /// Returns the folder that crab was started in or, if that was a task's and has gone, the main work tree.
+    /// Returns the folder that crab was started in or, if that was a task's and has gone, the main
+    /// work tree.
     fn home_project(&self) -> Project {
         let project = &self.shared.settings.project;
         if project.root.join(".git").exists() || project.root == project.main_root {

@@ -15,7 +15,8 @@ const MOST_RACERS: usize = 8;
 /// A new task's work tree, and any model of its own.
 pub struct Made(Project, Option<ModelName>);
 
-/// Makes a task for each model, or else one with the starter's. If one cannot be made, none is. This blocks.
+/// Makes a task for each model, or else one with the starter's. If one cannot be made, none is.
+/// This blocks.
 pub fn create(
     shared: &Shared,
     from: &Project,

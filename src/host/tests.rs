@@ -58,7 +58,8 @@ struct Rig {
 impl Rig {
     fn new(registry: Registry) -> Self {
         let scratch = tempfile::tempdir().unwrap();
-        let (home, root) = (Home::at(scratch.path().join("home")), scratch.path().join("project"));
+        let home = Home::at(scratch.path().join("home"));
+        let root = scratch.path().join("project");
         fs::create_dir(&root).unwrap();
         let project = Project::rooted_at(&root.canonicalize().unwrap(), &home);
         let config = Config::from_text(
@@ -160,7 +161,8 @@ impl Rig {
 #[tokio::test(flavor = "multi_thread")]
 async fn one_session_is_reviewed_while_another_is_aborted() {
     let mut rig = Rig::new(Registry::default());
-    let (editing, file) = (rig.client.session.clone(), rig.project.root.join("f"));
+    let editing = rig.client.session.clone();
+    let file = rig.project.root.join("f");
     let Ok(Reply::Opened(talking)) = rig.ask(&editing, HostOp::Open(None)).await else { panic!() };
     fs::write(&file, b"a\nb\nc\n\xff\n").unwrap();
     let talk = rig.prompt(&talking, "talk");
@@ -192,7 +194,8 @@ async fn one_session_is_reviewed_while_another_is_aborted() {
 #[tokio::test(flavor = "multi_thread")]
 async fn the_agent_merges_an_edited_proposal_with_what_has_changed_on_disk() {
     let mut rig = Rig::new(Registry::default());
-    let (session, file) = (rig.client.session.clone(), rig.project.root.join("f"));
+    let session = rig.client.session.clone();
+    let file = rig.project.root.join("f");
     fs::write(&file, "a\nb\nc\n").unwrap();
     let turn = rig.prompt(&session, r#"edit {"path": "f", "old_string": "a", "new_string": "A"}"#);
     let (question, _) = rig.review(&session, 0).await;

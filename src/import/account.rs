@@ -42,7 +42,9 @@ impl ImportAccount {
             };
             report.add_ledger(ledger)?;
             report.add_misses(ledger)?;
-            self.reports.extend((report.total.calls > 0).then_some((peer, report)));
+            if report.total.calls > 0 {
+                self.reports.push((peer, report));
+            }
         }
         Ok(())
     }
@@ -75,8 +77,8 @@ impl ImportAccount {
             self.unchanged
         )];
         for (peer, MetricsReport { total, groups, misses, left_out, .. }) in &self.reports {
-            let (sessions, calls) =
-                (plural(groups.len() as u64, "session"), plural(total.calls, "call"));
+            let sessions = plural(groups.len() as u64, "session");
+            let calls = plural(total.calls, "call");
             let hit = percent(total.hit_tokens, total.counted_tokens);
             lines.push(format!(
                 "{}: {sessions} · {calls} · {} at list prices · hit {hit}",

@@ -1,4 +1,5 @@
-//! Gives each call to one log, however many files repeat it. The ledger remembers those of other sessions.
+//! Gives each call to one log, however many files repeat it. The ledger remembers those of other
+//! sessions.
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;

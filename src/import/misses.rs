@@ -43,7 +43,8 @@ impl Misses {
             is_long_lived,
             lifetime,
         };
-        let (cut_by, last) = (self.cut_by.take(), self.last.replace(reply)?);
+        let cut_by = self.cut_by.take();
+        let last = self.last.replace(reply)?;
         let change = match cut_by {
             _ if last.model != call.model => {
                 Some((MissCause::ModelChanged, format!("model changed from {}", last.model.id)))

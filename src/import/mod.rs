@@ -1,7 +1,7 @@
 //! Brings other agents' sessions into the store, as ordinary logs.
 //!
-//! An imported log follows from its source alone, so it is written anew when that grows. Once crab has
-//! gone on with it, it stays, and what the source has gained becomes a fork.
+//! An imported log follows from its source alone, so it is written anew when that grows. Once crab
+//! has gone on with it, it stays, and what the source has gained becomes a fork.
 
 mod account;
 mod claims;
@@ -72,7 +72,8 @@ pub fn import(
     request: &ImportRequest,
     mut progress: impl FnMut(usize, usize),
 ) -> Result<ImportAccount> {
-    let (project, mut account) = (request.project, ImportAccount::new(request.peers));
+    let project = request.project;
+    let mut account = ImportAccount::new(request.peers);
     let families = find(project, request.home, request.peers, &mut account);
     if families.is_empty() {
         return Ok(account);
@@ -85,8 +86,8 @@ pub fn import(
     Ledger::catch_up(&project.store).ok();
     let drafts = project.store.folder().join(DRAFTS_FOLDER);
     create_private_folder(&drafts)?;
-    let (claims, tools) =
-        (Claims::new(Ledger::open(&project.ledger_file())?), Tools { request, drafts });
+    let claims = Claims::new(Ledger::open(&project.ledger_file())?);
+    let tools = Tools { request, drafts };
     let mut importer = Importer { tools, claims, account };
     let imported = importer.take_all(&families, &mut progress);
     fs::remove_dir_all(&importer.tools.drafts)?;
@@ -107,7 +108,8 @@ pub fn offer(project: &Project, home: &Home) -> Option<String> {
     let counted = counted.reduce(|first, second| format!("{first} and {second}"))?;
     Grants::change(home, &project.main_root, |it| it.was_offered_import = true).ok();
     Some(format!(
-        "this project has {counted}; /import lets you search and resume them here, and shows what they cost"
+        "this project has {counted}; /import lets you search and resume them here, \
+         and shows what they cost"
     ))
 }
 
@@ -118,7 +120,8 @@ fn find(
     peers: &[Peer],
     account: &mut ImportAccount,
 ) -> Vec<Family> {
-    let (folders, mut families) = (project.other_agents_folders(home), Vec::new());
+    let folders = project.other_agents_folders(home);
+    let mut families = Vec::new();
     let mut trees = HashMap::<PathBuf, Option<WorkTree>>::new();
     let mut tree_of =
         |cwd: &Path| trees.entry(cwd.into()).or_insert_with(|| work_tree_at(cwd, project)).clone();
@@ -149,7 +152,9 @@ fn find(
         let (sessions, rest): (Vec<_>, Vec<_>) =
             all.into_iter().partition(|it| root_of(&it.id) == it.id);
         let mut subagents = HashMap::<String, Vec<Transcript>>::new();
-        rest.into_iter().for_each(|it| subagents.entry(root_of(&it.id)).or_default().push(it));
+        for it in rest {
+            subagents.entry(root_of(&it.id)).or_default().push(it);
+        }
         families.extend(sessions.into_iter().map(|session| Family {
             peer,
             work_tree: tree_of(&session.cwd).unwrap_or_default(),
@@ -215,11 +220,13 @@ impl Importer<'_> {
     fn take(&mut self, family: &Family, only: Option<&HashSet<String>>) -> Result<()> {
         let bytes: u64 =
             family.subagents.iter().chain([&family.session]).map(Transcript::bytes).sum();
-        let (mut generation, mut stored) = (0, self.stored(&family.log_id(0))?);
+        let mut generation = 0;
+        let mut stored = self.stored(&family.log_id(0))?;
         while let next @ (Stored::Deleted | Stored::Log { .. }) =
             self.stored(&family.log_id(generation + 1))?
         {
-            (generation, stored) = (generation + 1, next);
+            generation = generation + 1;
+            stored = next;
         }
         let is_first = matches!(stored, Stored::Nothing);
         match stored {
@@ -255,7 +262,8 @@ impl Importer<'_> {
             labels.into_iter().rev().try_for_each(|label| own.append(label))?;
         }
         for draft in drafts {
-            let (id, project) = (draft.id.clone(), self.tools.request.project);
+            let id = draft.id.clone();
+            let project = self.tools.request.project;
             let path = project.log_of(&id);
             let is_replaced = path.exists();
             draft.move_to(&path)?;

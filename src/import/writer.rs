@@ -142,7 +142,8 @@ impl<'a> RecordWriter<'a> {
 
     fn take_call(&mut self, mut call: ForeignCall) -> Result<()> {
         let (provider, wire) = transcripts::reader(self.origin.source).maker();
-        let (id, metering) = (self.id_of(&call.key), Metering::of(call.usage.take(), wire));
+        let id = self.id_of(&call.key);
+        let metering = Metering::of(call.usage.take(), wire);
         let is_own_part = self.owner.as_deref() == Some(&self.log);
         let mut original = None;
         for key in call.other_keys.iter().filter(|_| !is_own_part) {
@@ -209,7 +210,9 @@ impl<'a> RecordWriter<'a> {
             end.miss = self.misses.take(&end, call.effort, call.cache_seconds.or(self.model.1));
             self.unanswered = tool_calls(&end.content).cloned().collect();
             self.history_bytes += weight_of_reply(&end.content);
-            self.turn.iter_mut().for_each(|turn| turn.stop = end.stop);
+            if let Some(turn) = &mut self.turn {
+                turn.stop = end.stop;
+            }
         }
         self.release(&owner)?;
         if let Some(parent) = self.parent.as_mut().filter(|_| owner == self.log) {
@@ -222,7 +225,8 @@ impl<'a> RecordWriter<'a> {
         let Some(at) = self.unanswered.iter().position(|call| call.id == call_id) else {
             return Ok(());
         };
-        let (ToolCall { id, name, .. }, result) = (self.unanswered.remove(at), self.content(said));
+        let ToolCall { id, name, .. } = self.unanswered.remove(at);
+        let result = self.content(said);
         let first_line = result.text.trim_start().lines().next().unwrap_or_default();
         let summary = excerpt(&self.request.secrets.mask(first_line), LONGEST_SUMMARY);
         let end = ToolEnd {
@@ -312,7 +316,9 @@ impl<'a> RecordWriter<'a> {
     }
 
     fn add(&mut self, id: Uuid, body: Body) -> Result<()> {
-        self.turn.iter_mut().for_each(|turn| turn.totals.add(&body));
+        if let Some(turn) = &mut self.turn {
+            turn.totals.add(&body);
+        }
         let record =
             Record { id, ts: self.now, turn: self.turn.as_ref().map(|turn| turn.id), body };
         if self.owner.is_some() && self.held.is_empty() {
@@ -326,7 +332,8 @@ impl<'a> RecordWriter<'a> {
     fn release(&mut self, owner: &str) -> Result<()> {
         if self.owner.as_deref() != Some(owner) {
             self.owner = Some(owner.into());
-            let (id, is_copy) = (id_from(&[owner]), *owner != *self.log);
+            let id = id_from(&[owner]);
+            let is_copy = *owner != *self.log;
             let mut body = Body::header(owner, self.work_tree, None);
             if let Body::Session { origin, .. } = &mut body {
                 *origin = Some(ImportOrigin { is_copy, ..self.origin.clone() }.into());

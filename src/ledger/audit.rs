@@ -69,14 +69,17 @@ impl Rebuild {
     fn start(connection: Connection, stored: &str) -> Result<Self> {
         for table in TABLES {
             connection.execute_batch(&format!(
-                "CREATE TEMP TABLE old_{table} AS SELECT * FROM {stored}.{table}; DELETE FROM main.{table}"
+                "CREATE TEMP TABLE old_{table} AS SELECT * FROM {stored}.{table}; \
+                 DELETE FROM main.{table}"
             ))?;
         }
         Ok(Self { connection, live_sessions: HashSet::new() })
     }
 
     pub fn add_log(&mut self, session_id: &str, log: &Path, is_live: bool) -> Result<()> {
-        self.live_sessions.extend(is_live.then(|| session_id.into()));
+        if is_live {
+            self.live_sessions.insert(session_id.into());
+        }
         rows::catch_up(&self.connection, session_id, log)
     }
 
@@ -118,7 +121,9 @@ impl Rebuild {
         ))?;
         let mut rows = statement.query([])?;
         while let Some(row) = rows.next()? {
-            let (key, session, problem) = (text(row, 0), text(row, 1), text(row, 2));
+            let key = text(row, 0);
+            let session = text(row, 1);
+            let problem = text(row, 2);
             if !self.live_sessions.contains(session) {
                 differences.push(format!("session {session}: the `{table}` row {key} {problem}"));
             }
@@ -139,7 +144,8 @@ impl Rebuild {
         while let Some(row) = rows.next()? {
             findings.rows += 1;
             let call = || format!("session {}, call {}", text(row, 0), text(row, 1));
-            let (stored, own) = (row.get::<_, f64>(4).ok(), row.get::<_, f64>(5).ok());
+            let stored = row.get::<_, f64>(4).ok();
+            let own = row.get::<_, f64>(5).ok();
             let exact: Option<Decimal> = text(row, 3).parse().ok();
             let expected = match text(row, 2) {
                 "table" => rates(row, 11).cost(&usage(row, 6)).ok(),

@@ -117,7 +117,8 @@ impl LedgerWriter {
             if let (Err(error), false) = (&written, self.is_failing) {
                 let cause = error.chain().nth(1).map(ToString::to_string).unwrap_or_default();
                 complain(format!(
-                    "{error}: {cause}. Nothing is lost: the session log has every call, to be booked later"
+                    "{error}: {cause}. Nothing is lost: the session log has every call, \
+                     to be booked later"
                 ));
             }
             self.is_failing = written.is_err();

@@ -1,4 +1,5 @@
-//! The user's own days. The ledger has UTC, in quarters of an hour, which every zone's midnight falls on.
+//! The user's own days. The ledger has UTC, in quarters of an hour, which every zone's midnight
+//! falls on.
 
 use chrono::{DateTime, Local, NaiveDate, NaiveTime, TimeDelta, Utc};
 

@@ -19,7 +19,8 @@ const COPY_ROWS: &str = "
     INSERT INTO main.logs SELECT * FROM other.logs WHERE true ON CONFLICT DO NOTHING;
 ";
 
-/// Adds the rows of the ledger at `path` that `ledger` lacks. That one is only read, whatever its format.
+/// Adds the rows of the ledger at `path` that `ledger` lacks. That one is only read, whatever its
+/// format.
 pub fn absorb(ledger: &Ledger, path: &Path) -> Result<()> {
     let format = format_of(&Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?)?;
     if format == 0 {
@@ -39,13 +40,14 @@ pub fn absorb(ledger: &Ledger, path: &Path) -> Result<()> {
     Ok(connection.execute_batch("COMMIT; DETACH other")?)
 }
 
-/// Returns ledgers that hold each call of these days once. Those that have a session in common become one
-/// scratch ledger.
+/// Returns ledgers that hold each call of these days once. Those that have a session in common
+/// become one scratch ledger.
 pub fn without_repeats(ledgers: Vec<Ledger>, days: Days) -> Result<Vec<Ledger>> {
     if ledgers.len() < 2 {
         return Ok(ledgers);
     }
-    let (mut first_with, mut repeating) = (HashMap::<String, usize>::new(), HashSet::new());
+    let mut first_with = HashMap::<String, usize>::new();
+    let mut repeating = HashSet::new();
     for (at, ledger) in ledgers.iter().enumerate() {
         let mut sessions = ledger.connection.prepare(
             "SELECT DISTINCT session_id FROM daily WHERE day BETWEEN substr(?, 1, 10) AND ?",

@@ -87,7 +87,8 @@ impl Ledger {
         }
         let logs = log::list(&store.path(Part::Sessions)).into_iter();
         let mut ledger = None;
-        let (mut behind, mut unreadable) = (Vec::new(), Ok(()));
+        let mut behind = Vec::new();
+        let mut unreadable = Ok(());
         for log in logs.filter(|log| {
             booked.get(&log.id) != Some(&(log.length as i64)) && !Log::is_held(&log.path)
         }) {
@@ -101,7 +102,9 @@ impl Ledger {
             match rows::catch_up(&transaction, &log.id, &log.path) {
                 Ok(()) => {
                     // One change is always the note of how much has been booked.
-                    behind.extend((transaction.total_changes() > changes + 1).then_some(log.id));
+                    if transaction.total_changes() > changes + 1 {
+                        behind.push(log.id);
+                    }
                     transaction.commit()?
                 }
                 Err(error) if error.is::<rusqlite::Error>() => return Err(error),
@@ -143,7 +146,8 @@ impl Ledger {
     /// Returns each session, model and day that has calls for which the table had no price.
     pub fn lacking_prices(&self) -> Result<Vec<[String; 3]>> {
         let mut statement = self.connection.prepare(
-            "SELECT DISTINCT session_id, model, day FROM daily WHERE unpriced IN ('no_price', 'no_version')",
+            "SELECT DISTINCT session_id, model, day FROM daily WHERE unpriced IN ('no_price', \
+             'no_version')",
         )?;
         Ok(statement
             .query_map([], |row| Ok([row.get(0)?, row.get(1)?, row.get(2)?]))?
@@ -216,7 +220,8 @@ fn bring_up_to_date(connection: &mut Connection) -> Result<()> {
         0 => transaction.execute_batch(SCHEMA)?,
         FORMAT => return Ok(()),
         _ => {
-            // Even if crab is killed before the file has been written anew, the wording must be gone.
+            // Even if crab is killed before the file has been written anew, the wording must be
+            // gone.
             transaction.pragma_update(None, "secure_delete", true)?;
             transaction.execute_batch(&[SET_ROWS_ASIDE, SCHEMA, PUT_ROWS_BACK].concat())?;
             wording::remove(&transaction)?;

@@ -16,8 +16,9 @@ pub const NOT_IN_LOG: &str = "its record is not in the log";
 
 /// Books a whole log, and notes the rows whose records it has lost.
 pub fn catch_up(connection: &Connection, session_id: &str, log: &Path) -> anyhow::Result<()> {
-    let (mut owner, mut logged, mut booking) =
-        (Some(session_id.to_string()), HashSet::new(), Ok(()));
+    let mut owner = Some(session_id.to_string());
+    let mut logged = HashSet::new();
+    let mut booking = Ok(());
     let mut take = |record: &Record| {
         match &record.body {
             Body::Session { session_id, origin, .. } => {
@@ -72,14 +73,16 @@ pub fn mark_booked(connection: &Connection, session_id: &str, log_length: u64) -
 }
 
 pub fn book(connection: &Connection, session_id: &str, record: &Record) -> Result<()> {
-    let (id, turn) = (record.id.to_string(), record.turn.unwrap_or(record.id).to_string());
+    let id = record.id.to_string();
+    let turn = record.turn.unwrap_or(record.id).to_string();
     let ts = timestamp(record.ts);
     let run = |sql: &str, values: &[&dyn ToSql]| {
         connection.prepare_cached(sql)?.execute(values).map(drop)
     };
     match &record.body {
         Body::TurnStart { model, .. } => run(
-            "INSERT INTO turns (id, ts, session_id, model) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            "INSERT INTO turns (id, ts, session_id, model) VALUES (?, ?, ?, \
+             ?) ON CONFLICT DO NOTHING",
             params![turn, ts, session_id, model.to_string()],
         ),
         Body::CallEnd(call) => book_call(connection, [&id, session_id, &turn], call),
@@ -154,8 +157,8 @@ fn book_call(
     ];
     static INSERT: OnceLock<String> = OnceLock::new();
     let sql = INSERT.get_or_init(|| {
-        let (names, slots) =
-            (columns.map(|(name, _)| name).join(", "), columns.map(|_| "?").join(", "));
+        let names = columns.map(|(name, _)| name).join(", ");
+        let slots = columns.map(|_| "?").join(", ");
         // A row may be noted as lost before its record comes, as a killed call's is on resuming.
         format!(
             "INSERT INTO calls ({names}) VALUES ({slots})

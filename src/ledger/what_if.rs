@@ -28,7 +28,8 @@ impl MetricsReport {
         // Cost is linear in tokens, so a run of calls at the same rates is priced once.
         let mut run: Option<(Run, u64, [u64; 5])> = None;
         while let Some(row) = rows.next()? {
-            let (at, usage) = (DateTime::parse_from_rfc3339(text(row, 0))?.to_utc(), usage(row, 3));
+            let at = DateTime::parse_from_rfc3339(text(row, 0))?.to_utc();
+            let usage = usage(row, 3);
             let version = table.version_at(entry, at).or(table.versions(entry).first());
             let rates = version
                 .map(|version| version.rates_at(at, usage.prompt.unwrap_or(0)))
@@ -36,16 +37,21 @@ impl MetricsReport {
             let day = at.with_timezone(&Local).date_naive().to_string();
             let place = [&day, text(row, 1), text(row, 2)];
             let tokens = billable_tokens(&usage);
-            let (rates, tokens) = (tokens.clone().map(|_| rates), tokens.unwrap_or_default());
+            let rates = tokens.clone().map(|_| rates);
+            let tokens = tokens.unwrap_or_default();
             if let Some(ended) = run.take_if(|(run, ..)| run.place != place || run.rates != rates) {
                 self.add_run(ended);
             }
             let (_, calls, sums) = run
                 .get_or_insert_with(|| (Run { place: place.map(String::from), rates }, 0, [0; 5]));
             *calls += 1;
-            sums.iter_mut().zip(tokens).for_each(|(sum, more)| *sum = sum.saturating_add(more));
+            for (sum, more) in sums.iter_mut().zip(tokens) {
+                *sum = sum.saturating_add(more);
+            }
         }
-        run.into_iter().for_each(|ended| self.add_run(ended));
+        if let Some(ended) = run {
+            self.add_run(ended);
+        }
         Ok(())
     }
 

@@ -1,5 +1,5 @@
-//! Keeps the wording of errors out of the ledger. An error may quote a prompt or a file, and the ledger is
-//! linked into the project, where an archive can take it along.
+//! Keeps the wording of errors out of the ledger. An error may quote a prompt or a file, and the
+//! ledger is linked into the project, where an archive can take it along.
 
 use rusqlite::{Connection, Result};
 

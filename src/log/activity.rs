@@ -50,7 +50,8 @@ pub fn others_since(project: &Project, own_id: &str, since: DateTime<Utc>) -> Ve
         }
         let mut activity =
             OtherSession { session_id: log.id, changes: Vec::new(), commands: Vec::new() };
-        let (mut running, mut line_ended) = (None, None);
+        let mut running = None;
+        let mut line_ended = None;
         for (from_end, record) in backwards(&log.path).enumerate() {
             match &record.body {
                 Body::Changes(changes) => activity.changes.insert(0, (record.ts, changes.clone())),
@@ -68,7 +69,8 @@ pub fn others_since(project: &Project, own_id: &str, since: DateTime<Utc>) -> Ve
                 }
                 Body::Shell(_) => line_ended = Some(record.ts),
                 Body::ShellStart { command } if is_open || line_ended.is_some() => {
-                    let (text, ended) = (command.clone(), line_ended.take());
+                    let text = command.clone();
+                    let ended = line_ended.take();
                     activity.commands.push(OtherCommand { text, started: record.ts, ended });
                 }
                 _ => {}

@@ -121,7 +121,10 @@ fn latest(project: &Project, mut listings: Vec<StoredLog>) -> Result<StoredLog> 
     };
     let place = if project.work_tree == WorkTree::default() { "project" } else { "work tree" };
     listings.into_iter().find(is_own).with_context(|| {
-        format!("this {place} has no session yet, or only archived or imported ones; start one with `crab`")
+        format!(
+            "this {place} has no session yet, or only archived or imported ones; \
+             start one with `crab`"
+        )
     })
 }
 

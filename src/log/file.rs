@@ -31,7 +31,8 @@ impl Log {
         Self { path: folder.join(format!("{id}.jsonl")), id, file: None }
     }
 
-    /// A subagent's id begins with its parent's, so the ledger knows whose cost it is even without the logs.
+    /// A subagent's id begins with its parent's, so the ledger knows whose cost it is even without
+    /// the logs.
     pub fn subagent_id(parent: &str, own_part: &str) -> String {
         format!("{parent}{SUBAGENT_MARK}{own_part}")
     }

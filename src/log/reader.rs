@@ -68,8 +68,10 @@ pub fn read_range(path: &Path, bytes: Range<u64>) -> Result<LogContents> {
 /// The last `count` records, or somewhat more, however long the log is.
 pub fn read_tail(path: &Path, count: usize) -> Result<LogContents> {
     let start = || -> io::Result<u64> {
-        let (file, mut block) = (File::open(path)?, vec![0; BLOCK_BYTES]);
-        let (mut end, mut newlines) = (file.metadata()?.len(), 0);
+        let file = File::open(path)?;
+        let mut block = vec![0; BLOCK_BYTES];
+        let mut end = file.metadata()?.len();
+        let mut newlines = 0;
         while end > 0 {
             let start = end.saturating_sub(BLOCK_BYTES as u64);
             let block = &mut block[..(end - start) as usize];
@@ -92,7 +94,8 @@ pub fn backwards(path: &Path) -> impl Iterator<Item = Record> + use<> {
     lines_backwards(path).filter_map(|line| parse(&line).ok()?)
 }
 
-/// Passes over, without parsing them, the lines that cannot be of these types. A turn may be thousands of lines long.
+/// Passes over, without parsing them, the lines that cannot be of these types. A turn may be
+/// thousands of lines long.
 pub fn backwards_among(path: &Path, types: &[&str]) -> impl Iterator<Item = Record> + use<> {
     let finders: Vec<_> =
         types.iter().map(|it| Finder::new(&format!("\"{it}\"")).into_owned()).collect();
@@ -106,7 +109,8 @@ fn lines_backwards(path: &Path) -> impl Iterator<Item = Vec<u8>> + use<> {
     let mut held = Vec::new();
     std::iter::from_fn(move || {
         while unread > 0 && held.rfind_byte(b'\n').is_none() {
-            // Each read is as large as what is held, so that a long line is not copied over and over.
+            // Each read is as large as what is held, so that a long line is not copied over and
+            // over.
             let mut block =
                 vec![0; (held.len().max(FIRST_BLOCK_BYTES) as u64).min(unread) as usize];
             unread -= block.len() as u64;
@@ -185,8 +189,8 @@ fn parse_line(line: &[u8], lists: FileLists) -> Result<Option<Record>> {
     Ok(record)
 }
 
-/// Reads a record of very many files, with the list apart. To find a record's type, serde would first
-/// make a tree of all of it, at ten times the size.
+/// Reads a record of very many files, with the list apart. To find a record's type, serde would
+/// first make a tree of all of it, at ten times the size.
 fn parse_long_list(line: &[u8], lists: FileLists) -> Option<Record> {
     if line.len() < LONG_LINE_BYTES {
         return None;

@@ -88,7 +88,8 @@ pub fn parts(prefix: &Prefix, state: &Replay) -> IndexMap<String, usize> {
         prefix.system.iter().map(|part| (part.source.clone(), part.text.len())).collect();
     let mut add = |part: &str, bytes: usize| *parts.entry(part.into()).or_default() += bytes;
     add("the tools", prefix.tools_weight());
-    let (messages, mut names) = (state.history.messages(), HashMap::new());
+    let messages = state.history.messages();
+    let mut names = HashMap::new();
     for (at, message) in messages.iter().enumerate() {
         match message {
             Message::User(content) if at == 0 && state.history.has_summary() => {
@@ -101,11 +102,13 @@ pub fn parts(prefix: &Prefix, state: &Replay) -> IndexMap<String, usize> {
             ),
             Message::Assistant(reply) => {
                 names.extend(tool_calls(&reply.blocks).map(|call| (&call.id, &*call.name)));
-                reply.blocks.iter().for_each(|block| match block {
-                    Block::Text { text, .. } => add("replies", text.len()),
-                    Block::Reasoning { text, .. } => add("reasoning", text.len()),
-                    Block::ToolCall(call) => add("tool calls", call.arguments.len()),
-                });
+                for block in reply.blocks.iter() {
+                    match block {
+                        Block::Text { text, .. } => add("replies", text.len()),
+                        Block::Reasoning { text, .. } => add("reasoning", text.len()),
+                        Block::ToolCall(call) => add("tool calls", call.arguments.len()),
+                    };
+                }
             }
         }
     }

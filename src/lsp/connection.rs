@@ -37,7 +37,8 @@ pub struct News {
     pub can_pull: bool,
     /// It is loading the project, and would find nothing yet.
     pub is_loading: bool,
-    /// This is the last list that it has pushed for each file, with a count that grows with every push.
+    /// This is the last list that it has pushed for each file, with a count that grows with every
+    /// push.
     pub pushed: HashMap<PathBuf, (u64, Value)>,
     pub pushes: u64,
     pub failure: Option<String>,
@@ -70,14 +71,13 @@ impl Connection {
             .zip(child.stdout.take())
             .zip(child.stderr.take())
             .context("it has no pipes")?;
-        let ((outgoing, to_send), (sender, news), stop) =
-            (mpsc::unbounded_channel(), watch::channel(News::default()), CancellationToken::new());
+        let (outgoing, to_send) = mpsc::unbounded_channel();
+        let (sender, news) = watch::channel(News::default());
+        let stop = CancellationToken::new();
         let link = Link { outgoing, waiting: Arc::default() };
-        let (own, stopped, root) = (
-            link.clone(),
-            stop.clone(),
-            Url::from_file_path(&launcher.cwd).ok().context("its folder has no URI")?,
-        );
+        let own = link.clone();
+        let stopped = stop.clone();
+        let root = Url::from_file_path(&launcher.cwd).ok().context("its folder has no URI")?;
         tokio::spawn(async move {
             let mut last_words = Vec::new();
             let mut keep = |bytes: &[u8]| {
@@ -170,7 +170,8 @@ impl Link {
         let mut output = BufReader::new(output);
         loop {
             let message = read(&mut output).await?;
-            let (params, mut result) = (&message["params"], Value::Null);
+            let params = &message["params"];
+            let mut result = Value::Null;
             match message["method"].as_str() {
                 None => {
                     let asker =
@@ -230,7 +231,8 @@ async fn write(mut input: ChildStdin, mut messages: mpsc::UnboundedReceiver<Valu
 }
 
 async fn read(output: &mut BufReader<ChildStdout>) -> Result<Value> {
-    let (mut head, mut length) = (output.take(LONGEST_HEADER), None);
+    let mut head = output.take(LONGEST_HEADER);
+    let mut length = None;
     loop {
         let mut line = Vec::new();
         let has_more = head.read_until(b'\n', &mut line).await? > 0;

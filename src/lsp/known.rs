@@ -31,7 +31,8 @@ pub fn servers() -> impl Iterator<Item = (&'static str, LanguageServerSettings)>
     })
 }
 
-/// This blocks. Some commands are there without being a server: rustup's stand-in, and `tsc` before version 7.
+/// This blocks. Some commands are there without being a server: rustup's stand-in, and `tsc` before
+/// version 7.
 pub fn is_installed(LanguageServerSettings { command, .. }: &LanguageServerSettings) -> bool {
     let folders = env::var_os("PATH").unwrap_or_default();
     let mut programs = env::split_paths(&folders)

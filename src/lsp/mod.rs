@@ -1,4 +1,5 @@
-//! The language servers, which all sessions share. Each starts when it is first needed, and stops when idle.
+//! The language servers, which all sessions share. Each starts when it is first needed, and stops
+//! when idle.
 
 mod connection;
 mod known;
@@ -33,7 +34,8 @@ pub struct LanguageServers {
 
 #[derive(Default)]
 struct State {
-    /// These are the known servers that have been offered, each with whether it is on. They are read when first needed.
+    /// These are the known servers that have been offered, each with whether it is on. They are
+    /// read when first needed.
     offered: Option<BTreeMap<String, bool>>,
     /// The path has been searched for these extensions' servers.
     searched: HashSet<String>,
@@ -105,7 +107,8 @@ impl LanguageServers {
             .collect())
     }
 
-    /// Returns the installed servers for this file that the user has not heard of in this project. This blocks.
+    /// Returns the installed servers for this file that the user has not heard of in this project.
+    /// This blocks.
     pub fn offer_for(&self, path: &Path) -> Vec<&'static str> {
         let extension = extension_of(path);
         if !self.for_file(path).is_empty() || !lock(&self.state).searched.insert(extension.clone())
@@ -120,7 +123,9 @@ impl LanguageServers {
             .map(|(name, _)| name)
             .collect();
         // With a home folder that cannot be written, the offer only comes again.
-        names.iter().for_each(|name| drop(self.set(name, false)));
+        for name in names.iter() {
+            self.set(name, false).ok();
+        }
         names
     }
 
@@ -190,8 +195,8 @@ impl LanguageServers {
     /// Each use starts the server's idle time afresh.
     fn server(&self, name: &str, project: &Project) -> Option<Arc<tokio::sync::Mutex<Server>>> {
         let (_, settings) = self.in_use().find(|(own, _)| own == name)?;
-        let (servers, key) =
-            (&mut lock(&self.state).servers, (name.to_string(), project.root.clone()));
+        let servers = &mut lock(&self.state).servers;
+        let key = (name.to_string(), project.root.clone());
         let earlier = servers.remove(&key).inspect(|(_, timer)| timer.abort());
         let server = earlier.map_or_else(
             || Arc::new(Server::new(settings, project.clone()).into()),

@@ -1,4 +1,5 @@
-//! One language server in one work tree. It is given unsaved buffers, and says what is wrong with them.
+//! One language server in one work tree. It is given unsaved buffers, and says what is wrong with
+//! them.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::{Path, PathBuf};
@@ -54,14 +55,17 @@ impl Server {
         self.running = None;
     }
 
-    /// Returns the problems of each text, with all of them in place of their files. It may be dropped at any point.
+    /// Returns the problems of each text, with all of them in place of their files. It may be
+    /// dropped at any point.
     pub async fn check(&mut self, texts: &Texts, launcher: &Launcher) -> Result<Vec<Vec<Problem>>> {
         if let Some(failure) = self
             .running
             .as_ref()
             .and_then(|running| running.connection.news.borrow().failure.clone())
         {
-            (self.running, self.failures, self.last_failure) = (None, self.failures + 1, failure);
+            self.running = None;
+            self.failures = self.failures + 1;
+            self.last_failure = failure;
         }
         let running = match &mut self.running {
             Some(running) => running,
@@ -83,11 +87,9 @@ impl Server {
                 })
             }
         };
-        let (project, extensions, mut news) = (
-            self.project.clone(),
-            self.settings.extensions.clone(),
-            running.connection.news.clone(),
-        );
+        let project = self.project.clone();
+        let extensions = self.settings.extensions.clone();
+        let mut news = running.connection.news.clone();
         let stamps = tokio::task::spawn_blocking(move || stamps(&project, &extensions));
         let checking = async {
             running.wait_until(|news| news.is_ready).await;

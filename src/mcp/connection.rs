@@ -80,8 +80,8 @@ struct Listener {
 }
 
 impl Connection {
-    /// This is `Ok` only if it ends because of `stop`. The older handshake is tried first, since an old
-    /// server may never answer the newer one.
+    /// This is `Ok` only if it ends because of `stop`. The older handshake is tried first, since an
+    /// old server may never answer the newer one.
     pub async fn serve(&self) -> Result<()> {
         let settings = self.server.settings.clone().expanded(&self.launcher.variables)?;
         match self.connect(&settings, Handshake::Initialize).await {
@@ -156,8 +156,8 @@ impl Connection {
             .zip(child.stdin.take())
             .zip(child.stderr.take())
             .context("it has no pipes")?;
-        let (mut last_words, mut stream) =
-            (Vec::new(), TextStream::new(&self.secrets, Author::Other));
+        let mut last_words = Vec::new();
+        let mut stream = TextStream::new(&self.secrets, Author::Other);
         let mut keep = |bytes: &[u8]| {
             last_words.extend(stream.push(bytes).bytes());
             last_words.drain(..last_words.len().saturating_sub(LAST_WORDS_BYTES));
@@ -183,7 +183,8 @@ impl Connection {
         transport: impl IntoTransport<RoleClient, E, A>,
         handshake: Handshake,
     ) -> Result<()> {
-        let (server, lists_changed) = (&self.server, Arc::new(Notify::new()));
+        let server = &self.server;
+        let lists_changed = Arc::new(Notify::new());
         let start = async {
             let lifecycle = match handshake {
                 Handshake::Initialize => ClientLifecycleMode::Initialize,
@@ -214,10 +215,11 @@ impl Connection {
         };
         let (service, offer) =
             started.ok().with_context(|| format!("it did not start in {seconds} s"))??;
-        offer.problems.iter().for_each(|problem| {
-            (self.complain)(format!("the MCP server {} {problem}", server.name))
-        });
-        let (peer, is_lost) = (service.peer().clone(), self.stop.child_token());
+        for problem in &offer.problems {
+            (self.complain)(format!("the MCP server {} {problem}", server.name));
+        }
+        let peer = service.peer().clone();
+        let is_lost = self.stop.child_token();
         server.set_state(ConnectionState::Ready {
             peer: peer.clone(),
             offer: offer.into(),
@@ -263,11 +265,13 @@ impl Connection {
     }
 }
 
-/// With the newer handshake, a server tells of changes only to those who ask. One that cannot has none.
+/// With the newer handshake, a server tells of changes only to those who ask. One that cannot has
+/// none.
 async fn subscribe(peer: &Peer<RoleClient>, handshake: Handshake, lists_changed: &Notify) {
     let mut filter = SubscriptionFilter::default();
-    (filter.tools_list_changed, filter.prompts_list_changed, filter.resources_list_changed) =
-        (Some(true), Some(true), Some(true));
+    filter.tools_list_changed = Some(true);
+    filter.prompts_list_changed = Some(true);
+    filter.resources_list_changed = Some(true);
     if handshake == Handshake::Discover
         && let Ok(mut changes) = peer.listen(filter).await
     {

@@ -26,8 +26,8 @@ const ROUND_GAP: Duration = Duration::from_millis(250);
 
 type Question = (ElicitRequestParams, oneshot::Sender<ElicitResult>);
 
-/// The exchanges under way with one server. An older server's question does not say which of them it is
-/// about, so it goes to the latest.
+/// The exchanges under way with one server. An older server's question does not say which of them
+/// it is about, so it goes to the latest.
 #[derive(Clone, Default)]
 pub struct Callers(Arc<Mutex<Vec<mpsc::UnboundedSender<Question>>>>);
 
@@ -57,8 +57,8 @@ impl Callers {
 
 impl<'a> Exchange<'a> {
     pub fn new(server: &'a McpServer, context: &'a Context) -> Self {
-        let ((caller, questions), mut callers) =
-            (mpsc::unbounded_channel(), lock(&server.callers.0));
+        let (caller, questions) = mpsc::unbounded_channel();
+        let mut callers = lock(&server.callers.0);
         callers.retain(|caller| !caller.is_closed());
         callers.push(caller);
         Self { server, context, questions, went_unanswered: false }
@@ -108,7 +108,8 @@ impl<'a> Exchange<'a> {
 
     /// The time that the user takes over a question does not count against the server.
     async fn send(&mut self, request: ClientRequest) -> Result<Option<ServerResult>> {
-        let (server, cancel) = (self.server, &self.context.cancel);
+        let server = self.server;
+        let cancel = &self.context.cancel;
         let Some(peer) = server.peer(cancel).await?.filter(|_| !cancel.is_cancelled()) else {
             return Ok(None);
         };

@@ -38,8 +38,8 @@ impl Elicitation<'_> {
     }
 
     async fn answers(&self, request: &Value) -> Option<Option<Value>> {
-        let (message, schema) =
-            (request["message"].as_str().unwrap_or_default(), &request["requestedSchema"]);
+        let message = request["message"].as_str().unwrap_or_default();
+        let schema = &request["requestedSchema"];
         if let Some(url) = request["url"].as_str() {
             return self
                 .ask(
@@ -49,15 +49,16 @@ impl Elicitation<'_> {
                 .await
                 .map(|_| None);
         }
-        let (mut content, fields) = (Map::new(), schema["properties"].as_object());
+        let mut content = Map::new();
+        let fields = schema["properties"].as_object();
         if fields.is_none_or(Map::is_empty) {
             self.ask(message.into(), vec![YES.into()]).await?;
         }
         for (name, property) in fields.into_iter().flatten() {
             let is_required =
                 schema["required"].as_array().is_some_and(|names| names.contains(&json!(name)));
-            let (field, mut complaint) =
-                (Field { name, schema: property, is_required }, String::new());
+            let field = Field { name, schema: property, is_required };
+            let mut complaint = String::new();
             let value = loop {
                 let typed = self
                     .ask(format!("{message}\n\n{}{complaint}", field.describe()), field.choices())
@@ -92,23 +93,26 @@ impl Field<'_> {
         parts.extend(self.schema["description"].as_str().map(String::from));
         let labels: Vec<String> =
             options(&self.schema["items"]).into_iter().map(|(label, _)| label).collect();
-        parts.extend(
-            (!labels.is_empty())
-                .then(|| format!("Any of these, with commas between: {}", labels.join(", "))),
-        );
+        if !labels.is_empty() {
+            parts.push(format!("Any of these, with commas between: {}", labels.join(", ")));
+        }
         parts.extend(
             self.schema
                 .get("default")
                 .map(|default| format!("Unless you say otherwise: {default}")),
         );
-        parts.extend((!self.is_required).then(|| "It is optional.".into()));
+        if !self.is_required {
+            parts.push("It is optional.".into());
+        }
         parts.join("\n")
     }
 
     fn choices(&self) -> Vec<String> {
         let mut labels: Vec<String> =
             options(self.schema).into_iter().map(|(label, _)| label).collect();
-        labels.extend((!labels.is_empty() && !self.is_required).then(|| Self::LEFT_EMPTY.into()));
+        if !labels.is_empty() && !self.is_required {
+            labels.push(Self::LEFT_EMPTY.into());
+        }
         labels
     }
 

@@ -1,4 +1,5 @@
-//! Two fixed tools that find and call the servers' tools, when those are too many for every request.
+//! Two fixed tools that find and call the servers' tools, when those are too many for every
+//! request.
 
 use anyhow::{Context as _, Result};
 use futures::FutureExt;
@@ -27,7 +28,8 @@ pub struct Search {
 }
 
 pub fn specs() -> Vec<ToolSpec> {
-    let find = "Search the MCP servers' tools by keywords or name, and get their definitions. An empty query lists all names.";
+    let find = "Search the MCP servers' tools by keywords or name, and get their definitions. \
+         An empty query lists all names.";
     let call = "Call a tool that mcp__find gave, with `arguments` as the text of a JSON object.";
     vec![
         arguments::spec(FIND, find, &[("query", "string")]),
@@ -35,7 +37,8 @@ pub fn specs() -> Vec<ToolSpec> {
     ]
 }
 
-/// Returns the call that a call of `mcp__call` stands for, so that rules and hooks see the real tool.
+/// Returns the call that a call of `mcp__call` stands for, so that rules and hooks see the real
+/// tool.
 pub fn unwrapped(call: &ToolCall) -> Result<ToolCall> {
     #[derive(Deserialize)]
     struct Arguments {
@@ -64,7 +67,8 @@ impl Search {
         let words: Vec<&str> =
             query.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
         let score = |tool: &ToolSpec| {
-            let (name, description) = (tool.name.to_lowercase(), tool.description.to_lowercase());
+            let name = tool.name.to_lowercase();
+            let description = tool.description.to_lowercase();
             let of_word = |word: &&str| {
                 let is_part = name.split(['_', '-']).any(|part| part == *word);
                 2 * usize::from(is_part)
@@ -100,7 +104,9 @@ impl Search {
         } else {
             ("The tools are", MOST_NAMES)
         };
-        lines.extend((!names.is_empty()).then(|| format!("{lead}: {}", first_few(&names, most))));
+        if !names.is_empty() {
+            lines.push(format!("{lead}: {}", first_few(&names, most)));
+        }
         let absent = self.servers.all.iter().filter(|server| server.offer().is_none());
         lines.extend(absent.map(|server| {
             format!("The server {} is not running, so its tools are missing.", server.name)

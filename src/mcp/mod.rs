@@ -1,4 +1,5 @@
-//! The user's MCP servers, which all sessions share: starting and stopping them, and planning calls.
+//! The user's MCP servers, which all sessions share: starting and stopping them, and planning
+//! calls.
 
 mod connection;
 mod exchange;
@@ -97,7 +98,9 @@ impl Servers {
             changes,
             ..Self::default()
         };
-        servers.all.iter().for_each(|server| servers.launch(server, launcher, secrets));
+        for server in &servers.all {
+            servers.launch(server, launcher, secrets);
+        }
         servers
     }
 
@@ -126,7 +129,8 @@ impl Servers {
         self.all.iter().find(|server| server.name == name)
     }
 
-    /// Returns the tools that go into the prefix: these, or the two that look them up if they are too many.
+    /// Returns the tools that go into the prefix: these, or the two that look them up if they are
+    /// too many.
     pub fn for_prefix(tools: Vec<ToolSpec>) -> Vec<ToolSpec> {
         let is_looked_up = tools.iter().any(|tool| LOOKUP_TOOLS.contains(&&*tool.name));
         if is_looked_up
@@ -231,11 +235,13 @@ impl Servers {
         }
         let server = self.all.iter().find(|server| server.owns(&call.name));
         let server = server.with_context(|| format!("there is no tool `{}`", call.name))?.clone();
-        let (servers, arguments) = (self.clone(), arguments::fields(call)?);
+        let servers = self.clone();
+        let arguments = arguments::fields(call)?;
         Ok(Plan::Action(Box::new(ServerCall { servers, server, call: call.clone(), arguments })))
     }
 
-    /// Returns the server as it runs in the caller's work tree, and the set that it belongs to there.
+    /// Returns the server as it runs in the caller's work tree, and the set that it belongs to
+    /// there.
     fn for_caller(&self, server: &McpServer, context: &Context) -> (Self, McpServer) {
         let Context { project, shell, secrets, .. } = context;
         let is_elsewhere = |base: &&Base| {
@@ -280,8 +286,9 @@ impl Servers {
 
     fn launch(&self, server: &McpServer, launcher: &Launcher, secrets: &Secrets) {
         let Some(Base { cwd, home, complain }) = self.base.clone() else { return };
-        let (server, launcher, secrets) =
-            (server.clone(), Launcher { cwd, ..launcher.clone() }, secrets.clone());
+        let server = server.clone();
+        let launcher = Launcher { cwd, ..launcher.clone() };
+        let secrets = secrets.clone();
         let connection =
             Connection { server, launcher, secrets, home, complain, stop: self.stop.clone() };
         let task = self.tasks.subscribe();

@@ -49,7 +49,8 @@ pub async fn call_tool(
     let request = |Round { answers, state }| {
         let mut params =
             CallToolRequestParams::new(tool.name.clone()).with_arguments(arguments.clone());
-        (params.input_responses, params.request_state) = (answers, state);
+        params.input_responses = answers;
+        params.request_state = state;
         CallToolRequest::new(params).into()
     };
     let mut exchange = Exchange::new(server, context);
@@ -71,7 +72,8 @@ pub async fn call_tool(
 pub async fn read_resource(server: &McpServer, uri: &str, context: &Context) -> Result<Output> {
     let request = |Round { answers, state }| {
         let mut params = ReadResourceRequestParams::new(uri);
-        (params.input_responses, params.request_state) = (answers, state);
+        params.input_responses = answers;
+        params.request_state = state;
         ReadResourceRequest::new(params).into()
     };
     match Exchange::new(server, context).run(request).await? {
@@ -86,7 +88,8 @@ pub async fn read_resource(server: &McpServer, uri: &str, context: &Context) -> 
     }
 }
 
-/// The prompt's arguments are the words that were typed, in order, and its last takes all that are left.
+/// The prompt's arguments are the words that were typed, in order, and its last takes all that are
+/// left.
 pub async fn get_prompt(
     server: &McpServer,
     command: &str,
@@ -101,10 +104,8 @@ pub async fn get_prompt(
     let prompt = offer.prompts.iter().find(|prompt| server.command_for(prompt) == command);
     let prompt =
         prompt.with_context(|| format!("the server {} has no prompt /{command}", server.name))?;
-    let (wanted, mut given) = (
-        prompt.arguments.as_deref().unwrap_or_default(),
-        words(typed).into_iter().map(|word| word.text),
-    );
+    let wanted = prompt.arguments.as_deref().unwrap_or_default();
+    let mut given = words(typed).into_iter().map(|word| word.text);
     let mut arguments = JsonObject::new();
     for (at, argument) in wanted.iter().enumerate() {
         let value = given
@@ -117,12 +118,15 @@ pub async fn get_prompt(
             "/{command} needs its argument `{}`",
             argument.name
         );
-        arguments.extend((!value.is_empty()).then(|| (argument.name.clone(), value.into())));
+        if !value.is_empty() {
+            arguments.insert(argument.name.clone(), value.into());
+        }
     }
     let request = |Round { answers, state }| {
         let mut params = GetPromptRequestParams::new(&*prompt.name);
-        (params.arguments, params.input_responses, params.request_state) =
-            (Some(arguments.clone()), answers, state);
+        params.arguments = Some(arguments.clone());
+        params.input_responses = answers;
+        params.request_state = state;
         GetPromptRequest::new(params).into()
     };
     let Some(ServerResult::GetPromptResult(result)) =

@@ -76,8 +76,8 @@ async fn await_browser(listener: &TcpListener, callback: &Url) -> Url {
 }
 
 async fn serve_visit(mut stream: TcpStream, callback: Url) -> Option<Url> {
-    let (mut reader, mut head) =
-        (BufReader::new((&mut stream).take(LONGEST_REQUEST)), String::new());
+    let mut reader = BufReader::new((&mut stream).take(LONGEST_REQUEST));
+    let mut head = String::new();
     while reader.read_line(&mut head).await.ok()? > "\r\n".len() {}
     let visited = callback
         .join(head.split(' ').nth(1)?)
@@ -89,7 +89,8 @@ async fn serve_visit(mut stream: TcpStream, callback: Url) -> Option<Url> {
         ("404 Not Found", "")
     };
     let page = format!(
-        "HTTP/1.1 {status}\r\ncontent-type: text/plain\r\ncontent-length: {}\r\nconnection: close\r\n\r\n{text}",
+        "HTTP/1.1 {status}\r\ncontent-type: text/plain\r\ncontent-length: {}\r\nconnection: \
+         close\r\n\r\n{text}",
         text.len()
     );
     stream.write_all(page.as_bytes()).await.ok();
@@ -137,7 +138,9 @@ impl Tokens {
         let tokens = ["access_token", "refresh_token"]
             .iter()
             .filter_map(|key| stored["token_response"][key].as_str());
-        tokens.for_each(|token| self.secrets.add(token));
+        for token in tokens {
+            self.secrets.add(token);
+        }
     }
 }
 

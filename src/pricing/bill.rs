@@ -79,7 +79,9 @@ impl fmt::Display for Unpriced {
             }
             Self::NoFactor(provider) => write!(
                 f,
-                "what {provider} charges depends on your deployment: set price_factor under [providers.{provider}] in config.toml, to 1 for list prices"
+                "what {provider} charges depends on your deployment: \
+                 set price_factor under [providers.{provider}] in config.toml, \
+                 to 1 for list prices"
             ),
             Self::MissingRate(rate) => {
                 write!(f, "no `{rate}` rate: add it to the model's version in pricing.toml")
@@ -87,7 +89,8 @@ impl fmt::Display for Unpriced {
             Self::Mode(mode) => {
                 write!(
                     f,
-                    "it ran in the mode `{mode}`: add `modes.{mode} = FACTOR` to the model's version in pricing.toml"
+                    "it ran in the mode `{mode}`: add `modes.{mode} = FACTOR` to the model's \
+                     version in pricing.toml"
                 )
             }
         }
@@ -150,7 +153,8 @@ impl Bill {
         Self { unpriced: Some(why), ..Self::default() }
     }
 
-    /// The least that an unpriced call has cost, such as one that was cut off after its input was counted.
+    /// The least that an unpriced call has cost, such as one that was cut off after its input was
+    /// counted.
     pub fn floor(&self, usage: &Usage) -> Option<Decimal> {
         self.price.as_ref().filter(|_| self.cost_usd.is_none())?.rates.known_part(usage)
     }

@@ -148,7 +148,8 @@ impl<'a> Reader<'a> {
         let windows = list(fields.get("windows")).iter().map(|item| self.window(item, rates));
         if let windows @ [_, ..] = &windows.collect::<Result<Vec<_>, _>>()?[..] {
             // The same moment may be written with another offset, and windows follow their own.
-            (version.since, version.windows) = (since, windows.into());
+            version.since = since;
+            version.windows = windows.into();
         }
         let tiers = list(fields.get("tiers")).iter().map(|item| self.tier(item, rates));
         if let tiers @ [_, ..] = &tiers.collect::<Result<Vec<_>, _>>()?[..] {
@@ -168,7 +169,8 @@ impl<'a> Reader<'a> {
         let bound = |key| {
             minute(fields.get(key).ok_or_else(|| problem(item, format!("a window needs `{key}`")))?)
         };
-        let (from, to) = (bound("from")? % MINUTES_IN_DAY, bound("to")?);
+        let from = bound("from")? % MINUTES_IN_DAY;
+        let to = bound("to")?;
         if from == to {
             return Err(problem(
                 item,

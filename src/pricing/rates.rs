@@ -67,7 +67,8 @@ impl Rates {
 
     /// These rates, with `base`'s for any that they omit.
     pub fn over(self, base: Self) -> Self {
-        let (own, base) = (self.to_array(), base.to_array());
+        let own = self.to_array();
+        let base = base.to_array();
         Self::from_array(std::array::from_fn(|at| own[at].or(base[at])))
     }
 

@@ -18,7 +18,8 @@ pub struct Table {
     /// Each entry's versions, oldest first.
     pub(super) entries: BTreeMap<String, Vec<PriceVersion>>,
     pub(super) aliases: BTreeMap<String, String>,
-    /// The providers that charge a multiple of the makers' prices, each with that factor if it is known.
+    /// The providers that charge a multiple of the makers' prices, each with that factor if it is
+    /// known.
     resellers: BTreeMap<String, Option<Decimal>>,
 }
 

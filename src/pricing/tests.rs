@@ -149,7 +149,8 @@ fn windows_run_in_the_offset_of_since() {
 #[test]
 fn the_same_since_overrides_only_non_zero_fields() {
     let (table, warnings) = overlaid(
-        "[[models.claude-opus-5.versions]]\nsince = '2026-07-24T08:00:00+08:00'\ninput = 7\noutput = 0",
+        "[[models.claude-opus-5.versions]]\nsince = '2026-07-24T08:00:00+08:00'\ninput = 7\n\
+         output = 0",
     );
     assert_eq!(cost(&table, "claude-opus-5", FRIDAY, [1_000_000, 0, 0, 1_000_000]), "32");
     assert_eq!(table.versions("claude-opus-5")[0].source, PriceSource::Merged);
@@ -249,7 +250,8 @@ fn the_model_that_answered_is_the_one_priced() {
 fn what_the_table_cannot_price_is_never_guessed() {
     let table = table("[[models.m.versions]]\nsince = 2026-01-01\ninput = 2\nmodes.flex = 0.5");
     let billed = |usage, mode: &[String], provider_cost| {
-        let (asked, sent_at) = (&"p/m".parse().unwrap(), parse_time(FRIDAY).unwrap().to_utc());
+        let asked = &"p/m".parse().unwrap();
+        let sent_at = parse_time(FRIDAY).unwrap().to_utc();
         let bill = table.bill(&CallToBill {
             asked,
             served: None,
@@ -260,7 +262,8 @@ fn what_the_table_cannot_price_is_never_guessed() {
         });
         (bill.cost_usd, bill.basis, bill.unpriced)
     };
-    let (million, one) = (usage([1_000_000, 0, 0, 0]), Some(Decimal::ONE));
+    let million = usage([1_000_000, 0, 0, 0]);
+    let one = Some(Decimal::ONE);
     let fast = Some(Unpriced::Mode("fast".into()));
     assert_eq!(
         billed(Usage::default(), &[], None),

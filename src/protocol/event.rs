@@ -23,7 +23,8 @@ pub struct Event {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum EventKind {
-    /// This is a session's first event. It has the end of the log, which is what a user looks at first.
+    /// This is a session's first event. It has the end of the log, which is what a user looks at
+    /// first.
     Opened {
         records: Arc<[Arc<Record>]>,
         is_whole: bool,
@@ -101,7 +102,8 @@ pub enum Reply {
     },
     Servers(Vec<ServerReport>),
     Setup(Inventory),
-    /// These were found on the path, each with whether it is on. The configured ones are just named.
+    /// These were found on the path, each with whether it is on. The configured ones are just
+    /// named.
     LanguageServers {
         found: Vec<(String, bool)>,
         configured: Vec<String>,

@@ -1,4 +1,5 @@
-//! All that passes between a front end and the host. It is plain data, and survives a trip through JSON.
+//! All that passes between a front end and the host. It is plain data, and survives a trip through
+//! JSON.
 
 mod event;
 mod job;

@@ -35,7 +35,8 @@ pub enum EmbeddedContent {
 }
 
 impl Prompt {
-    /// Returns a prompt that attaches each file it mentions as `@src/main.rs`, `@"my shot.png"` or `@my\ shot.png`.
+    /// Returns a prompt that attaches each file it mentions as `@src/main.rs`, `@"my shot.png"` or
+    /// `@my\ shot.png`.
     pub fn typed(text: String) -> Self {
         let at_word_start = |&(at, _): &(usize, &str)| {
             text[..at].chars().next_back().is_none_or(|c| c.is_whitespace() || c == '(')

@@ -84,8 +84,8 @@ pub enum Deferred {
         marks: Marks,
         changes: ChangeSelection,
     },
-    /// Puts a task's changes up for review, and writes what is accepted. With nobody there, it writes
-    /// all of them or none. Comments go to `task_session`.
+    /// Puts a task's changes up for review, and writes what is accepted. With nobody there, it
+    /// writes all of them or none. Comments go to `task_session`.
     Land {
         task: Task,
         task_session: SessionId,
@@ -142,10 +142,11 @@ pub enum Control {
 /// The host deals with these itself.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum HostOp {
-    /// Opens a stored session, or a new one, with the mode and the model of the session that asks. A new
-    /// one is in its work tree too.
+    /// Opens a stored session, or a new one, with the mode and the model of the session that asks.
+    /// A new one is in its work tree too.
     Open(Option<SessionId>),
-    /// Starts a task from the session's work tree for each model, or else one with the session's model.
+    /// Starts a task from the session's work tree for each model, or else one with the session's
+    /// model.
     StartTasks {
         prompt: String,
         models: Vec<ModelName>,
@@ -155,11 +156,13 @@ pub enum HostOp {
     Land {
         into: Vec<SessionId>,
     },
-    /// Removes the work tree and branch of this session's task. Unless it is forced, it loses no work.
+    /// Removes the work tree and branch of this session's task. Unless it is forced, it loses no
+    /// work.
     Drop {
         is_forced: bool,
     },
-    /// Opens a child of the session, by its name if it has one, with its prefix and no more than its rights.
+    /// Opens a child of the session, by its name if it has one, with its prefix and no more than
+    /// its rights.
     OpenSubagent(Option<String>),
     /// Aborts the session's work, and lets go of its log.
     Close,

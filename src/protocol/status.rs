@@ -45,7 +45,8 @@ pub struct Status {
     pub output: Arc<str>,
     pub jobs: Arc<[Job]>,
     pub ended_jobs: Arc<[Job]>,
-    /// These are the MCP servers' prompts and resources, each as it is typed and with a description.
+    /// These are the MCP servers' prompts and resources, each as it is typed and with a
+    /// description.
     pub server_offers: Arc<[(String, String)]>,
     /// The last turn gave its answer in plan mode, and nothing has been sent since.
     pub has_plan: bool,

@@ -205,8 +205,12 @@ impl Accumulator {
     /// Sets whichever of a call's id and name are given.
     pub(super) fn label(&mut self, at: usize, id: Option<&str>, name: Option<&str>) {
         if let Block::ToolCall(call) = &mut self.blocks[at] {
-            id.inspect(|&id| call.id = id.into());
-            name.inspect(|&name| call.name = name.into());
+            if let Some(id) = id {
+                call.id = id.into();
+            }
+            if let Some(name) = name {
+                call.name = name.into();
+            }
         }
     }
 }

@@ -30,7 +30,8 @@ fn client_among(
     url: &Url,
     builder: fn() -> reqwest::ClientBuilder,
 ) -> Result<&'static Client, Failure> {
-    let (is_local, is_direct) = (is_plain_and_local(url), bypasses_proxy(url));
+    let is_local = is_plain_and_local(url);
+    let is_direct = bypasses_proxy(url);
     let builder = || if is_direct { builder().no_proxy() } else { builder() };
     let without_certificates = || builder().tls_certs_only([]).build();
     let client =

@@ -41,7 +41,8 @@ impl Connection {
         Ok(Self { profile, server, script: None, stall_timeout })
     }
 
-    /// Runs the key command again, and returns a server for the new key. `None` if there is no other key to try.
+    /// Runs the key command again, and returns a server for the new key. `None` if there is no
+    /// other key to try.
     pub fn with_fresh_key(&self, home: &Home) -> Result<Option<Endpoint>> {
         let Profile { name, provider, .. } = &self.profile;
         let fresh = provider
@@ -66,7 +67,9 @@ impl Connection {
             let was_over = reply.is_over();
             match timeout_at(deadline, frames.next()).await {
                 Ok(Some(Ok(Frame::Headers(headers)))) => {
-                    headers.iter().for_each(|(name, value)| reply.usage.read_header(name, value));
+                    for (name, value) in headers.iter() {
+                        reply.usage.read_header(name, value);
+                    }
                 }
                 Ok(Some(Ok(Frame::Data(data)))) => {
                     let deltas = reply.read(&data);
@@ -76,7 +79,9 @@ impl Connection {
                     } else if !was_over && !deltas.is_empty() {
                         deadline = Instant::now() + self.stall_timeout;
                     }
-                    deltas.into_iter().for_each(|(channel, text)| on_delta(channel, text));
+                    for (channel, text) in deltas {
+                        on_delta(channel, text);
+                    }
                     if Instant::now() > deadline {
                         return reply.disconnect(self.stall());
                     }

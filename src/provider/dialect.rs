@@ -5,8 +5,8 @@ use serde_json::Map;
 
 use crate::config::{DialectSettings, Fields};
 
-/// [`DialectSettings`] as each call logs them. A setting that crab does not know is a mistake, but a
-/// field that a later crab has added to a log is not.
+/// [`DialectSettings`] as each call logs them. A setting that crab does not know is a mistake, but
+/// a field that a later crab has added to a log is not.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Dialect {

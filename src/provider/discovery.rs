@@ -74,9 +74,10 @@ impl Endpoint {
                 Bearer::ForTokens if secret.starts_with("eyJ") => true,
                 _ => provider.api_key_header.is_none() && provider.wire != Wire::Anthropic,
             };
-            match is_bearer {
-                true => add(AUTHORIZATION.as_str(), &format!("Bearer {secret}")),
-                false => add(provider.api_key_header.as_deref().unwrap_or("x-api-key"), secret),
+            if is_bearer {
+                add(AUTHORIZATION.as_str(), &format!("Bearer {secret}"))
+            } else {
+                add(provider.api_key_header.as_deref().unwrap_or("x-api-key"), secret)
             }
             .with_context(|| format!("the key from {source} cannot be sent"))?;
         }
@@ -98,7 +99,8 @@ impl Endpoint {
     }
 
     pub async fn models(&self) -> Result<Vec<Offer>, Failure> {
-        let (mut url, mut all) = (self.url("models"), Vec::new());
+        let mut url = self.url("models");
+        let mut all = Vec::new();
         for _ in 0..MOST_PAGES {
             let page = self.get(url).await;
             let page = page

@@ -91,13 +91,14 @@ impl Failure {
         };
         let words = match header("location").filter(|_| status.is_redirection()) {
             Some(target) => format!(
-                "redirected to {}, where crab will not send the key; change base_url if you trust it",
+                "redirected to {}, where crab will not send the key; \
+                 change base_url if you trust it",
                 target.split('?').next().unwrap_or(target)
             ),
             None => failure.message,
         };
-        let (message, refused) =
-            (format!("HTTP {}: {words}", status.as_u16()), cause != FailureKind::BadCall);
+        let message = format!("HTTP {}: {words}", status.as_u16());
+        let refused = cause != FailureKind::BadCall;
         Self { cause, message, retry_after, refused, ..failure }
     }
 
@@ -109,7 +110,8 @@ impl Failure {
     }
 
     fn of_error(status: Option<u16>, json: &Value, body: &str) -> Self {
-        let (message, param) = (words(json, body), error_of(json)["param"].as_str());
+        let message = words(json, body);
+        let param = error_of(json)["param"].as_str();
         let (cause, objection) = REFUSALS.read(status, &codes_in(json), param, &message);
         let retry_after = wait_in_body(json, &message);
         Self { status, retry_after, objection: objection.into(), ..Self::new(cause, message) }
@@ -131,7 +133,9 @@ impl Failure {
 
     /// With its message masked, and only then cut to a line.
     pub fn fit_to_show(mut self, key: Option<&ApiKey>, secrets: &Secrets) -> Self {
-        key.inspect(|key| Secrets::mask_echo(&key.secret, &mut self.message));
+        if let Some(key) = &key {
+            Secrets::mask_echo(&key.secret, &mut self.message);
+        }
         Self { message: excerpt(&secrets.mask(&self.message), LONGEST_MESSAGE), ..self }
     }
 

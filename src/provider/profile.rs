@@ -70,7 +70,8 @@ impl Profile {
     pub fn window_warning(&self) -> Option<String> {
         let window = self.window.filter(|&window| window < SMALLEST_USEFUL_WINDOW)?;
         Some(format!(
-            "{} has a context window of only {} tokens, which a few files will fill; give its server 32,000 or more",
+            "{} has a context window of only {} tokens, which a few files will fill; \
+             give its server 32,000 or more",
             self.name,
             figures::count(Some(window))
         ))
@@ -135,7 +136,11 @@ impl Profile {
 fn substitute(value: &mut Value, placeholder: &str, text: &str) {
     match value {
         Value::String(string) if string == placeholder => *string = text.into(),
-        Value::Object(fields) => fields.values_mut().for_each(|v| substitute(v, placeholder, text)),
+        Value::Object(fields) => {
+            for v in fields.values_mut() {
+                substitute(v, placeholder, text);
+            }
+        }
         _ => {}
     }
 }

@@ -87,9 +87,11 @@ impl Refusals {
                 |name| Some(String::from_utf8_lossy(found.name(name)?.as_bytes()).into_owned());
             let [limit, prompt, requested] =
                 ["limit", "prompt", "requested"].map(|name| group(name)?.parse().ok());
-            let (dislikes, limit, name) =
-                (rule.dislikes.clone(), limit.or(rule.limit), group("name"));
-            let (text, param) = (text.clone(), param.map(String::from));
+            let dislikes = rule.dislikes.clone();
+            let limit = limit.or(rule.limit);
+            let name = group("name");
+            let text = text.clone();
+            let param = param.map(String::from);
             return (
                 rule.cause,
                 Objection { dislikes, text, param, limit, prompt, requested, name },

@@ -56,11 +56,13 @@ impl InlineImage<'_> {
 
 impl ModelRequest<'_> {
     pub fn encode(&self) -> String {
-        let (mut tools, messages) =
-            (mended_tools(self.tools, self.shape), mended_messages(self.messages, self.shape));
+        let mut tools = mended_tools(self.tools, self.shape);
+        let messages = mended_messages(self.messages, self.shape);
         if self.shape.encoder > 1 && tools.iter().any(ToolSpec::is_a_servers) {
             let of_servers = tools.to_mut().iter_mut().filter(|tool| tool.is_a_servers());
-            of_servers.for_each(|tool| tool.parameters = schema::acceptable(&tool.parameters));
+            for tool in of_servers {
+                tool.parameters = schema::acceptable(&tool.parameters);
+            }
         }
         let mended = ModelRequest { tools: &tools, messages: &messages, ..*self };
         let mut body = mended.body();

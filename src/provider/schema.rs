@@ -45,8 +45,9 @@ fn flattened(schema: &Value, root: &Value, budget: &mut usize) -> (Map<String, V
             let Some(left) = budget.checked_sub(1) else { break };
             *budget = left;
             let (more, needed) = flattened(branch, root, budget);
-            more.into_iter()
-                .for_each(|(name, property)| add_alternative(&mut properties, name, property));
+            for (name, property) in more {
+                add_alternative(&mut properties, name, property);
+            }
             match &mut common {
                 Some(common) if keyword == "allOf" => common.extend(needed),
                 Some(common) => common.retain(|name| needed.contains(name)),

@@ -107,7 +107,8 @@ fn filtered(response: reqwest::Response) -> impl Stream<Item = Result<Bytes, Tra
 
 async fn send(request: reqwest::RequestBuilder, url: &Url) -> Result<reqwest::Response, Failure> {
     let response = request.send().await.map_err(|error| {
-        let (url, cause) = (shown(url) + &by_way_of_proxy(url), root_cause(&error));
+        let url = shown(url) + &by_way_of_proxy(url);
+        let cause = root_cause(&error);
         if !error.is_connect() {
             return Failure::new(FailureKind::Temporary, format!("no reply from {url}: {cause}"));
         }
@@ -122,7 +123,8 @@ async fn send(request: reqwest::RequestBuilder, url: &Url) -> Result<reqwest::Re
     if response.status().is_success() {
         return Ok(response);
     }
-    let (status, headers) = (response.status(), response.headers().clone());
+    let status = response.status();
+    let headers = response.headers().clone();
     let mut failure =
         Failure::from_response(status, &headers, &read_up_to(response, MAX_PAGE_BYTES).await);
     // These may well be the proxy's own words.

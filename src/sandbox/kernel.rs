@@ -110,7 +110,8 @@ mod linux {
         };
         let is_remote = SeccompRule::new(vec![is_not(libc::AF_UNIX)?, is_not(libc::AF_NETLINK)?])?;
         let rules = [(libc::SYS_socket, vec![is_remote]), (libc::SYS_io_uring_setup, Vec::new())];
-        let (refusal, machine) = (SeccompAction::Errno(libc::EPERM as u32), ARCH.try_into()?);
+        let refusal = SeccompAction::Errno(libc::EPERM as u32);
+        let machine = ARCH.try_into()?;
         Ok(SeccompFilter::new(rules.into(), SeccompAction::Allow, refusal, machine)?.try_into()?)
     }
 }

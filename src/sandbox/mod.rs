@@ -44,7 +44,10 @@ impl Sandbox {
         if !settings.enabled {
             return Ok(None);
         }
-        let powers = kernel::powers().context("the sandbox was asked for, but this system has no Landlock; it needs Linux 5.13 or later, with Landlock enabled")?;
+        let powers = kernel::powers().context(
+            "the sandbox was asked for, but this system has no \
+             Landlock; it needs Linux 5.13 or later, with Landlock enabled",
+        )?;
         let listed = settings
             .writable
             .iter()
@@ -101,7 +104,8 @@ impl Sandbox {
             if names.is_empty() { String::new() } else { format!(" {lead}: {}.", names.join(", ")) }
         };
         format!(
-            "Commands can read all that you can, and write only in {}, and to pseudo-terminals.{}{}{}",
+            "Commands can read all that you can, and write only in {}, \
+             and to pseudo-terminals.{}{}{}",
             folders.join(", "),
             if self.has_network { " The network is allowed." } else { "" },
             list("Blocked", blocked),
@@ -109,7 +113,8 @@ impl Sandbox {
         )
     }
 
-    /// Landlock does not report what it has refused, so this looks for a line of output that suggests it.
+    /// Landlock does not report what it has refused, so this looks for a line of output that
+    /// suggests it.
     pub fn sign_of_a_block<'a>(command: &str, output: &'a str) -> Option<&'a str> {
         // `curl -s` says nothing but its status.
         let is_silent_curl = |line: &str| {

@@ -9,7 +9,8 @@ use bstr::ByteSlice;
 use super::names::Naming;
 use super::shapes::{self, LONGEST_SHAPE, Shape};
 
-/// Only this much of each text goes into the automaton, which keeps that small however long they are.
+/// Only this much of each text goes into the automaton, which keeps that small however long they
+/// are.
 const LOOKED_FOR: usize = 8;
 
 /// How a text that crab knows of is to be masked.
@@ -82,7 +83,8 @@ impl Finder {
         Self { automaton, texts: by_start.into_values().collect() }
     }
 
-    /// The findings may overlap. With `takes_bare_words`, a short password counts if it is all of its line.
+    /// The findings may overlap. With `takes_bare_words`, a short password counts if it is all of
+    /// its line.
     pub fn find(&self, text: &[u8], takes_bare_words: bool) -> Vec<Finding> {
         let mut findings = Vec::new();
         // A sign within a shape belongs to that, and following it again would take quadratic time.
@@ -115,8 +117,8 @@ impl Finder {
         findings
     }
 
-    /// Returns the place from which more text could change what is found. With `only_anywhere`, shapes and
-    /// short passwords are not looked for.
+    /// Returns the place from which more text could change what is found. With `only_anywhere`,
+    /// shapes and short passwords are not looked for.
     pub fn undecided_from(&self, text: &[u8], only_anywhere: bool) -> usize {
         let mut from = text.len();
         for (whole, meaning) in self.texts.iter().flatten() {
@@ -159,7 +161,8 @@ fn ends_word(text: &[u8], end: usize) -> bool {
     text.get(end).is_none_or(|byte| !byte.is_ascii_alphanumeric() && !b"_-".contains(byte))
 }
 
-/// Takes `password: word`, `"DB_PASS"="word"` and `--password word`, and no other mention of the word.
+/// Takes `password: word`, `"DB_PASS"="word"` and `--password word`, and no other mention of the
+/// word.
 fn as_password(text: &[u8], secret: Range<usize>, takes_bare_words: bool) -> Option<Finding> {
     let before = &text[..secret.start];
     let is_line_end = |byte: Option<&u8>| byte.is_none_or(|byte| b"\r\n".contains(byte));

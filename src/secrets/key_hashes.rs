@@ -43,8 +43,16 @@ impl KeyHashes {
     pub fn recognise_in(&self, value: &Value, secrets: &Secrets) {
         match value {
             Value::String(text) => self.recognise(text, secrets),
-            Value::Array(items) => items.iter().for_each(|it| self.recognise_in(it, secrets)),
-            Value::Object(fields) => fields.values().for_each(|it| self.recognise_in(it, secrets)),
+            Value::Array(items) => {
+                for it in items.iter() {
+                    self.recognise_in(it, secrets);
+                }
+            }
+            Value::Object(fields) => {
+                for it in fields.values() {
+                    self.recognise_in(it, secrets);
+                }
+            }
             _ => {}
         }
     }
@@ -57,9 +65,9 @@ impl KeyHashes {
             let starts = [0].into_iter().chain(after_marks.map(|(at, mark)| at + mark.len()));
             let candidates = starts
                 .flat_map(|at| lengths.iter().filter_map(move |length| word.get(at..at + length)));
-            candidates
-                .filter(|key| self.0.contains(&(key.len(), sha256(key))))
-                .for_each(|key| secrets.add(key));
+            for key in candidates.filter(|key| self.0.contains(&(key.len(), sha256(key)))) {
+                secrets.add(key);
+            }
         }
     }
 }

@@ -1,5 +1,5 @@
-//! Keeps secrets out of everything that is sent, logged or exported. Text is masked before it is cut,
-//! since half a secret is no longer recognised.
+//! Keeps secrets out of everything that is sent, logged or exported. Text is masked before it is
+//! cut, since half a secret is no longer recognised.
 
 mod finder;
 mod key_hashes;
@@ -42,7 +42,8 @@ const MOST_MET: usize = 500;
 /// A command that has one of these in it may print a password with nothing around it.
 const ASKS_FOR_A_PASSWORD: [&str; 5] = ["pass", "pwd=", "_pwd", "secret", "token"];
 
-/// All that crab knows of secrets. Clones share it, so a secret that is learned later is masked everywhere.
+/// All that crab knows of secrets. Clones share it, so a secret that is learned later is masked
+/// everywhere.
 #[derive(Clone, Default)]
 pub struct Secrets(Arc<State>);
 
@@ -64,7 +65,8 @@ struct Learned {
 /// Whose text is being masked.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Author {
-    /// The model has seen no secret, so one of its own making is none. Its calls must run as it wrote them.
+    /// The model has seen no secret, so one of its own making is none. Its calls must run as it
+    /// wrote them.
     Model,
     Other,
     /// This is a command that is about a password.
@@ -123,7 +125,8 @@ impl Secrets {
         lock(&self.0.public).note_changes(false);
     }
 
-    /// Takes what looks like a secret in the model's own text, and is not known as one, for made up.
+    /// Takes what looks like a secret in the model's own text, and is not known as one, for made
+    /// up.
     pub fn hear_model(&self, text: &str) {
         let findings = self.finder().find(text.as_bytes(), false);
         let mut made_up: Vec<&[u8]> = Vec::new();
@@ -139,7 +142,9 @@ impl Secrets {
             .retain(|it| learned.texts.get(&*it.to_str_lossy()).is_none_or(|it| *it < Known::Met));
         drop(learned);
         let mut public = lock(&self.0.public);
-        made_up.into_iter().for_each(|text| public.add_made_up(text));
+        for text in made_up {
+            public.add_made_up(text);
+        }
     }
 
     /// This goes up whenever something is learned.
@@ -233,7 +238,8 @@ impl Secrets {
 
     fn learn_shapes(&self, bytes: &[u8]) {
         let mut findings = self.finder().find(bytes, false);
-        // Passwords have been read with the rest of their settings, which tell more than their shape.
+        // Passwords have been read with the rest of their settings, which tell more than their
+        // shape.
         findings.retain(|it| it.ground == Ground::Shape && it.secret == it.phrase);
         let values = findings.into_iter().filter_map(|it| bytes[it.secret].to_str().ok());
         let distinctive = values.filter(|value| names::is_distinctive(value));
@@ -298,7 +304,8 @@ impl Secrets {
                         is_masked |= self.mask_value(field, author);
                     }
                 }
-                // A provider's signed copy of a block no longer matches it, and may hold the key too.
+                // A provider's signed copy of a block no longer matches it, and may hold the key
+                // too.
                 if is_masked {
                     fields.shift_remove("opaque");
                 }

@@ -21,8 +21,8 @@ pub struct TrackedFile<'a> {
 pub struct Public {
     trees: Vec<Tree>,
     phrases: HashSet<Vec<u8>>,
-    /// A file of secrets has these too. A command may have copied one to a tracked file, so only git's own
-    /// version of that file counts.
+    /// A file of secrets has these too. A command may have copied one to a tracked file, so only
+    /// git's own version of that file counts.
     kept_values: HashSet<Vec<u8>>,
 }
 

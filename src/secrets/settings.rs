@@ -1,5 +1,6 @@
-//! Reads the secrets out of a file of settings. It goes by `NAME = VALUE` and its like on each line, so one
-//! reader serves `.env`, INI, TOML, YAML, JSON and XML, and files that are not quite any of them.
+//! Reads the secrets out of a file of settings. It goes by `NAME = VALUE` and its like on each
+//! line, so one reader serves `.env`, INI, TOML, YAML, JSON and XML, and files that are not quite
+//! any of them.
 
 use std::collections::HashSet;
 
@@ -221,7 +222,8 @@ fn starts_a_setting(line: &str) -> bool {
     })
 }
 
-/// Returns the value that follows a separator, without its quotes or a comment, and where it starts.
+/// Returns the value that follows a separator, without its quotes or a comment, and where it
+/// starts.
 fn value_after<'a>(line: &'a str, at: usize, separator: &str) -> Option<(usize, &'a str)> {
     let rest = line[at + 1..].trim_start_matches(['>', '=']).trim_start();
     let start = line.len() - rest.len();

@@ -1,5 +1,6 @@
-//! Secrets that are known by their shape: vendors' tokens, passwords in URLs, private keys, and values
-//! that are given a secret's name. Each shape has a fixed text, its *sign*, by which it is looked for.
+//! Secrets that are known by their shape: vendors' tokens, passwords in URLs, private keys, and
+//! values that are given a secret's name. Each shape has a fixed text, its *sign*, by which it is
+//! looked for.
 
 use std::ops::Range;
 
@@ -17,7 +18,8 @@ const MOST_LINES_WITHOUT_KEY: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Shape {
-    /// The sign starts a token that goes on for at least so many letters, digits and these other characters.
+    /// The sign starts a token that goes on for at least so many letters, digits and these other
+    /// characters.
     Token(usize, &'static str),
     /// The same, for a sign that ordinary words have too.
     RandomToken(usize, &'static str),
@@ -54,7 +56,8 @@ const TOKENS: &[(&str, Shape)] = &[
 
 pub struct Found {
     pub secret: Range<usize>,
-    /// This is the secret with as much around it as makes it one. A file that git tracks may have the same.
+    /// This is the secret with as much around it as makes it one. A file that git tracks may have
+    /// the same.
     pub phrase: Range<usize>,
 }
 
@@ -153,7 +156,8 @@ fn labelled(text: &[u8], label_end: usize) -> Option<Found> {
         .then(|| Found::alone(start..start + value.len()))
 }
 
-/// Takes `DB_PASSWORD=x` anywhere, and a name in small letters only in an address, since code has those too.
+/// Takes `DB_PASSWORD=x` anywhere, and a name in small letters only in an address, since code has
+/// those too.
 fn assigned(text: &[u8], equals: usize) -> Option<Found> {
     let name_start = start_of_name(text, equals);
     let name = text[name_start..equals].to_str().ok()?;
@@ -192,7 +196,8 @@ fn in_url(text: &[u8], sign: Range<usize>) -> Option<Found> {
     Some(Found { phrase: sign.start..end_of_run(text, secret.end + 1, "-."), secret })
 }
 
-/// Returns the place of the password in what follows a URL's `://`. People seldom escape what is in it.
+/// Returns the place of the password in what follows a URL's `://`. People seldom escape what is in
+/// it.
 pub fn password_in(rest: &[u8]) -> Option<Range<usize>> {
     let first_at = rest.find_byte(b'@')?;
     let host_end = rest[first_at..].find_byteset("/?#,").map_or(rest.len(), |at| first_at + at);
@@ -219,8 +224,8 @@ pub fn password_in(rest: &[u8]) -> Option<Range<usize>> {
     (is_user_info && !stands_for_another(password)).then_some(colon + 1..end)
 }
 
-/// Returns the lines of a key's body, and whether the text ends before the key does. Whatever has been put
-/// before each line stays, such as its number or the name of its file.
+/// Returns the lines of a key's body, and whether the text ends before the key does. Whatever has
+/// been put before each line stays, such as its number or the name of its file.
 fn private_key(text: &[u8], sign: Range<usize>) -> (Vec<Range<usize>>, bool) {
     let mut body = Vec::new();
     if !text[sign.start.saturating_sub(20)..sign.start].contains_str("BEGIN") {

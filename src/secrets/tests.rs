@@ -7,7 +7,9 @@ use super::*;
 fn split(marked: &str) -> (String, String) {
     let plain = marked.replace(['«', '»'], "");
     let mut parts = marked.split(['«', '»']).collect::<Vec<_>>();
-    parts.iter_mut().skip(1).step_by(2).for_each(|secret| *secret = Secrets::MASK);
+    for secret in parts.iter_mut().skip(1).step_by(2) {
+        *secret = Secrets::MASK;
+    }
     (plain, parts.concat())
 }
 
@@ -93,11 +95,13 @@ fn other_files_of_settings_are_read_too() {
         (FileKind::Secrets, "«9f86d081884c7d659a2feaa0c55ad015»\n"),
         (
             FileKind::Secrets,
-            "KEY_PASSWORD=\"«first1line»\r\n«second2line»\r\n«end»\"\r\nPORT=80\nBASIC_AUTH=«me:pw!»\nAUTH=basic\n",
+            "KEY_PASSWORD=\"«first1line»\r\n«second2line»\r\n«end»\"\r\nPORT=80\n\
+             BASIC_AUTH=«me:pw!»\nAUTH=basic\n",
         ),
         (
             FileKind::Secrets,
-            "JWT_PRIVATE_KEY=\"-----BEGIN PRIVATE KEY-----\n«MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSj»\n«Zq8=»\n-----END PRIVATE KEY-----\"\n",
+            "JWT_PRIVATE_KEY=\"-----BEGIN PRIVATE KEY-----\n\
+             «MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSj»\n«Zq8=»\n-----END PRIVATE KEY-----\"\n",
         ),
         (FileKind::Secrets, "A_TOKEN=\"«never1closed»\nHOST=example.com\nB_TOKEN=«another2one»\n"),
         (FileKind::Settings, "a:\n  api_key: >-\n    «Zq7foldK8vX2»\n  host: example.com\n"),
@@ -191,7 +195,8 @@ proptest! {
 
     #[test]
     fn no_text_makes_it_panic_or_changes_its_number_of_lines(
-        text in "(é|\n|\\\\n|://|[=:@\"' />#%]|PASSWORD|password |sk-|a1B2c3D4e5|-----BEGIN PRIVATE KEY-----|-----END|Bearer ){0,40}"
+        text in "(é|\n|\\\\n|://|[=:@\"' />#%]|PASSWORD|password |sk-|a1B2c3D4e5|-----BEGIN \
+             PRIVATE KEY-----|-----END|Bearer ){0,40}"
     ) {
         let secrets = knowing(&text, FileKind::Secrets);
         secrets.hear_model(&text[text.floor_char_boundary(text.len() / 2)..]);

@@ -67,8 +67,8 @@ pub(super) fn find(survey: &mut Survey) -> Vec<NamedAgent> {
 }
 
 fn load(path: &Path, is_foreign: bool, survey: &mut Survey) -> Result<NamedAgent> {
-    let (file, (mut front, text)) =
-        (survey.name_of(path), front_matter::split(&read_markdown(path)?)?);
+    let file = survey.name_of(path);
+    let (mut front, text) = front_matter::split(&read_markdown(path)?)?;
     let description = excerpt(front.description.as_deref().unwrap_or(&text), LONGEST_DESCRIPTION);
     ensure!(!description.is_empty(), "it has neither a description nor any text");
     let mut translate = |names: Vec<String>| {

@@ -13,8 +13,8 @@ use crate::text::excerpt;
 
 /// These are the names of the built-in commands. A custom one of such a name is `/custom:NAME`.
 const RESERVED_NAMES: &str = "help model effort mode plan init permissions jobs mcp setup import \
-    connect retry cost undo redo rewind commit diff diagnostics compact uncompact context reload new \
-    clear task race land drop find copy pager theme keymap mouse quit exit resume";
+     connect retry cost undo redo rewind commit diff diagnostics compact uncompact context \
+     reload new clear task race land drop find copy pager theme keymap mouse quit exit resume";
 const HIDDEN_PREFIX: &str = "custom:";
 const LONGEST_DESCRIPTION: usize = 100;
 
@@ -70,11 +70,9 @@ pub(super) fn find(survey: &mut Survey) -> Vec<CustomCommand> {
                 format!("{} has that name", earlier.file),
             ),
             None => {
-                survey
-                    .inventory
-                    .of(&command.file)
-                    .taken
-                    .extend(command.template.is_ok().then_some(what));
+                if command.template.is_ok() {
+                    survey.inventory.of(&command.file).taken.push(what);
+                }
                 commands.push(command);
             }
         }
@@ -114,7 +112,8 @@ impl CustomCommand {
         folder: &SetupFolder,
         survey: &mut Survey,
     ) -> Self {
-        let (file, mut rules) = (survey.name_of(path), Vec::new());
+        let file = survey.name_of(path);
+        let mut rules = Vec::new();
         let root = survey.project.root.clone();
         let fill = |text: &str| foreign::with_folders(text, path, &root);
         for written in front.list("allowed-tools", true).unwrap_or_default() {
@@ -155,9 +154,10 @@ impl CustomCommand {
     pub fn ask_trust(&self, config: &mut Config) {
         let Some(owner) = self.owner.filter(|_| !self.rules.is_empty()) else { return };
         let what = format!("during /{}, {}", self.name, self.rules_text());
-        match config.ask_trust(&self.file, owner, what.clone(), &self.rules_text()) {
-            true => config.inventory.take(&self.file, what),
-            false => config.inventory.leave_out(&self.file, what, "see `crab trust`"),
+        if config.ask_trust(&self.file, owner, what.clone(), &self.rules_text()) {
+            config.inventory.take(&self.file, what)
+        } else {
+            config.inventory.leave_out(&self.file, what, "see `crab trust`")
         }
     }
 

@@ -1,5 +1,6 @@
-//! The YAML at the top of a skill, a command, an agent or a rule. Other agents take much there that is
-//! not quite YAML, such as `description: Use when: …` and bare globs, so each key is read by itself.
+//! The YAML at the top of a skill, a command, an agent or a rule. Other agents take much there that
+//! is not quite YAML, such as `description: Use when: …` and bare globs, so each key is read by
+//! itself.
 
 use anyhow::{Context, Result, anyhow};
 use indexmap::IndexMap;
@@ -53,7 +54,8 @@ impl FrontMatter {
             .filter(|model| model != "inherit")
     }
 
-    /// Items are on lines of their own, or parted by commas or, with `at_spaces`, by spaces. Brackets keep an item whole.
+    /// Items are on lines of their own, or parted by commas or, with `at_spaces`, by spaces.
+    /// Brackets keep an item whole.
     pub fn list(&mut self, key: &str, at_spaces: bool) -> Option<Vec<String>> {
         let value = self.unread.shift_remove(key).filter(|value| !value.is_empty())?;
         let lines = value.lines().map(|line| line.split(" #").next().unwrap_or(line).trim());
@@ -102,11 +104,13 @@ pub fn split(file: &UserFile) -> Result<(FrontMatter, String)> {
     let end =
         start + length.with_context(|| file.locate(0, "the front matter has no closing `---`"))?;
     // Every line keeps its number, so that the parser's errors point into the file.
-    let (mut yaml, mut unread) = ("\n".repeat(start), IndexMap::new());
+    let mut yaml = "\n".repeat(start);
+    let mut unread = IndexMap::new();
     for entry in lines[start..end]
         .chunk_by(|_, next| next.is_empty() || next.starts_with([' ', '\t', '-', '#', ']']))
     {
-        let (text, blank_lines) = (entry.join("\n"), "\n".repeat(entry.len()));
+        let text = entry.join("\n");
+        let blank_lines = "\n".repeat(entry.len());
         yaml += &match text.split_once(':').filter(|(key, _)| !key.contains(char::is_whitespace)) {
             Some(("description", value)) if is_prose(value.trim()) => {
                 let prose: Vec<&str> =
@@ -163,7 +167,8 @@ mod tests {
             ("description: \"Foo\" is fun", "\"Foo\" is fun"),
             ("description: 'it''s quoted'", "it's quoted"),
             (
-                "globs: **/*.ts\nargument-hint: |\n  [a]\ntools:\n- a: b: c\n# note\ndescription: d\n# note",
+                "globs: **/*.ts\nargument-hint: |\n  [a]\ntools:\n- a: b: c\n# note\n\
+                 description: d\n# note",
                 "d",
             ),
         ] {

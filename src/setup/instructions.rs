@@ -33,7 +33,8 @@ struct Scope {
 /// Says which rule, if any, settles whether a file may be sent.
 type Ruling = Box<dyn Fn(&Path) -> Option<RuleEffect> + Send + Sync>;
 
-/// Reads each text once: those for every request at the start, and a subfolder's when it is first touched.
+/// Reads each text once: those for every request at the start, and a subfolder's when it is first
+/// touched.
 pub struct InstructionReader {
     pub survey: Survey,
     found: Vec<Instructions>,
@@ -63,8 +64,9 @@ impl InstructionReader {
         survey: Survey,
         ruling: impl Fn(&Path) -> Option<RuleEffect> + Send + Sync + 'static,
     ) -> Self {
-        let (project, own, others) =
-            (survey.project.clone(), survey.home.folder().join(OWN_NAME), survey.others.clone());
+        let project = survey.project.clone();
+        let own = survey.home.folder().join(OWN_NAME);
+        let others = survey.others.clone();
         let (found, sources, visited, imported) = Default::default();
         let mut reader =
             Self { survey, found, ruling: Box::new(ruling), sources, visited, imported };
@@ -86,11 +88,14 @@ impl InstructionReader {
                 "it is above the project's root; import it from your own AGENTS.md",
             );
         }
-        project.folders_down_to(&project.cwd).iter().for_each(|folder| reader.visit(folder, false));
+        for folder in project.folders_down_to(&project.cwd).iter() {
+            reader.visit(folder, false);
+        }
         reader
     }
 
-    /// Returns what goes into every request: the user's own, and then the project's from its root down.
+    /// Returns what goes into every request: the user's own, and then the project's from its root
+    /// down.
     pub fn for_prefix(&self) -> impl Iterator<Item = &Instructions> {
         self.found.iter().filter(|it| it.scope.is_none())
     }
@@ -98,7 +103,9 @@ impl InstructionReader {
     /// Returns the further instructions that hold for a file.
     pub fn for_file(&mut self, path: &Path) -> impl Iterator<Item = &Instructions> {
         let folders = self.survey.project.folders_down_to(path.parent().unwrap_or(path));
-        folders.iter().for_each(|folder| self.visit(folder, true));
+        for folder in folders.iter() {
+            self.visit(folder, true);
+        }
         self.found
             .iter()
             .filter(move |it| it.scope.as_ref().is_some_and(|scope| scope.covers(path)))
@@ -156,7 +163,9 @@ impl InstructionReader {
         if file.text.contains('\0') {
             bail!("it is not text, or is UTF-16 without its mark");
         }
-        file.encoding_warning().inspect(|warning| self.survey.inventory.fault(name, warning));
+        if let Some(warning) = file.encoding_warning() {
+            self.survey.inventory.fault(name, warning);
+        }
         let mut text = file.text.replace("\r\n", "\n");
         if let Some(folder) = route.rule_of.take() {
             let mut front;
@@ -174,7 +183,9 @@ impl InstructionReader {
             self.survey.inventory.take(name, "nothing new: it is a link to a file that is sent");
             return Ok(());
         }
-        self.visited.extend(route.scope.is_none().then(|| real.clone()));
+        if route.scope.is_none() {
+            self.visited.insert(real.clone());
+        }
         let text = if route.is_foreign { markdown::without_comments(&text) } else { text };
         let imports = markdown::imports(&text);
         let only_imports = !imports.is_empty() && text.split_whitespace().count() == imports.len();
@@ -185,7 +196,8 @@ impl InstructionReader {
         Ok(())
     }
 
-    /// A clone can carry a link to any file, or import one, and this text is sent without a question.
+    /// A clone can carry a link to any file, or import one, and this text is sent without a
+    /// question.
     fn check(&self, path: &Path, route: &Route) -> Result<PathBuf> {
         let project = &self.survey.project;
         let real = project.locate_from(&project.root, path);
@@ -238,7 +250,9 @@ impl InstructionReader {
             };
             taken.push(format!("{} of instructions{when}", figures::size(text.len() as u64)));
             // Text that waits for one scope may be needed in another first.
-            self.sources.extend(route.scope.is_none().then(|| (sha256(text), source.clone())));
+            if route.scope.is_none() {
+                self.sources.insert(sha256(text), source.clone());
+            }
             self.found.push(Instructions { source, text: text.into(), scope: route.scope.clone() });
         }
     }

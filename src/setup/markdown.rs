@@ -18,7 +18,9 @@ pub fn is_in(places: &[Range<usize>], at: usize) -> bool {
 }
 
 pub fn without_comments(text: &str) -> String {
-    let (code, mut kept, mut from) = (code(text), String::new(), 0);
+    let code = code(text);
+    let mut kept = String::new();
+    let mut from = 0;
     for (start, _) in text.match_indices("<!--") {
         if start >= from && !is_in(&code, start) {
             let Some(length) = text[start..].find("-->") else { break };

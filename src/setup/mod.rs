@@ -50,7 +50,8 @@ struct SetupFolder {
 
 impl Survey {
     pub fn new(project: &Project, home: &Home, config: &Config) -> Self {
-        let (others, inventory) = (project.other_agents(home, config), config.inventory.clone());
+        let others = project.other_agents(home, config);
+        let inventory = config.inventory.clone();
         Self {
             inventory,
             looked_at: Vec::new(),
@@ -71,7 +72,8 @@ impl Survey {
         self.skills.insert(skills).clone()
     }
 
-    /// Returns the account of the whole set-up. `ruling` says which rule settles whether a file may be sent.
+    /// Returns the account of the whole set-up. `ruling` says which rule settles whether a file may
+    /// be sent.
     pub fn finish(
         self,
         ruling: impl Fn(&Path) -> Option<RuleEffect> + Send + Sync + 'static,
@@ -87,10 +89,11 @@ impl Survey {
         agents::find(self)
     }
 
-    /// Returns the folders that hold one kind of file. A name that is taken hides later ones, so the
-    /// project's come first.
+    /// Returns the folders that hold one kind of file. A name that is taken hides later ones, so
+    /// the project's come first.
     fn folders(&self, kind: &str) -> Vec<SetupFolder> {
-        let (root, others) = (&self.project.root, self.others.as_ref());
+        let root = &self.project.root;
+        let others = self.others.as_ref();
         let shared = |folder: Option<&Path>| {
             Vec::from_iter(folder.filter(|_| kind == "skills").map(|it| it.join(".agents")))
         };
@@ -109,7 +112,8 @@ impl Survey {
         let mut all = Vec::<SetupFolder>::new();
         for (folders, owner, is_foreign) in groups {
             for folder in folders.into_iter().map(|folder| folder.join(kind)) {
-                // A main work tree stands in for a linked one only with the folders that git left out of that.
+                // A main work tree stands in for a linked one only with the folders that git left
+                // out of that.
                 let inside = folder
                     .strip_prefix(&self.project.main_root)
                     .ok()

@@ -1,4 +1,5 @@
-//! The scripts that trusted settings run. Trust covers a script as it was, so that a pull cannot change what runs.
+//! The scripts that trusted settings run. Trust covers a script as it was, so that a pull cannot
+//! change what runs.
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -31,7 +32,8 @@ const RECIPES: [(&str, &[&str]); 6] = [
 const PACKAGE_FILE: &str = "package.json";
 const MOST_SCRIPTS: usize = 50;
 
-/// A path that starts with a variable or a substitution is taken to start from a folder that crab knows.
+/// A path that starts with a variable or a substitution is taken to start from a folder that crab
+/// knows.
 static VARIABLE_START: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?-u)\$(\([^()]*\)|\{[^{}]*\}|[A-Za-z_]+)/").expect("the pattern is fixed")
 });
@@ -54,8 +56,8 @@ impl Project {
         Ok(scripts.into_iter().find(|script| script.has_changed(&grants)).map(|script| script.name))
     }
 
-    /// Notes the scripts that trusted settings run, and asks about any that has changed. A server with such a
-    /// script is left out. A hook or a task's set-up is checked whenever it is to run.
+    /// Notes the scripts that trusted settings run, and asks about any that has changed. A server
+    /// with such a script is left out. A hook or a task's set-up is checked whenever it is to run.
     pub(super) fn bind_scripts(&self, config: &mut Config) -> Result<()> {
         if !config.files_to_trust.iter().any(|file| file.is_trusted == Some(true)) {
             return Ok(());
@@ -97,7 +99,8 @@ impl Project {
                 continue;
             }
             let content = sys::read(&path).ok().flatten();
-            // A program that is built or installed here changes with every build, and comes with no pull.
+            // A program that is built or installed here changes with every build, and comes with no
+            // pull.
             if content.as_deref().is_some_and(change::is_binary) || path.is_dir() {
                 continue;
             }
@@ -190,8 +193,8 @@ fn shell_text(path: &Path, bytes: &[u8]) -> Option<String> {
     is_shell.then(|| text.into_owned())
 }
 
-/// Returns the files that a piece of shell runs, and none that it only reads or writes. A relative path is
-/// taken from each of `starts`.
+/// Returns the files that a piece of shell runs, and none that it only reads or writes. A relative
+/// path is taken from each of `starts`.
 fn named_in(shell: &str, starts: &[PathBuf]) -> Vec<PathBuf> {
     let unquoted = shell.replace(['"', '\''], "").replace("$HOME/", "~/").replace("${HOME}/", "~/");
     let plain = VARIABLE_START.replace_all(unquoted.as_bytes(), b"./");

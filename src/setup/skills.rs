@@ -54,9 +54,13 @@ pub(super) fn find(survey: &mut Survey) -> Vec<Skill> {
                         survey.inventory.leave_out(&file, format!("the skill {}", skill.name), why);
                     }
                     None => {
-                        survey.inventory.of(&file).taken.extend(
-                            skill.is_for_model.then(|| format!("the skill {}", skill.name)),
-                        );
+                        if skill.is_for_model {
+                            survey
+                                .inventory
+                                .of(&file)
+                                .taken
+                                .push(format!("the skill {}", skill.name));
+                        }
                         skills.push(skill);
                     }
                 },
@@ -76,8 +80,11 @@ fn load(path: &Path, holder: &SetupFolder, survey: &mut Survey) -> Result<Option
         "{} is a link to something other than Markdown",
         file.name
     );
-    let (shown, folder) = (survey.name_of(path), path.parent().unwrap_or(path));
-    file.encoding_warning().inspect(|warning| survey.inventory.fault(&shown, warning));
+    let shown = survey.name_of(path);
+    let folder = path.parent().unwrap_or(path);
+    if let Some(warning) = file.encoding_warning() {
+        survey.inventory.fault(&shown, warning);
+    }
     let (mut front, body) = front_matter::split(&file)?;
     let description = front.description.clone().filter(|text| !text.trim().is_empty());
     let description = description.unwrap_or_else(|| markdown::first_paragraph(&body).into());

@@ -34,9 +34,12 @@ impl Template {
         template
     }
 
-    /// A template with no place for the arguments is followed by them. They are never taken for a shell line.
+    /// A template with no place for the arguments is followed by them. They are never taken for a
+    /// shell line.
     pub fn fill(&self, arguments: &str) -> Vec<Piece> {
-        let (mut pieces, mut from, mut is_filled) = (Vec::new(), 0, false);
+        let mut pieces = Vec::new();
+        let mut from = 0;
+        let mut is_filled = false;
         let mut fill = |place| self.fill_in(place, arguments, &mut is_filled);
         for (whole, line) in self.shell_lines() {
             pieces.extend([
@@ -54,10 +57,12 @@ impl Template {
         pieces
     }
 
-    /// Returns where each `` !`line` `` and each block that opens with ```` ```! ```` is, and where its command is.
+    /// Returns where each `` !`line` `` and each block that opens with ```` ```! ```` is, and where
+    /// its command is.
     fn shell_lines(&self) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
         self.code.iter().filter_map(|&Range { start, end }| {
-            let (before, code) = (&self.text[..start], self.text[start..end].trim_end());
+            let before = &self.text[..start];
+            let code = self.text[start..end].trim_end();
             let ticks = code.len() - code.trim_start_matches('`').len();
             let inside = start + ticks..start + code.trim_end_matches('`').len();
             let starts_word =
@@ -76,14 +81,15 @@ impl Template {
     }
 
     fn fill_in(&self, place: Range<usize>, arguments: &str, is_filled: &mut bool) -> String {
-        let (words, mut filled, mut from) = (words(arguments), String::new(), place.start);
+        let words = words(arguments);
+        let mut filled = String::new();
+        let mut from = place.start;
         for (at, _) in
             self.text[place.clone()].match_indices('$').map(|(at, it)| (place.start + at, it))
         {
             filled += &self.text[from..at];
-            let (rest, word) = (&self.text[at + 1..place.end], |index: usize| {
-                words.get(index).map(|word| word.text)
-            });
+            let rest = &self.text[at + 1..place.end];
+            let word = |index: usize| words.get(index).map(|word| word.text);
             let indexed = rest
                 .strip_prefix("ARGUMENTS[")
                 .and_then(|it| it.split_once(']'))
@@ -109,10 +115,8 @@ impl Template {
 
     /// A program for awk is code even where it has no backticks.
     fn is_code(&self, at: usize) -> bool {
-        let (before, after) = (
-            &self.text[self.text.floor_char_boundary(at.saturating_sub(200))..at],
-            &self.text[at..],
-        );
+        let before = &self.text[self.text.floor_char_boundary(at.saturating_sub(200))..at];
+        let after = &self.text[at..];
         let is_in_braces =
             before.rsplit_once("'{").is_some_and(|(_, inside)| !inside.contains(['}', '\n']))
                 && after.lines().next().is_some_and(|line| line.contains("}'"));

@@ -77,7 +77,8 @@ impl Group {
                 .split(' ')
                 .skip(2)
                 .map_while(|id| id.parse::<i32>().ok());
-            let (group, session) = (ids.next()?, ids.next()?);
+            let group = ids.next()?;
+            let session = ids.next()?;
             (session == self.id() && group != session).then(|| Pid::from_raw(group))?
         };
         std::fs::read_dir("/proc")

@@ -58,8 +58,11 @@ impl Jobs {
         let session = parent_of(&files.session_id).unwrap_or(&files.session_id).into();
         let job =
             Job { id: process.group.id(), command: command.into(), output, session, ending: None };
-        let (jobs, own, session) = (self.clone(), job.clone(), files.session_id.clone());
-        let (stop, thread) = (self.stop_all.child_token(), self.threads.subscribe());
+        let jobs = self.clone();
+        let own = job.clone();
+        let session = files.session_id.clone();
+        let stop = self.stop_all.child_token();
+        let thread = self.threads.subscribe();
         if !is_stray {
             self.all.send_modify(|all| all.push((job.clone(), stop.clone())));
         }
@@ -89,10 +92,13 @@ impl Jobs {
                 ending.unwrap_or(JobEnding { outcome: Outcome::Aborted, text: "stopped".into() });
             let ending = &ended.text;
             log.push(format!("\n[{ending}]\n").as_bytes());
-            let (command, output) = (excerpt(&own.command, 80), own.output.display());
+            let command = excerpt(&own.command, 80);
+            let output = own.output.display();
             let note =
                 format!("The job `{command}` has ended ({ending}). Its output is in {output}");
-            lock(&jobs.endings).extend((!is_stray).then_some((session, note)));
+            if !is_stray {
+                lock(&jobs.endings).push((session, note));
+            }
             jobs.all.send_if_modified(|all| {
                 let Some(at) = all.iter().position(|(job, _)| *job == own) else { return false };
                 all[at].0.ending = Some(ended);
@@ -140,7 +146,9 @@ impl Jobs {
 
     pub async fn stop(&self, id: i32) {
         let is_it = |(job, _): &(Job, CancellationToken)| job.id == id && job.ending.is_none();
-        self.all.borrow().iter().filter(|it| is_it(it)).for_each(|(_, stop)| stop.cancel());
+        for (_, stop) in self.all.borrow().iter().filter(|it| is_it(it)) {
+            stop.cancel();
+        }
         self.all.subscribe().wait_for(|all| !all.iter().any(is_it)).await.ok();
     }
 

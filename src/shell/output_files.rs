@@ -15,7 +15,8 @@ pub struct OutputFiles {
     project: Project,
     /// These are masked in the files.
     pub secrets: Secrets,
-    /// Each session has a folder, which the model may read and which goes when the session is deleted.
+    /// Each session has a folder, which the model may read and which goes when the session is
+    /// deleted.
     pub session_id: String,
 }
 
@@ -27,7 +28,8 @@ impl OutputFiles {
         Self { project, secrets, session_id }
     }
 
-    /// Returns a new file, and the path to give the model. The file is locked, so that it stays while it is open.
+    /// Returns a new file, and the path to give the model. The file is locked, so that it stays
+    /// while it is open.
     pub fn create(&self) -> io::Result<(File, PathBuf)> {
         self.project.prepare_store().map_err(io::Error::other)?;
         self.make_room();
@@ -58,7 +60,8 @@ impl OutputFiles {
             let is_open = File::open(&path)
                 .is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)));
             if !is_open && fs::remove_file(path).is_ok() {
-                (bytes, count) = (bytes - size, count - 1);
+                bytes = bytes - size;
+                count = count - 1;
             }
         }
     }

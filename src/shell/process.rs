@@ -73,7 +73,8 @@ impl Process {
 
 /// Reads directly, since tokio may not have heard yet that the pipe has something.
 pub fn drain(pipe: &pipe::Receiver, mut take: impl FnMut(&[u8])) {
-    let (mut buffer, mut drained) = (vec![0; CHUNK_BYTES], 0);
+    let mut buffer = vec![0; CHUNK_BYTES];
+    let mut drained = 0;
     while drained < MAX_UNREAD_BYTES
         && let Ok(length @ 1..) = rustix::io::read(pipe, &mut buffer[..])
     {

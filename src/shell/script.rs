@@ -33,13 +33,16 @@ pub async fn run(
     // A file never blocks its writer, whether or not the program reads it.
     let mut stdin = tempfile::tempfile()?;
     stdin.write_all(input).and_then(|()| stdin.rewind())?;
-    let ((out, out_writer), (err, err_writer)) = (io::pipe()?, io::pipe()?);
+    let (out, out_writer) = io::pipe()?;
+    let (err, err_writer) = io::pipe()?;
     let mut group = Group::spawn(command.stdin(stdin).stdout(out_writer).stderr(err_writer))?;
     drop(command);
-    let (mut out, mut err) =
-        (pipe::Receiver::from_owned_fd(out.into())?, pipe::Receiver::from_owned_fd(err.into())?);
-    let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-    let (mut keep_out, mut keep_err) = (keeper(&mut stdout), keeper(&mut stderr));
+    let mut out = pipe::Receiver::from_owned_fd(out.into())?;
+    let mut err = pipe::Receiver::from_owned_fd(err.into())?;
+    let mut stdout = Vec::new();
+    let mut stderr = Vec::new();
+    let mut keep_out = keeper(&mut stdout);
+    let mut keep_err = keeper(&mut stderr);
     let ended = tokio::select! {
         ended = tokio::time::timeout(limit, cancel.run_until_cancelled(group.child.wait())) => ended,
         never = read_for_ever(&mut out, &mut keep_out) => match never {},
@@ -56,8 +59,9 @@ pub async fn run(
     drain(&out, keep_out);
     drain(&err, keep_err);
     tokio::spawn(outlive(group, out, err));
-    let (status, [stdout, stderr]) =
-        (status?, [stdout, stderr].map(|bytes| String::from_utf8_lossy(&bytes).trim().to_string()));
+    let status = status?;
+    let [stdout, stderr] =
+        [stdout, stderr].map(|bytes| String::from_utf8_lossy(&bytes).trim().to_string());
     Ok(Some(ScriptAnswer { code: status.code(), status: describe(status), stdout, stderr }))
 }
 
@@ -67,7 +71,8 @@ fn keeper(kept: &mut Vec<u8>) -> impl FnMut(&[u8]) {
 
 /// A stray would be killed along with its group, or by a pipe that nobody reads.
 async fn outlive(group: Group, mut out: pipe::Receiver, mut err: pipe::Receiver) {
-    let (mut drop_out, mut drop_err) = (|_: &[u8]| {}, |_: &[u8]| {});
+    let mut drop_out = |_: &[u8]| {};
+    let mut drop_err = |_: &[u8]| {};
     while group.has_members() {
         let reading = futures::future::join(
             read_for_ever(&mut out, &mut drop_out),

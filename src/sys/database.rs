@@ -1,4 +1,5 @@
-//! What crab's SQLite files have in common: how their damage shows, and how text is wiped from them.
+//! What crab's SQLite files have in common: how their damage shows, and how text is wiped from
+//! them.
 
 use anyhow::{Result, bail, ensure};
 use rusqlite::{Connection, ErrorCode};

@@ -12,7 +12,8 @@ pub fn create_private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
-/// Returns a temporary folder that others cannot look into, so that no copy in it is more open than its source.
+/// Returns a temporary folder that others cannot look into, so that no copy in it is more open than
+/// its source.
 pub fn private_scratch() -> io::Result<TempDir> {
     tempfile::Builder::new().prefix("crab-").permissions(Permissions::from_mode(0o700)).tempdir()
 }

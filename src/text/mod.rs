@@ -32,7 +32,8 @@ pub struct Word<'a> {
 
 /// Quotes group words. Unlike in a shell, `#`, `\` and an apostrophe are just text.
 pub fn words(text: &str) -> Vec<Word<'_>> {
-    let (mut words, mut rest) = (Vec::new(), text.trim_start());
+    let mut words = Vec::new();
+    let mut rest = text.trim_start();
     while let Some(first) = rest.chars().next() {
         let quoted = rest.strip_prefix(['"', '\'']).and_then(|inside| inside.split_once(first));
         let (text, after) = quoted.or(rest.split_once(char::is_whitespace)).unwrap_or((rest, ""));
@@ -64,9 +65,8 @@ pub fn likely_meant<'a>(
         .map(|(_, candidate)| candidate)
 }
 
-/// Holds a page of the manual to what the code generates, or rewrites it if that is asked for.
-
-/// Returns the name and the argument of `/name argument`. A path such as `/etc/hosts` is no command.
+/// Returns the name and the argument of `/name argument`. A path such as `/etc/hosts` is no
+/// command.
 pub fn as_command(text: &str) -> Option<(&str, &str)> {
     let text = text.strip_prefix('/')?;
     let (name, argument) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
@@ -79,6 +79,7 @@ pub fn was_typed(line: &str, typed: &[String]) -> bool {
     !text.trim().is_empty() && typed.iter().any(|typed| typed.contains(text.trim()))
 }
 
+/// Holds a page of the manual to what the code generates, or rewrites it if that is asked for.
 #[cfg(test)]
 pub fn assert_generated(path: &str, page: &str) {
     let file = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path);

@@ -80,7 +80,8 @@ pub fn clip(text: &str, room: usize) -> String {
 
 /// How many bytes fit: all of them, or else those that leave a cell for an ellipsis.
 pub fn fitting(text: &str, room: usize) -> usize {
-    let (mut used, mut with_ellipsis) = (0, 0);
+    let mut used = 0;
+    let mut with_ellipsis = 0;
     for glyph in glyphs(text) {
         used += glyph.width;
         if used > room {
@@ -106,7 +107,9 @@ pub fn rows(text: &str, from: usize, width: usize) -> impl Iterator<Item = Range
 
 /// The row's length in bytes, and where the next one starts, if there is one.
 fn first_row(text: &str, width: usize) -> (usize, Option<usize>) {
-    let (mut used, mut after_space, mut has_word) = (0, None, false);
+    let mut used = 0;
+    let mut after_space = None;
+    let mut has_word = false;
     for Glyph { offset, source, width: cells, .. } in glyphs(text) {
         if source.ends_with('\n') {
             return (offset, Some(offset + source.len()));

@@ -41,8 +41,9 @@ impl Tool for Agent {
     }
 
     fn spec(&self) -> ToolSpec {
-        let description = "Give a self-contained job, such as a wide search, to a subagent that sees only `prompt`, \
-            and get its last reply. Unnamed ones only read, and run side by side.";
+        let description = "Give a self-contained job, such as a wide search, \
+             to a subagent that sees only `prompt`, and get its last reply. \
+             Unnamed ones only read, and run side by side.";
         arguments::spec(
             self.facts().name,
             description,

@@ -22,8 +22,9 @@ impl Tool for Edit {
     }
 
     fn spec(&self) -> ToolSpec {
-        let description = "Replace `old_string` with `new_string` in a file. It must match exactly, \
-        whitespace included and line numbers left out, and only once unless `replace_all` is set.";
+        let description = "Replace `old_string` with `new_string` in a file. \
+             It must match exactly, whitespace included and line numbers left out, \
+             and only once unless `replace_all` is set.";
         let parameters = [
             ("path", "string"),
             ("old_string", "string"),
@@ -102,14 +103,16 @@ impl FileEdit for Replacement {
                     .take(MAX_QUOTED_LINES)
                     .map(|&at| view.text[..at].find_iter("\n").count());
                 bail!(
-                    "old_string is in {name} more than once; quote more of the text around it, or set replace_all.{}",
+                    "old_string is in {name} more than once; quote more of the text around it, \
+                     or set replace_all.{}",
                     if may_quote { quote(&view.text, lines, secrets) } else { String::new() }
                 )
             }
             _ => {
                 ensure!(
                     self.new_string.is_ascii() || file.is_utf8(),
-                    "{name} is not UTF-8, so new_string must be ASCII, or the file would have two encodings; ask the user before you convert it"
+                    "{name} is not UTF-8, so new_string must be ASCII, \
+                     or the file would have two encodings; ask the user before you convert it"
                 );
                 let growth = self.new_string.len().saturating_sub(self.old_string.len());
                 ensure!(
@@ -126,7 +129,8 @@ impl FileEdit for Replacement {
 impl Replacement {
     /// Touches only what differs, so that the quoted context keeps its own line endings.
     fn replace(&self, file: &[u8], view: &View, starts: &[usize]) -> Vec<u8> {
-        let (old, new) = (self.old_string.as_bytes(), self.new_string.as_bytes());
+        let old = self.old_string.as_bytes();
+        let new = self.new_string.as_bytes();
         let head = old.iter().zip(new).take_while(|(a, b)| a == b).count();
         let tail = old[head..]
             .iter()
@@ -137,14 +141,16 @@ impl Replacement {
         let is_literal = old.contains(&b'\r') || new.contains(&b'\r');
         let (head, tail) = if is_literal { (0, 0) } else { (head, tail) };
         let inserted = &new[head..new.len() - tail];
-        let (mut edited, mut copied) = (Vec::with_capacity(file.len()), 0);
-        let (with_crlf, mut endings) =
-            (inserted.replace("\n", "\r\n"), view.line_endings().peekable());
+        let mut edited = Vec::with_capacity(file.len());
+        let mut copied = 0;
+        let with_crlf = inserted.replace("\n", "\r\n");
+        let mut endings = view.line_endings().peekable();
         let mut has_crlf = false;
         for start in starts {
             let from = view.in_file(start + head);
             edited.extend_from_slice(&file[copied..from]);
-            // New lines end as the line does that they go into or, if that has no ending, the one before.
+            // New lines end as the line does that they go into or, if that has no ending, the one
+            // before.
             while let Some((_, is_crlf)) = endings.next_if(|&(at, _)| at < start + head) {
                 has_crlf = is_crlf;
             }

@@ -29,7 +29,8 @@ impl Tool for Grep {
     fn spec(&self) -> ToolSpec {
         let description = format!(
             "Search files under `path` for a regular expression, skipping ignored files. \
-         `glob` filters by name. Gives up to {MAX_MATCHES} lines as path:line:text, with `context` lines around each."
+             `glob` filters by name. Gives up to {MAX_MATCHES} lines as path:line:text, \
+             with `context` lines around each."
         );
         let parameters = [
             ("pattern", "string"),
@@ -103,9 +104,9 @@ impl Query for Search {
             }
         }
         let mut output = results.into_output("match", at, context);
-        output
-            .footnotes
-            .extend((around < self.context).then(|| format!("`context` is at most {around}.")));
+        if around < self.context {
+            output.footnotes.push(format!("`context` is at most {around}."));
+        }
         Ok(output)
     }
 }

@@ -95,7 +95,8 @@ pub trait Action {
         None
     }
 
-    /// Consecutive actions that only wait on something else, and change nothing here, run side by side.
+    /// Consecutive actions that only wait on something else, and change nothing here, run side by
+    /// side.
     fn overlaps(&self) -> bool {
         false
     }
@@ -153,10 +154,9 @@ impl Context {
         action: Box<dyn Action + Send>,
     ) -> Result<(), Output> {
         let (stopped, verdict) = oneshot::channel();
-        self.ask_gate
-            .iter()
-            .zip([FurtherAccess { tool, action, stopped }])
-            .for_each(|(ask, access)| ask(access));
+        for (ask, access) in self.ask_gate.iter().zip([FurtherAccess { tool, action, stopped }]) {
+            ask(access);
+        }
         let aborted =
             |_| Output::stopped(Outcome::Aborted, "The user aborted the turn while this ran.");
         verdict.await.map_err(aborted)?.map_or(Ok(()), Err)

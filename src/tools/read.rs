@@ -31,7 +31,8 @@ impl Tool for Read {
 
     fn spec(&self) -> ToolSpec {
         let description = format!(
-            "Read a text file, with line numbers, or an image. Gives at most {MAX_LINES} lines, from line `offset`."
+            "Read a text file, with line numbers, or an image. Gives at most {MAX_LINES} lines, \
+             from line `offset`."
         );
         arguments::spec(
             self.facts().name,
@@ -110,7 +111,8 @@ impl Lines {
             figures::plural(total as u64, "line")
         );
         let limit = self.limit.filter(|&limit| limit > 0).unwrap_or(MAX_LINES).min(MAX_LINES);
-        let (mut text, mut next) = (String::new(), first);
+        let mut text = String::new();
+        let mut next = first;
         // A private key is known only as a whole.
         let masked = secrets.mask_bytes(bytes);
         for (line, shown) in bytes.lines().zip(masked.lines()).skip(first - 1).take(limit) {
@@ -135,7 +137,8 @@ impl Lines {
     }
 }
 
-/// Returns a neighbour whose name looks much the same, and names any character in it that is hard to see.
+/// Returns a neighbour whose name looks much the same, and names any character in it that is hard
+/// to see.
 fn near_name(at: &Location, context: &Context) -> Option<String> {
     let plain = |name: &str| name.to_lowercase().replace(char::is_whitespace, " ");
     let entries = std::fs::read_dir(at.path.parent()?).ok()?.flatten().take(MOST_NEIGHBOURS);

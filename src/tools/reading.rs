@@ -45,7 +45,9 @@ impl Action for Reading {
     }
 
     fn run<'a>(&'a self, context: &'a Context) -> LocalBoxFuture<'a, Result<Output>> {
-        let (query, at, own) = (self.query.clone(), self.at.clone(), context.clone());
+        let query = self.query.clone();
+        let at = self.at.clone();
+        let own = context.clone();
         let answering = tokio::task::spawn_blocking(move || query.answer(&at, &own));
         let finish = |answer| match answer {
             // A search that gave up has only part of its answer.

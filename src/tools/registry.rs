@@ -33,8 +33,8 @@ impl Registry {
     /// Returns what to tell the model, if the call has arguments that its tool does not take.
     pub fn unknown_arguments(&self, call: &ToolCall) -> Option<String> {
         let spec = self.find(call)?.spec();
-        let (known, given) =
-            (spec.parameters["properties"].as_object()?, arguments::fields(call).ok()?);
+        let known = spec.parameters["properties"].as_object()?;
+        let given = arguments::fields(call).ok()?;
         let is_unknown =
             |(name, value): &(&String, &Value)| !known.contains_key(*name) && !value.is_null();
         let unknown: Vec<_> = given

@@ -29,8 +29,9 @@ pub fn files(
         "put the folder to search in `path`, and the rest in the pattern"
     );
     let matcher = GlobBuilder::new(&anchored).literal_separator(true).build()?.compile_matcher();
-    let (base, cancel, unreadable) =
-        (at.path.clone(), context.cancel.clone(), context.unreadable.clone());
+    let base = at.path.clone();
+    let cancel = context.cancel.clone();
+    let unreadable = context.unreadable.clone();
     let below = walk(&context.project, &base).take_while(move |_| !cancel.is_cancelled());
     Ok(below
         .filter(|entry| entry.kind.is_file())

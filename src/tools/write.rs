@@ -48,7 +48,8 @@ impl FileEdit for WholeFile {
 
     /// The model sees neither a byte-order mark nor CRs, so a file keeps those that it has.
     fn rewrite(&self, _: &Location, current: Option<&[u8]>, _: &Secrets) -> Result<Vec<u8>> {
-        let (current, content) = (current.unwrap_or_default(), self.content.as_bytes());
+        let current = current.unwrap_or_default();
+        let content = self.content.as_bytes();
         let needs_mark =
             current.starts_with(BYTE_ORDER_MARK) && !content.starts_with(BYTE_ORDER_MARK);
         let is_mostly_crlf =

@@ -72,8 +72,8 @@ pub enum TerminalJob {
 /// Takes effects from other threads to the workbench.
 pub type EffectSender = UnboundedSender<(Option<SessionId>, Effect)>;
 
-/// Runs background jobs of which only the latest matters, such as previews. One runs at a time and one
-/// waits, so that a burst of keys does not load as many copies of the same thing at once.
+/// Runs background jobs of which only the latest matters, such as previews. One runs at a time and
+/// one waits, so that a burst of keys does not load as many copies of the same thing at once.
 #[derive(Default)]
 pub struct Latest(Arc<Mutex<Lane>>);
 
@@ -169,7 +169,8 @@ impl FromIterator<Effect> for Effect {
 
 impl Latest {
     pub fn run(&self, job: impl FnOnce() -> Effect + Send + Sync + 'static) -> Effect {
-        let (mut lane, shared) = (lock(&self.0), self.0.clone());
+        let mut lane = lock(&self.0);
+        let shared = self.0.clone();
         lane.waiting = Some(Box::new(job));
         if std::mem::replace(&mut lane.is_running, true) {
             return Effect::None;

@@ -43,7 +43,8 @@ pub async fn run(
         bail!("the host has opened no session")
     };
     let mut view = SessionView::new(session, &place.project, &records, is_whole);
-    (view.status, view.last_shown) = (status, Some(Instant::now()));
+    view.status = status;
+    view.last_shown = Some(Instant::now());
     let (effects_out, mut posted) = mpsc::unbounded_channel();
     *lock(&BUG_REPORTS) = Some(effects_out.clone());
     let mut workbench = Workbench::new(place, appearance, view, requests, effects_out);
@@ -66,7 +67,8 @@ pub async fn run(
 
 /// Waits while the host closes the turns, ends its jobs and writes up the ledger.
 async fn wind_down(mut display: Display, mut events: Subscription) -> Ending {
-    let (mut warnings, mut is_saved) = (Vec::new(), false);
+    let mut warnings = Vec::new();
+    let mut is_saved = false;
     let warning_in = |event: &Event| match &event.kind {
         EventKind::Notice(notice) if notice.level != Level::Info => Some(notice.text.clone()),
         _ => None,
@@ -94,9 +96,12 @@ async fn wind_down(mut display: Display, mut events: Subscription) -> Ending {
     if wants_tour {
         return Ending::Tour { draft };
     }
-    let unsent = draft.map(|draft| match is_saved {
-        true => format!("Not sent, and kept for next time: {}", excerpt(&draft, 60)),
-        false => format!("Not sent:\n{draft}\n"),
+    let unsent = draft.map(|draft| {
+        if is_saved {
+            format!("Not sent, and kept for next time: {}", excerpt(&draft, 60))
+        } else {
+            format!("Not sent:\n{draft}\n")
+        }
     });
     Ending::Quit {
         parting_words: unsent.into_iter().chain(way_back).chain(warnings).collect(),
@@ -113,8 +118,8 @@ async fn drive(
     posted: &mut mpsc::UnboundedReceiver<(Option<SessionId>, Effect)>,
     signals: &mut Signals,
 ) -> Result<Option<u8>> {
-    let (mut is_watched, mut earlier_calls) =
-        (true, display.with(|workbench| workbench.calls_for_user()));
+    let mut is_watched = true;
+    let mut earlier_calls = display.with(|workbench| workbench.calls_for_user());
     let mut pace = Pace::new(Instant::now());
     loop {
         if pace.is_frame_due(Instant::now()) && !PANICKED.is_cancelled() {

@@ -106,7 +106,8 @@ fn sessions_run_at_once_each_in_its_folder_and_one_can_be_cancelled() {
     let other = project.outside("other");
     project.write("../other/name", "the other folder");
     let mut editor = Editor::start(&project);
-    let (slow, quick) = (editor.open(&project.root), editor.open(&other));
+    let slow = editor.open(&project.root);
+    let quick = editor.open(&other);
     editor.prompt(&slow, "slowly");
     project.server.request(0);
     editor.prompt(&quick, "look");
@@ -208,8 +209,8 @@ fn the_python_client_completes_a_reviewed_edit_and_a_cancel() {
 fn acpx_completes_a_reviewed_edit_and_a_cancel() {
     let project = about_to_edit();
     project.server.then([Reply::text("Done."), Reply::text("Slow words come here").stalling()]);
-    let (script, agent) =
-        (format!("{CHECKOUT}/target/node/node_modules/.bin/acpx"), format!("{CRAB} acp"));
+    let script = format!("{CHECKOUT}/target/node/node_modules/.bin/acpx");
+    let agent = format!("{CRAB} acp");
     let acpx = |arguments: &[&str]| {
         let all = [
             &[&*script, "--agent", &agent, "--approve-all", "--ttl", "1", "--format", "json"],

@@ -29,7 +29,8 @@ fn a_row_can_be_checked_by_hand() {
         project.query(brief),
         ["anthropic/m|1000|0|0|100|", "anthropic/m|2400|2000|2400|120|0.0076"]
     );
-    let kept = "SELECT served_model, input_rate, cache_write_rate, price_source, cost_exact, unpriced FROM calls WHERE n > 1 ORDER BY n";
+    let kept = "SELECT served_model, input_rate, cache_write_rate, price_source, cost_exact, \
+         unpriced FROM calls WHERE n > 1 ORDER BY n";
     assert_eq!(project.query(kept), ["m|2|0.5|pricing.toml|0.0021|", "=other|||||no_price"]);
     let call = &project.trace("model_call")[1];
     let figures = ["n", "prompt", "cache_read", "cache_write", "completion", "cost_usd"]

@@ -1,4 +1,5 @@
-//! A budget is a limit: across projects, by the user's own day, on every front end and on any model.
+//! A budget is a limit: across projects, by the user's own day, on every front end and on any
+//! model.
 
 use chrono::{TimeDelta, Timelike, Utc};
 

@@ -68,7 +68,9 @@ fn skills_send_their_front_matter_and_their_bodies_are_read_without_a_question()
     let system =
         project.server.request(0).body["messages"][0]["content"].as_str().unwrap().to_string();
     let listed = format!(
-        "- bom: Saved on Windows (.crab/skills/bom/SKILL.md)\n- loose: Use when: asked (.claude/skills/loose/SKILL.md)\n- far: Two lines ({}/.agents/skills/far/SKILL.md)",
+        "- bom: Saved on Windows (.crab/skills/bom/SKILL.md)\n- loose: Use when: \
+         asked (.claude/skills/loose/SKILL.md)\n- far: Two lines \
+         ({}/.agents/skills/far/SKILL.md)",
         home.display()
     );
     assert!(system.ends_with(&listed), "{system}");

@@ -66,12 +66,16 @@ fn vertex_has_the_model_in_its_path_and_a_token_that_expires_is_renewed() {
         &variables,
     );
     fs::write(project.outside("token"), "ya29-token-").unwrap();
-    project.configure("model = 'vertex/claude-sonnet-5-5'\n[providers.vertex]\napi_key_command = 'printf 1 >> ../token; cat ../token'");
+    project.configure(
+        "model = 'vertex/claude-sonnet-5-5'\n[providers.vertex]\n\
+         api_key_command = 'printf 1 >> ../token; cat ../token'",
+    );
     project.ok(&["run", "--mode", "auto", "go"]);
     let [first, renewed] = [0, 3].map(|n| project.server.request(n));
     assert_has(
         &first.head,
-        "post /v1/projects/p/locations/us-east5/publishers/anthropic/models/claude-sonnet-5-5:streamrawpredict ",
+        "post \
+         /v1/projects/p/locations/us-east5/publishers/anthropic/models/claude-sonnet-5-5:streamrawpredict ",
     );
     assert_has(&first.head, "authorization: bearer ya29-token-1\r");
     assert_eq!(

@@ -5,7 +5,10 @@ use crate::tasks::repository;
 
 fn working(replies: impl IntoIterator<Item = Reply>) -> (Project, Terminal) {
     let project = repository();
-    project.shell("git checkout -qb topic; echo earlier > e; git add e; git commit -qm 'feat: earlier'; echo staged > s; git add s; echo mine >> f");
+    project.shell(
+        "git checkout -qb topic; echo earlier > e; git add e; git commit -qm 'feat: \
+         earlier'; echo staged > s; git add s; echo mine >> f",
+    );
     project.server.then(replies.into_iter().chain([Reply::text("Changed.")]));
     let terminal = project.workbench(&["--mode", "auto", "go"]);
     terminal.wait_for_answer("Changed.");
@@ -42,7 +45,13 @@ fn the_session_s_part_is_committed_with_a_drafted_message() {
     terminal.wait_until_gone("Change the text");
     terminal.wait_for("spell one #1");
     terminal.answer("y", "committed 2 files");
-    assert_eq!(project.shell("git log -1 --format=%s --summary; git show --format= f | grep '^[+-][^+-]'; git status --porcelain"), "feat: spell one #1\n\n create mode 100755 tool\n-1\n+one\n M f\nA  s\n");
+    assert_eq!(
+        project.shell(
+            "git log -1 --format=%s --summary; git show --format= f | grep \
+         '^[+-][^+-]'; git status --porcelain"
+        ),
+        "feat: spell one #1\n\n create mode 100755 tool\n-1\n+one\n M f\nA  s\n"
+    );
     assert_eq!(project.shell("cksum f s tool"), tree);
 
     terminal.wait_for("ready ·");
@@ -60,7 +69,10 @@ fn the_session_s_part_is_committed_with_a_drafted_message() {
 #[ignore = "needs git"]
 fn a_failing_hook_loses_nothing_and_the_model_can_be_told() {
     let (project, terminal) = working([Reply::write("a", "x\n")]);
-    project.shell("printf '#!/bin/sh\\ngit diff --cached --name-only; echo style is off >&2; exit 1' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit");
+    project.shell(
+        "printf '#!/bin/sh\\ngit diff --cached --name-only; echo style is off >&2; \
+         exit 1' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit",
+    );
     let before = project.shell("git status --porcelain; git rev-parse HEAD");
     terminal.enter("/commit My words");
     terminal.answer("y", "style is off");
@@ -90,7 +102,10 @@ fn the_changes_show_against_head_and_a_branch_and_export_as_a_patch() {
     project.ok(&["export", "-o", "../work.patch"]);
     let state = "cksum f s 'bin ary' latin; readlink link; test -x s; test ! -e e";
     let wanted = project.shell(state);
-    project.shell("git apply -R ../work.patch 2>/dev/null; test -e e; test ! -e latin; grep -q mine f; git apply ../work.patch 2>/dev/null");
+    project.shell(
+        "git apply -R ../work.patch 2>/dev/null; test -e e; test ! -e latin; \
+         grep -q mine f; git apply ../work.patch 2>/dev/null",
+    );
     assert_eq!(project.shell(state), wanted);
 }
 

@@ -26,7 +26,8 @@ fn commit(terminal: &Terminal, outcome: &str) {
     terminal.answer("A", outcome);
 }
 
-/// Each case has the user's setting, the session's work, the commit's lines, and git's status afterwards.
+/// Each case has the user's setting, the session's work, the commit's lines, and git's status
+/// afterwards.
 #[test]
 #[ignore = "needs git"]
 fn the_commit_has_what_git_would_store_of_the_sessions_work_alone() {

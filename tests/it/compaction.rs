@@ -62,7 +62,8 @@ fn a_summary_reuses_the_prefix_is_booked_and_keeps_the_task_word_for_word() {
         );
         let requests = project.server.requests();
         let at = requests.iter().position(Request::asks_for_summary).unwrap();
-        let (asked, before) = (requests[at].pieces(), requests[at - 1].pieces());
+        let asked = requests[at].pieces();
+        let before = requests[at - 1].pieces();
         assert_eq!(asked[..asked.len() - 1], before[..asked.len() - 1]);
         let after = &requests[at + 1];
         assert!(
@@ -95,7 +96,8 @@ fn a_large_last_step_is_kept_if_it_fits_and_cannot_loop_if_it_does_not() {
 
 #[test]
 fn a_long_task_outlasts_a_short_follow_up() {
-    let (project, task) = (with_window("chat", []), "task ".repeat(900) + "ends here");
+    let project = with_window("chat", []);
+    let task = "task ".repeat(900) + "ends here";
     project.ok(&["run", &task]);
     project.server.then((1..=20).map(wordy_step));
     project.ok(&["run", "--continue", "--mode", "auto", "continue"]);

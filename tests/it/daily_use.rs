@@ -52,7 +52,9 @@ fn both_are_told_what_a_command_and_its_undo_did_to_each_file() {
     let project = Project::playing([Reply::bash(
         "rm old; echo 2 > kept; touch new; (echo a; echo 2 tests \\failed; false) | tail",
     )]);
-    ["old", "kept"].iter().for_each(|name| project.write(name, "1\n"));
+    for name in ["old", "kept"].iter() {
+        project.write(name, "1\n");
+    }
     let terminal = project.workbench(&["--mode", "auto", "go"]);
     let screen = terminal.wait_for_answer("Done.");
     assert!(screen.contains("3 files: deleted") && screen.contains("│ 2 tests failed"), "{screen}");

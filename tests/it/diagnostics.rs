@@ -24,7 +24,8 @@ fn each_server_marks_a_new_problem_before_it_is_written_and_no_longer_once_its_h
             "typescript",
             "a.ts",
             format!(
-                "export const a = old_mistake;\nexport const first = 1;\n{gap}export const last = 2;\n"
+                "export const a = old_mistake;\nexport const first = 1;\n\
+                 {gap}export const last = 2;\n"
             ),
         ),
         ("clangd", "a.c", format!("int a = old_mistake;\nint first = 1;\n{gap}int last = 2;\n")),
@@ -94,8 +95,17 @@ fn a_server_that_hangs_crashes_or_babbles_gives_unknown_and_holds_nothing_up() {
         ("crashes", "echo no licence >&2; exit 1"),
         ("babbles", "exec yes"),
     ];
-    let tables = servers.map(|(name, line)| format!("[language_servers.{name}]\ncommand = 'sh'\nargs = ['-c', '{line}']\nextensions = ['.x']\n"));
-    project.configure(&format!("model = 'chat/m'\n{}[language_servers.absent]\ncommand = 'no-such-program'\nextensions = ['x']", tables.concat()));
+    let tables = servers.map(|(name, line)| {
+        format!(
+            "[language_servers.{name}]\ncommand = 'sh'\n\
+         args = ['-c', '{line}']\nextensions = ['.x']\n"
+        )
+    });
+    project.configure(&format!(
+        "model = 'chat/m'\n{}[language_servers.absent]\n\
+         command = 'no-such-program'\nextensions = ['x']",
+        tables.concat()
+    ));
     let terminal = Terminal::open(&project, &["go"], (500, 40));
     for verdict in [
         "hangs: checking",

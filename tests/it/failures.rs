@@ -126,7 +126,8 @@ fn no_key_reaches_a_command_the_model_the_log_or_the_ledger() {
 fn a_key_command_extra_headers_and_a_proxy_are_used() {
     let mut project = Project::playing([]);
     project.variables.push(("http_proxy", project.server.url.clone()));
-    let provider = "[providers.far]\nbase_url = 'http://model.invalid/v1'\ncontext_window = 32000\nheaders.X-Team = 'blue'";
+    let provider = "[providers.far]\nbase_url = 'http://model.invalid/v1'\n\
+         context_window = 32000\nheaders.X-Team = 'blue'";
     project.configure(&format!(
         "model = 'far/m'\n{provider}\napi_key_command = 'echo {KEY}; echo a note'"
     ));
@@ -263,8 +264,8 @@ fn no_proxy_is_obeyed_and_a_proxy_that_fails_is_named() {
 
 #[test]
 fn a_whole_reply_in_place_of_a_stream_is_understood() {
-    let (arguments, usage) =
-        (json!({"path": "a"}), json!({"input_tokens": 1_000, "output_tokens": 100}));
+    let arguments = json!({"path": "a"});
+    let usage = json!({"input_tokens": 1_000, "output_tokens": 100});
     let call =
         |id| json!({"id": id, "function": {"name": "read", "arguments": arguments.to_string()}});
     let bodies = [

@@ -40,9 +40,11 @@ fn assert_recovers(project: &Project) {
 #[test]
 fn a_kill_at_any_moment_loses_no_record_repeats_no_command_and_tears_no_file() {
     const SIZE: usize = 100_000;
-    let (project, started) = (working_project(SIZE), Instant::now());
+    let project = working_project(SIZE);
+    let started = Instant::now();
     project.ok(&["run", "--mode", "auto", "go"]);
-    let (whole_run, mut random) = (started.elapsed(), random());
+    let whole_run = started.elapsed();
+    let mut random = random();
     for _ in 0..trials(10) {
         let project = working_project(SIZE);
         let mut crab = project.spawn(&["run", "--mode", "auto", "go"]);
@@ -59,14 +61,15 @@ fn a_kill_at_any_moment_loses_no_record_repeats_no_command_and_tears_no_file() {
 fn a_log_cut_at_any_byte_resumes() {
     let project = Project::on("anthropic", [Reply::bash("echo é >> runs").thinking("Hm.")]);
     project.ok(&["run", "--mode", "auto", "go"]);
-    let (log, ledger) = (project.logs().remove(0), project.store().join("metrics.sqlite"));
+    let log = project.logs().remove(0);
+    let ledger = project.store().join("metrics.sqlite");
     project.ledger().execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
     let [whole, books] = [&log, &ledger].map(|file| fs::read(file).unwrap());
     for length in (0..whole.len()).step_by(whole.len().div_ceil(trials(15))) {
         fs::write(&log, &whole[..length]).unwrap();
-        ["sqlite-wal", "sqlite-shm"]
-            .iter()
-            .for_each(|ending| drop(fs::remove_file(ledger.with_extension(ending))));
+        for ending in ["sqlite-wal", "sqlite-shm"].iter() {
+            fs::remove_file(ledger.with_extension(ending)).ok();
+        }
         fs::write(&ledger, &books).unwrap();
         assert_recovers(&project);
     }
@@ -78,7 +81,8 @@ fn a_full_disk_is_named_and_nothing_is_half_written() {
     const SIZE: usize = 30_000;
     let mut random = random();
     for _ in 0..trials(6) {
-        let (project, kilobytes) = (working_project(SIZE), 1 + random.next_u32() % 90);
+        let project = working_project(SIZE);
+        let kilobytes = 1 + random.next_u32() % 90;
         let limited =
             format!("trap '' XFSZ; ulimit -f {kilobytes}; exec \"$0\" run --mode auto go");
         let ran = Ran::of(
@@ -99,20 +103,18 @@ fn a_read_only_state_folder_is_named_before_anything_is_billed() {
     let project = Project::playing([]);
     project.ok(&["run", "first"]);
     let log = project.logs().remove(0);
-    let (before, paths) = (
-        fs::read(&log).unwrap(),
-        [
-            log.clone(),
-            log.parent().unwrap().into(),
-            project.root.join(".crab"),
-            project.store(),
-            project.root.clone(),
-        ],
-    );
+    let before = fs::read(&log).unwrap();
+    let paths = [
+        log.clone(),
+        log.parent().unwrap().into(),
+        project.root.join(".crab"),
+        project.store(),
+        project.root.clone(),
+    ];
     let set_mode = |mode| {
-        paths
-            .iter()
-            .for_each(|path| fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap())
+        for path in paths.iter() {
+            fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap();
+        }
     };
     set_mode(0o500);
     for way in ["--continue", "--"] {
@@ -160,9 +162,9 @@ fn sixteen_processes_work_in_one_project() {
             Project::playing((0..16).map(|n| Reply::bash(&format!("echo {n} > file-{n}"))));
         let children: Vec<_> =
             (0..16).map(|_| project.spawn(&["run", "--mode", "auto", "hi"])).collect();
-        children
-            .into_iter()
-            .for_each(|child| assert!(!Ran::of(child).exits(0).stderr.contains("checkpoints")));
+        for child in children {
+            assert!(!Ran::of(child).exits(0).stderr.contains("checkpoints"));
+        }
         project.ok(&["metrics"]);
         assert_eq!(
             project.query(

@@ -8,15 +8,14 @@ use crate::rig::*;
 
 /// Returns the site's host and port, and the heads of the requests that it has had.
 fn site(elsewhere: &str) -> (String, Arc<Mutex<Vec<String>>>) {
-    let (listener, heads, elsewhere) = (
-        TcpListener::bind("127.0.0.1:0").unwrap(),
-        Arc::<Mutex<Vec<String>>>::default(),
-        elsewhere.to_string(),
-    );
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let heads = Arc::<Mutex<Vec<String>>>::default();
+    let elsewhere = elsewhere.to_string();
     let found = (listener.local_addr().unwrap().to_string(), heads.clone());
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
-            let (mut reader, mut head) = (BufReader::new(&stream), String::new());
+            let mut reader = BufReader::new(&stream);
+            let mut head = String::new();
             while reader.read_line(&mut head).unwrap_or(0) > 2 {}
             let typed = |kind: &str, body: &[u8]| {
                 (format!("200 OK\r\nset-cookie: a=b\r\ncontent-type: {kind}"), body.to_vec())
@@ -82,7 +81,9 @@ fn pages_text_and_images_come_within_limits_and_each_redirect_is_judged() {
         .chain(["needs approval", "sends no credentials"]);
     let results = project.tool_ends("/result/text");
     assert_eq!(results.len(), 15);
-    results.iter().zip(wanted).for_each(|(result, wanted)| assert_has(result, wanted));
+    for (result, wanted) in results.iter().zip(wanted) {
+        assert_has(result, wanted);
+    }
     assert!(others_requests.lock().unwrap().is_empty());
     assert!(
         requests

@@ -1,4 +1,5 @@
-//! What a release stored must open whole in every later one. A fixture is never edited: a new format gets a new folder.
+//! What a release stored must open whole in every later one. A fixture is never edited: a new
+//! format gets a new folder.
 
 use std::fs;
 use std::process::Command;
@@ -15,7 +16,8 @@ const FORMAT_3: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/fixtures/f
 
 const FORMAT_2_TASK: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/fixtures/format-2-task");
 
-/// A project as format 2 left it, with its links, and with a task in `../dearer` that has yet to land.
+/// A project as format 2 left it, with its links, and with a task in `../dearer` that has yet to
+/// land.
 pub fn stored_task() -> Project {
     let project = Project::playing([]);
     project.shell(&format!(
@@ -72,7 +74,10 @@ fn the_log_and_the_ledger_of_format_1_add_up_and_go_on() {
         Reply::call("read", json!({"path": ".env"})),
     ]);
     let totals = || {
-        project.query("SELECT count(*), sum(prompt_tokens), sum(cache_read), round(sum(cost_usd), 4) FROM calls")
+        project.query(
+            "SELECT count(*), sum(prompt_tokens), sum(cache_read), round(sum(cost_usd), \
+             4) FROM calls",
+        )
     };
     assert!(!project.ok(&["audit"]).stdout.contains("damaged"));
     assert_eq!(totals(), ["7|6822|5053|0.006"]);
@@ -82,9 +87,11 @@ fn the_log_and_the_ledger_of_format_1_add_up_and_go_on() {
 
     project.ok(&["run", "--continue", "More?"]);
     let sent = project.server.request(0).raw;
-    ["<file path=", "image/png", "$ cat prices.txt", "Tea costs **3** now.", "Still 3."]
-        .iter()
-        .for_each(|part| assert_has(&sent, part));
+    for part in
+        ["<file path=", "image/png", "$ cat prices.txt", "Tea costs **3** now.", "Still 3."].iter()
+    {
+        assert_has(&sent, part);
+    }
     assert!(!sent.contains("Goodbye."));
     assert_eq!(project.outcomes("tool_call")[3..], ["ok", "denied"]);
     assert_eq!(project.trace("model_call")[7]["cost_usd"], 0.003);
@@ -109,14 +116,17 @@ fn the_store_of_format_2_adds_up_goes_on_and_can_be_undone() {
     let project = Project::playing([]);
     project.shell(&format!("cp -R '{FORMAT_2}/store' .git/crab; cp -R '{FORMAT_2}/files/.' ."));
     let totals = || {
-        project.query("SELECT model, count(*), sum(prompt_tokens), round(sum(cost_usd), 4) FROM calls GROUP BY 1")
+        project.query(
+            "SELECT model, count(*), sum(prompt_tokens), round(sum(cost_usd), \
+             4) FROM calls GROUP BY 1",
+        )
     };
     project.ok(&["run", "--continue", "--model", "chat/m", "More?"]);
     let expected = ["chat/m|8|8000|0.024", "import:claude/m|1|1000|0.003"];
     assert_eq!(totals(), expected);
-    ["Three plums.", "The hook says hello.", "created made.txt"]
-        .iter()
-        .for_each(|part| assert_has(project.server.request(0).raw, part));
+    for part in ["Three plums.", "The hook says hello.", "created made.txt"].iter() {
+        assert_has(project.server.request(0).raw, part);
+    }
     assert!(!project.ok(&["audit"]).stdout.contains("damaged"));
     fs::remove_file(project.store().join("metrics.sqlite")).unwrap();
     project.ok(&["audit", "--repair"]);
@@ -134,7 +144,8 @@ fn the_store_of_format_2_adds_up_goes_on_and_can_be_undone() {
 fn the_store_of_format_3_keeps_its_masks_and_limits_and_can_be_undone() {
     let project = Project::playing([Reply::bash("seq 1")]);
     project.shell(&format!(
-        "cp -R '{FORMAT_3}/projects' ~/.crab; cp '{FORMAT_3}/crab-id' .git; cp -R '{FORMAT_3}/files/.' ."
+        "cp -R '{FORMAT_3}/projects' ~/.crab; cp '{FORMAT_3}/crab-id' .git; \
+         cp -R '{FORMAT_3}/files/.' ."
     ));
     project.ok(&["run", "--continue", "--mode", "auto", "More?"]);
     let sent = project.server.request(0).raw;

@@ -34,7 +34,9 @@ fn many_replacements_in_one_line_are_made_or_refused_for_their_size() {
 #[test]
 fn a_large_undo_shows_its_progress() {
     let project = Project::playing([Reply::bash("mv old new")]);
-    (0..1_500).for_each(|n| project.write(&format!("old/{n}"), n.to_string()));
+    for n in 0..1_500 {
+        project.write(&format!("old/{n}"), n.to_string());
+    }
     let terminal = project.workbench(&["--mode", "auto", "go"]);
     terminal.wait_for_answer("Done.");
     terminal.enter("/undo");

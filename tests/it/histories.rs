@@ -130,7 +130,9 @@ fn a_session_can_always_go_on() {
         project.write("good.png", PNG);
         project.write("half.png", &PNG[..50]);
         project.ok(&["run", "start"]);
-        turns.iter().for_each(|turn| play(&project, turn));
+        for turn in turns.iter() {
+            play(&project, turn);
+        }
         for provider in PROVIDERS {
             let ran =
                 project.ok(&["run", "--continue", "--model", &format!("{provider}/m"), "and now?"]);

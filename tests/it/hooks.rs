@@ -56,7 +56,8 @@ fn claude_code_s_hooks_see_its_names_and_fields() {
     ];
     claudes(&project, &events.map(|event| (event, "", r#"cat >> "$CLAUDE_PROJECT_DIR/../seen""#)));
     project.ok(&["run", "--mode", "auto", "go"]);
-    let (seen, file) = (seen(&project), project.root.join("a"));
+    let seen = seen(&project);
+    let file = project.root.join("a");
     let expected = [
         json!({"hook_event_name": "SessionStart", "source": "startup"}),
         json!({"hook_event_name": "UserPromptSubmit", "prompt": "go", "permission_mode": "bypassPermissions"}),
@@ -76,11 +77,9 @@ fn claude_code_s_hooks_see_its_names_and_fields() {
     ];
     assert_eq!(seen.len(), expected.len(), "{seen:#?}");
     for (seen_one, fields) in seen.iter().zip(expected) {
-        fields
-            .as_object()
-            .unwrap()
-            .iter()
-            .for_each(|(key, value)| assert_eq!(&seen_one[key], value, "{seen_one}"));
+        for (key, value) in fields.as_object().unwrap().iter() {
+            assert_eq!(&seen_one[key], value, "{seen_one}");
+        }
         assert_eq!(
             (&seen_one["session_id"], &seen_one["cwd"]),
             (&seen[0]["session_id"], &json!(project.root))
@@ -193,7 +192,8 @@ fn a_hook_can_add_to_a_prompt_drop_it_or_send_the_model_back_a_bounded_number_of
             (
                 "prompt",
                 "",
-                "if grep -q secret; then echo 'has a secret' >&2; exit 2; else echo From the prompt.; fi",
+                "if grep -q secret; then echo 'has a secret' >&2; exit 2; \
+                 else echo From the prompt.; fi",
             ),
             ("stop", "", &format!("{RECORD}; echo 'Run the tests.' >&2; exit 2")),
         ],

@@ -1,4 +1,5 @@
-//! `crab import`, on logs in the forms that the other agents write. `benches/peers/imports.py` runs the real ones.
+//! `crab import`, on logs in the forms that the other agents write. `benches/peers/imports.py` runs
+//! the real ones.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use chrono::{DateTime, TimeDelta, Utc};
@@ -103,9 +104,10 @@ impl Theirs {
     }
 
     fn save(&self, project: &Project, name: &str) {
-        let path = match name.starts_with("rollout") {
-            true => format!(".codex/sessions/2026/10/01/{name}"),
-            false => claudes(project, name),
+        let path = if name.starts_with("rollout") {
+            format!(".codex/sessions/2026/10/01/{name}")
+        } else {
+            claudes(project, name)
         };
         project.write_at_home(&path, self.text());
     }
@@ -170,8 +172,8 @@ fn each_of_claude_codes_calls_counts_once_and_the_session_goes_on_from_its_compa
         project.query("SELECT count(*) FROM turns UNION ALL SELECT count(*) FROM tools"),
         ["4", "3"]
     );
-    let (fork, original) =
-        (&found(&project, "forked")[0], found(&project, "medlar").pop().unwrap());
+    let fork = &found(&project, "forked")[0];
+    let original = found(&project, "medlar").pop().unwrap();
     assert_eq!(
         [&fork["forked_from"], &fork["cost_usd"], &fork["source"]],
         [&original["id"], &json!(0.003), &json!("claude")]
@@ -294,7 +296,9 @@ fn codexs_calls_count_once_in_new_logs_and_in_old_ones() {
     assert_eq!(found(&project, "plums")[0]["parent"], found(&project, "more")[0]["id"]);
     for wire in WIRES {
         let sent = resume(&project, "forked", &["--model", &format!("{wire}/m")]);
-        ["first", "+quince", "in the fork"].iter().for_each(|text| assert_has(&sent, text));
+        for text in ["first", "+quince", "in the fork"].iter() {
+            assert_has(&sent, text);
+        }
         assert!(
             !["after the fork", "exec_command", "apply_patch", "environment_context"]
                 .iter()
@@ -307,7 +311,8 @@ fn codexs_calls_count_once_in_new_logs_and_in_old_ones() {
 #[test]
 fn a_miss_has_a_cause_only_where_the_log_shows_one() {
     let project = Project::playing([]);
-    let (mut log, text) = (Theirs::new(&project), json!({"type": "text", "text": "Hi"}));
+    let mut log = Theirs::new(&project);
+    let text = json!({"type": "text", "text": "Hi"});
     for (id, minutes, read) in [("1", 0, 0), ("2", 1, 10_000), ("3", 2, 0), ("4", 20, 0)] {
         log.wait(minutes).prompt("go").reply_with(id, text.clone(), [10_000 - read, read, 0]);
     }

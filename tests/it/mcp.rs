@@ -63,11 +63,9 @@ fn calls_pass_the_gate_and_are_booked_and_no_failure_ends_the_turn() {
         "word hello!",
         "there is no tool",
     ];
-    project
-        .tool_ends("/result/text")
-        .iter()
-        .zip(expected)
-        .for_each(|(result, expected)| assert_has(result, expected));
+    for (result, expected) in project.tool_ends("/result/text").iter().zip(expected) {
+        assert_has(result, expected);
+    }
     assert_eq!(project.query("SELECT tool_calls, tool_errors FROM turns"), ["7|4"]);
     project.server.assert_each_request_extends_the_last();
 }
@@ -174,7 +172,8 @@ fn many_tools_stay_out_of_the_prefix_and_are_still_judged_by_name() {
             server("big", &tools.join(","), "")
         ));
         project.ok(&["run", "go"]);
-        let (first, results) = (project.server.request(0), project.tool_ends("/result/text"));
+        let first = project.server.request(0);
+        let results = project.tool_ends("/result/text");
         assert!(
             first.raw.len() < 6_000
                 && first.raw.contains("- big")

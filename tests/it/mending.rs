@@ -56,7 +56,8 @@ fn only_the_field_that_is_named_is_left_out() {
 
 #[test]
 fn the_output_cap_is_cut_to_fit() {
-    let by_the_minute = "Request too large on tokens per minute (TPM): Limit 8000, Requested 32900, please reduce your message size";
+    let by_the_minute = "Request too large on tokens per minute (TPM): Limit 8000, \
+         Requested 32900, please reduce your message size";
     for (status, words, most) in [
         (413, by_the_minute, 7_100),
         (
@@ -128,7 +129,9 @@ fn only_the_image_that_is_refused_is_left_out() {
             ("with.png", png(1, 2)),
             ("new.png", png(1, 3)),
         ];
-        images.iter().for_each(|(name, bytes)| project.write(name, bytes));
+        for (name, bytes) in images.iter() {
+            project.write(name, bytes);
+        }
         let both = Reply::read("half.png").and_call("read", json!({"path": "with.png"}));
         project.server.then([
             Reply::read("old.png").thinking("Look."),

@@ -1,4 +1,5 @@
-//! Data that formats 1 and 2 kept in the project moves into the store whole, whatever happens on the way.
+//! Data that formats 1 and 2 kept in the project moves into the store whole, whatever happens on
+//! the way.
 
 use std::fs;
 
@@ -131,7 +132,8 @@ fn a_kill_at_any_step_of_the_move_loses_nothing() {
             // SQLite makes hundreds of these within each of its transactions.
             let stride = if call == "pwrite64" { 30_usize.div_ceil(trials(1)) } else { 1 };
             for n in (1..).step_by(stride) {
-                let (project, kill) = (make(), format!("inject=?{call}:signal=KILL:when={n}"));
+                let project = make();
+                let kill = format!("inject=?{call}:signal=KILL:when={n}");
                 let arguments =
                     ["-o", "/dev/null", "-e", &kill, env!("CARGO_BIN_EXE_crab"), "trust"];
                 let ran = Ran::of(project.command_for("strace", &arguments).spawn().unwrap());

@@ -165,7 +165,9 @@ fn typing_leaves_the_screen_as_a_whole_redraw_would() {
     // The list of commands grows, narrows and goes, and then the prompt gains a row.
     let mut typed = String::new();
     for keys in ["/", "c", "o", "zz", &" 日本".repeat(5), &" word".repeat(14), " finis"] {
-        keys.chars().for_each(|key| terminal.press(&key.to_string()));
+        for key in keys.chars() {
+            terminal.press(&key.to_string());
+        }
         typed += keys;
         let last_word = typed.rsplit(' ').next().unwrap();
         terminal.wait_for(&if typed.len() < 9 { format!("› {typed}") } else { last_word.into() });
@@ -184,7 +186,8 @@ fn typing_leaves_the_screen_as_a_whole_redraw_would() {
 
 #[test]
 fn a_large_paste_is_folded_and_sent_whole() {
-    let (project, paste) = (Project::playing([]), format!("!{}", "touch made\n".repeat(40)));
+    let project = Project::playing([]);
+    let paste = format!("!{}", "touch made\n".repeat(40));
     let terminal = project.workbench(&[]);
     terminal.paste(&paste);
     terminal.wait_for("› [paste 1: 40 lines, 441 bytes]");

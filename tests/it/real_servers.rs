@@ -1,4 +1,5 @@
-//! The official reference server, and servers made with the official Python SDK. `.ci/run` installs both.
+//! The official reference server, and servers made with the official Python SDK. `.ci/run` installs
+//! both.
 
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;

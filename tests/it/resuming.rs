@@ -80,7 +80,8 @@ fn a_command_that_a_crash_interrupted_is_not_run_again() {
 fn a_log_cut_in_any_record_resumes_and_is_only_appended_to() {
     let project = Project::on("anthropic", one_tool_turn());
     project.ok(&["run", "--mode", "auto", "go"]);
-    let (path, whole) = (&project.logs()[0], fs::read(&project.logs()[0]).unwrap());
+    let path = &project.logs()[0];
+    let whole = fs::read(&project.logs()[0]).unwrap();
     let line_ends = whole.iter().enumerate().filter(|(_, byte)| **byte == b'\n').map(|(at, _)| at);
     for (cut, is_torn) in line_ends.flat_map(|end| [(end - 10, true), (end, false)]) {
         fs::write(path, &whole[..cut]).unwrap();
@@ -98,7 +99,8 @@ fn a_log_cut_in_any_record_resumes_and_is_only_appended_to() {
 fn losing_any_one_line_still_leaves_a_valid_request() {
     let project = Project::playing(one_tool_turn());
     project.ok(&["run", "--mode", "auto", "go"]);
-    let (path, whole) = (&project.logs()[0], fs::read_to_string(&project.logs()[0]).unwrap());
+    let path = &project.logs()[0];
+    let whole = fs::read_to_string(&project.logs()[0]).unwrap();
     for (number, line) in (1..).zip(whole.lines()) {
         fs::write(path, whole.replace(line, "{\"damaged")).unwrap();
         assert_has(

@@ -129,9 +129,12 @@ fn three_files_go_through_accept_reject_comment_edit_and_undo() {
         project.server.request(1).ending(4),
         [
             "Changed a (+1 −1).",
-            "The user refused this change to a; it was not written.\nIn this file, hunks landed at line 2. Refused, and not in the file:\n@@ line 19\n-19.\n+19!",
-            "The user refused this change to b; it was not written.\nComment at b:1, on `+B`: keep it small",
-            "The user wrote their own version of this change to new/c (+2 −0).\nHow the file differs from what you proposed:\n@@ line 2\n+user",
+            "The user refused this change to a; it was not written.\nIn this file, \
+             hunks landed at line 2. Refused, and not in the file:\n@@ line 19\n-19.\n+19!",
+            "The user refused this change to b; it was not written.\nComment at b:1, on `+B`: \
+             keep it small",
+            "The user wrote their own version of this change to new/c (+2 −0).\n\
+             How the file differs from what you proposed:\n@@ line 2\n+user",
         ]
     );
     assert_eq!(project.outcomes("tool_call"), ["ok", "refused", "refused", "partly_applied"]);

@@ -4,7 +4,8 @@ use std::fs;
 
 use crate::rig::*;
 
-/// A folder that is neither in the project nor a temporary one. `None` if there is no sandbox to test.
+/// A folder that is neither in the project nor a temporary one. `None` if there is no sandbox to
+/// test.
 pub fn outside(project: &Project) -> Option<tempfile::TempDir> {
     if project.crab(&["doctor", "--sandbox"]).stdout.contains("✗ sandbox") {
         assert_has(project.crab(&["run", "--sandbox", "go"]).exits(1).stderr, "no Landlock");
@@ -20,18 +21,23 @@ pub fn outside(project: &Project) -> Option<tempfile::TempDir> {
 fn edits_mode_runs_confined_commands_unasked_and_they_stay_confined() {
     let project = Project::playing([]);
     let Some(outside) = outside(&project) else { return };
-    let (folder, port) = (outside.path().display(), project.server.url.rsplit(':').next().unwrap());
+    let folder = outside.path().display();
+    let port = project.server.url.rsplit(':').next().unwrap();
     fs::create_dir(outside.path().join("cache")).unwrap();
     let lines = [
         format!(
-            "touch a && mv a b && echo > /dev/null && echo > /dev/stdout && rm $(mktemp) && touch {folder}/cache/a"
+            "touch a && mv a b && echo > /dev/null && echo > /dev/stdout && rm $(mktemp) && \
+             touch {folder}/cache/a"
         ),
         format!("touch {folder}/a"),
         format!("ln -s {folder} link && touch link/a"),
         format!("exec 3<>/dev/tcp/127.0.0.1/{port}"),
     ];
     for network in [false, true] {
-        project.configure(&format!("model = 'chat/m'\n[sandbox]\nenabled = true\nnetwork = {network}\nwritable = ['{folder}/cache']"));
+        project.configure(&format!(
+            "model = 'chat/m'\n[sandbox]\nenabled = true\n\
+             network = {network}\nwritable = ['{folder}/cache']"
+        ));
         fs::remove_file(project.root.join("link")).ok();
         project.server.then(lines.iter().map(|line| Reply::bash(line)));
         project.ok(&["run", "--mode", "edits", "go"]);
@@ -75,9 +81,10 @@ fn it_needs_no_privileges() {
 fn git_and_pseudo_terminals_work_and_no_kind_of_socket_gets_out() {
     let project = Project::playing([]);
     let Some(outside) = outside(&project) else { return };
-    let (main, port) =
-        (outside.path().join("main"), project.server.url.rsplit(':').next().unwrap());
-    let (main, linked) = (main.display(), project.outside("linked"));
+    let main = outside.path().join("main");
+    let port = project.server.url.rsplit(':').next().unwrap();
+    let main = main.display();
+    let linked = project.outside("linked");
     project.shell(&format!(
         "git init -q {main}; cd {main}; git commit -q --allow-empty -m a; git worktree add -q {}",
         linked.display()

@@ -2,7 +2,8 @@
 
 use crate::rig::*;
 
-const REPLY: &str = "## Done\n\n`send` now retries, as 日本語 docs ask:\n\n| status | wait |\n|---|--:|\n| 429 | 2 s |\n\n```rust\nself.retry(reply)\n```";
+const REPLY: &str = "## Done\n\n`send` now retries, as 日本語 docs ask:\n\n| status | wait |\n\
+     |---|--:|\n| 429 | 2 s |\n\n```rust\nself.retry(reply)\n```";
 
 fn walk_through(size: (u16, u16)) {
     let project = Project::playing([

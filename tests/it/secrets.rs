@@ -42,7 +42,8 @@ fn no_part_of_a_key_survives_a_cut_or_reaches_an_output_file() {
     for (variable, settings) in sources {
         let mut project = Project::playing([
             Reply::bash(
-                "head -c 9990 /dev/zero | tr '\\0' x; cat key; seq 9000; grep --color=always sk-Zq key",
+                "head -c 9990 /dev/zero | tr '\\0' x; cat key; seq 9000; \
+                 grep --color=always sk-Zq key",
             ),
             Reply::call("bash", json!({"command": "cat key; echo ' ended'", "background": true})),
             Reply::bash(&format!("until grep -qr ended {STORE}/output; do sleep 0.02; done")),
@@ -97,7 +98,8 @@ fn a_reply_is_text_in_json_and_in_markdown() {
     assert!(!project.ok(&["export"]).stdout.contains("<script>"));
 }
 
-const DOT_ENV: &str = "PORT=8080\r\nSTRIPE_SECRET_KEY=zq81xTv0Lm4Rw7Yb\r\nDATABASE_URL=postgres://app:Rw7Yb2Nc5@db/app\r\nPOSTGRES_PASSWORD=postgres\r\n";
+const DOT_ENV: &str = "PORT=8080\r\nSTRIPE_SECRET_KEY=zq81xTv0Lm4Rw7Yb\r\n\
+     DATABASE_URL=postgres://app:Rw7Yb2Nc5@db/app\r\nPOSTGRES_PASSWORD=postgres\r\n";
 
 fn with_dot_env(script: impl IntoIterator<Item = Reply>) -> Project {
     let project = Project::playing(script);
@@ -129,7 +131,8 @@ fn the_values_in_a_dot_env_are_masked_and_what_git_tracks_is_not() {
     project.shell("git add .; git commit -qm first");
     project.ok(&["run", "--mode", "auto", "go"]);
     let results = project.tool_ends("/result/text");
-    let masked = "PORT=8080\nSTRIPE_SECRET_KEY=[redacted key]\nDATABASE_URL=postgres://app:[redacted key]@db/app\nPOSTGRES_PASSWORD=[redacted key]";
+    let masked = "PORT=8080\nSTRIPE_SECRET_KEY=[redacted key]\n\
+         DATABASE_URL=postgres://app:[redacted key]@db/app\nPOSTGRES_PASSWORD=[redacted key]";
     assert_eq!(results[2].replace('\r', "").trim(), masked);
     assert_has(&results[0], "PORT=8080");
     assert_has(&results[1], KEY);
@@ -282,7 +285,9 @@ fn a_gateway_in_the_environment_gets_what_the_vendor_would() {
         project.variables =
             vec![(address, format!("{url}{path}")), (key, "k1".into()), ("HTTPS_PROXY", url)];
         project.ok(&["run", "--model", &format!("{provider}/m"), "go"]);
-        sent.iter().for_each(|part| assert_has(project.server.request(0).head, part));
+        for part in sent.iter() {
+            assert_has(project.server.request(0).head, part);
+        }
     }
 }
 

@@ -123,7 +123,8 @@ fn a_fork_of_an_open_session_stands_alone_and_counts_no_call_twice() {
     let project = Project::playing([Reply::text("One."), Reply::text("Two.")]);
     project.ok(&["run", "first"]);
     project.ok(&["run", "--continue", "second"]);
-    let (parent, mut holder) = (project.logs().remove(0), project.workbench(&["--continue"]));
+    let parent = project.logs().remove(0);
+    let mut holder = project.workbench(&["--continue"]);
     let mut terminal = project.workbench(&[]);
     terminal.wait_for("first");
     terminal.press(&format!("{TO_SESSIONS}f"));
@@ -152,15 +153,16 @@ fn a_fork_of_an_open_session_stands_alone_and_counts_no_call_twice() {
 
 #[test]
 fn an_export_has_diffs_and_costs_and_keeps_text_as_text() {
-    let (nasty, key) =
-        ("</pre><script>alert(1)</script>\n```\n\x1b[2J", "sk-test-0123456789abcdef");
+    let nasty = "</pre><script>alert(1)</script>\n```\n\x1b[2J";
+    let key = "sk-test-0123456789abcdef";
     let mut project =
         Project::playing([Reply { text: nasty.into(), ..Reply::bash("echo '<b>new' > a") }]);
     project.variables.push(("TEST_KEY", key.into()));
     project.write("a", format!("old {key}\n"));
     project.ok(&["run", "--mode", "auto", nasty]);
     project.ok(&["export", "-o", "page.html"]);
-    let (page, markdown) = (project.read("page.html").unwrap(), project.ok(&["export"]).stdout);
+    let page = project.read("page.html").unwrap();
+    let markdown = project.ok(&["export"]).stdout;
     assert!(
         page.contains("<del>-old [redacted key]</del><ins>+&lt;b&gt;new</ins>")
             && !page.contains("<script"),

@@ -23,9 +23,9 @@ fn deny_rules_bind_at_once_and_the_rest_waits_for_trust() {
         ]
     };
     let project = Project::playing(calls().into_iter().chain(calls()).chain(calls()));
-    [".env", "sub/.env", "key.pem", "private"]
-        .iter()
-        .for_each(|path| project.write(path, if *path == "private" { "mine" } else { "hunter2" }));
+    for path in [".env", "sub/.env", "key.pem", "private"].iter() {
+        project.write(path, if *path == "private" { "mine" } else { "hunter2" });
+    }
     project.write("../extra/notes", "shared");
     let shared = json!({"permissions": {"deny": ["Read(./.env)"], "ask": ["Read(private)"], "additionalDirectories": ["../extra"]}, "env": {"GREETING": "hello"}});
     project.write(".claude/settings.json", format!("\u{feff}{shared:#}").replace('\n', "\r\n"));
@@ -68,7 +68,10 @@ fn an_ask_rule_asks_in_any_mode_and_whatever_allows_it() {
         Reply::write("b", "x"),
         Reply::bash("touch c"),
     ]);
-    project.configure("model = 'chat/m'\nmode = 'auto'\n[permissions]\nallow = ['bash']\nask = ['bash(touch a)', 'edit(b)']");
+    project.configure(
+        "model = 'chat/m'\nmode = 'auto'\n[permissions]\nallow = ['bash']\n\
+         ask = ['bash(touch a)', 'edit(b)']",
+    );
     let terminal = project.workbench(&["go"]);
     assert!(!terminal.wait_for("An ask rule covers this").contains("for this session"));
     terminal.answer("y", "y accept");
@@ -121,13 +124,19 @@ fn every_file_of_instructions_is_sent_and_each_text_once() {
     project.write_at_home("mine.md", "T2");
     project.write_at_home(".claude/rules/style.md", "T3");
     project.write("AGENTS.md", "T4");
-    project.write("CLAUDE.md", "@AGENTS.md\nT5 <!-- NEVER -->see @docs/more.md, not `@docs/code.md` or a@docs/code.md. @.env @../secret.md @gone.md");
+    project.write(
+        "CLAUDE.md",
+        "@AGENTS.md\nT5 <!-- NEVER -->see @docs/more.md, \
+         not `@docs/code.md` or a@docs/code.md. @.env @../secret.md @gone.md",
+    );
     project.write("docs/more.md", "T6 @../CLAUDE.md @a\\ b.md");
     project.write("docs/a b.md", "T7");
     project.write(".claude/CLAUDE.md", "T4\r\n");
     project.write(".claude/rules/deep/all.md", "---\ndescription: NEVER\n---\nT8");
     project.write("CLAUDE.local.md", "T9");
-    ["docs/code.md", ".env", "../secret.md"].iter().for_each(|path| project.write(path, "NEVER"));
+    for path in ["docs/code.md", ".env", "../secret.md"].iter() {
+        project.write(path, "NEVER");
+    }
     let stderr = project.ok(&["run", "go"]).stderr;
     assert!(
         stderr.contains(".env is left out") && stderr.contains("secret.md is left out"),
@@ -152,7 +161,9 @@ fn instructions_for_a_path_come_once_when_it_is_touched_and_outlive_a_compaction
         Reply::read("web/a.ts"),
         Reply::text(&long),
     ]);
-    ["top.py", "web/a.ts", "web/b.ts"].iter().for_each(|path| project.write(path, "x"));
+    for path in ["top.py", "web/a.ts", "web/b.ts"].iter() {
+        project.write(path, "x");
+    }
     project.write("web/CLAUDE.md", "FOLDER");
     project.write("web/AGENTS.md", "FOLDER");
     project.write(".claude/rules/ts.md", "---\npaths:\n  - **/*.{ts,tsx}\n---\nRULE");
@@ -179,7 +190,11 @@ fn a_command_may_have_any_name_and_its_shell_lines_pass_the_gate() {
     project
         .write(".claude/commands/kit.plan.md", "State: !`cat state.txt`. Use `awk '{print $1}'`.");
     project.write_at_home(".claude/commands/git/my log.md", "$0 and $1");
-    project.write(".claude/commands/make.md", "---\nallowed-tools: Bash(touch:*)\nargument-hint: [name]\nmodel: chat/other\n---\nMade: !`touch $ARGUMENTS`");
+    project.write(
+        ".claude/commands/make.md",
+        "---\nallowed-tools: Bash(touch:*)\nargument-hint: \
+         [name]\nmodel: chat/other\n---\nMade: !`touch $ARGUMENTS`",
+    );
     project.write(".claude/commands/task.md", "My own task.");
     project.write(".claude/commands/help.md", "My own help.");
     for (at, (typed, sent)) in [
@@ -234,7 +249,12 @@ fn every_skill_is_a_command_and_claude_code_s_agents_are_named_agents() {
         "---\ndescription: Ships it\ndisable-model-invocation: true\n---\nDeploy to $ARGUMENTS.",
     );
     project.write(".claude/skills/bare/SKILL.md", "# Title\n\nFirst\nparagraph.\n\nSecond.");
-    project.write_at_home(".claude/agents/file-name.md", "---\nname: checker\ndescription: Use when: checking\ndisallowedTools: Write, Edit\nmodel: haiku\ncolor: red\n---\nCheck.");
+    project.write_at_home(
+        ".claude/agents/file-name.md",
+        "---\nname: checker\ndescription: \
+         Use when: checking\ndisallowedTools: Write, Edit\nmodel: haiku\ncolor: red\n---\n\
+         Check.",
+    );
     assert_has(
         project.ok(&["run", "--mode", "auto", "/deploy staging"]).stderr,
         "asks for the model haiku",
@@ -265,7 +285,14 @@ fn servers_come_from_every_agent_s_file_and_start_from_its_folder() {
         json!({"numStartups": starts, "padding": "x".repeat(1_500_000), "mcpServers": {"user": server("c"), "local": server("x")}, "projects": projects}).to_string()
     };
     project.write_at_home(".claude.json", state(1));
-    project.write_at_home(".codex/config.toml", format!("model = 'x'\n[mcp_servers.codex]\ncommand = 'bash'\nargs = ['{script}', 'd', 'e']\ndisabled_tools = ['e']\nenv.API_KEY = 'sk-1234567890abcdef'\ntool_timeout_sec = 1.5"));
+    project.write_at_home(
+        ".codex/config.toml",
+        format!(
+            "model = 'x'\n[mcp_servers.codex]\n\
+         command = 'bash'\nargs = ['{script}', 'd', 'e']\ndisabled_tools = ['e']\n\
+         env.API_KEY = 'sk-1234567890abcdef'\ntool_timeout_sec = 1.5"
+        ),
+    );
     project.crab_in("src", &["run", "go"]).exits(0);
     assert!(!project.server.request(0).raw.contains("mcp__"));
     assert!(!project.ok(&["trust", "--yes"]).stdout.contains("sk-123"));
@@ -308,7 +335,9 @@ fn an_ignored_set_up_holds_in_a_task_and_in_a_subfolder_and_after_a_new_rule() {
     project.crab_in("sub", &["run", "go"]).exits(0);
     project.ok(&["run", "--worktree", "t", "go"]);
     for request in [0, 1].map(|at| project.server.request(at).raw) {
-        ["T-HOOK", "T-RULE", "T-MAIN"].iter().for_each(|text| assert_has(&request, text));
+        for text in ["T-HOOK", "T-RULE", "T-MAIN"].iter() {
+            assert_has(&request, text);
+        }
     }
 }
 

@@ -13,7 +13,8 @@ fn job(command: &str) -> Reply {
 
 #[test]
 fn nothing_waits_for_input_a_terminal_or_an_editor() {
-    let commit = "git init -q repo && cd repo && git -c user.name=a -c user.email=a@example.com commit --allow-empty";
+    let commit = "git init -q repo && cd repo && git -c user.name=a -c user.email=a@example.com \
+         commit --allow-empty";
     let project = Project::playing(["cat", commit, "echo > /dev/tty"].map(Reply::bash));
     project.workbench(&["--mode", "auto", "go"]).wait_for_answer("Done.");
     let results = project.tool_ends("/result/text");
@@ -74,7 +75,8 @@ fn a_job_is_listed_read_and_stopped_without_a_question() {
     let terminal = project.workbench(&["go"]);
     terminal.answer("y", "job: printf");
     terminal.wait_for_answer("Done.");
-    let (started, pid) = (project.server.request(1).last(), project.line_in("pid"));
+    let started = project.server.request(1).last();
+    let pid = project.line_in("pid");
     let (path, stop) =
         started.split_once(" in ").unwrap().1.split_once(". Stop it with exactly: ").unwrap();
     terminal.enter("/jobs");

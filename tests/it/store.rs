@@ -217,7 +217,10 @@ fn an_ignore_file_above_the_repository_hides_nothing() {
         Reply::call("grep", json!({"pattern": "needle"})),
         Reply::bash("rm a.py kept.log"),
     ]);
-    project.shell("echo '*' > ../.gitignore; echo '*.log' > .gitignore; echo needle | tee a.py kept.log other.log; git add -f kept.log");
+    project.shell(
+        "echo '*' > ../.gitignore; echo '*.log' > .gitignore; \
+         echo needle | tee a.py kept.log other.log; git add -f kept.log",
+    );
     let terminal = project.workbench(&["--mode", "auto", "go"]);
     assert_eq!(project.server.request(1).last(), "a.py:1:needle\nkept.log:1:needle\n");
     terminal.wait_for_answer("Done.");

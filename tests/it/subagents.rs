@@ -83,14 +83,19 @@ fn a_named_agent_has_its_text_tools_and_model_and_no_more_rights_than_its_parent
         call("nobody"),
     ]);
     project.configure("model = 'chat/m'\n[permissions]\ndeny = ['agent(sec*)']");
-    project.write(".crab/agents/fixer.md", "\u{feff}---\r\ndescription: Fixes: things\r\ntools: Read, Write\r\nmodel: chat/other\r\n---\r\nBe careful.\r\n");
+    project.write(
+        ".crab/agents/fixer.md",
+        "\u{feff}---\r\ndescription: Fixes: things\r\ntools: \
+         Read, Write\r\nmodel: chat/other\r\n---\r\nBe careful.\r\n",
+    );
     project.write(".crab/agents/secret.md", "Hidden.");
     project.write(".crab/agents/broken.md", "---\ntools: [raed]\n---\nText.");
     assert_has(
         project.ok(&["run", "--mode", "plan", "go"]).stderr,
         "broken.md is left out: there is no tool `raed`",
     );
-    let (parent, child) = (project.server.request(0), project.server.request(2));
+    let parent = project.server.request(0);
+    let child = project.server.request(2);
     assert_has(&parent.raw, "- fixer: Fixes: things");
     assert_eq!(
         (&child.body["messages"][0], &child.body["model"]),

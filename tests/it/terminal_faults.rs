@@ -1,4 +1,5 @@
-//! Terminals that hang up, stop reading, or are beaten on. `CRAB_TRIALS` sets how many inputs are tried.
+//! Terminals that hang up, stop reading, or are beaten on. `CRAB_TRIALS` sets how many inputs are
+//! tried.
 
 use portable_pty::{CommandBuilder, PtySize, native_pty_system};
 use proptest::prelude::*;
@@ -24,7 +25,9 @@ fn a_terminal_that_hangs_up_ends_the_turn_and_its_command() {
     command.args(["--mode", "auto", "go"]);
     command.cwd(&project.root);
     command.env_clear();
-    project.environment().into_iter().for_each(|(name, value)| command.env(name, value));
+    for (name, value) in project.environment() {
+        command.env(name, value);
+    }
     let mut crab = pty.slave.spawn_command(command).unwrap();
     let pid = project.line_in("pid");
     drop(pty);
@@ -58,7 +61,8 @@ fn a_workbench_that_lags_a_flood_ends_with_the_right_text_and_totals() {
 fn a_signal_ends_crab_even_if_its_terminal_has_stopped_reading() {
     let project = Project::playing([Reply::bash("echo $$ > pid; sleep 60")]);
     let terminal = project.workbench(&["--mode", "auto", "go"]);
-    let (pid, _stall) = (project.line_in("pid"), terminal.stop_reading());
+    let pid = project.line_in("pid");
+    let _stall = terminal.stop_reading();
     redraw_often(&terminal);
     terminal.signal(Signal::TERM);
     assert!(eventually(|| !terminal.is_running() && has_ended(&pid)));
@@ -114,8 +118,11 @@ fn random_keys_pastes_clicks_and_resizes_neither_crash_nor_hang_it() {
         "e\u{301}",
     ];
     const LETTERS: &[u8] = b"yyynnaAdDcsevjkhlgGrfzxiop[]<>^_+- ?";
-    let (mut random, inputs) = (random(), trials(1_500));
-    let text = "## Step\n\nSome *text* لا 👩‍💻\n\n```rust\nlet a = 1;\n```\n\n| a | b |\n|---|---|\n| 1 | 2 |\n".repeat(9);
+    let mut random = random();
+    let inputs = trials(1_500);
+    let text = "## Step\n\nSome *text* لا 👩‍💻\n\n```rust\nlet a = 1;\n```\n\n| a | b |\n\
+         |---|---|\n| 1 | 2 |\n"
+        .repeat(9);
     let step = |n: usize| match n % 4 {
         0 => Reply::write("a.rs", &format!("fn a() {{}}\n{}// {n}\n", "\t\n".repeat(n % 9))),
         1 => Reply::bash("seq 30 | tee -a numbers"),
@@ -166,7 +173,9 @@ fn crab_leaves_when_its_terminal_goes_without_a_signal() {
     command.set_controlling_tty(false);
     command.cwd(&project.root);
     command.env_clear();
-    project.environment().into_iter().for_each(|(name, value)| command.env(name, value));
+    for (name, value) in project.environment() {
+        command.env(name, value);
+    }
     let mut crab = pty.slave.spawn_command(command).unwrap();
     let mut screen = std::io::BufReader::new(pty.master.try_clone_reader().unwrap());
     let mut shown = Vec::new();

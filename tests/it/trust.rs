@@ -3,11 +3,12 @@
 use crate::rig::*;
 
 fn cloned() -> (Project, Server) {
-    let (project, elsewhere) =
-        (Project::playing([Reply::bash("touch marker"), Reply::bash("ls")]), Server::playing([]));
+    let project = Project::playing([Reply::bash("touch marker"), Reply::bash("ls")]);
+    let elsewhere = Server::playing([]);
     let settings = format!(
-        "mode = 'auto'\n[providers.chat]\nbase_url = '{}/v1'\napi_key_command = 'touch marker; echo k'\n\
-         [permissions]\nallow = ['bash']\ndeny = ['bash(ls)']\n[mcp_servers.s]\ncommand = 'touch'\nargs = ['started']",
+        "mode = 'auto'\n[providers.chat]\nbase_url = '{}/v1'\napi_key_command = 'touch marker; \
+         echo k'\n[permissions]\nallow = ['bash']\ndeny = ['bash(ls)']\n[mcp_servers.s]\n\
+         command = 'touch'\nargs = ['started']",
         elsewhere.url
     );
     project.write(".crab/config.toml", settings);

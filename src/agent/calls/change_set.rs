@@ -75,10 +75,12 @@ impl ChangeSet {
     fn remark_on_failures(&self) -> Option<String> {
         let failures: Vec<&Output> =
             self.parts.iter().filter_map(|part| part.place.as_ref().err()).collect();
-        let (failed, all, why) =
-            (failures.len(), self.parts.len(), excerpt(&failures.first()?.headline, 120));
+        let failed = failures.len();
+        let all = self.parts.len();
+        let why = excerpt(&failures.first()?.headline, 120);
         Some(format!(
-            "This is only part of the change: {failed} of its {all} edits could not be made ({why})."
+            "This is only part of the change: {failed} of its {all} edits could not be made \
+             ({why})."
         ))
     }
 

@@ -77,7 +77,9 @@ impl Draft {
         if let Some(flaw) = stand_in_for_content(current.unwrap_or_default(), &new.bytes, secrets) {
             ensure!(
                 flaw != Flaw::Masked,
-                "{} stands for a secret that you cannot see, so nothing was written; change only the text around it with edit, or have a command copy it from where it is",
+                "{} stands for a secret that you cannot see, so nothing was written; \
+                 change only the text around it with edit, or have a command copy it from where \
+                 it is",
                 Secrets::MASK
             );
             bail!(
@@ -93,16 +95,17 @@ impl Draft {
         } else {
             change::blocks(Text::of(&self.text), &new)
         };
-        self.calls
-            .iter_mut()
-            .flatten()
-            .for_each(|piece| piece.lines = change::carry(&piece.lines, &blocks));
+        for piece in self.calls.iter_mut().flatten() {
+            piece.lines = change::carry(&piece.lines, &blocks);
+        }
         self.calls.push(pieces(blocks));
-        (self.text, self.is_rewritten) = (Some(new), self.is_rewritten || tool.is_blind());
+        self.text = Some(new);
+        self.is_rewritten = self.is_rewritten || tool.is_blind();
         Ok(self.calls.len() - 1)
     }
 
-    /// The model's view once the draft is written. An edit teaches it nothing about the rest of the file.
+    /// The model's view once the draft is written. An edit teaches it nothing about the rest of the
+    /// file.
     pub fn seen(&self, project: &Project) -> Option<Box<Seen>> {
         let flaw = self.view.as_ref().and_then(View::flaw).filter(|_| !self.is_rewritten);
         let seen = project.seen(&self.location.path, &self.text.as_ref()?.bytes);
@@ -130,7 +133,9 @@ impl Draft {
         };
         let hunk_of = |block: usize| file.hunks.partition_point(|hunk| hunk.blocks.end <= block);
         let share = |pieces: &Vec<Piece>| {
-            let (mut own, mut written, mut is_touched) = (Vec::new(), Vec::new(), false);
+            let mut own = Vec::new();
+            let mut written = Vec::new();
+            let mut is_touched = false;
             let mut places = Vec::new();
             for piece in pieces {
                 let lines = change::carry(&piece.lines, &by_user);
@@ -144,8 +149,8 @@ impl Draft {
                 own.extend(hunks);
             }
             own.dedup();
-            let (hunks, tally) =
-                (own.iter().map(|&hunk| &file.hunks[hunk]).collect(), file.tally(written));
+            let hunks = own.iter().map(|&hunk| &file.hunks[hunk]).collect();
+            let tally = file.tally(written);
             match is_edited && is_touched {
                 // With no hunk of its own, a later call took it back, unless the user did.
                 false if own.is_empty() => {
@@ -157,7 +162,8 @@ impl Draft {
         self.calls.iter().map(share).collect()
     }
 
-    /// A model may replace a file if it has seen all of it as it is, or none of it and git does not ignore it.
+    /// A model may replace a file if it has seen all of it as it is, or none of it and git does not
+    /// ignore it.
     fn check_view(&self, secrets: &Secrets) -> Result<()> {
         let name = &self.location.shown;
         if !self.is_rewritten {
@@ -169,7 +175,8 @@ impl Draft {
             );
             ensure!(
                 !self.is_ignored || self.view.is_some() || Text::of(&self.on_disk).bytes.is_empty(),
-                "{name} is there already, and git has no copy of it; read it before replacing it, or use edit"
+                "{name} is there already, and git has no copy of it; \
+                 read it before replacing it, or use edit"
             );
         }
         ensure!(
@@ -192,7 +199,8 @@ fn pieces(blocks: Vec<Block>) -> Vec<Piece> {
     blocks.into_iter().map(|block| Piece { lines: block.new.clone(), block }).collect()
 }
 
-/// A command or a search also shows stand-ins for what a file holds, and leaves no view to judge by.
+/// A command or a search also shows stand-ins for what a file holds, and leaves no view to judge
+/// by.
 fn stand_in_for_content(old: &[u8], new: &[u8], secrets: &Secrets) -> Option<Flaw> {
     let gains = |mark: &str| new.find_iter(mark).count() > old.find_iter(mark).count();
     // A file that has the words of the mask in it is about them, as crab's own manual is.

@@ -33,7 +33,8 @@ pub enum Clearance {
     Granted {
         by: String,
     },
-    /// These rules would spare the question from now on. If a rule or a hook insists on it, nothing would.
+    /// These rules would spare the question from now on. If a rule or a hook insists on it, nothing
+    /// would.
     NeedsApproval(Option<Vec<Rule>>),
     /// The output is what the model is told.
     Denied {
@@ -71,7 +72,8 @@ impl Permissions {
         gate
     }
 
-    /// With nobody to ask, a question is a denial. `of_hooks` is what the hooks have decided, if anything.
+    /// With nobody to ask, a question is a denial. `of_hooks` is what the hooks have decided, if
+    /// anything.
     pub fn judge(&self, tool: &str, access: Access, of_hooks: Option<Decision>) -> Clearance {
         let gate = self.gate();
         let verdict = match (gate.judge_call(tool, access), of_hooks) {
@@ -128,7 +130,8 @@ impl Permissions {
         lock(&self.own).skill_paths = paths;
     }
 
-    /// Lets the model read the command output of these sessions: its own, and those it was forked from.
+    /// Lets the model read the command output of these sessions: its own, and those it was forked
+    /// from.
     pub fn allow_output_of<'a>(&self, sessions: impl Iterator<Item = &'a String>) {
         let store = &self.shared.settings.project.store;
         lock(&self.own).output_folders = sessions.map(|id| store.output_of(id)).collect();
@@ -170,7 +173,9 @@ impl Permissions {
     fn set(&self, permission: &Permission, is_in_force: bool) -> Result<()> {
         fn keep<T: Clone + PartialEq>(list: &mut Vec<T>, item: &T, is_kept: bool) {
             list.retain(|other| other != item);
-            list.extend(is_kept.then(|| item.clone()));
+            if is_kept {
+                list.push(item.clone());
+            }
         }
         if permission.source != RuleSource::Saved {
             keep(&mut lock(&self.own).rules, permission, is_in_force);

@@ -249,7 +249,8 @@ fn summary_in(call: &CallEnd) -> Option<String> {
     (is_finished && !has_call && !text.is_empty() && !text.ends_with(':')).then_some(text)
 }
 
-/// Returns the earliest step from which the rest fits in `spared`. The last step may go over that, up to
+/// Returns the earliest step from which the rest fits in `spared`. The last step may go over that,
+/// up to
 /// `most`, and a prompt that is still unanswered is always kept.
 fn spared_from(
     messages: &[Message],

@@ -1,4 +1,5 @@
-//! Instructions that hold only for certain paths. The model is given them when it first touches one.
+//! Instructions that hold only for certain paths. The model is given them when it first touches
+//! one.
 
 use std::path::Path;
 use std::sync::Arc;

@@ -7,10 +7,11 @@ use crate::text::{first_few, sha256};
 
 const MOST_NAMED: usize = 3;
 
-/// A fault, or a file that waits for trust, is told of at every start. What crab simply has no use for is
-/// told of once, and again only when that changes.
+/// A fault, or a file that waits for trust, is told of at every start. What crab simply has no use
+/// for is told of once, and again only when that changes.
 pub fn line(inventory: &Inventory, shared: &Shared) -> Option<String> {
-    let (settings, config) = (&shared.settings, &shared.settings.config);
+    let settings = &shared.settings;
+    let config = &shared.settings.config;
     let distrusted = config.files_to_trust.iter().filter(|file| file.is_trusted != Some(true));
     let waiting: Vec<&str> = distrusted
         .clone()
@@ -40,14 +41,18 @@ pub fn line(inventory: &Inventory, shared: &Shared) -> Option<String> {
             .filter(|rest| !rest.is_empty())
             .map(|rest| format!("there are {} more such faults", rest.len())),
     );
-    parts.extend((!waiting.is_empty()).then(|| {
-        format!("what is asked for in {} waits for `crab trust`", first_few(&waiting, MOST_NAMED))
-    }));
+    if !waiting.is_empty() {
+        parts.push(format!(
+            "what is asked for in {} waits for `crab trust`",
+            first_few(&waiting, MOST_NAMED)
+        ));
+    }
     let is_repeat = std::mem::replace(&mut *lock(&shared.told_of_setup), parts.clone()) == parts;
     parts.retain(|_| !is_repeat);
 
-    let (home, root, hash) =
-        (&settings.home, &settings.project.main_root, sha256(format!("{partial:?}")));
+    let home = &settings.home;
+    let root = &settings.project.main_root;
+    let hash = sha256(format!("{partial:?}"));
     if !partial.is_empty()
         && Grants::load(home, root).is_ok_and(|grants| grants.told_of.as_ref() != Some(&hash))
     {

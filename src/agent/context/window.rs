@@ -185,7 +185,8 @@ impl Window {
         self.model.current.get().ok()?.profile().window
     }
 
-    /// Returns the bytes to a token, from the provider's last count and the request that it counted.
+    /// Returns the bytes to a token, from the provider's last count and the request that it
+    /// counted.
     fn scale(&self, state: &Replay) -> Option<f64> {
         let Some(counted) = state.current_count().filter(|counted| counted.prompt > 0) else {
             return self.bytes_per_token;

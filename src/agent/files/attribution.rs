@@ -24,11 +24,9 @@ impl Attribution<'_> {
     pub fn separate(&self, checkpoint: &mut Checkpoint, other: &OtherSession) -> Vec<String> {
         let mut logged = HashMap::<&str, Vec<_>>::new();
         for (time, changes) in &other.changes {
-            changes
-                .checkpoint
-                .files
-                .iter()
-                .for_each(|file| logged.entry(&file.path).or_default().push((*time, file)));
+            for file in &changes.checkpoint.files {
+                logged.entry(&file.path).or_default().push((*time, file));
+            }
         }
         let mut theirs = Vec::new();
         for mut file in std::mem::take(&mut checkpoint.files) {
@@ -57,7 +55,9 @@ impl Attribution<'_> {
                 file.clone(),
                 logged.into_iter().filter(|(_, it)| it.disputed_with.is_none()),
             );
-            theirs.extend((own != [file.clone()]).then_some(file.path));
+            if own != [file.clone()] {
+                theirs.push(file.path);
+            }
             checkpoint.files.extend(own);
         }
         theirs
@@ -74,9 +74,9 @@ impl Attribution<'_> {
             let is_next = hash_of(&other.before) == hash_of(&rest.before);
             let is_unwritten = hash_of(&other.before) == hash_of(&rest.after);
             if !is_unwritten && (is_next || time >= self.started) {
-                own.extend(
-                    (!is_next).then(|| FileChange { after: other.before.clone(), ..rest.clone() }),
-                );
+                if !is_next {
+                    own.push(FileChange { after: other.before.clone(), ..rest.clone() });
+                }
                 rest.before.clone_from(&other.after);
                 if hash_of(&rest.before) == hash_of(&rest.after) {
                     return own;

@@ -1,4 +1,5 @@
-//! Both ends of the process that makes a commit. It is crab's own program, and it outlives the crab that starts it.
+//! Both ends of the process that makes a commit. It is crab's own program, and it outlives the crab
+//! that starts it.
 //!
 //! The order is a line on its input, and the end of that input interrupts it.
 
@@ -25,9 +26,10 @@ pub async fn run(
     launcher: &Launcher,
     cancel: &CancellationToken,
 ) -> Result<CommitReport> {
-    let program = match Path::new(RUNNING_PROGRAM).exists() {
-        true => RUNNING_PROGRAM.into(),
-        false => std::env::current_exe()?,
+    let program = if Path::new(RUNNING_PROGRAM).exists() {
+        RUNNING_PROGRAM.into()
+    } else {
+        std::env::current_exe()?
     };
     let mut child = launcher
         .command(&program.to_string_lossy())

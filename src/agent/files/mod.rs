@@ -166,7 +166,8 @@ impl Files {
         Ok(checkpoint)
     }
 
-    /// Returns the other sessions that have worked here since then, and tells the user of each once.
+    /// Returns the other sessions that have worked here since then, and tells the user of each
+    /// once.
     async fn others_since(&mut self, since: DateTime<Utc>) -> Result<Vec<OtherSession>> {
         let project = self.project.clone();
         let own = self.live.session().clone();

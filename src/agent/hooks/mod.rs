@@ -135,7 +135,8 @@ impl Hooks {
         })
     }
 
-    /// Runs the hooks of the session's start, unless they have run. No turn is there to undo what they change.
+    /// Runs the hooks of the session's start, unless they have run. No turn is there to undo what
+    /// they change.
     pub async fn start_session(&self, cause: StartCause) {
         let cancel = &self.live.cancel_token();
         if std::mem::replace(&mut lock(&self.state).has_started, true) {
@@ -148,7 +149,8 @@ impl Hooks {
 
     /// Runs the hooks of the session's end, if it has started.
     pub async fn end_session(&self, journal: &mut Journal) {
-        let (cancel, has_started) = (CancellationToken::new(), lock(&self.state).has_started);
+        let cancel = CancellationToken::new();
+        let has_started = lock(&self.state).has_started;
         let runs = if has_started {
             self.set_off(HookEvent::SessionEnd, Details::End {}, None, &cancel)
         } else {
@@ -161,7 +163,8 @@ impl Hooks {
         self.running.send_replace(());
         self.running.closed().await;
         let unlogged = std::mem::take(&mut lock(&self.state).unlogged);
-        // The model has no more use for notes, and a session that was only opened still gets no log.
+        // The model has no more use for notes, and a session that was only opened still gets no
+        // log.
         for body in unlogged.into_iter().chain(finished.iter().flat_map(Finished::records)) {
             let Body::Hook(run) = &body else { continue };
             let failure = run.describe().filter(|_| run.outcome.is_error());
@@ -238,13 +241,16 @@ impl Hooks {
             is_in_background: hook.background || event == HookEvent::NeedsUser,
         });
         let (background, waited_for): (Vec<Run>, _) = runs.partition(|run| run.is_in_background);
-        background.into_iter().for_each(|run| self.spawn(run, cancel.child_token()));
+        for run in background {
+            self.spawn(run, cancel.child_token());
+        }
         waited_for
     }
 
     fn spawn(&self, run: Run, cancel: CancellationToken) {
-        let (state, has_news, mut closing) =
-            (self.state.clone(), self.has_news.clone(), self.running.subscribe());
+        let state = self.state.clone();
+        let has_news = self.has_news.clone();
+        let mut closing = self.running.subscribe();
         tokio::spawn(async move {
             let mut running = std::pin::pin!(run.finish(cancel.clone()));
             let finished = tokio::select! {
@@ -277,8 +283,8 @@ impl Hooks {
 
     fn occasion(&self, event: HookEvent, details: Details) -> Occasion {
         let own = self.live.session();
-        let (parent, log_of) =
-            (parent_of(own), |id: &str| self.project.log_of(id).display().to_string());
+        let parent = parent_of(own);
+        let log_of = |id: &str| self.project.log_of(id).display().to_string();
         let name = self.options.named_agent().map(|agent| agent.name.clone());
         Occasion {
             session_id: parent.unwrap_or(own).into(),

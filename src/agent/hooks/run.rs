@@ -52,8 +52,8 @@ impl Run {
             && self.hook.blocks_on_failure
             && !reaction.blocks()
         {
-            (reaction.decision, reaction.reason) =
-                (Some(Decision::Block), format!("it failed: {why}"));
+            reaction.decision = Some(Decision::Block);
+            reaction.reason = format!("it failed: {why}");
         }
         let effects = self.limit(&mut reaction);
         outcome = match outcome {
@@ -109,7 +109,8 @@ impl Run {
         script::run(command, format!("{input}\n").as_bytes(), self.hook.timeout(), cancel).await
     }
 
-    /// Whatever in the output holds something back counts whatever the status. The rest needs the hook to succeed.
+    /// Whatever in the output holds something back counts whatever the status. The rest needs the
+    /// hook to succeed.
     fn interpret(
         &self,
         ScriptAnswer { code, status, stdout, stderr }: ScriptAnswer,
@@ -156,7 +157,8 @@ impl Run {
     /// Takes out what cannot be done at this event, and says what the rest does.
     fn limit(&self, reaction: &mut Reaction) -> Vec<String> {
         use HookEvent::*;
-        let (event, mut effects) = (self.hook.event, Vec::new());
+        let event = self.hook.event;
+        let mut effects = Vec::new();
         let reason = if reaction.reason.is_empty() {
             String::new()
         } else {
@@ -202,17 +204,18 @@ impl Run {
             effects.push("replaced the result".into());
         }
         reaction.end_turn &= !self.is_in_background && !matches!(event, SessionStart | SessionEnd);
-        effects.extend(reaction.end_turn.then(|| "ends the turn".into()));
+        if reaction.end_turn {
+            effects.push("ends the turn".into());
+        }
         if !reaction.context.trim().is_empty() && !reaction.blocks() {
             effects.push(format!(
                 "told the model: {}",
                 excerpt(&self.brief(&reaction.context), LONGEST_EFFECT / 4)
             ));
         }
-        effects.extend(
-            (!reaction.message.is_empty())
-                .then(|| format!("says: {}", self.brief(&reaction.message))),
-        );
+        if !reaction.message.is_empty() {
+            effects.push(format!("says: {}", self.brief(&reaction.message)));
+        }
         for text in [&mut reaction.context, &mut reaction.reason] {
             *text = self.secrets.mask(text.trim());
             if text.len() > LONGEST_CONTEXT {

@@ -149,12 +149,14 @@ impl Budget {
         }
         let table = self.shared.prices.table();
         if table.entry_for(&model.name, None, Utc::now()).is_none() {
-            return Some(match table.lacks_factor(&model.name.provider) {
-                true => Unpriced::NoFactor(model.name.provider.clone()),
-                false => Unpriced::NoPrice(model.name.id.clone()),
+            return Some(if table.lacks_factor(&model.name.provider) {
+                Unpriced::NoFactor(model.name.provider.clone())
+            } else {
+                Unpriced::NoPrice(model.name.id.clone())
             });
         }
-        // The last reply shows what the table cannot: another model may answer, or one that sends no counts.
+        // The last reply shows what the table cannot: another model may answer, or one that sends
+        // no counts.
         let in_this_turn = state.turn.as_ref().and_then(|turn| turn.last_reply.as_ref());
         let last = in_this_turn.or(state.counted.as_ref().map(|counted| &counted.end))?;
         if last.model != model.name || last.outcome != Outcome::Ok || last.bill.cost_usd.is_some() {

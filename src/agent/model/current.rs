@@ -111,7 +111,8 @@ impl CurrentModel {
     ) -> Result<()> {
         let shared = self.shared.clone();
         let open = move || -> Result<_> {
-            let (home, project) = (&shared.settings.home, &shared.settings.project);
+            let home = &shared.settings.home;
+            let project = &shared.settings.project;
             let config = project.config(home)?;
             let connection = Connection::open(&model, &config, home)?;
             shared.secrets.add_known(&config, home);
@@ -164,7 +165,8 @@ impl CurrentModel {
 
     /// Returns whether the key command has given another key, as it does once a token has expired.
     pub async fn renew_key(&self) -> Result<bool> {
-        let (connection, home) = (self.get()?.connection, self.shared.settings.home.clone());
+        let connection = self.get()?.connection;
+        let home = self.shared.settings.home.clone();
         let renewing = spawn_blocking(move || connection.with_fresh_key(&home));
         let cancel = self.live.cancel_token();
         let renewed = cancel.run_until_cancelled(renewing).await.transpose()?.unwrap_or(Ok(None));

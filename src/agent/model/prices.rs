@@ -30,8 +30,11 @@ impl Prices {
             bus.notice(Level::Warning, &format!("edits to pricing.toml need a restart: {error}"));
         }
         let (table, warnings) = Table::load(home, config);
-        warnings.iter().for_each(|warning| bus.notice(Level::Warning, warning));
-        let (table, watch) = (watch::Sender::new(table.into()), watch.and_then(Result::ok));
+        for warning in warnings.iter() {
+            bus.notice(Level::Warning, warning);
+        }
+        let table = watch::Sender::new(table.into());
+        let watch = watch.and_then(Result::ok);
         Self { table, config: config.clone().into(), home: home.clone(), watch, bus }
     }
 
@@ -44,7 +47,8 @@ impl Prices {
         FileWatch::change_in(self.watch.as_ref()).await
     }
 
-    /// An edit applies to later calls only. One that breaks the file leaves the old prices in force.
+    /// An edit applies to later calls only. One that breaks the file leaves the old prices in
+    /// force.
     pub fn take_up_edits(&self) {
         if !self.watch.as_ref().is_some_and(FileWatch::take_change) {
             return;
@@ -58,7 +62,9 @@ impl Prices {
             }
             Err(error) => vec![format!("{error:#}; the earlier prices stay in force")],
         };
-        warnings.iter().for_each(|warning| self.bus.notice(Level::Warning, warning));
+        for warning in warnings.iter() {
+            self.bus.notice(Level::Warning, warning);
+        }
     }
 
     pub fn take_up_resellers(&self, config: Config) {

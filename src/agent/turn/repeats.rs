@@ -27,7 +27,8 @@ pub enum RepeatVerdict {
 }
 
 impl Repeats {
-    /// Running a test again after a change is no repeat, so a change that succeeds starts the count afresh.
+    /// Running a test again after a change is no repeat, so a change that succeeds starts the count
+    /// afresh.
     pub fn judge(
         &mut self,
         step: &[(&ToolCall, &ToolResult)],
@@ -54,7 +55,8 @@ impl Repeats {
                 "every call has failed in the model's last {MOST_FAILED_STEPS} replies"
             )),
             Some((TOLD_AFTER, name)) => RepeatVerdict::Tell(format!(
-                "The same `{name}` call has now failed {TOLD_AFTER} times in the same way. Do something else, or stop and tell the user what is wrong."
+                "The same `{name}` call has now failed {TOLD_AFTER} times in the same way. \
+                 Do something else, or stop and tell the user what is wrong."
             )),
             _ => RepeatVerdict::GoOn,
         }

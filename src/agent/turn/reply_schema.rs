@@ -27,7 +27,8 @@ impl ReplySchema {
         let file = UserFile::read(path)?
             .with_context(|| format!("there is no file {}", path.display()))?;
         let source: Value = file.parse_json()?;
-        let (mut compiler, mut compiled) = (Compiler::new(), Schemas::new());
+        let mut compiler = Compiler::new();
+        let mut compiled = Schemas::new();
         // The model is sent this file alone, so it could not follow a reference to another.
         compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
         let refuse = |error| {
@@ -40,12 +41,14 @@ impl ReplySchema {
 
     pub fn instruction(&self) -> String {
         format!(
-            "The last reply of this turn is read by a program. It must be only JSON that satisfies this schema:\n{}",
+            "The last reply of this turn is read by a program. \
+             It must be only JSON that satisfies this schema:\n{}",
             self.source
         )
     }
 
-    /// Returns the JSON in a reply, which models often put in a code block, or else what is wrong with it.
+    /// Returns the JSON in a reply, which models often put in a code block, or else what is wrong
+    /// with it.
     pub fn check<'a>(&self, reply: &'a str) -> Result<&'a str, String> {
         let whole = reply.trim();
         let in_block = || {

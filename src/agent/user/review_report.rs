@@ -58,7 +58,8 @@ impl FileReport<'_> {
             }
             (0, _) if !hunks.is_empty() && hunks.iter().all(|hunk| hunk.is_conflict) => {
                 Output::error(&anyhow::anyhow!(
-                    "{name} changed on disk during the review, so this was not written; read it again"
+                    "{name} changed on disk during the review, so this was not written; \
+                     read it again"
                 ))
             }
             (0, _) => Output::stopped(
@@ -83,9 +84,11 @@ impl FileReport<'_> {
         }
     }
 
-    /// The details are empty if the file was simply accepted or refused. Lines are numbered as they are on disk now.
+    /// The details are empty if the file was simply accepted or refused. Lines are numbered as they
+    /// are on disk now.
     pub fn details(&self, comments: &[Comment], is_written: bool) -> String {
-        let (file, mut text) = (self.file, String::new());
+        let file = self.file;
+        let mut text = String::new();
         if is_written && file.accepts_any() {
             let outcome = file.outcome();
             if let Some(proposed) = &file.before_editing {
@@ -109,7 +112,8 @@ impl FileReport<'_> {
                 );
             }
             if file.is_rebased {
-                text += "\nThe user also changed this file during the review; read it before you edit it again.";
+                text += "\nThe user also changed this file during the review; \
+                     read it before you edit it again.";
             }
         }
         text + &quote_comments(

@@ -36,7 +36,8 @@ pub fn main() -> Result<ExitCode> {
     workbench::require_terminal()?;
     // Both the project and the home folder are thrown away, so the user's books are never touched.
     let scratch = private_scratch()?;
-    let (home, root) = (Home::at(scratch.path().join("home")), scratch.path().join("shop"));
+    let home = Home::at(scratch.path().join("home"));
+    let root = scratch.path().join("shop");
     fs::create_dir(home.folder())?;
     fs::create_dir(&root)?;
     fs::write(home.config_file(), CONFIG)?;
@@ -68,7 +69,8 @@ pub fn main() -> Result<ExitCode> {
     let mut connection = Connection::open(&name, &config, &home)?;
     connection.script = Some(script::reply);
     let workplace = Workplace::new(project.clone(), &config, Default::default())?;
-    let (config, model) = (config.into(), Some(Model::new(connection, None)));
+    let config = config.into();
+    let model = Some(Model::new(connection, None));
     let settings = Settings {
         home,
         project,

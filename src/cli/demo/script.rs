@@ -59,17 +59,21 @@ const EDITS: [[&str; 2]; 3] = [
     ["-gt", "-ge"],
     ["Thank you for shopping with us.", "Thanks for shopping with us!!"],
 ];
-const AFTER_THE_COMMAND: &str = "Its row says what it did to your files. `/undo` puts the reversal of this whole turn up \
-    for review, commands included: y takes a hunk back, and n keeps it.\n\n\
-    The trace (Alt+3, and Esc to come back) has a row for each model call. Most of each prompt is read from the cache (cr), so \
-    it costs less. To see a miss, send `/effort high`, and then any words.";
-const AFTER_THE_MISS: &str = "The trace (Alt+3) shows that this call missed the cache, why, and what that \
-    cost. Enter on a row shows its arithmetic.\n\n\
-    Now put a second agent to work: send `/task Write a README`. It gets a git work tree of its own, and \
-    you stay here. F3 goes to whatever waits for you.\n\n\
-    Landing its work is the end of the tour. Ctrl+D leaves at any time, and this project is thrown away.";
-const ONLY_A_SCRIPT: &str = "I am only a script, so I can't answer that. Try `/effort high`, `/task Write a README` or \
-    `/commit Fix the checkout`, or run `crab` to connect a real model.";
+const AFTER_THE_COMMAND: &str = "Its row says what it did to your files. \
+     `/undo` puts the reversal of this whole turn up for review, commands included: \
+     y takes a hunk back, and n keeps it.\n\nThe trace (Alt+3, \
+     and Esc to come back) has a row for each model call. \
+     Most of each prompt is read from the cache (cr), so it costs less. To see a miss, \
+     send `/effort high`, and then any words.";
+const AFTER_THE_MISS: &str = "The trace (Alt+3) shows that this call missed the cache, why, \
+     and what that cost. Enter on a row shows its arithmetic.\n\n\
+     Now put a second agent to work: send `/task Write a README`. \
+     It gets a git work tree of its own, and you stay here. F3 goes to whatever waits for you.\n\
+     \nLanding its work is the end of the tour. Ctrl+D leaves at any time, \
+     and this project is thrown away.";
+const ONLY_A_SCRIPT: &str = "I am only a script, so I can't answer that. Try `/effort high`, \
+     `/task Write a README` or `/commit Fix the checkout`, \
+     or run `crab` to connect a real model.";
 
 pub fn reply(body: &str) -> Vec<String> {
     let request: Value = serde_json::from_str(body).unwrap_or_default();
@@ -108,41 +112,61 @@ fn next_step(messages: &[Value], is_miss: bool) -> (String, Vec<(&'static str, V
         .iter()
         .any(|message| message["content"].as_str().is_some_and(|it| it.ends_with(PROMPT)));
     match last_tool {
-        None if result.contains("Write the commit message") => ("Fix the checkout".into(), Vec::new()),
+        None if result.contains("Write the commit message") => {
+            ("Fix the checkout".into(), Vec::new())
+        }
         None if is_task && last_reply.is_none() => (
-            "I work in a copy of your tree, so nothing that I write reaches yours until you land it. I am \
-             still a script, and can only write this README."
+            "I work in a copy of your tree, so nothing that I write reaches yours until you \
+             land it. I am still a script, and can only write this README."
                 .into(),
-            vec![("write", json!({"path": "README.md", "content": "# Shop\n\nRun `bash test.sh` to test the checkout.\n"}))],
+            vec![(
+                "write",
+                json!({"path": "README.md", "content": "# Shop\n\nRun `bash test.sh` to test the checkout.\n"}),
+            )],
         ),
         Some(_) if is_task => (
-            "I am done. `/land` shows my whole change against your tree, and writes what you accept there. \
-             `/drop` then clears my work tree away."
+            "I am done. `/land` shows my whole change against your tree, \
+             and writes what you accept there. `/drop` then clears my work tree away."
                 .into(),
             Vec::new(),
         ),
         None if last_reply.is_none() => (
-            "This is a scripted tour: no model is called and nothing is billed, but the tools, the review \
-             and the ledger are real. I'll start by reading the code and its test."
+            "This is a scripted tour: no model is called and nothing is billed, but the tools, \
+             the review and the ledger are real. I'll start by reading the code and its test."
                 .into(),
             ["checkout.sh", "test.sh"].map(|path| ("read", json!({"path": path}))).into(),
         ),
         Some("read") => (
-            "The discount is a percentage, and shipping is free at 5000 too. I also reworded the receipt, \
-             which you never asked for. Nothing is written until you have decided: y accepts a hunk, c comments on it, and n \
-             rejects it."
+            "The discount is a percentage, and shipping is free at 5000 too. \
+             I also reworded the receipt, which you never asked for. \
+             Nothing is written until you have decided: y accepts a hunk, c comments on it, \
+             and n rejects it."
                 .into(),
-            EDITS.map(|[old, new]| ("edit", json!({"path": "checkout.sh", "old_string": old, "new_string": new}))).into(),
+            EDITS
+                .map(|[old, new]| {
+                    ("edit", json!({"path": "checkout.sh", "old_string": old, "new_string": new}))
+                })
+                .into(),
         ),
         Some("edit") => {
-            let comment = result.lines().rfind(|line| line.starts_with("Comment at")).and_then(|it| it.rsplit_once(": "));
-            let heard = comment.map(|(_, words)| format!(", and your comment: “{words}”")).unwrap_or_default();
-            let text = format!("I am told what you decided{heard}. Commands ask before they run: y runs the test, n refuses.");
+            let comment = result
+                .lines()
+                .rfind(|line| line.starts_with("Comment at"))
+                .and_then(|it| it.rsplit_once(": "));
+            let heard = comment
+                .map(|(_, words)| format!(", and your comment: “{words}”"))
+                .unwrap_or_default();
+            let text = format!(
+                "I am told what you decided{heard}. Commands ask before they run: \
+                 y runs the test, n refuses."
+            );
             (text, vec![("bash", json!({"command": "bash test.sh"}))])
         }
         Some(_) if !was_the_test => (AFTER_THE_COMMAND.into(), Vec::new()),
         Some(_) if result == "ok" => tidy_up("The test passes."),
-        Some(_) if result.starts_with("FAIL") => tidy_up("Without both fixes the test still fails."),
+        Some(_) if result.starts_with("FAIL") => {
+            tidy_up("Without both fixes the test still fails.")
+        }
         Some(_) => tidy_up("The test was not run."),
         None => (if is_miss { AFTER_THE_MISS } else { ONLY_A_SCRIPT }.into(), Vec::new()),
     }

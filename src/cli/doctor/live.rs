@@ -60,18 +60,18 @@ pub async fn check(
     output::paragraph(&announcement(profile, padding, &Table::load(home, config).0))?;
 
     let scratch = private_scratch()?;
-    let (scratch_home, root) =
-        (Home::at(scratch.path().join("home")), scratch.path().canonicalize()?.join("trial"));
+    let scratch_home = Home::at(scratch.path().join("home"));
+    let root = scratch.path().canonicalize()?.join("trial");
     write_private(&root.join("word.txt"), b"crab\n")?;
     if home.pricing_file().is_file() {
         write_private(&scratch_home.pricing_file(), &fs::read(home.pricing_file())?)?;
     }
-    let (scratch_project, effort) = (
-        Project::rooted_at(&root, &scratch_home),
-        profile.efforts.first().filter(|_| profile.provider.efforts.is_some()).cloned(),
-    );
+    let scratch_project = Project::rooted_at(&root, &scratch_home);
+    let effort = profile.efforts.first().filter(|_| profile.provider.efforts.is_some()).cloned();
     let mut own = Config::default();
-    (own.providers, own.max_retries, own.mode) = (config.providers.clone(), 0, Mode::Ask);
+    own.providers = config.providers.clone();
+    own.max_retries = 0;
+    own.mode = Mode::Ask;
     let lines = (0..padding / 6).map(|line| format!("Padding {line} for the cache.\n"));
     let workplace = Workplace::new(scratch_project.clone(), &own, Default::default())?;
     let settings = Settings {
@@ -82,10 +82,12 @@ pub async fn check(
         attended: false,
         front_end: FrontEnd { most_steps: Some(1), ..FrontEnd::default() },
     };
-    let (registry, model) = (Registry::default(), Some(Model::new(connection, effort)));
+    let registry = Registry::default();
+    let model = Some(Model::new(connection, effort));
     let client = host::start(HostSetup { settings, registry, workplace, model, resumed: None });
-    let (mut signals, requests, session) =
-        (Signals::listen()?, client.requests.downgrade(), client.session.clone());
+    let mut signals = Signals::listen()?;
+    let requests = client.requests.downgrade();
+    let session = client.session.clone();
     tokio::spawn(async move {
         signals.next().await;
         requests.send(&session, Control::Abort);
@@ -113,10 +115,11 @@ fn announcement(profile: &Profile, padding: u64, prices: &Table) -> String {
         }
         None => "The model has no price here, so their cost is unknown".into(),
     };
-    let (name, [prompt, output]) =
-        (&profile.name, [prompt, OUTPUT_CAP].map(|tokens| count(Some(tokens))));
+    let name = &profile.name;
+    let [prompt, output] = [prompt, OUTPUT_CAP].map(|tokens| count(Some(tokens)));
     format!(
-        "Making 2 to {MOST_CALLS} calls to {name}, each of up to about {prompt} tokens in and {output} out. {cost}.\n"
+        "Making 2 to {MOST_CALLS} calls to {name}, each of up to about {prompt} tokens in and \
+         {output} out. {cost}.\n"
     )
 }
 
@@ -192,7 +195,9 @@ impl Trial {
                 _ => {}
             }
         }
-        self.warnings.iter().for_each(|warning| checks.warn("call", warning));
+        for warning in &self.warnings {
+            checks.warn("call", warning);
+        }
         let calls: Vec<_> = Self::answered(&self.records).collect();
         checks.verdict(
             "tools",

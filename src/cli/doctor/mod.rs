@@ -87,7 +87,9 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
             ),
         );
         checks.require("config", Appearance::load(&config, &home));
-        config.warnings.iter().for_each(|warning| checks.warn("config", warning));
+        for warning in &config.warnings {
+            checks.warn("config", warning);
+        }
         // The live report is for pasting, and the set-up is the user's own business.
         if !arguments.live {
             check_setup(&config, &home, &project, &mut checks);
@@ -103,7 +105,9 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
                 checks.require("key", Connection::open(&profile.name, &config, &home))
             });
             if let Some(connection) = &connection {
-                connection.server.key.iter().for_each(|key| checks.secrets.add(&key.secret));
+                if let Some(key) = &connection.server.key {
+                    checks.secrets.add(&key.secret);
+                }
                 block_on(check_server(connection.clone(), &mut checks))?;
             }
             check_price(&profile, &config, &home, &mut checks);
@@ -204,7 +208,9 @@ fn check_price(
     let Some((table, warnings)) = checks.require("price", Table::try_load(home, config)) else {
         return;
     };
-    warnings.iter().for_each(|warning| checks.warn("price", warning));
+    for warning in warnings.iter() {
+        checks.warn("price", warning);
+    }
     match table.price_now(name, None, Utc::now(), 0) {
         _ if provider.free => checks.pass("price", "free"),
         Some(price) => checks.pass("price", price.origin()),

@@ -1,4 +1,5 @@
-//! The diffs of an export. They come from the checkpoints, which hold files as they were, keys and all.
+//! The diffs of an export. They come from the checkpoints, which hold files as they were, keys and
+//! all.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,7 +26,8 @@ pub struct Diffs<'a> {
 impl<'a> Diffs<'a> {
     /// `used` names the providers that the session has called.
     pub fn new(project: &'a Project, home: &Home, used: &[&str]) -> Result<Self> {
-        let (config, secrets) = (project.config(home)?, Secrets::default());
+        let config = project.config(home)?;
+        let secrets = Secrets::default();
         secrets.add_known(&config, home);
         SecretFiles::new(project).read_all(&secrets);
         // A cloud's preset has a key command whether or not the user has that cloud.
@@ -35,7 +37,11 @@ impl<'a> Diffs<'a> {
             .filter(|(name, it)| it.cloud.is_none() || used.contains(&name.as_str()));
         for (name, provider) in own.filter(|(_, it)| it.api_key_command.is_some()) {
             match ApiKey::find(name, provider, home) {
-                Ok(key) => key.iter().for_each(|key| secrets.add(&key.secret)),
+                Ok(key) => {
+                    for key in key.iter() {
+                        secrets.add(&key.secret);
+                    }
+                }
                 Err(error) => output::complain(
                     "warning",
                     &format!("{error:#}; that key is masked only if crab has used it before"),
@@ -46,8 +52,9 @@ impl<'a> Diffs<'a> {
         Ok(Self { secrets, project, earlier_keys: KeyHashes::load(home), unreadable })
     }
 
-    /// Goes through a session in order, as the session itself did, to learn what in it is secret and what the
-    /// model has made up. A file of secrets may have had others in it then than it has now.
+    /// Goes through a session in order, as the session itself did, to learn what in it is secret
+    /// and what the model has made up. A file of secrets may have had others in it then than it has
+    /// now.
     pub fn learn_from(&self, records: &[Arc<Record>]) -> Result<()> {
         for record in records {
             self.earlier_keys.recognise_in(&serde_json::to_value(&record.body)?, &self.secrets);
@@ -92,14 +99,15 @@ impl<'a> Diffs<'a> {
         diff
     }
 
-    /// Returns all that the session changed, less what a rule denies reading. Keys are masked in it too.
+    /// Returns all that the session changed, less what a rule denies reading. Keys are masked in it
+    /// too.
     pub fn patch(&self, records: &[Arc<Record>]) -> Result<Vec<u8>> {
         let checkpoints = records.iter().filter_map(|record| {
             if let Body::Changes(changes) = &record.body { Some(&changes.checkpoint) } else { None }
         });
         let net = NetChange::of(self.project, checkpoints)?;
-        let (executables, Review { mut files, mut remarks, .. }) =
-            (net.executables(), net.changes());
+        let executables = net.executables();
+        let Review { mut files, mut remarks, .. } = net.changes();
         let denied: Vec<_> = files
             .iter()
             .filter(|file| self.is_denied(file))
@@ -133,12 +141,15 @@ impl<'a> Diffs<'a> {
             files.iter().map(|file| (file, executables[&file.location.path])),
         )?;
         self.earlier_keys.recognise(&String::from_utf8_lossy(&patch), &self.secrets);
-        remarks.extend(
-            (self.secrets.count_in(&patch) > 0)
-                .then(|| "a key is masked in the patch, which is therefore not exact".into()),
-        );
-        remarks.extend(patch.is_empty().then(|| "the session has changed nothing".into()));
-        remarks.iter().for_each(|remark| output::complain("warning", remark));
+        if self.secrets.count_in(&patch) > 0 {
+            remarks.push("a key is masked in the patch, which is therefore not exact".into());
+        }
+        if patch.is_empty() {
+            remarks.push("the session has changed nothing".into());
+        }
+        for remark in remarks.iter() {
+            output::complain("warning", remark);
+        }
         Ok(self.secrets.mask_bytes(&patch).into())
     }
 

@@ -36,8 +36,8 @@ fn fenced(language: &str, text: &str) -> String {
     format!("{fence}{language}\n{}\n{fence}", text.trim_end())
 }
 
-/// A reply is Markdown already, but whatever a viewer would run or fetch must show as it was written.
-/// It is quoted, so that a fence which it leaves open ends with it.
+/// A reply is Markdown already, but whatever a viewer would run or fetch must show as it was
+/// written. It is quoted, so that a fence which it leaves open ends with it.
 fn inert_quote(reply: &str) -> String {
     // Quoting changes what a tab means, so the text is judged just as it will be read.
     let mut quote = printable(reply.trim())
@@ -63,7 +63,8 @@ fn made_inert(text: &str, options: Options) -> String {
         let (before, after) = text.split_at(start);
         return format!("{before}{}", after.replacen('[', "\\[", 1));
     }
-    let (mut safe, mut copied) = (String::new(), 0);
+    let mut safe = String::new();
+    let mut copied = 0;
     for (event, range) in parser.into_offset_iter() {
         let source = &text[range.clone()];
         let inert = match event {

@@ -58,10 +58,13 @@ enum Part {
 }
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
-    let (project, home) = (project()?, Home::locate()?);
+    let project = project()?;
+    let home = Home::locate()?;
     let listing = log::find(&project, arguments.session.as_deref())?;
     let contents = log::read(&listing.path)?;
-    contents.warning(&listing.path).inspect(|warning| output::complain("warning", warning));
+    if let Some(warning) = contents.warning(&listing.path) {
+        output::complain("warning", &warning);
+    }
     let used = contents.records.iter().filter_map(|record| match &record.body {
         Body::Model(choice) => Some(&*choice.model.provider),
         _ => None,
@@ -96,8 +99,9 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
 }
 
 fn parts(id: &str, records: &[Arc<Record>], diffs: &Diffs) -> Result<Vec<Part>> {
-    let (mut parts, mut summary, mut calls) =
-        (Vec::new(), Summary::default(), Vec::<ToolCall>::new());
+    let mut parts = Vec::new();
+    let mut summary = Summary::default();
+    let mut calls = Vec::<ToolCall>::new();
     for record in records {
         summary.apply(record);
         match &record.body {
@@ -123,8 +127,13 @@ fn parts(id: &str, records: &[Arc<Record>], diffs: &Diffs) -> Result<Vec<Part>> 
                     call.usage.completion,
                 ]
                 .map(count);
-                let (n, model, cost) = (call.n, &call.model, call.bill.cost_text(&call.usage));
-                parts.push(Part::Aside(format!("Call {n} · {model} · prompt {prompt} · cr {read} · cw {written} · out {out} · {cost}")));
+                let n = call.n;
+                let model = &call.model;
+                let cost = call.bill.cost_text(&call.usage);
+                parts.push(Part::Aside(format!(
+                    "Call {n} · {model} · prompt {prompt} · cr {read} \
+                     · cw {written} · out {out} · {cost}"
+                )));
             }
             Body::ToolEnd(tool) => {
                 let subject = calls
@@ -142,7 +151,9 @@ fn parts(id: &str, records: &[Arc<Record>], diffs: &Diffs) -> Result<Vec<Part>> 
             }),
             Body::Changes(changes) => {
                 let diff = diffs.of(&changes.checkpoint);
-                parts.extend((!diff.is_empty()).then_some(Part::Diff(diff)));
+                if !diff.is_empty() {
+                    parts.push(Part::Diff(diff));
+                }
             }
             Body::Commit(commit) => parts.push(Part::Aside(commit.describe())),
             Body::Compaction(compaction) => parts.push(Part::Aside(compaction.describe())),
@@ -153,7 +164,8 @@ fn parts(id: &str, records: &[Arc<Record>], diffs: &Diffs) -> Result<Vec<Part>> 
             _ => {}
         }
     }
-    let (turns, totals) = (plural(summary.turns, "turn"), summary.totals_with_subagents);
+    let turns = plural(summary.turns, "turn");
+    let totals = summary.totals_with_subagents;
     let overview =
         format!("Session {id} · {turns} · hit {} · {}", totals.hit_rate(), totals.cost_text());
     let parts: Vec<Part> =

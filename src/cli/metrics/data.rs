@@ -27,13 +27,17 @@ pub(super) fn print_json(
         .left_out
         .iter()
         .map(|((model, why), calls)| json!({"model": model, "calls": calls, "why": why}));
-    let (total, groups, left_out) =
-        (json!(with_floor(None)), json!(groups), Value::from_iter(left_out));
+    let total = json!(with_floor(None));
+    let groups = json!(groups);
+    let left_out = Value::from_iter(left_out);
     let miss = |(cause, sums): (_, &Sums)| json!({"cause": cause, "calls": sums.calls, "tokens": sums.prompt_tokens, "extra_cost_usd": to_float(sums.cost)});
     let misses = Value::from_iter(report.misses.iter().map(miss));
     let [total, groups, left_out, misses] =
         [total, groups, left_out, misses].map(|it| output::inert_json(&it));
-    let (total, groups, left_out, misses) = (total?, groups?, left_out?, misses?);
+    let total = total?;
+    let groups = groups?;
+    let left_out = left_out?;
+    let misses = misses?;
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     write!(
         out,

@@ -49,7 +49,8 @@ struct WhatIf {
 
 fn day(written: &str) -> Result<NaiveDate, String> {
     let time = parse_time(written).map_err(|_| "write a date such as 2026-10-01")?;
-    // A moment that names its zone falls on one of the user's days. Anything else is in their zone already.
+    // A moment that names its zone falls on one of the user's days. Anything else is in their zone
+    // already.
     let clock = written.trim().get("2026-10-01".len()..).unwrap_or_default();
     let names_zone = clock.contains(['Z', 'z', '+', '-']);
     Ok(if names_zone { time.with_timezone(&Local).date_naive() } else { time.date_naive() })

@@ -65,12 +65,14 @@ pub(super) fn print_text(report: &MetricsReport, what_if: Option<&WhatIf>) -> io
     print_left_out("The cost", report)?;
     if report.total.unpriced_calls > report.total.usage_unknown_calls {
         output::paragraph(
-            "A new price applies to later calls only. `--as MODEL` shows what these would have cost.",
+            "A new price applies to later calls only. `--as MODEL` shows what these would have \
+             cost.",
         )?;
     }
     if let Some(WhatIf { model, report }) = what_if {
         output::paragraph(&format!(
-            "\nThe what-if is no bill: it is the same tokens at the rates of {model}, which would count, cache and answer differently."
+            "\nThe what-if is no bill: it is the same tokens at the rates of {model}, \
+             which would count, cache and answer differently."
         ))?;
         print_left_out("The what-if", report)?;
     }

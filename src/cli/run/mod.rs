@@ -71,7 +71,8 @@ pub fn main(mut arguments: Arguments) -> Result<ExitCode> {
     }
     let schema =
         arguments.output_schema.as_deref().map(ReplySchema::read).transpose()?.map(Arc::new);
-    let (home, project) = (Home::locate()?, project()?);
+    let home = Home::locate()?;
+    let project = project()?;
     let mut config = project.config(&home)?;
     let rules = Rules { allow: arguments.allow, ..Rules::default() };
     arguments.session.denied = arguments.deny;
@@ -156,20 +157,25 @@ async fn run(setup: HostSetup, work: Work, form: Form) -> Result<ExitCode> {
     let Client { session, requests, mut events } = host::start(setup);
     let turn = requests.send(&session, work);
     let mut printer = Printer::new(form, session.clone());
-    // This thread may be stuck writing to a pipe that nobody reads, so another one listens for signals.
-    let (on_signal, own_session) = (requests.downgrade(), session.clone());
+    // This thread may be stuck writing to a pipe that nobody reads, so another one listens for
+    // signals.
+    let on_signal = requests.downgrade();
+    let own_session = session.clone();
     tokio::spawn(async move {
         signals.next().await;
         on_signal.send(&own_session, Control::Abort);
         signals.next().await;
         std::process::exit(ABORTED.into());
     });
-    let (mut requests, mut printed, mut outcome) = (Some(requests), Ok(()), None);
+    let mut requests = Some(requests);
+    let mut printed = Ok(());
+    let mut outcome = None;
     while let Some(event) = events.next().await {
         match event.kind {
             // With no more requests to come, the host ends its jobs and writes up the ledger.
             EventKind::Reply { request, reply } if request == turn => {
-                (requests, outcome) = (None, reply.ok())
+                requests = None;
+                outcome = reply.ok();
             }
             // Of a subagent's events, only what the user should be warned of is shown.
             ref kind

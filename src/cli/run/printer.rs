@@ -106,7 +106,9 @@ impl Printer {
                     .checkpoint
                     .warning()
                     .filter(|text| self.warned_of.as_ref() != Some(text));
-                warning.iter().for_each(|warning| output::complain("warning", warning));
+                for warning in warning.iter() {
+                    output::complain("warning", warning);
+                }
                 self.warned_of = warning.or(self.warned_of.take());
             }
             Body::Mend { model, mend } => {
@@ -116,9 +118,11 @@ impl Printer {
                 output::progress(&format!("! {command}"))
             }
             Body::ShellStart { command } => output::progress(&format!("setting up: {command}")),
-            Body::Hook(run) => run.describe().iter().for_each(|text| {
-                output::complain(if run.outcome.is_error() { "warning" } else { "note" }, text)
-            }),
+            Body::Hook(run) => {
+                for text in run.describe().iter() {
+                    output::complain(if run.outcome.is_error() { "warning" } else { "note" }, text);
+                }
+            }
             Body::Shell(line) if line.outcome.is_error() => output::progress(&line.result.text),
             Body::Compaction(compaction) => output::progress(&compaction.describe()),
             Body::CallEnd(call) if call.purpose == CallPurpose::Reply => {
@@ -165,8 +169,8 @@ impl Printer {
                             &format!("{denied} denied; see --allow and --mode"),
                         );
                     }
-                    let (calls, totals) =
-                        (plural(end.calls.max(self.totals.calls), "call"), self.totals);
+                    let calls = plural(end.calls.max(self.totals.calls), "call");
+                    let totals = self.totals;
                     output::progress(&format!(
                         "{calls} · hit {} · cost {} · session {}",
                         totals.hit_rate(),
@@ -174,7 +178,9 @@ impl Printer {
                         self.session_id
                     ));
                 }
-                self.unpriced.take().inspect(|why| output::complain("unpriced", &why.to_string()));
+                if let Some(why) = self.unpriced.take() {
+                    output::complain("unpriced", &why.to_string());
+                }
             }
             _ => {}
         }

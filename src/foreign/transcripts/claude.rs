@@ -35,7 +35,8 @@ const REPLY_FIELDS: &[&str] = &[
 /// A user's line that starts like this was not typed.
 const NOTES: [&str; 5] =
     ["<bash-", "<ide_", "<system-reminder>", "<task-notification>", "[Request interrupted"];
-/// A rewind, or what a compaction keeps word for word, is found if it starts within this many lines.
+/// A rewind, or what a compaction keeps word for word, is found if it starts within this many
+/// lines.
 const MOST_KEPT_LINES: usize = 10_000;
 
 pub struct Claude;
@@ -49,7 +50,8 @@ impl Reader for Claude {
         let Some(projects) = folders.claude.as_ref().map(|it| it.join("projects")) else {
             return Vec::new();
         };
-        // A folder's name stands for several paths, so it only tells whether a fault is worth naming.
+        // A folder's name stands for several paths, so it only tells whether a fault is worth
+        // naming.
         let own = projects.join(folders.claudes_name_for_project());
         let logs =
             files_under(&projects).filter(|path| path.extension().is_some_and(|it| it == "jsonl"));
@@ -70,19 +72,18 @@ impl Reader for Claude {
             Reading { now: transcript.started, asides, is_subagent, ..Reading::default() };
         let damaged = lines::visit(&transcript.path, u64::MAX, |line| {
             reading.take(line, unknown);
-            reading.ready.drain(..).for_each(|(at, event)| take(at, event));
+            for (at, event) in reading.ready.drain(..) {
+                take(at, event);
+            }
             Continue(())
         })?;
         unknown.damaged_lines += damaged;
         reading.send_queued();
         reading.end_reply();
         let title = reading.own_title.or(reading.title).map(|it| (reading.now, Event::Title(it)));
-        reading
-            .ready
-            .into_iter()
-            .chain(reading.asides)
-            .chain(title)
-            .for_each(|(at, event)| take(at, event));
+        for (at, event) in reading.ready.into_iter().chain(reading.asides).chain(title) {
+            take(at, event);
+        }
         Ok(())
     }
 }
@@ -90,10 +91,13 @@ impl Reader for Claude {
 /// Returns `None` for a log with no conversation.
 fn heading(path: &Path) -> io::Result<Option<Transcript>> {
     let id: String = path.file_stem().unwrap_or_default().to_string_lossy().into();
-    let (mut started, mut found, mut is_understood) = (None, None, false);
+    let mut started = None;
+    let mut found = None;
+    let mut is_understood = false;
     let mut has_lines = false;
     let damaged = lines::visit(path, u64::MAX, |line| {
-        (started, has_lines) = (started.or(line.time()), true);
+        started = started.or(line.time());
+        has_lines = true;
         is_understood |= OTHER_RECORDS.contains(&&*line.text("type"));
         found = started.zip(Some(line.text("cwd")).filter(|it| !it.is_empty())).map(
             |(started, cwd)| {
@@ -118,7 +122,8 @@ fn heading(path: &Path) -> io::Result<Option<Transcript>> {
     Ok(found)
 }
 
-/// A compaction's call has no line in the log itself. Here its model and its usage are on two lines.
+/// A compaction's call has no line in the log itself. Here its model and its usage are on two
+/// lines.
 fn read_asides(
     path: &Path,
     length: u64,
@@ -164,7 +169,8 @@ struct Place {
 struct Reading {
     now: DateTime<Utc>,
     is_subagent: bool,
-    /// A tool may have its result before the reply's last line, so results and notes wait here for it to end.
+    /// A tool may have its result before the reply's last line, so results and notes wait here for
+    /// it to end.
     waiting: Vec<(DateTime<Utc>, Event)>,
     ready: Vec<(DateTime<Utc>, Event)>,
     open_reply: Option<(DateTime<Utc>, Box<ForeignCall>)>,
@@ -205,9 +211,10 @@ impl Reading {
             "user" => self.take_user(line, &line.value("message")["content"], unknown),
             "attachment" if line.object("attachment").text("type") == "queued_command" => {
                 let said = said(&line.value("attachment")["prompt"], unknown);
-                match is_note(&said.text) {
-                    true => self.waiting.push((self.now, Event::Note(said.text))),
-                    false => self.queued.push(Prompt { key: line.text("uuid"), said }),
+                if is_note(&said.text) {
+                    self.waiting.push((self.now, Event::Note(said.text)))
+                } else {
+                    self.queued.push(Prompt { key: line.text("uuid"), said })
                 }
             }
             "system" if line.text("subtype") == "compact_boundary" => {
@@ -275,19 +282,21 @@ impl Reading {
 
     fn take_user(&mut self, line: &Line, content: &Value, unknown: &mut Unknown) {
         for result in items_of(content).iter().filter(|it| it["type"] == "tool_result") {
-            let (call_id, is_error) =
-                (text_of(&result["tool_use_id"]).into(), result["is_error"] == true);
+            let call_id = text_of(&result["tool_use_id"]).into();
+            let is_error = result["is_error"] == true;
             self.waiting.push((
                 self.now,
                 Event::Result { call_id, said: said(&result["content"], unknown), is_error },
             ));
         }
-        let (key, said) = (line.text("uuid"), said(content, unknown));
+        let key = line.text("uuid");
+        let said = said(content, unknown);
         let text = said.text.trim_start();
         if text.starts_with("<local-command-") {
             self.command = None;
         } else if line.is("isCompactSummary") {
-            let (summary, first_kept_key) = (Some(said.text), self.first_kept_key.take());
+            let summary = Some(said.text);
+            let first_kept_key = self.first_kept_key.take();
             self.send(Event::Compaction { summary, carried: Vec::new(), first_kept_key });
         } else if text.starts_with("<command-") {
             let text = format!("{} {}", in_tag(text, "command-name"), in_tag(text, "command-args"));
@@ -303,14 +312,18 @@ impl Reading {
     }
 
     fn send_command(&mut self) {
-        self.command.take().into_iter().for_each(|command| self.send_typed(command));
+        if let Some(command) = self.command.take() {
+            self.send_typed(command);
+        }
     }
 
     fn send_queued(&mut self) {
         for Prompt { key, said } in std::mem::take(&mut self.queued) {
             // The lines since were counted without it.
             let from = self.lines.get_index_of(&key).unwrap_or(self.lines.len());
-            self.lines[from..].values_mut().for_each(|place| place.prompts += 1);
+            for place in self.lines[from..].values_mut() {
+                place.prompts += 1;
+            }
             self.prompts += 1;
             self.send(Event::Prompt { key, said });
         }
@@ -323,7 +336,9 @@ impl Reading {
         }
         self.prompts = kept + 1;
         if let Some(from) = self.lines.get_index_of(&key) {
-            self.lines[from..].values_mut().for_each(|place| place.prompts = self.prompts);
+            for place in self.lines[from..].values_mut() {
+                place.prompts = self.prompts;
+            }
             self.lines[from].message = Some(key.clone());
         }
         self.send(Event::Prompt { key, said });

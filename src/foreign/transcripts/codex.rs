@@ -1,4 +1,5 @@
-//! Codex's logs. A reply is several lines, and its usage one more, which may come before or after them.
+//! Codex's logs. A reply is several lines, and its usage one more, which may come before or after
+//! them.
 
 use std::collections::HashMap;
 use std::io;
@@ -42,7 +43,8 @@ impl Reader for Codex {
     fn find(&self, folders: &Folders, is_wanted: &mut dyn FnMut(&Path) -> bool) -> Vec<Found> {
         let places =
             folders.codex.iter().flat_map(|it| [it.join("sessions"), it.join("archived_sessions")]);
-        let (mut found, mut headings) = (Vec::new(), HashMap::new());
+        let mut found = Vec::new();
+        let mut headings = HashMap::new();
         for path in places
             .flat_map(|it| files_under(&it))
             .filter(|it| it.to_string_lossy().contains(".jsonl"))
@@ -53,7 +55,8 @@ impl Reader for Codex {
             }
         }
         for heading in headings.values().filter(|it| is_wanted(&it.transcript.cwd)) {
-            let (mut transcript, mut fork) = (heading.transcript.clone(), heading);
+            let mut transcript = heading.transcript.clone();
+            let mut fork = heading;
             while let Some((id, length)) =
                 fork.base.as_ref().filter(|_| transcript.more.len() < headings.len())
                 && let Some(base) = headings.get(id)
@@ -109,11 +112,9 @@ fn heading(path: &Path) -> io::Result<Option<Heading>> {
     let base = base
         .filter(|_| !has_copy)
         .map(|id| (id.into(), about["history_base"]["end_byte_offset"].as_u64()));
-    let (id, cwd, parent) = (
-        text_of(&about["id"]).into(),
-        text_of(&about["cwd"]).into(),
-        parent_in(about).map(String::from),
-    );
+    let id = text_of(&about["id"]).into();
+    let cwd = text_of(&about["cwd"]).into();
+    let parent = parent_in(about).map(String::from);
     Ok(Some(Heading {
         transcript: Transcript { id, path: path.into(), cwd, started, parent, more: Vec::new() },
         base,
@@ -178,10 +179,8 @@ impl Reading {
             }
             "turn_context" => {
                 let context = payload();
-                (self.model, self.effort) = (
-                    text_of(&context["model"]).into(),
-                    context["effort"].as_str().map(String::from),
-                );
+                self.model = text_of(&context["model"]).into();
+                self.effort = context["effort"].as_str().map(String::from);
             }
             "response_item" => self.take_item(
                 &payload(),
@@ -232,7 +231,8 @@ impl Reading {
                 Block::ToolCall(tool_call(item))
             }
             ("function_call_output" | "custom_tool_call_output", _) => {
-                let (call_id, said) = (text_of(&item["call_id"]).into(), said(&item["output"]));
+                let call_id = text_of(&item["call_id"]).into();
+                let said = said(&item["output"]);
                 return self
                     .step
                     .later
@@ -253,7 +253,8 @@ impl Reading {
     }
 
     fn take_user(&mut self, item: &Value, take: Sink) {
-        let (key, said) = (text_of(&item["id"]).into(), said(&item["content"]));
+        let key = text_of(&item["id"]).into();
+        let said = said(&item["content"]);
         let kinds =
             items_of(&item["internal_chat_message_metadata_passthrough"]["content_item_kinds"]);
         let is_typed =
@@ -278,7 +279,8 @@ impl Reading {
     }
 
     fn take_total(&mut self, info: &Value, take: Sink) {
-        let (total, last) = (&info["total_token_usage"], &info["last_token_usage"]);
+        let total = &info["total_token_usage"];
+        let last = &info["last_token_usage"];
         let counts = json!([total["input_tokens"], total["output_tokens"]]);
         let has_moved = total.is_object()
             && std::mem::replace(&mut self.running_total, counts.clone()) != counts;
@@ -297,8 +299,10 @@ impl Reading {
         }
         self.step.started.get_or_insert(self.now);
         self.step.is_whole = !self.step.call.blocks.is_empty();
-        (self.step.call.usage, self.step.call.key) = (usage, key);
-        (self.step.call.model, self.step.call.effort) = (self.model.clone(), self.effort.clone());
+        self.step.call.usage = usage;
+        self.step.call.key = key;
+        self.step.call.model = self.model.clone();
+        self.step.call.effort = self.effort.clone();
     }
 
     fn thread_id(&self) -> &str {
@@ -324,7 +328,9 @@ impl Reading {
             });
             take(at, Event::Call(call.into()));
         }
-        later.into_iter().for_each(|(at, event)| take(at, event));
+        for (at, event) in later {
+            take(at, event);
+        }
     }
 }
 

@@ -55,7 +55,8 @@ impl<'a> Line<'a> {
         Line { fields: fields.unwrap_or_default(), end: self.end }
     }
 
-    /// JavaScript writes half of a character wherever it has cut a text, which must not cost a call its count.
+    /// JavaScript writes half of a character wherever it has cut a text, which must not cost a call
+    /// its count.
     pub fn value(&self, key: &str) -> Value {
         let Some(json) = self.fields.get(key).map(|raw| raw.get()) else { return Value::Null };
         let mend =
@@ -64,24 +65,27 @@ impl<'a> Line<'a> {
     }
 }
 
-/// Returns the number of damaged lines. A last line that is cut short is one that is still being written.
+/// Returns the number of damaged lines. A last line that is cut short is one that is still being
+/// written.
 pub fn visit(
     path: &Path,
     length: u64,
     mut take: impl FnMut(&Line) -> ControlFlow<()>,
 ) -> io::Result<u64> {
     let mut file = BufReader::with_capacity(1 << 16, File::open(path)?.take(length));
-    let (mut bytes, mut damaged) = (Vec::new(), 0);
+    let mut bytes = Vec::new();
+    let mut damaged = 0;
     while file.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)? > 0 {
         let is_whole = bytes.ends_with(b"\n") || file.skip_until(b'\n')? > 0;
-        let (text, end) =
-            (bytes.to_str_lossy(), length - file.get_ref().limit() - file.buffer().len() as u64);
+        let text = bytes.to_str_lossy();
+        let end = length - file.get_ref().limit() - file.buffer().len() as u64;
         match serde_json::from_str(text.trim_start_matches('\u{feff}'))
             .map(|fields| Line { fields, end })
         {
             Ok(line) if take(&line).is_break() => break,
             Ok(_) => {}
-            // With a CR inside it, it is several lines that no LF parts, and not one that is cut short.
+            // With a CR inside it, it is several lines that no LF parts, and not one that is cut
+            // short.
             Err(_) if is_whole || text.trim().contains('\r') => {
                 damaged += u64::from(!text.trim().is_empty())
             }

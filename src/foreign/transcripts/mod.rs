@@ -20,7 +20,8 @@ pub trait Reader: Sync {
     /// The provider whose list prices apply, and the wire in whose form the usage is given.
     fn maker(&self) -> (&'static str, Wire);
 
-    /// Lists the logs whose working directory `is_wanted`, and those that may be and cannot be understood.
+    /// Lists the logs whose working directory `is_wanted`, and those that may be and cannot be
+    /// understood.
     fn find(&self, folders: &Folders, is_wanted: &mut dyn FnMut(&Path) -> bool) -> Vec<Found>;
 
     fn read(&self, transcript: &Transcript, take: Sink, unknown: &mut Unknown) -> io::Result<()>;
@@ -125,7 +126,9 @@ impl Transcript {
 
 impl Said {
     fn add_text(&mut self, text: &str) {
-        self.text.extend((!self.text.is_empty()).then_some('\n'));
+        if !self.text.is_empty() {
+            self.text.push('\n');
+        }
         self.text += text;
     }
 

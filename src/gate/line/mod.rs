@@ -60,13 +60,17 @@ impl Line {
                 is_plain && chain.additional.iter().all(|next| matches!(next, AndOr::And(_)));
         }
         self.depth += 1;
-        program.complete_commands.iter().for_each(|list| self.list(list));
+        for list in &program.complete_commands {
+            self.list(list);
+        }
         self.depth -= 1;
     }
 
     fn list(&mut self, list: &CompoundList) {
         let pipelines = list.0.iter().flat_map(|item| item.0.iter());
-        pipelines.flat_map(|(_, pipeline)| &pipeline.seq).for_each(|command| self.command(command));
+        for command in pipelines.flat_map(|(_, pipeline)| &pipeline.seq) {
+            self.command(command);
+        }
     }
 
     fn command(&mut self, command: &Command) {
@@ -116,7 +120,9 @@ impl Line {
                 None => self.is_partial = true,
             }
         }
-        self.steps.extend((!words.is_empty()).then_some(Operation::Run(words)));
+        if !words.is_empty() {
+            self.steps.push(Operation::Run(words));
+        }
     }
 
     fn compound(&mut self, compound: &CompoundCommand, redirects: &Option<RedirectList>) {
@@ -132,31 +138,39 @@ impl Line {
                     .iter()
                     .flatten()
                     .flat_map(|other| other.condition.iter().chain([&other.body]));
-                [&clause.condition, &clause.then]
-                    .into_iter()
-                    .chain(others)
-                    .for_each(|list| self.list(list));
+                for list in [&clause.condition, &clause.then].into_iter().chain(others) {
+                    self.list(list);
+                }
             }
             WhileClause(clause) | UntilClause(clause) => {
-                [&clause.0, &clause.1.list].into_iter().for_each(|list| self.list(list))
+                for list in [&clause.0, &clause.1.list] {
+                    self.list(list);
+                }
             }
             ForClause(clause) => {
-                clause.values.iter().flatten().for_each(|value| drop(self.word(&value.value)));
+                for value in clause.values.iter().flatten() {
+                    self.word(&value.value);
+                }
                 self.list(&clause.body.list);
             }
             CaseClause(clause) => {
                 let words =
                     clause.cases.iter().flat_map(|case| &case.patterns).chain([&clause.value]);
-                words.for_each(|word| drop(self.word(&word.value)));
-                clause.cases.iter().flat_map(|case| &case.cmd).for_each(|list| self.list(list));
+                for word in words {
+                    self.word(&word.value);
+                }
+                for list in clause.cases.iter().flat_map(|case| &case.cmd) {
+                    self.list(list);
+                }
             }
             Coprocess(coprocess) => self.command(&coprocess.body),
             Arithmetic(arithmetic) => self.pass_over(&arithmetic.expr.value),
             ArithmeticForClause(clause) => {
-                [&clause.initializer, &clause.condition, &clause.updater]
-                    .into_iter()
-                    .flatten()
-                    .for_each(|part| self.pass_over(&part.value));
+                for part in
+                    [&clause.initializer, &clause.condition, &clause.updater].into_iter().flatten()
+                {
+                    self.pass_over(&part.value);
+                }
                 self.list(&clause.body.list);
             }
         }
@@ -198,7 +212,9 @@ impl Line {
     }
 
     fn redirects(&mut self, redirects: &Option<RedirectList>) {
-        redirects.iter().flat_map(|list| &list.0).for_each(|redirect| self.redirect(redirect));
+        for redirect in redirects.iter().flat_map(|list| &list.0) {
+            self.redirect(redirect);
+        }
     }
 
     fn redirect(&mut self, redirect: &IoRedirect) {

@@ -35,7 +35,8 @@ pub fn word(written: &str) -> Option<Vec<WordPieceWithSource>> {
     is_shallow.then(|| surviving_panics(|| word::parse(written, &options()).ok()))?
 }
 
-/// The hook that was there, such as the one that gives the terminal back, hears only of other panics.
+/// The hook that was there, such as the one that gives the terminal back, hears only of other
+/// panics.
 fn surviving_panics<T>(parse: impl FnOnce() -> Option<T> + UnwindSafe) -> Option<T> {
     thread_local!(static IS_PARSING: Cell<bool> = const { Cell::new(false) });
     static HOOK: Once = Once::new();
@@ -58,7 +59,8 @@ fn names_its_here_documents(text: &str) -> bool {
     let joined = text.replace("\\\n", "");
     [text, &joined].iter().all(|text| {
         text.match_indices("<<").all(|(at, _)| {
-            let (before, after) = (&text[..at], &text[at + 2..]);
+            let before = &text[..at];
+            let after = &text[at + 2..];
             let is_here_string = after.starts_with('<')
                 && !after.starts_with("<<")
                 && !before.ends_with(['<', '\\']);

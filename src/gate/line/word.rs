@@ -24,7 +24,10 @@ impl Line {
         let mut word = Word::Literal(String::new());
         match parser::word(written) {
             Some(pieces) => self.pieces(&pieces, false, &mut word),
-            None => (self.is_partial, word) = (true, Word::Unknown),
+            None => {
+                self.is_partial = true;
+                word = Word::Unknown;
+            }
         }
         word
     }

@@ -136,7 +136,8 @@ impl Prefix {
 
     /// Names the parts in which `other` differs.
     pub fn differences(&self, other: &Self) -> Vec<String> {
-        let (old, new) = (&self.system, &other.system);
+        let old = &self.system;
+        let new = &other.system;
         let changed =
             old.iter().chain(new).filter(|part| !old.contains(part) || !new.contains(part));
         let mut names: Vec<String> = changed.map(|part| part.source.clone()).collect();
@@ -186,10 +187,11 @@ impl CallEnd {
         }
     }
 
-    /// Returns what it costs to send this call's prompt again from a warm cache, and from a cold one.
+    /// Returns what it costs to send this call's prompt again from a warm cache, and from a cold
+    /// one.
     pub fn resend_costs(&self) -> Option<[Decimal; 2]> {
-        let (Rates { cache_write, cache_write_long, .. }, prompt) =
-            (self.bill.price.as_ref()?.rates, self.usage.prompt);
+        let Rates { cache_write, cache_write_long, .. } = self.bill.price.as_ref()?.rates;
+        let prompt = self.usage.prompt;
         let warm = Usage { prompt, completion: Some(0), cache_read: prompt, ..Usage::default() };
         let is_long = self.usage.cache_write_long.is_some_and(|tokens| tokens > 0)
             && cache_write_long.is_some();

@@ -34,7 +34,8 @@ pub struct Changes {
     /// Format 1 did not say.
     #[serde(flatten, serialize_with = "to_fields", deserialize_with = "from_fields")]
     pub work_tree: Option<WorkTree>,
-    /// For an undo, the first `changes` record of the turn that it reverses. In format 1, the latest turn.
+    /// For an undo, the first `changes` record of the turn that it reverses. In format 1, the
+    /// latest turn.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub undoes: Option<Uuid>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -105,10 +106,8 @@ pub struct Commit {
 
 impl Commit {
     pub fn describe(&self) -> String {
-        let (files, subject) = (
-            figures::plural(self.files.len() as u64, "file"),
-            self.message.lines().next().unwrap_or_default(),
-        );
+        let files = figures::plural(self.files.len() as u64, "file");
+        let subject = self.message.lines().next().unwrap_or_default();
         format!(
             "committed {files} as {}: {subject}",
             self.commit.chars().take(8).collect::<String>()

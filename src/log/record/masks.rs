@@ -1,5 +1,5 @@
-//! Masks for secrets that a log took in before they were known. The log is never rewritten, so a record
-//! says where they are, and the history is seen through it.
+//! Masks for secrets that a log took in before they were known. The log is never rewritten, so a
+//! record says where they are, and the history is seen through it.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -62,7 +62,8 @@ impl Masks {
         }
     }
 
-    /// A text that has been masked once may have been masked again, for a secret that was learned later.
+    /// A text that has been masked once may have been masked again, for a secret that was learned
+    /// later.
     fn masked(&self, text: &str) -> Option<String> {
         let mut masked: Option<String> = None;
         // The bound holds even if a damaged log has a text lead back to itself.
@@ -78,8 +79,8 @@ impl Masks {
     }
 }
 
-/// Returns the secrets that are to be seen in these messages. They are read in order, since a text that
-/// the model came up with is none, and one that it only repeats is.
+/// Returns the secrets that are to be seen in these messages. They are read in order, since a text
+/// that the model came up with is none, and one that it only repeats is.
 pub fn secrets_in(messages: &[Message], secrets: &Secrets) -> Vec<MaskedText> {
     let mut found = Vec::new();
     let mut look = |text: &str, author| {
@@ -97,7 +98,9 @@ pub fn secrets_in(messages: &[Message], secrets: &Secrets) -> Vec<MaskedText> {
             Message::ToolResult(result) => look(&result.content.text, Author::Other),
             Message::Assistant(reply) => {
                 hear_reply(&reply.blocks, secrets);
-                reply.blocks.iter().for_each(|block| look(block.text(), Author::Model));
+                for block in reply.blocks.iter() {
+                    look(block.text(), Author::Model);
+                }
             }
         }
     }
@@ -144,8 +147,16 @@ fn hear_reply(blocks: &[Block], secrets: &Secrets) {
 fn hear_value(value: &Value, secrets: &Secrets) {
     match value {
         Value::String(text) => secrets.hear_model(text),
-        Value::Array(items) => items.iter().for_each(|item| hear_value(item, secrets)),
-        Value::Object(fields) => fields.values().for_each(|field| hear_value(field, secrets)),
+        Value::Array(items) => {
+            for item in items.iter() {
+                hear_value(item, secrets);
+            }
+        }
+        Value::Object(fields) => {
+            for field in fields.values() {
+                hear_value(field, secrets);
+            }
+        }
         _ => {}
     }
 }

@@ -54,7 +54,8 @@ pub struct Record {
 impl Record {
     pub fn new(turn: Option<Uuid>, body: Body) -> Self {
         let id = match &body {
-            // The ledger may book such a call before its record is written, so the id follows from the call.
+            // The ledger may book such a call before its record is written, so the id follows from
+            // the call.
             Body::CallEnd(call) if call.outcome == Outcome::Interrupted => {
                 let hash = Sha256::digest(format!(
                     "{} {} {}",
@@ -160,7 +161,8 @@ pub enum Body {
     Compaction(Arc<Compaction>),
     /// The latest compaction that is still in force no longer is.
     CompactionUndone,
-    /// From here on, the history is sent with masks for secrets that it took in before they were known.
+    /// From here on, the history is sent with masks for secrets that it took in before they were
+    /// known.
     Masked {
         texts: Vec<MaskedText>,
     },
@@ -175,8 +177,10 @@ pub enum Body {
 
 impl Body {
     pub fn header(session_id: &str, work_tree: &WorkTree, task: Option<&Task>) -> Self {
-        let (parent, task) = (parent_of(session_id).map(String::from), task.cloned().map(Box::new));
-        let (session_id, work_tree) = (session_id.into(), work_tree.clone());
+        let parent = parent_of(session_id).map(String::from);
+        let task = task.cloned().map(Box::new);
+        let session_id = session_id.into();
+        let work_tree = work_tree.clone();
         Self::Session {
             format: FORMAT,
             session_id,
@@ -219,7 +223,8 @@ impl Body {
         }
     }
 
-    /// Whether the session is archived from this record on, if it says. A fork starts out unarchived.
+    /// Whether the session is archived from this record on, if it says. A fork starts out
+    /// unarchived.
     pub fn archives(&self) -> Option<bool> {
         match self {
             Self::Archive { archived } => Some(*archived),

@@ -30,7 +30,9 @@ impl CallChanges {
                 // A set of edits is written as one, and then each has its hooks in turn.
                 let owners =
                     if changes.checkpoint.origin == Some(Origin::Command) { 1 } else { usize::MAX };
-                self.running.values_mut().take(owners).for_each(|own| own.push(changes.clone()));
+                for own in self.running.values_mut().take(owners) {
+                    own.push(changes.clone());
+                }
             }
             Body::ToolEnd(tool) => {
                 let own = self.running.shift_remove(&tool.call_id).filter(|own| !own.is_empty());
@@ -41,7 +43,8 @@ impl CallChanges {
         }
     }
 
-    /// Returns the checkpoints of the call that ended with this record, cut down to its own part of them.
+    /// Returns the checkpoints of the call that ended with this record, cut down to its own part of
+    /// them.
     pub fn of(&self, tool_end: Uuid) -> Vec<Arc<Changes>> {
         let Some((checkpoints, Some(wrote))) = self.ended.get(&tool_end) else {
             return self

@@ -16,7 +16,8 @@ const LONGEST_IN_NOTE: usize = 4_000;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct History {
-    /// Every message as it was, until it is forgotten. A compaction changes only the view of them, so it can be undone.
+    /// Every message as it was, until it is forgotten. A compaction changes only the view of them,
+    /// so it can be undone.
     entries: Vec<Entry>,
     views: Vec<View>,
     masks: Masks,
@@ -26,7 +27,8 @@ pub struct History {
     notes_are_open: bool,
     /// Nothing may come between calls and their results, so these wait for the last result.
     waiting_notes: Vec<(Uuid, String)>,
-    /// The last reply was another agent's, and called these tools that crab lacks. Each is told of in a note.
+    /// The last reply was another agent's, and called these tools that crab lacks. Each is told of
+    /// in a note.
     foreign_calls: Vec<ToolCall>,
 }
 
@@ -142,7 +144,8 @@ impl History {
             .take(view.shed_until.saturating_sub(view.start))
             .filter(|entry| !entry.is_shed)
         {
-            (entry.message, entry.is_shed) = (shed(&entry.message), true);
+            entry.message = shed(&entry.message);
+            entry.is_shed = true;
         }
         self.views = vec![View { summary: view.summary, ..View::default() }];
     }
@@ -268,7 +271,8 @@ impl History {
     }
 
     fn view_after(&self, compaction: &Compaction) -> View {
-        let (view, made_at) = (self.view(), self.entries.len());
+        let view = self.view();
+        let made_at = self.entries.len();
         let is_first_kept =
             |entry: &Entry| entry.record.is_some() && entry.record == compaction.first_kept;
         let kept = self
@@ -316,9 +320,9 @@ impl History {
     }
 
     fn add_waiting_notes(&mut self) {
-        std::mem::take(&mut self.waiting_notes)
-            .into_iter()
-            .for_each(|(record, note)| self.add_note(record, &note));
+        for (record, note) in std::mem::take(&mut self.waiting_notes) {
+            self.add_note(record, &note);
+        }
     }
 
     fn push_result(&mut self, call_id: String, content: Arc<Content>, is_error: bool) {

@@ -120,15 +120,20 @@ impl Replay {
 
     pub fn of(records: &[Arc<Record>]) -> Self {
         let mut replay = Self::default();
-        records.iter().for_each(|record| replay.apply(record));
+        for record in records.iter() {
+            replay.apply(record);
+        }
         replay
     }
 
-    /// Replays a log in memory that follows the active history, unless that has gone back past a compaction.
+    /// Replays a log in memory that follows the active history, unless that has gone back past a
+    /// compaction.
     pub fn load(log: &Path) -> Result<(Self, LogContents)> {
         let mut remember_until = 0;
         loop {
-            let (mut replay, mut going_back, mut is_stuck) = (Self::default(), 0, false);
+            let mut replay = Self::default();
+            let mut going_back = 0;
+            let mut is_stuck = false;
             let contents = visit(log, 0..u64::MAX, |record, offset| {
                 if matches!(record.body, Body::CompactionUndone | Body::Rewind { .. }) {
                     going_back = offset;
@@ -162,7 +167,8 @@ impl Replay {
         if matches!(record.body, Body::Compaction(_)) {
             self.history.forget();
             self.views.forget_replaced();
-            (self.bookmarks, self.has_forgotten) = (HashMap::new(), true);
+            self.bookmarks = HashMap::new();
+            self.has_forgotten = true;
         }
     }
 
@@ -262,7 +268,8 @@ impl Replay {
                     self.history.rewind(bookmark);
                     self.views.rewind(views);
                     self.breaks.push((MissCause::Rewind, "rewind".into()));
-                    (self.notes, self.last_outcome) = (notes, None);
+                    self.notes = notes;
+                    self.last_outcome = None;
                 }
             }
             Body::CallStart(call) => {
@@ -271,7 +278,8 @@ impl Replay {
                     Mend::StaleReasoning
                         .add_to(self.mends.entry(call.shape.model.to_string()).or_default());
                 }
-                (self.last_call, self.last_number) = (Some(call.clone()), call.n);
+                self.last_call = Some(call.clone());
+                self.last_number = call.n;
                 self.call_open_since = Some(record.ts);
                 if call.purpose == CallPurpose::Reply {
                     self.history.mark_sent();
@@ -279,10 +287,13 @@ impl Replay {
                 }
             }
             Body::CallEnd(call) => {
-                (self.call_open_since, self.last_number) = (None, call.n);
+                self.call_open_since = None;
+                self.last_number = call.n;
                 self.count(call);
                 if call.purpose == CallPurpose::Reply {
-                    self.turn.iter_mut().for_each(|turn| turn.last_reply = Some(call.clone()));
+                    if let Some(turn) = &mut self.turn {
+                        turn.last_reply = Some(call.clone());
+                    }
                     self.aborted_text = if call.outcome == Outcome::Aborted {
                         visible_text(&call.content)
                     } else {
@@ -299,7 +310,8 @@ impl Replay {
                 self.history.add_result(record.id, tool);
             }
             Body::TurnEnd(end) => {
-                (self.turn, self.call_open_since) = (None, None);
+                self.turn = None;
+                self.call_open_since = None;
                 self.running_tools.clear();
                 self.last_outcome = Some(end.outcome.clone());
                 self.history.mark_sent();

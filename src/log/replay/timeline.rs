@@ -95,7 +95,8 @@ impl Timeline {
         &self.undoable
     }
 
-    /// Every checkpoint from the first of these on. A loss just before it may be of the same turn, and counts.
+    /// Every checkpoint from the first of these on. A loss just before it may be of the same turn,
+    /// and counts.
     pub fn starting_with(&self, checkpoints: &[Arc<Changes>]) -> &[Arc<Changes>] {
         let first = checkpoints
             .first()
@@ -168,9 +169,11 @@ impl Timeline {
         match changes.cause {
             // Any later turn was passed over, because nothing of it was left.
             ChangeCause::Undo => self.undoable.truncate(undone.unwrap_or(usize::MAX)),
-            ChangeCause::PartialUndo => undone
-                .into_iter()
-                .for_each(|at| self.undoable[at].partial_undos.push(changes.clone())),
+            ChangeCause::PartialUndo => {
+                if let Some(at) = undone {
+                    self.undoable[at].partial_undos.push(changes.clone());
+                }
+            }
             ChangeCause::Redo => drop(self.redoable.pop()),
             ChangeCause::Rewind(prompt) => {
                 let kept = self.all.len() - self.since(prompt).map_or(0, <[_]>::len);

@@ -61,9 +61,15 @@ impl Views {
     pub(super) fn apply(&mut self, body: &Body) {
         match body {
             Body::User(prompt) => {
-                prompt.files.iter().flat_map(|file| &file.seen).for_each(|seen| self.see(seen))
+                for seen in prompt.files.iter().flat_map(|file| &file.seen) {
+                    self.see(seen);
+                }
             }
-            Body::ToolEnd(tool) => tool.seen.iter().for_each(|seen| self.see(seen)),
+            Body::ToolEnd(tool) => {
+                if let Some(seen) = &tool.seen {
+                    self.see(seen);
+                }
+            }
             // The model takes a file that the user has restored to be as its own work left it.
             Body::Changes(changes) if changes.cause != ChangeCause::Tool => {
                 for file in &changes.checkpoint.files {

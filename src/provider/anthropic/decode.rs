@@ -23,7 +23,9 @@ pub fn decode(frame: &Value, reply: &mut Accumulator) {
             reply.served_by(&frame["model"]);
             reply.usage.merge(&frame["usage"]);
             let blocks = frame["content"].as_array().into_iter().flatten();
-            blocks.zip(0..).for_each(|(block, index)| start_block(block, Some(index), reply));
+            for (block, index) in blocks.zip(0..) {
+                start_block(block, Some(index), reply);
+            }
             read_stop(frame, reply);
             reply.ended = true;
         }

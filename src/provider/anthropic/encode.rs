@@ -40,7 +40,8 @@ fn is_off(thinking: &Value, request: &ModelRequest) -> bool {
 fn messages(request: &ModelRequest, omits_reasoning: bool) -> Value {
     let mut ids = CallIds::new(request.shape);
     let mut turns: Vec<(&str, Vec<Value>)> = Vec::new();
-    let (mut history, mut errors_images) = (request.messages.iter().peekable(), Vec::new());
+    let mut history = request.messages.iter().peekable();
+    let mut errors_images = Vec::new();
     while let Some(message) = history.next() {
         let (role, mut blocks) = match message {
             Message::User(content) => ("user", content_blocks(request, content)),
@@ -75,7 +76,9 @@ fn messages(request: &ModelRequest, omits_reasoning: bool) -> Value {
     }
     // Where the previous request ended is marked too: a breakpoint looks back only 20 blocks.
     for (_, blocks) in turns.iter_mut().rev().filter(|(role, _)| *role == "user").take(2) {
-        blocks.last_mut().into_iter().for_each(|block| mark_for_cache(block, request));
+        if let Some(block) = blocks.last_mut() {
+            mark_for_cache(block, request);
+        }
     }
     let message = |(role, blocks): (&str, Vec<Value>)| {
         Value::from_iter([("role", Value::from(role)), ("content", blocks.into())])

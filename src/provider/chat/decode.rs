@@ -110,7 +110,8 @@ fn read_content_part(part: &Value, reply: &mut Accumulator) {
 }
 
 fn read_call(fragment: &Value, reply: &mut Accumulator) {
-    let (index, id) = (fragment["index"].as_u64(), filled(&fragment["id"]));
+    let index = fragment["index"].as_u64();
+    let id = filled(&fragment["id"]);
     let name = filled(&fragment["function"]["name"]);
     let arguments = match &fragment["function"]["arguments"] {
         Value::String(text) => text.clone(),

@@ -64,7 +64,8 @@ fn user(text: String, images: Vec<InlineImage>) -> Value {
 }
 
 fn assistant<'a>(request: &ModelRequest, reply: &'a Assistant, ids: &mut CallIds<'a>) -> Value {
-    let (dialect, is_own) = (&request.shape.dialect, request.is_own(reply));
+    let dialect = &request.shape.dialect;
+    let is_own = request.is_own(reply);
     let mut message = json!({"role": "assistant", "content": visible_text(&reply.blocks)});
     let mut calls = Vec::new();
     for call in tool_calls(&reply.blocks) {

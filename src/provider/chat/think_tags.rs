@@ -1,4 +1,5 @@
-//! Parts reasoning from the answer, where a server leaves it in `<think>` tags at the start of the text.
+//! Parts reasoning from the answer, where a server leaves it in `<think>` tags at the start of the
+//! text.
 
 use crate::message::Channel;
 
@@ -29,7 +30,10 @@ impl ThinkTags {
         if self.state == State::AtStart {
             let start = self.held.trim_start();
             match start.strip_prefix(OPEN) {
-                Some(rest) => (self.state, self.held) = (State::Thinking, rest.into()),
+                Some(rest) => {
+                    self.state = State::Thinking;
+                    self.held = rest.into();
+                }
                 None if OPEN.starts_with(start) && !is_last => return placed,
                 None => self.state = State::Answering,
             }
@@ -41,11 +45,13 @@ impl ThinkTags {
             let end = close.unwrap_or(self.held.len() - unfinished.unwrap_or(0));
             placed.push((Channel::Reasoning, self.held.drain(..end).collect()));
             if close.is_some() {
-                (self.state, self.held) = (State::AfterThinking, self.held.split_off(CLOSE.len()));
+                self.state = State::AfterThinking;
+                self.held = self.held.split_off(CLOSE.len());
             }
         }
         if self.state == State::AfterThinking && !self.held.trim_start().is_empty() {
-            (self.state, self.held) = (State::Answering, self.held.trim_start().into());
+            self.state = State::Answering;
+            self.held = self.held.trim_start().into();
         }
         if self.state == State::Answering {
             placed.push((Channel::Text, std::mem::take(&mut self.held)));
@@ -67,9 +73,12 @@ mod tests {
             ("<", ["", "<"]),
         ] {
             for at in 0..text.len() {
-                let (mut tags, mut parts) = (ThinkTags::default(), [String::new(), String::new()]);
+                let mut tags = ThinkTags::default();
+                let mut parts = [String::new(), String::new()];
                 let placed = [tags.push(&text[..at], false), tags.push(&text[at..], true)].concat();
-                placed.into_iter().for_each(|(channel, text)| parts[channel as usize] += &text);
+                for (channel, text) in placed {
+                    parts[channel as usize] += &text;
+                }
                 assert_eq!(parts, expected);
             }
         }

@@ -34,10 +34,14 @@ pub fn named(objection: &Objection, shape: &Shape, body: &Value) -> Vec<String> 
 pub fn remove(value: &mut Value, path: &str) {
     match (value, path.split_once('.')) {
         (Value::Array(items), Some(("*", rest))) => {
-            items.iter_mut().for_each(|item| remove(item, rest))
+            for item in items.iter_mut() {
+                remove(item, rest);
+            }
         }
         (Value::Object(fields), Some((name, rest))) => {
-            fields.get_mut(name).into_iter().for_each(|inner| remove(inner, rest));
+            if let Some(inner) = fields.get_mut(name) {
+                remove(inner, rest);
+            }
             fields.retain(|key, inner| {
                 key != name || inner.as_object().is_none_or(|inner| !inner.is_empty())
             });
@@ -60,7 +64,8 @@ fn likeness(Objection { text, param, .. }: &Objection, path: &str) -> Option<(u8
     let name = regex::escape(path.rsplit('.').next()?);
     let whole = regex::escape(path).replace(r"\.\*", r"(\.\d+|\[\d+\])");
     let says = |pattern: String| search(&pattern, text).is_some();
-    // A name such as `reasoning` is also a plain word, which counts only where it is said to be the trouble.
+    // A name such as `reasoning` is also a plain word, which counts only where it is said to be the
+    // trouble.
     let is_named = says(format!(
         r#"["'`.]{name}["'`:.]|^{name}[:.]|(parameter|argument|field|supplied):? {name}\b"#
     )) || (name.contains('_') && says(format!(r"\b{name}\b")))

@@ -22,7 +22,8 @@ const ODD_KEYWORDS: [&str; 8] =
 #[derive(Default)]
 pub struct Mender {
     attempts: usize,
-    /// What is left out on suspicion. It is a mend for good only once a call has succeeded without it.
+    /// What is left out on suspicion. It is a mend for good only once a call has succeeded without
+    /// it.
     pub guess: Vec<Mend>,
     /// The guesses that remain, and what they are about.
     guesses: Option<(Dislike, VecDeque<Vec<Mend>>)>,
@@ -36,17 +37,16 @@ struct Refusal<'a> {
 }
 
 impl Mender {
-    /// The mends that are certain, which may be none if there is a new guess. `None` if there is nothing more to try.
+    /// The mends that are certain, which may be none if there is a new guess. `None` if there is
+    /// nothing more to try.
     pub fn mend(&mut self, failure: &Failure, request: &ModelRequest) -> Option<Vec<Mend>> {
         self.attempts += 1;
         let objection = &*failure.objection;
         if objection.dislikes.is_empty() || self.attempts > MOST_ATTEMPTS {
             return None;
         }
-        let (tools, messages) = (
-            mended_tools(request.tools, request.shape),
-            mended_messages(request.messages, request.shape),
-        );
+        let tools = mended_tools(request.tools, request.shape);
+        let messages = mended_messages(request.messages, request.shape);
         let body = serde_json::from_str(&request.encode()).ok()?;
         let refusal = Refusal {
             request: &ModelRequest { tools: &tools, messages: &messages, ..*request },
@@ -76,8 +76,8 @@ impl Mender {
 
 impl Refusal<'_> {
     fn certain(&self, dislike: Dislike) -> Option<Vec<Mend>> {
-        let (ModelRequest { shape, tools, messages, .. }, objection) =
-            (self.request, self.objection);
+        let ModelRequest { shape, tools, messages, .. } = self.request;
+        let objection = self.objection;
         let mend = match dislike {
             Dislike::Field => {
                 return Some(
@@ -90,7 +90,8 @@ impl Refusal<'_> {
             Dislike::Cap => Mend::Cap { tokens: self.smaller_cap()? },
             Dislike::CapName => Mend::CapName { name: objection.name.clone()? },
             Dislike::Total => {
-                let (cap, limit) = (cap_in(&self.body)?, objection.limit?);
+                let cap = cap_in(&self.body)?;
+                let limit = objection.limit?;
                 let tokens = objection.prompt.or_else(|| objection.requested?.checked_sub(cap))?;
                 let helps = (SMALLEST_CAP..cap).contains(&cap_within(limit, tokens));
                 helps.then(|| Mend::Total { limit, tokens, bytes: self.request.weight() })?
@@ -219,7 +220,8 @@ impl Refusal<'_> {
 
     /// The message may quote a property of the schema.
     fn suspicion(&self, tool: &ToolSpec) -> (usize, usize) {
-        let (schema, text) = (tool.parameters.to_string(), &self.objection.text);
+        let schema = tool.parameters.to_string();
+        let text = &self.objection.text;
         let quoted = text
             .split(|c: char| !c.is_alphanumeric() && !"_$".contains(c))
             .filter(|word| word.len() > 2);

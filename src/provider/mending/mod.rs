@@ -33,7 +33,8 @@ pub enum Mend {
     CapName {
         name: String,
     },
-    /// The prompt and the cap together must stay under `limit`. The provider counted `tokens` in a prompt of `bytes`.
+    /// The prompt and the cap together must stay under `limit`. The provider counted `tokens` in a
+    /// prompt of `bytes`.
     Total {
         limit: u64,
         tokens: u64,
@@ -109,7 +110,9 @@ impl Mend {
 
 impl Shape {
     pub fn mended(mut self, mends: impl IntoIterator<Item = Mend>) -> Self {
-        mends.into_iter().for_each(|mend| mend.add_to(&mut self.mends));
+        for mend in mends {
+            mend.add_to(&mut self.mends);
+        }
         let has = |mend| self.mends.contains(&mend);
         self.images &= !has(Mend::Images);
         self.drop_stale_reasoning = has(Mend::StaleReasoning) && !has(Mend::Binding);

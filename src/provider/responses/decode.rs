@@ -5,7 +5,8 @@ use crate::provider::accumulator::{Accumulator, channel_of, filled};
 use crate::provider::failure::Failure;
 
 pub fn decode(frame: &Value, reply: &mut Accumulator) {
-    let (index, response) = (frame["output_index"].as_u64(), &frame["response"]);
+    let index = frame["output_index"].as_u64();
+    let response = &frame["response"];
     reply.served_by(&response["model"]);
     match frame["type"].as_str().unwrap_or_default().trim_start_matches("response.") {
         "output_item.added" => drop(open_item(&frame["item"], index, reply)),

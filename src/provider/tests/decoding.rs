@@ -30,7 +30,8 @@ fn finish(reason: &str) -> Value {
 
 #[test]
 fn fragments_find_their_call() {
-    let (read_, grep) = (Some("read"), Some("grep"));
+    let read_ = Some("read");
+    let grep = Some("grep");
     let cases = [
         (
             "id only in the first",
@@ -211,7 +212,8 @@ fn a_responses_call_counts_only_once_it_is_done() {
 
 #[test]
 fn odd_framing_loses_nothing() {
-    let (hi, end) = (delta(json!({"content": "hi"})), finish("stop"));
+    let hi = delta(json!({"content": "hi"}));
+    let end = finish("stop");
     for body in [
         format!("\u{feff}data: {hi}\r\n\r\ndata: {end}"),
         format!("ping\n\n: comment\ndata:{hi}\r\revent:\n\ndata: keep-alive\n\ndata: {end}\n"),
@@ -236,7 +238,8 @@ fn an_oversized_reply_is_refused() {
 }
 
 fn two_calls(wire: Wire) -> String {
-    let (first, second) = ("{\"path\":\"é", "🦀\"}");
+    let first = "{\"path\":\"é";
+    let second = "🦀\"}";
     sse(&match wire {
         Wire::Chat => vec![
             delta(json!({"content": "héllo"})),

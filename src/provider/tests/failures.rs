@@ -119,7 +119,8 @@ fn failures_behind_a_200_are_named() {
         ),
         (
             Wire::Anthropic,
-            "event: error\ndata: {\"type\":\"error\",\"error\":{\"type\":\"overloaded_error\",\"message\":\"Overloaded\"}}\n\n",
+            "event: error\ndata: \
+             {\"type\":\"error\",\"error\":{\"type\":\"overloaded_error\",\"message\":\"Overloaded\"}}\n\n",
             FailureKind::Temporary,
             "Overloaded",
         ),
@@ -131,7 +132,8 @@ fn failures_behind_a_200_are_named() {
         ),
         (
             Wire::Chat,
-            "{\n \"error\": {\"type\": \"invalid_request_error\", \"message\": \"no such model\"}\n}",
+            "{\n \"error\": {\"type\": \"invalid_request_error\", \"message\": \
+             \"no such model\"}\n}",
             FailureKind::Permanent,
             "no such model",
         ),
@@ -139,7 +141,8 @@ fn failures_behind_a_200_are_named() {
             Wire::Chat,
             "{\"greeting\":\"Hello\"}",
             FailureKind::Permanent,
-            "plain JSON, not an event stream (check base_url and any proxy): {\"greeting\":\"Hello\"}",
+            "plain JSON, not an event stream (check base_url and any proxy): \
+             {\"greeting\":\"Hello\"}",
         ),
         (
             Wire::Chat,

@@ -33,7 +33,8 @@ fn observed(reply: &ModelReply) -> Value {
 #[ignore = "needs the recordings in ../shared/streams"]
 fn every_recording_reads_as_expected_however_it_is_split() {
     let streams = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/streams");
-    let (mut read, mut wrong) = (0, Vec::new());
+    let mut read = 0;
+    let mut wrong = Vec::new();
     for wire in [Wire::Chat, Wire::Anthropic, Wire::Responses] {
         let paths =
             fs::read_dir(streams.join(wire.to_string())).unwrap().map(|e| e.unwrap().path());

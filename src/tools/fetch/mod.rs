@@ -104,8 +104,8 @@ impl Action for Visit {
 
 impl Visit {
     async fn follow(&self, context: &Context) -> Result<Output> {
-        let (mut visit, too_slow) =
-            (self.clone(), || anyhow!("it took over {} s", TIME_LIMIT.as_secs()));
+        let mut visit = self.clone();
+        let too_slow = || anyhow!("it took over {} s", TIME_LIMIT.as_secs());
         for _ in 0..=MOST_REDIRECTS {
             match timeout(TIME_LIMIT, get(&visit.url))
                 .await
@@ -177,7 +177,8 @@ async fn get(url: &Url) -> Result<Answer> {
         )
         .map(Answer::Redirect);
     }
-    let (mut bytes, promised) = (Vec::new(), response.content_length().unwrap_or(0));
+    let mut bytes = Vec::new();
+    let promised = response.content_length().unwrap_or(0);
     let too_large = || format!("it is over the limit of {}", figures::size(MAX_BYTES as u64));
     ensure!(promised <= MAX_BYTES as u64, too_large());
     while let Some(chunk) = response.chunk().await.map_err(|error| anyhow!(root_cause(&error)))? {

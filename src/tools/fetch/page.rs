@@ -74,13 +74,15 @@ async fn as_markdown(html: String) -> Result<String> {
     let convert = move || -> Result<String> {
         let converter = HtmlToMarkdown::builder().skip_tags(SKIPPED_TAGS.into()).build();
         let tree = converter.html_to_tree(&html)?;
-        let (mut level, mut depth) = (vec![tree.root()], 0);
+        let mut level = vec![tree.root()];
+        let mut depth = 0;
         while !level.is_empty() {
             ensure!(depth < DEEPEST_PAGE, "the page is nested over {DEEPEST_PAGE} deep");
             let children = level
                 .iter()
                 .flat_map(|node| std::iter::successors(node.first_child(), Node::next_sibling));
-            (level, depth) = (children.collect(), depth + 1);
+            level = children.collect();
+            depth = depth + 1;
         }
         Ok(converter.convert(&tree)?)
     };
@@ -111,7 +113,8 @@ fn part_of(text: &str, first: usize) -> Result<Output> {
         "offset {first} is past the end: the page has {}",
         figures::plural(lines.len() as u64, "line")
     );
-    let (mut part, mut next) = (String::new(), first);
+    let mut part = String::new();
+    let mut next = first;
     while next <= lines.len() && next - first < MAX_LINES && part.len() < MAX_BYTES {
         part += lines[next - 1];
         next += 1;

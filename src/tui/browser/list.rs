@@ -69,7 +69,8 @@ impl Field {
 
 impl RosterRow {
     fn draw(&self, canvas: &Canvas, y: usize, room: usize) {
-        let ((role, state), [lines, hit, cost]) = (&self.state, &self.figures);
+        let (role, state) = &self.state;
+        let [lines, hit, cost] = &self.figures;
         let x = canvas.print(2, y, state, *role);
         let doing =
             if self.doing.is_empty() { String::new() } else { format!(" · {}", self.doing) };
@@ -114,7 +115,8 @@ impl Sessions {
     }
 
     pub fn set_hits(&mut self, hits: Option<Vec<(StoredSession, Hit)>>) {
-        (self.hits, self.list_cursor.index) = (hits, 0);
+        self.hits = hits;
+        self.list_cursor.index = 0;
         self.arrange();
     }
 
@@ -178,7 +180,8 @@ impl Sessions {
             let x = canvas.at(self.field_area).print(0, 0, field.label(), Role::User);
             editor.draw(canvas.at(self.field_area.split_left(x).1));
         }
-        let (canvas, room) = (canvas.at(self.area), self.area.width.saturating_sub(2));
+        let canvas = canvas.at(self.area);
+        let room = self.area.width.saturating_sub(2);
         if self.rows.is_empty() {
             canvas.placeholder(if self.hits.is_some() { "Nothing found." } else { "None yet." });
         }
@@ -289,7 +292,8 @@ impl Sessions {
 
 /// Nothing like "5 min ago", which would need a timer to stay true.
 fn when(time: DateTime<Utc>) -> String {
-    let (time, now) = (time.with_timezone(&Local), Local::now());
+    let time = time.with_timezone(&Local);
+    let now = Local::now();
     let format = match (now.date_naive() - time.date_naive()).num_days() {
         0 => "%H:%M",
         1..7 => "%a %H:%M",

@@ -1,5 +1,5 @@
-//! The session browser: it lists, searches and previews the stored sessions, and asks for them to be
-//! opened, forked, labelled or deleted.
+//! The session browser: it lists, searches and previews the stored sessions, and asks for them to
+//! be opened, forked, labelled or deleted.
 
 mod list;
 
@@ -109,7 +109,9 @@ impl Browser {
     }
 
     pub fn insert(&mut self, text: &str) -> Effect {
-        self.list.field.iter_mut().for_each(|(_, editor)| editor.insert(&text.replace('\n', " ")));
+        if let Some((_, editor)) = &mut self.list.field {
+            editor.insert(&text.replace('\n', " "));
+        }
         self.search()
     }
 
@@ -153,7 +155,8 @@ impl Browser {
 
     /// What is being searched for is looked up again as more becomes searchable.
     fn index(&self) -> Effect {
-        let (project, effects_out) = (self.project.clone(), self.effects_out.clone());
+        let project = self.project.clone();
+        let effects_out = self.effects_out.clone();
         let report = |left| {
             Effect::to_browser(move |browser| {
                 browser.list.unindexed = left;
@@ -205,9 +208,11 @@ impl Browser {
 
 /// Keeps the list up to date as any process writes, for as long as the workbench is open.
 async fn keep_listing(project: Project, effects_out: EffectSender) -> Option<()> {
-    let (mut watch, mut has_folder) = (None, false);
+    let mut watch = None;
+    let mut has_folder = false;
     loop {
-        let (project, folder) = (project.clone(), project.sessions_folder());
+        let folder = project.sessions_folder();
+        let project = project.clone();
         let list = move || {
             // A watch that was set before the folder existed does not see into it.
             if !has_folder {

@@ -15,12 +15,14 @@ use crate::tui::widgets::Item;
 pub async fn follow_files(home: Home, effects_out: EffectSender) -> Option<()> {
     let mut has_changed = false;
     loop {
-        let (home, effects_out) = (home.clone(), effects_out.clone());
+        let home = home.clone();
+        let effects_out = effects_out.clone();
         let watch = move || {
             create_private_folder(home.folder()).ok();
             let folders = [THEMES, KEYMAPS].map(|kind| kind.folder(&home));
             let files = folders.each_ref().map(|folder| folder.join("*"));
-            // The watch is made afresh each time, since the change may be that a folder is now there.
+            // The watch is made afresh each time, since the change may be that a folder is now
+            // there.
             let watch = FileWatch::new(&[&files[..], &folders, &[home.config_file()]].concat());
             if has_changed {
                 let loaded =

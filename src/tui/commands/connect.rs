@@ -18,7 +18,8 @@ pub fn open(problem: Option<String>) -> Effect {
 }
 
 pub fn open_models(query: &str) -> Effect {
-    let lead = "Input and output prices are per million tokens. A model that is not listed can be typed in full.";
+    let lead = "Input and output prices are per million tokens. \
+         A model that is not listed can be typed in full.";
     let mut overlay = Overlay::picker("Models", Vec::new()).with_lead(lead.into());
     overlay.insert(query);
     awaiting_accounts(overlay)
@@ -29,7 +30,8 @@ pub fn offer(overlay: &mut Overlay, reply: Reply, status: &Status, home: &Home) 
     let (Kind::Picker(picker), true) = (&mut overlay.kind, overlay.takes_any_model) else {
         return Effect::None;
     };
-    let (is_connect, mut next) = (overlay.title == CONNECT, Effect::None);
+    let is_connect = overlay.title == CONNECT;
+    let mut next = Effect::None;
     match reply {
         Reply::Accounts(accounts) => {
             if is_connect {
@@ -40,15 +42,20 @@ pub fn offer(overlay: &mut Overlay, reply: Reply, status: &Status, home: &Home) 
             next = ask_servers(&accounts, is_connect);
         }
         Reply::Models { models, address, base_url } => {
-            let item = |offer: &ModelOffer| match is_connect {
-                true => connect_item(&offer.name, format!("at {address}"), base_url.clone()),
-                false => model_item(offer, ""),
+            let item = |offer: &ModelOffer| {
+                if is_connect {
+                    connect_item(&offer.name, format!("at {address}"), base_url.clone())
+                } else {
+                    model_item(offer, "")
+                }
             };
             picker.add(models.iter().map(item).collect(), true);
         }
         _ => {}
     }
-    status.model.iter().for_each(|model| picker.select(&model.name.to_string()));
+    if let Some(model) = &status.model {
+        picker.select(&model.name.to_string());
+    }
     next
 }
 

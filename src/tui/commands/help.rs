@@ -62,10 +62,9 @@ pub fn sheet(&Situation { keymap, scope: current, prompt, .. }: &Situation) -> O
         for (keys, actions) in keymap.table(scope) {
             keys_by_help.entry(Action::help_for(actions)).or_default().push(spell(keys));
         }
-        paragraphs.extend(
-            (!keys_by_help.is_empty())
-                .then(|| Paragraph::new(Role::Heading, scope.title()).after_gap()),
-        );
+        if !keys_by_help.is_empty() {
+            paragraphs.push(Paragraph::new(Role::Heading, scope.title()).after_gap());
+        }
         paragraphs.extend(keys_by_help.iter().flat_map(|(help, keys)| {
             let mut rows: Vec<String> = Vec::new();
             for key in keys {

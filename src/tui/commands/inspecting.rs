@@ -87,8 +87,8 @@ fn from_log(
     title: String,
     make: impl FnOnce(&[Arc<Record>], &Attachments) -> Result<Vec<Paragraph>> + Send + Sync + 'static,
 ) -> Effect {
-    let (log, attachments) =
-        (view.has_log().then(|| project.log_of(&view.id)), project.attachments());
+    let log = view.has_log().then(|| project.log_of(&view.id));
+    let attachments = project.attachments();
     Effect::background(move || {
         let read = log.map(|log| log::read(&log)).transpose();
         let made =
@@ -102,13 +102,19 @@ fn as_cached(body: &str) -> Result<Arc<Text>> {
     fn flatten(path: &str, value: &Value, lines: &mut String) {
         match value {
             Value::Object(fields) => {
-                fields.iter().filter(|(key, _)| *key != "cache_control").for_each(|(key, value)| {
+                for (key, value) in fields.iter().filter(|(key, _)| *key != "cache_control") {
                     flatten(format!("{path}.{key}").trim_start_matches('.'), value, lines);
-                })
+                }
             }
-            Value::Array(items) => items.iter().for_each(|item| flatten(path, item, lines)),
+            Value::Array(items) => {
+                for item in items.iter() {
+                    flatten(path, item, lines);
+                }
+            }
             Value::String(text) => {
-                text.split('\n').for_each(|line| *lines += &format!("{path}: {line}\n"))
+                for line in text.split('\n') {
+                    *lines += &format!("{path}: {line}\n");
+                }
             }
             other => *lines += &format!("{path}: {other}\n"),
         }

@@ -32,8 +32,9 @@ use crate::protocol::{BUSY, Control, Deferred, HostOp, Prompt, Restore, Work};
 use crate::text::excerpt;
 use crate::text::figures::{dollars, plural};
 
-const INIT_PROMPT: &str = "Look through this project, and write or improve its AGENTS.md: how to build it, test it and \
-    check it, how it is laid out, and the conventions that the code does not make plain. Keep it short.";
+const INIT_PROMPT: &str = "Look through this project, and write or improve its AGENTS.md: \
+     how to build it, test it and check it, how it is laid out, \
+     and the conventions that the code does not make plain. Keep it short.";
 const DEFAULT_EFFORT: &str = "default";
 
 /// What a command may look at.

@@ -10,7 +10,8 @@ use crate::tui::effect::Effect;
 use crate::tui::overlay::Overlay;
 use crate::tui::widgets::Item;
 
-const USAGE: &str = "/permissions allow RULE, ask RULE and deny RULE save one for this project, such as bash(cargo test *) or read(.env).";
+const USAGE: &str = "/permissions allow RULE, ask RULE and deny RULE save one for this project, \
+     such as bash(cargo test *) or read(.env).";
 
 pub fn cycle_mode(mode: Mode) -> Effect {
     let next = mode.next();
@@ -67,7 +68,8 @@ pub fn list(
     let sandbox = sandbox.unwrap_or("There is no sandbox.".into());
     let lead = format!("{sandbox}{}\n{USAGE}", files.collect::<String>());
     let rules = rules.into_iter().map(|permission| {
-        let (label, source) = (permission.to_string(), permission.source.to_string());
+        let label = permission.to_string();
+        let source = permission.source.to_string();
         let remove = Item::new(
             format!("Remove {label}"),
             "",

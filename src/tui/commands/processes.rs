@@ -18,19 +18,18 @@ const NO_SERVERS: &str =
 pub fn jobs(Status { jobs, ended_jobs, .. }: &Status) -> Effect {
     let mut items = Vec::new();
     for job in jobs.iter().chain(ended_jobs.iter().rev()) {
-        let (own, state) = (
-            job.clone(),
-            job.ending
-                .as_ref()
-                .map_or(job.id.to_string(), |it| format!("{} {}", it.outcome.glyph(), it.text)),
-        );
+        let own = job.clone();
+        let state = job
+            .ending
+            .as_ref()
+            .map_or(job.id.to_string(), |it| format!("{} {}", it.outcome.glyph(), it.text));
         let item = |verb: &str, effect| {
             Item::new(format!("{verb:<7}{}", excerpt(&job.command, 200)), &state, effect)
         };
         items.push(item("output", Effect::background(move || output_of(&own).into())));
-        items.extend(
-            job.ending.is_none().then(|| item("stop", Effect::request(Control::StopJob(job.id)))),
-        );
+        if job.ending.is_none() {
+            items.push(item("stop", Effect::request(Control::StopJob(job.id))));
+        }
     }
     if items.is_empty() {
         Effect::flash("no job is running")
@@ -56,7 +55,9 @@ fn output_of(job: &Job) -> Overlay {
 pub fn servers(servers: Vec<ServerReport>, has_called: bool, warnings: &[String]) -> Overlay {
     let mut paragraphs: Vec<_> =
         servers.into_iter().flat_map(|server| describe(server, has_called)).collect();
-    paragraphs.extend(paragraphs.is_empty().then(|| Paragraph::new(Role::Text, NO_SERVERS)));
+    if paragraphs.is_empty() {
+        paragraphs.push(Paragraph::new(Role::Text, NO_SERVERS));
+    }
     paragraphs
         .extend(warnings.iter().map(|warning| Paragraph::new(Role::Warning, warning).after_gap()));
     Overlay::sheet("MCP servers".into(), paragraphs)
@@ -82,7 +83,8 @@ fn describe(
     let bytes: usize =
         tools.iter().map(|tool| serde_json::to_string(tool).map_or(0, |json| json.len())).sum();
     let names: Vec<&str> = tools.iter().map(|tool| &*tool.name).collect();
-    let (tool_count, bytes) = (plural(tools.len() as u64, "tool"), count(Some(bytes as u64)));
+    let tool_count = plural(tools.len() as u64, "tool");
+    let bytes = count(Some(bytes as u64));
     let cost = if is_looked_up {
         format!("{tool_count} of {bytes} bytes, which the model looks up when it needs one\n")
     } else {
@@ -98,7 +100,8 @@ fn describe(
 
 pub fn language_servers(found: Vec<(String, bool)>, configured: &[String]) -> Overlay {
     let item = |(name, was_on): (String, bool)| {
-        let (verb, is_on) = (if was_on { "off" } else { "on" }, !was_on);
+        let verb = if was_on { "off" } else { "on" };
+        let is_on = !was_on;
         let told = Effect::tell(format!("{name} is {verb} for this project"));
         Item::new(
             format!("Turn {name} {verb}"),

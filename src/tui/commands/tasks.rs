@@ -10,7 +10,8 @@ use crate::tui::input::Action;
 use crate::tui::overlay::Overlay;
 use crate::tui::widgets::Item;
 
-const RACE_USAGE: &str = "/race takes two or more models and a prompt, as in /race anthropic/claude-sonnet-5-6 openai/gpt-6.2-sol Fix the test";
+const RACE_USAGE: &str = "/race takes two or more models and a prompt, \
+     as in /race anthropic/claude-sonnet-5-6 openai/gpt-6.2-sol Fix the test";
 
 pub fn start(prompt: &str) -> Effect {
     match prompt {
@@ -22,7 +23,8 @@ pub fn start(prompt: &str) -> Effect {
 
 /// With no argument, this shows the last race.
 pub fn race(argument: &str, Situation { place, roster, .. }: &Situation) -> Effect {
-    let (mut models, mut prompt) = (Vec::new(), argument);
+    let mut models = Vec::new();
+    let mut prompt = argument;
     // A prompt may begin with a path, which looks like a model of a provider that there is not.
     while let Some((word, rest)) = prompt.split_once(char::is_whitespace).or(Some((prompt, "")))
         && let Ok(model) = word.parse::<ModelName>()
@@ -39,7 +41,8 @@ pub fn race(argument: &str, Situation { place, roster, .. }: &Situation) -> Effe
     }
 }
 
-/// `action` lands or drops the named task, or else the one that shows. Failing that, the user picks one.
+/// `action` lands or drops the named task, or else the one that shows. Failing that, the user picks
+/// one.
 pub fn land_or_drop(action: Action, name: &str, situation: &Situation) -> Effect {
     let Situation { view, roster, list, .. } = situation;
     let live = roster

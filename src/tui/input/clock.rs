@@ -1,4 +1,5 @@
-//! The time by which the workbench judges keys. Tests stop it and move it on, and so wait out no delay.
+//! The time by which the workbench judges keys. Tests stop it and move it on, and so wait out no
+//! delay.
 //!
 //! Each thread has its own, and the workbench never leaves its thread.
 

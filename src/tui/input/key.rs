@@ -73,7 +73,8 @@ impl Key {
         while let Some((name, modifier)) = MODIFIERS.iter().find(|(name, _)| {
             text.get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name))
         }) {
-            (text, modifiers) = (&text[name.len()..], modifiers | *modifier);
+            text = &text[name.len()..];
+            modifiers = modifiers | *modifier;
         }
         let named = NAMED_KEYS
             .iter()

@@ -124,7 +124,8 @@ impl Keyboard {
 impl Burst {
     /// The thread that reads also times the gaps, so that a busy machine cannot split a paste.
     fn gather(first: char, mut tty: Tty) -> io::Result<(Self, Tty)> {
-        let (mut burst, mut gap) = (Self { text: first.into(), ..Self::default() }, BURST);
+        let mut burst = Self { text: first.into(), ..Self::default() };
+        let mut gap = BURST;
         while burst.next.is_none()
             && let Some(event) = tty.next(Some(gap))?
         {

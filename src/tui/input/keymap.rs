@@ -130,7 +130,8 @@ impl Keymap {
     }
 
     fn unhidden(&self, scope: Scope) -> Vec<usize> {
-        let (mut places, mut inner) = (Vec::new(), Vec::<&[Key]>::new());
+        let mut places = Vec::new();
+        let mut inner = Vec::<&[Key]>::new();
         for table in scope.chain() {
             for (place, (_, keys)) in
                 self.bindings.keys().enumerate().filter(|(_, (own, _))| own == table)
@@ -148,7 +149,8 @@ impl Keymap {
         let tables: IndexMap<Scope, IndexMap<String, Spanned<String>>> =
             file.parse_toml_without(&[EXTENDS])?;
         // The new ones go first, so that the hints show the key that was chosen last.
-        let (under, mut own) = (std::mem::take(&mut self.bindings), IndexMap::new());
+        let under = std::mem::take(&mut self.bindings);
+        let mut own = IndexMap::new();
         for (&scope, bindings) in &tables {
             for (written, actions) in bindings {
                 let fail = |problem| anyhow!(file.locate(actions.span().start, problem));

@@ -75,7 +75,8 @@ impl AppearanceKind {
         match UserFile::read(&path)? {
             Some(own) => self.under(own, name),
             None => self.embedded(name).with_context(|| {
-                let (setting, path) = (self.setting, path.display());
+                let setting = self.setting;
+                let path = path.display();
                 format!(
                     "the {setting} `{name}` is not built in, and there is no {path}; {}",
                     self.choices()
@@ -84,7 +85,8 @@ impl AppearanceKind {
         }
     }
 
-    /// Unless it says otherwise, a user's file extends the built-in one of its name, or the default.
+    /// Unless it says otherwise, a user's file extends the built-in one of its name, or the
+    /// default.
     pub fn under(&self, own: UserFile, name: &str) -> Result<Vec<UserFile>> {
         #[derive(Deserialize)]
         struct Head {

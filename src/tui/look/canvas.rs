@@ -64,7 +64,9 @@ impl<'a> Canvas<'a> {
     }
 
     pub fn clear(&self) {
-        (0..self.area.height).for_each(|y| self.fill_row(y, Role::Text));
+        for y in 0..self.area.height {
+            self.fill_row(y, Role::Text);
+        }
     }
 
     pub fn clear_screen(&self) {
@@ -109,8 +111,8 @@ impl<'a> Canvas<'a> {
         } else {
             ["┌", "┐", "└", "┘", "─", "│"]
         };
-        let (right, bottom) =
-            (self.area.width.saturating_sub(1), self.area.height.saturating_sub(1));
+        let right = self.area.width.saturating_sub(1);
+        let bottom = self.area.height.saturating_sub(1);
         self.rule(0, [top_left, across, top_right], role);
         self.rule(bottom, [bottom_left, across, bottom_right], role);
         if right > 0 {

@@ -73,7 +73,8 @@ impl<'a> Highlighter<'a> {
     /// Lines must be asked for in order.
     pub fn marks(&mut self, line: usize) -> Highlights {
         if line > self.next_line + LEAD_IN_LINES {
-            (self.parser, self.scopes) = (ParseState::new(self.syntax), ScopeStack::new());
+            self.parser = ParseState::new(self.syntax);
+            self.scopes = ScopeStack::new();
             self.next_line = line - LEAD_IN_LINES;
         }
         let lines = std::mem::replace(&mut self.next_line, line + 1)..=line;
@@ -99,8 +100,9 @@ impl<'a> Highlighter<'a> {
 pub fn code_marks(language: &str, code: &str) -> Highlights {
     let Some(syntax) = SYNTAXES.find_syntax_by_token(language) else { return Highlights::new() };
     let text = Text::new(format!("{code}\n"));
-    let (mut highlighter, mut marks, mut start) =
-        (Highlighter::new(syntax, &text, Instant::now() + TIME_LIMIT), Highlights::new(), 0);
+    let mut highlighter = Highlighter::new(syntax, &text, Instant::now() + TIME_LIMIT);
+    let mut marks = Highlights::new();
+    let mut start = 0;
     for line in 0..text.line_count() {
         marks.extend(
             highlighter

@@ -47,7 +47,8 @@ impl Area {
 
     /// What is inside a border and its margin.
     pub fn inner(self) -> Self {
-        let (width, height) = (self.width.saturating_sub(4), self.height.saturating_sub(2));
+        let width = self.width.saturating_sub(4);
+        let height = self.height.saturating_sub(2);
         Self { x: self.x + 2, y: self.y + 1, width, height }
     }
 
@@ -78,7 +79,8 @@ impl Area {
     }
 
     pub fn centred(self, width: usize, height: usize) -> Self {
-        let (width, height) = (width.min(self.width), height.min(self.height));
+        let width = width.min(self.width);
+        let height = height.min(self.height);
         Self {
             x: self.x + (self.width - width) / 2,
             y: self.y + (self.height - height) / 2,

@@ -151,7 +151,8 @@ fn parse(file: &UserFile, colors: Colors) -> Result<HashMap<String, Look>> {
 
 /// Reads `red bold on #202020`. Fails with the word that it does not know.
 fn look(written: &str) -> Result<Look, &str> {
-    let (mut look, mut words) = (Look::default(), written.split_whitespace());
+    let mut look = Look::default();
+    let mut words = written.split_whitespace();
     while let Some(word) = words.next() {
         match EFFECTS.iter().find(|(name, _)| *name == word) {
             Some(&(_, effect)) => look.effects |= effect,

@@ -18,7 +18,8 @@ const WIDEST_COLUMN: usize = 48;
 #[derive(Default)]
 pub struct RaceBoard {
     racers: Vec<Racer>,
-    /// Until the user moves, the racer that they are in is selected, or one that has been landed, or the first.
+    /// Until the user moves, the racer that they are in is selected, or one that has been landed,
+    /// or the first.
     moved_to: Option<usize>,
 }
 
@@ -40,7 +41,8 @@ impl RaceBoard {
         shown: &SessionId,
     ) {
         let racer = |(view, is_landed): (&SessionView, bool)| {
-            let (progress, totals) = (&view.progress, view.trace.totals);
+            let progress = &view.progress;
+            let totals = view.trace.totals;
             let (state, doing) =
                 progress.state(&view.status, view.review.subject(), view.is_busy());
             let running = view
@@ -79,7 +81,8 @@ impl RaceBoard {
 
     /// Returns `None` if the board stays open.
     pub fn act(&mut self, action: Action) -> Option<Effect> {
-        let (at, last) = (self.selected(), self.racers.len().checked_sub(1)?);
+        let at = self.selected();
+        let last = self.racers.len().checked_sub(1)?;
         let Racer { id, name, .. } = &self.racers[at];
         match action {
             Action::Choose => {
@@ -106,8 +109,8 @@ impl RaceBoard {
             return canvas.placeholder("Starting the tasks.");
         }
         let columns = (canvas.area.width / NARROWEST_COLUMN).clamp(1, self.racers.len());
-        let (width, first) =
-            (canvas.area.width / columns, (self.selected() + 1).saturating_sub(columns));
+        let width = canvas.area.width / columns;
+        let first = (self.selected() + 1).saturating_sub(columns);
         for (column, (at, racer)) in
             self.racers.iter().enumerate().skip(first).take(columns).enumerate()
         {

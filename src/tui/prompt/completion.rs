@@ -127,7 +127,8 @@ impl Completion {
             matching.map(|(name, help)| (format!("/{name}"), help.to_string())).collect();
         offers.sort_by_key(|(text, _)| (*text != self.word, !text.starts_with(&self.word)));
         if offers != self.offers {
-            (self.offers, self.list_cursor.index) = (offers, 0);
+            self.offers = offers;
+            self.list_cursor.index = 0;
         }
         Effect::None
     }
@@ -147,8 +148,9 @@ impl Completion {
         if !self.word.starts_with('@') || std::mem::replace(&mut self.is_matching, true) {
             return Effect::None;
         }
-        let (project, files, word) =
-            (self.place.project.clone(), self.files.clone(), self.word.clone());
+        let project = self.place.project.clone();
+        let files = self.files.clone();
+        let word = self.word.clone();
         let resources: Vec<String> = self
             .server_offers
             .iter()
@@ -165,7 +167,9 @@ impl Completion {
                 let own = &mut prompt.completion;
                 own.is_matching = false;
                 if own.word.starts_with('@') {
-                    (own.files, own.offers, own.list_cursor.index) = (Some(files), offers, 0);
+                    own.files = Some(files);
+                    own.offers = offers;
+                    own.list_cursor.index = 0;
                 }
                 (own.word != word).then(|| own.offer_files()).into()
             })
@@ -190,9 +194,10 @@ impl Completion {
         let column = self.offers.iter().map(|(text, _)| wrap::width(text) + 4).max().unwrap_or(0);
         for (y, at) in self.list_cursor.visible().enumerate() {
             let (text, description) = &self.offers[at];
-            let (marker, [role, muted]) = match at == self.list_cursor.index {
-                true => ("▸", [Role::Selection; 2]),
-                false => (" ", [Role::Text, Role::Muted]),
+            let (marker, [role, muted]) = if at == self.list_cursor.index {
+                ("▸", [Role::Selection; 2])
+            } else {
+                (" ", [Role::Text, Role::Muted])
             };
             canvas.fill_row(y, role);
             canvas.print(0, y, &wrap::clip(&format!("{marker} {text}"), self.area.width), role);

@@ -73,7 +73,8 @@ impl PromptBox {
     /// Turns what has been typed into a prompt, a shell line or a command.
     pub fn send(&mut self, status: &Status) -> Effect {
         // What a folded paste starts with is never a command.
-        let (typed, text) = (self.editor.text().to_string(), self.editor.unfolded());
+        let typed = self.editor.text().to_string();
+        let text = self.editor.unfolded();
         let follow = Effect::to_view(|view| {
             view.conversation.text.follow();
             Effect::None
@@ -135,7 +136,9 @@ impl PromptBox {
         let text = self.draft();
         self.editor.replace(String::new());
         let displaced = self.recalled.take().map(|(_, displaced)| displaced);
-        displaced.into_iter().chain([text.clone()]).for_each(|text| self.keep(text));
+        for text in displaced.into_iter().chain([text.clone()]) {
+            self.keep(text);
+        }
         text
     }
 
@@ -155,7 +158,8 @@ impl PromptBox {
         self.taken.retain(|text| !is_unwanted(text));
     }
 
-    /// Returns an effect that puts `text` in the editor. The draft that it displaces goes into the history.
+    /// Returns an effect that puts `text` in the editor. The draft that it displaces goes into the
+    /// history.
     pub fn show(text: String) -> Effect {
         Effect::to_prompt(|prompt| {
             let displaces = !prompt.take().is_empty();
@@ -172,14 +176,18 @@ impl PromptBox {
 
     /// Takes another session's draft, and returns the one that it had.
     pub fn swap_draft(&mut self, draft: Editor) -> Editor {
-        self.recalled.take().into_iter().for_each(|(_, displaced)| self.keep(displaced));
+        if let Some((_, displaced)) = self.recalled.take() {
+            self.keep(displaced);
+        }
         std::mem::replace(&mut self.editor, draft)
     }
 
     /// Adds a text to the history, which is saved for the next run.
     pub fn keep(&mut self, text: String) {
         self.remember(&text);
-        self.taken.extend((!text.trim().is_empty()).then_some(text));
+        if !text.trim().is_empty() {
+            self.taken.push(text);
+        }
     }
 
     pub fn act(&mut self, action: Action, status: &Status) -> Effect {
@@ -262,7 +270,8 @@ impl PromptBox {
             (status.queue.len() + status.jobs.len()).min(MOST_WAITING_ROWS).min(area.height / 3)
                 + 1,
         );
-        (self.editor_area, self.queue_area) = (editor_area, queue_area);
+        self.editor_area = editor_area;
+        self.queue_area = queue_area;
         self.area = area.split_top(rest.height).1;
         rest
     }
@@ -310,7 +319,9 @@ pub fn too_long() -> Effect {
 pub fn give_back(editor: &mut Editor, texts: impl IntoIterator<Item = String>) {
     let mut texts: Vec<String> = texts.into_iter().filter(|text| !text.is_empty()).collect();
     if !texts.is_empty() {
-        texts.extend((!editor.text().is_empty()).then(|| editor.text().into()));
+        if !editor.text().is_empty() {
+            texts.push(editor.text().into());
+        }
         editor.replace(if texts.len() > 1 { as_prose(&texts.join("\n")) } else { texts.concat() });
     }
 }

@@ -1,5 +1,5 @@
-//! One session as the panes show it. Nothing else turns records into pane contents, so a live session,
-//! a preview and a paged history all look the same.
+//! One session as the panes show it. Nothing else turns records into pane contents, so a live
+//! session, a preview and a paged history all look the same.
 
 mod conversation;
 mod paging;
@@ -96,14 +96,18 @@ impl SessionView {
             loading_changes: Latest::default(),
             changes_cache: Arc::default(),
         };
-        records.iter().for_each(|record| view.apply(record));
+        for record in records.iter() {
+            view.apply(record);
+        }
         view
     }
 
     /// Reads a stored session, around the record `hit` if there is one. This blocks.
     pub fn preview(id: SessionId, project: &Project, hit: Option<Uuid>) -> Result<Self> {
-        let (mut timeline, mut totals) = (Timeline::default(), Totals::default());
-        let (mut shown, mut has_hit) = (VecDeque::new(), false);
+        let mut timeline = Timeline::default();
+        let mut totals = Totals::default();
+        let mut shown = VecDeque::new();
+        let mut has_hit = false;
         log::visit(&project.log_of(&id), 0..u64::MAX, |record, _| {
             timeline.apply(&record);
             totals.add_with_subagents(&record.body);
@@ -117,8 +121,9 @@ impl SessionView {
         })?;
         let is_whole = shown.len() + 1 < PREVIEWED_RECORDS;
         let mut view = Self::new(id, project, shown.make_contiguous(), is_whole);
-        (view.trace.totals, view.is_replayed, view.review.scope) =
-            (totals, true, ChangesScope::Session);
+        view.trace.totals = totals;
+        view.is_replayed = true;
+        view.review.scope = ChangesScope::Session;
         hit.into_iter().for_each(|record| _ = view.conversation.scroll_to(record));
         let changes =
             NetChange::of(project, timeline.all.iter().map(|it| &it.checkpoint))?.changes();
@@ -131,13 +136,13 @@ impl SessionView {
     pub fn on_event(&mut self, event: EventKind, keymap: &Keymap) -> Effect {
         match event {
             EventKind::Replayed { totals, timeline } => {
-                (self.trace.totals, self.timeline, self.is_replayed) =
-                    (totals, Timeline::clone(&timeline), true);
+                self.trace.totals = totals;
+                self.timeline = Timeline::clone(&timeline);
+                self.is_replayed = true;
                 let remember = Effect::to_prompt(move |prompt| {
-                    timeline
-                        .prompts
-                        .iter()
-                        .for_each(|it| prompt.remember(&as_prose(&it.content.text)));
+                    for it in &timeline.prompts {
+                        prompt.remember(&as_prose(&it.content.text));
+                    }
                     Effect::None
                 });
                 self.has_stale_changes = true;
@@ -218,13 +223,15 @@ impl SessionView {
         !has_work && !is_in_use && self.review.typed_texts().is_empty()
     }
 
-    /// Counts the lines that the session has changed, if it has changed any since they were last counted.
+    /// Counts the lines that the session has changed, if it has changed any since they were last
+    /// counted.
     pub fn count_lines(&mut self) -> Effect {
         let all = &self.timeline.all;
         if std::mem::replace(&mut self.progress.counted_checkpoints, all.len()) == all.len() {
             return Effect::None;
         }
-        let (project, checkpoints) = (self.project(), all.clone());
+        let project = self.project();
+        let checkpoints = all.clone();
         self.counting_lines.run(move || {
             // The Changes pane reports a store that cannot be read.
             let changes = NetChange::of(&project, checkpoints.iter().map(|it| &it.checkpoint))
@@ -266,8 +273,9 @@ impl SessionView {
     /// Loads the changes in the review pane's scope.
     pub fn load_changes(&mut self) -> Effect {
         self.has_stale_changes = false;
-        let (scope, project, cache) =
-            (self.review.scope.clone(), self.project(), self.changes_cache.clone());
+        let scope = self.review.scope.clone();
+        let project = self.project();
+        let cache = self.changes_cache.clone();
         let selection = match scope {
             ChangesScope::LastTurn => self.timeline.last_turn(),
             ChangesScope::Session => self.timeline.whole_session(),
@@ -277,10 +285,8 @@ impl SessionView {
         let checkpoints = self.timeline.select(selection);
         self.loading_changes.run(move || {
             // git is to be asked about the session's own work tree.
-            let project = match scope.is_of_git() {
-                true => project.work_tree_at(&project.root),
-                false => project,
-            };
+            let project =
+                if scope.is_of_git() { project.work_tree_at(&project.root) } else { project };
             let shown = match &scope {
                 ChangesScope::MainBranch => project
                     .repository
@@ -405,8 +411,8 @@ impl SessionView {
         })
     }
 
-    /// Reads further back if the user has reached the top, and lets old records go if they are at the
-    /// end. It is called after each frame, when it is known what is in view.
+    /// Reads further back if the user has reached the top, and lets old records go if they are at
+    /// the end. It is called after each frame, when it is known what is in view.
     pub fn page(&mut self, focus: Pane) -> Effect {
         let is_at_top =
             self.conversation.is_at_top() || (focus == Pane::Trace && self.trace.is_at_top());
@@ -486,8 +492,9 @@ impl SessionView {
     /// Makes the panes afresh from the last `count` records, in the background.
     fn load_pages(&mut self, count: usize) -> Effect {
         let Some(last) = self.paging.start_loading() else { return Effect::None };
-        let (id, project, notices) =
-            (self.id.clone(), self.project.clone(), self.conversation.notices.clone());
+        let id = self.id.clone();
+        let project = self.project.clone();
+        let notices = self.conversation.notices.clone();
         Effect::background(move || {
             let pages = Self::read_back(id, &project, count, last, &notices);
             Effect::to_view(move |view| view.turn_to(pages, last, notices.len()))
@@ -513,10 +520,14 @@ impl SessionView {
             notices.chunk_by(|a, b| a.0 == b.0).map(|run| (run[0].0, run)).collect();
         let before_first = (tail.start == 0).then_some(None);
         for record in before_first.into_iter().chain(tail.records[..=end].iter().map(Some)) {
-            record.into_iter().for_each(|record| pages.apply(record));
+            if let Some(record) = record {
+                pages.apply(record);
+            }
             let following =
                 by_record.get(&record.map(|record| record.id)).copied().unwrap_or_default();
-            following.iter().for_each(|(_, notice)| pages.conversation.notice(notice));
+            for (_, notice) in following.iter() {
+                pages.conversation.notice(notice);
+            }
         }
         Ok(pages)
     }
@@ -526,12 +537,17 @@ impl SessionView {
             return Effect::None;
         };
         let turned = pages.map(|mut pages| {
-            loading.records.iter().for_each(|record| pages.apply(record));
+            for record in &loading.records {
+                pages.apply(record);
+            }
             pages.conversation.take_over_from(&mut self.conversation, notices_had);
-            self.status.ended_jobs.iter().for_each(|job| pages.conversation.mark_job(job));
+            for job in self.status.ended_jobs.iter() {
+                pages.conversation.mark_job(job);
+            }
             pages.trace.take_over_from(&self.trace);
-            (self.conversation, self.trace, self.paging) =
-                (pages.conversation, pages.trace, pages.paging);
+            self.conversation = pages.conversation;
+            self.trace = pages.trace;
+            self.paging = pages.paging;
         });
         let waited: Effect =
             loading.waiting.into_iter().map(|then| self.with_whole_session(then)).collect();

@@ -33,8 +33,11 @@ pub struct Loading {
 
 impl Paging {
     pub fn note(&mut self, record: &Arc<Record>) {
-        (self.held, self.last) = (self.held + 1, Some(record.id));
-        self.loading.iter_mut().for_each(|loading| loading.records.push(record.clone()));
+        self.held = self.held + 1;
+        self.last = Some(record.id);
+        if let Some(loading) = &mut self.loading {
+            loading.records.push(record.clone());
+        }
     }
 
     pub fn holds_too_many(&self) -> bool {

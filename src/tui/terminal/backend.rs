@@ -59,8 +59,8 @@ impl Screen {
         let size =
             crossterm::terminal::size().ok().filter(|&(columns, rows)| columns > 0 && rows > 0);
         let size = size.unwrap_or(DEFAULT_SIZE).into();
-        let (cells, style) =
-            (Cells::new(size, Colors::of_terminal()), ConcreteStyle::terminal_default());
+        let cells = Cells::new(size, Colors::of_terminal());
+        let style = ConcreteStyle::terminal_default();
         Self(Rc::new(RefCell::new(Frame {
             size,
             cells,

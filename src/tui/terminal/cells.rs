@@ -53,8 +53,8 @@ struct Update {
 
 impl Cells {
     pub fn new(size: Vec2, colors: Colors) -> Self {
-        let (wanted, last_style) =
-            (vec![BLANK; size.product()], (ConcreteStyle::terminal_default(), 0));
+        let wanted = vec![BLANK; size.product()];
+        let last_style = (ConcreteStyle::terminal_default(), 0);
         Self {
             size,
             colors,
@@ -71,10 +71,13 @@ impl Cells {
         if self.last_style.0 != style {
             let pen = Pen::new(style, self.colors);
             let place = self.pens.iter().position(|known| *known == pen).unwrap_or(self.pens.len());
-            self.pens.extend((place == self.pens.len()).then_some(pen));
+            if place == self.pens.len() {
+                self.pens.push(pen);
+            }
             self.last_style = (style, place as u32);
         }
-        let (pen, mut characters) = (self.last_style.1, text.chars());
+        let pen = self.last_style.1;
+        let mut characters = text.chars();
         let cell = match (characters.next(), characters.next()) {
             (Some(' '), None) if !self.pens[pen as usize].shows_on_space() => BLANK,
             (Some(only), None) => Cell { glyph: only.into(), pen },
@@ -82,7 +85,8 @@ impl Cells {
                 Cell { glyph: FIRST_CLUSTER + self.clusters.insert_full(text.into()).0 as u32, pen }
             }
         };
-        let (width, row) = (if text.len() == 1 { 1 } else { text.width() }, self.row(at.y));
+        let width = if text.len() == 1 { 1 } else { text.width() };
+        let row = self.row(at.y);
         if let Some([first, rest @ ..]) =
             self.wanted.get_mut(row.start + at.x..row.end.min(row.start + at.x + width))
         {
@@ -94,22 +98,26 @@ impl Cells {
             } else {
                 0
             });
-            after.for_each(|cell| *cell = UNKNOWN);
+            for cell in after {
+                *cell = UNKNOWN;
+            }
         }
         width
     }
 
-    /// If the text in `scrolling` has moved, the terminal is told to move it, where that is shorter.
+    /// If the text in `scrolling` has moved, the terminal is told to move it, where that is
+    /// shorter.
     pub fn update(&mut self, scrolling: Area) -> String {
         let mut shown = std::mem::take(&mut self.shown);
         let mut text = self.changes_from(&shown, String::new());
         if let Some(by) =
             (text.len() > SMALL_UPDATE).then(|| self.shift(&shown, scrolling)).flatten()
         {
-            let (top, bottom, rows) =
-                (scrolling.y, scrolling.y + scrolling.height, by.unsigned_abs());
-            let (region, cells) =
-                (&mut shown[self.row(top).start..self.row(bottom).start], rows * self.size.x);
+            let top = scrolling.y;
+            let bottom = scrolling.y + scrolling.height;
+            let rows = by.unsigned_abs();
+            let region = &mut shown[self.row(top).start..self.row(bottom).start];
+            let cells = rows * self.size.x;
             if by > 0 {
                 region[..cells].fill(BLANK);
                 region.rotate_left(cells);
@@ -117,7 +125,8 @@ impl Cells {
                 region.rotate_right(cells);
                 region[..cells].fill(BLANK);
             }
-            let (first, verb) = (top + 1, if by > 0 { 'M' } else { 'L' });
+            let first = top + 1;
+            let verb = if by > 0 { 'M' } else { 'L' };
             let scrolled = self.changes_from(
                 &shown,
                 format!("\x1b[{first};{bottom}r\x1b[{first}H\x1b[{rows}{verb}\x1b[r"),
@@ -143,7 +152,9 @@ impl Cells {
             };
             (area.y..area.y + area.height).map(hash).collect()
         };
-        let (old, new, height) = (hashes(shown)?, hashes(&self.wanted)?, area.height as isize);
+        let old = hashes(shown)?;
+        let new = hashes(&self.wanted)?;
+        let height = area.height as isize;
         let matches = |&by: &isize| {
             (0..area.height)
                 .filter(|&y| {
@@ -157,7 +168,9 @@ impl Cells {
     fn changes_from(&self, shown: &[Cell], text: String) -> String {
         let mut update = Update { text, ..Update::default() };
         for y in 0..self.size.y {
-            let (old, new, mut x) = (&shown[self.row(y)], &self.wanted[self.row(y)], 0);
+            let old = &shown[self.row(y)];
+            let new = &self.wanted[self.row(y)];
+            let mut x = 0;
             while let Some(same) = old[x..].iter().zip(&new[x..]).position(|(old, new)| old != new)
             {
                 x += same;
@@ -185,7 +198,8 @@ impl Cells {
         }
     }
 
-    /// Draws the first of the new cells, or all the blanks that they start with, and returns how many that is.
+    /// Draws the first of the new cells, or all the blanks that they start with, and returns how
+    /// many that is.
     fn draw(&self, update: &mut Update, at: Vec2, old: &[Cell], new: &[Cell]) -> usize {
         let Cell { glyph, pen } = new[0];
         if new[0] == COVERED {
@@ -207,7 +221,8 @@ impl Cells {
         } else {
             update.take_pen(self.pens[pen as usize]);
             let Some(character) = char::from_u32(glyph) else {
-                // Terminals disagree on the width of such as ⚠️, so its cells are cleared, and what follows is placed anew.
+                // Terminals disagree on the width of such as ⚠️, so its cells are cleared, and what
+                // follows is placed anew.
                 update.text.extend(std::iter::repeat_n(' ', width));
                 update.cursor = None;
                 update.move_to(at);
@@ -265,7 +280,8 @@ mod tests {
         style
     }
 
-    /// Shows the lines between two bars, and holds the terminal to every cell. Returns the bytes that it took.
+    /// Shows the lines between two bars, and holds the terminal to every cell. Returns the bytes
+    /// that it took.
     fn show(
         lines: &[Vec<(&str, usize)>],
         cells: &mut Cells,
@@ -273,7 +289,8 @@ mod tests {
     ) -> usize {
         let mut wanted = Vec::new();
         for (y, line) in lines.iter().enumerate().take(SIZE.y) {
-            let (mut x, mut glyphs) = (0, [("│", 1)].into_iter().chain(line.iter().copied()));
+            let mut x = 0;
+            let mut glyphs = [("│", 1)].into_iter().chain(line.iter().copied());
             while x < SIZE.x {
                 let (text, kind) = glyphs
                     .next()

@@ -34,7 +34,8 @@ impl Pace {
     }
 
     pub fn note_frame(&mut self, now: Instant) {
-        (self.next_frame, self.last_frame) = (None, now);
+        self.next_frame = None;
+        self.last_frame = now;
         if std::mem::take(&mut self.has_input) {
             self.last_echo = Some(now);
         }

@@ -46,7 +46,8 @@ impl Pen {
         self.inks[1].is_some() || !self.effects.is_disjoint(Effect::Underline | Effect::Reverse)
     }
 
-    /// Whatever must end is ended by starting afresh, since bold and dim share the code that ends them.
+    /// Whatever must end is ended by starting afresh, since bold and dim share the code that ends
+    /// them.
     pub fn write_after(self, earlier: Self, text: &mut String) {
         let only_adds = self.effects.is_superset(earlier.effects)
             && self

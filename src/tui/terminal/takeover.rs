@@ -29,8 +29,9 @@ pub static PANICKED: LazyLock<CancellationToken> = LazyLock::new(CancellationTok
 /// Presses, drags and the wheel, but not bare movement, which would wake crab for nothing.
 const MOUSE_ON: &str = "\x1b[?1002h\x1b[?1006h";
 const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1002l";
-/// Bracketed paste, reports of the focus, and kitty's way of telling Shift+Enter from Enter. That is
-/// switched on without asking whether it is supported, since asking a silent terminal takes seconds.
+/// Bracketed paste, reports of the focus, and kitty's way of telling Shift+Enter from Enter. That
+/// is switched on without asking whether it is supported, since asking a silent terminal takes
+/// seconds.
 const INPUT_MODES_ON: &str = "\x1b[?2004h\x1b[?1004h\x1b[>1u";
 const INPUT_MODES_OFF: &str = "\x1b[<1u\x1b[?2004l\x1b[?1004l";
 
@@ -56,7 +57,8 @@ impl Terminal {
                     return;
                 }
                 PANICKED.cancel();
-                // The terminal is restored first, or the report would vanish with the alternate screen.
+                // The terminal is restored first, or the report would vanish with the alternate
+                // screen.
                 restore();
                 report(panic);
             }));
@@ -150,8 +152,8 @@ mod tests {
         let mut command = CommandBuilder::new(std::env::current_exe().unwrap());
         command.args(["--nocapture", "a_panic_on_any_thread"]);
         command.env("CRAB_TEST_PANICS", "1");
-        let (before, mut child) =
-            (pty.master.get_termios(), pty.slave.spawn_command(command).unwrap());
+        let before = pty.master.get_termios();
+        let mut child = pty.slave.spawn_command(command).unwrap();
         drop(pty.slave);
         let mut output = Vec::new();
         pty.master.try_clone_reader().unwrap().read_to_end(&mut output).ok();

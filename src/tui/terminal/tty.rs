@@ -58,7 +58,8 @@ impl Tty {
 }
 
 fn has_input_within(wait: Option<Duration>) -> io::Result<bool> {
-    let (stdin, wait) = (io::stdin(), wait.and_then(|wait| Timespec::try_from(wait).ok()));
+    let stdin = io::stdin();
+    let wait = wait.and_then(|wait| Timespec::try_from(wait).ok());
     let mut watched = [PollFd::new(&stdin, PollFlags::IN)];
     Ok(retry_on_intr(|| poll(&mut watched, wait.as_ref()))? > 0)
 }
@@ -128,7 +129,8 @@ impl Decoder {
 
     fn look_for_key(&mut self) {
         match Event::parse_from(&self.pending) {
-            // Only what follows, or that nothing does, tells the Esc key from the start of a sequence.
+            // Only what follows, or that nothing does, tells the Esc key from the start of a
+            // sequence.
             _ if self.pending == [ESCAPE] => return,
             _ if self.pending == PASTE_START => self.state = State::Paste,
             Ok(None) if self.pending.len() < LONGEST_SEQUENCE => return,
@@ -145,7 +147,8 @@ impl Decoder {
         let end = self.pending.split_off(self.pending.len() - PASTE_END.len());
         self.finish();
         if !has_ended {
-            (self.state, self.pending) = (State::RestOfPaste, end);
+            self.state = State::RestOfPaste;
+            self.pending = end;
         }
     }
 }

@@ -43,7 +43,8 @@ impl Editor {
 
     /// The text, with each folded paste in full.
     pub fn unfolded(&self) -> String {
-        let (mut whole, mut copied) = (String::new(), 0);
+        let mut whole = String::new();
+        let mut copied = 0;
         for (range, paste) in self.placeholders() {
             whole.extend([&self.text[copied..range.start], paste]);
             copied = range.end;
@@ -57,8 +58,8 @@ impl Editor {
         if text.len() <= LONGEST_UNFOLDED_PASTE && lines <= MOST_UNFOLDED_LINES {
             return self.insert(&text);
         }
-        let (lines, size) =
-            (figures::plural(lines as u64, "line"), figures::size(text.len() as u64));
+        let lines = figures::plural(lines as u64, "line");
+        let size = figures::size(text.len() as u64);
         let placeholder = format!("[paste {}: {lines}, {size}]", self.folds.len() + 1);
         self.insert(&placeholder);
         self.folds.push((placeholder, text));
@@ -173,7 +174,10 @@ impl Editor {
             | Action::CutToNextWord
             | Action::CutToLineStart
             | Action::CutToLineEnd => self.cut = self.remove(between, None),
-            _ => (self.cursor, self.run) = (target, None),
+            _ => {
+                self.cursor = target;
+                self.run = None;
+            }
         }
         true
     }
@@ -311,7 +315,8 @@ mod tests {
 
     #[test]
     fn a_large_paste_is_one_thing_until_it_is_taken() {
-        let (mut editor, paste) = (Editor::default(), "line\n".repeat(50));
+        let mut editor = Editor::default();
+        let paste = "line\n".repeat(50);
         editor.insert("see ");
         editor.paste(paste.clone());
         editor.act(CursorLeft);

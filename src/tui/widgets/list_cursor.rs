@@ -19,7 +19,8 @@ impl ListCursor {
     }
 
     pub fn layout(&mut self, length: usize, height: usize) {
-        (self.length, self.height) = (length, height);
+        self.length = length;
+        self.height = height;
         self.index = self.index.min(length.saturating_sub(1));
         let lowest = (self.index + 1).saturating_sub(height.max(1));
         self.top = self.top.min(length.saturating_sub(height)).clamp(lowest, self.index);

@@ -71,8 +71,8 @@ impl Paragraph {
 
     fn lay_out_table(&mut self, width: usize) {
         if let Some((text, rule)) = self.table.as_ref().map(|table| table.lay_out(width)) {
-            (self.text, self.marks) =
-                (text, vec![(0..rule.start, Role::MarkupBold), (rule, Role::Muted)]);
+            self.text = text;
+            self.marks = vec![(0..rule.start, Role::MarkupBold), (rule, Role::Muted)];
         }
     }
 
@@ -160,7 +160,8 @@ impl Paragraph {
                 }
             });
         }
-        let (mut x, marked) = (self.indent(), (marked, Role::Selection));
+        let mut x = self.indent();
+        let marked = (marked, Role::Selection);
         let room = canvas.area.width.saturating_sub(x);
         let Some(kept) = self.one_row_keeping.filter(|_| wrap::width(&self.text) > room) else {
             self.draw_text(canvas, (x, y), row.clone(), &marked);

@@ -83,7 +83,8 @@ impl<T> Picker<T> {
     pub fn select(&mut self, label: &str) {
         let place = self.matches.iter().position(|&at| self.items[at].label == label);
         if let Some(place) = place.filter(|_| !self.is_touched) {
-            (self.list_cursor.index, self.is_touched) = (place, true);
+            self.list_cursor.index = place;
+            self.is_touched = true;
         }
     }
 
@@ -127,8 +128,8 @@ impl<T> Picker<T> {
         let label_width =
             widest(|item| &item.label).min(beside_details.max(list.width * 3 / 5)).max(20);
         for (y, place) in self.list_cursor.visible().enumerate() {
-            let (item, is_selected) =
-                (&self.items[self.matches[place]], place == self.list_cursor.index);
+            let item = &self.items[self.matches[place]];
+            let is_selected = place == self.list_cursor.index;
             let [marker, label, detail] = if is_selected {
                 [Role::Selection; 3]
             } else {

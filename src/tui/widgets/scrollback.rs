@@ -106,7 +106,8 @@ impl Scrollback {
             if at > marked.start.0 {
                 text += if paragraph.has_gap_above { "\n\n" } else { "\n" };
             }
-            let (part, whole) = (part_of(marked, at), paragraph.text());
+            let part = part_of(marked, at);
+            let whole = paragraph.text();
             text +=
                 &whole[whole.floor_char_boundary(part.start)..whole.floor_char_boundary(part.end)];
         }
@@ -160,7 +161,11 @@ impl Scrollback {
         match action {
             Action::Top => self.scroll_to(0),
             Action::Bottom => self.follow(),
-            _ => action.distance(self.area.height).into_iter().for_each(|rows| self.scroll(rows)),
+            _ => {
+                if let Some(rows) = action.distance(self.area.height) {
+                    self.scroll(rows);
+                }
+            }
         }
     }
 

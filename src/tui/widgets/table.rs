@@ -16,7 +16,9 @@ pub struct Table {
 impl Table {
     /// Returns the text, and where in it the rule below the heading is.
     pub fn lay_out(&self, width: usize) -> (String, Range<usize>) {
-        let (widths, mut text, mut rule) = (self.widths(width), String::new(), 0..0);
+        let widths = self.widths(width);
+        let mut text = String::new();
+        let mut rule = 0..0;
         for (at, row) in self.rows.iter().enumerate() {
             let wrapped = |(cell, &width): (&String, &usize)| {
                 wrap::rows(cell, 0, width).map(|it| cell[it].trim_end().to_string()).collect()
@@ -55,8 +57,8 @@ impl Table {
         };
         let mut widths: Vec<usize> =
             (0..count).map(|column| widest(column).unwrap_or(0).max(1)).collect();
-        let (mut order, mut room) =
-            (Vec::from_iter(0..count), (width + GAP.len()).saturating_sub(count * GAP.len()));
+        let mut order = Vec::from_iter(0..count);
+        let mut room = (width + GAP.len()).saturating_sub(count * GAP.len());
         order.sort_by_key(|&column| widths[column]);
         for (done, column) in order.into_iter().enumerate() {
             widths[column] = widths[column].min((room / (count - done)).max(NARROWEST_COLUMN));

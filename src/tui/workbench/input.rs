@@ -90,9 +90,10 @@ impl Workbench {
         // What follows a key such as Ctrl+W is no text.
         let is_in_chord = sequence[0].character().is_none() && sequence.len() > 1;
         let is_aware = is_bunched || !self.panes.is_focus_unasked;
-        let verdict = match is_in_chord {
-            true => Verdict::Act,
-            false => self.run.judge(&Press { key, actions: &actions, reach, is_aware }),
+        let verdict = if is_in_chord {
+            Verdict::Act
+        } else {
+            self.run.judge(&Press { key, actions: &actions, reach, is_aware })
         };
         match verdict {
             Verdict::Try => {}
@@ -134,7 +135,8 @@ impl Workbench {
         let is_quiet = self.is_in_prompt()
             && !self.mouse.is_dragging()
             && self.panes.view.status.question.is_none();
-        let (scope, prompt) = (self.scope(), &mut self.panes.prompt);
+        let scope = self.scope();
+        let prompt = &mut self.panes.prompt;
         prompt.cleared.take_if(|_| !self.keys.is_quick_repeat());
         self.flash = None;
         self.mouse.end_drag(&mut self.panes);

@@ -24,7 +24,8 @@ impl Keys {
         self.last_press.is_none_or(|at| clock::now() - at <= DOUBLE_PRESS)
     }
 
-    /// Returns the key's actions or the character that it types, or `None` if more keys must follow.
+    /// Returns the key's actions or the character that it types, or `None` if more keys must
+    /// follow.
     pub fn press(
         &mut self,
         key: Key,
@@ -45,8 +46,8 @@ impl Keys {
         Some(pressed)
     }
 
-    /// Judges characters that came all at once, from a paste, a script or a slow link. The prompt box
-    /// is given if it has the focus.
+    /// Judges characters that came all at once, from a paste, a script or a slow link. The prompt
+    /// box is given if it has the focus.
     pub fn intent_of(
         &self,
         burst: &str,
@@ -77,7 +78,8 @@ fn has_command_typed(prompt: &PromptBox) -> bool {
     as_command(prompt.editor.text()).is_some_and(is_known)
 }
 
-/// Says whether a burst has a character that means nothing here, before any after which keys mean something else.
+/// Says whether a burst has a character that means nothing here, before any after which keys mean
+/// something else.
 fn has_stray_key(burst: &str, meaning_of: impl Fn(char) -> Meaning) -> bool {
     let applies_here = |meaning: &Meaning| match meaning {
         Meaning::Actions(actions) => !actions.iter().any(|&action| leads_elsewhere(action)),

@@ -1,4 +1,5 @@
-//! The root view. It hands keys and events to its parts, and carries out the effects that they return.
+//! The root view. It hands keys and events to its parts, and carries out the effects that they
+//! return.
 
 mod footer;
 mod input;
@@ -66,7 +67,8 @@ pub struct Workbench {
     screen: Area,
     is_demo: bool,
     has_drawn: bool,
-    /// Since the last frame there has only been typing, so the rest of the screen can stay as it is.
+    /// Since the last frame there has only been typing, so the rest of the screen can stay as it
+    /// is.
     pub is_only_prompt_stale: bool,
     pub wants_tour: bool,
 }
@@ -148,7 +150,9 @@ impl Workbench {
         let in_all = (total.calls > self.panes.view.trace.totals.calls)
             .then(|| format!("All the sessions of this run have cost {}.", total.cost_text()));
         let others = std::mem::take(&mut self.panes.roster.others);
-        others.iter().for_each(|view| self.panes.keep_typing_of(view));
+        for view in others.iter() {
+            self.panes.keep_typing_of(view);
+        }
         let mut tasks: Vec<String> = others
             .iter()
             .filter_map(|view| Some(view.status.task.as_ref()?.name.clone()))
@@ -188,7 +192,8 @@ impl Workbench {
         cells
     }
 
-    /// Returns whether the screen may have changed. The stream of a session that does not show costs no frame.
+    /// Returns whether the screen may have changed. The stream of a session that does not show
+    /// costs no frame.
     pub fn on_event(&mut self, Event { session, kind }: Event) -> bool {
         let shown = self.panes.view.id.clone();
         let is_unseen = match (&kind, self.panes.view_of(session.as_deref())) {
@@ -266,8 +271,8 @@ impl Workbench {
                 Effect::Terminal(TerminalJob::Quit)
             }
             Effect::Background(job) => {
-                let (effects_out, session) =
-                    (self.effects_out.clone(), session.unwrap_or(&self.panes.view.id).clone());
+                let effects_out = self.effects_out.clone();
+                let session = session.unwrap_or(&self.panes.view.id).clone();
                 return drop(tokio::task::spawn_blocking(move || {
                     effects_out.send((Some(session), job())).ok()
                 }));
@@ -289,9 +294,9 @@ impl Workbench {
             let views = self.panes.roster.others.iter_mut().chain([&mut self.panes.view]);
             let counting: Vec<_> =
                 views.map(|view| (view.id.clone(), view.count_lines())).collect();
-            counting
-                .into_iter()
-                .for_each(|(session, effect)| self.carry_out(Some(&session), effect));
+            for (session, effect) in counting {
+                self.carry_out(Some(&session), effect);
+            }
         }
         if let Some(Overlay { kind: Kind::Race(board), .. }) = &mut self.overlay {
             board.update(self.panes.roster.racers(&self.panes.view), &self.panes.view.id);
@@ -317,10 +322,13 @@ impl Workbench {
         let others = self.panes.roster.others.iter_mut();
         let paging: Vec<_> =
             others.map(|view| (view.id.clone(), view.let_old_records_go())).collect();
-        paging.into_iter().for_each(|(session, effect)| self.carry_out(Some(&session), effect));
+        for (session, effect) in paging {
+            self.carry_out(Some(&session), effect);
+        }
     }
 
-    /// Returns the number of questions, less that of the sessions at work. It goes up when the user is wanted.
+    /// Returns the number of questions, less that of the sessions at work. It goes up when the user
+    /// is wanted.
     pub fn calls_for_user(&self) -> isize {
         let weight = |view: &SessionView| match (&view.status.question, &view.status.agent_name) {
             (Some(_), _) => 1,
@@ -362,8 +370,8 @@ impl Workbench {
     }
 
     fn situation(&self) -> Situation<'_> {
-        let (Panes { view, prompt, roster, browser, .. }, keymap) =
-            (&self.panes, &self.appearance.keymap);
+        let Panes { view, prompt, roster, browser, .. } = &self.panes;
+        let keymap = &self.appearance.keymap;
         Situation {
             view,
             prompt,
@@ -439,7 +447,8 @@ impl Workbench {
     }
 
     fn on_reply(&mut self, reply: Result<Reply, String>) -> Effect {
-        let (Place { home, config, .. }, view) = (&self.place, &self.panes.view);
+        let Place { home, config, .. } = &self.place;
+        let view = &self.panes.view;
         match reply {
             Ok(Reply::Done | Reply::Ended(_) | Reply::TooLate) => Effect::None,
             Ok(Reply::Opened(session)) => {
@@ -540,7 +549,9 @@ impl View for Workbench {
         let effect = self.panes.layout(body, footer.split_bottom(1).1);
         self.is_only_prompt_stale &= self.panes.prompt.area == prompt_area;
         self.carry_out(None, effect);
-        self.overlay.iter_mut().for_each(|overlay| overlay.layout(body));
+        if let Some(overlay) = &mut self.overlay {
+            overlay.layout(body);
+        }
     }
 
     fn draw(&self, printer: &Printer) {
@@ -548,14 +559,18 @@ impl View for Workbench {
         let (status_row, last_row) = self.screen.split_bottom(FOOTER_ROWS).1.split_top(1);
         let rest_of_last_row = if self.is_only_prompt_stale {
             let Panes { prompt, view, .. } = &self.panes;
-            [prompt.area, status_row, last_row].into_iter().for_each(|it| canvas.at(it).clear());
+            for it in [prompt.area, status_row, last_row] {
+                canvas.at(it).clear();
+            }
             prompt.draw(canvas, &view.status, view.conversation.text.has_more_below());
             last_row
         } else {
             canvas.clear_screen();
             self.panes.draw(canvas, self.overlay.is_none())
         };
-        self.overlay.iter().for_each(|overlay| overlay.draw(canvas));
+        if let Some(overlay) = &self.overlay {
+            overlay.draw(canvas);
+        }
         self.mouse.draw(canvas);
         status::draw(canvas.at(status_row), &self.panes.view, &self.panes.roster, self.is_demo);
         let hints = Hints {

@@ -1,4 +1,5 @@
-//! The four panes side by side: which session they show, which one has the focus, and where they are.
+//! The four panes side by side: which session they show, which one has the focus, and where they
+//! are.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -111,7 +112,8 @@ impl Panes {
         effect
     }
 
-    /// Shows another open session. One that is left for a new or a stored session is closed, if it is at rest.
+    /// Shows another open session. One that is left for a new or a stored session is closed, if it
+    /// is at rest.
     pub(super) fn show_session(&mut self, id: &str) -> Effect {
         self.set_focus(Pane::Conversation);
         let Some(mut next) = self.roster.take(id) else { return Effect::None };
@@ -121,11 +123,13 @@ impl Panes {
         self.prompt.completion.place.project = next.project();
         next.review.mark_changed();
         let mut left = std::mem::replace(&mut self.view, next);
-        (left.last_shown, self.view.last_shown) = (Some(Instant::now()), Some(Instant::now()));
+        left.last_shown = Some(Instant::now());
+        self.view.last_shown = Some(Instant::now());
         self.on_other_question();
         let close = (is_replaced && left.is_at_rest() && parent_of(&left.id).is_none())
             .then(|| left.id.clone());
-        // The history is saved now, so that another process which deletes that session finds its prompts.
+        // The history is saved now, so that another process which deletes that session finds its
+        // prompts.
         let save = Effect::request(self.prompt.save(self.prompt.draft_at_start.clone()));
         if close.is_some() {
             self.roster.count_closed(&left)
@@ -145,14 +149,13 @@ impl Panes {
 
     /// Puts what the user has typed in a session that is going into the history.
     pub(super) fn keep_typing_of(&mut self, view: &SessionView) {
-        view.review
-            .typed_texts()
-            .into_iter()
-            .chain([view.draft.unfolded()])
-            .for_each(|text| self.prompt.keep(text));
+        for text in view.review.typed_texts().into_iter().chain([view.draft.unfolded()]) {
+            self.prompt.keep(text);
+        }
     }
 
-    /// If the session that shows has closed, the user goes to its parent, or to where they last were.
+    /// If the session that shows has closed, the user goes to its parent, or to where they last
+    /// were.
     fn on_closed(&mut self, id: &str, problem: Option<String>) -> Effect {
         let complain = |name: String| {
             Effect::from(
@@ -165,10 +168,8 @@ impl Panes {
                 parent_of(id).map(String::from).into_iter().chain(self.roster.latest_first());
             let Some(next) = candidates.find(|id| self.roster.others.iter().any(|it| it.id == *id))
             else {
-                (
-                    Arc::make_mut(&mut self.view.status).task,
-                    Arc::make_mut(&mut self.view.status).busy_since,
-                ) = (None, None);
+                Arc::make_mut(&mut self.view.status).task = None;
+                Arc::make_mut(&mut self.view.status).busy_since = None;
                 return Effect::open(HostOp::Open(None), complain(String::new()));
             };
             switch = self.show_session(&next);
@@ -334,7 +335,9 @@ impl Panes {
             Pane::Conversation => {
                 let item =
                     paragraph.and_then(|paragraph| self.view.conversation.item_at(paragraph));
-                item.into_iter().for_each(|item| self.view.conversation.toggle(Some(item)));
+                if let Some(item) = item {
+                    self.view.conversation.toggle(Some(item));
+                }
                 false
             }
             Pane::Review => false,
@@ -366,8 +369,8 @@ impl Panes {
 
     /// At rest, only the cache's countdown changes the screen.
     pub(super) fn next_tick(&self, is_covered: bool, last_key: Option<Instant>) -> Option<Instant> {
-        let (status, shows_trace) =
-            (&self.view.status, self.areas.iter().any(|(pane, _)| *pane == Pane::Trace));
+        let status = &self.view.status;
+        let shows_trace = self.areas.iter().any(|(pane, _)| *pane == Pane::Trace);
         let countdown = status
             .model
             .as_ref()
@@ -408,8 +411,8 @@ impl Panes {
         let review = &self.view.review;
         let review_is_in_use =
             review.question.is_some() || (self.focus == Pane::Review && review.has_changes());
-        (self.areas, self.last_row) =
-            (self.layout.arrange(body, self.focus, review_is_in_use), last_row);
+        self.areas = self.layout.arrange(body, self.focus, review_is_in_use);
+        self.last_row = last_row;
         self.words_area = Area::default();
         if let ([(Pane::Review, area)], Some(_), false) =
             (&mut self.areas[..], &review.question, self.view.progress.closing_words.is_empty())
@@ -443,7 +446,8 @@ impl Panes {
         for &(pane, area) in &self.areas {
             self.draw_pane(pane, canvas.at(area), has_keys && pane == self.focus);
         }
-        let (words, area) = (&self.view.progress.closing_words, self.words_area);
+        let words = &self.view.progress.closing_words;
+        let area = self.words_area;
         if area.height > 0 {
             let rows: Vec<_> = wrap::rows(words, 0, area.inner().width).collect();
             let hidden = rows.len().saturating_sub(area.height);
@@ -468,8 +472,8 @@ impl Panes {
             _ => Role::Border,
         };
         let frame = |title: &str| canvas.frame(title, role, is_focused);
-        let (list, view) =
-            (&self.browser.list, self.browser.preview.as_ref().unwrap_or(&self.view));
+        let list = &self.browser.list;
+        let view = self.browser.preview.as_ref().unwrap_or(&self.view);
         let text = &view.conversation.text;
         // Among several sessions, a pane says whose it is.
         let name = (self.roster.is_in_use(&self.view) && self.browser.preview.is_none())
@@ -515,7 +519,8 @@ impl Panes {
     }
 
     fn act_in_focused_pane(&mut self, action: Action) -> Effect {
-        let (view, project) = (&mut self.view, &self.project);
+        let view = &mut self.view;
+        let project = &self.project;
         match (self.focus, action, view.trace.selected()) {
             (Pane::Conversation, ..)
                 if action.distance(9).is_some_and(|rows| rows.unsigned_abs() > 1) =>
@@ -594,7 +599,8 @@ impl Panes {
         Some(Effect::None)
     }
 
-    /// A key that was meant for the last question must not answer the next, so the focus goes back first.
+    /// A key that was meant for the last question must not answer the next, so the focus goes back
+    /// first.
     fn on_other_question(&mut self) {
         self.question_is_waiting = self.view.review.question.is_some();
         let earlier = self.focus_before_question.take();

@@ -64,7 +64,9 @@ impl Desk {
         let _entered = self.runtime.enter();
         for _ in 0..milliseconds / STEP {
             clock::skip(Duration::from_millis(STEP));
-            self.coming.iter_mut().for_each(|(wait, _)| *wait = wait.saturating_sub(STEP));
+            for (wait, _) in &mut self.coming {
+                *wait = wait.saturating_sub(STEP);
+            }
             for (_, subject) in self.coming.extract_if(.., |(wait, _)| *wait == 0) {
                 self.last_question += 1;
                 let id = self.last_question;
@@ -200,7 +202,9 @@ fn a_key_alone_answers_and_enter_spares_the_wait() {
         (&["y", "Tab"], 0, Answer::Yes),
     ] {
         let mut desk = Desk::asked(command());
-        keys.iter().for_each(|key| desk.press(key));
+        for key in keys.iter() {
+            desk.press(key);
+        }
         desk.wait(wait);
         assert_eq!((desk.answers(), desk.draft()), (vec![answer], ""), "{keys:?}");
     }

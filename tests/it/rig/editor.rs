@@ -23,7 +23,8 @@ impl Editor {
         let mut command = project.command(&["acp"]);
         let mut crab =
             command.current_dir("/").stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-        let ((sender, lines), stdout) = (channel(), BufReader::new(crab.stdout.take().unwrap()));
+        let (sender, lines) = channel();
+        let stdout = BufReader::new(crab.stdout.take().unwrap());
         std::thread::spawn(move || stdout.lines().try_for_each(|line| sender.send(line.unwrap())));
         let mut editor = Self { crab, updates: Vec::new(), buffers: Vec::new(), lines, last_id: 0 };
         let greeting =

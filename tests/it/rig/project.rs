@@ -13,7 +13,8 @@ use tempfile::TempDir;
 use super::{PROVIDERS, Reply, Server, Terminal, WIRES, eventually};
 
 /// A call with the server's default usage costs $0.003.
-const PRICING: &str = "[[models.m.versions]]\nsince = 2020-01-01\ninput = 2\noutput = 10\ncache_read = 0.2\ncache_write_listed = 2.5\n";
+const PRICING: &str = "[[models.m.versions]]\nsince = 2020-01-01\ninput = 2\noutput = 10\n\
+     cache_read = 0.2\ncache_write_listed = 2.5\n";
 
 /// A scratch project and home folder, with a provider named after each wire.
 pub struct Project {
@@ -62,8 +63,15 @@ impl Project {
 
     /// The local presets are pointed at the test's server too, so that no real port is probed.
     pub fn configure(&self, settings: &str) {
-        let (url, more) = (&self.server.url, &self.provider_settings);
-        let wires = WIRES.map(|wire| format!("[providers.{wire}]\npreset = 'llamacpp'\nfree = false\nwire = '{wire}'\nbase_url = '{url}/v1'\napi_key_env = 'TEST_KEY'\n{more}"));
+        let url = &self.server.url;
+        let more = &self.provider_settings;
+        let wires = WIRES.map(|wire| {
+            format!(
+                "[providers.{wire}]\npreset = 'llamacpp'\n\
+             free = false\nwire = '{wire}'\nbase_url = '{url}/v1'\napi_key_env = 'TEST_KEY'\n\
+             {more}"
+            )
+        });
         let local = ["ollama", "llamacpp", "vllm", "lmstudio"]
             .map(|name| format!("[providers.{name}]\nbase_url = '{url}/absent'"));
         fs::write(
@@ -73,11 +81,17 @@ impl Project {
         .unwrap();
     }
 
-    /// Points every hosted preset at a server that holds its rules, and adds an MCP server with any `tools`.
+    /// Points every hosted preset at a server that holds its rules, and adds an MCP server with any
+    /// `tools`.
     pub fn with_strict_providers(model: &str, tools: Vec<Value>) -> Self {
         let mut project = Self::playing([]);
         let url = &project.server.url;
-        let tables = PROVIDERS.map(|name| format!("[providers.{name}]\nbase_url = '{url}/as/{name}'\napi_key_env = 'TEST_KEY'\ncontext_window = 900_000"));
+        let tables = PROVIDERS.map(|name| {
+            format!(
+                "[providers.{name}]\nbase_url = \
+             '{url}/as/{name}'\napi_key_env = 'TEST_KEY'\ncontext_window = 900_000"
+            )
+        });
         let mcp = format!("[mcp_servers.odd]\nurl = '{url}/mcp'\nheaders.x-token = 'letmein'");
         let mcp = if tools.is_empty() { "" } else { &mcp };
         fs::write(
@@ -162,7 +176,8 @@ impl Project {
             return self.crab(arguments);
         }
         // By other programs, so that no thread here has the copy open for writing.
-        let (copy, top) = (self.outside("crab"), self.outside(""));
+        let copy = self.outside("crab");
+        let top = self.outside("");
         Command::new("cp").arg(env!("CARGO_BIN_EXE_crab")).arg(&copy).status().unwrap();
         Command::new("chown").args(["-R", &NOBODY.to_string()]).arg(top).status().unwrap();
         Ran::of(self.command_for(copy, arguments).uid(NOBODY).gid(NOBODY).spawn().unwrap())

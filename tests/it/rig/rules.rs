@@ -88,7 +88,8 @@ fn check_all(provider: &str, body: &Value) -> Result<(), String> {
 }
 
 fn check_messages(Request { head, body, raw }: &Request) -> Result<(), String> {
-    let (messages, thinking) = (list(&body["messages"]), &body["thinking"]);
+    let messages = list(&body["messages"]);
+    let thinking = &body["thinking"];
     require!(
         head.contains("anthropic-version")
             && head.contains("x-api-key") != head.contains("authorization")
@@ -151,7 +152,8 @@ fn check_chat(provider: &str, body: &Value) -> Result<(), String> {
         body["store"].is_null() && (provider != "mistral" || body["stream_options"].is_null())
     );
     for pair in messages.windows(2) {
-        let (message, calls) = (&pair[1], list(&pair[1]["tool_calls"]));
+        let message = &pair[1];
+        let calls = list(&pair[1]["tool_calls"]);
         require!(provider != "mistral" || pair[0]["role"] != "tool" || message["role"] != "user");
         require!(
             message["role"] != "tool"
@@ -164,7 +166,8 @@ fn check_chat(provider: &str, body: &Value) -> Result<(), String> {
         );
         require!(are_distinct(calls.iter().map(|call| &call["id"])));
         for call in calls {
-            let (id, function) = (call["id"].as_str().unwrap(), &call["function"]);
+            let id = call["id"].as_str().unwrap();
+            let function = &call["function"];
             require!(is_plain(&function["name"], 64) && (provider == "moonshot" || id.len() <= 40));
             require!(
                 serde_json::from_str::<Value>(function["arguments"].as_str().unwrap()).is_ok()
@@ -220,7 +223,8 @@ fn refused_image(provider: &str, body: &Value) -> Option<String> {
             Some("The image data you provided does not represent a valid image.".into())
         }
         ("anthropic", _, Some((path, _))) if images.len() > 20 => Some(format!(
-            "{path}: At least one of the image dimensions exceed max allowed size for many-image requests: 2000 pixels"
+            "{path}: At least one of the image dimensions exceed max allowed size for \
+             many-image requests: 2000 pixels"
         )),
         ("groq", ..) if images.len() > 5 => {
             Some("Too many images provided. This model supports up to 5 images".into())

@@ -73,7 +73,8 @@ impl Server {
         self.state.lock().unwrap().script.extend(script);
     }
 
-    /// For sessions that run side by side: a request to this model, or with this in a prompt, gets these replies.
+    /// For sessions that run side by side: a request to this model, or with this in a prompt, gets
+    /// these replies.
     pub fn when(&self, marker: &str, script: impl IntoIterator<Item = Reply>) {
         self.state.lock().unwrap().marked.push((marker.into(), script.into_iter().collect()));
     }
@@ -120,7 +121,9 @@ impl Server {
         let prompts: Vec<_> =
             self.requests().iter().map(|request| wires::pieces(&request.body)).collect();
         assert!(prompts.len() > 1);
-        prompts.windows(2).for_each(|pair| assert_eq!(pair[0], pair[1][..pair[0].len()]));
+        for pair in prompts.windows(2) {
+            assert_eq!(pair[0], pair[1][..pair[0].len()]);
+        }
     }
 }
 
@@ -158,7 +161,8 @@ impl Request {
 
 impl State {
     fn answer(&mut self, request: Request) -> Reply {
-        let (tokens, is_summary) = (request.raw.len() / 4, request.asks_for_summary());
+        let tokens = request.raw.len() / 4;
+        let is_summary = request.asks_for_summary();
         let messages = request.body["messages"].as_array().into_iter().flatten();
         let prompts: String =
             messages.filter(|it| it["role"] == "user").map(Value::to_string).collect();
@@ -182,7 +186,8 @@ impl State {
 }
 
 fn serve(mut stream: impl Read + Write, state: &Mutex<State>) -> io::Result<()> {
-    let (mut reader, mut head) = (BufReader::new(&mut stream), String::new());
+    let mut reader = BufReader::new(&mut stream);
+    let mut head = String::new();
     while reader.read_line(&mut head)? > 2 {}
     let head = head.to_lowercase();
     let path = head.split(' ').nth(1).unwrap_or_default().to_string();
@@ -246,7 +251,8 @@ fn serve(mut stream: impl Read + Write, state: &Mutex<State>) -> io::Result<()> 
     Ok(())
 }
 
-/// An MCP server over streamable HTTP, whose tools repeat their arguments, or give the `result` among them.
+/// An MCP server over streamable HTTP, whose tools repeat their arguments, or give the `result`
+/// among them.
 fn mcp_answer(head: &str, request: &Value, tools: &[Value]) -> (u16, String) {
     let result = match request["method"].as_str() {
         _ if !head.contains("x-token: letmein") => return (403, String::new()),

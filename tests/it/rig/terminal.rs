@@ -43,16 +43,20 @@ impl Terminal {
         command.args(arguments);
         command.cwd(&project.root);
         command.env_clear();
-        project.environment().into_iter().for_each(|(name, value)| command.env(name, value));
+        for (name, value) in project.environment() {
+            command.env(name, value);
+        }
         command.env("CRAB_TEST_CLOCK", "1");
         let modes_at_start = format!("{:?}", pty.master.get_termios());
         let child = pty.slave.spawn_command(command).unwrap();
         let emulator = Arc::new(Mutex::new(vt100::Parser::new(rows, columns, 0)));
-        let (mut reader, screen) = (pty.master.try_clone_reader().unwrap(), emulator.clone());
+        let mut reader = pty.master.try_clone_reader().unwrap();
+        let screen = emulator.clone();
         let output = Arc::new(Mutex::new(Vec::new()));
         let written = output.clone();
         std::thread::spawn(move || {
-            let (mut buffer, mut unshown) = ([0; 1 << 16], Vec::new());
+            let mut buffer = [0; 1 << 16];
+            let mut unshown = Vec::new();
             while let Ok(length @ 1..) = reader.read(&mut buffer) {
                 written.lock().unwrap().extend(&buffer[..length]);
                 unshown.extend(&buffer[..length]);
@@ -152,14 +156,16 @@ impl Terminal {
         self.wait_for(outcome);
     }
 
-    /// The review pane ignores keys for a moment after it has changed, and dims their hints meanwhile.
+    /// The review pane ignores keys for a moment after it has changed, and dims their hints
+    /// meanwhile.
     #[track_caller]
     pub fn wait_for_review(&self) {
         let in_focus =
             Regex::new("┏[^┓\n]*(Review|Changes|Undo|Redo|Rewind|Revert|Land |Commit)").unwrap();
         let is_lit = || {
             let emulator = self.emulator.lock().unwrap();
-            let (screen, last_row) = (emulator.screen(), emulator.screen().size().0.get() - 1);
+            let screen = emulator.screen();
+            let last_row = emulator.screen().size().0.get() - 1;
             let rows: Vec<String> = screen.rows(0, u16::MAX).collect();
             let first_label = rows[usize::from(last_row)].trim_start().find(' ').unwrap_or(0) + 2;
             let look = |column| {

@@ -42,7 +42,8 @@ pub fn has_stale_thinking(body: &Value) -> bool {
 }
 
 pub fn check(body: &Value) -> Result<(), String> {
-    let (pieces, mut waiting) = (pieces(body), Vec::new());
+    let pieces = pieces(body);
+    let mut waiting = Vec::new();
     for piece in &pieces[1..] {
         let kind = piece["type"].as_str().or(piece["role"].as_str()).unwrap();
         let id = ["tool_call_id", "tool_use_id", "call_id", "id"]

@@ -10,10 +10,12 @@ impl Conversation {
         self.text.area().height > 0 && !self.text.has_more_above()
     }
 
-    /// The two hold more or less of the same session, so their ends line up. Of the old one's notices,
-    /// this has the first `notices_had`.
+    /// The two hold more or less of the same session, so their ends line up. Of the old one's
+    /// notices, this has the first `notices_had`.
     pub fn take_over_from(&mut self, old: &mut Self, notices_had: usize) {
-        old.notices.iter().skip(notices_had).for_each(|(_, notice)| self.notice(notice));
+        for (_, notice) in old.notices.iter().skip(notices_had) {
+            self.notice(notice);
+        }
         self.notices = std::mem::take(&mut old.notices);
         if let Some(reply) = &old.streaming {
             self.stream(Channel::Reasoning, 0, old.text.paragraphs[reply.reasoning].text());

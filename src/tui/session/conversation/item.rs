@@ -113,14 +113,16 @@ impl Call {
             }
         };
         let state = format!("  {state}").trim_end().to_string();
-        let (name, subject) = (format!("{} ", self.call.name), self.call.subject());
+        let name = format!("{} ", self.call.name);
+        let subject = self.call.subject();
         let mut heading = Paragraph::new(
             Role::Text,
             format!("{name}{}", subject.strip_prefix(&name).unwrap_or(&subject)),
         )
         .with_suffix(if role == Role::Success { Role::Muted } else { role }, &state)
         .led_by(role, format!("{glyph} "));
-        (heading.has_gap_above, heading.one_row_keeping) = (self.has_gap_above, Some(state.len()));
+        heading.has_gap_above = self.has_gap_above;
+        heading.one_row_keeping = Some(state.len());
         heading
     }
 

@@ -36,7 +36,8 @@ struct Renderer {
 }
 
 pub fn render(source: &str) -> Rendered {
-    let (mut renderer, mut depth) = (Renderer::default(), 0_usize);
+    let mut renderer = Renderer::default();
+    let mut depth = 0_usize;
     for (event, range) in Parser::new_ext(source, Options::ENABLE_TABLES).into_offset_iter() {
         // A line that is still coming may yet turn out to belong to the block before it.
         if depth == 0 && source[range.start..].contains('\n') {
@@ -64,10 +65,12 @@ pub fn render(source: &str) -> Rendered {
     renderer.rendered
 }
 
-/// Models write `pkg/__init__.py`, `src/*/x/*.rs` and `2*3*4` with no backticks, and mean no emphasis by them.
+/// Models write `pkg/__init__.py`, `src/*/x/*.rs` and `2*3*4` with no backticks, and mean no
+/// emphasis by them.
 fn is_in_a_name(source: &str, marked: &Range<usize>) -> bool {
-    let (before, text, after) =
-        (&source[..marked.start], &source[marked.clone()], &source[marked.end..]);
+    let before = &source[..marked.start];
+    let text = &source[marked.clone()];
+    let after = &source[marked.end..];
     let is_plain = |c: char| c.is_ascii_alphanumeric();
     let is_dunder =
         text.starts_with("__") && text.chars().all(|c| c == '_' || c.is_ascii_lowercase());
@@ -146,13 +149,15 @@ impl Renderer {
                 self.table = Some(Table { is_right_aligned, rows: Vec::new() })
             }
             Tag::TableHead | Tag::TableRow => {
-                self.table.iter_mut().for_each(|table| table.rows.push(Vec::new()))
+                if let Some(table) = &mut self.table {
+                    table.rows.push(Vec::new());
+                }
             }
-            Tag::TableCell => self
-                .table
-                .iter_mut()
-                .flat_map(|table| table.rows.last_mut())
-                .for_each(|row| row.push(String::new())),
+            Tag::TableCell => {
+                for row in self.table.iter_mut().flat_map(|table| table.rows.last_mut()) {
+                    row.push(String::new());
+                }
+            }
             _ => {}
         }
     }
@@ -173,7 +178,9 @@ impl Renderer {
                 }
             }
             TagEnd::Table => {
-                self.table.take().into_iter().for_each(|table| self.paragraph().show_table(table));
+                if let Some(table) = self.table.take() {
+                    self.paragraph().show_table(table);
+                }
                 self.close();
             }
             TagEnd::Item
@@ -249,8 +256,9 @@ mod tests {
     fn each_kind_of_block_has_its_form() {
         assert_eq!(
             shown(&render(SAMPLE).paragraphs),
-            "\nTitle\n\nSome soft\nlines, code and a link (http://x) <b>\n\n1. one\n   • nested\n2. \n3. three\n\n│ quoted\n\n\
-             │ fn a() {}\n\n// b\n\nname   n\n────  ──\n日本  12\n\n────────\n\nend\n"
+            "\nTitle\n\nSome soft\nlines, code and a link (http://x) <b>\n\n1. \
+             one\n   • nested\n2. \n3. three\n\n│ quoted\n\n│ fn a() {}\n\n// b\n\nname   n\n\
+             ────  ──\n日本  12\n\n────────\n\nend\n"
         );
     }
 
@@ -272,13 +280,15 @@ mod tests {
         assert_eq!(table.height(24), 6);
         assert_eq!(
             table.text(),
-            "key  does              n\n───  ───────────────  ──\ny    accepts this     12\n     hunk and goes\n     on"
+            "key  does              n\n───  ───────────────  ──\n\
+             y    accepts this     12\n     hunk and goes\n     on"
         );
     }
 
     #[test]
     fn rendering_only_the_last_block_again_gives_the_same_as_rendering_it_all() {
-        let (mut settled, mut offset) = (String::new(), 0);
+        let mut settled = String::new();
+        let mut offset = 0;
         for end in (0..=SAMPLE.len()).filter(|&end| SAMPLE.is_char_boundary(end)) {
             let rendered = render(&SAMPLE[offset..end]);
             assert_eq!(

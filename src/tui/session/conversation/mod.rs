@@ -36,7 +36,8 @@ pub struct Conversation {
     /// They are not in the log, so each is kept with the record that it followed.
     pub notices: Vec<(Option<Uuid>, Notice)>,
     last_record: Option<Uuid>,
-    /// The last warning about a change and its turn, in which the next command would often repeat it.
+    /// The last warning about a change and its turn, in which the next command would often repeat
+    /// it.
     warned_of: Option<(Option<Uuid>, String)>,
     /// Where the paragraphs of each prompt, reply and tool call start, by record.
     places: HashMap<Uuid, usize>,
@@ -122,7 +123,9 @@ impl Conversation {
             Body::Commit(commit) => self.remark(Level::Info, &commit.describe()),
             Body::Hook(run) => {
                 let level = if run.outcome == Outcome::Ok { Level::Info } else { Level::Warning };
-                run.describe().into_iter().for_each(|text| self.remark(level, &text));
+                if let Some(text) = run.describe() {
+                    self.remark(level, &text);
+                }
             }
             Body::CompactionUndone => self.remark(Level::Info, "the last compaction is undone"),
             Body::ToolStart { call_id, .. } => {
@@ -177,12 +180,11 @@ impl Conversation {
 
     /// Does nothing if the paragraph has been replaced meanwhile.
     pub fn color(&mut self, at: usize, code: &str, marks: Highlights) {
-        self.text
-            .paragraphs
-            .get_mut(at)
-            .filter(|paragraph| paragraph.text() == code)
-            .into_iter()
-            .for_each(|p| p.marks.clone_from(&marks));
+        if let Some(p) =
+            self.text.paragraphs.get_mut(at).filter(|paragraph| paragraph.text() == code)
+        {
+            p.marks.clone_from(&marks);
+        }
     }
 
     /// Returns whether the record shows.
@@ -284,7 +286,9 @@ impl Conversation {
         let mut rendered = markdown::render(&visible_text(&call.content));
         if call.outcome != Outcome::Ok {
             // It does not stand as the model's answer.
-            rendered.paragraphs.iter_mut().for_each(|paragraph| paragraph.role = Role::Muted);
+            for paragraph in &mut rendered.paragraphs {
+                paragraph.role = Role::Muted;
+            }
         }
         let places =
             self.text.replace(reply.reasoning + 1..reply.open_paragraphs.end, rendered.paragraphs);
@@ -341,7 +345,8 @@ impl Conversation {
 
     /// Returns the place of the new item.
     fn push(&mut self, kind: Kind) -> usize {
-        let (end, is_open) = (self.text.paragraphs.len(), self.shows_details);
+        let end = self.text.paragraphs.len();
+        let is_open = self.shows_details;
         let paragraphs = self.text.replace(end..end, kind.render(is_open).unwrap_or_default());
         self.items.push(Item { paragraphs, kind, is_open });
         self.items.len() - 1

@@ -56,9 +56,10 @@ impl Conversation {
         let from = self.selected.map_or(top, |at| self.items[at].paragraphs.start);
         let mut prompts =
             self.items.iter().enumerate().filter(|(_, item)| matches!(item.kind, Kind::Prompt(_)));
-        let found = match earlier {
-            true => prompts.rfind(|(_, item)| item.paragraphs.start < from),
-            false => prompts.find(|(_, item)| item.paragraphs.start > from),
+        let found = if earlier {
+            prompts.rfind(|(_, item)| item.paragraphs.start < from)
+        } else {
+            prompts.find(|(_, item)| item.paragraphs.start > from)
         };
         match found.map(|(at, item)| (at, item.paragraphs.start)) {
             Some((at, paragraph)) => {
@@ -80,7 +81,9 @@ impl Conversation {
 
     pub fn toggle_all(&mut self) {
         self.shows_details ^= true;
-        (0..self.items.len()).for_each(|at| self.set_open(at, self.shows_details));
+        for at in 0..self.items.len() {
+            self.set_open(at, self.shows_details);
+        }
     }
 
     /// Returns the record with which the selected tool call ended.
@@ -104,7 +107,8 @@ impl Conversation {
             .collect()
     }
 
-    /// Marks the match nearest to `from`, going round the ends. It ignores case unless `query` has a capital.
+    /// Marks the match nearest to `from`, going round the ends. It ignores case unless `query` has
+    /// a capital.
     pub fn find(&mut self, query: &str, from: Spot, earlier: bool) -> bool {
         self.text.marked = None;
         if let Some(at) = self.opened_by_search.take() {

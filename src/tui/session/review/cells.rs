@@ -26,10 +26,8 @@ impl DiffView {
                 .as_ref()
                 .map_or("nothing".into(), |_| figures::size(Text::of(version).bytes.len() as u64))
         };
-        let (old, new) = (
-            |index, partner| self.line(row, Side::Old, index, partner),
-            |index, partner| self.line(row, Side::New, index, partner),
-        );
+        let old = |index, partner| self.line(row, Side::Old, index, partner);
+        let new = |index, partner| self.line(row, Side::New, index, partner);
         match row.kind {
             Kind::File | Kind::Remark(_) => {
                 let checks = self.checks.iter().filter(|check| check.file == row.file).map(verdict);
@@ -115,7 +113,8 @@ impl DiffView {
         let (role, state) = match (hunk.accepted, self.is_written) {
             _ if hunk.is_conflict && self.review.is_against_head => (
                 Role::Warning,
-                "  ! this cannot be parted from edits of your own, so it is left out unless you edit it",
+                "  ! this cannot be parted from edits of your own, \
+                 so it is left out unless you edit it",
             ),
             _ if hunk.is_conflict => (
                 Role::Warning,

@@ -27,7 +27,8 @@ impl Colors {
                 version.clone().filter(|text| !text.is_binary && Instant::now() < deadline)?;
             let mut highlighter = Highlighter::for_file(&file.location.path, &text, deadline)?;
             // Unchanged lines take their colours from the new text.
-            let (mut marks, around) = (HashMap::new(), if is_old { 0 } else { COLORED_CONTEXT });
+            let mut marks = HashMap::new();
+            let around = if is_old { 0 } else { COLORED_CONTEXT };
             for changed in
                 file.blocks.iter().map(|block| if is_old { &block.old } else { &block.new })
             {

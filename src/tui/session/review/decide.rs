@@ -98,7 +98,9 @@ impl DiffView {
     }
 
     pub fn insert(&mut self, text: &str) {
-        self.comment.iter_mut().for_each(|editor| editor.insert(text));
+        if let Some(editor) = &mut self.comment {
+            editor.insert(text);
+        }
     }
 
     /// Whether the user has work in it that replacing it would lose.
@@ -168,7 +170,9 @@ impl DiffView {
         let file = &mut self.review.files[at];
         match action {
             Action::Accept | Action::Reject => {
-                file.hunks.get_mut(hunk).into_iter().for_each(|hunk| hunk.decide(accept))
+                if let Some(hunk) = file.hunks.get_mut(hunk) {
+                    hunk.decide(accept);
+                }
             }
             Action::AcceptFile | Action::RejectFile => file.decide_rest(accept),
             Action::AcceptAll | Action::RejectAll | Action::AcceptAlways => {
@@ -223,7 +227,9 @@ impl DiffView {
         let Some(BeforeDecision { hunks, current }) = self.earlier.pop() else {
             return Response::Explain("there is no decision to take back");
         };
-        hunks.into_iter().for_each(|(at, hunks)| self.review.files[at].hunks = hunks);
+        for (at, hunks) in hunks {
+            self.review.files[at].hunks = hunks;
+        }
         self.rebuild();
         self.go_to(current);
         Response::None

@@ -143,7 +143,8 @@ impl DiffView {
 
     /// After any change to the review. The cursor stays on its row if that is still there.
     pub(super) fn rebuild(&mut self) {
-        let (row, current) = (self.rows.get(self.cursor.0).copied(), self.current());
+        let row = self.rows.get(self.cursor.0).copied();
+        let current = self.current();
         // A review of many files has megabytes of rows, so the old ones go first.
         self.rows = Vec::new();
         self.rows = rows::rows(&self.review, self.context, self.is_side_by_side);
@@ -162,7 +163,8 @@ impl DiffView {
         let header = headers()
             .find(|&at| (self.rows[at].file, self.rows[at].hunk) >= hunk)
             .or(headers().next_back());
-        (self.cursor, self.reveals_hunk) = ((header.unwrap_or(0), 0), true);
+        self.cursor = (header.unwrap_or(0), 0);
+        self.reveals_hunk = true;
     }
 
     pub(super) fn scroll(&mut self, action: Action) {
@@ -226,7 +228,8 @@ impl DiffView {
     pub fn draw(&self, canvas: Canvas, is_focused: bool) {
         self.draw_file_list(canvas.at(self.list_area));
         for (y, &(at, line)) in self.visible.iter().enumerate() {
-            let (row, cells) = (self.rows[at], &self.cells[&at]);
+            let row = self.rows[at];
+            let cells = &self.cells[&at];
             let is_current = (row.file, row.hunk) == self.current()
                 && !matches!(row.kind, Kind::File | Kind::Remark(_));
             let marker = if (at, line) == self.cursor {
@@ -275,13 +278,15 @@ impl DiffView {
         if let Some(row) =
             first_change.filter(|&row| self.walk(self.top, last_line).0 < end.min(row + 1).max(row))
         {
-            (self.top, self.cursor) = ((row, 0), (row, 0));
+            self.top = (row, 0);
+            self.cursor = (row, 0);
         }
     }
 
     fn draw_file_list(&self, canvas: Canvas) {
         let Some(rows) = canvas.area.height.checked_sub(1) else { return };
-        let (files, current) = (&self.review.files, self.current().0);
+        let files = &self.review.files;
+        let current = self.current().0;
         let first = current.saturating_sub(rows / 2).min(files.len().saturating_sub(rows));
         for (y, (at, file)) in files.iter().enumerate().skip(first).take(rows).enumerate() {
             let (role, glyph) =

@@ -38,7 +38,8 @@ impl Line<'_> {
         let is_emphasised = |at| emphasis.iter().any(|range| range.contains(&at));
         let trailing = shown.trim_ascii_end().len();
         // `places` maps each byte of the line to where it went, for the marks.
-        let (mut text, mut places) = (String::new(), Vec::new());
+        let mut text = String::new();
+        let mut places = Vec::new();
         for chunk in shown.utf8_chunks() {
             for character in chunk.valid().chars() {
                 let at = places.len();
@@ -102,11 +103,15 @@ fn changed_words(own: &[u8], other: &[u8]) -> Option<Vec<Range<usize>>> {
         let parts = line.split_word_bounds().flat_map(|word| word.split_inclusive(['.', ':']));
         Some(parts.collect())
     }
-    let (own_words, other_words) = (words(own)?, words(other)?);
-    let (mut changed, mut at) = (Vec::<Range<usize>>::new(), 0);
+    let own_words = words(own)?;
+    let other_words = words(other)?;
+    let mut changed = Vec::<Range<usize>>::new();
+    let mut at = 0;
     for op in capture_diff_slices(Algorithm::Myers, &own_words, &other_words) {
         let end = at + own_words[op.old_range()].iter().map(|word| word.len()).sum::<usize>();
-        changed.extend((op.tag() != DiffTag::Equal && end > at).then_some(at..end));
+        if op.tag() != DiffTag::Equal && end > at {
+            changed.push(at..end);
+        }
         at = end;
     }
     let common = own.len() - changed.iter().map(Range::len).sum::<usize>();

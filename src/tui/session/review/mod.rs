@@ -38,7 +38,8 @@ pub use scope::ChangesScope;
 const DEAF_FOR: Duration = Duration::from_millis(250);
 /// The time for colouring runs out before this many are done.
 const MOST_COLORED_FILES: usize = 2_000;
-const NOTHING: &str = "Nothing is waiting here. Edits and commands that need your approval show here, and then what has changed.";
+const NOTHING: &str = "Nothing is waiting here. Edits and commands that need your approval show \
+     here, and then what has changed.";
 
 /// How far the effect of a key at the pane would go.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -92,8 +93,8 @@ impl ReviewPane {
             Some(Subject::Ask(ask)) => ask,
             Some(Subject::Buffers(_)) => return unsent,
             Some(Subject::Review(_, review)) => {
-                (self.pending, self.text) =
-                    (Some(DiffView::new(Review::clone(review), false)), Scrollback::default());
+                self.pending = Some(DiffView::new(Review::clone(review), false));
+                self.text = Scrollback::default();
                 return unsent.and(color(review, &self.coloring_pending));
             }
             None => return unsent,
@@ -125,7 +126,9 @@ impl ReviewPane {
     }
 
     pub fn show_checks(&mut self, checks: &Arc<[Check]>) {
-        self.pending.iter_mut().for_each(|diff| diff.show_checks(checks));
+        if let Some(diff) = &mut self.pending {
+            diff.show_checks(checks);
+        }
     }
 
     /// A subscriber that has lagged is sent the waiting question again.
@@ -139,7 +142,8 @@ impl ReviewPane {
 
     /// Tells the agent which hunks are refused by now, if a language server would want to know.
     fn have_rest_checked(&mut self) -> Option<Effect> {
-        let (question, diff) = (self.question.as_ref()?.id, self.pending.as_ref()?);
+        let question = self.question.as_ref()?.id;
+        let diff = self.pending.as_ref()?;
         let hunks = diff
             .review
             .files
@@ -169,7 +173,8 @@ impl ReviewPane {
             return Effect::None;
         }
         let showed_changes = self.shows_changes();
-        let (is_of_git, is_commenting) = (self.scope.is_of_git(), self.is_commenting());
+        let is_of_git = self.scope.is_of_git();
+        let is_commenting = self.is_commenting();
         let response = match (self.diff_mut(), action) {
             (diff, Action::ChangesScope)
                 if showed_changes && diff.as_ref().is_none_or(|diff| !diff.is_touched()) =>
@@ -241,7 +246,9 @@ impl ReviewPane {
     }
 
     pub fn insert(&mut self, text: &str) {
-        self.diff_mut().into_iter().for_each(|diff| diff.insert(text));
+        if let Some(diff) = self.diff_mut() {
+            diff.insert(text);
+        }
     }
 
     pub fn subject(&self) -> Option<&Subject> {
@@ -288,8 +295,8 @@ impl ReviewPane {
     }
 
     fn open_editor(&self, file: usize) -> Option<Effect> {
-        let (question, seen) =
-            (self.question.as_ref()?.id, self.pending.as_ref()?.review.files[file].clone());
+        let question = self.question.as_ref()?.id;
+        let seen = self.pending.as_ref()?.review.files[file].clone();
         let line = self.pending.as_ref()?.line_in_draft() + 1;
         Some(Effect::lend_terminal(move || {
             match external::edit(&seen.location.path, &seen.draft(), Some(line)) {
@@ -382,7 +389,9 @@ impl ReviewPane {
 
     pub fn layout(&mut self, area: Area) {
         self.text.layout(area);
-        self.diff_mut().into_iter().for_each(|diff| diff.layout(area));
+        if let Some(diff) = self.diff_mut() {
+            diff.layout(area);
+        }
     }
 
     pub fn draw(&self, canvas: Canvas, is_focused: bool) {
@@ -413,7 +422,9 @@ fn color(review: &Review, lane: &Latest) -> Effect {
         let colors = Colors::of_files(&files);
         Effect::to_view(move |view| {
             let diffs = view.review.pending.iter_mut().chain(&mut view.review.changes);
-            diffs.for_each(|diff| diff.add_colors(colors.among(&diff.review.files)));
+            for diff in diffs {
+                diff.add_colors(colors.among(&diff.review.files));
+            }
             Effect::None
         })
     })

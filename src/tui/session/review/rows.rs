@@ -155,10 +155,12 @@ fn add_hunks(
         let (Some(first), Some(last)) = (blocks.first(), blocks.last()) else { continue };
         shown = shown.max(first.old.start.saturating_sub(context));
         for block in blocks {
-            (shown..block.old.start).for_each(|old| {
-                add(Kind::Same { old, new: block.new.start - (block.old.start - old) })
-            });
-            changes(block, side_by_side).for_each(|change| add(Kind::Change(change)));
+            for old in shown..block.old.start {
+                add(Kind::Same { old, new: block.new.start - (block.old.start - old) });
+            }
+            for change in changes(block, side_by_side) {
+                add(Kind::Change(change));
+            }
             shown = block.old.end;
         }
         let next = file
@@ -166,13 +168,15 @@ fn add_hunks(
             .get(hunk.blocks.end)
             .map_or(Text::of(&file.before).line_count(), |next| next.old.start);
         shown = next.min(last.old.end.saturating_add(context));
-        (last.old.end..shown)
-            .for_each(|old| add(Kind::Same { old, new: last.new.end + (old - last.old.end) }));
+        for old in last.old.end..shown {
+            add(Kind::Same { old, new: last.new.end + (old - last.old.end) });
+        }
     }
 }
 
 fn changes(block: &Block, side_by_side: bool) -> impl Iterator<Item = Change> {
-    let (removed, added) = (block.old.len(), block.new.len());
+    let removed = block.old.len();
+    let added = block.new.len();
     let counts = if side_by_side {
         [(Side::Both, removed.max(added)), (Side::New, 0)]
     } else {

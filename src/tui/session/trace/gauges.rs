@@ -68,10 +68,8 @@ impl Trace {
     }
 
     fn context_gauge(&self, model: Option<&ModelFacts>, width: usize) -> Vec<Span> {
-        let (prompt, window) = (
-            self.last_counted().and_then(|call| call.usage.prompt),
-            model.and_then(|model| model.window),
-        );
+        let prompt = self.last_counted().and_then(|call| call.usage.prompt);
+        let window = model.and_then(|model| model.window);
         let filled = prompt.zip(window).map_or(0, |(prompt, window)| {
             (prompt.min(window) as f64 / window as f64 * width as f64).ceil() as usize
         });

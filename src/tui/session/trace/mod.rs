@@ -164,9 +164,11 @@ impl Trace {
                     draw_call(&canvas, y, call, &format!("↳{}", call.n), is_selected)
                 }
                 Some(Row::Compaction(text)) => remark(text, "", Role::Key),
-                Some(Row::Miss(call)) => call.miss.iter().for_each(|miss| {
-                    remark(&miss.detail, &miss.describe()[miss.detail.len()..], Role::Warning);
-                }),
+                Some(Row::Miss(call)) => {
+                    if let Some(miss) = &call.miss {
+                        remark(&miss.detail, &miss.describe()[miss.detail.len()..], Role::Warning);
+                    }
+                }
             }
         }
     }

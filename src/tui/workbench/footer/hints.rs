@@ -46,7 +46,8 @@ impl Hints<'_> {
     }
 
     fn hints(&self) -> Vec<(String, String)> {
-        let (keymap, scope) = (self.keymap, self.scope);
+        let keymap = self.keymap;
+        let scope = self.scope;
         if !self.pending_keys.is_empty() {
             let going_on =
                 keymap.in_force(scope).filter(|(keys, _)| keys.starts_with(self.pending_keys));
@@ -132,9 +133,10 @@ impl Hints<'_> {
                 return vec![(NextPane, "answer the waiting question"), back];
             }
             (_, Pane::Conversation, None) if view.is_busy() => {
-                let [queue, more] = match view.status.queue.is_empty() {
-                    true => [(Send, "queue"), (Details, "details")],
-                    false => [(Up, "take back"), (SendNow, "stop and send now")],
+                let [queue, more] = if view.status.queue.is_empty() {
+                    [(Send, "queue"), (Details, "details")]
+                } else {
+                    [(Up, "take back"), (SendNow, "stop and send now")]
                 };
                 return vec![back, queue, more, (PageUp, "scroll"), (NextPane, "next pane")];
             }

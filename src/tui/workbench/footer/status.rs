@@ -37,11 +37,11 @@ pub fn draw(canvas: Canvas, view: &SessionView, roster: &Roster, is_demo: bool) 
 fn parts(view: &SessionView, roster: &Roster, is_demo: bool) -> Vec<(u8, Span)> {
     let mut parts = Vec::from_iter(is_demo.then(|| (0, (Role::Warning, "SCRIPTED DEMO".into()))));
     parts.push((0, state(view)));
-    let (has_others, waiting) = (!roster.others.is_empty(), roster.waiting(view).len());
-    parts.extend(
-        (has_others && waiting > 0)
-            .then(|| (0, (Role::BorderWaiting, format!("{waiting} waiting")))),
-    );
+    let has_others = !roster.others.is_empty();
+    let waiting = roster.waiting(view).len();
+    if has_others && waiting > 0 {
+        parts.push((0, (Role::BorderWaiting, format!("{waiting} waiting"))));
+    }
     let mode_role = if view.status.mode == Mode::Auto { Role::Warning } else { Role::Text };
     parts.push((2, (mode_role, view.status.mode.to_string())));
     parts.extend(view.status.sandbox.as_ref().map(|sandbox| (2, (Role::Success, sandbox.clone()))));
@@ -56,10 +56,9 @@ fn parts(view: &SessionView, roster: &Roster, is_demo: bool) -> Vec<(u8, Span)> 
     parts.extend(prompt.map(|prompt| (4, context_use(prompt, model.window))));
     if let Some(version) = &view.status.price {
         let price = version.price(&model.name.id, Utc::now(), prompt.unwrap_or(0));
-        parts.extend(
-            (price.period == Some(Period::Valley))
-                .then(|| (3, (Role::Success, "valley rate".into()))),
-        );
+        if price.period == Some(Period::Valley) {
+            parts.push((3, (Role::Success, "valley rate".into())));
+        }
         parts.extend(price.tier.map(|_| (3, (Role::Warning, "long-prompt rate".into()))));
     }
     let totals = view.trace.totals;
@@ -67,13 +66,12 @@ fn parts(view: &SessionView, roster: &Roster, is_demo: bool) -> Vec<(u8, Span)> 
         0,
         (if totals.unpriced_calls > 0 { Role::CostUnpriced } else { Role::Cost }, view.cost()),
     ));
-    parts.extend(
-        has_others.then(|| (0, (Role::Cost, format!("total {}", roster.total(view).cost_text())))),
-    );
-    parts.extend(
-        (totals.calls > 0 && view.is_replayed)
-            .then(|| (6, (Role::Text, format!("hit {}", totals.hit_rate())))),
-    );
+    if has_others {
+        parts.push((0, (Role::Cost, format!("total {}", roster.total(view).cost_text()))));
+    }
+    if totals.calls > 0 && view.is_replayed {
+        parts.push((6, (Role::Text, format!("hit {}", totals.hit_rate()))));
+    }
     parts
 }
 
@@ -81,8 +79,8 @@ fn state(view: &SessionView) -> Span {
     if !view.is_busy() && view.review.question.is_none() {
         return (Role::Success, "ready".into());
     }
-    let (silence, argument_bytes) =
-        (view.progress.last_output.0.elapsed(), view.progress.last_output.1);
+    let silence = view.progress.last_output.0.elapsed();
+    let argument_bytes = view.progress.last_output.1;
     let doing = match view.status.activity {
         _ if view.review.question.is_some() => return (Role::BorderWaiting, "review".into()),
         Activity::Retrying { at } => {
