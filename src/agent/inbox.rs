@@ -218,12 +218,12 @@ impl Inbox {
                     .reply(Ok(Reply::Rules { rules: permissions.gate().rules, sandbox }));
             }
             Control::AddRule(rule) => {
-                return drop(spawn_blocking(move || responder.finish(permissions.add(rule))).await);
+                spawn_blocking(move || responder.finish(permissions.add(rule))).await.ok();
+                return;
             }
             Control::RemoveRule(rule) => {
-                return drop(
-                    spawn_blocking(move || responder.finish(permissions.remove(&rule))).await,
-                );
+                spawn_blocking(move || responder.finish(permissions.remove(&rule))).await.ok();
+                return;
             }
             Control::Answer { .. } | Control::EditFile { .. } | Control::CheckRest { .. } => {
                 return self.pass_to_question(control, responder);

@@ -34,9 +34,9 @@ impl Workplace {
 
     /// Fails if a task's work tree has gone, since an edit would otherwise make its folder again.
     pub fn check(&self) -> Result<()> {
-        self.task.iter().try_for_each(|task| {
+        if let Some(task) = &self.task {
             ensure!(task.is_there(&self.project), task.gone());
-            Ok(())
-        })
+        }
+        Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use tokio::sync::mpsc;
 
-use super::broadcast::Subscription;
+use super::subscription::Subscription;
 use crate::protocol::{Op, Request, RequestId, SessionId};
 
 pub struct Client {

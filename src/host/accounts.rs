@@ -4,10 +4,45 @@ use anyhow::Result;
 use chrono::Utc;
 use tokio::runtime::Handle;
 
+use super::Host;
 use crate::agent::{Shared, current_config};
+use crate::bus::Responder;
 use crate::config::{ApiKey, Config, ModelName, Provider};
-use crate::protocol::{Account, ModelOffer, Reply};
+use crate::protocol::{Account, Deferred, ModelOffer, Reply};
 use crate::provider::{Endpoint, Offer, Profile};
+
+impl Host {
+    pub(super) fn store_key(
+        &self,
+        provider: String,
+        key: &str,
+        session: &str,
+        responder: Responder,
+    ) {
+        if let Err(error) = self.shared.settings.home.store_key(&provider, key) {
+            responder.reply(Err(error));
+        } else if let Some(model) = first_model(&self.shared, provider) {
+            self.connect(model, None, session, responder);
+        } else {
+            responder.reply(Ok(Reply::NeedsModel));
+        }
+    }
+
+    /// A model that cannot be made the default is still used.
+    pub(super) fn connect(
+        &self,
+        model: ModelName,
+        base_url: Option<String>,
+        session: &str,
+        responder: Responder,
+    ) {
+        let home = &self.shared.settings.home;
+        if let Err(error) = home.store_default_model(&model, base_url.as_deref()) {
+            self.shared.bus.publisher(session).complain(&error);
+        }
+        self.sessions.send(session, Deferred::SetModel(model).into(), responder);
+    }
+}
 
 pub fn list(shared: &Shared) -> Vec<Account> {
     let config = current_config(shared);
@@ -46,7 +81,7 @@ pub fn ask_server(shared: &Shared, name: &str, base_url: Option<String>) -> Resu
     Ok(Reply::Models { models, address: server.address(), base_url })
 }
 
-pub fn first_model(shared: &Shared, provider: String) -> Option<ModelName> {
+fn first_model(shared: &Shared, provider: String) -> Option<ModelName> {
     let id = current_config(shared).providers.get(&provider)?.model_ids().next()?.clone();
     Some(ModelName { provider, id })
 }

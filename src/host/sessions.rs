@@ -75,8 +75,13 @@ impl Announced {
 
 impl Sessions {
     pub fn new(shared: Arc<Shared>, workplace: Workplace) -> Self {
-        let (open, closing, last_model) = Default::default();
-        Self { shared, workplaces: vec![workplace], open, closing, last_model }
+        Self {
+            shared,
+            workplaces: vec![workplace],
+            open: HashMap::new(),
+            closing: HashMap::new(),
+            last_model: None,
+        }
     }
 
     pub fn is_open(&self, id: &str) -> bool {
@@ -118,6 +123,11 @@ impl Sessions {
         if let Some((handle, _)) = self.open.get(id) {
             handle.inbox.send((op, responder)).ok();
         }
+    }
+
+    /// Sends a request of crab's own, of which the user hears only if it fails.
+    pub fn send_own(&self, id: &str, op: impl Into<Op>) {
+        self.send(id, op.into(), self.shared.bus.publisher(id).own_responder());
     }
 
     /// Opens a stored session or a new one, with the mode and the model of the session `like`.
@@ -311,11 +321,7 @@ impl Sessions {
 
     fn set_model(&self, id: &str, model: Option<ModelName>) {
         if let Some(model) = model {
-            self.send(
-                id,
-                Deferred::SetModel(model).into(),
-                self.shared.bus.publisher(id).own_responder(),
-            );
+            self.send_own(id, Deferred::SetModel(model));
         }
     }
 }

@@ -1,94 +1,161 @@
 //! Starting, landing and removing tasks.
 
 use anyhow::{Context, Result, bail, ensure};
+use tokio::runtime::Handle;
 
-use super::sessions::Sessions;
+use super::{Host, Next};
 use crate::agent::{Shared, current_config};
+use crate::bus::Responder;
 use crate::config::ModelName;
 use crate::log::{self, Log, StoredLog};
-use crate::project::{Project, Task, name_for};
-use crate::protocol::{Deferred, Prompt, SessionId, Work};
+use crate::project::{DropCheck, Dropped, Project, Task, name_for};
+use crate::protocol::{Deferred, Prompt, Reply, SessionId, Work};
 use crate::provider::Profile;
 
 const MOST_RACERS: usize = 8;
 
-/// A new task's work tree, and any model of its own.
-pub struct Made(Project, Option<ModelName>);
+pub struct CreatedTask {
+    work_tree: Project,
+    /// With none, it has its starter's.
+    model: Option<ModelName>,
+}
+
+impl Host {
+    pub(super) fn create_tasks(
+        &mut self,
+        prompt: String,
+        models: Vec<ModelName>,
+        starter: SessionId,
+        responder: Responder,
+    ) {
+        let shared = self.shared.clone();
+        let from = self.sessions.workplace_of(&starter).project;
+        self.background.spawn_blocking(move || match create(&shared, &from, &prompt, models) {
+            Ok(created) => Next::Start { created, starter, prompt, responder },
+            Err(error) => Next::reply(responder, Err(error)),
+        });
+    }
+
+    pub(super) fn start_tasks(
+        &mut self,
+        created: Vec<CreatedTask>,
+        starter: &str,
+        prompt: &str,
+    ) -> Result<Vec<SessionId>> {
+        let mut started = Vec::new();
+        for CreatedTask { work_tree, model } in created {
+            let id = self.sessions.open_in(work_tree, starter, model)?;
+            self.sessions.send_own(&id, Work::Prompt(Prompt::typed(prompt.into())));
+            started.push(id);
+        }
+        Ok(started)
+    }
+
+    /// Returns the session that reviews the landing.
+    pub(super) async fn land(&mut self, session: &str, into: Vec<SessionId>) -> Result<SessionId> {
+        let sessions = &mut self.sessions;
+        let task = sessions.task_of(session).await?;
+        ensure!(
+            !sessions.is_at_work_in(&task),
+            "the task {} is still working; let it finish or abort it first",
+            task.name
+        );
+        let receiver = task.receiver(&self.shared.settings.project)?;
+        // The task's own session must be open, to be sent any comments.
+        let like = into.first().map_or(session, |id| id);
+        let task_session = sessions.open(Some(session.into()), like).await?;
+        let is_suitable = |id: &SessionId| {
+            sessions.is_open(id)
+                && log::parent_of(id).is_none()
+                && sessions.workplace_of(id).project.root == receiver.root
+        };
+        let id = match into.into_iter().find(is_suitable) {
+            Some(id) => id,
+            None => sessions.open_in(receiver, session, None)?,
+        };
+        sessions.send_own(&id, Deferred::Land { task, task_session });
+        Ok(id)
+    }
+
+    /// Goes on to drop the session's task, unless that would lose work.
+    pub(super) async fn check_drop(
+        &mut self,
+        session: SessionId,
+        is_forced: bool,
+        responder: Responder,
+    ) {
+        let task = match self.sessions.task_of(&session).await {
+            Ok(task) => task,
+            Err(error) => {
+                responder.reply(Err(error));
+                return;
+            }
+        };
+        let name = task.name.clone();
+        if is_forced {
+            self.drop_task(task, Dropped::without_copies(&name), responder);
+            return;
+        }
+        if self.sessions.is_at_work_in(&task) {
+            responder.reply(Ok(Reply::Unlanded { session, name, loss: "work under way".into() }));
+            return;
+        }
+        let project = self.shared.settings.project.clone();
+        self.background.spawn_blocking(move || match task.prepare_drop(&project) {
+            Ok(DropCheck::Safe(dropped)) => Next::Drop(task, dropped, responder),
+            Ok(DropCheck::Loses(loss)) => {
+                Next::reply(responder, Ok(Reply::Unlanded { session, name, loss }))
+            }
+            Err(error) => Next::reply(responder, Err(error)),
+        });
+    }
+
+    pub(super) fn drop_task(&mut self, task: Task, dropped: Dropped, responder: Responder) {
+        self.shared.servers.leave(&task.root);
+        let vacated = self.sessions.vacate(&task);
+        let project = self.shared.settings.project.clone();
+        self.change_off_thread(responder, move || {
+            Handle::current().block_on(vacated);
+            remove_task(&task, &project)?;
+            Ok(Reply::Dropped(dropped))
+        });
+    }
+}
 
 /// Makes a task for each model, or else one with the starter's. If one cannot be made, none is.
-/// This blocks.
-pub fn create(
+fn create(
     shared: &Shared,
     from: &Project,
     prompt: &str,
     models: Vec<ModelName>,
-) -> Result<Vec<Made>> {
+) -> Result<Vec<CreatedTask>> {
     ensure!(models.len() <= MOST_RACERS, "a race takes at most {MOST_RACERS} models");
     let config = current_config(shared);
-    models.iter().try_for_each(|model| Profile::of(model, &config).map(drop))?;
-    let models =
-        if models.is_empty() { vec![None] } else { models.into_iter().map(Some).collect() };
-    let mut tasks = Vec::new();
+    for model in &models {
+        Profile::of(model, &config)?;
+    }
+    let mut models: Vec<Option<ModelName>> = models.into_iter().map(Some).collect();
+    if models.is_empty() {
+        models.push(None);
+    }
+    let mut tasks: Vec<Task> = Vec::new();
     for model in &models {
         let name = name_for(model.as_ref().map_or(prompt, |model| &model.id));
         match Task::create(&name, from, &shared.settings.home) {
             Ok(task) => tasks.push(task),
             Err(error) => {
-                return tasks.iter().try_for_each(|task| task.remove(from)).and(Err(error));
+                for task in &tasks {
+                    task.remove(from)?;
+                }
+                return Err(error);
             }
         }
     }
-    tasks.iter().zip(models).map(|(task, model)| Ok(Made(task.project(from)?, model))).collect()
-}
-
-pub fn start(
-    sessions: &mut Sessions,
-    shared: &Shared,
-    starter: &str,
-    prompt: &str,
-    made: Vec<Made>,
-) -> Result<Vec<SessionId>> {
-    let begin = |Made(project, model)| {
-        let id = sessions.open_in(project, starter, model)?;
-        let prompt = Work::Prompt(Prompt::typed(prompt.into()));
-        sessions.send(&id, prompt.into(), shared.bus.publisher(&id).own_responder());
-        Ok(id)
-    };
-    made.into_iter().map(begin).collect()
-}
-
-/// Returns the session that reviews the landing.
-pub async fn land(
-    sessions: &mut Sessions,
-    shared: &Shared,
-    session: &str,
-    into: Vec<SessionId>,
-) -> Result<SessionId> {
-    let task = sessions.task_of(session).await?;
-    ensure!(
-        !sessions.is_at_work_in(&task),
-        "the task {} is still working; let it finish or abort it first",
-        task.name
-    );
-    let receiver = task.receiver(&shared.settings.project)?;
-    // The task's own session must be open, to be sent any comments.
-    let task_session =
-        sessions.open(Some(session.into()), into.first().map_or(session, |id| id)).await?;
-    let is_suitable = |id: &SessionId| {
-        sessions.is_open(id)
-            && log::parent_of(id).is_none()
-            && sessions.workplace_of(id).project.root == receiver.root
-    };
-    let id = match into.into_iter().find(is_suitable) {
-        Some(id) => id,
-        None => sessions.open_in(receiver, session, None)?,
-    };
-    sessions.send(
-        &id,
-        Deferred::Land { task, task_session }.into(),
-        shared.bus.publisher(&id).own_responder(),
-    );
-    Ok(id)
+    let mut created = Vec::new();
+    for (task, model) in tasks.iter().zip(models) {
+        created.push(CreatedTask { work_tree: task.project(from)?, model });
+    }
+    Ok(created)
 }
 
 pub fn task_of(log: &StoredLog) -> Result<Task> {

@@ -132,7 +132,10 @@ impl Rig {
     }
 
     async fn review(&mut self, session: &str, revision: usize) -> (u64, Review) {
-        let is_it = |it: &Question| matches!(&it.subject, Subject::Review(_, it) if it.files[0].revision == revision);
+        let is_it = |question: &Question| match &question.subject {
+            Subject::Review(_, review) => review.files[0].revision == revision,
+            _ => false,
+        };
         let Question { id, subject: Subject::Review(_, review) } =
             &*self.question(session, is_it).await
         else {

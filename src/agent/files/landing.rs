@@ -85,7 +85,8 @@ impl Lander<'_> {
             self.live.tell(format!("nothing of {name} is landed"));
         } else {
             let count = plural(files.len() as u64, "file");
-            let names = first_few(&files, MOST_NAMED_FILES);
+            // The user is shown only the note's first line.
+            let names = first_few(&files, MOST_NAMED_FILES).replace('\n', "\\n");
             let text = format!(
                 "landed {count} from {name}, uncommitted: {names}\n\
                  The user brought these in from another agent. Read them before you rely on them."
