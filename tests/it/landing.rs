@@ -311,3 +311,28 @@ fn a_drop_that_is_killed_at_any_step_is_finished_or_not_begun() {
     }
     assert!(kills > 5, "{kills}");
 }
+
+#[test]
+#[ignore = "needs git"]
+fn a_repository_within_a_task_commits_through_the_starters_filter() {
+    let clone = "git init -q lib; echo one > lib/g; git -C lib add g; git -C lib commit -qm one";
+    for (inner, attributes) in [
+        (SUBMODULE, "echo 'g filter=x' > .gitattributes"),
+        (clone, "echo 'g filter=x' > .git/info/attributes"),
+        (clone, "echo 'g filter=x' > .gitattributes; echo .gitattributes > .git/info/exclude"),
+    ] {
+        let project = repository();
+        project.shell(&format!(
+            r#"{inner}; cd lib; {attributes}; own=$(git rev-parse --git-dir)
+            mkdir $own/git-crypt; echo s/secret/hidden/ > $own/git-crypt/key
+            git config filter.x.clean 'sed -f "$(git rev-parse --git-dir)/git-crypt/key"'
+            printf '#!/bin/sh\necho hooked > "$1"' > $own/hooks/commit-msg
+            chmod +x $own/hooks/commit-msg; echo secret > g"#
+        ));
+        let folder = task(&project, "t", "cd lib; git commit -qam work");
+        let shown = format!("cd {folder:?}/lib; cat g; git show HEAD:g; git log -1 --format=%s");
+        assert_eq!(project.shell(&shown), "secret\nhidden\nhooked\n", "{attributes}");
+        project.ok(&["drop", "--force", "t"]);
+        project.shell("cd lib; test -s $(git rev-parse --git-dir)/git-crypt/key");
+    }
+}

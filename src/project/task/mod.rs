@@ -4,6 +4,7 @@ mod base;
 mod change;
 mod dropping;
 mod history;
+mod inner_repository;
 mod landing;
 mod listing;
 mod name;

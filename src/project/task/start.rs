@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::inner_repository;
 use super::listing::Listing;
 use crate::project::crab_folder::CRAB_FOLDER;
 use crate::project::git::{Git, Repository, path_list, paths_in};
@@ -37,6 +38,10 @@ impl Start<'_> {
             self.make_folder(folder)?;
         }
         self.copy_files(&listing.files)?;
+        // git heeds these even if it ignores them, and they may name a filter that encrypts.
+        for file in listing.ignored_files.iter().filter(|it| it.ends_with(".gitattributes")) {
+            self.copy_file(file)?;
+        }
         self.fill_index()?;
         let keys = self.from.own.join(KEYS_FOLDER);
         if keys.is_dir() && !self.to.own.join(KEYS_FOLDER).is_symlink() {
@@ -164,24 +169,13 @@ impl Start<'_> {
         Ok(())
     }
 
-    /// A submodule gets a repository of its own at the same commit, which borrows the starter's objects.
+    /// A submodule gets a repository of its own.
     fn start_repository(&self, folder: &Path) -> Result<()> {
         let Some(source) = Repository::at(&self.from.work_tree.join(folder)) else { return Ok(()) };
         let work_tree = self.to.work_tree.join(folder);
         let own = work_tree.join(".git");
         let copy = Repository { work_tree, common: own.clone(), own };
-        let (from, to) = (Git::of(&source), Git::of(&copy));
-        let format = from.run(&["rev-parse", "--show-object-format"])?;
-        to.run(&["init", "--quiet", &format!("--object-format={format}")])?;
-        let objects = source.common.join("objects");
-        sys::write(&copy.own.join("objects/info/alternates"), objects.as_os_str().as_bytes())?;
-        fs::copy(source.common.join("shallow"), copy.own.join("shallow")).ok();
-        if let Ok(url) = from.run(&["config", "remote.origin.url"]) {
-            to.run(&["remote", "add", "--", "origin", &url])?;
-        }
-        if let Some(commit) = from.head() {
-            to.run(&["update-ref", "--no-deref", "HEAD", &commit])?;
-        }
+        inner_repository::imitate(&source, &copy)?;
         Start { from: &source, to: &copy }.fill_index()
     }
 }
