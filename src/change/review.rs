@@ -49,6 +49,9 @@ pub struct FileReview {
     pub is_held: bool,
     /// Its other names get the new content too.
     pub keeps_hard_links: bool,
+    /// The file that it brings back was moved, and has this inode under its new name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moved_inode: Option<u64>,
     /// The change as it was first asked for. `after` cannot stand in for it: that has already
     /// overwritten any conflict.
     pub asked: [Version; 2],
@@ -188,6 +191,7 @@ impl FileReview {
             is_rebased: false,
             is_held: false,
             keeps_hard_links: true,
+            moved_inode: None,
             asked,
         }
     }
@@ -226,6 +230,7 @@ impl FileReview {
             is_rebased: true,
             is_held: self.is_held,
             keeps_hard_links: self.keeps_hard_links,
+            moved_inode: self.moved_inode,
             before_editing: self.before_editing.clone(),
             ..file.with_mode(self.mode)
         }

@@ -68,6 +68,9 @@ pub struct FileChange {
     /// The inode that it had before, if other names had that too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shared_inode: Option<u64>,
+    /// The inode that it had before, if it has gone and another name has got that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moved_inode: Option<u64>,
     /// Another session, whose command was running too and may have made this change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub disputed_with: Option<String>,

@@ -16,13 +16,14 @@ mod scan;
 mod tests;
 
 use std::collections::HashSet;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
 use crate::change::{Review, Text, Version};
-use crate::project::{Project, Repository, mode_of};
+use crate::project::{Project, Repository};
 use checkpoint::Saved;
 pub use checkpoint::{Checkpoint, Doubt, FileChange, Origin, SURE_FOR, hash_of};
 use database::Database;
@@ -107,6 +108,7 @@ impl CheckpointStore {
             Checkpoint { origin: Some(Origin::Review), ..Checkpoint::default() },
         );
         checkpoint.files.reserve_exact(review.files.len());
+        let moved: HashSet<u64> = review.files.iter().filter_map(|file| file.moved_inode).collect();
         self.with_database(|database| {
             for file in review.files.iter().filter(|file| file.accepts_any()) {
                 let mut saved = |version: &Version, mode: Option<u32>| {
@@ -116,11 +118,18 @@ impl CheckpointStore {
                     };
                     version.as_deref().map(save).transpose()
                 };
-                let (path, mode) = (&file.location.path, mode_of(&file.location.path));
+                let path = &file.location.path;
+                let found = path.symlink_metadata().ok();
+                let mode = found.as_ref().map(|found| found.mode() & 0o7777);
                 let (before, after) =
                     (saved(&file.before, mode)?, saved(&file.outcome(), file.mode.or(mode))?);
                 database.forget(&project.name_of(path))?;
-                checkpoint.files.push(FileChange::new(project.name_of(path), before, after));
+                let mut change = FileChange::new(project.name_of(path), before, after);
+                // Moving a file back is a move too, which a redo reverses.
+                if change.after.is_none() {
+                    change.moved_inode = found.map(|it| it.ino()).filter(|it| moved.contains(it));
+                }
+                checkpoint.files.push(change);
                 let missing = path.ancestors().skip(1).take_while(|folder| !folder.is_dir());
                 checkpoint.folders.extend(missing.map(|folder| (project.name_of(folder), None)));
             }

@@ -1,8 +1,8 @@
 //! What a run of checkpoints comes to, leaving out whatever anyone else did between them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use smallvec::SmallVec;
@@ -32,6 +32,8 @@ pub(super) struct NetFileChange {
     pub modes: [Option<u32>; 2],
     /// The inode that it had at first, if other names had that too.
     pub shared_inode: Option<u64>,
+    /// The inode that it had last, if it was moved.
+    pub moved_inode: Option<u64>,
     pub authorship: Authorship,
 }
 
@@ -99,6 +101,10 @@ impl NetChange {
             net.modes = if file.accepts_any() { [None; 2] } else { net.modes };
             true
         });
+        // A removed folder comes back only with a file that was in it.
+        let paths = self.files.iter().map(|net| &net.location.path);
+        let needed: HashSet<&Path> = paths.flat_map(|path| path.ancestors()).collect();
+        self.folders.retain(|folder, mode| mode.is_none() || needed.contains(&**folder));
         Self { remarks: Vec::new(), ..self }
     }
 
@@ -197,7 +203,9 @@ impl NetFileChange {
             [&runs[0].before, &last.after].map(|saved| saved.as_ref().map(|saved| saved.mode));
         let shared_inode = runs[0].shared_inode;
         let authorship = history.authorship();
-        Ok((Self { location, without, with, modes, shared_inode, authorship }, is_whole))
+        let moved_inode = history.0.last().and_then(|(change, _)| change.moved_inode);
+        let file = Self { location, without, with, modes, shared_inode, moved_inode, authorship };
+        Ok((file, is_whole))
     }
 }
 

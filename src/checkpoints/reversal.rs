@@ -1,6 +1,6 @@
 //! What would take a net change back out of the files as they are now.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
@@ -31,6 +31,7 @@ impl Reversal {
         let new_files: HashSet<PathBuf> =
             new_files.map(|file| file.location.path.clone()).collect();
         drop(own);
+        let users_modes = modes_given_after_moves(&files);
         let mut candidates = Vec::with_capacity(files.len());
         let mut absent = Vec::new();
         let mut disputed = Vec::new();
@@ -39,7 +40,7 @@ impl Reversal {
             let name = project.name_of(&file.location.path);
             let is_change = file.without != file.with;
             match version_once_cleared(&file.location.path, &new_files) {
-                Ok(current) => match reverse(&file, current) {
+                Ok(current) => match reverse(&file, current, &users_modes) {
                     review if review.hunks.is_empty() => absent.extend(is_change.then_some(name)),
                     mut review => {
                         // Bringing a file back takes nothing from anyone.
@@ -85,15 +86,46 @@ impl Reversal {
     }
 }
 
-fn reverse(file: &NetFileChange, current: Version) -> FileReview {
-    let NetFileChange { location, without, with, modes: [old, new], shared_inode, authorship } =
-        file;
+/// Returns the modes that moved files have got since the net change, by their inodes.
+fn modes_given_after_moves(files: &[NetFileChange]) -> HashMap<u64, u32> {
+    let moved: HashSet<u64> = files.iter().filter_map(|file| file.moved_inode).collect();
+    let mut modes = HashMap::new();
+    if moved.is_empty() {
+        return modes;
+    }
+    for file in files {
+        if let Some(left) = file.modes[1]
+            && let Ok(found) = file.location.path.symlink_metadata()
+            && found.is_file()
+            && moved.contains(&found.ino())
+            && found.mode() & 0o7777 != left
+        {
+            modes.insert(found.ino(), found.mode() & 0o7777);
+        }
+    }
+    modes
+}
+
+fn reverse(file: &NetFileChange, current: Version, users_modes: &HashMap<u64, u32>) -> FileReview {
+    let NetFileChange {
+        location, without, with, modes: [old, new], shared_inode, authorship, ..
+    } = file;
     let mode_now = current.as_ref().and_then(|_| mode_of(&location.path));
     let inode = location.path.symlink_metadata().ok().map(|found| found.ino());
     let mut review = FileReview::onto(location.clone(), with, without.clone(), current)
         .with_mode(old.filter(|_| old != new && mode_now == *new));
     // A command may have made it another name for a file that the reversal knows nothing of.
     review.keeps_hard_links = authorship.is_reviewed || *shared_inode == inode;
+    if review.before.is_none()
+        && let Some(moved) = file.moved_inode
+    {
+        review.moved_inode = Some(moved);
+        if review.mode.is_some()
+            && let Some(&mode) = users_modes.get(&moved)
+        {
+            review.mode = Some(mode);
+        }
+    }
     review
 }
 

@@ -47,6 +47,8 @@ pub struct Scan<'a> {
     surfaced: Vec<(FileChange, u64, bool)>,
     /// The inodes of covered files that have left their names.
     departed: HashSet<u64>,
+    /// The inodes of covered files that are new, or have changed, under their names.
+    arrived: HashSet<u64>,
 }
 
 impl<'a> Scan<'a> {
@@ -67,6 +69,7 @@ impl<'a> Scan<'a> {
             checkpoint,
             surfaced,
             departed,
+            arrived: HashSet::new(),
         })
     }
 
@@ -131,7 +134,10 @@ impl<'a> Scan<'a> {
         };
         if is_gone && file.saved.is_some() {
             self.departed.insert(file.inode);
-            self.checkpoint.files.push(file.into_checkpoint(name, None));
+            // `finish` takes this back unless the inode has turned up elsewhere.
+            let moved_inode = Some(file.inode);
+            let change = FileChange { moved_inode, ..file.into_checkpoint(name, None) };
+            self.checkpoint.files.push(change);
         } else if is_gone {
             self.note_loss(path, LossKind::Removed);
         } else {
@@ -169,6 +175,9 @@ impl<'a> Scan<'a> {
                 self.checkpoint.not_covered.push(file.path);
             }
         }
+        for file in &mut self.checkpoint.files {
+            file.moved_inode = file.moved_inode.filter(|inode| self.arrived.contains(inode));
+        }
         let Self { mut checkpoint, database, project, since, .. } = self;
         for saved in checkpoint.files.iter().flat_map(|file| &file.before) {
             database.touch(&saved.sha256)?;
@@ -184,6 +193,7 @@ impl<'a> Scan<'a> {
     }
 
     fn add(&mut self, change: FileChange, file: &File, is_old: bool, has_changed: bool) {
+        self.arrived.insert(file.inode);
         if is_old {
             self.surfaced.push((change, file.inode, has_changed))
         } else {

@@ -224,3 +224,105 @@ fn a_copy_stays_if_the_original_is_refused_or_cannot_be_written() {
     assert_eq!((written.files.len(), written.failures.len()), (0, 1));
     assert_eq!(scratch.user("cat new-a new-b; test ! -e a"), "1\n2\n");
 }
+
+const ALL_BUT_TIMES: &str = "find . -path ./.crab -prune -o -type f -print | sort | xargs ls -i
+    find . -path ./.crab -prune -o -print | sort | xargs ls -ld | cut -c1-10";
+
+#[test]
+fn each_moved_file_comes_back_as_itself() {
+    for commands in [
+        &["mv a z; mv b y"][..],
+        &["mv a z; mv b y", "mv z x; chmod 600 y"],
+        &["mv linked z"],
+        &["mv linked z; mv twin y"],
+        &["mv d e"],
+    ] {
+        let mut scratch = Scratch::after(
+            "mkdir -p d/empty/too; chmod 750 d/empty
+            echo same | tee a b d/a d/b linked; ln linked twin",
+        );
+        let before = scratch.user(ALL_BUT_TIMES);
+        for command in commands {
+            scratch.agent(command);
+        }
+        scratch.undo();
+        assert_eq!(scratch.user(ALL_BUT_TIMES), before, "{commands:?}");
+    }
+}
+
+#[test]
+fn a_redo_moves_the_same_files_again() {
+    let mut scratch = Scratch::after("echo same | tee a b; ln a twin");
+    scratch.agent("mv a z; mv b y");
+    let moved = scratch.user(ALL_BUT_TIMES);
+    let mut review = scratch.reversal();
+    review.decide_rest(true);
+    scratch.checkpoints = vec![scratch.store.save(&review).unwrap()];
+    scratch.accept_all(review);
+    scratch.undo();
+    assert_eq!(scratch.user(ALL_BUT_TIMES), moved);
+}
+
+#[test]
+fn a_mode_that_the_user_gives_a_moved_file_goes_back_with_it() {
+    let mut scratch = Scratch::after("echo 1 > a; chmod 644 a");
+    scratch.agent("mv a b");
+    scratch.user("chmod 600 b");
+    scratch.undo();
+    assert_eq!(scratch.user("ls; ls -l a | cut -c1-10"), "a\n-rw-------\n");
+}
+
+#[test]
+fn an_undo_that_fails_puts_the_moved_files_back_as_they_were() {
+    let mut scratch = Scratch::after("mkdir d; echo 1 > d/a; ln d/a twin; echo 2 > f");
+    scratch.agent("mv d e; chmod 600 e/a; echo 3 > f");
+    let review = scratch.reversal();
+    scratch.user("echo 4 > f");
+    let before = scratch.user(ALL_BUT_TIMES);
+    assert_eq!(scratch.accept_all(review).failures.len(), 1);
+    assert_eq!(scratch.user(ALL_BUT_TIMES), before);
+}
+
+/// Undoes as a user whom permissions bind, even if the tests run as root.
+#[cfg(target_os = "linux")]
+fn undo_unprivileged(scratch: &mut Scratch) -> Written {
+    const NOBODY: u32 = 65_534;
+    let mut review = scratch.reversal();
+    review.decide_rest(true);
+    if rustix::process::getuid().is_root() {
+        scratch.user(&format!("chown -R {NOBODY} ."));
+    }
+    let project = scratch.store.project.clone();
+    let write = move || {
+        // SAFETY: it takes no pointer, and holds for this thread alone.
+        unsafe { libc::setfsuid(NOBODY) };
+        Writer::new(&project, &review).write(|_, _| true)
+    };
+    std::thread::spawn(write).join().unwrap()
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_read_only_folder_is_moved_back_whole() {
+    let mut scratch =
+        Scratch::after("mkdir -p d/s d/empty; echo 1 | tee d/a d/b d/s/c; chmod 555 d d/s");
+    let before = scratch.user(ALL_BUT_TIMES);
+    scratch.agent("mv d e");
+    let written = undo_unprivileged(&mut scratch);
+    assert!(written.failures.is_empty(), "{:?}", written.failures);
+    assert_eq!(written.folders["e"], Some(0o555));
+    assert_eq!(scratch.user(ALL_BUT_TIMES), before);
+    scratch.user("chmod -R u+w d");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn nothing_is_undone_if_the_user_has_closed_a_folder_that_a_file_must_leave() {
+    let mut scratch = Scratch::after("mkdir d; echo 1 > a; echo 2 > b");
+    scratch.agent("mv a d/a; mv b c");
+    scratch.user("chmod 555 d");
+    let before = scratch.user(ALL_BUT_TIMES);
+    assert_eq!(undo_unprivileged(&mut scratch).failures.len(), 1);
+    assert_eq!(scratch.user(ALL_BUT_TIMES), before);
+    scratch.user("chmod u+w d");
+}

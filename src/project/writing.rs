@@ -2,16 +2,21 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::{self, Permissions};
+use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use rustix::fs::{CWD, RenameFlags, renameat_with};
+use anyhow::{Context, Result, anyhow, ensure};
+use rustix::fs::{Access, AtFlags, CWD, RenameFlags, accessat, renameat_with};
+use rustix::io::Errno;
+use smallvec::SmallVec;
 
 use super::Project;
 use super::on_disk::{is_folder, mode_of, read_version};
 use crate::change::{FileReview, Location, Review};
 use crate::sys;
+
+const OPEN_TO_OWNER: u32 = 0o700;
 
 #[derive(Default)]
 pub struct Written {
@@ -28,8 +33,11 @@ pub struct Writer<'a> {
     folder_modes: HashMap<&'a Path, Option<u32>>,
     /// In order, each with the mode that it had.
     done: Vec<(&'a FileReview, Option<u32>)>,
-    /// These are to be deleted, and go by their content. One can be renamed to restore a file.
-    spare: HashMap<&'a [u8], Vec<&'a FileReview>>,
+    /// These folders stay open to their owner while files are written, and get these modes last.
+    last_modes: BTreeMap<&'a Path, u32>,
+    /// These are to be deleted, and go by their inodes. One that was moved is renamed back.
+    spare: HashMap<u64, SmallVec<[&'a FileReview; 1]>>,
+    /// In `done`, each of these comes straight after the file that it has become.
     renamed: HashSet<&'a Path>,
     written: Written,
 }
@@ -42,6 +50,7 @@ impl<'a> Writer<'a> {
             review,
             folder_modes,
             done: Vec::new(),
+            last_modes: BTreeMap::new(),
             spare: HashMap::new(),
             renamed: HashSet::new(),
             written: Written::default(),
@@ -53,9 +62,18 @@ impl<'a> Writer<'a> {
     pub fn write(mut self, mut go_on: impl FnMut(usize, usize) -> bool) -> Written {
         let accepted: Vec<_> = self.review.files.iter().filter(|file| file.accepts_any()).collect();
         let [free, blockers, blocked, deletions] = in_safe_order(&accepted);
-        for file in deletions.iter().rev().filter(|_| self.review.is_reversal) {
-            if let Some(text) = file.before.as_deref().filter(|text| !text.is_link) {
-                self.spare.entry(&text.bytes).or_default().push(file);
+        if accepted.is_empty() {
+            return self.written;
+        }
+        self.open_folders_that_go();
+        if self.review.is_reversal {
+            self.check_deletions(&deletions);
+        }
+        if accepted.iter().any(|file| file.moved_inode.is_some()) {
+            for &file in &deletions {
+                if let Ok(found) = file.location.path.symlink_metadata() {
+                    self.spare.entry(found.ino()).or_default().push(file);
+                }
             }
         }
         let mut write_all = |writer: &mut Self, files: Vec<&'a FileReview>, can_stop: bool| {
@@ -64,7 +82,8 @@ impl<'a> Writer<'a> {
             })
         };
         // A file that is to go may be the old name of one that could not be written.
-        let is_restored = write_all(&mut self, free, true)
+        let is_restored = self.written.failures.is_empty()
+            && write_all(&mut self, free, true)
             && self.written.failures.is_empty()
             && write_all(&mut self, blockers, false)
             && {
@@ -72,19 +91,84 @@ impl<'a> Writer<'a> {
                 write_all(&mut self, blocked, false)
             };
         if is_restored && self.written.failures.is_empty() {
+            if self.review.is_reversal {
+                self.restore_empty_folders();
+            }
             write_all(&mut self, deletions, true);
-            let unwanted = self
-                .review
-                .folders
-                .iter()
-                .rev()
-                .filter(|(_, mode)| mode.is_none() && !accepted.is_empty());
-            unwanted.for_each(|(folder, _)| self.remove_if_empty(folder));
+            for (folder, mode) in self.review.folders.iter().rev() {
+                if mode.is_none() {
+                    self.remove_if_empty(folder);
+                }
+            }
         } else if self.review.is_reversal && !self.written.failures.is_empty() {
             self.roll_back();
         }
+        for (folder, &mode) in self.last_modes.iter().rev() {
+            if is_folder(folder) && !sys::is_behind_link(folder) {
+                set_mode(folder, mode).ok();
+            }
+        }
         let names = self.done.iter().map(|(file, _)| self.project.name_of(&file.location.path));
         Written { files: names.collect(), ..self.written }
+    }
+
+    /// A read-only folder can be moved or made with its files, but they cannot be taken out of it.
+    fn open_folders_that_go(&mut self) {
+        for (folder, wanted) in &self.review.folders {
+            if wanted.is_none()
+                && let Some(mode) = mode_of(folder)
+                && mode & OPEN_TO_OWNER != OPEN_TO_OWNER
+                && is_folder(folder)
+                && !sys::is_behind_link(folder)
+                && set_mode(folder, mode | OPEN_TO_OWNER).is_ok()
+            {
+                self.last_modes.insert(folder, mode);
+            }
+        }
+    }
+
+    /// Deletions come last, so one that is bound to fail would leave a reversal half done.
+    fn check_deletions(&mut self, deletions: &[&FileReview]) {
+        let mut checked = HashSet::new();
+        for file in deletions {
+            if let Some(folder) = file.location.path.parent()
+                && checked.insert(folder)
+                && accessat(CWD, folder, Access::WRITE_OK, AtFlags::EACCESS) == Err(Errno::ACCESS)
+            {
+                let shown = &file.location.shown;
+                let error = anyhow!("cannot delete {shown}: its folder is read-only");
+                self.written.failures.push((file.location.clone(), error));
+            }
+        }
+    }
+
+    /// A folder that had files comes back with them, or not at all.
+    fn restore_empty_folders(&mut self) {
+        let mut with_files = HashSet::new();
+        for file in &self.review.files {
+            for folder in file.location.path.ancestors().skip(1) {
+                if !with_files.insert(folder) {
+                    break;
+                }
+            }
+        }
+        for (folder, mode) in &self.review.folders {
+            if mode.is_some()
+                && !with_files.contains(&**folder)
+                && !sys::is_behind_link(folder)
+                && fs::create_dir(folder).is_ok()
+            {
+                self.note_new_folder(folder);
+            }
+        }
+    }
+
+    fn note_new_folder(&mut self, folder: &'a Path) {
+        self.written.folders.insert(self.project.name_of(folder), None);
+        if let Some(&Some(mode)) = self.folder_modes.get(folder) {
+            set_mode(folder, mode | OPEN_TO_OWNER).ok();
+            self.last_modes.insert(folder, mode);
+        }
     }
 
     /// Returns whether to go on. A reversal does not, since the next file may be the only copy of this one.
@@ -98,51 +182,70 @@ impl<'a> Writer<'a> {
         let original = self.rename_to(file);
         let result = if original.is_some() { Ok(()) } else { write_outcome(file) };
         for folder in missing.into_iter().filter(|folder| folder.is_dir()) {
-            self.written.folders.insert(self.project.name_of(folder), None);
-            if let Some(&Some(mode)) = self.folder_modes.get(folder) {
-                fs::set_permissions(folder, Permissions::from_mode(mode)).ok();
-            }
+            self.note_new_folder(folder);
         }
         match result {
             Ok(()) => self.done.push((file, mode)),
             Err(error) => self.written.failures.push((file.location.clone(), error)),
         }
-        if let Some(original) = original {
-            self.done.push((original, file.mode));
+        if let Some((original, its_mode)) = original {
+            self.done.push((original, Some(its_mode)));
             self.renamed.insert(&original.location.path);
         }
         !self.review.is_reversal || self.written.failures.is_empty()
     }
 
-    /// Restores a file by renaming one that is to be deleted and has its content, and returns that one.
-    /// Making a file takes several times as long.
-    fn rename_to(&mut self, file: &FileReview) -> Option<&'a FileReview> {
-        let text = file.after.as_deref().filter(|text| file.before.is_none() && !text.is_link)?;
-        let original = self.spare.get_mut(&*text.bytes)?.pop()?;
+    /// Restores a file that was moved by renaming it back, which keeps its owner and its links and
+    /// is several times as quick. Returns the file that has gone, with the mode that it had.
+    fn rename_to(&mut self, file: &FileReview) -> Option<(&'a FileReview, u32)> {
+        let text = file.after.as_deref().filter(|_| file.before.is_none())?;
+        let original = self.spare.get_mut(&file.moved_inode?)?.pop()?;
         let from = &original.location.path;
         let to = &file.location.path;
-        let found = from.symlink_metadata().ok()?;
-        let is_alike = found.nlink() == 1
-            && Some(found.mode() & 0o7777) == file.mode
-            && read_version(from).ok()? == file.after;
+        let mode = mode_of(from)?;
+        // An inode's number is given out again, so only the content shows that it is that file.
+        let is_alike = original.before == file.after && read_version(from).ok()? == file.after;
         if !is_alike || sys::is_behind_link(to) {
             return None;
         }
         fs::create_dir_all(to.parent()?).ok()?;
-        renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE).ok()?;
-        Some(original)
+        let new_mode = file.mode.filter(|&wanted| wanted != mode && !text.is_link);
+        if let Some(new_mode) = new_mode {
+            set_mode(from, new_mode).ok()?;
+        }
+        if rename(from, to).is_err() {
+            if new_mode.is_some() {
+                set_mode(from, mode).ok();
+            }
+            return None;
+        }
+        Some((original, mode))
     }
 
     /// Whatever cannot be taken back stays among the files that are written.
     fn roll_back(&mut self) {
         while let Some(&(file, mode)) = self.done.last() {
-            if is_folder(&file.location.path) {
-                self.remove_empty_tree(&file.location.path);
+            let path = &file.location.path;
+            if is_folder(path) {
+                self.remove_empty_tree(path);
             }
-            if take_back(file, mode).is_err() {
+            if self.renamed.contains(&**path)
+                && let [.., (restored, _), _] = self.done[..]
+                && rename(&restored.location.path, path).is_ok()
+            {
+                if let Some(mode) = mode.filter(|_| !path.is_symlink()) {
+                    set_mode(path, mode).ok();
+                }
+                self.done.pop();
+            } else if take_back(file, mode).is_err() {
                 break;
             }
             self.done.pop();
+        }
+        for (name, mode) in self.written.folders.clone().iter().rev() {
+            if mode.is_none() && fs::remove_dir(self.project.path_of(name)).is_ok() {
+                self.written.folders.remove(name);
+            }
         }
     }
 
@@ -152,11 +255,19 @@ impl<'a> Writer<'a> {
     }
 
     fn remove_if_empty(&mut self, folder: &Path) {
-        let mode = mode_of(folder);
+        let mode = self.last_modes.get(folder).copied().or_else(|| mode_of(folder));
         if !self.project.cwd.starts_with(folder) && fs::remove_dir(folder).is_ok() {
             self.written.folders.insert(self.project.name_of(folder), mode);
         }
     }
+}
+
+fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
+    fs::set_permissions(path, Permissions::from_mode(mode))
+}
+
+fn rename(from: &Path, to: &Path) -> rustix::io::Result<()> {
+    renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE)
 }
 
 /// The files that can be written at once, new ones first; the deletions that make way for a file or a
@@ -215,7 +326,7 @@ fn try_write_outcome(file: &FileReview) -> Result<()> {
         }
     }
     if let Some(mode) = mode.filter(|_| !text.is_link) {
-        fs::set_permissions(path, Permissions::from_mode(mode))?;
+        set_mode(path, mode)?;
     }
     Ok(())
 }

@@ -202,7 +202,7 @@ fn a_file_that_the_user_saves_during_a_slow_command_is_held_by_undo_and_commit()
 }
 
 #[test]
-fn a_move_is_undone_by_renaming_unless_the_moved_file_has_changed_its_mode() {
+fn a_move_is_undone_by_renaming_and_so_is_the_commands_change_of_mode() {
     let project = Project::playing([Reply::bash("mv old new; chmod 600 new/c")]);
     project.shell("mkdir old; echo same > old/a; echo same > old/b; echo other > old/c");
     let before = project.shell("ls -i old/a old/b; ls -l old/c | cut -c-10; cat old/*");
