@@ -8,6 +8,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown, sym
 use std::path::Path;
 
 use rustix::fs::{Access, XattrFlags};
+use tempfile::NamedTempFile;
 
 use crate::text::figures;
 
@@ -49,30 +50,21 @@ pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
             return overwrite(path, bytes);
         }
     }
-    let mode = old.as_ref().map_or(0o666, |old| old.mode() & 0o777);
-    let mut builder = tempfile::Builder::new();
-    let mut new = match builder
-        .prefix(".crab-")
-        .permissions(Permissions::from_mode(mode))
-        .tempfile_in(folder)
-    {
-        Err(error) if error.kind() == ErrorKind::PermissionDenied && old.is_some() => {
-            return overwrite(path, bytes);
-        }
-        made => made?,
+    let Some(old) = old else {
+        return put_in_place(path, 0o666, |mut new| new.write_all(bytes));
     };
-    new.write_all(bytes)?;
-    if let Some(old) = old {
-        if fchown(new.as_file(), Some(old.uid()), Some(old.gid())).is_err() {
-            return overwrite(path, bytes);
-        }
-        new.as_file().set_permissions(old.permissions())?;
-        copy_attributes(path, new.as_file());
+    let replaced = put_in_place(path, old.mode() & 0o777, |mut new| {
+        new.write_all(bytes)?;
+        fchown(new, Some(old.uid()), Some(old.gid())).map_err(|_| ErrorKind::PermissionDenied)?;
+        new.set_permissions(old.permissions())?;
+        copy_attributes(path, new);
         // A power cut must not leave an empty file in place of the old one.
-        new.as_file().sync_data()?;
+        new.sync_data()
+    });
+    match replaced {
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => overwrite(path, bytes),
+        other => other,
     }
-    new.persist(path)?;
-    Ok(())
 }
 
 /// Gives the name to a new file or link in one step. Whatever it named is left as it is.
@@ -84,13 +76,56 @@ pub fn replace(path: &Path, bytes: &[u8], is_link: bool) -> io::Result<()> {
 pub fn replace_with_mode(path: &Path, bytes: &[u8], is_link: bool, mode: u32) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     fs::create_dir_all(folder)?;
-    let make = |new: &Path| match is_link {
-        true => symlink(OsStr::from_bytes(bytes), new),
-        false => {
-            File::options().write(true).create_new(true).mode(mode).open(new)?.write_all(bytes)
+    if !is_link {
+        return put_in_place(path, mode, |mut new| new.write_all(bytes));
+    }
+    link_as(path, |name| symlink(OsStr::from_bytes(bytes), name))
+}
+
+/// Makes a file, fills it and gives it the name. Where the system allows, it has no name at all
+/// until it is whole, so that a kill leaves nothing behind.
+fn put_in_place(path: &Path, mode: u32, fill: impl Fn(&File) -> io::Result<()>) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{AtFlags, CWD, Mode, OFlags, linkat};
+        use std::os::fd::AsRawFd;
+        let folder = path.parent().unwrap_or(path);
+        let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+        if let Ok(unnamed) = rustix::fs::open(folder, flags, Mode::from_raw_mode(mode)) {
+            let file = File::from(unnamed);
+            fill(&file)?;
+            let source = format!("/proc/self/fd/{}", file.as_raw_fd());
+            let link = |name: &Path| Ok(linkat(CWD, &source, CWD, name, AtFlags::SYMLINK_FOLLOW)?);
+            if link_as(path, link).is_ok() {
+                return Ok(());
+            }
         }
-    };
-    Ok(tempfile::Builder::new().prefix(".crab-").make_in(folder, make)?.persist(path)?)
+    }
+    let create = |name: &Path| File::options().write(true).create_new(true).mode(mode).open(name);
+    let new = temporary_beside(path, create)?;
+    fill(new.as_file())?;
+    new.persist(path)?;
+    Ok(())
+}
+
+/// A link cannot take the place of a file, so it then has another name for a moment.
+fn link_as(path: &Path, link: impl Fn(&Path) -> io::Result<()>) -> io::Result<()> {
+    match link(path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            Ok(temporary_beside(path, link)?.persist(path)?)
+        }
+        other => other,
+    }
+}
+
+/// The name has the process's id, by which a landing or a drop knows one that a kill has left.
+fn temporary_beside<T>(
+    path: &Path,
+    make: impl FnMut(&Path) -> io::Result<T>,
+) -> io::Result<NamedTempFile<T>> {
+    let prefix = format!(".crab-{}-", std::process::id());
+    let folder = path.parent().unwrap_or(path);
+    tempfile::Builder::new().prefix(&prefix).suffix(".tmp").make_in(folder, make)
 }
 
 /// Removes a file or a whole folder, even one that a tool has made read-only. It may be gone already.

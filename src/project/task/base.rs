@@ -142,7 +142,7 @@ impl Base {
         Ok(landed)
     }
 
-    pub fn note_landed(&mut self, landing: &str, files: &[(&Path, Version)]) -> Result<()> {
+    pub fn note_landed(&mut self, landing: &str, files: &[(PathBuf, Version)]) -> Result<()> {
         let transaction = self.connection.transaction()?;
         for (path, version) in files {
             let kept = Kept::of(version.clone());

@@ -11,6 +11,7 @@ use super::Task;
 use super::base::{Base, Kept};
 use super::change::{Change, ChangedFile, why_unread};
 use super::history::{History, Versions};
+use super::leftovers;
 use super::presence::{with_committed, with_landed};
 use crate::change::{FileReview, Review, Version};
 use crate::project::Project;
@@ -39,16 +40,22 @@ pub struct Landed {
 }
 
 impl Landing {
+    /// This also tidies up after a landing that was killed: it removes its temporary files, and
+    /// notes what it had written.
     pub fn of(task: &Task, receiver: &Project) -> Result<Self> {
         let own = task.project(receiver)?;
-        let base = task.base(&own)?;
+        let mut stored = task.base(&own)?;
         let repositories = own.repository.as_ref().zip(receiver.repository.as_ref());
         let (in_task, in_receiver) = repositories.context("git's folder has gone")?;
         let history = History::of(in_task, in_receiver, &task.commit)?;
-        let landed = base.landed()?;
+        let landed = stored.landed()?;
         let also = landed.keys().chain(history.merged_paths()).cloned().collect();
-        let Change { files, left_out } = Change::of(&own.root, &base, &receiver.root, &also)?;
+        let Change { files, left_out } = Change::of(&own.root, &stored, &receiver.root, &also)?;
         let versions = history.of_files(files.iter().map(|file| &file.path))?;
+        let folders: HashSet<&Path> = files.iter().filter_map(|file| file.path.parent()).collect();
+        for folder in folders {
+            leftovers::clear(&receiver.root.join(folder));
+        }
 
         let deleted = files.iter().filter(|file| file.wanted.is_none());
         let cleared: HashSet<PathBuf> = deleted.map(|it| receiver.root.join(&it.path)).collect();
@@ -59,6 +66,7 @@ impl Landing {
             task: task.clone(),
             files: Vec::new(),
         };
+        let mut arrived = Vec::new();
         for mut file in files {
             let location = receiver.place(receiver.root.join(&file.path));
             let current = match version_once_cleared(&location.path, &cleared) {
@@ -91,8 +99,11 @@ impl Landing {
             if !review.hunks.is_empty() {
                 landing.review.files.push(review);
                 landing.files.push((file.path.clone(), [base, file.wanted.clone()]));
+            } else if base != file.wanted {
+                arrived.push((file.path, file.wanted));
             }
         }
+        stored.note_landed(&landing.id, &arrived)?;
         landing.review.folders = landing.folders(&own.root, &receiver.root);
         Ok(landing)
     }
@@ -105,7 +116,7 @@ impl Landing {
     pub fn note(&self, reviewed: &Review, written: &Written, receiver: &Project) -> Result<()> {
         let by_path: HashMap<_, _> =
             reviewed.files.iter().map(|file| (&file.location.path, file)).collect();
-        let mut landed: Vec<(&Path, Version)> = Vec::new();
+        let mut landed: Vec<(PathBuf, Version)> = Vec::new();
         for (path, [base, wanted]) in &self.files {
             let target = receiver.root.join(path);
             let Some(part) = by_path.get(&target) else { continue };
@@ -118,7 +129,7 @@ impl Landing {
                 FileReview::onto(part.location.clone(), &part.before, part.outcome(), base.clone())
                     .unrefused()
             };
-            landed.push((path, version));
+            landed.push((path.clone(), version));
         }
         Base::open(&self.task.base_file(receiver))?.note_landed(&self.id, &landed)
     }

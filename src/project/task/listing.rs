@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use super::leftovers;
 use crate::project::git::Repository;
 use crate::project::walk::Folder;
 
@@ -49,6 +50,8 @@ impl Listing {
                     listing.folders.push(path);
                 } else if !entry.kind.is_file() && !entry.kind.is_symlink() {
                     // A socket or a pipe has no content.
+                } else if leftovers::maker_of(&entry.name).is_some() {
+                    // crab's own temporary file is nobody's work.
                 } else if entry.is_ignored {
                     listing.ignored_files.push(path);
                 } else {

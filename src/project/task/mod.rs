@@ -6,6 +6,7 @@ mod dropping;
 mod history;
 mod inner_repository;
 mod landing;
+mod leftovers;
 mod listing;
 mod name;
 mod presence;
