@@ -105,12 +105,23 @@ pub fn land(arguments: Land) -> Result<ExitCode> {
 
 pub fn drop(arguments: Drop) -> Result<ExitCode> {
     let project = project()?;
-    if Task::finish_drops(&project).contains(&arguments.session) {
-        return tell_dropped(&Dropped::without_copies(&arguments.session));
+    let name = &arguments.session;
+    let finished = Task::finish_drops(&project);
+    for dropped in finished.iter().filter(|it| it.has_copies() || it.name() == name) {
+        tell_dropped(dropped)?;
     }
-    let (task, _) = find(&project, &arguments.session)?;
+    if finished.iter().any(|dropped| dropped.name() == name) {
+        return Ok(ExitCode::SUCCESS);
+    }
+    // Another command may have finished its drop, with no word of the copies.
+    if Task::find(name, &project).is_none()
+        && let Some(dropped) = Dropped::last_with_copies(name, &project)
+    {
+        bail!("there is no task `{name}` any more; its log stays{}", dropped.places());
+    }
+    let (task, _) = find(&project, name)?;
     let check = if arguments.force {
-        DropCheck::Safe(Dropped::without_copies(&task.name))
+        DropCheck::Safe(task.prepare_forced_drop(&project))
     } else {
         task.prepare_drop(&project)?
     };

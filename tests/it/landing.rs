@@ -8,6 +8,7 @@ use crate::tasks::{folder_of, repository, task};
 const SUBMODULE: &str =
     "git init -q ../lib; echo one > ../lib/g; git -C ../lib add g; git -C ../lib commit -qm one
     git -c protocol.file.allow=always submodule -q add ../lib; git commit -qm lib";
+const RENAMES: &str = "?rename,?renameat,?renameat2";
 
 /// The user does something, the task does something, the user does more, and after a landing a script must print this.
 #[test]
@@ -334,5 +335,124 @@ fn a_repository_within_a_task_commits_through_the_starters_filter() {
         assert_eq!(project.shell(&shown), "secret\nhidden\nhooked\n", "{attributes}");
         project.ok(&["drop", "--force", "t"]);
         project.shell("cd lib; test -s $(git rev-parse --git-dir)/git-crypt/key");
+    }
+}
+
+fn last_word(said: &str) -> &str {
+    said.split_whitespace().last().unwrap()
+}
+
+#[test]
+#[ignore = "needs git"]
+fn a_drop_keeps_what_only_commits_or_the_index_have() {
+    let project = repository();
+    project.shell(SUBMODULE);
+    let add = "echo precious > n; git add n";
+    let commit = format!("{add}; git commit -qm n");
+    let detached = format!("git checkout -q --detach; {commit}; git checkout -q -");
+    for (work, is_deleted_by_hand) in [
+        (format!("{commit}; git rm -q n; git commit -qm gone"), false),
+        (format!("{commit}; git reset -q --hard HEAD^"), false),
+        (format!("{add}; rm n"), false),
+        (format!("cd lib; {commit}; git checkout -q HEAD^"), false),
+        (format!("cd lib; {add}; rm n"), false),
+        (detached.clone(), false),
+        (detached, true),
+    ] {
+        let folder = task(&project, "t", &work);
+        if is_deleted_by_hand {
+            fs::remove_dir_all(folder).unwrap();
+        }
+        let said = project.ok(&["drop", "t"]).stdout;
+        assert_has(&said, "only its commits or its index had");
+        let kept = format!("find {} -type f | xargs cat", last_word(&said));
+        assert_eq!(project.shell(&kept), "precious\n", "{work}");
+        assert_eq!(project.shell("git for-each-ref --format '%(refname)'"), "refs/heads/main\n");
+    }
+}
+
+#[test]
+#[ignore = "needs git"]
+fn work_that_was_committed_in_steps_is_dropped_without_a_word() {
+    let project = repository();
+    task(&project, "t", "true");
+    project.shell("echo theirs > other; git add other; git commit -qm other");
+    let work = "echo a > n; git add n; git commit -qm a; echo b >> n; git commit -qa --amend -m b
+        echo 13 >> f; git commit -qam c; git rebase -q main; sed -i 1d f; git commit -qam d
+        echo c > m; git add m; git commit -qm e; git mv m moved; echo 14 >> f; git add f";
+    task(&project, "t", work);
+    project.ok(&["land", "t"]);
+    assert_eq!(last_word(&project.ok(&["drop", "t"]).stdout), "stays");
+}
+
+#[test]
+#[ignore = "needs git"]
+fn what_a_killed_landing_wrote_is_noted_by_the_next() {
+    let project = repository();
+    task(&project, "t", "sed -i s/^2$/two/ f; echo x > made");
+    project.shell("sed -i 's/^2$/two/; s/^11$/mine/' f; echo x > made");
+    assert_has(project.ok(&["land", "t"]).stdout, "nothing to land");
+    project.shell("sed -i s/two/second/ f; echo y > made");
+    assert_has(project.ok(&["land", "t"]).stdout, "nothing to land");
+    let said = project.ok(&["drop", "t"]).stdout;
+    assert_eq!(project.shell(&format!("ls {}", last_word(&said))), "f\nmade\n");
+}
+
+#[test]
+#[ignore = "needs git"]
+fn even_a_forced_drop_keeps_what_was_written_over_with_its_modes_and_links() {
+    let project = repository();
+    task(&project, "t", "echo x > run; chmod 750 run; ln -s f link");
+    project.ok(&["land", "t"]);
+    project.shell("echo y > run; ln -sf run link");
+    task(&project, "t", "echo x > unlanded");
+    let said = project.ok(&["drop", "--force", "t"]).stdout;
+    assert_has(&said, "the task's version of the files that you have changed since is in");
+    let kept = format!("cd {}; ls; stat -c %a . run; readlink link", last_word(&said));
+    assert_eq!(project.shell(&kept), "link\nrun\n700\n750\nf\n");
+}
+
+/// Has strace kill crab as it enters the first of these calls that passes the `filter` options.
+fn is_killed(project: &Project, calls: &str, filter: &[&str], command: &str) -> bool {
+    let kill = format!("inject={calls}:signal=KILL:when=1");
+    // `-b` lets go of the programs that crab starts, so that only crab's own threads count.
+    let options = ["-f", "-b", "execve", "-o", "/dev/null", "-e", &kill];
+    let arguments = [&options, filter, &[env!("CARGO_BIN_EXE_crab"), command, "t"]].concat();
+    Ran::of(project.command_for("strace", &arguments).spawn().unwrap()).code.is_none()
+}
+
+#[test]
+#[ignore = "needs git and strace"]
+fn a_landing_that_is_killed_leaves_no_temporary_file_for_long() {
+    let project = repository();
+    let temporaries = "ls -A | grep -c '^.crab-.*tmp' || true";
+    project.write(".crab-backup", "the user's\n");
+    task(&project, "t", "echo 13 >> f; echo x > made");
+    // This comes once the new content is written, and before it has its name.
+    assert!(is_killed(&project, "fchown", &[], "land"));
+    assert_eq!(project.shell(temporaries), "0\n");
+    assert!(is_killed(&project, RENAMES, &[], "land"));
+    assert_eq!(project.shell(temporaries), "1\n");
+    project.ok(&["land", "t"]);
+    assert_eq!(project.shell(temporaries), "0\n");
+    assert_eq!(project.shell("tail -1 f; cat made .crab-backup"), "13\nx\nthe user's\n");
+}
+
+#[test]
+#[ignore = "needs git and strace"]
+fn the_drop_after_one_that_was_killed_says_where_the_copies_are() {
+    for is_finished_by_another in [false, true] {
+        let project = repository();
+        let folder = task(&project, "t", "echo x > made");
+        project.ok(&["land", "t"]);
+        project.write("made", "y\n");
+        // It is out of use by the time that its folder is renamed.
+        assert!(is_killed(&project, RENAMES, &["-P", folder.to_str().unwrap()], "drop"));
+        if is_finished_by_another {
+            project.crab(&["land", "t"]).exits(1);
+        }
+        let ran = project.crab(&["drop", "t"]).exits(is_finished_by_another.into());
+        let said = ran.stdout + &ran.stderr;
+        assert_eq!(project.shell(&format!("cat {}/made", last_word(&said))), "x\n");
     }
 }

@@ -3,6 +3,7 @@
 mod base;
 mod change;
 mod dropping;
+mod earlier;
 mod history;
 mod inner_repository;
 mod landing;
@@ -293,11 +294,11 @@ impl Task {
         self.clear_away(project)
     }
 
-    /// Finishes every drop that was cut short, and returns the names of those tasks.
-    pub fn finish_drops(project: &Project) -> Vec<String> {
+    /// Finishes every drop that was cut short, and returns what to say of each.
+    pub fn finish_drops(project: &Project) -> Vec<Dropped> {
         let mut dropped = stored_at(&project.site, &project.store);
         dropped.retain(|it| !it.is_in_use() && it.task.clear_away(project).is_ok());
-        dropped.into_iter().map(|stored| stored.task.name).collect()
+        dropped.iter().map(|stored| stored.task.dropped(project)).collect()
     }
 
     /// The task's own file goes last, so that this is done again after a kill.
