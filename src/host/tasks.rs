@@ -92,15 +92,18 @@ impl Host {
             }
         };
         let name = task.name.clone();
+        let project = self.shared.settings.project.clone();
         if is_forced {
-            self.drop_task(task, Dropped::without_copies(&name), responder);
+            self.background.spawn_blocking(move || {
+                let dropped = task.prepare_forced_drop(&project);
+                Next::Drop(task, dropped, responder)
+            });
             return;
         }
         if self.sessions.is_at_work_in(&task) {
             responder.reply(Ok(Reply::Unlanded { session, name, loss: "work under way".into() }));
             return;
         }
-        let project = self.shared.settings.project.clone();
         self.background.spawn_blocking(move || match task.prepare_drop(&project) {
             Ok(DropCheck::Safe(dropped)) => Next::Drop(task, dropped, responder),
             Ok(DropCheck::Loses(loss)) => {

@@ -63,7 +63,6 @@ fn lines_in(mess: &Mess, place: &str) -> BTreeSet<String> {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_commit_has_what_git_would_store_and_nothing_of_the_users() {
     let mut lines_committed = 0;
     for seed in seeds() {
@@ -140,7 +139,6 @@ fn a_commit_has_what_git_would_store_and_nothing_of_the_users() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn an_undo_of_everything_takes_no_line_of_the_users() {
     let mut restored = 0;
     for seed in seeds() {

@@ -44,7 +44,6 @@ fn land(mess: &mut Mess, task: &Task, can_stop: bool) {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_task_starts_exactly_lands_only_its_change_and_drops_no_only_copy() {
     let (mut dropped, mut refused) = (0, 0);
     for seed in seeds() {

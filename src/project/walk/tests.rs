@@ -73,7 +73,6 @@ proptest! {
     })]
 
     #[test]
-    #[ignore = "needs git"]
     fn the_walker_lists_what_git_lists(
         files in prop::collection::vec((path(), 0..8), 1..30),
         nested in prop::collection::vec((select(NAMES), ignore_file()), 0..4),
