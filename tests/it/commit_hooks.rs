@@ -72,7 +72,9 @@ fn trying_again_commits_what_the_hook_has_fixed() {
 #[test]
 #[ignore = "needs git"]
 fn edits_that_a_hook_has_put_aside_come_back_after_esc_or_a_kill() {
-    let aside = "git diff > ~/patch; git checkout -q -- .; echo > ~/waiting; sleep 60";
+    // A signal can miss a program that is just starting, and the trap runs only once that ends.
+    let aside = "git diff > ~/patch; git checkout -q -- .; echo > ~/waiting
+        for _ in $(seq 600); do sleep 0.1; done";
     let tidy = format!("trap 'sleep 0.5; git apply ~/patch; echo > ~/tidied; exit 1' INT; {aside}");
     for (script, is_killed) in [(&*tidy, false), (aside, false), (&*tidy, true)] {
         let (project, terminal) = after_work(&hook("pre-commit", script), "sed -i 1s/1/one/ f");

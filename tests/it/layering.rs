@@ -39,6 +39,21 @@ fn source_of(path: &Path) -> String {
     }
 }
 
+/// Finds `a` in `crate::a::b`, and both in `crate::{a, b}`.
+fn modules_named_in(source: &str) -> Vec<&str> {
+    let mut names = Vec::new();
+    for path in source.split("crate::").skip(1) {
+        let paths = match path.strip_prefix('{') {
+            Some(list) => list.split_once('}').unwrap().0.split(',').collect(),
+            None => vec![path],
+        };
+        for path in paths {
+            names.extend(path.trim().split(|c: char| !c.is_ascii_alphabetic() && c != '_').next());
+        }
+    }
+    names
+}
+
 #[test]
 fn a_module_imports_only_from_below_and_only_the_tui_knows_cursive() {
     for (depth, layer) in LAYERS.iter().enumerate() {
@@ -50,14 +65,9 @@ fn a_module_imports_only_from_below_and_only_the_tui_knows_cursive() {
                 _ => {}
             }
             let source = source_of(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(module));
-            for path in source.split("crate::").skip(1) {
-                let used =
-                    path.split(|c: char| !c.is_ascii_alphabetic() && c != '_').next().unwrap();
-                let is_for_all = used == "built_in_tools";
-                assert!(
-                    is_for_all || used == *module || allowed.contains(&used),
-                    "{module} imports {used}"
-                );
+            for used in modules_named_in(&source) {
+                let is_allowed = used == *module || allowed.contains(&used);
+                assert!(is_allowed || used == "built_in_tools", "{module} imports {used}");
             }
             assert_eq!(source.contains("cursive::"), *module == "tui", "{module}");
         }

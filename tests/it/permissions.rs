@@ -55,6 +55,7 @@ fn a_question_is_answered_once_for_the_session_for_good_or_with_a_reason() {
     terminal.wait_for("for this session allow bash(touch session)");
     terminal.answer("a", "always allow bash(git init *)");
     terminal.answer("A", "Done.");
+    terminal.wait_for("ready ·");
     terminal.quit();
     assert_eq!(
         project.tool_ends("/decided_by"),
