@@ -202,7 +202,8 @@ impl FileReview {
             is_conflict: block.is_conflict || is_picked(block),
             ..block.clone()
         });
-        let (blocks, mode) = (marked.collect::<Arc<[Block]>>(), self.mode);
+        let blocks = marked.collect::<Arc<[Block]>>();
+        let mode = self.mode;
         Self { hunks: hunks_of(&blocks), blocks, ..self }.with_mode(mode)
     }
 
@@ -238,14 +239,16 @@ impl FileReview {
 
     /// What an editor opens: all that has not been refused, with both sides of each conflict.
     pub fn draft(&self) -> Vec<u8> {
-        let (before, after) = (Text::of(&self.before), Text::of(&self.after));
-        let (mut draft, mut copied) = (Vec::new(), 0);
+        let before = Text::of(&self.before);
+        let after = Text::of(&self.after);
+        let mut draft = Vec::new();
+        let mut copied = 0;
         for hunk in
             self.hunks.iter().filter(|hunk| hunk.accepted != Some(false) || hunk.is_conflict)
         {
             for block in self.blocks_of(hunk) {
-                let (own, proposed) =
-                    (before.span(block.old.clone()), after.span(block.new.clone()));
+                let own = before.span(block.old.clone());
+                let proposed = after.span(block.new.clone());
                 draft.extend_from_slice(before.span(copied..block.old.start));
                 if block.is_conflict {
                     let ended = |text: &[u8]| {
@@ -285,7 +288,8 @@ impl FileReview {
         Self { before_editing, is_rebased: self.is_rebased, ..file }
     }
 
-    /// After the user has edited the proposal, the changes that are still the same are decided as they were.
+    /// After the user has edited the proposal, the changes that are still the same are decided as
+    /// they were.
     pub fn keep_decisions_of(&mut self, earlier: &Self) {
         if self.before != earlier.before {
             return;
@@ -310,16 +314,17 @@ impl FileReview {
                 accepted: decision(&run[0]),
                 ..*hunk
             }));
-            hunks.extend(places.is_empty().then(|| hunk.clone()));
+            if places.is_empty() {
+                hunks.push(hunk.clone());
+            }
         }
         self.hunks = hunks;
     }
 
     pub fn decide_rest(&mut self, accept: bool) {
-        self.hunks
-            .iter_mut()
-            .filter(|hunk| hunk.accepted.is_none())
-            .for_each(|hunk| hunk.decide(accept));
+        for hunk in self.hunks.iter_mut().filter(|hunk| hunk.accepted.is_none()) {
+            hunk.decide(accept);
+        }
     }
 
     /// Returns whether the hunk had unchanged lines to be split at.

@@ -76,7 +76,8 @@ pub struct FileChange {
     pub disputed_with: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub doubt: Option<Doubt>,
-    /// Only the changes at these lines of `after` are meant. One edit among several is picked out like this.
+    /// Only the changes at these lines of `after` are meant. One edit among several is picked out
+    /// like this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub only_lines: Option<Vec<Range<usize>>>,
 }
@@ -128,7 +129,8 @@ impl FileChange {
         Self { path, before, after, ..Self::default() }
     }
 
-    /// Returns any doubt about one file's changes. There is none about one that only brings back an earlier version.
+    /// Returns any doubt about one file's changes. There is none about one that only brings back an
+    /// earlier version.
     pub fn doubt_among<'a>(changes: impl Iterator<Item = &'a Self>) -> Option<Doubt> {
         let mut earlier = Vec::new();
         let mut doubt = None;
@@ -157,9 +159,13 @@ impl Doubt {
 }
 
 pub fn not_covered(paths: &[String]) -> Option<String> {
-    let (named, limit) = (first_few(paths, MOST_NAMED), figures::size(MAX_FILE_BYTES));
+    let named = first_few(paths, MOST_NAMED);
+    let limit = figures::size(MAX_FILE_BYTES);
     (!paths.is_empty()).then(|| {
-        format!("cannot be undone (ignored, over {limit}, or perhaps the only copy of such a file): {named}")
+        format!(
+            "cannot be undone (ignored, over {limit}, or perhaps the only copy of such a \
+             file): {named}"
+        )
     })
 }
 

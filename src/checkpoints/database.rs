@@ -17,16 +17,22 @@ const SCHEMA: &str = "
     PRAGMA auto_vacuum = FULL;
     PRAGMA journal_mode = WAL;
     -- Apart from the bytes, so that marking a content as used does not rewrite it.
-    CREATE TABLE IF NOT EXISTS contents (id INTEGER PRIMARY KEY, sha256 TEXT UNIQUE, size INTEGER, used INTEGER);
+    CREATE TABLE IF NOT EXISTS contents (
+        id INTEGER PRIMARY KEY, sha256 TEXT UNIQUE, size INTEGER, used INTEGER
+    );
     CREATE TABLE IF NOT EXISTS bytes (id INTEGER PRIMARY KEY, bytes BLOB);
     -- The project as last scanned, so that the next process need not read it all again.
-    CREATE TABLE IF NOT EXISTS files (path TEXT PRIMARY KEY, stamp INTEGER, sha256 TEXT) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS files (
+        path TEXT PRIMARY KEY, stamp INTEGER, sha256 TEXT
+    ) WITHOUT ROWID;
 ";
 const COPY_CONTENTS: &str = "
     BEGIN IMMEDIATE;
-    INSERT OR IGNORE INTO main.contents (sha256, size, used) SELECT sha256, size, used FROM other.contents;
+    INSERT OR IGNORE INTO main.contents (sha256, size, used)
+      SELECT sha256, size, used FROM other.contents;
     INSERT INTO main.bytes SELECT new.id, bytes
-      FROM main.contents AS new JOIN other.contents AS old USING (sha256) JOIN other.bytes ON bytes.id = old.id
+      FROM main.contents AS new JOIN other.contents AS old USING (sha256)
+      JOIN other.bytes ON bytes.id = old.id
       WHERE new.id NOT IN (SELECT id FROM main.bytes);
     COMMIT;
 ";
@@ -190,7 +196,8 @@ impl Database {
         {
             self.run("DELETE FROM bytes WHERE id NOT IN (SELECT id FROM contents)", params![])?;
         }
-        (self.bytes_since_pruning, self.uncommitted_bytes) = (0, 0);
+        self.bytes_since_pruning = 0;
+        self.uncommitted_bytes = 0;
         Ok(())
     }
 

@@ -1,4 +1,5 @@
-//! Watches ignored folders. Their contents are never saved, but an undo must know when one has lost something.
+//! Watches ignored folders. Their contents are never saved, but an undo must know when one has lost
+//! something.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -52,7 +53,9 @@ impl IgnoredFolders {
                     scan.note_loss(&entry.path, LossKind::Overwritten);
                 }
             }
-            stale.extend((!is_fresh).then(|| folder.clone()));
+            if !is_fresh {
+                stale.push(folder.clone());
+            }
             is_fresh
         });
         self.add(stale.iter(), scan.started);

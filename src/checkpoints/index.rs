@@ -37,14 +37,20 @@ struct Folder {
 
 impl Index {
     pub fn new(project: Project) -> Self {
-        let (folders, ignored, fingerprint, scanned_at) = Default::default();
-        Self { project, folders, ignored, fingerprint, scanned_at }
+        Self {
+            project,
+            folders: HashMap::new(),
+            ignored: IgnoredFolders::default(),
+            fingerprint: None,
+            scanned_at: None,
+        }
     }
 
     /// Saves every file that has changed since the last scan, and says which those are. The first
     /// scan of a process can only tell what an earlier one had found that is no longer there.
     pub fn refresh(&mut self, database: &mut Database) -> Result<Checkpoint> {
-        let (project, root) = (self.project.clone(), project::Folder::top(&self.project.root));
+        let root = project::Folder::top(&self.project.root);
+        let project = self.project.clone();
         let mut scan = Scan::new(&project, database, self.scanned_at)?;
         self.ignored.check(&mut scan);
         let stale = self.stale_folders();
@@ -60,9 +66,11 @@ impl Index {
             self.relist(&root, &root.path, true, &mut scan)?;
         }
         if needs_whole_walk || !stale.is_empty() {
-            let (outlines, mut total) =
-                (self.folders.values().map(|it| &it.outline), Size::default());
-            outlines.clone().try_for_each(|outline| total.add(outline.size))?;
+            let outlines = self.folders.values().map(|it| &it.outline);
+            let mut total = Size::default();
+            for outline in outlines.clone() {
+                total.add(outline.size)?;
+            }
             let ignored = outlines.flat_map(|outline| &outline.ignored_folders);
             self.ignored.watch_only(ignored.collect(), scan.started);
         }
@@ -112,7 +120,8 @@ impl Index {
             if known.is_none() {
                 scan.note_folder(&path, None);
             }
-            let (mut old, mut files) = (known.unwrap_or_default(), BTreeMap::new());
+            let mut old = known.unwrap_or_default();
+            let mut files = BTreeMap::new();
             for file in listed {
                 let checked =
                     scan.check(&path.join(&file.name), &file, old.files.remove(&file.name))?;
@@ -123,7 +132,9 @@ impl Index {
             let is_unknown = |folder: &&PathBuf| !is_deep && !self.folders.contains_key(*folder);
             let unknown: Vec<_> = outline.subfolders.iter().filter(is_unknown).cloned().collect();
             self.folders.insert(path, Folder { outline, files });
-            unknown.iter().try_for_each(|folder| self.relist(root, folder, true, scan))?;
+            for folder in &unknown {
+                self.relist(root, folder, true, scan)?;
+            }
         }
         Ok(())
     }
@@ -141,7 +152,10 @@ impl Index {
         for (name, file) in folder.files {
             scan.note_unlisted(&path.join(name), file, is_behind_link)?;
         }
-        folder.outline.subfolders.iter().try_for_each(|folder| self.forget_folder(folder, scan))
+        for subfolder in &folder.outline.subfolders {
+            self.forget_folder(subfolder, scan)?;
+        }
+        Ok(())
     }
 }
 

@@ -133,8 +133,9 @@ impl World {
 
     /// Many actions make no sense where they fall, and fail as they would in a shell.
     fn act(&mut self, (kind, from, to): Action) -> io::Result<()> {
-        let (name, [from, to], fresh) =
-            (from, [from, to].map(|it| self.root().join(it)), self.fresh());
+        let name = from;
+        let [from, to] = [from, to].map(|it| self.root().join(it));
+        let fresh = self.fresh();
         let append = |path: &Path, bytes: &[u8]| {
             fs::File::options().create(true).append(true).open(path)?.write_all(bytes)
         };
@@ -168,7 +169,9 @@ impl World {
         match event {
             Event::Command(actions) => {
                 self.scratch.catch_up();
-                actions.iter().for_each(|action| drop(self.act(*action)));
+                for action in actions.iter() {
+                    self.act(*action).ok();
+                }
                 self.scratch
                     .checkpoints
                     .push(self.scratch.store.after_command(Default::default()).unwrap());
@@ -181,7 +184,9 @@ impl World {
                 review.decide_rest(true);
                 let checkpoint = self.scratch.store.save(&review).unwrap();
                 let is_written = self.scratch.accept_all(review).failures.is_empty();
-                self.scratch.checkpoints.extend(is_written.then_some(checkpoint));
+                if is_written {
+                    self.scratch.checkpoints.push(checkpoint);
+                }
             }
             Event::User(action) => drop(self.act(*action)),
         }
@@ -211,19 +216,24 @@ proptest! {
 
     #[test]
     fn an_undo_never_takes_the_last_copy(turns in prop::collection::vec(turn(), 1..3)) {
-        let (mut world, mut played) = (World::new(), Vec::new());
+        let mut world = World::new();
+        let mut played = Vec::new();
         world.scratch.catch_up();
         for turn in &turns {
-            let (before, first_step) = (contents(&world.root()), world.scratch.checkpoints.len());
+            let before = contents(&world.root());
+            let first_step = world.scratch.checkpoints.len();
             world.scratch.checkpoints.push(Checkpoint::default());
-            turn.iter().for_each(|event| world.play(event));
+            for event in turn {
+                world.play(event);
+            }
             played.push((before, first_step..world.scratch.checkpoints.len()));
         }
         for (before, checkpoints) in played.into_iter().rev() {
             let after = contents(&world.root());
             world.undo(checkpoints);
             let left = contents(&world.root());
-            let lost: Vec<_> = before.intersection(&after).filter(|it| !left.contains(*it)).map(|it| it.as_bstr()).collect();
+            let lost = before.intersection(&after).filter(|it| !left.contains(*it));
+            let lost: Vec<_> = lost.map(|it| it.as_bstr()).collect();
             prop_assert!(lost.is_empty(), "{lost:?}");
         }
     }

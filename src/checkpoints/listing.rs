@@ -42,7 +42,8 @@ pub struct Size {
 impl Size {
     /// Fails once the sum is past the limits.
     pub fn add(&mut self, more: Self) -> Result<()> {
-        (self.entries, self.bytes) = (self.entries + more.entries, self.bytes + more.bytes);
+        self.entries += more.entries;
+        self.bytes += more.bytes;
         ensure!(
             self.entries <= MAX_FILES && self.bytes <= MAX_PROJECT_BYTES,
             "this project has over {} files or {} that are not ignored",
@@ -60,7 +61,8 @@ pub fn list(
     is_deep: bool,
     now: SystemTime,
 ) -> Result<BTreeMap<PathBuf, (Outline, Vec<Listed>)>> {
-    let (mut listings, mut total) = (BTreeMap::new(), Size::default());
+    let mut listings = BTreeMap::new();
+    let mut total = Size::default();
     let mut folders = Vec::from_iter(is_folder(top).then(|| root.descend(top)));
     while let Some(folder) = folders.pop() {
         let Ok(stat) = rustix::fs::lstat(&folder.path) else { continue };
@@ -68,11 +70,14 @@ pub fn list(
             Outline { stamp: Stamp::of(&stat, now), mode: mode(&stat), ..Outline::default() };
         let mut files = Vec::new();
         for entry in folder.entries().unwrap_or_default() {
-            let (is_ignored, mut bytes) = (entry.is_ignored, 0);
+            let is_ignored = entry.is_ignored;
+            let mut bytes = 0;
             if entry.kind.is_dir() && is_ignored {
                 outline.ignored_folders.push(entry.path);
             } else if entry.kind.is_dir() {
-                folders.extend(is_deep.then(|| folder.descend(&entry.path)));
+                if is_deep {
+                    folders.push(folder.descend(&entry.path));
+                }
                 outline.subfolders.insert(entry.path);
             } else if (entry.kind.is_file() || entry.kind.is_symlink())
                 && let Ok(stat) = rustix::fs::lstat(&entry.path)

@@ -1,8 +1,8 @@
 //! Keeps an undo from taking away the only copy of something.
 //!
-//! A reversal deletes new files and overwrites changed ones. That is safe while it also restores all
-//! that has gone. Once something cannot come back, whatever could hold it is held: it stays unless
-//! the user accepts it by itself.
+//! A reversal deletes new files and overwrites changed ones. That is safe while it also restores
+//! all that has gone. Once something cannot come back, whatever could hold it is held: it stays
+//! unless the user accepts it by itself.
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -68,7 +68,8 @@ pub struct Losses {
     /// Lines that others have removed. Only a command's files are compared with these, because the
     /// model often writes a line that the user happens to delete elsewhere.
     removed_lines: HashSet<Vec<u8>>,
-    /// The words of the checkpoints' shell lines, which are in the log whatever happens to the files.
+    /// The words of the checkpoints' shell lines, which are in the log whatever happens to the
+    /// files.
     spelt_out: HashSet<Vec<u8>>,
 }
 
@@ -114,15 +115,17 @@ impl LossKind {
 }
 
 impl Losses {
-    /// `checkpoints` are all since the first that is being reversed, since a copy and the loss of its
-    /// original need not be in one turn. The reversal is of the paths in `own`, each with
+    /// `checkpoints` are all since the first that is being reversed, since a copy and the loss of
+    /// its original need not be in one turn. The reversal is of the paths in `own`, each with
     /// whether the checkpoints made it.
     pub fn in_steps(
         project: &Project,
         checkpoints: &[&Checkpoint],
         own: &HashMap<String, bool>,
     ) -> Self {
-        let (mut losses, mut others, mut known) = (Self::default(), BTreeMap::new(), Vec::new());
+        let mut losses = Self::default();
+        let mut others = BTreeMap::new();
+        let mut known = Vec::new();
         let mut unwatched = BTreeMap::<&str, SystemTime>::new();
         for checkpoint in checkpoints {
             for Loss { path, kind, sha256 } in &checkpoint.losses {
@@ -137,7 +140,9 @@ impl Losses {
             );
             // Format 1 did not say which of these were lost.
             let unknown = checkpoint.not_covered.iter().filter(|_| checkpoint.origin.is_none());
-            unknown.for_each(|path| losses.add(path, LossKind::Overwritten));
+            for path in unknown {
+                losses.add(path, LossKind::Overwritten);
+            }
             if checkpoint.gap.is_some() {
                 losses.raise(Reach::AllNewFiles, || {
                     "a step has no checkpoint, and may have removed something".into()
@@ -148,9 +153,9 @@ impl Losses {
                     hash_of(&file.after);
             }
             if let Some(it) = &checkpoint.unwatched {
-                it.folders
-                    .iter()
-                    .for_each(|folder| _ = unwatched.entry(folder).or_insert(it.since.into()));
+                for folder in &it.folders {
+                    unwatched.entry(folder).or_insert(it.since.into());
+                }
             }
         }
         let changed = others.into_iter().filter(|(_, [before, after])| before != after);
@@ -184,12 +189,14 @@ impl Losses {
     /// Holds each file that could hold what is lost, and says why.
     pub fn hold(mut self, files: &mut [Candidate]) -> Option<String> {
         let mut counted = vec![false; files.len()];
-        // What a held file had before does not come back either, so it goes round until nothing is added.
+        // What a held file had before does not come back either, so it goes round until nothing is
+        // added.
         loop {
             let mut is_settled = true;
             for ((file, _), is_counted) in files.iter().zip(&mut counted) {
                 if !*is_counted && (file.is_held || file.has_conflict()) {
-                    (*is_counted, is_settled) = (true, false);
+                    *is_counted = true;
+                    is_settled = false;
                     self.count_unrestored(file);
                 }
             }
@@ -200,9 +207,15 @@ impl Losses {
         }
         let held =
             files.iter().filter(|(file, _)| file.is_held).map(|(file, _)| &*file.location.shown);
-        let (held, (_, reason)) = (held.collect::<Vec<_>>(), self.gravest?);
+        let held = held.collect::<Vec<_>>();
+        let (_, reason) = self.gravest?;
         let named = first_few(&held, MOST_NAMED);
-        (!held.is_empty()).then(|| format!("{reason}. These may be its only copy, so they stay unless you accept them one by one: {named}"))
+        (!held.is_empty()).then(|| {
+            format!(
+                "{reason}. These may be its only copy, \
+             so they stay unless you accept them one by one: {named}"
+            )
+        })
     }
 
     fn raise(&mut self, reach: Reach, reason: impl FnOnce() -> String) {
@@ -278,10 +291,13 @@ impl Losses {
         has_held
     }
 
-    /// A formatter's work, or a replacement that its command spells out, has come from no other file.
+    /// A formatter's work, or a replacement that its command spells out, has come from no other
+    /// file.
     fn has_unexplained_words(&self, now: &Text, restored: &Text) -> bool {
         let mut spare = HashMap::<&[u8], isize>::new();
-        words(&restored.bytes).for_each(|word| *spare.entry(word).or_default() += 1);
+        for word in words(&restored.bytes) {
+            *spare.entry(word).or_default() += 1;
+        }
         now.is_binary
             || words(&now.bytes).filter(|word| !self.spelt_out.contains(*word)).any(|word| {
                 let left = spare.entry(word).or_default();

@@ -1,5 +1,5 @@
-//! A checkpoint is what files held before and after a command or a review, so that it can be shown or reversed.
-//! It needs no git, and never touches the user's index, stash or history.
+//! A checkpoint is what files held before and after a command or a review, so that it can be shown
+//! or reversed. It needs no git, and never touches the user's index, stash or history.
 
 mod checkpoint;
 mod database;
@@ -50,14 +50,22 @@ pub struct CheckpointStore {
 
 impl CheckpointStore {
     pub fn new(project: Project) -> Self {
-        let (database, index, head, stashes, written, losses) = Default::default();
-        Self { project, database, index, head, stashes, written, losses }
+        Self {
+            project,
+            database: None,
+            index: None,
+            head: None,
+            stashes: Vec::new(),
+            written: HashSet::new(),
+            losses: Vec::new(),
+        }
     }
 
     /// Saves the tree as it is now. What has changed up to here is no command's doing.
     pub fn catch_up(&mut self) -> Result<()> {
         self.drop_if_outdated();
-        let (checkpoint, written) = (self.scan()?, std::mem::take(&mut self.written));
+        let checkpoint = self.scan()?;
+        let written = std::mem::take(&mut self.written);
         let by_others = checkpoint.files.iter().filter(|file| !written.contains(&file.path));
         // A copy or an archive that a turn has made may be all that is left of these.
         let covered = by_others.filter(|file| file.before.is_some());
@@ -103,17 +111,16 @@ impl CheckpointStore {
     /// Saves both sides of each file that has an accepted hunk, before any of them is written.
     pub fn save(&mut self, review: &Review) -> Result<Checkpoint> {
         self.drop_if_outdated();
-        let (project, mut checkpoint) = (
-            self.project.clone(),
-            Checkpoint { origin: Some(Origin::Review), ..Checkpoint::default() },
-        );
+        let project = self.project.clone();
+        let mut checkpoint = Checkpoint { origin: Some(Origin::Review), ..Checkpoint::default() };
         checkpoint.files.reserve_exact(review.files.len());
         let moved: HashSet<u64> = review.files.iter().filter_map(|file| file.moved_inode).collect();
         self.with_database(|database| {
             for file in review.files.iter().filter(|file| file.accepts_any()) {
                 let mut saved = |version: &Version, mode: Option<u32>| {
                     let save = |text: &Text| -> Result<Saved> {
-                        let (sha256, is_link) = (database.put(&text.bytes)?, text.is_link);
+                        let sha256 = database.put(&text.bytes)?;
+                        let is_link = text.is_link;
                         Ok(Saved { sha256, mode: mode.unwrap_or(0o644), is_link })
                     };
                     version.as_deref().map(save).transpose()
@@ -121,8 +128,8 @@ impl CheckpointStore {
                 let path = &file.location.path;
                 let found = path.symlink_metadata().ok();
                 let mode = found.as_ref().map(|found| found.mode() & 0o7777);
-                let (before, after) =
-                    (saved(&file.before, mode)?, saved(&file.outcome(), file.mode.or(mode))?);
+                let before = saved(&file.before, mode)?;
+                let after = saved(&file.outcome(), file.mode.or(mode))?;
                 database.forget(&project.name_of(path))?;
                 let mut change = FileChange::new(project.name_of(path), before, after);
                 // Moving a file back is a move too, which a redo reverses.
@@ -146,8 +153,8 @@ impl CheckpointStore {
         ensure!(!is_home, "this project is a whole home folder");
         let mut index = self.index.take().unwrap_or_else(|| Index::new(self.project.clone()));
         let checkpoint = self.with_database(|database| index.refresh(database))?;
-        (self.index, self.head) =
-            (Some(index), self.project.repository.as_ref().and_then(Repository::head));
+        self.index = Some(index);
+        self.head = self.project.repository.as_ref().and_then(Repository::head);
         self.stashes = self.project.repository.iter().flat_map(Repository::stashes).collect();
         Ok(checkpoint)
     }
@@ -155,7 +162,8 @@ impl CheckpointStore {
     /// The index takes it that the database has every content that it names.
     fn drop_if_outdated(&mut self) {
         if self.database.as_ref().is_none_or(Database::is_outdated) {
-            (self.database, self.index) = (None, None);
+            self.database = None;
+            self.index = None;
         }
     }
 

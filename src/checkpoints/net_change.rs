@@ -49,7 +49,8 @@ pub(super) struct Authorship {
 #[derive(Default, Hash)]
 struct History<'a>(SmallVec<[(&'a FileChange, bool); 1]>);
 
-/// Shows a growing list of checkpoints again and again, and loads only the files whose history has changed.
+/// Shows a growing list of checkpoints again and again, and loads only the files whose history has
+/// changed.
 #[derive(Default)]
 pub struct NetChangeCache {
     hasher: RandomState,
@@ -97,7 +98,8 @@ impl NetChange {
         let refused: HashMap<_, _> = refused.map(|file| (&file.location.path, file)).collect();
         self.files.retain_mut(|net| {
             let Some(file) = refused.get(&net.location.path) else { return false };
-            (net.without, net.with) = (file.outcome(), file.after.clone());
+            net.without = file.outcome();
+            net.with = file.after.clone();
             net.modes = if file.accepts_any() { [None; 2] } else { net.modes };
             true
         });
@@ -184,7 +186,9 @@ impl NetFileChange {
         let load = |saved| contents.of(saved);
         let runs = history.runs();
         let (last, earlier) = runs.split_last().context("it has no history")?;
-        let (with, mut without, mut is_whole) = (load(&last.after)?, load(&last.before)?, true);
+        let with = load(&last.after)?;
+        let mut without = load(&last.before)?;
+        let mut is_whole = true;
         if let (Some(lines), Some(before), Some(after)) = (&last.only_lines, &without, &with) {
             let blocks = change::blocks(before, after);
             let meant: Vec<usize> =

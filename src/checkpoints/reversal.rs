@@ -26,7 +26,9 @@ impl Reversal {
             .map(|file| (project.name_of(&file.location.path), file.without.is_none()))
             .collect();
         let mut losses = Losses::in_steps(project, since, &own);
-        incomplete.iter().for_each(|path| losses.add(path, LossKind::Overwritten));
+        for path in incomplete.iter() {
+            losses.add(path, LossKind::Overwritten);
+        }
         let new_files = files.iter().filter(|file| file.without.is_none() && file.with.is_some());
         let new_files: HashSet<PathBuf> =
             new_files.map(|file| file.location.path.clone()).collect();
@@ -41,7 +43,11 @@ impl Reversal {
             let is_change = file.without != file.with;
             match version_once_cleared(&file.location.path, &new_files) {
                 Ok(current) => match reverse(&file, current, &users_modes) {
-                    review if review.hunks.is_empty() => absent.extend(is_change.then_some(name)),
+                    review if review.hunks.is_empty() => {
+                        if is_change {
+                            absent.push(name);
+                        }
+                    }
                     mut review => {
                         // Bringing a file back takes nothing from anyone.
                         if let Some(doubt) =
@@ -58,17 +64,24 @@ impl Reversal {
                 },
                 Err(error) => {
                     remarks.push(format!("{} is left out: {error}", file.location.shown));
-                    file.without.inspect(|_| losses.add(&name, LossKind::Removed));
+                    if file.without.is_some() {
+                        losses.add(&name, LossKind::Removed);
+                    }
                 }
             }
         }
-        disputed.iter().for_each(|&(at, _)| candidates[at].0.is_held = true);
+        for &(at, _) in disputed.iter() {
+            candidates[at].0.is_held = true;
+        }
         let holding = losses.hold(&mut candidates);
         let names: Vec<&str> =
             disputed.iter().map(|&(at, _)| &*candidates[at].0.location.shown).collect();
         let dispute = disputed.first().map(|(_, other)| {
             let named = first_few(&names, MOST_NAMED);
-            format!("the session {other} was running a command too. These may be its work, so they stay unless you accept them one by one: {named}")
+            format!(
+                "the session {other} was running a command too. These may be its work, \
+                 so they stay unless you accept them one by one: {named}"
+            )
         });
         let review = Review {
             remarks: moved_head(since)
@@ -132,8 +145,13 @@ fn reverse(file: &NetFileChange, current: Version, users_modes: &HashMap<u64, u3
 fn moved_head(checkpoints: &[&Checkpoint]) -> Option<String> {
     let mut moves = checkpoints.iter().filter_map(|checkpoint| checkpoint.head.as_ref());
     let first = moves.next()?;
-    let (from, to) = (&first[0], &moves.next_back().unwrap_or(first)[1]);
+    let from = &first[0];
+    let to = &moves.next_back().unwrap_or(first)[1];
     (from != to).then(|| {
-        format!("git's HEAD moved from {from} to {to}. This changes files only: the commits stay, and what they brought in is reversed in the tree. To take a merge or a checkout back, use git")
+        format!(
+            "git's HEAD moved from {from} to {to}. This changes files only: the commits stay, \
+             and what they brought in is reversed in the tree. \
+             To take a merge or a checkout back, use git"
+        )
     })
 }

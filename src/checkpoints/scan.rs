@@ -1,4 +1,5 @@
-//! One scan: saves each file that has changed, and sorts the changes by whether they can be reversed.
+//! One scan: saves each file that has changed, and sorts the changes by whether they can be
+//! reversed.
 
 use std::collections::{HashMap, HashSet};
 use std::os::unix::ffi::OsStringExt;
@@ -18,7 +19,8 @@ use crate::project::{
 };
 use crate::sys;
 
-/// An ignored file up to this size is likely to be settings or notes, of which there is no other copy.
+/// An ignored file up to this size is likely to be settings or notes, of which there is no other
+/// copy.
 const MAX_IGNORED_BYTES: u64 = 256_000;
 
 /// A file or a link, as a scan found it.
@@ -58,7 +60,7 @@ impl<'a> Scan<'a> {
         since: Option<SystemTime>,
     ) -> Result<Self> {
         let known = if since.is_none() { database.known_files()? } else { HashMap::new() };
-        let (started, (checkpoint, surfaced, departed)) = (SystemTime::now(), Default::default());
+        let started = SystemTime::now();
         Ok(Self {
             started,
             has_met_new_rules: false,
@@ -66,9 +68,9 @@ impl<'a> Scan<'a> {
             database,
             since,
             known,
-            checkpoint,
-            surfaced,
-            departed,
+            checkpoint: Checkpoint::default(),
+            surfaced: Vec::new(),
+            departed: HashSet::new(),
             arrived: HashSet::new(),
         })
     }
@@ -81,7 +83,8 @@ impl<'a> Scan<'a> {
             }
             other => other,
         };
-        let (name, stamp) = (self.project.name_of(path), Stamp::of(stat, self.started));
+        let name = self.project.name_of(path);
+        let stamp = Stamp::of(stat, self.started);
         let saved = self.save(path, &name, listed, stamp)?;
         let new = File {
             stamp,
@@ -97,7 +100,9 @@ impl<'a> Scan<'a> {
         match (old, &new.saved) {
             (Some(old @ File { saved: Some(_), .. }), Some(_)) if old.saved != new.saved => {
                 let is_replaced = old.inode != new.inode;
-                self.departed.extend(is_replaced.then_some(old.inode));
+                if is_replaced {
+                    self.departed.insert(old.inode);
+                }
                 let change = old.into_checkpoint(name, new.saved.clone());
                 self.add(change, &new, is_replaced && was_born_before(path, since), true);
             }
@@ -105,9 +110,9 @@ impl<'a> Scan<'a> {
             (Some(_), _) if is_untouched => {}
             (Some(old), _) => {
                 // A build rewrites ignored files all the time, and nobody expects to undo that.
-                self.checkpoint
-                    .not_covered
-                    .extend((!old.is_ignored || !is_ignored).then(|| name.clone()));
+                if !old.is_ignored || !is_ignored {
+                    self.checkpoint.not_covered.push(name.clone());
+                }
                 self.note_loss(path, LossKind::Overwritten);
             }
             (None, Some(_)) => {
@@ -115,13 +120,16 @@ impl<'a> Scan<'a> {
                 self.add(FileChange::new(name, None, new.saved.clone()), &new, is_old, is_recent);
             }
             (None, None) => {
-                self.checkpoint.not_covered.extend((is_recent && !is_ignored).then_some(name))
+                if is_recent && !is_ignored {
+                    self.checkpoint.not_covered.push(name);
+                }
             }
         }
         Ok(new)
     }
 
-    /// For a file that its folder no longer lists. It has gone, or the folder is now ignored or unreadable.
+    /// For a file that its folder no longer lists. It has gone, or the folder is now ignored or
+    /// unreadable.
     pub fn note_unlisted(&mut self, path: &Path, file: File, is_behind_link: bool) -> Result<()> {
         let name = self.project.name_of(path);
         self.has_met_new_rules |= is_ignore_file(path);
@@ -149,7 +157,9 @@ impl<'a> Scan<'a> {
 
     pub fn note_loss(&mut self, path: &Path, kind: LossKind) {
         let path = self.project.name_of(path);
-        self.checkpoint.not_covered.extend((kind == LossKind::Removed).then(|| path.clone()));
+        if kind == LossKind::Removed {
+            self.checkpoint.not_covered.push(path.clone());
+        }
         self.checkpoint.losses.push(Loss::new(path, kind));
     }
 
@@ -249,7 +259,8 @@ impl File {
     }
 }
 
-/// A server of the user's may write to it at any moment, so taking a change back could lose their data.
+/// A server of the user's may write to it at any moment, so taking a change back could lose their
+/// data.
 fn is_live_data(path: &Path) -> bool {
     let ending = path.extension().unwrap_or_default().to_string_lossy();
     let kind = ending.split('-').next().unwrap_or_default();

@@ -46,7 +46,9 @@ impl Scratch {
     pub fn catch_up(&mut self) {
         self.store.catch_up().unwrap();
         let losses = self.store.take_losses();
-        self.checkpoints.extend((!self.checkpoints.is_empty()).then_some(losses));
+        if !self.checkpoints.is_empty() {
+            self.checkpoints.push(losses);
+        }
     }
 
     fn reversal(&mut self) -> Review {
@@ -74,7 +76,8 @@ impl Scratch {
 #[test]
 fn whatever_a_command_does_to_files_can_be_reversed() {
     let mut scratch = Scratch::after(
-        "mkdir -p d/e; echo 1 > a; echo 2 > d/e/b; printf '\\0x' > bin; echo 3 > run; chmod 750 run; echo 4 > m",
+        "mkdir -p d/e; echo 1 > a; echo 2 > d/e/b; printf '\\0x' > bin; echo 3 > run; \
+         chmod 750 run; echo 4 > m",
     );
     let state =
         "find . -type f ! -path './.crab/*' | sort | xargs ls -l | cut -c1-10; cat a d/e/b bin run";
@@ -101,7 +104,8 @@ fn the_users_edits_between_and_after_the_steps_are_kept() {
 #[test]
 fn ignored_files_are_left_alone_even_when_the_rules_change() {
     let mut scratch = Scratch::after(
-        "mkdir out; printf '.env\\nout\\n' > .gitignore; echo key > .env; echo 1 > out/a; echo 1 > kept",
+        "mkdir out; printf '.env\\nout\\n' > .gitignore; echo key > .env; echo 1 > out/a; \
+         echo 1 > kept",
     );
     assert_eq!(scratch.agent("echo 2 > out/b"), [""; 0]);
     assert_eq!(scratch.agent("echo kept > .gitignore; echo out >> .gitignore"), [".gitignore"]);
@@ -112,11 +116,16 @@ fn ignored_files_are_left_alone_even_when_the_rules_change() {
 #[test]
 fn files_and_folders_can_swap_places_and_folders_keep_their_modes() {
     let mut scratch = Scratch::after(
-        "echo 1 > a; mkdir b; echo 2 > b/x; mkdir -m 700 secret; echo 3 > secret/key; mkdir -m 1777 uploads",
+        "echo 1 > a; mkdir b; echo 2 > b/x; mkdir -m 700 secret; echo 3 > secret/key; \
+         mkdir -m 1777 uploads",
     );
-    let state = "find . -path ./.crab -prune -o -print | sort | xargs ls -ld | cut -c1-10; cat a b/x secret/key";
+    let state = "find . -path ./.crab -prune -o -print | sort | xargs ls -ld | cut -c1-10; \
+         cat a b/x secret/key";
     let before = scratch.user(state);
-    scratch.agent("mv a t; mkdir a; mv t a/index; mv b/x t; rmdir b; mv t b; rm -r secret; echo 4 > uploads/n; mkdir -p new/empty");
+    scratch.agent(
+        "mv a t; mkdir a; mv t a/index; mv b/x t; rmdir b; mv t b; rm -r secret; \
+         echo 4 > uploads/n; mkdir -p new/empty",
+    );
     assert_eq!((scratch.undo(), scratch.user(state)), (vec![], before));
 }
 
@@ -130,7 +139,8 @@ fn an_undo_never_deletes_what_may_be_the_only_copy() {
         ("echo d >> .gitignore; echo changed > d/a", "d/a"),
     ] {
         let mut scratch = Scratch::after(
-            "printf '*.log\\n*.db\\n' > .gitignore; echo key | tee old.log > dev.db; mkdir d; echo 1 > d/a; head -c 2000001 /dev/zero > big",
+            "printf '*.log\\n*.db\\n' > .gitignore; echo key | tee old.log > dev.db; mkdir d; \
+             echo 1 > d/a; head -c 2000001 /dev/zero > big",
         );
         scratch.agent(command);
         assert!(scratch.undo().concat().contains(survivor), "{command}");
@@ -187,7 +197,8 @@ fn an_undo_does_not_write_through_a_hard_link_that_a_command_made() {
 #[test]
 fn builds_and_the_users_other_work_hold_nothing_up() {
     let mut scratch = Scratch::after(
-        "printf 'out\\n__pycache__\\n' > .gitignore; mkdir out __pycache__; echo 1 > __pycache__/a; echo first > a; echo mine > b; echo old > c",
+        "printf 'out\\n__pycache__\\n' > .gitignore; mkdir out __pycache__; \
+         echo 1 > __pycache__/a; echo first > a; echo mine > b; echo old > c",
     );
     scratch.agent("echo second > a; echo made > new; echo 2 > __pycache__/a; echo 3 > out/added");
     scratch.user("echo changed > b; rm c");

@@ -36,7 +36,8 @@ pub struct Drop {
 }
 
 pub fn land(arguments: Land) -> Result<ExitCode> {
-    let (home, here) = (Home::locate()?, project()?);
+    let home = Home::locate()?;
+    let here = project()?;
     Task::finish_drops(&here);
     let (task, log) = find(&here, &arguments.session)?;
     let is_mid_turn = |log: &StoredLog| {
@@ -53,8 +54,8 @@ pub fn land(arguments: Land) -> Result<ExitCode> {
     let mut config = project.config(&home)?;
     // No model is called, so no server need be started.
     config.mcp_servers.clear();
-    let (workplace, config) =
-        (Workplace::new(project.clone(), &config, Default::default())?, Arc::new(config));
+    let workplace = Workplace::new(project.clone(), &config, Default::default())?;
+    let config = Arc::new(config);
     let settings = Settings {
         home,
         project,
@@ -74,7 +75,8 @@ pub fn land(arguments: Land) -> Result<ExitCode> {
         };
         let Client { session, requests, mut events } = host::start(setup);
         requests.send(&session, land);
-        let (mut requests, mut failure) = (Some(requests), None);
+        let mut requests = Some(requests);
+        let mut failure = None;
         while let Some(event) = events.next().await {
             match &event.kind {
                 EventKind::Notice(notice) if notice.level == Level::Info => {
@@ -82,10 +84,9 @@ pub fn land(arguments: Land) -> Result<ExitCode> {
                 }
                 EventKind::Notice(notice) => output::complain("warning", &notice.text),
                 EventKind::Record(record) if let Body::Changes(changes) = &record.body => {
-                    changes
-                        .checkpoint
-                        .warning()
-                        .inspect(|warning| output::complain("warning", warning));
+                    if let Some(warning) = changes.checkpoint.warning() {
+                        output::complain("warning", &warning);
+                    }
                 }
                 EventKind::Record(record) if let Body::Note { text, .. } = &record.body => {
                     output::paragraph(text.lines().next().unwrap_or_default())?;

@@ -67,7 +67,8 @@ fn a_commit_has_what_git_would_store_and_nothing_of_the_users() {
     let mut lines_committed = 0;
     for seed in seeds() {
         let mut mess = Mess::new(seed);
-        let (project, root) = (mess.project.clone(), mess.project.root.clone());
+        let project = mess.project.clone();
+        let root = mess.project.root.clone();
         let repository = project.repository.clone().unwrap();
         let hook = HOOKS[mess.below(HOOKS.len())].join("\n");
         fs::create_dir(mess.home().join("hooks")).unwrap();
@@ -77,9 +78,12 @@ fn a_commit_has_what_git_would_store_and_nothing_of_the_users() {
         let mut session =
             Session { store: CheckpointStore::new(project.clone()), checkpoints: Vec::new() };
         for _ in 0..2 {
-            (0..5).for_each(|_| session.step(&mut mess));
-            let (tree, head, index) =
-                (tree_at(&root), lines_in(&mess, "HEAD"), lines_in(&mess, "--cached"));
+            for _ in 0..5 {
+                session.step(&mut mess);
+            }
+            let tree = tree_at(&root);
+            let head = lines_in(&mess, "HEAD");
+            let index = lines_in(&mess, "--cached");
             let pending = PendingCommit::of(&project, session.checkpoints.iter()).unwrap();
             let mut review = pending.review.clone();
             review.decide_rest(true);
@@ -128,7 +132,8 @@ fn a_commit_has_what_git_would_store_and_nothing_of_the_users() {
                     && path.to_str().is_some_and(|it| it != "moved")
                 {
                     let script = format!(
-                        "export GIT_INDEX_FILE=~/index; git read-tree HEAD; git add -f --sparse {name}; git diff --cached -G."
+                        "export GIT_INDEX_FILE=~/index; git read-tree HEAD; \
+                         git add -f --sparse {name}; git diff --cached -G."
                     );
                     assert_eq!(mess.ask(&root, &script), [""; 0], "{story}");
                 }
@@ -143,10 +148,13 @@ fn an_undo_of_everything_takes_no_line_of_the_users() {
     let mut restored = 0;
     for seed in seeds() {
         let mut mess = Mess::new(seed);
-        let (project, root) = (mess.project.clone(), mess.project.root.clone());
+        let project = mess.project.clone();
+        let root = mess.project.root.clone();
         let mut session =
             Session { store: CheckpointStore::new(project.clone()), checkpoints: Vec::new() };
-        (0..6).for_each(|_| session.step(&mut mess));
+        for _ in 0..6 {
+            session.step(&mut mess);
+        }
         session.store.catch_up().unwrap();
         mess.run(&root, "test -z \"$(git stash list)\" || git stash pop -q || true");
         session.checkpoints.push(session.store.after_command(Duration::ZERO).unwrap());

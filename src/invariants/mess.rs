@@ -1,4 +1,5 @@
-//! A repository with some of all that real ones have. Every line in it is unique, and starts with its author.
+//! A repository with some of all that real ones have. Every line in it is unique, and starts with
+//! its author.
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -1,4 +1,5 @@
-//! Random histories in messy repositories, and what must hold in all of them. `CRAB_TRIALS` runs more.
+//! Random histories in messy repositories, and what must hold in all of them. `CRAB_TRIALS` runs
+//! more.
 
 mod commits;
 mod mess;

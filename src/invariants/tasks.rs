@@ -45,15 +45,18 @@ fn land(mess: &mut Mess, task: &Task, can_stop: bool) {
 
 #[test]
 fn a_task_starts_exactly_lands_only_its_change_and_drops_no_only_copy() {
-    let (mut dropped, mut refused) = (0, 0);
+    let mut dropped = 0;
+    let mut refused = 0;
     for seed in seeds() {
         let mut mess = Mess::new(seed);
-        let (project, root) = (mess.project.clone(), mess.project.root.clone());
+        let project = mess.project.clone();
+        let root = mess.project.root.clone();
         let gits_state =
             "git --no-optional-locks status --porcelain; git stash list; git rev-parse HEAD";
         let objects =
             "git cat-file --batch-all-objects --batch | grep -ac 'user untracked' || true";
-        let (at_start, state) = (tree_at(&root), mess.ask(&root, gits_state));
+        let at_start = tree_at(&root);
+        let state = mess.ask(&root, gits_state);
 
         let task = Task::create("t", &project, project.home()).unwrap();
         let own = task.project(&project).unwrap();

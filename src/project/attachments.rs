@@ -41,7 +41,8 @@ impl Attachments {
             .with_context(|| format!("{name} is a damaged image"))?;
         ensure!(
             bytes.len() <= MAX_IMAGE_BYTES && size.width.max(size.height) <= MAX_IMAGE_SIDE,
-            "{name} is over the limit for an image, {} bytes and {MAX_IMAGE_SIDE} pixels a side; scale it down",
+            "{name} is over the limit for an image, {} bytes and {MAX_IMAGE_SIDE} pixels a \
+             side; scale it down",
             figures::count(Some(MAX_IMAGE_BYTES as u64))
         );
         let sha256 = sha256(bytes);

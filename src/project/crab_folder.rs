@@ -11,8 +11,8 @@ use super::store::Part;
 use crate::sys;
 
 pub const CRAB_FOLDER: &str = ".crab";
-/// A source archive may take the link along, and Python refuses to unpack one that leads out of the archive.
-/// So it leads to this link, which no archive has.
+/// A source archive may take the link along, and Python refuses to unpack one that leads out of the
+/// archive. So it leads to this link, which no archive has.
 pub const WAY_THROUGH_GIT: &str = ".git/crab-ledger";
 const GITIGNORE: &str = "\
 # Settings that a team shares stay trackable. The rest is for this machine alone.

@@ -1,4 +1,5 @@
-//! Tells what programs make, and can make again, from what someone has written. Only ignored paths are judged.
+//! Tells what programs make, and can make again, from what someone has written. Only ignored paths
+//! are judged.
 
 use std::path::Path;
 

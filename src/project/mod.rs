@@ -48,7 +48,8 @@ pub use work_tree::{WorkTree, from_fields, to_fields};
 pub use writing::write_outcome;
 pub use writing::{Writer, Written};
 
-/// In the log, a byte of a name that is not UTF-8 is this much higher, among the characters for private use.
+/// In the log, a byte of a name that is not UTF-8 is this much higher, among the characters for
+/// private use.
 const ODD_BYTES: u32 = 0x10_fe00;
 
 #[derive(Clone, Debug)]
@@ -102,7 +103,8 @@ impl Project {
         &self.home
     }
 
-    /// Returns another work tree of this repository, with the same store whatever has happened since.
+    /// Returns another work tree of this repository, with the same store whatever has happened
+    /// since.
     pub fn work_tree_at(&self, root: &Path) -> Self {
         let repository = Repository::at(root).or_else(|| Repository::bare(root));
         Self {
@@ -218,7 +220,8 @@ impl Project {
 
     /// An exact view of a file with this content.
     pub fn seen(&self, path: &Path, content: &[u8]) -> Seen {
-        let (name, sha256) = (Some(self.name_of(path)), sha256(content));
+        let name = Some(self.name_of(path));
+        let sha256 = sha256(content);
         Seen { path: path.to_string_lossy().into(), name, sha256, ..Seen::default() }
     }
 

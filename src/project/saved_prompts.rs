@@ -60,7 +60,8 @@ impl SavedPrompts {
             Some(other) if self.draft.is_empty() => (other, None),
             other => (self.draft, other),
         };
-        let (mut history, mut bytes) = (Vec::new(), 0);
+        let mut history = Vec::new();
+        let mut bytes = 0;
         for text in stored.history.into_iter().chain(self.history).chain(displaced).rev() {
             let fits = history.is_empty()
                 || (history.len() < Self::MOST_PROMPTS && bytes + text.len() <= MOST_BYTES);

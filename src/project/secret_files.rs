@@ -1,4 +1,5 @@
-//! Finds the files in which people keep secrets, in a work tree and at home, and reads them as they change.
+//! Finds the files in which people keep secrets, in a work tree and at home, and reads them as they
+//! change.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::ffi::{OsStr, OsString};
@@ -71,7 +72,8 @@ pub struct SecretFiles(Arc<Tree>);
 struct Tree {
     project: Project,
     listings: Mutex<Listings>,
-    /// These have been read for their secrets, and so vouch for nothing even if git is then given them.
+    /// These have been read for their secrets, and so vouch for nothing even if git is then given
+    /// them.
     read: Mutex<HashMap<PathBuf, Option<Stamp>>>,
     tracked: Mutex<HashMap<PathBuf, Stamp>>,
 }
@@ -102,7 +104,8 @@ impl SecretFiles {
         }))
     }
 
-    /// Teaches `secrets` whatever is new. After the first time, this costs a look at each folder's time.
+    /// Teaches `secrets` whatever is new. After the first time, this costs a look at each folder's
+    /// time.
     pub fn read_all(&self, secrets: &Secrets) {
         let mut listings = lock(&self.0.listings);
         if !std::mem::replace(&mut listings.is_shared, true) {
@@ -131,7 +134,8 @@ impl SecretFiles {
         }
     }
 
-    /// Looks at all of a file of which a call may show a part, since one line of a key has no shape.
+    /// Looks at all of a file of which a call may show a part, since one line of a key has no
+    /// shape.
     pub fn look_at(&self, path: &Path, secrets: &Secrets) {
         let is_own = path.starts_with(&self.0.project.root);
         if is_own && is_tracked(path) {
@@ -226,7 +230,8 @@ impl Series {
     }
 }
 
-/// Returns the words of a file's name that have no digit, and so leaves out counts, dates and hashes.
+/// Returns the words of a file's name that have no digit, and so leaves out counts, dates and
+/// hashes.
 fn without_numbers(file: &Path) -> String {
     let name = file.file_name().unwrap_or_default().to_string_lossy();
     let words = name.split(|letter: char| !letter.is_alphanumeric());
@@ -263,7 +268,8 @@ fn list(folder: &Folder, depth: usize, stamp: Option<Stamp>) -> Listing {
     listing
 }
 
-/// `is_private` says that the user has kept the file out of the project, so any settings in it count.
+/// `is_private` says that the user has kept the file out of the project, so any settings in it
+/// count.
 pub fn kind_of(path: &Path, is_private: bool) -> Option<FileKind> {
     let lowercase =
         |part: Option<&OsStr>| part.unwrap_or_default().to_string_lossy().to_lowercase();

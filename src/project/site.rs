@@ -32,7 +32,8 @@ pub struct Site {
     /// The main work tree is here.
     pub root: PathBuf,
     mark_file: PathBuf,
-    /// These are the device and the inode of the mark's folder, which a move keeps and a copy does not.
+    /// These are the device and the inode of the mark's folder, which a move keeps and a copy does
+    /// not.
     identity: Option<(u64, u64)>,
 }
 
@@ -44,7 +45,8 @@ struct Mark {
 }
 
 impl Site {
-    /// Finds the store of the project at `root`, and which of its sites this is. Nothing is written.
+    /// Finds the store of the project at `root`, and which of its sites this is. Nothing is
+    /// written.
     pub(super) fn find(root: &Path, repository: Option<&Repository>, home: &Home) -> (Store, Self) {
         let without_git = root.join(CRAB_FOLDER).join(MARK_WITHOUT_GIT);
         let mark_file = repository.map_or(without_git.clone(), |it| it.common.join(MARK_IN_GIT));
@@ -59,7 +61,8 @@ impl Site {
             && let Some(store) = stores.iter().find(|store| store.id() == mark.project)
         {
             let id = if here.is_copy(mark, store) { new_id(root) } else { mark.site.clone() };
-            // git does not say where the main work tree of a submodule or of a separate git folder is.
+            // git does not say where the main work tree of a submodule or of a separate git folder
+            // is.
             let is_main = |noted: &Self| {
                 Repository::at(&noted.root).is_some_and(|main| main.own == here.root)
             };
@@ -108,7 +111,8 @@ impl Site {
         Ok(())
     }
 
-    /// Says whether the site with this mark is another one. If that has moved, only its tasks make it matter.
+    /// Says whether the site with this mark is another one. If that has moved, only its tasks make
+    /// it matter.
     fn is_copy(&self, mark: &Mark, store: &Store) -> bool {
         Self::noted(store, &mark.site).is_some_and(|noted| {
             let identities = noted.identity.zip(self.identity);
@@ -123,7 +127,8 @@ impl Site {
     fn noted(store: &Store, id: &str) -> Option<Self> {
         let note = fs::read(note_file(store, id)).ok()?;
         let mut paths = note.split(|&byte| byte == 0).map(OsStr::from_bytes);
-        let (root, mark_file) = (paths.next()?.into(), paths.next()?.into());
+        let root = paths.next()?.into();
+        let mark_file = paths.next()?.into();
         let numbers = paths.next().and_then(|text| text.to_str()?.split_once(' '));
         let identity =
             numbers.and_then(|(device, inode)| device.parse().ok().zip(inode.parse().ok()));
@@ -160,7 +165,8 @@ fn last_at(root: &Path, stores: &[Store]) -> Option<(Store, String)> {
     Some((store.clone(), id))
 }
 
-/// The id comes from the folder's own birth, so that two crabs which start in it at once choose the same.
+/// The id comes from the folder's own birth, so that two crabs which start in it at once choose the
+/// same.
 fn new_id(root: &Path) -> String {
     let birth = root.metadata().ok().map(|folder| (folder.ino(), folder.created().ok()));
     sha256(format!("{root:?} {birth:?}"))[..ID_LENGTH].into()

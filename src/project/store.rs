@@ -1,5 +1,5 @@
-//! The store: the folder with all that crab keeps for a project. It lies in crab's home folder, out of
-//! reach of whatever searches, rewrites or packs the project.
+//! The store: the folder with all that crab keeps for a project. It lies in crab's home folder, out
+//! of reach of whatever searches, rewrites or packs the project.
 
 use std::fs::{self, File};
 use std::io;

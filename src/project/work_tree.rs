@@ -16,8 +16,9 @@ const ID_FILE: &str = "crab-tree";
 /// git allows this in no work tree's name.
 const SEPARATOR: char = ':';
 
-/// git's name for a work tree, which is `.` for a main one, and an id that tells it from any other of
-/// that name. The original's main work tree has no id, and nor has a linked one from before format 3.
+/// git's name for a work tree, which is `.` for a main one, and an id that tells it from any other
+/// of that name. The original's main work tree has no id, and nor has a linked one from before
+/// format 3.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct WorkTree(String);
 

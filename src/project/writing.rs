@@ -87,7 +87,9 @@ impl<'a> Writer<'a> {
             && self.written.failures.is_empty()
             && write_all(&mut self, blockers, false)
             && {
-                blocked.iter().for_each(|file| self.remove_empty_tree(&file.location.path));
+                for file in blocked.iter() {
+                    self.remove_empty_tree(&file.location.path);
+                }
                 write_all(&mut self, blocked, false)
             };
         if is_restored && self.written.failures.is_empty() {
@@ -171,7 +173,8 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// Returns whether to go on. A reversal does not, since the next file may be the only copy of this one.
+    /// Returns whether to go on. A reversal does not, since the next file may be the only copy of
+    /// this one.
     fn put(&mut self, file: &'a FileReview) -> bool {
         let path = &file.location.path;
         if self.renamed.contains(&**path) {
@@ -251,7 +254,9 @@ impl<'a> Writer<'a> {
 
     fn remove_empty_tree(&mut self, top: &Path) {
         let entries = walkdir::WalkDir::new(top).follow_root_links(false).contents_first(true);
-        entries.into_iter().flatten().for_each(|entry| self.remove_if_empty(entry.path()));
+        for entry in entries.into_iter().flatten() {
+            self.remove_if_empty(entry.path());
+        }
     }
 
     fn remove_if_empty(&mut self, folder: &Path) {
@@ -270,8 +275,8 @@ fn rename(from: &Path, to: &Path) -> rustix::io::Result<()> {
     renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE)
 }
 
-/// The files that can be written at once, new ones first; the deletions that make way for a file or a
-/// folder; the files that take their place; and the other deletions.
+/// The files that can be written at once, new ones first; the deletions that make way for a file or
+/// a folder; the files that take their place; and the other deletions.
 fn in_safe_order<'a>(files: &[&'a FileReview]) -> [Vec<&'a FileReview>; 4] {
     let (deletions, others): (Vec<&FileReview>, Vec<_>) =
         files.iter().partition(|file| file.after.is_none());

@@ -128,7 +128,8 @@ fn temporary_beside<T>(
     tempfile::Builder::new().prefix(&prefix).suffix(".tmp").make_in(folder, make)
 }
 
-/// Removes a file or a whole folder, even one that a tool has made read-only. It may be gone already.
+/// Removes a file or a whole folder, even one that a tool has made read-only. It may be gone
+/// already.
 pub fn remove_all(path: &Path) -> io::Result<()> {
     let Ok(found) = path.symlink_metadata() else { return Ok(()) };
     if !found.is_dir() {
@@ -174,7 +175,8 @@ fn overwrite(path: &Path, bytes: &[u8]) -> io::Result<()> {
 
 /// Extended attributes hold ACLs and security labels. Not every file system has them.
 fn copy_attributes(from: &Path, to: &File) {
-    let (mut names, mut value) = (vec![0_u8; 65_536], vec![0_u8; 65_536]);
+    let mut names = vec![0_u8; 65_536];
+    let mut value = vec![0_u8; 65_536];
     let length = rustix::fs::listxattr(from, &mut names[..]).unwrap_or(0);
     for name in names[..length].split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
         if let Ok(length) = rustix::fs::getxattr(from, name, &mut value[..]) {
@@ -190,7 +192,8 @@ mod tests {
     #[test]
     fn a_write_keeps_the_mode_and_the_links() {
         let scratch = tempfile::tempdir().unwrap();
-        let (script, twin) = (scratch.path().join("new/run.sh"), scratch.path().join("twin"));
+        let script = scratch.path().join("new/run.sh");
+        let twin = scratch.path().join("twin");
         write(&script, b"one").unwrap();
         fs::set_permissions(&script, Permissions::from_mode(0o771)).unwrap();
         write(&script, b"second").unwrap();

@@ -1,4 +1,5 @@
-//! A task starts anywhere, lands what it has changed and nothing else, and is never dropped with an only copy.
+//! A task starts anywhere, lands what it has changed and nothing else, and is never dropped with an
+//! only copy.
 
 use std::fs;
 
@@ -10,14 +11,21 @@ const SUBMODULE: &str =
     git -c protocol.file.allow=always submodule -q add ../lib; git commit -qm lib";
 const RENAMES: &str = "?rename,?renameat,?renameat2";
 
-/// The user does something, the task does something, the user does more, and after a landing a script must print this.
+/// The user does something, the task does something, the user does more, and after a landing a
+/// script must print this.
 #[test]
-#[ignore = "needs git"]
 fn a_task_lands_what_it_has_changed_and_nothing_else() {
     let cases = [
-        ("echo A=1 > local", "echo local >> .gitignore", "", "cat local; tail -1 .gitignore", "A=1\nlocal\n"),
         (
-            r"echo '* text=auto' > .gitattributes; printf 'a\r\nb\r\n' > c; git add .; git commit -qm c",
+            "echo A=1 > local",
+            "echo local >> .gitignore",
+            "",
+            "cat local; tail -1 .gitignore",
+            "A=1\nlocal\n",
+        ),
+        (
+            r"echo '* text=auto' > .gitattributes; printf 'a\r\nb\r\n' > c
+              git add .; git commit -qm c",
             "sed -i s/b/B/ c",
             "",
             "cat c",
@@ -31,7 +39,8 @@ fn a_task_lands_what_it_has_changed_and_nothing_else() {
             "one\ntwo\ntwo\none\n",
         ),
         (
-            "mkdir in out; echo a > in/a; echo b > out/b; git add .; git commit -qm two; git sparse-checkout set in",
+            "mkdir in out; echo a > in/a; echo b > out/b; git add .; git commit -qm two; \
+             git sparse-checkout set in",
             "git status --short > in/a; mkdir out; echo c > out/c; chmod 600 f",
             "",
             "ls out; cat in/a; stat -c %a f",
@@ -53,8 +62,10 @@ fn a_task_lands_what_it_has_changed_and_nothing_else() {
         ),
         ("git branch crab", "git branch --show-current > made", "", "cat made", "crab-t\n"),
         (
-            "git config filter.x.smudge 'cat $(git rev-parse --git-dir)/key -'; git config filter.x.required true
-             git config filter.x.clean 'cat $(git rev-parse --git-dir)/key -'; : > .git/key; echo 'f filter=x' > .gitattributes",
+            "git config filter.x.smudge 'cat $(git rev-parse --git-dir)/key -'
+             git config filter.x.required true
+             git config filter.x.clean 'cat $(git rev-parse --git-dir)/key -'
+             : > .git/key; echo 'f filter=x' > .gitattributes",
             "echo 13 >> f",
             "",
             "tail -1 f",
@@ -82,7 +93,6 @@ fn a_task_lands_what_it_has_changed_and_nothing_else() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn what_the_setup_changes_does_not_land() {
     let project = repository();
     project.configure("model = 'chat/m'\n[worktree]\nsetup = 'sed -i 1s/1/port/ f; echo x > own'");
@@ -92,11 +102,13 @@ fn what_the_setup_changes_does_not_land() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn what_a_task_has_merged_does_not_land_and_its_changes_to_that_do() {
     let project = repository();
     task(&project, "t", "true");
-    project.shell("sed -i s/^11$/kept/ f; git commit -qam kept; sed -i s/^2$/gone/ f; echo x > new; git add .; git commit -qm gone");
+    project.shell(
+        "sed -i s/^11$/kept/ f; git commit -qam kept; sed -i s/^2$/gone/ f; \
+         echo x > new; git add .; git commit -qm gone",
+    );
     task(&project, "t", "git merge -q main; sed -i s/kept/changed/ f");
     project.shell("git revert --no-edit HEAD");
     project.ok(&["land", "t"]);
@@ -104,7 +116,6 @@ fn what_a_task_has_merged_does_not_land_and_its_changes_to_that_do() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_landing_that_git_has_taken_back_lands_again_and_a_later_change_lands_on_it() {
     let project = repository();
     task(&project, "t", "sed -i s/^2$/two/ f");
@@ -119,7 +130,6 @@ fn a_landing_that_git_has_taken_back_lands_again_and_a_later_change_lands_on_it(
 }
 
 #[test]
-#[ignore = "needs git"]
 fn the_old_name_stays_if_the_new_one_cannot_be_written() {
     let project = repository();
     project.shell("seq 200000 > big");
@@ -134,7 +144,6 @@ fn the_old_name_stays_if_the_new_one_cannot_be_written() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_task_in_a_submodule_has_its_files_and_lands_in_its_tree() {
     let project = repository();
     project.shell(SUBMODULE);
@@ -146,7 +155,6 @@ fn a_task_in_a_submodule_has_its_files_and_lands_in_its_tree() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn no_untracked_file_enters_gits_objects() {
     let project = repository();
     project.write("untracked", "wombat\n");
@@ -160,7 +168,6 @@ fn no_untracked_file_enters_gits_objects() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_task_that_cannot_have_every_file_leaves_nothing() {
     let project = repository();
     project.shell("echo x > closed; chmod 0 closed");
@@ -171,7 +178,6 @@ fn a_task_that_cannot_have_every_file_leaves_nothing() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_tasks_server_and_its_diff_are_in_its_own_tree() {
     let project = repository();
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/rig/mcp-server.sh");
@@ -199,12 +205,12 @@ fn a_tasks_server_and_its_diff_are_in_its_own_tree() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn requests_are_routed_while_a_task_is_being_made() {
     let mut project = repository();
     let real = project.shell("command -v git");
     let waits = format!(
-        "#!/bin/sh\ncase \"$*\" in *'worktree add'*) touch ~/asked; until [ -e ~/go ]; do sleep 0.02; done;; esac\nexec {} \"$@\"",
+        "#!/bin/sh\ncase \"$*\" in *'worktree add'*) touch ~/asked; until [ -e ~/go ]; \
+         do sleep 0.02; done;; esac\nexec {} \"$@\"",
         real.trim()
     );
     project.write_at_home("waits", waits);
@@ -224,7 +230,6 @@ fn requests_are_routed_while_a_task_is_being_made() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn what_cannot_land_is_named_and_holds_up_a_drop() {
     let project = repository();
     project.shell(&format!("{SUBMODULE}; printf 'notes\\nnode_modules\\n' >> .gitignore"));
@@ -250,7 +255,6 @@ fn what_cannot_land_is_named_and_holds_up_a_drop() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_change_that_a_clean_filter_hides_lands() {
     let project = repository();
     project.shell("git config filter.x.clean 'sed /local/d'; echo 'f filter=x' > .gitattributes");
@@ -261,7 +265,6 @@ fn a_change_that_a_clean_filter_hides_lands() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_dropped_name_is_never_taken_for_the_end_of_an_id() {
     let project = repository();
     task(&project, "other", "echo x > made");
@@ -275,7 +278,6 @@ fn a_dropped_name_is_never_taken_for_the_end_of_an_id() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_backup_never_takes_a_task_from_an_original_that_has_moved() {
     let project = repository();
     task(&project, "t", "echo x > made");
@@ -314,7 +316,6 @@ fn a_drop_that_is_killed_at_any_step_is_finished_or_not_begun() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_repository_within_a_task_commits_through_the_starters_filter() {
     let clone = "git init -q lib; echo one > lib/g; git -C lib add g; git -C lib commit -qm one";
     for (inner, attributes) in [
@@ -343,7 +344,6 @@ fn last_word(said: &str) -> &str {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_drop_keeps_what_only_commits_or_the_index_have() {
     let project = repository();
     project.shell(SUBMODULE);
@@ -372,7 +372,6 @@ fn a_drop_keeps_what_only_commits_or_the_index_have() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn work_that_was_committed_in_steps_is_dropped_without_a_word() {
     let project = repository();
     task(&project, "t", "true");
@@ -386,7 +385,6 @@ fn work_that_was_committed_in_steps_is_dropped_without_a_word() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn what_a_killed_landing_wrote_is_noted_by_the_next() {
     let project = repository();
     task(&project, "t", "sed -i s/^2$/two/ f; echo x > made");
@@ -399,7 +397,6 @@ fn what_a_killed_landing_wrote_is_noted_by_the_next() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn even_a_forced_drop_keeps_what_was_written_over_with_its_modes_and_links() {
     let project = repository();
     task(&project, "t", "echo x > run; chmod 750 run; ln -s f link");

@@ -68,7 +68,6 @@ fn another_sessions_work_is_not_undone_here() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_turn_that_was_stashed_is_undone_once_it_is_back() {
     let project =
         Project::playing([Reply::bash("echo one >> a; git commit -am one"), Reply::text("One.")]);
@@ -86,10 +85,12 @@ fn a_turn_that_was_stashed_is_undone_once_it_is_back() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn the_pane_first_says_that_head_has_moved() {
     let project = Project::playing([]);
-    project.shell("git commit --allow-empty -m a; git switch -c theirs; echo 1 > a; git add a; git commit -m b; git switch main");
+    project.shell(
+        "git commit --allow-empty -m a; git switch -c theirs; echo 1 > a; git add a; \
+         git commit -m b; git switch main",
+    );
     let terminal = after_command(&project, "git merge theirs");
     terminal.enter("/undo");
     assert!(terminal.place_of("git's HEAD moved from").0 < terminal.place_of("a  deleted").0);
@@ -163,14 +164,16 @@ fn a_warning_is_in_view_above_a_long_diff() {
 #[test]
 fn a_small_ignored_file_and_an_odd_name_come_back() {
     let project = Project::playing([]);
-    project.shell(r#"echo .env > .gitignore; echo mine > .env; echo example > .env.example; echo odd > "$(printf 'a\377')""#);
+    project.shell(
+        r#"echo .env > .gitignore; echo mine > .env; echo example > .env.example
+        echo odd > "$(printf 'a\377')""#,
+    );
     let terminal = after_command(&project, "cp .env.example .env; rm a*");
     accept_all(&terminal, "/undo", "┏ Undo");
     assert_eq!(project.shell(r#"cat .env "$(printf 'a\377')""#), "mine\nodd\n");
 }
 
 #[test]
-#[ignore = "needs git"]
 fn work_that_came_off_the_stash_is_held() {
     let project = crate::tasks::repository();
     project.shell("echo mine >> f; echo new > g; git stash -qu");
@@ -182,7 +185,6 @@ fn work_that_came_off_the_stash_is_held() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_file_that_the_user_saves_during_a_slow_command_is_held_by_undo_and_commit() {
     let project = crate::tasks::repository();
     // The command must really take that long.

@@ -33,26 +33,32 @@ pub fn folder_of(project: &Project, name: &str) -> PathBuf {
 fn listing(project: &Project, folder: &std::path::Path) -> String {
     let find = r"find . -name .git -prune -o -name .crab -prune -o";
     project.shell(&format!(
-        r"cd '{}'; ({find} -printf '%p %y %l\n'; {find} -type f -perm -100 -print; {find} -type f -exec cksum {{}} +) | sort | cat -v",
+        r"cd '{}'; ({find} -printf '%p %y %l\n'; {find} -type f -perm -100 -print
+        {find} -type f -exec cksum {{}} +) | sort | cat -v",
         folder.display()
     ))
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_task_starts_from_the_tree_as_it_is_and_leaves_that_alone() {
     let project = repository();
     project.configure(
         "model = 'chat/m'\n[worktree]\ncopy = ['.env', 'absent']\nsetup = 'cat .env > built'",
     );
-    project.shell("echo staged > s; git add s; echo unstaged >> f; echo new > untracked; echo A=1 > .env; echo Be terse. > AGENTS.md");
+    project.shell(
+        "echo staged > s; git add s; echo unstaged >> f; echo new > untracked; \
+         echo A=1 > .env; echo Be terse. > AGENTS.md",
+    );
     let state = || {
         project
             .shell("git status --porcelain; git stash list; git rev-parse HEAD; cksum .git/index")
     };
     project.shell("git status");
     let before = state();
-    project.server.then([Reply::bash("git branch --show-current; git status --porcelain; cat built s untracked; tail -1 f; echo x > made")]);
+    project.server.then([Reply::bash(
+        "git branch --show-current; git status --porcelain; \
+         cat built s untracked; tail -1 f; echo x > made",
+    )]);
     let ran = project.ok(&["run", "--worktree", "one", "--mode", "auto", "go"]);
     assert_has(&ran.stderr, "`absent`: no ignored file matches it");
     assert_has(
@@ -77,7 +83,6 @@ fn a_task_starts_from_the_tree_as_it_is_and_leaves_that_alone() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn without_git_or_a_commit_or_a_free_name_there_is_no_task() {
     let project = Project::playing([]);
     let refusal =
@@ -94,18 +99,25 @@ fn without_git_or_a_commit_or_a_free_name_there_is_no_task() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn every_kind_of_change_lands_unstaged_and_only_once() {
     let project = repository();
-    project.shell(r"mkdir -p old/deep becomes-file; echo a > old/deep/a; echo b > becomes-file/b; echo c > becomes-folder
-        printf 'x\0y' > binary; echo d > tool; echo e > plain; chmod +x plain; ln -s f link; ln -s f unlinked
-        echo '*.bat text eol=crlf' > .gitattributes; printf 'one\r\ntwo\r\n' > run.bat; git add .; git commit -qm more");
+    project.shell(
+        r"mkdir -p old/deep becomes-file; echo a > old/deep/a
+        echo b > becomes-file/b; echo c > becomes-folder
+        printf 'x\0y' > binary; echo d > tool; echo e > plain; chmod +x plain
+        ln -s f link; ln -s f unlinked
+        echo '*.bat text eol=crlf' > .gitattributes
+        printf 'one\r\ntwo\r\n' > run.bat; git add .; git commit -qm more",
+    );
     let folder = task(
         &project,
         "all",
-        r#"git mv old new; rm -r becomes-file becomes-folder; echo f > becomes-file; mkdir becomes-folder; echo g > becomes-folder/g
-        git commit -qam part; printf 'z\0' >> binary; chmod +x tool; chmod -x plain; ln -sf tool link; rm unlinked; echo h > unlinked
-        printf 'three\r\n' >> run.bat; : > empty; echo i > "$(printf 'odd \n\377')"; echo j > new.sh; chmod +x new.sh"#,
+        r#"git mv old new; rm -r becomes-file becomes-folder; echo f > becomes-file
+        mkdir becomes-folder; echo g > becomes-folder/g
+        git commit -qam part; printf 'z\0' >> binary; chmod +x tool; chmod -x plain
+        ln -sf tool link; rm unlinked; echo h > unlinked
+        printf 'three\r\n' >> run.bat; : > empty; echo i > "$(printf 'odd \n\377')"
+        echo j > new.sh; chmod +x new.sh"#,
     );
     project.ok(&["land", "all"]);
     assert_eq!(listing(&project, &project.root), listing(&project, &folder));
@@ -128,7 +140,6 @@ fn every_kind_of_change_lands_unstaged_and_only_once() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn of_two_tasks_on_the_same_lines_the_second_writes_nothing() {
     let project = repository();
     task(&project, "first", "sed -i s/^2$/first/ f");
@@ -145,7 +156,6 @@ fn of_two_tasks_on_the_same_lines_the_second_writes_nothing() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_landing_that_is_undone_can_be_landed_again() {
     let project = repository();
     task(&project, "t", "echo x > made");
@@ -161,7 +171,6 @@ fn a_landing_that_is_undone_can_be_landed_again() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_task_whose_work_tree_has_gone_never_falls_back_to_the_main_one() {
     let project = repository();
     let folder = task(&project, "t", "echo x > made; git add made; git commit -qm kept");
@@ -184,7 +193,6 @@ fn a_task_whose_work_tree_has_gone_never_falls_back_to_the_main_one() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_setup_that_fails_sends_nothing() {
     let project = repository();
     project.configure("model = 'chat/m'\n[worktree]\nsetup = 'echo no network; exit 3'");
@@ -196,9 +204,9 @@ fn a_setup_that_fails_sends_nothing() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_kill_during_a_start_or_a_landing_loses_nothing() {
-    let (project, mut random) = (repository(), random());
+    let project = repository();
+    let mut random = random();
     project.configure("model = 'chat/m'\nmode = 'auto'\n[worktree]\nsetup = 'echo x > built'");
     let mut kill = |arguments: &[&str], within: std::time::Duration| {
         let mut child = project.spawn(arguments);
@@ -233,7 +241,6 @@ fn a_kill_during_a_start_or_a_landing_loses_nothing() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn what_cannot_land_is_not_dropped_unasked() {
     let project = repository();
     project.configure("model = 'chat/m'\n[worktree]\ncopy = ['.env']");

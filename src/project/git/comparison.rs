@@ -60,7 +60,8 @@ pub fn changes_since(project: &Project, branch: &str) -> Result<Review> {
     let conversion = Conversion::of(&git, &paths, in_base.values())?;
     let mut files = Vec::new();
     for path in &paths {
-        let (file, entry) = (project.root.join(path), in_base.get(path));
+        let file = project.root.join(path);
+        let entry = in_base.get(path);
         let is_executable = !file.is_symlink() && mode_of(&file).is_some_and(|it| it & 0o100 != 0);
         let mode = entry
             .filter(|entry| entry.is_executable() != is_executable)
@@ -78,23 +79,24 @@ pub fn changes_since(project: &Project, branch: &str) -> Result<Review> {
     Ok(Review { remarks, ..Review::of(files) })
 }
 
-/// Returns a patch that `git apply` takes at the root. Each file comes with whether it was and is executable.
+/// Returns a patch that `git apply` takes at the root. Each file comes with whether it was and is
+/// executable.
 pub fn patch<'a>(
     project: &Project,
     files: impl Iterator<Item = (&'a FileReview, [bool; 2])>,
 ) -> Result<Vec<u8>> {
     let scratch = private_scratch()?;
-    ["a", "b"].iter().try_for_each(|side| fs::create_dir(scratch.path().join(side)))?;
+    for side in ["a", "b"] {
+        fs::create_dir(scratch.path().join(side))?;
+    }
     for (file, modes) in files {
         let name = file.location.path.strip_prefix(&project.root)?;
         for ((side, version), is_executable) in
             [("a", &file.before), ("b", &file.after)].into_iter().zip(modes)
         {
             if let Some(text) = version {
-                let (copy, mode) = (
-                    scratch.path().join(side).join(name),
-                    if is_executable { 0o700 } else { 0o600 },
-                );
+                let copy = scratch.path().join(side).join(name);
+                let mode = if is_executable { 0o700 } else { 0o600 };
                 sys::replace_with_mode(&copy, &text.bytes, text.is_link, mode)?;
             }
         }

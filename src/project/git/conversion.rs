@@ -1,5 +1,5 @@
-//! Turns a file's bytes into what `git add` would store, and back. git does that in the real work tree,
-//! where its filters find their scripts and keys.
+//! Turns a file's bytes into what `git add` would store, and back. git does that in the real work
+//! tree, where its filters find their scripts and keys.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -21,7 +21,8 @@ use crate::text::sha256;
 const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
 
 pub struct Conversion {
-    /// The user's uncommitted files pass through this git, so its objects are in the scratch folder.
+    /// The user's uncommitted files pass through this git, so its objects are in the scratch
+    /// folder.
     git: Git,
     attributes: HashMap<PathBuf, Attributes>,
     blobs: HashMap<String, Vec<u8>>,
@@ -33,7 +34,8 @@ pub struct Conversion {
 pub struct Pair {
     pub tracked: Version,
     pub now: Version,
-    /// Both are as in the tree, since nobody could review what git stores, as with git-crypt and LFS.
+    /// Both are as in the tree, since nobody could review what git stores, as with git-crypt and
+    /// LFS.
     pub is_opaque: bool,
 }
 
@@ -84,7 +86,8 @@ impl Conversion {
         Ok(Some(Text::new(self.git.feed(&command, b"")?)))
     }
 
-    /// Returns what `git add` would store for this version, in a file that git now has as `tracked`.
+    /// Returns what `git add` would store for this version, in a file that git now has as
+    /// `tracked`.
     pub fn to_stored(&self, path: &Path, version: &Version, tracked: &Version) -> Result<Version> {
         let Some(text) = version.as_ref().filter(|text| !text.is_link) else {
             return Ok(version.clone());

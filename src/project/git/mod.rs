@@ -134,7 +134,8 @@ impl Repository {
         log.lines().filter_map(|line| Some(line.split(' ').nth(1)?.into())).collect()
     }
 
-    /// Returns the branch, or `None` if HEAD is detached, and the paths that differ from HEAD or are untracked.
+    /// Returns the branch, or `None` if HEAD is detached, and the paths that differ from HEAD or
+    /// are untracked.
     pub fn status(&self) -> Option<(Option<String>, Vec<String>)> {
         let listing = self.ask(&[
             "status",

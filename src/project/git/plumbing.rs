@@ -13,7 +13,8 @@ use bstr::ByteSlice;
 
 use super::Repository;
 
-/// None of this is the user's own use of git, and the repository's settings must not start a monitor.
+/// None of this is the user's own use of git, and the repository's settings must not start a
+/// monitor.
 const SETTINGS: [&str; 5] = [
     "core.fsmonitor=",
     "core.hooksPath=/dev/null",
@@ -60,13 +61,15 @@ impl Git {
         let own = self.repository.own.join("index");
         if let Ok(written) = own.metadata().and_then(|index| index.modified()) {
             fs::copy(own, &copy)?;
-            // git looks closely at files that are as new as the index, so the copy must be no newer.
+            // git looks closely at files that are as new as the index, so the copy must be no
+            // newer.
             File::options().write(true).open(&copy)?.set_modified(written)?;
         }
         Ok(self.with_index(copy))
     }
 
-    /// Returns a git that reads the repository's objects, and writes new ones into a scratch folder.
+    /// Returns a git that reads the repository's objects, and writes new ones into a scratch
+    /// folder.
     pub fn with_scratch_objects(&self, folder: PathBuf) -> Result<Self> {
         fs::create_dir_all(folder.join("info"))?;
         let real = self.repository.common.join("objects");
@@ -140,7 +143,8 @@ impl Git {
         Ok(listing.split(|&byte| byte == 0).filter_map(entry).collect())
     }
 
-    /// Runs one of git's `diff-` commands, and returns each changed path's entries before and after.
+    /// Runs one of git's `diff-` commands, and returns each changed path's entries before and
+    /// after.
     pub fn changes(&self, command: &[&str], input: &[u8]) -> Result<Vec<(PathBuf, [Entry; 2])>> {
         let command = [&command[..1], &["-z", "--no-renames"], &command[1..]].concat();
         let listing = self.feed(&command, input)?;

@@ -1,6 +1,8 @@
-//! A task's base: its files as they were once it was ready, and the versions of them that have landed.
+//! A task's base: its files as they were once it was ready, and the versions of them that have
+//! landed.
 //!
-//! It is a file of its own, because the checkpoints may be pruned or deleted and leave large files out.
+//! It is a file of its own, because the checkpoints may be pruned or deleted and leave large files
+//! out.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -23,7 +25,9 @@ use crate::text::sha256;
 const FORMAT: u32 = 1;
 const SCHEMA: &str = "
     CREATE TABLE taken (nanoseconds INTEGER);
-    CREATE TABLE entries (path BLOB, role TEXT, mode INTEGER, stamp INTEGER, kind TEXT, content BLOB);
+    CREATE TABLE entries (
+        path BLOB, role TEXT, mode INTEGER, stamp INTEGER, kind TEXT, content BLOB
+    );
     CREATE TABLE landed (landing TEXT, path BLOB, kind TEXT, content BLOB);
 ";
 
@@ -203,8 +207,8 @@ impl Kept {
         Self::Whole(commit.map(Text::new))
     }
 
-    /// Returns the version. For one that is not kept whole, that is whichever of `known` is the same,
-    /// or else a stand-in that no file is equal to.
+    /// Returns the version. For one that is not kept whole, that is whichever of `known` is the
+    /// same, or else a stand-in that no file is equal to.
     pub fn among(&self, known: &[&Version]) -> Version {
         match self {
             Self::Whole(version) => version.clone(),

@@ -50,7 +50,8 @@ struct Comparison<'a> {
 }
 
 impl Change {
-    /// Covers every path that is in the base or is not ignored now. `also` are taken as changed in any case.
+    /// Covers every path that is in the base or is not ignored now. `also` are taken as changed in
+    /// any case.
     pub fn of(root: &Path, base: &Base, receiver: &Path, also: &HashSet<PathBuf>) -> Result<Self> {
         let listing = Listing::of(root);
         let mut comparison = Comparison {
@@ -84,13 +85,15 @@ impl Change {
 }
 
 impl ChangedFile {
-    /// Where the receiving file has CRLF and the task's never had, every line would otherwise be a conflict.
+    /// Where the receiving file has CRLF and the task's never had, every line would otherwise be a
+    /// conflict.
     pub fn take_line_endings_of(&mut self, current: &Version) {
         let (Kept::Whole(Some(base)), Some(wanted)) = (&self.base, &self.wanted) else { return };
         let is_plain = |text: &Text| text.goes_by_line() && !text.bytes.contains(&b'\r');
         if Text::of(current).is_all_crlf && is_plain(base) && is_plain(wanted) {
             let with_crlf = |text: &Text| Some(Text::new(text.bytes.replace("\n", "\r\n")));
-            (self.base, self.wanted) = (Kept::Whole(with_crlf(base)), with_crlf(wanted));
+            self.base = Kept::Whole(with_crlf(base));
+            self.wanted = with_crlf(wanted);
         }
     }
 }

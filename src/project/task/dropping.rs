@@ -36,7 +36,8 @@ pub enum DropCheck {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Dropped {
     name: String,
-    /// This folder has the task's versions of the files that the user has written over since they landed.
+    /// This folder has the task's versions of the files that the user has written over since they
+    /// landed.
     copies: Option<String>,
     /// This folder has the versions that only the task's commits or its index had.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -73,7 +73,8 @@ pub struct Versions<'a> {
 }
 
 impl Versions<'_> {
-    /// Returns the file before and after what the task has merged. `like` has the line endings that they get.
+    /// Returns the file before and after what the task has merged. `like` has the line endings that
+    /// they get.
     pub fn merged(&self, path: &Path, like: &Version) -> Option<[Version; 2]> {
         self.read(path, self.history.merged.get(path)?, like)
     }

@@ -71,7 +71,8 @@ impl Landing {
             let location = receiver.place(receiver.root.join(&file.path));
             let current = match version_once_cleared(&location.path, &cleared) {
                 Ok(current) => current,
-                // What is in the way of a file that the task no longer has is no concern of the task's.
+                // What is in the way of a file that the task no longer has is no concern of the
+                // task's.
                 Err(_) if file.wanted.is_none() && !location.path.is_file() => continue,
                 Err(error) => {
                     landing.review.remarks.push(format!(
@@ -134,7 +135,8 @@ impl Landing {
         Base::open(&self.task.base_file(receiver))?.note_landed(&self.id, &landed)
     }
 
-    /// A folder that the task has removed goes once it is empty, and a new one gets the task's mode.
+    /// A folder that the task has removed goes once it is empty, and a new one gets the task's
+    /// mode.
     fn folders(&self, own: &Path, receiver: &Path) -> Vec<(PathBuf, Option<u32>)> {
         let mut folders = BTreeMap::new();
         for (path, _) in &self.files {
@@ -160,7 +162,8 @@ impl Landed {
     }
 }
 
-/// Returns the file's base with all of the task's change that the receiving tree or its history has.
+/// Returns the file's base with all of the task's change that the receiving tree or its history
+/// has.
 fn unlanded_base(
     file: &ChangedFile,
     current: &Version,

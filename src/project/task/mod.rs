@@ -78,8 +78,8 @@ struct Stored {
 }
 
 impl Task {
-    /// Starts a task under this name or, if that is taken, under the name and a number. Its folder is
-    /// empty until it is checked out.
+    /// Starts a task under this name or, if that is taken, under the name and a number. Its folder
+    /// is empty until it is checked out.
     pub fn create(name: &str, from: &Project, home: &Home) -> Result<Self> {
         let repository = from
             .repository
@@ -97,7 +97,8 @@ impl Task {
             home.work_trees_folder().canonicalize()?.join(format!("{project_name}-{hash}"));
         ensure!(
             !folder.starts_with(&from.main_root),
-            "a task's folder must be outside the project, and {} is inside; set CRAB_HOME to a folder elsewhere",
+            "a task's folder must be outside the project, and {} is inside; \
+             set CRAB_HOME to a folder elsewhere",
             home.folder().display()
         );
         from.prepare_store()?;
@@ -114,7 +115,8 @@ impl Task {
         let mut names =
             [name.into()].into_iter().chain((2..).map(|number| format!("{name}-{number}")));
         let name = names.find(is_free).unwrap_or_default();
-        let (root, subfolder) = (folder.join(&name), from.cwd.strip_prefix(&from.root)?.into());
+        let root = folder.join(&name);
+        let subfolder = from.cwd.strip_prefix(&from.root)?.into();
         let id = Uuid::now_v7();
         let task = Self {
             id,
@@ -139,7 +141,8 @@ impl Task {
         if task.name != name {
             task.remove(from)?;
             bail!(
-                "the branch {}, or the folder {}, is there already and is no task's; pick another name",
+                "the branch {}, or the folder {}, is there already and is no task's; \
+                 pick another name",
                 branch_of(name, task.has_flat_branch),
                 task.root.with_file_name(name).display()
             );
@@ -188,7 +191,8 @@ impl Task {
         let Self { name, root, .. } = self;
         match self.stage(project) {
             None => bail!(
-                "the task {name} has been dropped, or is another copy's; fork its session to go on without it"
+                "the task {name} has been dropped, or is another copy's; \
+                 fork its session to go on without it"
             ),
             Some(Stage::Named) => self.add(project)?,
             _ if root.join(".git").exists() && Repository::at(root).is_none() => {
@@ -211,7 +215,8 @@ impl Task {
     pub fn gone(&self) -> String {
         let Self { name, root, .. } = self;
         format!(
-            "the work tree of the task {name} has gone from {}; any commits are on the branch {}, and dropping the task clears the rest away",
+            "the work tree of the task {name} has gone from {}; \
+             any commits are on the branch {}, and dropping the task clears the rest away",
             root.display(),
             self.branch()
         )
@@ -251,7 +256,8 @@ impl Task {
         }
         let git = git_of(own)?;
         std::thread::scope(|scope| {
-            // Otherwise every `git status` would read all the files. A filter that fails only leaves it at that.
+            // Otherwise every `git status` would read all the files. A filter that fails only
+            // leaves it at that.
             scope.spawn(|| git.output(&["update-index", "-q", "--refresh"], b""));
             Base::take(&self.root, &self.base_file(own))
         })?;
@@ -319,7 +325,8 @@ impl Task {
     }
 
     fn add(&self, project: &Project) -> Result<()> {
-        let (git, branch) = (git_of(project)?, self.branch());
+        let git = git_of(project)?;
+        let branch = self.branch();
         self.remove_folder(&git, project)?;
         let add = ["worktree", "add", "--quiet", "--no-checkout", "--no-track", "-B", &branch]
             .map(OsStr::new);
@@ -347,7 +354,8 @@ impl Task {
         if !has(&self.branch_ref()) {
             git.run(&["update-ref", &self.branch_ref(), &self.commit])?;
         }
-        // git adds only an empty folder, so that is added and its link is then given to the real one.
+        // git adds only an empty folder, so that is added and its link is then given to the real
+        // one.
         let scratch = private_scratch()?;
         let stand_in = scratch.path().join(&self.name);
         let branch = self.branch();
@@ -381,7 +389,8 @@ impl Task {
         Ok(())
     }
 
-    /// Its folder gets this name before anything in it is removed, so that none is ever seen half empty.
+    /// Its folder gets this name before anything in it is removed, so that none is ever seen half
+    /// empty.
     fn remains(&self) -> PathBuf {
         self.root.with_file_name(format!(".dropped-{}", self.id))
     }

@@ -11,7 +11,10 @@ pub fn check_name(name: &str) -> Result<String, String> {
         && name.chars().all(|character| character.is_alphanumeric() || "-_.".contains(character))
         && !(name.contains("..") || name.ends_with('.') || name.ends_with(".lock"));
     is_usable.then(|| name.into()).ok_or_else(|| {
-        format!("`{name}` cannot name a folder and a branch; use up to {LONGEST_NAME} letters, digits, - and _")
+        format!(
+            "`{name}` cannot name a folder and a branch; use up to {LONGEST_NAME} letters, \
+             digits, - and _"
+        )
     })
 }
 

@@ -1,4 +1,5 @@
-//! Which parts of a change another version of the file has. A base moves on by those, so that they do not land again.
+//! Which parts of a change another version of the file has. A base moves on by those, so that they
+//! do not land again.
 
 use bstr::ByteSlice;
 
@@ -34,7 +35,8 @@ pub fn with_committed(
         return if commit == wanted && parent != wanted { wanted.clone() } else { base.clone() };
     };
     let before = Text::of(parent);
-    let (in_parent, in_commit) = (change::blocks(old, before), change::blocks(old, after));
+    let in_parent = change::blocks(old, before);
+    let in_commit = change::blocks(old, after);
     let mut parts = change::blocks(old, new);
     parts.retain(|part| {
         let is_in = |blocks, text| near(part, blocks).iter().any(|it| has(it, text, part, new));
@@ -57,7 +59,8 @@ fn near<'a>(part: &Block, blocks: &'a [Block]) -> &'a [Block] {
 /// Whether a block that leads to `text` does all that a part does which leads to `wanted`.
 fn has(block: &Block, text: &Text, part: &Block, wanted: &Text) -> bool {
     let covers = block.old.start <= part.old.start && part.old.end <= block.old.end;
-    let (lines, own) = (text.span(block.new.clone()), wanted.span(part.new.clone()));
+    let lines = text.span(block.new.clone());
+    let own = wanted.span(part.new.clone());
     let starts_line = |at: usize| at == 0 || lines[at - 1] == b'\n';
     covers && if own.is_empty() { lines.is_empty() } else { lines.find_iter(own).any(starts_line) }
 }

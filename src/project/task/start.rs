@@ -1,4 +1,5 @@
-//! Fills a task's folder with the bytes and modes of its starter's files. git only learns which commit that is.
+//! Fills a task's folder with the bytes and modes of its starter's files. git only learns which
+//! commit that is.
 
 use std::fs::{self, DirBuilder};
 use std::io::{self, ErrorKind};
@@ -94,7 +95,12 @@ impl Start<'_> {
         let threads = std::thread::available_parallelism().map_or(1, usize::from);
         let shares = paths.chunks(paths.len().div_ceil(threads).max(FILES_PER_THREAD));
         std::thread::scope(|scope| {
-            let copy_share = |share: &[PathBuf]| share.iter().try_for_each(|it| self.copy_file(it));
+            let copy_share = |share: &[PathBuf]| -> Result<()> {
+                for path in share {
+                    self.copy_file(path)?;
+                }
+                Ok(())
+            };
             let workers: Vec<_> =
                 shares.map(|share| scope.spawn(move || copy_share(share))).collect();
             for worker in workers {
@@ -106,7 +112,8 @@ impl Start<'_> {
 
     /// The standard library has the file system share the blocks, where it can.
     fn copy_file(&self, path: &Path) -> Result<()> {
-        let (source, copy) = (self.from.work_tree.join(path), self.to.work_tree.join(path));
+        let source = self.from.work_tree.join(path);
+        let copy = self.to.work_tree.join(path);
         let copy_once = || match source.read_link() {
             Ok(target) => symlink(target, &copy),
             Err(_) => fs::copy(&source, &copy).map(drop),
@@ -136,14 +143,17 @@ impl Start<'_> {
         for path in &paths {
             let mut above: Vec<&Path> = path.ancestors().skip(1).collect();
             above.reverse();
-            above.into_iter().try_for_each(|folder| self.make_folder(folder))?;
+            for folder in above {
+                self.make_folder(folder)?;
+            }
         }
         self.copy_files(&paths).map(|()| paths.len())
     }
 
     /// What was uncommitted in the starter's tree is uncommitted here too.
     fn fill_index(&self) -> Result<()> {
-        let (from, to) = (Git::of(self.from), Git::of(self.to));
+        let from = Git::of(self.from);
+        let to = Git::of(self.to);
         if to.head().is_some() {
             to.run(&["read-tree", "HEAD"])?;
         }

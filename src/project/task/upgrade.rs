@@ -18,7 +18,8 @@ pub fn base_from_git(
     ready_at: SystemTime,
     path: &Path,
 ) -> Result<()> {
-    let (git, scratch) = (Git::of(own), private_scratch()?);
+    let git = Git::of(own);
+    let scratch = private_scratch()?;
     let mut entries = git.entries_of(tree)?;
     // These lie outside a sparse checkout, and were never in the task.
     for (name, flags) in git.flagged()? {

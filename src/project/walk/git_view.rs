@@ -82,7 +82,8 @@ impl GitView {
         let ignores_case =
             setting("--bool", "core.ignoreCase").is_some_and(|is| is.starts_with(b"t"));
         let tracked = repository.ask(&["ls-files", "-z"]).unwrap_or_default();
-        let (mut excludes, mut hasher) = (Search::default(), DefaultHasher::new());
+        let mut excludes = Search::default();
+        let mut hasher = DefaultHasher::new();
         for file in [global, repository.common.join("info/exclude")] {
             sources.push(with_state(file.clone()));
             let bytes = sys::read(&file).ok().flatten().unwrap_or_default();

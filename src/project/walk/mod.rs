@@ -47,7 +47,8 @@ impl Folder {
     /// The top of a repository, or of a project that has none. No ignore file above it counts.
     pub fn top(path: &Path) -> Self {
         let git = Repository::at(path).map(|repository| GitView::of(&repository));
-        let (top, git) = (path.into(), git.unwrap_or_default());
+        let top = path.into();
+        let git = git.unwrap_or_default();
         Self { path: path.into(), top, git, patterns: Vec::new(), is_excluded: false }
             .with_own_patterns()
     }
@@ -64,7 +65,8 @@ impl Folder {
         let mut entries = Vec::new();
         for entry in fs::read_dir(&self.path)? {
             let entry = entry?;
-            let (name, path) = (entry.file_name(), entry.path());
+            let name = entry.file_name();
+            let path = entry.path();
             let Ok(kind) = entry.file_type() else { continue };
             let is_private =
                 is_crab_folder && !SHARED_SETTINGS.iter().any(|shared| name == *shared);
@@ -149,8 +151,8 @@ pub fn is_tracked(path: &Path) -> bool {
     top.is_some_and(|top| Folder::top(top).tracks(path))
 }
 
-/// All that is below the folder `start` and is not ignored, depth first and in order of name. Whoever
-/// names an ignored folder gets everything in it.
+/// All that is below the folder `start` and is not ignored, depth first and in order of name.
+/// Whoever names an ignored folder gets everything in it.
 pub fn walk(project: &Project, start: &Path) -> impl Iterator<Item = Entry> + use<> {
     let mut enclosing = start.ancestors();
     let top = enclosing.find(|&folder| folder == project.root || folder.join(".git").exists());

@@ -76,7 +76,7 @@ proptest! {
     fn the_walker_lists_what_git_lists(
         files in prop::collection::vec((path(), 0..8), 1..30),
         nested in prop::collection::vec((select(NAMES), ignore_file()), 0..4),
-        [own, excluded, global, above] in [ignore_file(), ignore_file(), ignore_file(), ignore_file()],
+        [own, excluded, global, above] in [(); 4].map(|()| ignore_file()),
         ignores_case: bool,
         start in select(NAMES),
     ) {
@@ -88,9 +88,12 @@ proptest! {
         let mut tracked = vec!["add", "--force", "--"];
         for (name, kind) in &files {
             let path = root.join(name);
-            if fs::create_dir_all(path.parent().unwrap()).is_ok() && path.symlink_metadata().is_err() {
+            let has_folder = fs::create_dir_all(path.parent().unwrap()).is_ok();
+            if has_folder && path.symlink_metadata().is_err() {
                 if *kind == 0 { symlink("nowhere", path) } else { fs::write(path, "") }.unwrap();
-                tracked.extend((*kind == 1).then_some(&**name));
+                if *kind == 1 {
+                    tracked.push(name);
+                }
             }
         }
         git(&root, &tracked);
@@ -112,7 +115,8 @@ proptest! {
         let listed: BTreeSet<PathBuf> = listed.map(|name| root.join(name)).collect();
         let project = Project::scratch(&root);
         let walked = |start: &Path| -> BTreeSet<PathBuf> {
-            walk(&project, start).filter(|entry| !entry.kind.is_dir()).map(|entry| entry.path).collect()
+            let files = walk(&project, start).filter(|entry| !entry.kind.is_dir());
+            files.map(|entry| entry.path).collect()
         };
         prop_assert_eq!(&walked(&root), &listed);
         let start = root.join(start);
