@@ -99,7 +99,6 @@ fn run(project: &Project, script: &str) -> String {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_commit_never_changes_the_work_tree_nor_drops_a_staged_change_nor_takes_the_user_s() {
     let mut random = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
     let mut committed = 0;
@@ -152,7 +151,6 @@ fn a_commit_never_changes_the_work_tree_nor_drops_a_staged_change_nor_takes_the_
 }
 
 #[test]
-#[ignore = "needs git"]
 fn the_session_s_part_is_found_in_a_real_repository_s_mess() {
     let cases: [(&[&str], &str, bool); _] = [
         (&["user: echo U >> a", "echo S >> a"], "+S", false),

@@ -20,7 +20,6 @@ fn turn(project: &Project, arguments: &[&str], reply: Reply) {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_line_is_followed_through_moves_renames_stashes_and_landings() {
     let project = repository();
     project.write("g", "user one\nuser two\nuser three\n");
@@ -65,7 +64,6 @@ fn a_line_is_followed_through_moves_renames_stashes_and_landings() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_key_on_a_line_leads_to_its_prompt() {
     let project = repository();
     turn(

@@ -16,7 +16,6 @@ fn working(replies: impl IntoIterator<Item = Reply>) -> (Project, Terminal) {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn the_session_s_part_is_committed_with_a_drafted_message() {
     let (project, terminal) = working([
         Reply::bash(
@@ -66,7 +65,6 @@ fn the_session_s_part_is_committed_with_a_drafted_message() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_failing_hook_loses_nothing_and_the_model_can_be_told() {
     let (project, terminal) = working([Reply::write("a", "x\n")]);
     project.shell(
@@ -84,7 +82,6 @@ fn a_failing_hook_loses_nothing_and_the_model_can_be_told() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn the_changes_show_against_head_and_a_branch_and_export_as_a_patch() {
     let (project, terminal) = working([Reply::bash(
         r"sed -i 1s/1/one/ f; printf 'a\0\351' > 'bin ary'; printf 'caf\351\r\n' > latin; ln -s f link; rm e; chmod +x s",
@@ -110,7 +107,6 @@ fn the_changes_show_against_head_and_a_branch_and_export_as_a_patch() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn one_call_is_shown_and_undone_by_itself() {
     let edits = Reply::default()
         .and_edit("f", "1\n2\n3", "first\n2\n3")

@@ -29,7 +29,6 @@ fn commit(terminal: &Terminal, outcome: &str) {
 /// Each case has the user's setting, the session's work, the commit's lines, and git's status
 /// afterwards.
 #[test]
-#[ignore = "needs git"]
 fn the_commit_has_what_git_would_store_of_the_sessions_work_alone() {
     let filter = "echo 'sed s/=.*/=/' > strip; git config filter.s.clean 'sh strip'; echo 'c filter=s' > .gitattributes
         git add strip .gitattributes; git commit -qm filter";
@@ -58,7 +57,6 @@ fn the_commit_has_what_git_would_store_of_the_sessions_work_alone() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn trying_again_commits_what_the_hook_has_fixed() {
     let script = "git diff --cached --check && exit; sed -i 's/ *$//' f; exit 1";
     let (project, terminal) = after_work(&hook("pre-commit", script), "sed -i 's/^12$/twelve /' f");
@@ -70,7 +68,6 @@ fn trying_again_commits_what_the_hook_has_fixed() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn edits_that_a_hook_has_put_aside_come_back_after_esc_or_a_kill() {
     // A signal can miss a program that is just starting, and the trap runs only once that ends.
     let aside = "git diff > ~/patch; git checkout -q -- .; echo > ~/waiting
@@ -96,7 +93,6 @@ fn edits_that_a_hook_has_put_aside_come_back_after_esc_or_a_kill() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_kill_in_a_post_commit_hook_leaves_nothing_staged() {
     let waits = hook("post-commit", "echo > ~/waiting; sleep 60");
     let (project, terminal) = after_work(&waits, "sed -i 1s/1/one/ f");
@@ -108,7 +104,6 @@ fn a_kill_in_a_post_commit_hook_leaves_nothing_staged() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_commit_of_the_users_during_a_hook_is_not_reported_as_crabs() {
     let waits = hook("pre-commit", "echo > ~/waiting; until [ -e ~/go ]; do sleep 0.02; done");
     let (project, terminal) = after_work(&waits, "echo x > made");

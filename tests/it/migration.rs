@@ -78,7 +78,6 @@ fn the_first_use_moves_everything_and_rewrites_no_log() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_linked_work_trees_sessions_stay_its_own() {
     let project = stored_in_linked_tree();
     assert_has(project.crab(&["run", "--continue", "x"]).exits(1).stderr, "no session yet");
@@ -88,7 +87,6 @@ fn a_linked_work_trees_sessions_stay_its_own() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn an_open_task_of_format_2_goes_on_and_lands() {
     let project = stored_task();
     project.server.then([Reply::bash("echo 'cake 4' >> prices.txt")]);

@@ -35,7 +35,6 @@ fn a_session_goes_on_behind_a_new_one_and_keeps_its_draft() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn questions_wait_in_one_queue_and_take_no_keys() {
     let project = repository();
     project.server.when("alpha", [Reply::write("a", "a\n")]);
@@ -63,7 +62,6 @@ fn questions_wait_in_one_queue_and_take_no_keys() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_task_is_landed_by_hunk_and_gets_the_comments() {
     let project = repository();
     let edits =
@@ -116,7 +114,6 @@ fn a_task_is_landed_by_hunk_and_gets_the_comments() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_race_is_compared_and_one_is_landed() {
     let project = repository();
     project.server.when("left", [Reply::write("a", "left\n"), Reply::text("From the left.")]);
@@ -151,7 +148,6 @@ fn a_race_is_compared_and_one_is_landed() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn eight_spenders_overshoot_a_day_s_budget_only_by_the_calls_in_flight() {
     let project = repository();
     project.configure("model = 'chat/m'\nbudget.day = 0.06");
@@ -170,7 +166,6 @@ fn eight_spenders_overshoot_a_day_s_budget_only_by_the_calls_in_flight() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_session_that_cannot_write_its_log_leaves_the_others_running() {
     let project = repository();
     project
@@ -185,7 +180,6 @@ fn a_session_that_cannot_write_its_log_leaves_the_others_running() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn the_tour_has_a_task_started_reviewed_and_landed() {
     let project = Project::playing([]);
     let terminal = project.workbench(&["demo"]);
@@ -210,7 +204,6 @@ fn the_tour_has_a_task_started_reviewed_and_landed() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_conflict_that_a_landing_passes_over_is_named_and_the_way_out_has_the_whole_cost() {
     let project = repository();
     project.server.when(

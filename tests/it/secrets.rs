@@ -120,7 +120,6 @@ fn assert_nowhere(project: &Project, secret: &str) {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn the_values_in_a_dot_env_are_masked_and_what_git_tracks_is_not() {
     let lines = ["cat .env", "grep -rn _ .env test.py", "printenv QUEUE_URL", "cut -d= -f2 .env"];
     let mut project = with_dot_env([Reply::read(".env"), Reply::read("test.py")]);
@@ -292,7 +291,6 @@ fn a_gateway_in_the_environment_gets_what_the_vendor_would() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn no_copy_of_a_private_file_is_open_to_others_during_a_commit() {
     let mut project = crate::tasks::repository();
     project.variables.push(("TMPDIR", project.outside("tmp").display().to_string()));

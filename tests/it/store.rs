@@ -13,7 +13,6 @@ fn titles(ran: Ran) -> Vec<String> {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn sessions_the_ledger_and_the_budget_outlive_git() {
     for command in ["git clean -ffdx", "git stash --all", "rm -r .crab"] {
         let project = Project::playing([]);
@@ -36,7 +35,6 @@ fn sessions_the_ledger_and_the_budget_outlive_git() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn the_models_stash_can_be_popped_and_its_clean_undone() {
     let project =
         Project::playing(["git stash --all", "git stash pop", "git clean -fdx"].map(Reply::bash));
@@ -54,7 +52,6 @@ fn the_models_stash_can_be_popped_and_its_clean_undone() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn work_trees_share_sessions_rules_and_trust_and_each_continues_its_own() {
     let project = Project::playing([]);
     project.write(".crab/config.toml", "[permissions]\nallow = ['bash(seq *)']");
@@ -211,7 +208,6 @@ fn the_doctor_shows_what_is_stored_with_git_and_without() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn an_ignore_file_above_the_repository_hides_nothing() {
     let project = Project::playing([
         Reply::call("grep", json!({"pattern": "needle"})),
@@ -229,7 +225,6 @@ fn an_ignore_file_above_the_repository_hides_nothing() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_folder_keeps_its_history_through_git_init_and_a_clean() {
     let project = Project::playing([]);
     project.shell("rm -r .git");
@@ -328,7 +323,6 @@ fn the_model_reads_its_own_output_and_nothing_else_in_the_store() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_stash_of_everything_can_be_popped_after_a_run() {
     let project = repository();
     project.ok(&["run", "first"]);
@@ -340,7 +334,6 @@ fn a_stash_of_everything_can_be_popped_after_a_run() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_fresh_clone_in_the_same_place_finds_its_history_and_its_task() {
     let project = repository();
     project.shell("git clone -q --bare . ../origin");
@@ -355,7 +348,6 @@ fn a_fresh_clone_in_the_same_place_finds_its_history_and_its_task() {
 }
 
 #[test]
-#[ignore = "needs git"]
 fn a_work_tree_inherits_nothing_from_an_earlier_one_of_its_name() {
     let project = repository();
     project.shell("git worktree add -q ../linked");
