@@ -96,6 +96,8 @@ fn https_works_only_with_a_certificate_that_the_system_trusts() {
         let authority = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/rig/tls/authority.pem");
         project.variables.push(("SSL_CERT_FILE", authority.into()));
         assert_eq!(project.ok(&["run", "go"]).stdout, "Over TLS.\n");
+    } else {
+        cannot_test("only Linux can be told to trust the test's certificate");
     }
 }
 

@@ -102,7 +102,7 @@ fn an_open_task_of_format_2_goes_on_and_lands() {
 
 /// strace kills crab as it enters its Nth call of one kind, for each N and each kind that writes.
 #[test]
-#[ignore = "needs git and strace"]
+#[ignore = "needs strace"]
 fn a_kill_at_any_step_of_the_move_loses_nothing() {
     let calls = [
         "rename",

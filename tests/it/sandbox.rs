@@ -1,20 +1,51 @@
 //! Landlock, as far as this kernel has it. Where it has none, asking for it must be an error.
 
-use std::fs;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use tempfile::TempDir;
 
 use crate::rig::*;
 
-/// A folder that is neither in the project nor a temporary one. `None` if there is no sandbox to
-/// test.
-pub fn outside(project: &Project) -> Option<tempfile::TempDir> {
-    if project.crab(&["doctor", "--sandbox"]).stdout.contains("✗ sandbox") {
-        assert_has(project.crab(&["run", "--sandbox", "go"]).exits(1).stderr, "no Landlock");
+/// A confined command may always write in these.
+const TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
+
+/// Whether there is a sandbox to test. If there is none, the test is reported as not run.
+fn has_sandbox(project: &Project) -> bool {
+    if !project.crab(&["doctor", "--sandbox"]).stdout.contains("✗ sandbox") {
+        return true;
+    }
+    assert_has(project.crab(&["run", "--sandbox", "go"]).exits(1).stderr, "no Landlock");
+    cannot_test("this system has no Landlock");
+    false
+}
+
+/// A scratch folder that a confined command may not write in. If there is none, or no sandbox, the
+/// test is reported as not run.
+pub fn outside(project: &Project) -> Option<TempDir> {
+    if !has_sandbox(project) {
         return None;
     }
-    // The checkout itself may be in /tmp, and then there is no such folder.
-    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    (!["/tmp", "/var/tmp", "/dev/shm"].iter().any(|temporary| folder.path().starts_with(temporary)))
-        .then_some(folder)
+    // The checkout may itself be in a temporary folder. The system has others for passing files.
+    let parents = [
+        Some(PathBuf::from(env!("CARGO_TARGET_TMPDIR"))),
+        env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from),
+        Some(PathBuf::from("/run/lock")),
+    ];
+    for parent in parents.into_iter().flatten() {
+        let Ok(parent) = parent.canonicalize() else { continue };
+        if !is_temporary(&parent)
+            && let Ok(folder) = tempfile::tempdir_in(parent)
+        {
+            return Some(folder);
+        }
+    }
+    cannot_test("every scratch folder is a temporary one; set CARGO_TARGET_DIR to one that is not");
+    None
+}
+
+fn is_temporary(folder: &Path) -> bool {
+    TEMPORARY.iter().any(|temporary| folder.starts_with(temporary))
 }
 
 #[test]
@@ -68,16 +99,16 @@ fn a_blocked_command_runs_again_unconfined_only_with_approval() {
 #[test]
 fn it_needs_no_privileges() {
     let project = Project::playing([Reply::bash("id -u > user; : > /dev/random")]);
-    if project.unprivileged(&["run", "--sandbox", "--mode", "edits", "go"]).code == Some(0) {
-        assert_ne!(project.line_in("user"), "0");
-        assert_has(project.server.request(1).last(), "/dev/random: Permission denied");
-    } else {
-        assert_has(project.crab(&["doctor", "--sandbox"]).stdout, "✗ sandbox");
+    if !has_sandbox(&project) {
+        return;
     }
+    project.unprivileged(&["run", "--sandbox", "--mode", "edits", "go"]).exits(0);
+    assert_ne!(project.line_in("user"), "0");
+    assert_has(project.server.request(1).last(), "/dev/random: Permission denied");
 }
 
 #[test]
-#[ignore = "needs git and python3"]
+#[ignore = "needs python3"]
 fn git_and_pseudo_terminals_work_and_no_kind_of_socket_gets_out() {
     let project = Project::playing([]);
     let Some(outside) = outside(&project) else { return };

@@ -7,6 +7,7 @@ mod terminal;
 mod tls;
 mod wires;
 
+use std::io::Write;
 use std::time::{Duration, Instant};
 
 pub use editor::Editor;
@@ -50,6 +51,16 @@ pub fn eventually(mut condition: impl FnMut() -> bool) -> bool {
 pub fn assert_has(text: impl ToString, wanted: &str) {
     let text = text.to_string();
     assert!(text.contains(wanted), "no {wanted:?} in:\n{text}");
+}
+
+/// Says that the running test cannot test its subject here. With `CRAB_TEST_ALL` set, it fails.
+#[track_caller]
+pub fn cannot_test(why: &str) {
+    assert!(std::env::var_os("CRAB_TEST_ALL").is_none(), "this cannot be tested here: {why}");
+    let thread = std::thread::current();
+    let report = format!("NOT TESTED: {}: {why}\n", thread.name().unwrap_or("a test"));
+    // The harness would hide `eprintln!` in a test that passes.
+    std::io::stderr().write_all(report.as_bytes()).unwrap();
 }
 
 /// Seeded, so that a failure can be repeated.
