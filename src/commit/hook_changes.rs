@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::own_part::is_letter;
 use crate::change::{self, Block, Text, Version};
 
 /// One file around a commit's hooks, in the form that git stores.
@@ -100,8 +101,4 @@ fn meet(one: &Block, other: &Block) -> bool {
 
 fn letters(bytes: &[u8]) -> impl Iterator<Item = u8> {
     bytes.iter().copied().filter(|&byte| is_letter(byte))
-}
-
-fn is_letter(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || !byte.is_ascii()
 }

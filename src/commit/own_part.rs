@@ -152,5 +152,10 @@ fn mislaid_lines(head: &Text, now: &Text, commit: &Text) -> Vec<usize> {
 
 /// A blank line or a closing bracket says nothing of who wrote it.
 pub fn says_something(line: &[u8]) -> bool {
-    line.iter().any(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii())
+    line.iter().any(|&byte| is_letter(byte))
+}
+
+/// Digits count, and so does any part of a character beyond ASCII.
+pub fn is_letter(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || !byte.is_ascii()
 }

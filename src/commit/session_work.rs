@@ -41,6 +41,17 @@ struct Story {
     is_opaque: bool,
 }
 
+/// What each file's story is compared with.
+struct Comparison<'a> {
+    project: &'a Project,
+    changes: &'a Changes<'a>,
+    in_head: &'a HashMap<PathBuf, Entry>,
+    /// A line that the session has only carried from one file to another is still the user's.
+    users_lines: HashSet<Vec<u8>>,
+    /// git is set to take no notice of whether a file is executable.
+    keeps_modes: bool,
+}
+
 impl SessionWork {
     pub fn of(
         project: &Project,
@@ -62,80 +73,98 @@ impl SessionWork {
             }
         }
         let origins = origins(&stories);
-        let moved: HashSet<&Path> = origins.values().copied().collect();
-        let told: BTreeMap<&Path, Story> = stories
-            .keys()
-            .filter(|path| !moved.contains(*path))
-            .map(|&path| (path, whole_story(path, &stories, &origins)))
-            .collect();
-        // A line that the session has only carried from one file to another is still the user's.
-        let users_lines: HashSet<Vec<u8>> = told.values().flat_map(Story::users_lines).collect();
-        let keeps_modes =
-            git.run(&["config", "--bool", "core.fileMode"]).is_ok_and(|it| it == "false");
+        let told = whole_stories(&stories, &origins);
+        let comparison = Comparison {
+            project,
+            changes,
+            in_head,
+            users_lines: told.values().flat_map(Story::users_lines).collect(),
+            keeps_modes: git
+                .run(&["config", "--bool", "core.fileMode"])
+                .is_ok_and(|it| it == "false"),
+        };
 
         let mut doubted = BTreeMap::<Doubt, Vec<String>>::new();
         for (&path, story) in &told {
             let first = first_name(path, &origins);
-            let location = project.place(project.root.join(path));
-            let history = story.history(&users_lines);
-            let mode =
-                new_mode(&location.path, changes[first][0].1, in_head.get(first), first != path);
-            let mut review = if story.now == story.head {
-                FileReview::new(location, story.head.clone(), story.now.clone())
-            } else {
-                history.onto_head(location, story.head.clone(), story.now.clone())
-            };
-            let mut removal = None;
-            if first != path && story.head.is_some() && story.now.is_some() {
-                let is_tangled = review.has_conflict();
-                let old_place = project.place(project.root.join(first));
-                removal = Some(
-                    FileReview::new(old_place, story.head.clone(), None)
-                        .with_conflicts(|_| is_tangled),
-                );
-                review = FileReview::new(review.location.clone(), None, review.unrefused())
-                    .with_conflicts(|_| is_tangled);
-            } else if first != path && story.head.is_some() {
-                review.location = project.place(project.root.join(first));
-            }
-            review = review.with_mode(mode.filter(|_| !keeps_modes || !in_head.contains_key(path)));
-
-            let mut steps: Vec<&FileChange> = changes[path].iter().map(|(_, it)| *it).collect();
-            if first != path {
-                let before_move = changes[first].iter().filter(|(_, it)| it.after.is_some());
-                steps.splice(0..0, before_move.map(|(_, it)| *it));
-            }
-            if let Some(doubt) =
-                FileChange::doubt_among(steps.into_iter()).filter(|_| !review.hunks.is_empty())
+            let (mut file, mut removal) = comparison.work_on(path, first, story)?;
+            if let Some(doubt) = comparison.doubt_about(path, first)
+                && !file.review.hunks.is_empty()
             {
-                doubted.entry(doubt).or_default().push(review.location.shown.clone());
-                review.is_held = true;
-                for removal in removal.iter_mut() {
-                    removal.is_held = true;
+                doubted.entry(doubt).or_default().push(file.review.location.shown.clone());
+                file.review.is_held = true;
+                if let Some(removal) = &mut removal {
+                    removal.review.is_held = true;
                 }
             }
-            let whole_versions =
-                story.steps.iter().flat_map(|(_, [_, after])| after).filter(|it| it.is_binary);
-            let own = OwnWork {
-                path: path.into(),
-                hashes: history
-                    .added
-                    .iter()
-                    .map(sha256)
-                    .chain(whole_versions.map(|it| sha256(&it.bytes)))
-                    .collect(),
-                origin: in_head.get(first).filter(|_| first != path).cloned(),
-            };
-            let name = review.location.path.strip_prefix(&project.root)?.into();
-            work.files.push(WorkOnFile { path: name, review, is_opaque: story.is_opaque, own });
-            if let Some(review) = removal {
-                let own = OwnWork { path: first.into(), ..OwnWork::default() };
-                work.files.push(WorkOnFile { path: first.into(), review, is_opaque: false, own });
-            }
+            work.files.push(file);
+            work.files.extend(removal);
         }
         work.files.sort_by(|a, b| a.path.cmp(&b.path));
         work.remarks.extend(doubted.iter().map(|(doubt, names)| doubt.explain(names)));
         Ok(work)
+    }
+}
+
+impl Comparison<'_> {
+    /// Returns the work on the file that began as `first` and is now `path`. If it has been moved
+    /// from a name that HEAD has, the removal of that name comes with it.
+    fn work_on(
+        &self,
+        path: &Path,
+        first: &Path,
+        story: &Story,
+    ) -> Result<(WorkOnFile, Option<WorkOnFile>)> {
+        let Self { project, in_head, .. } = self;
+        let is_moved = first != path;
+        let location = project.place(project.root.join(path));
+        let history = story.history(&self.users_lines);
+        let mode = new_mode(&location.path, self.changes[first][0].1, in_head.get(first), is_moved);
+        let mut review = if story.now == story.head {
+            FileReview::new(location, story.head.clone(), story.now.clone())
+        } else {
+            history.onto_head(location, story.head.clone(), story.now.clone())
+        };
+
+        let mut removal = None;
+        if is_moved && story.head.is_some() {
+            let old_place = project.place(project.root.join(first));
+            if story.now.is_some() {
+                let is_tangled = review.has_conflict();
+                removal = Some(WorkOnFile {
+                    path: first.into(),
+                    review: FileReview::new(old_place, story.head.clone(), None)
+                        .with_conflicts(|_| is_tangled),
+                    is_opaque: false,
+                    own: OwnWork { path: first.into(), ..OwnWork::default() },
+                });
+                review = FileReview::new(review.location.clone(), None, review.unrefused())
+                    .with_conflicts(|_| is_tangled);
+            } else {
+                review.location = old_place;
+            }
+        }
+        let takes_mode = !self.keeps_modes || !in_head.contains_key(path);
+        let review = review.with_mode(mode.filter(|_| takes_mode));
+
+        let own = OwnWork {
+            path: path.into(),
+            hashes: history.added.iter().map(sha256).chain(story.hashes_of_binaries()).collect(),
+            origin: in_head.get(first).filter(|_| is_moved).cloned(),
+        };
+        let name = review.location.path.strip_prefix(&project.root)?.into();
+        Ok((WorkOnFile { path: name, review, is_opaque: story.is_opaque, own }, removal))
+    }
+
+    /// Returns why the changes to a file, under either name, may be the user's.
+    fn doubt_about(&self, path: &Path, first: &Path) -> Option<Doubt> {
+        let mut steps: Vec<&FileChange> = Vec::new();
+        if first != path {
+            let before_move = self.changes[first].iter().filter(|(_, it)| it.after.is_some());
+            steps.extend(before_move.map(|(_, it)| *it));
+        }
+        steps.extend(self.changes[path].iter().map(|(_, it)| *it));
+        FileChange::doubt_among(steps.into_iter())
     }
 }
 
@@ -220,6 +249,12 @@ impl Story {
         has_any(&self.now) && !has_any(&self.head)
     }
 
+    /// A binary file has no lines, so each version that the session made is known whole.
+    fn hashes_of_binaries(&self) -> impl Iterator<Item = String> {
+        let versions = self.steps.iter().flat_map(|(_, [_, after])| after);
+        versions.filter(|it| it.is_binary).map(|it| sha256(&it.bytes))
+    }
+
     fn history(&self, users_lines: &HashSet<Vec<u8>>) -> FileHistory {
         let mut history = FileHistory {
             runs: Vec::new(),
@@ -298,6 +333,16 @@ fn first_name<'a>(mut path: &'a Path, origins: &HashMap<&'a Path, &'a Path>) -> 
         path = origin;
     }
     path
+}
+
+/// Returns each file's whole story, under its last name.
+fn whole_stories<'a>(
+    stories: &BTreeMap<&'a Path, Story>,
+    origins: &HashMap<&Path, &Path>,
+) -> BTreeMap<&'a Path, Story> {
+    let moved: HashSet<&Path> = origins.values().copied().collect();
+    let last_names = stories.keys().filter(|path| !moved.contains(*path));
+    last_names.map(|&path| (path, whole_story(path, stories, origins))).collect()
 }
 
 /// Returns a file's story from its first name on, as if it had never been moved.

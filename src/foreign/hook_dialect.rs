@@ -3,7 +3,7 @@
 use regex::bytes::{Regex, RegexBuilder};
 use serde_json::{Value, json};
 
-use super::tools;
+use super::tools::their_tool_names;
 use crate::config::{HookEvent, Mode};
 use crate::hook::{Decision, Details, Occasion, Reaction, StartCause, ToolUse};
 use crate::message::NO_OUTPUT;
@@ -76,7 +76,7 @@ impl<'a> Matcher<'a> {
 
 pub fn matches(matcher: &str, occasion: &Occasion) -> bool {
     let subjects = match &occasion.details {
-        Details::Tool(call) => tools::theirs(&call.tool),
+        Details::Tool(call) => their_tool_names(&call.tool),
         Details::Prompt { .. } => return true,
         Details::Stop { .. } if occasion.subagent.is_none() => return true,
         _ => {
@@ -187,7 +187,7 @@ fn as_result(output: &Value) -> String {
 fn tool_fields(call: &ToolUse, event: HookEvent) -> Value {
     let input = their_arguments(call);
     let mut fields =
-        json!({"tool_name": tools::theirs(&call.tool)[0], "tool_use_id": call.call_id});
+        json!({"tool_name": their_tool_names(&call.tool)[0], "tool_use_id": call.call_id});
     match (&call.result, event) {
         (Some(result), HookEvent::ToolFailed) => {
             let status = result.strip_suffix(']').and_then(|it| it.rsplit_once("[exit status "));

@@ -9,7 +9,7 @@ mod servers;
 mod settings;
 #[cfg(test)]
 mod tests;
-pub mod tools;
+mod tools;
 pub mod transcripts;
 
 use anyhow::Result;
@@ -17,6 +17,7 @@ use anyhow::Result;
 use crate::config::Config;
 pub use folders::{CONTROL_WORDS, Folders, SESSION_VARIABLE, is_settings_file, with_folders};
 pub use rules::{Anchor, rule};
+pub use tools::{our_tool_name, respelt_tool_name};
 
 /// Adds other agents' rules, hooks and servers. What crab's own settings say comes first. It fails
 /// if a rule that forbids something cannot be made to bind.

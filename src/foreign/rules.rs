@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::tools;
+use super::tools::our_tool_name;
 use crate::config::{Rule, RuleEffect};
 
 /// The folders that a rule's paths start from. Each is absolute, or relative to the work tree's
@@ -23,7 +23,7 @@ pub fn rule(written: &str, effect: RuleEffect, anchor: &Anchor) -> Result<Rule, 
         }
         None => (written.trim(), ""),
     };
-    let tool = tools::ours(name).ok_or("crab has no such tool")?;
+    let tool = our_tool_name(name).ok_or("crab has no such tool")?;
     let pattern = match tool {
         _ if matches!(pattern, "" | "*" | ":*") => return tool.parse(),
         "bash" => command(pattern, effect),
@@ -41,7 +41,7 @@ pub fn rule(written: &str, effect: RuleEffect, anchor: &Anchor) -> Result<Rule, 
 /// exception.
 pub(super) fn forbids_nothing(written: &str) -> bool {
     let name = written.trim().split(['(', ' ', ':']).next().unwrap_or_default();
-    tools::ours(name).is_none() || written.contains("(!")
+    our_tool_name(name).is_none() || written.contains("(!")
 }
 
 /// Returns a rule for the first command of a line such as `Bash(curl * | sh)`, which covers all of

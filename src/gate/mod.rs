@@ -19,7 +19,7 @@ use reqwest::Url;
 
 use crate::change::Zone;
 use crate::config::{Config, Home, Mode, Permission, Rule, RuleEffect, RuleSource, ToolKind};
-use crate::foreign::tools;
+use crate::foreign::respelt_tool_name;
 use crate::project::{Project, Repository, with_home, zone_of};
 pub use paths::PathRules;
 use paths::as_spelt;
@@ -443,6 +443,6 @@ fn covers_tool(written: &str, tool: &str) -> bool {
             .any(|pattern| patterns::fits_wildcard(pattern, tool))
     };
     fits(written, tool)
-        || tools::respelt(tool)
+        || respelt_tool_name(tool)
             .is_some_and(|tool| fits(&written.replace('-', "_"), &tool.replace('-', "_")))
 }

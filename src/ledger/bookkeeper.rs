@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use rusqlite::TransactionBehavior;
 use tokio::sync::oneshot;
 
-use super::spending::{Spending, is_used_this_month};
+use super::spending::Spending;
 use super::{Ledger, rows};
 use crate::log::{Body, Record};
 use crate::project::{Project, Store};
@@ -165,18 +165,16 @@ impl LedgerWriter {
 
     fn spending(&mut self, reach: BudgetReach) -> Result<Spending> {
         anyhow::ensure!(!self.is_failing, "the ledger {} cannot be written", self.path.display());
-        let mut stores = match reach {
+        let stores = match reach {
             BudgetReach::ThisProject => vec![self.project.store.clone()],
             BudgetReach::AllProjects => Store::all(self.project.home()),
         };
-        stores.retain(is_used_this_month);
-        for store in &stores {
+        Spending::read(&stores, |store| {
             if !self.checked.contains(store) {
                 // One unreadable log is no reason to stop enforcing a budget.
                 Ledger::catch_up(store).ok();
                 self.checked.push(store.clone());
             }
-        }
-        Spending::in_stores(&stores)
+        })
     }
 }

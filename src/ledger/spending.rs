@@ -19,10 +19,16 @@ pub struct Spending {
 
 impl Spending {
     pub fn in_stores(stores: &[Store]) -> Result<Self> {
+        Self::read(stores, |_| {})
+    }
+
+    /// Only the stores that have been used this month are read, each after `prepare` has had it.
+    pub(super) fn read(stores: &[Store], mut prepare: impl FnMut(&Store)) -> Result<Self> {
         let day = Local::now().date_naive();
         let this_month = Days { since: day.with_day(1), until: Some(day) };
         let mut ledgers = Vec::new();
         for store in stores.iter().filter(|store| is_used_this_month(store)) {
+            prepare(store);
             ledgers.extend(Ledger::read(&store.path(Part::Ledger))?);
         }
         let mut report = MetricsReport::new(Grouping::Day, this_month);
@@ -35,7 +41,7 @@ impl Spending {
 }
 
 /// A budget is checked before every call, which must not have to open every ledger of years past.
-pub(super) fn is_used_this_month(store: &Store) -> bool {
+fn is_used_this_month(store: &Store) -> bool {
     let first_moment = Local::now().date_naive().with_day(1).and_then(start_of);
     let ledger = store.path(Part::Ledger);
     let written = [ledger.with_extension("sqlite-wal"), ledger, store.path(Part::Sessions)];

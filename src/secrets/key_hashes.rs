@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::Secrets;
 use crate::config::Home;
 use crate::sys::write_private;
-use crate::text::sha256;
+use crate::text::{sha256, visit_strings};
 
 /// Each key's length and hash.
 pub struct KeyHashes(BTreeSet<(usize, String)>);
@@ -41,20 +41,7 @@ impl KeyHashes {
 
     /// Does as [`Self::recognise`], for every text in a record.
     pub fn recognise_in(&self, value: &Value, secrets: &Secrets) {
-        match value {
-            Value::String(text) => self.recognise(text, secrets),
-            Value::Array(items) => {
-                for it in items.iter() {
-                    self.recognise_in(it, secrets);
-                }
-            }
-            Value::Object(fields) => {
-                for it in fields.values() {
-                    self.recognise_in(it, secrets);
-                }
-            }
-            _ => {}
-        }
+        visit_strings(value, &mut |text| self.recognise(text, secrets));
     }
 
     /// Adds to `secrets` the remembered keys that `text` holds.

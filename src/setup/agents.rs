@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Survey, front_matter, is_about_its_folder, read_markdown};
 use crate::config::{ToolFacts, ToolKind};
-use crate::foreign::tools;
+use crate::foreign::our_tool_name;
 use crate::text::excerpt;
 
 const LONGEST_DESCRIPTION: usize = 1_024;
@@ -75,7 +75,7 @@ fn load(path: &Path, is_foreign: bool, survey: &mut Survey) -> Result<NamedAgent
         let mut tools = Vec::new();
         for written in names {
             let (name, pattern) = written.split_once('(').unwrap_or((&written, ""));
-            match tools::ours(name) {
+            match our_tool_name(name) {
                 Some(tool) => tools.push(tool.to_string()),
                 None if is_foreign => survey.inventory.leave_out(
                     &file,

@@ -8,10 +8,29 @@ pub mod wrap;
 
 use std::borrow::Borrow;
 
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(bytes))
+}
+
+/// Hands over each string in `value`, at any depth and in order. Keys are left out.
+pub fn visit_strings(value: &Value, take: &mut impl FnMut(&str)) {
+    match value {
+        Value::String(text) => take(text),
+        Value::Array(items) => {
+            for item in items {
+                visit_strings(item, take);
+            }
+        }
+        Value::Object(fields) => {
+            for field in fields.values() {
+                visit_strings(field, take);
+            }
+        }
+        _ => {}
+    }
 }
 
 /// The start of `text`, on one line and within `limit` characters.

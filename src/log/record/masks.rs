@@ -12,7 +12,7 @@ use super::Body;
 use super::files::{Changes, Decisions};
 use crate::message::{Block, Content, Message};
 use crate::secrets::{Author, Secrets, with_masks};
-use crate::text::sha256;
+use crate::text::{sha256, visit_strings};
 
 /// The places to mask in one text of the history, which is known by its length and its hash.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -138,25 +138,11 @@ impl Body {
 fn hear_reply(blocks: &[Block], secrets: &Secrets) {
     for block in blocks {
         match block {
-            Block::ToolCall(call) => hear_value(&call.parsed_or_raw_arguments(), secrets),
+            Block::ToolCall(call) => {
+                let arguments = call.parsed_or_raw_arguments();
+                visit_strings(&arguments, &mut |text| secrets.hear_model(text));
+            }
             _ => secrets.hear_model(block.text()),
         }
-    }
-}
-
-fn hear_value(value: &Value, secrets: &Secrets) {
-    match value {
-        Value::String(text) => secrets.hear_model(text),
-        Value::Array(items) => {
-            for item in items.iter() {
-                hear_value(item, secrets);
-            }
-        }
-        Value::Object(fields) => {
-            for field in fields.values() {
-                hear_value(field, secrets);
-            }
-        }
-        _ => {}
     }
 }
