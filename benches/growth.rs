@@ -65,7 +65,11 @@ fn edits(count: usize) -> Result<Cost> {
     let edit = |n: usize| {
         let old = format!("= {};", n * 400);
         let arguments = json!({"path": "old/0.txt", "old_string": old, "new_string": "= x;"});
-        json!({"index": n, "id": format!("c{n}"), "function": {"name": "edit", "arguments": arguments.to_string()}})
+        json!({
+            "index": n,
+            "id": format!("c{n}"),
+            "function": {"name": "edit", "arguments": arguments.to_string()},
+        })
     };
     cost(&stage, vec![json!({"tool_calls": Value::from_iter((0..count).map(edit))})], "hunk 1/")
 }

@@ -41,7 +41,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     ] {
         let output = sample.repeat(BYTES.div_ceil(sample.len()));
         let searching = median(|| {
-            secrets.iter().for_each(|secret| _ = black_box(output.matches(secret).count()));
+            for secret in &secrets {
+                black_box(output.matches(secret).count());
+            }
             Ok(())
         })?;
         let masking = median(|| {

@@ -12,8 +12,10 @@ const FILL: &str = "
     WITH RECURSIVE call(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM call WHERE n < 999999)
     INSERT INTO calls (id, ts, session_id, turn_id, model, prompt_tokens, completion_tokens,
                        cache_read, cache_write, cost_usd, saved_usd, cost_basis)
-    SELECT printf('call-%031d', n), strftime('%Y-%m-%dT%H:%M:%fZ', 1767225600 + n * 31, 'unixepoch'),
-           printf('session-%016d', n / 200), printf('turn-%031d', n / 10), 'provider/model-' || (n / 200 % 4),
+    SELECT printf('call-%031d', n), \
+        strftime('%Y-%m-%dT%H:%M:%fZ', 1767225600 + n * 31, 'unixepoch'),
+           printf('session-%016d', n / 200), printf('turn-%031d', n / 10), \
+               'provider/model-' || (n / 200 % 4),
            30000 + n % 9000, 400, 29000, 1000, 0.0125, 0.05, 'table'
     FROM call";
 const PLAIN_SQL: &str =

@@ -30,7 +30,14 @@ fn write_logs(folder: &Path) -> Result<(), Box<dyn Error>> {
     for n in 0..SESSIONS {
         let id = format!("20260101-000000-{n:08x}");
         let ts = "2026-01-01T00:00:00.000Z";
-        let header = json!({"id": Uuid::now_v7(), "ts": ts, "type": "session", "format": 1, "session_id": id, "crab_version": "0"});
+        let header = json!({
+            "id": Uuid::now_v7(),
+            "ts": ts,
+            "type": "session",
+            "format": 1,
+            "session_id": id,
+            "crab_version": "0",
+        });
         let mut log = format!("{header}\n");
         while let Some(passage) = passages.next().filter(|_| log.len() < LOG_BYTES) {
             let text = format!("ticket-{n:04}\n{}", passage.join("\n"));

@@ -43,9 +43,9 @@ fn stream(tasks: usize) -> Result<[f64; 3]> {
     let mut screen = Screen::open(&stage, &[])?;
     screen.wait_for("ready ·")?;
     for task in 0..tasks {
-        format!("/task job{task} {ENDLESS}")
-            .chars()
-            .try_for_each(|key| screen.press(key).map(drop))?;
+        for key in format!("/task job{task} {ENDLESS}").chars() {
+            screen.press(key)?;
+        }
         screen.wait_for(&format!("job{task} {ENDLESS}"))?;
         screen.press('\r')?;
         screen.wait_for(&format!("task: job{task}"))?;

@@ -121,14 +121,19 @@ pub fn shell(bytes: &[u8]) {
 /// The file, the old text and the new, parted by NULs. A review writes all of an edit, or none.
 pub fn edit(bytes: &[u8]) {
     let [file, old, new] = bytes.splitn_str(3, "\0").collect::<Vec<_>>()[..] else { return };
-    let arguments = json!({"path": "f", "old_string": old.to_str_lossy(), "new_string": new.to_str_lossy(), "replace_all": new.len() % 2 == 0});
+    let arguments = json!({
+        "path": "f",
+        "old_string": old.to_str_lossy(),
+        "new_string": new.to_str_lossy(),
+        "replace_all": new.len() % 2 == 0,
+    });
     let call =
         ToolCall { name: "edit".into(), arguments: arguments.to_string(), ..ToolCall::default() };
-    let (Ok(Plan::Edit(tool)), at) =
-        (Registry::default().plan(&call, &Context::plain(&SCRATCH.1)), SCRATCH.1.locate("f"))
-    else {
+    let context = Context::plain(&SCRATCH.1);
+    let Ok(Plan::Edit(tool)) = Registry::default().plan(&call, &context) else {
         panic!("it is a valid call")
     };
+    let at = SCRATCH.1.locate("f");
     let Ok(edited) = tool.rewrite(&at, Some(file), &Default::default()) else { return };
     for (is_accepted, expected) in [(true, &edited[..]), (false, file)] {
         let mut review =
@@ -188,11 +193,13 @@ mod tests {
                 failure_persistence: None,
                 ..Runs::default()
             };
-            proptest!(runs, |(changes in prop::collection::vec((any::<[Index; 2]>(), 0..9_usize, 0..9_usize), 1..4))| {
+            let change = (any::<[Index; 2]>(), 0..9_usize, 0..9_usize);
+            proptest!(runs, |(changes in prop::collection::vec(change, 1..4))| {
                 let mut bytes = seed.clone();
                 for ([from, to], copied, dropped) in changes {
                     let to = to.index(bytes.len() + 1);
-                    bytes.splice(to..bytes.len().min(to + dropped), seed[from.index(seed.len())..].iter().take(copied).copied());
+                    let copy = seed[from.index(seed.len())..].iter().take(copied).copied();
+                    bytes.splice(to..bytes.len().min(to + dropped), copy);
                 }
                 target(&bytes);
             });

@@ -62,7 +62,10 @@ pub fn bash_call(command: &str) -> Value {
 
 pub fn call(text: &str, name: &str, arguments: Value) -> Value {
     let function = json!({"name": name, "arguments": arguments.to_string()});
-    json!({"content": text, "tool_calls": [{"index": 0, "id": uuid::Uuid::now_v7(), "function": function}]})
+    json!({
+        "content": text,
+        "tool_calls": [{"index": 0, "id": uuid::Uuid::now_v7(), "function": function}],
+    })
 }
 
 pub fn median<T: PartialOrd + Copy>(mut values: Vec<T>) -> T {
@@ -76,7 +79,9 @@ impl Stage {
         let scratch = tempfile::tempdir()?;
         let stage =
             Self { project: scratch.path().join("project"), scratch, script: Arc::default() };
-        [stage.folder().join(".git"), stage.home()].iter().try_for_each(fs::create_dir_all)?;
+        for folder in [stage.folder().join(".git"), stage.home()] {
+            fs::create_dir_all(folder)?;
+        }
         let provider = format!(
             "base_url = 'http://{}'\ncontext_window = {WINDOW_TOKENS}\nfree = true",
             listener.local_addr()?
@@ -226,8 +231,12 @@ impl Screen {
 
     /// Takes in the output that has come, and returns its bytes.
     pub fn catch_up(&mut self) -> usize {
-        let chunks = self.chunks.try_iter().inspect(|(_, chunk)| self.emulator.process(chunk));
-        chunks.map(|(_, chunk)| chunk.len()).sum()
+        let mut bytes = 0;
+        for (_, chunk) in self.chunks.try_iter() {
+            self.emulator.process(&chunk);
+            bytes += chunk.len();
+        }
+        bytes
     }
 
     /// A figure from the process's status, such as `VmRSS`.

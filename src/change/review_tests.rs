@@ -72,12 +72,22 @@ fn any_text() -> impl Strategy<Value = Version> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 1_000, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 1_000,
+        rng_seed: RngSeed::Fixed(5),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
-    fn a_merges_blocks_lead_to_its_text_and_refusing_them_changes_nothing(base in any_text(), wanted in any_text(), current in any_text()) {
+    fn a_merges_blocks_lead_to_its_text_and_refusing_them_changes_nothing(
+        base in any_text(),
+        wanted in any_text(),
+        current in any_text(),
+    ) {
         let mut file = FileReview::onto(location(), &base, wanted, current.clone());
-        prop_assert_eq!(&Some(diff::apply(Text::of(&current), Text::of(&file.after), &*file.blocks)), &file.after);
+        let applied = diff::apply(Text::of(&current), Text::of(&file.after), &*file.blocks);
+        prop_assert_eq!(&Some(applied), &file.after);
         file.decide_rest(false);
         prop_assert_eq!(file.outcome(), current);
     }

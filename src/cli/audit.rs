@@ -84,11 +84,12 @@ pub fn main(Arguments { repair }: Arguments) -> Result<ExitCode> {
         findings.mismatches.extend(differences);
     }
 
-    findings.remarks.iter().try_for_each(|remark| output::paragraph(&format!("note: {remark}")))?;
-    findings
-        .mismatches
-        .iter()
-        .try_for_each(|mismatch| output::paragraph(&format!("mismatch: {mismatch}")))?;
+    for remark in &findings.remarks {
+        output::paragraph(&format!("note: {remark}"))?;
+    }
+    for mismatch in &findings.mismatches {
+        output::paragraph(&format!("mismatch: {mismatch}"))?;
+    }
     output::paragraph(&format!(
         "Checked {}, {} and {}: {}.{}",
         plural(logs.len() as u64, "log"),

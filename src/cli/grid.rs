@@ -39,7 +39,10 @@ impl Grid {
         let is_plain = terminal_width().is_none()
             || std::env::var_os("NO_COLOR").is_some_and(|v| !v.is_empty());
         writeln!(io::stdout(), "{}", if is_plain { heading } else { heading.bold().to_string() })?;
-        lines.try_for_each(|text| line(&text))
+        for text in lines {
+            line(&text)?;
+        }
+        Ok(())
     }
 
     fn lines(&self, room: Option<usize>) -> Vec<String> {

@@ -32,7 +32,9 @@ pub fn main(Arguments { source }: Arguments) -> Result<ExitCode> {
     for warning in account.warnings().iter() {
         output::complain("warning", warning);
     }
-    account.lines().iter().try_for_each(|line| output::line(line))?;
+    for line in account.lines() {
+        output::line(&line)?;
+    }
     Ok(ExitCode::SUCCESS)
 }
 

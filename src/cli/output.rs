@@ -15,7 +15,10 @@ pub fn line(text: &str) -> io::Result<()> {
 /// Prose, wrapped at words if it goes to a terminal.
 pub fn paragraph(text: &str) -> io::Result<()> {
     let Some(width) = terminal_width() else { return line(text) };
-    wrap::rows(text, 0, width).try_for_each(|row| line(text[row].trim_end()))
+    for row in wrap::rows(text, 0, width) {
+        line(text[row].trim_end())?;
+    }
+    Ok(())
 }
 
 pub fn json(value: &impl Serialize) -> io::Result<()> {

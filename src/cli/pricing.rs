@@ -137,7 +137,10 @@ fn print_quote(quote: &Quote, table: &Table, config: &Config) -> Result<()> {
         table.bill_entry(entry, quote.model.parse().ok().as_ref(), at, &usage, &[])
     };
     if !quote.json {
-        return Ok(bill.explain(&usage).iter().try_for_each(|line| output::paragraph(line))?);
+        for line in bill.explain(&usage) {
+            output::paragraph(&line)?;
+        }
+        return Ok(());
     }
     let price = bill.price.as_ref();
     let rates = |price: &Price| {

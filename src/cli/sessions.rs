@@ -25,7 +25,8 @@ pub struct Arguments {
     #[arg(long)]
     json: bool,
     /// Delete a session and all its text, for good; its cost stays in the ledger
-    #[arg(long, value_name = "SESSION", exclusive = true, value_parser = NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "SESSION", exclusive = true)]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
     delete: Option<String>,
 }
 
@@ -67,7 +68,9 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         output::line("No sessions found.")?;
     } else {
         let fit = |text: String| wrap::clip(&text, output::terminal_width().unwrap_or(usize::MAX));
-        found.iter().flat_map(as_lines).try_for_each(|line| output::line(&fit(line)))?;
+        for line in found.iter().flat_map(as_lines) {
+            output::line(&fit(line))?;
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

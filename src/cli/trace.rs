@@ -48,7 +48,9 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         )?,
         None => {
             tracer.heading(&listing)?;
-            contents.records.iter().try_for_each(|record| tracer.show(record))?;
+            for record in &contents.records {
+                tracer.show(record)?;
+            }
         }
     }
     io::stdout().flush()?;
@@ -64,7 +66,9 @@ async fn follow(listing: &StoredLog, mut tracer: Tracer) -> Result<ExitCode> {
         let contents = log::read_range(&listing.path, offset..u64::MAX)?;
         // A line that is still being written is read again once it is whole.
         offset = contents.end - contents.fragment;
-        contents.records.iter().try_for_each(|record| tracer.show(record))?;
+        for record in &contents.records {
+            tracer.show(record)?;
+        }
         watch.changed().await;
     }
 }
@@ -99,7 +103,12 @@ impl Tracer {
             Body::TurnEnd(end) => self.turn_end(end),
             Body::Compaction(compaction) => (
                 compaction.describe(),
-                json!({"kind": "compaction", "stage": compaction.stage, "bytes_before": compaction.bytes_before, "bytes_after": compaction.bytes_after}),
+                json!({
+                    "kind": "compaction",
+                    "stage": compaction.stage,
+                    "bytes_before": compaction.bytes_before,
+                    "bytes_after": compaction.bytes_after,
+                }),
             ),
             Body::CompactionUndone if !self.json => ("compaction undone".into(), Value::Null),
             Body::CallStart(start) if !self.json && self.model != start.shape.model.to_string() => {
@@ -150,7 +159,14 @@ impl Tracer {
         text.extend(
             call.miss.iter().map(|miss| format!("\n              miss: {}", miss.describe())),
         );
-        let miss = call.miss.as_ref().map(|miss| json!({"cause": miss.cause, "detail": miss.detail, "tokens": miss.tokens, "extra_cost_usd": to_float(miss.extra_cost_usd)}));
+        let miss = call.miss.as_ref().map(|miss| {
+            json!({
+                "cause": miss.cause,
+                "detail": miss.detail,
+                "tokens": miss.tokens,
+                "extra_cost_usd": to_float(miss.extra_cost_usd),
+            })
+        });
         let object = json!({
             "kind": "model_call",
             "purpose": call.purpose,

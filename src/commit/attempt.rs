@@ -133,7 +133,8 @@ impl Attempt<'_> {
     fn bring_edits_back(&mut self, has_succeeded: bool) -> Result<()> {
         let mut changed = Vec::new();
         for path in self.edits.paths() {
-            if let (Some(Ok(before)), Ok(now)) = (self.edits.version_of(path), self.on_disk(path))
+            if let Some(Ok(before)) = self.edits.version_of(path)
+                && let Ok(now) = self.on_disk(path)
                 && before != now
             {
                 changed.push(path.clone());
@@ -238,13 +239,9 @@ impl Attempt<'_> {
         let conversion = self.conversion(&Vec::from_iter(paths.clone()), [].iter())?;
         let mut fixes = Vec::new();
         for path in paths {
-            let (Some(entry), Ok(file), Ok(now)) = (
-                self.reviewed.get(&path),
-                self.hooked_file(&path, &conversion),
-                self.on_disk(&path),
-            ) else {
-                continue;
-            };
+            let Some(entry) = self.reviewed.get(&path) else { continue };
+            let Ok(file) = self.hooked_file(&path, &conversion) else { continue };
+            let Ok(now) = self.on_disk(&path) else { continue };
             let now = conversion.to_stored(&path, &now, &file.reviewed)?;
             let fixed = file.with_fixes(&now);
             if fixed != (HookedFile { is_unsure: false, ..file.clone() }).with_fixes(&now) {

@@ -117,19 +117,19 @@ impl FileHistory {
             let is_lost_own = lost.iter().all(|it| self.removed.contains(*it));
             let users = without.span(old.clone());
             let committed = head.span(new.clone());
-            let parts = match () {
-                () if !gained.iter().all(|&at| is_own_line(at)) => [users, b""],
-                // Lines that HEAD merely lacks may be the user's, even if the session has since
-                // changed them.
-                () if gained.is_empty() => [users, b""],
-                () if is_lost_own => [committed, b""],
+            // Lines that HEAD merely lacks may be the user's, even if the session has since changed
+            // them.
+            let parts = if gained.is_empty() || !gained.iter().all(|&at| is_own_line(at)) {
+                [users, b""]
+            } else if is_lost_own {
+                [committed, b""]
+            } else if change::carry(&new, &since_head).start
+                < change::carry(&old, &since_without).start
+            {
                 // The committed lines stand right beside uncommitted ones of the user's.
-                () if change::carry(&new, &since_head).start
-                    < change::carry(&old, &since_without).start =>
-                {
-                    [committed, users]
-                }
-                () => [users, committed],
+                [committed, users]
+            } else {
+                [users, committed]
             };
             bytes.extend([without.span(copied..old.start), parts[0], parts[1]].concat());
             copied = old.end;

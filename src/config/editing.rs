@@ -16,14 +16,19 @@ pub fn set_values(path: &Path, values: &[(&[&str], &str)]) -> Result<()> {
     let edit = || -> Result<Vec<u8>> {
         let text = UserFile::read(path)?.map(|file| file.text).unwrap_or_default();
         let mut document: DocumentMut = text.parse()?;
-        values.iter().try_for_each(|(key, value)| set(document.as_item_mut(), key, value))?;
+        for (key, value) in values {
+            set(document.as_item_mut(), key, value)?;
+        }
         with_own_bytes(&fs::read(path).unwrap_or_default(), &document.to_string())
     };
     let edited = edit().with_context(|| format!("cannot update {}", path.display()))?;
     let real = path.canonicalize().unwrap_or(path.into());
     let permissions = real.metadata().map(|file| file.permissions());
     write_private(&real, &edited)?;
-    Ok(permissions.map_or(Ok(()), |permissions| fs::set_permissions(real, permissions))?)
+    if let Ok(permissions) = permissions {
+        fs::set_permissions(real, permissions)?;
+    }
+    Ok(())
 }
 
 fn set(item: &mut Item, key: &[&str], text: &str) -> Result<()> {

@@ -32,7 +32,9 @@ impl Inventory {
     pub fn fault(&mut self, file: &str, message: impl Display) {
         let faults = &mut self.of(file).faults;
         let message = message.to_string();
-        faults.extend(Some(message).filter(|message| !faults.contains(message)));
+        if !faults.contains(&message) {
+            faults.push(message);
+        }
     }
 
     /// Lists the file even if nothing else is said of it.

@@ -200,10 +200,16 @@ fn lay_providers(providers: &mut Table, presets: &Table, file: &UserFile) -> Res
 /// A preset's way of shaping requests holds for its own wire only.
 fn forget_dialect(table: &mut Table) {
     table.retain(|key, _| !matches!(key, "dialect" | "effort_fields" | "fields" | "long_fields"));
-    table.get_mut("cache").and_then(Value::as_table_mut).into_iter().for_each(forget_dialect);
-    let models = table.get_mut("models").and_then(Value::as_table_mut);
-    let models = models.into_iter().flatten().filter_map(|(_, model)| model.as_table_mut());
-    models.for_each(forget_dialect);
+    if let Some(Value::Table(cache)) = table.get_mut("cache") {
+        forget_dialect(cache);
+    }
+    if let Some(Value::Table(models)) = table.get_mut("models") {
+        for (_, model) in models {
+            if let Value::Table(model) = model {
+                forget_dialect(model);
+            }
+        }
+    }
 }
 
 fn overlay(base: &mut Table, over: Table) {

@@ -95,7 +95,12 @@ pub fn input(
     Occasion { event, session_id, log, cwd, mode, subagent, details }: &Occasion,
 ) -> Value {
     let name = EVENTS.iter().find(|(_, ours)| ours == event).map(|(name, _)| name);
-    let mut fields = json!({"session_id": session_id, "transcript_path": log, "cwd": cwd, "hook_event_name": name});
+    let mut fields = json!({
+        "session_id": session_id,
+        "transcript_path": log,
+        "cwd": cwd,
+        "hook_event_name": name,
+    });
     if matches!(details, Details::Prompt { .. } | Details::Tool(_) | Details::Stop { .. }) {
         fields["permission_mode"] = json!(match mode {
             Mode::Plan => "plan",
@@ -107,7 +112,10 @@ pub fn input(
     if let Some(subagent) = subagent {
         add(
             &mut fields,
-            json!({"agent_id": subagent.session_id, "agent_type": subagent.name.as_deref().unwrap_or(UNNAMED_AGENT)}),
+            json!({
+                "agent_id": subagent.session_id,
+                "agent_type": subagent.name.as_deref().unwrap_or(UNNAMED_AGENT),
+            }),
         );
         if *event == HookEvent::SubagentStop {
             fields["agent_transcript_path"] = json!(subagent.log);
@@ -120,7 +128,10 @@ pub fn input(
         Details::Prompt { prompt } => json!({"prompt": prompt}),
         Details::Tool(call) => tool_fields(call, *event),
         Details::Compaction { is_asked_for, focus } => {
-            json!({"trigger": if *is_asked_for { "manual" } else { "auto" }, "custom_instructions": focus})
+            json!({
+                "trigger": if *is_asked_for { "manual" } else { "auto" },
+                "custom_instructions": focus,
+            })
         }
         Details::Question { message } => {
             json!({"message": message, "notification_type": "permission_prompt"})
@@ -210,18 +221,34 @@ fn response(
     match &**tool {
         // crab gives a command one pipe for both streams.
         "bash" => {
-            json!({"stdout": result.trim_end_matches(NO_OUTPUT), "stderr": "", "interrupted": false})
+            json!({
+                "stdout": result.trim_end_matches(NO_OUTPUT),
+                "stderr": "",
+                "interrupted": false,
+            })
         }
         "write" => {
-            json!({"type": if *is_new_file { "create" } else { "update" }, "filePath": path, "content": input["content"]})
+            json!({
+                "type": if *is_new_file { "create" } else { "update" },
+                "filePath": path,
+                "content": input["content"],
+            })
         }
         "edit" => {
-            json!({"filePath": path, "oldString": input["old_string"], "newString": input["new_string"], "replaceAll": input["replace_all"]})
+            json!({
+                "filePath": path,
+                "oldString": input["old_string"],
+                "newString": input["new_string"],
+                "replaceAll": input["replace_all"],
+            })
         }
         "read" => {
             let lines =
                 result.split_inclusive('\n').filter_map(|line| Some(line.split_once('\t')?.1));
-            json!({"type": "text", "file": {"filePath": path, "content": lines.collect::<String>()}})
+            json!({
+                "type": "text",
+                "file": {"filePath": path, "content": lines.collect::<String>()},
+            })
         }
         _ => json!({"content": [{"type": "text", "text": result}]}),
     }
@@ -240,12 +267,17 @@ fn their_arguments(ToolUse { tool, arguments, path, .. }: &ToolUse) -> Value {
                 .filter(|_| *theirs == "timeout")
                 .map_or(value, |it| json!(it.saturating_mul(1_000)))
         };
-        fields.extend(value.map(|value| (theirs.to_string(), in_milliseconds(value))));
+        if let Some(value) = value {
+            fields.insert(theirs.to_string(), in_milliseconds(value));
+        }
     }
     let usual = match &**tool {
         "edit" => json!({"replace_all": false}),
         "agent" => {
-            json!({"subagent_type": UNNAMED_AGENT, "description": excerpt(arguments["prompt"].as_str().unwrap_or_default(), 40)})
+            json!({
+                "subagent_type": UNNAMED_AGENT,
+                "description": excerpt(arguments["prompt"].as_str().unwrap_or_default(), 40),
+            })
         }
         _ => json!({}),
     };
@@ -264,7 +296,9 @@ fn our_arguments(tool: &str, mut arguments: Value) -> Value {
                 .filter(|_| *theirs == "timeout")
                 .map_or(value, |it| json!(it.div_ceil(1_000)))
         };
-        fields.extend(value.map(|value| (ours.to_string(), in_seconds(value))));
+        if let Some(value) = value {
+            fields.insert(ours.to_string(), in_seconds(value));
+        }
     }
     if matches!(tool, "bash" | "agent") {
         fields.remove("description");
@@ -273,7 +307,9 @@ fn our_arguments(tool: &str, mut arguments: Value) -> Value {
 }
 
 fn add(fields: &mut Value, more: Value) {
-    if let (Value::Object(fields), Value::Object(more)) = (fields, more) {
+    if let Value::Object(fields) = fields
+        && let Value::Object(more) = more
+    {
         fields.extend(more);
     }
 }

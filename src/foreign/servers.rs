@@ -186,22 +186,16 @@ impl Listed<'_> {
             let what = format!("the MCP server {name}");
             server.cwd =
                 Some(self.folder.join(server.cwd.unwrap_or_default()).display().to_string());
-            match () {
-                () if !is_trusted => {
-                    config.inventory.leave_out(&self.name, what, "see `crab trust`")
-                }
-                () if server.disabled || disabled.contains(&name) => {
-                    config.inventory.take(&self.name, what + ", which is turned off")
-                }
-                () if config.mcp_servers.contains_key(&name) => config.inventory.leave_out(
-                    &self.name,
-                    what,
-                    "another file has a server of that name",
-                ),
-                () => {
-                    config.inventory.take(&self.name, what);
-                    config.mcp_servers.insert(name, server);
-                }
+            if !is_trusted {
+                config.inventory.leave_out(&self.name, what, "see `crab trust`");
+            } else if server.disabled || disabled.contains(&name) {
+                config.inventory.take(&self.name, what + ", which is turned off");
+            } else if config.mcp_servers.contains_key(&name) {
+                let why = "another file has a server of that name";
+                config.inventory.leave_out(&self.name, what, why);
+            } else {
+                config.inventory.take(&self.name, what);
+                config.mcp_servers.insert(name, server);
             }
         }
     }
@@ -270,13 +264,17 @@ fn from_codex(key: &str, value: Value) -> Option<Value> {
         "enabled" => json!({"disabled": value == false}),
         "http_headers" => json!({"headers": value}),
         "env_http_headers" => {
-            json!({"headers": Value::from_iter(value.as_object()?.iter().map(|(header, name)| (header, from_environment(name))))})
+            let names = value.as_object()?.iter();
+            let headers = names.map(|(header, name)| (header, from_environment(name)));
+            json!({"headers": Value::from_iter(headers)})
         }
         "bearer_token_env_var" => {
             json!({"headers": {"Authorization": format!("Bearer ${{{}}}", value.as_str()?)}})
         }
         "env_vars" => {
-            json!({"env": Value::from_iter(value.as_array()?.iter().filter_map(|name| Some((name.as_str()?, from_environment(name)))))})
+            let names = value.as_array()?.iter();
+            let env = names.filter_map(|name| Some((name.as_str()?, from_environment(name))));
+            json!({"env": Value::from_iter(env)})
         }
         "tool_timeout_sec" => json!({"timeout_seconds": seconds()}),
         "startup_timeout_sec" => json!({"start_timeout_seconds": seconds()}),

@@ -78,7 +78,9 @@ pub fn add(config: &mut Config, folders: &Folders) -> Result<Vec<String>> {
             match wish {
                 Wish::Rule(permission) | Wish::Guard(permission) => config.rules.push(permission),
                 Wish::Hook(hook) => {
-                    config.hooks.extend(Some(hook).filter(|it| !config.hooks.contains(it)))
+                    if !config.hooks.contains(&hook) {
+                        config.hooks.push(hook);
+                    }
                 }
                 Wish::NoHooks => has_hooks = false,
                 Wish::Folder(folder) => config.extra_folders.push(folder),

@@ -60,9 +60,11 @@ impl Gate {
                 return Verdict::denied_by(denial);
             }
             match walk.ground(step) {
-                Some(ground) => grounds.extend(
-                    Some(ground).filter(|ground| !ground.is_empty() && !grounds.contains(ground)),
-                ),
+                Some(ground) => {
+                    if !ground.is_empty() && !grounds.contains(&ground) {
+                        grounds.push(ground);
+                    }
+                }
                 None => {
                     needs_a_look |= walk.gets_round_the_sandbox(step)
                         || CONTROL_WORDS
@@ -80,37 +82,37 @@ impl Gate {
         let blanket = self
             .rules_for(RuleEffect::Allow, &[ToolKind::Shell])
             .find(|allowed| allowed.rule.pattern.is_none());
-        match () {
-            () if self.allowed_lines.contains(text) => {
-                Verdict::Allow("user, for this session".into())
-            }
-            () if may_be_denied => Verdict::Ask(Vec::new()),
-            () if self.mode == Mode::Auto => self.by_mode(),
-            () if !line.is_obscure && unallowed.is_empty() && !grounds.is_empty() => {
-                Verdict::Allow(grounds.join("; "))
-            }
-            () if let Some(blanket) = blanket
-                && !unallowed.iter().any(|step| matches!(step, Operation::Write(_))) =>
-            {
-                Verdict::allowed_by(blanket)
-            }
-            () if self.mode == Mode::Edits && self.is_confined && !needs_a_look => {
-                Verdict::Allow("mode edits, in the sandbox".into())
-            }
-            () => {
-                let propose = |step: &&Operation| {
-                    if let Operation::Run(words) = step { patterns::propose(words) } else { None }
-                };
-                let mut rules: Vec<_> = unallowed
-                    .iter()
-                    .map(propose)
-                    .collect::<Option<_>>()
-                    .filter(|_| !line.is_obscure)
-                    .unwrap_or_default();
-                rules.dedup();
-                Verdict::Ask(rules)
-            }
+        if self.allowed_lines.contains(text) {
+            return Verdict::Allow("user, for this session".into());
         }
+        if may_be_denied {
+            return Verdict::Ask(Vec::new());
+        }
+        if self.mode == Mode::Auto {
+            return self.by_mode();
+        }
+        if !line.is_obscure && unallowed.is_empty() && !grounds.is_empty() {
+            return Verdict::Allow(grounds.join("; "));
+        }
+        if let Some(blanket) = blanket
+            && !unallowed.iter().any(|step| matches!(step, Operation::Write(_)))
+        {
+            return Verdict::allowed_by(blanket);
+        }
+        if self.mode == Mode::Edits && self.is_confined && !needs_a_look {
+            return Verdict::Allow("mode edits, in the sandbox".into());
+        }
+        let propose = |step: &&Operation| {
+            if let Operation::Run(words) = step { patterns::propose(words) } else { None }
+        };
+        let mut rules: Vec<_> = unallowed
+            .iter()
+            .map(propose)
+            .collect::<Option<_>>()
+            .filter(|_| !line.is_obscure)
+            .unwrap_or_default();
+        rules.dedup();
+        Verdict::Ask(rules)
     }
 }
 
@@ -258,7 +260,9 @@ impl Walk<'_> {
                 .iter()
                 .flat_map(|from| [as_spelt(from, target), self.real(&from.join(target))])
             {
-                folders.extend(Some(reached).filter(|reached| !folders.contains(reached)));
+                if !folders.contains(&reached) {
+                    folders.push(reached);
+                }
             }
             (folders.len() <= MOST_FOLDERS).then_some(folders)
         });
@@ -345,13 +349,13 @@ fn paths_from(folders: &[PathBuf], word: &Word) -> Option<Vec<PathBuf>> {
 /// byte of a character.
 fn fits_glob(glob: &str, name: &str) -> bool {
     let mut rest = name;
-    let has_pieces = glob
-        .split(['*', '?'])
-        .all(|piece| rest.split_once(piece).map(|(_, after)| rest = after).is_some());
+    for piece in glob.split(['*', '?']) {
+        let Some((_, after)) = rest.split_once(piece) else { return false };
+        rest = after;
+    }
     let start = glob.split(['*', '?']).next().unwrap_or_default();
     let end = glob.rsplit(['*', '?']).next().unwrap_or_default();
-    has_pieces
-        && name.starts_with(start)
+    name.starts_with(start)
         && name.ends_with(end)
         && (glob.starts_with('.') || !name.starts_with('.'))
 }

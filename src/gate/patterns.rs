@@ -132,7 +132,9 @@ pub fn propose(command: &[Word]) -> Option<Rule> {
     };
     let mut pattern: Vec<String> =
         command[..named.unwrap_or(command.len())].iter().map(quoted).collect::<Option<_>>()?;
-    pattern.extend(named.map(|_| "*".into()));
+    if named.is_some() {
+        pattern.push("*".into());
+    }
     Some(Rule::for_kind(ToolKind::Shell, pattern.join(" ")))
 }
 

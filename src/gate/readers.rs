@@ -74,8 +74,10 @@ pub fn reading(command: &[Word]) -> Option<Reading<'_>> {
                     lines.chars().all(|c| c.is_ascii_digit() || ",$".contains(c))
                 })
             };
-            matches!(&literals()?[..], ["-n", script, files @ ..] if is_range(script) && files.iter().all(|file| !file.starts_with('-')))
-                .then(|| naming(&arguments[2..]))
+            let words = literals()?;
+            let ["-n", script, files @ ..] = &words[..] else { return None };
+            let only_prints = is_range(script) && files.iter().all(|file| !file.starts_with('-'));
+            only_prints.then(|| naming(&arguments[2..]))
         }
         "find" => {
             let is_harmless = |word: &&str| {
@@ -126,7 +128,10 @@ fn with_options<'a>(name: &str, arguments: &'a [Word]) -> Option<Reading<'a>> {
         before = text;
     }
     // The `--` may be some option's value, and then what follows it is options still.
-    let is_path = |word: &&Word| matches!(word, Word::Literal(text) | Word::Glob(text) if !text.starts_with('-'));
+    let is_path = |word: &&Word| match word {
+        Word::Literal(text) | Word::Glob(text) => !text.starts_with('-'),
+        _ => false,
+    };
     let is_known = letters.chars().all(|letter| reader.letters.contains(letter))
         && long.iter().all(|option| reader.long.split_whitespace().any(|known| known == *option))
         && rest.clone().all(|word| is_path(&word));

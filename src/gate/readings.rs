@@ -20,9 +20,9 @@ pub fn readings(written: &str) -> Vec<String> {
     ];
     for way in ways {
         for reading in all.iter().flat_map(|path| way(path)).collect::<Vec<_>>() {
-            all.extend(
-                Some(reading).filter(|reading| !reading.is_empty() && !all.contains(reading)),
-            );
+            if !reading.is_empty() && !all.contains(&reading) {
+                all.push(reading);
+            }
         }
     }
     all

@@ -10,7 +10,8 @@ use super::*;
 use crate::config::RuleSource;
 
 const RULES: &str = "[permissions]
-allow = ['bash(cd *)', 'Bash(cargo test:*)', 'bash(make lint)', 'bash(CI=1 npm test)', 'edit(docs/**)', 'read(../kind)', 'mcp__wiki']
+allow = ['bash(cd *)', 'Bash(cargo test:*)', 'bash(make lint)', 'bash(CI=1 npm test)', \
+'edit(docs/**)', 'read(../kind)', 'mcp__wiki']
 deny = ['bash(rm *)', 'bash(git push)', 'read(.env)', 'edit(vendor/)', 'mcp__wiki__delete*']";
 
 fn gate(settings: &str) -> (TempDir, Gate) {
@@ -416,7 +417,13 @@ fn no_line_that_runs_unasked_makes_a_file() {
         Runs { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Runs::default() };
     proptest!(runs, |(pieces in prop::collection::vec(prop::sample::select(&PIECES[..]), 1..10))| {
         let line = format!("echo {}", pieces.concat());
-            if letter(&gate.judge(Access::Command(&line))) == 'y' { Command::new("bash").args(["-c", "--", &line]).current_dir(&gate.project.root).stdin(Stdio::null()).output().unwrap();
+        if letter(&gate.judge(Access::Command(&line))) == 'y' {
+            Command::new("bash")
+                .args(["-c", "--", &line])
+                .current_dir(&gate.project.root)
+                .stdin(Stdio::null())
+                .output()
+                .unwrap();
             let made = files() - before;
             fs::remove_file(gate.project.root.join("marker")).ok();
             prop_assert_eq!(made, 0, "{:?}", line);

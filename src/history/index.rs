@@ -32,7 +32,8 @@ const SCHEMA: &str = "
         summary TEXT, summarized INTEGER, indexed INTEGER DEFAULT 0
     );
     -- Each is a stretch of a log, with a sieve for its text. The text itself stays in the log.
-    CREATE TABLE blocks (log INTEGER, start INTEGER, end INTEGER, trigrams BLOB, UNIQUE (log, start));
+    CREATE TABLE blocks (log INTEGER, start INTEGER, end INTEGER, trigrams BLOB, \
+        UNIQUE (log, start));
 ";
 const BLOCK_BYTES: u64 = 64_000;
 const BYTES_PER_COMMIT: u64 = 20_000_000;
@@ -189,9 +190,14 @@ impl SessionIndex {
         });
         let mut outdated: Vec<String> = outdated.map(|(id, _)| id).collect();
         for id in connection.prepare("SELECT id FROM replays")?.query_map([], |row| row.get(0))? {
-            outdated.extend(Some(id?).filter(|id: &String| !lengths.contains_key(&**id)));
+            let id: String = id?;
+            if !lengths.contains_key(&*id) {
+                outdated.push(id);
+            }
         }
-        outdated.iter().try_for_each(|id| forget(&connection, id))?;
+        for id in &outdated {
+            forget(&connection, id)?;
+        }
         if !outdated.is_empty() {
             wipe_deleted_rows(&connection)?;
         }
@@ -294,7 +300,9 @@ fn forget(connection: &Connection, id: &str) -> Result<()> {
 }
 
 pub(super) fn connect(path: Option<&Path>) -> Result<Connection> {
-    path.into_iter().for_each(reserve_private);
+    if let Some(path) = path {
+        reserve_private(path);
+    }
     let connection = path.map_or_else(Connection::open_in_memory, Connection::open)?;
     connection.pragma_update(None, "synchronous", "OFF")?;
     let is_current = || {

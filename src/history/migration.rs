@@ -31,7 +31,9 @@ pub fn migrate(project: Project, warn: &mut dyn FnMut(String)) -> Result<Project
             // A store that cannot be written can still be read, and the first write says what is
             // wrong.
             project.point_at_store().ok();
-            trees.iter().for_each(remove_old_links);
+            for tree in &trees {
+                remove_old_links(tree);
+            }
         }
         return Ok(project);
     }
@@ -45,7 +47,9 @@ pub fn migrate(project: Project, warn: &mut dyn FnMut(String)) -> Result<Project
     }
     trees = project.work_trees();
     let places = old_places(&project, &trees);
-    places.iter().try_for_each(OldPlace::check_unused)?;
+    for place in &places {
+        place.check_unused()?;
+    }
 
     let mut own = project.work_tree_at(&project.root);
     own.cwd.clone_from(&project.cwd);
@@ -108,10 +112,12 @@ fn place_in_work_tree(tree: &Project) -> Option<OldPlace> {
     let tracked: HashSet<PathBuf> = tracked.iter().map(|path| tree.root.join(path)).collect();
     // A link can come with a clone and lead anywhere, so it is followed only to what crab has made.
     let is_a_store = folder.join(".gitignore").exists() && parts.contains(&Part::Sessions);
-    let folder = match folder.is_symlink() {
-        true if is_a_store && !tracked.contains(&folder) => folder.canonicalize().ok()?,
-        true => return None,
-        false => folder,
+    let folder = if !folder.is_symlink() {
+        folder
+    } else if is_a_store && !tracked.contains(&folder) {
+        folder.canonicalize().ok()?
+    } else {
+        return None;
     };
     Some(OldPlace::InWorkTree { folder, parts, tracked, work_tree: tree.work_tree.clone() })
 }

@@ -215,7 +215,10 @@ impl Move<'_> {
 
     fn remove_database(&self, old: &Path) -> Result<()> {
         let files = ["-shm", "-wal", ""].map(|ending| with_ending(old, ending));
-        files.iter().filter(|file| file.exists()).try_for_each(|file| self.remove(file))
+        for file in files.iter().filter(|file| file.exists()) {
+            self.remove(file)?;
+        }
+        Ok(())
     }
 
     fn remove(&self, old: &Path) -> Result<()> {

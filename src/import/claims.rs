@@ -29,8 +29,12 @@ pub enum Claim {
 
 impl Claims {
     pub fn new(ledger: Ledger) -> Self {
-        let (undercounted, larger_counts, unbooked) = Default::default();
-        Self { ledger, undercounted, larger_counts, unbooked }
+        Self {
+            ledger,
+            undercounted: HashSet::new(),
+            larger_counts: HashMap::new(),
+            unbooked: HashMap::new(),
+        }
     }
 
     pub fn start_family(&mut self) {

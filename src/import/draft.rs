@@ -73,7 +73,10 @@ impl Draft {
     }
 
     pub fn close(&mut self) -> Result<()> {
-        Ok(self.file.take().map_or(Ok(()), |mut file| file.flush())?)
+        if let Some(mut file) = self.file.take() {
+            file.flush()?;
+        }
+        Ok(())
     }
 
     pub fn move_to(mut self, log: &Path) -> Result<()> {

@@ -259,7 +259,9 @@ impl Importer<'_> {
             log::backwards(&path).take_while(|it| !it.is_imported()).collect();
         // The session's own log is the last, since it says how much has been imported.
         if let Some(own) = drafts.last_mut() {
-            labels.into_iter().rev().try_for_each(|label| own.append(label))?;
+            for label in labels.into_iter().rev() {
+                own.append(label)?;
+            }
         }
         for draft in drafts {
             let id = draft.id.clone();

@@ -119,7 +119,10 @@ impl<'a> RecordWriter<'a> {
             Event::Result { call_id, said, is_error } => self.take_result(&call_id, said, is_error),
             Event::Compaction { summary, carried, first_kept_key } => {
                 self.misses.cut_by = Some(MissCause::Compaction);
-                summary.map_or(Ok(()), |summary| self.compact(summary, &carried, first_kept_key))
+                match summary {
+                    Some(summary) => self.compact(summary, &carried, first_kept_key),
+                    None => Ok(()),
+                }
             }
             Event::Rewind { prompts } => {
                 let gone = self.prompts.split_off(self.prompts.len().saturating_sub(prompts));

@@ -96,7 +96,8 @@ impl Rebuild {
                ON CONFLICT DO UPDATE SET outcome = coalesce(outcome, excluded.outcome);
              INSERT INTO main.calls SELECT * FROM old_calls WHERE {lost};
              INSERT INTO main.tools SELECT * FROM old_tools WHERE true ON CONFLICT DO NOTHING;
-             -- A log that has lost its end says that a turn was cut short, though the ledger saw it end.
+             -- A log that has lost its end says that a turn was cut short, \
+                 though the ledger saw it end.
              UPDATE old_turns SET outcome = 'interrupted' WHERE outcome IS NOT NULL
                AND id IN (SELECT id FROM main.turns WHERE outcome = 'interrupted');"
         ))?;
@@ -106,7 +107,9 @@ impl Rebuild {
                 .push(format!("rows kept although their records are in no log: {kept}"));
         }
         let mut differences = Vec::new();
-        TABLES.iter().try_for_each(|table| self.compare_table(table, &mut differences))?;
+        for table in TABLES {
+            self.compare_table(table, &mut differences)?;
+        }
         Ok(differences)
     }
 
@@ -114,9 +117,11 @@ impl Rebuild {
         let key = if table == "daily" { "day" } else { "id" };
         let mut statement = self.connection.prepare(&format!(
             "SELECT {key}, session_id, max(problem) FROM (
-               SELECT *, 'is missing' AS problem FROM (SELECT * FROM main.{table} EXCEPT SELECT * FROM old_{table})
+               SELECT *, 'is missing' AS problem \
+                   FROM (SELECT * FROM main.{table} EXCEPT SELECT * FROM old_{table})
                UNION ALL
-               SELECT *, 'is not what the logs give' FROM (SELECT * FROM old_{table} EXCEPT SELECT * FROM main.{table})
+               SELECT *, 'is not what the logs give' \
+                   FROM (SELECT * FROM old_{table} EXCEPT SELECT * FROM main.{table})
              ) GROUP BY 1, 2"
         ))?;
         let mut rows = statement.query([])?;
@@ -134,9 +139,11 @@ impl Rebuild {
     /// Recomputes each cost from the counts and rates in its own row: as stored, or as rebuilt.
     pub fn recompute(&self, rebuilt: bool, findings: &mut Findings) -> Result<()> {
         let mut statement = self.connection.prepare(&format!(
-            "SELECT session_id, CAST(n AS TEXT), cost_basis, cost_exact, cost_usd, provider_cost_usd,
+            "SELECT session_id, CAST(n AS TEXT), cost_basis, cost_exact, cost_usd, \
+             provider_cost_usd,
                     prompt_tokens, completion_tokens, cache_read, cache_write, cache_write_long,
-                    input_rate, output_rate, cache_read_rate, cache_write_rate, cache_write_long_rate
+                    input_rate, output_rate, cache_read_rate, cache_write_rate, \
+                        cache_write_long_rate
              FROM {}",
             if rebuilt { "main.calls" } else { "old_calls" }
         ))?;

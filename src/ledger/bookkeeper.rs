@@ -114,7 +114,9 @@ impl LedgerWriter {
                 }
             }
             let written = self.write_backlog();
-            if let (Err(error), false) = (&written, self.is_failing) {
+            if let Err(error) = &written
+                && !self.is_failing
+            {
                 let cause = error.chain().nth(1).map(ToString::to_string).unwrap_or_default();
                 complain(format!(
                     "{error}: {cause}. Nothing is lost: the session log has every call, \
@@ -134,7 +136,10 @@ impl LedgerWriter {
 
     fn write_backlog(&mut self) -> Result<()> {
         let Some(last) = self.backlog.last() else { return Ok(()) };
-        let is_mid_turn = matches!(last, Entry::Record { record, .. } if !matches!(record.body, Body::TurnEnd(_)));
+        let is_mid_turn = match last {
+            Entry::Record { record, .. } => !matches!(record.body, Body::TurnEnd(_)),
+            _ => false,
+        };
         let mut ledger = self.ledger.take().map_or_else(|| Ledger::open(&self.path), Ok)?;
         let mut write = || {
             let transaction =

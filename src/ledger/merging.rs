@@ -54,7 +54,9 @@ pub fn without_repeats(ledgers: Vec<Ledger>, days: Days) -> Result<Vec<Ledger>> 
         )?;
         for session in sessions.query_map(days.bounds(), |row| row.get(0))? {
             let first = *first_with.entry(session?).or_insert(at);
-            repeating.extend((first != at).then_some([first, at]).into_iter().flatten());
+            if first != at {
+                repeating.extend([first, at]);
+            }
         }
     }
     if repeating.is_empty() {

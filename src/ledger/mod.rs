@@ -46,7 +46,8 @@ const SET_ROWS_ASIDE: &str = "
     DELETE FROM tools;
 ";
 const PUT_ROWS_BACK: &str = "
-    INSERT INTO turns (id, ts, session_id, model, outcome) SELECT id, ts, session_id, model, outcome FROM old_turns;
+    INSERT INTO turns (id, ts, session_id, model, outcome) \
+        SELECT id, ts, session_id, model, outcome FROM old_turns;
     INSERT INTO calls SELECT * FROM old_calls;
     INSERT INTO tools SELECT * FROM old_tools;
     DROP TABLE old_turns;
@@ -157,7 +158,8 @@ impl Ledger {
     /// Returns the session for which a call is booked, and its counts.
     pub fn booking_of(&self, call: Uuid) -> Result<Option<(String, Usage)>> {
         let mut statement = self.connection.prepare_cached(
-            "SELECT session_id, prompt_tokens, completion_tokens, cache_read, cache_write, cache_write_long
+            "SELECT session_id, prompt_tokens, completion_tokens, cache_read, cache_write, \
+             cache_write_long
              FROM calls WHERE id = ?",
         )?;
         Ok(statement

@@ -123,13 +123,22 @@ impl Sums {
 
 impl MetricsReport {
     pub fn new(grouping: Grouping, days: Days) -> Self {
-        let (whose, total, groups, by_day, left_out, misses) = Default::default();
-        Self { grouping, days, whose, total, groups, by_day, left_out, misses }
+        Self {
+            grouping,
+            days,
+            whose: Whose::default(),
+            total: Sums::default(),
+            groups: BTreeMap::new(),
+            by_day: BTreeMap::new(),
+            left_out: BTreeMap::new(),
+            misses: BTreeMap::new(),
+        }
     }
 
     pub fn add_ledger(&mut self, ledger: &Ledger) -> Result<()> {
         let mut statement = ledger.connection.prepare(
-            "SELECT day || 'T' || time || ':00Z' AS ts, model, session_id, unpriced, unpriced_why, turns, calls, prompt_tokens,
+            "SELECT day || 'T' || time || ':00Z' AS ts, model, session_id, unpriced, \
+             unpriced_why, turns, calls, prompt_tokens,
                     completion_tokens, cache_read, cache_write, hit_tokens, counted_tokens,
                     cost_pico, saved_pico, tool_calls, tool_errors
              FROM daily WHERE day BETWEEN substr(?1, 1, 10) AND ?2 AND ts BETWEEN ?1 AND ?2",
@@ -166,7 +175,8 @@ impl MetricsReport {
         let mut statement = ledger.connection.prepare(
             "SELECT ts, model, session_id,
                     prompt_tokens, completion_tokens, cache_read, cache_write, cache_write_long,
-                    input_rate, output_rate, cache_read_rate, cache_write_rate, cache_write_long_rate
+                    input_rate, output_rate, cache_read_rate, cache_write_rate, \
+                        cache_write_long_rate
              FROM calls WHERE cost_usd IS NULL AND ts BETWEEN ?1 AND ?2 AND session_id IN (
                SELECT session_id FROM daily
                WHERE day BETWEEN substr(?1, 1, 10) AND ?2
@@ -183,9 +193,11 @@ impl MetricsReport {
 
     pub fn add_misses(&mut self, ledger: &Ledger) -> Result<()> {
         let mut statement = ledger.connection.prepare(
-"SELECT miss_cause, count(*), sum(miss_tokens), sum(CAST(round(miss_usd * 1e12) AS INTEGER)),
+            "SELECT miss_cause, count(*), sum(miss_tokens), \
+                    sum(CAST(round(miss_usd * 1e12) AS INTEGER)),
                     count(*) - count(miss_usd), model
-             FROM calls WHERE miss_cause IS NOT NULL AND ts BETWEEN ? AND ? GROUP BY 1, model")?;
+             FROM calls WHERE miss_cause IS NOT NULL AND ts BETWEEN ? AND ? GROUP BY 1, model",
+        )?;
         let mut rows = statement.query(self.days.bounds())?;
         while let Some(row) = rows.next()? {
             if !self.whose.includes(text(row, 5)) {

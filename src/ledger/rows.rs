@@ -27,7 +27,9 @@ pub fn catch_up(connection: &Connection, session_id: &str, log: &Path) -> anyhow
             Body::CallEnd(_) => _ = logged.insert(record.id),
             _ => {}
         }
-        if let (Ok(()), Some(owner)) = (&booking, &owner) {
+        if booking.is_ok()
+            && let Some(owner) = &owner
+        {
             booking = book(connection, owner, record);
         }
     };
@@ -37,7 +39,11 @@ pub fn catch_up(connection: &Connection, session_id: &str, log: &Path) -> anyhow
         take(&record);
     })?;
     // A killed session may never be resumed, and its last call must not be left out of the bill.
-    open_call.ending().filter(|_| Log::is_left_at(log, contents.end)).inspect(take);
+    if let Some(ending) = open_call.ending()
+        && Log::is_left_at(log, contents.end)
+    {
+        take(&ending);
+    }
     booking?;
     let mut booked =
         connection.prepare_cached("SELECT id FROM calls WHERE session_id = ? AND note IS NULL")?;

@@ -63,11 +63,11 @@ impl MetricsReport {
             rates.cost_of(tokens)
         });
         let mut sums = Sums { calls, cost: cost.clone().ok(), ..Sums::default() };
-        let why = cost.err().inspect(|why| sums.leave_unpriced(why.into()));
-        self.add(
-            place.each_ref().map(String::as_str),
-            &sums,
-            &why.map(|why| why.to_string()).unwrap_or_default(),
-        );
+        let mut why_unpriced = String::new();
+        if let Err(why) = &cost {
+            sums.leave_unpriced(why.into());
+            why_unpriced = why.to_string();
+        }
+        self.add(place.each_ref().map(String::as_str), &sums, &why_unpriced);
     }
 }

@@ -142,11 +142,25 @@ impl Link {
 
     async fn initialize(&self, root: &Url, news: &watch::Sender<News>) -> Result<()> {
         let capabilities = json!({
-            "textDocument": {"publishDiagnostics": {"versionSupport": true}, "diagnostic": {"dynamicRegistration": true}, "synchronization": {}},
-            "workspace": {"configuration": true, "workspaceFolders": true, "didChangeWatchedFiles": {"dynamicRegistration": true}},
+            "textDocument": {
+                "publishDiagnostics": {"versionSupport": true},
+                "diagnostic": {"dynamicRegistration": true},
+                "synchronization": {},
+            },
+            "workspace": {
+                "configuration": true,
+                "workspaceFolders": true,
+                "didChangeWatchedFiles": {"dynamicRegistration": true},
+            },
             "experimental": {"serverStatusNotification": true},
         });
-        let params = json!({"processId": std::process::id(), "clientInfo": {"name": "crab"}, "rootUri": root.as_str(), "workspaceFolders": folders(root), "capabilities": capabilities});
+        let params = json!({
+            "processId": std::process::id(),
+            "clientInfo": {"name": "crab"},
+            "rootUri": root.as_str(),
+            "workspaceFolders": folders(root),
+            "capabilities": capabilities,
+        });
         let answer = self.ask("initialize", params).await?;
         ensure!(answer["error"].is_null(), "it did not start: {}", answer["error"]["message"]);
         self.notify("initialized", json!({}));
@@ -176,7 +190,9 @@ impl Link {
                 None => {
                     let asker =
                         message["id"].as_u64().and_then(|id| lock(&self.waiting).1.remove(&id));
-                    asker.map(|asker| asker.send(message));
+                    if let Some(asker) = asker {
+                        asker.send(message).ok();
+                    }
                     continue;
                 }
                 Some("textDocument/publishDiagnostics") => news.send_modify(|news| {
@@ -184,7 +200,9 @@ impl Link {
                     let path = params["uri"]
                         .as_str()
                         .and_then(|uri| Url::parse(uri).ok()?.to_file_path().ok());
-                    news.pushed.extend(path.map(|path| (path, (news.pushes, params.clone()))));
+                    if let Some(path) = path {
+                        news.pushed.insert(path, (news.pushes, params.clone()));
+                    }
                 }),
                 Some("client/registerCapability") => {
                     let registrations = params["registrations"].as_array().into_iter().flatten();

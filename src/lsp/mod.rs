@@ -197,11 +197,13 @@ impl LanguageServers {
         let (_, settings) = self.in_use().find(|(own, _)| own == name)?;
         let servers = &mut lock(&self.state).servers;
         let key = (name.to_string(), project.root.clone());
-        let earlier = servers.remove(&key).inspect(|(_, timer)| timer.abort());
-        let server = earlier.map_or_else(
-            || Arc::new(Server::new(settings, project.clone()).into()),
-            |(server, _)| server,
-        );
+        let server = match servers.remove(&key) {
+            Some((server, timer)) => {
+                timer.abort();
+                server
+            }
+            None => Arc::new(Server::new(settings, project.clone()).into()),
+        };
         let idle = Arc::downgrade(&server);
         let timer = tokio::spawn(async move {
             tokio::time::sleep(IDLE_TIME).await;

@@ -98,7 +98,9 @@ impl Server {
         };
         tokio::select! {
             biased;
-            Ok(news) = news.wait_for(|news| news.failure.is_some()) => Err(anyhow!(news.failure.clone().unwrap_or_default())),
+            Ok(news) = news.wait_for(|news| news.failure.is_some()) => {
+                Err(anyhow!(news.failure.clone().unwrap_or_default()))
+            }
             checked = checking => checked,
         }
     }
@@ -107,7 +109,8 @@ impl Server {
 impl Running {
     /// Servers leave the watching of files to their client, and would otherwise go by old ones.
     fn tell_of_changes(&mut self, now: BTreeMap<PathBuf, SystemTime>) {
-        let (Some(earlier), Some(now)) = (self.stamps.replace(now), &self.stamps) else { return };
+        let Some(earlier) = self.stamps.replace(now) else { return };
+        let Some(now) = &self.stamps else { return };
         let written = now
             .iter()
             .filter(|(path, time)| earlier.get(*path) != Some(time))
@@ -164,7 +167,13 @@ impl Running {
             let mut document = json!({"uri": uri(path), "version": self.version});
             if earlier.contains(path) {
                 // clangd says nothing of a text that is unchanged, unless it is told to.
-                self.connection.notify("textDocument/didChange", json!({"textDocument": document, "contentChanges": [{"text": text}], "wantDiagnostics": true, "forceRebuild": true}));
+                let change = json!({
+                    "textDocument": document,
+                    "contentChanges": [{"text": text}],
+                    "wantDiagnostics": true,
+                    "forceRebuild": true,
+                });
+                self.connection.notify("textDocument/didChange", change);
             } else {
                 (document["languageId"], document["text"]) =
                     (json!(language_of(path)), json!(text));

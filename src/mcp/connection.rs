@@ -237,10 +237,11 @@ impl Connection {
                     .unwrap_or_else(|error| (self.complain)(format!("{error:#}")));
             }
         };
+        let subscribing = subscribe(&peer, handshake, &lists_changed);
         tokio::select! {
             () = is_lost.cancelled() => {}
             _ = &mut closed => bail!("it closed the connection"),
-            _ = futures::future::join(follow_lists, subscribe(&peer, handshake, &lists_changed)) => {}
+            _ = futures::future::join(follow_lists, subscribing) => {}
         }
         close.cancel();
         timeout(PARTING_TIME, closed).await.ok();

@@ -119,10 +119,14 @@ impl<'a> Exchange<'a> {
             return Err(server.stopped().await);
         };
         let seconds = server.settings.timeout_seconds.map_or(DEFAULT_TIMEOUT_SECONDS, u32::from);
+        let limit = Duration::from_secs(seconds.into());
         let answer = loop {
+            let answered = cancel.run_until_cancelled(&mut pending.rx);
             tokio::select! {
-                answer = tokio::time::timeout(Duration::from_secs(seconds.into()), cancel.run_until_cancelled(&mut pending.rx)) => break answer,
-                Some((request, answer)) = self.questions.recv() => drop(answer.send(self.fill(request).await)),
+                answer = tokio::time::timeout(limit, answered) => break answer,
+                Some((request, answer)) = self.questions.recv() => {
+                    answer.send(self.fill(request).await).ok();
+                }
                 never = server.watch_during_call() => match never {},
             }
         };

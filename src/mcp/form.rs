@@ -68,7 +68,9 @@ impl Elicitation<'_> {
                     Err(why) => complaint = format!("\n\n`{typed}` will not do: {why}."),
                 }
             };
-            content.extend(value.map(|value| (name.clone(), value)));
+            if let Some(value) = value {
+                content.insert(name.clone(), value);
+            }
         }
         Some(Some(content.into()))
     }

@@ -67,7 +67,9 @@ async fn await_browser(listener: &TcpListener, callback: &Url) -> Url {
     let mut visits = tokio::task::JoinSet::new();
     loop {
         tokio::select! {
-            Ok((stream, _)) = listener.accept() => drop(visits.spawn(serve_visit(stream, callback.clone()))),
+            Ok((stream, _)) = listener.accept() => {
+                visits.spawn(serve_visit(stream, callback.clone()));
+            }
             Some(visit) = visits.join_next() => if let Ok(Some(answer)) = visit {
                 return answer;
             },
@@ -151,9 +153,9 @@ impl CredentialStore for Tokens {
         let stored = fs::read(&self.file)
             .ok()
             .and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok());
-        Ok(stored
-            .inspect(|stored| self.mask(stored))
-            .and_then(|stored| serde_json::from_value(stored).ok()))
+        let Some(stored) = stored else { return Ok(None) };
+        self.mask(&stored);
+        Ok(serde_json::from_value(stored).ok())
     }
 
     async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {

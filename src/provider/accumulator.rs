@@ -149,7 +149,9 @@ impl Accumulator {
             Channel::Arguments => Block::ToolCall(ToolCall::default()),
         });
         let at = self.blocks.len() - 1;
-        self.slots.extend(index.map(|index| (index, at)));
+        if let Some(index) = index {
+            self.slots.insert(index, at);
+        }
         at
     }
 

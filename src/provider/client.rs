@@ -34,15 +34,15 @@ fn client_among(
     let is_direct = bypasses_proxy(url);
     let builder = || if is_direct { builder().no_proxy() } else { builder() };
     let without_certificates = || builder().tls_certs_only([]).build();
-    let client =
-        clients[usize::from(is_local) * 2 + usize::from(is_direct)].get_or_init(
-            || match is_local {
-                // Reading the system's certificates would be a large part of starting.
-                true => without_certificates(),
-                // A machine that has none can still reach a model on its own network.
-                false => builder().build().or_else(|_| without_certificates()),
-            },
-        );
+    let client = clients[usize::from(is_local) * 2 + usize::from(is_direct)].get_or_init(|| {
+        if is_local {
+            // Reading the system's certificates would be a large part of starting.
+            without_certificates()
+        } else {
+            // A machine that has none can still reach a model on its own network.
+            builder().build().or_else(|_| without_certificates())
+        }
+    });
     client.as_ref().map_err(|error| {
         Failure::refusal(
             FailureKind::Permanent,

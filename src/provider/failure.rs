@@ -207,11 +207,21 @@ fn wait_in_body(body: &Value, message: &str) -> Option<Duration> {
     let details = error_of(body)["details"].as_array().into_iter().flatten();
     let mut given = details.filter_map(|detail| detail["retryDelay"].as_str()?.strip_suffix('s'));
     given.find_map(seconds).or_else(|| {
-        let pattern = r"(?:try again|retry) (?:in|after) (?:(\d+) ?h[a-z]* ?)?(?:(\d+) ?m(?:inutes?)? ?)?(?:([\d.]+) ?(?:(ms|millis)|s)[a-z]*|\.|$)";
+        let pattern = concat!(
+            r"(?:try again|retry) (?:in|after) ",
+            r"(?:(\d+) ?h[a-z]* ?)?",
+            r"(?:(\d+) ?m(?:inutes?)? ?)?",
+            r"(?:([\d.]+) ?(?:(ms|millis)|s)[a-z]*|\.|$)",
+        );
         let found = search(pattern, message)?;
-        let part = |group| found.get(group).and_then(|it| seconds(str::from_utf8(it.as_bytes()).ok()?));
+        let part =
+            |group| found.get(group).and_then(|it| seconds(str::from_utf8(it.as_bytes()).ok()?));
         let last = part(3).map(|wait| if found.get(4).is_some() { wait / 1_000 } else { wait });
-        let parts = [part(1).map(|hours| hours.saturating_mul(3_600)), part(2).map(|minutes| minutes.saturating_mul(60)), last];
+        let parts = [
+            part(1).map(|hours| hours.saturating_mul(3_600)),
+            part(2).map(|minutes| minutes.saturating_mul(60)),
+            last,
+        ];
         parts.into_iter().flatten().reduce(Duration::saturating_add)
     })
 }

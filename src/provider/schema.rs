@@ -55,7 +55,9 @@ fn flattened(schema: &Value, root: &Value, budget: &mut usize) -> (Map<String, V
             }
         }
         for name in common.into_iter().flatten() {
-            required.extend(Some(name).filter(|name| !required.contains(name)));
+            if !required.contains(&name) {
+                required.push(name);
+            }
         }
     }
     (properties, required)
@@ -90,9 +92,15 @@ fn tidy_up(schema: &mut Value) {
     for (keyword, value) in keywords {
         match value {
             Value::Object(table) if TABLES.contains(&&**keyword) => {
-                table.values_mut().for_each(tidy_up)
+                for schema in table.values_mut() {
+                    tidy_up(schema);
+                }
             }
-            Value::Array(list) if NESTED.contains(&&**keyword) => list.iter_mut().for_each(tidy_up),
+            Value::Array(list) if NESTED.contains(&&**keyword) => {
+                for schema in list {
+                    tidy_up(schema);
+                }
+            }
             _ if NESTED.contains(&&**keyword) => tidy_up(value),
             _ => {}
         }
@@ -107,15 +115,30 @@ mod tests {
     fn the_branches_at_the_root_become_one_object() {
         let schema = json!({
             "type": "object",
-            "$defs": {"page": {"properties": {"id": {"type": "string"}, "tags": {"type": "array", "nullable": true}}, "required": ["id", "tags"]}},
-            "oneOf": [{"$ref": "#/$defs/page"}, {"properties": {"id": {"type": "integer"}, "nullable": {}}, "required": ["id"]}],
+            "$defs": {
+                "page": {
+                    "properties": {
+                        "id": {"type": "string"},
+                        "tags": {"type": "array", "nullable": true},
+                    },
+                    "required": ["id", "tags"],
+                },
+            },
+            "oneOf": [
+                {"$ref": "#/$defs/page"},
+                {"properties": {"id": {"type": "integer"}, "nullable": {}}, "required": ["id"]},
+            ],
             "allOf": [{"$ref": "#/$defs/absent"}, {"required": ["tags"]}],
         });
         let tidy = acceptable(&schema);
         assert_eq!(tidy["required"], json!(["tags", "id"]));
         assert_eq!(
             tidy["properties"],
-            json!({"id": {"anyOf": [{"type": "string"}, {"type": "integer"}]}, "tags": {"type": "array", "items": {}}, "nullable": {}})
+            json!({
+                "id": {"anyOf": [{"type": "string"}, {"type": "integer"}]},
+                "tags": {"type": "array", "items": {}},
+                "nullable": {},
+            })
         );
         assert!(COMBINERS.iter().all(|keyword| tidy[keyword].is_null()));
         assert_eq!(

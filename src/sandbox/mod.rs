@@ -61,7 +61,9 @@ impl Sandbox {
         for folder in
             [project.root.clone()].into_iter().chain(in_git).chain(temporary).chain(listed)
         {
-            writable.extend(Some(folder).filter(|folder| !writable.contains(folder)));
+            if !writable.contains(&folder) {
+                writable.push(folder);
+            }
         }
         Ok(Some(Self {
             root: project.root.clone(),

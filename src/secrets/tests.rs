@@ -48,7 +48,8 @@ EMPTY_SECRET=
 ";
 
 const SHAPES: &str = "\
-a «sk-proj-Zq81xTv0Lm4Rw7Yb2Nc5_x», «ghp_Zq81xTv0Lm4Rw7Yb2Nc5Zq81xTv0Lm4Rw7Yb» and \"«AKIAZQ81XTV0LM4RW7YB»\".
+a «sk-proj-Zq81xTv0Lm4Rw7Yb2Nc5_x», «ghp_Zq81xTv0Lm4Rw7Yb2Nc5Zq81xTv0Lm4Rw7Yb» and \
+\"«AKIAZQ81XTV0LM4RW7YB»\".
 «eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxMjM0NTY3ODkwIn0.Zq81xTv0Lm4Rw7Yb».
 origin https://me:«hunter2»@git.example.com/a.git (fetch) é
 https://«0123456789abcdef0123456789abcdef»@errors.example.com/1
@@ -59,7 +60,8 @@ Server=db;Password=«swordfish»;Pooling=true
 4\t«b3BlbnNzaC1rZXktdjEAAAAABG5vbmUAAAAEbm9uZQAAAAAAAAABAAAAMwAAAAtzc2gtZW»
 5\t«QyNTUx»
 6\t-----END OPENSSH PRIVATE KEY-----
-{\"private_key\": \"-----BEGIN PRIVATE KEY-----\\n«MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7»\\n«Zq8=»\\n-----END PRIVATE KEY-----\\n\"}
+{\"private_key\": \"-----BEGIN PRIVATE KEY-----\\n\
+«MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7»\\n«Zq8=»\\n-----END PRIVATE KEY-----\\n\"}
 ";
 
 #[test]
@@ -174,10 +176,17 @@ fn known_keys_that_overlap_are_masked_wherever_a_reply_is_split() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 64, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        cases: 64,
+        ..Default::default()
+    })]
 
     #[test]
-    fn output_is_masked_alike_in_whatever_pieces_it_comes(lengths in prop::collection::vec(1..60_usize, 1..8)) {
+    fn output_is_masked_alike_in_whatever_pieces_it_comes(
+        lengths in prop::collection::vec(1..60_usize, 1..8),
+    ) {
         let (text, expected) = split(&[DOT_ENV, SHAPES].concat());
         let mut stream = knowing(DOT_ENV, FileKind::Secrets).stream(Author::Other);
         let mut rest = text.as_str();

@@ -67,9 +67,14 @@ impl InstructionReader {
         let project = survey.project.clone();
         let own = survey.home.folder().join(OWN_NAME);
         let others = survey.others.clone();
-        let (found, sources, visited, imported) = Default::default();
-        let mut reader =
-            Self { survey, found, ruling: Box::new(ruling), sources, visited, imported };
+        let mut reader = Self {
+            survey,
+            found: Vec::new(),
+            ruling: Box::new(ruling),
+            sources: HashMap::new(),
+            visited: HashSet::new(),
+            imported: HashSet::new(),
+        };
         let route =
             Route { owner: Owner::Home, scope: None, depth: 0, is_foreign: false, rule_of: None };
         reader.read(&own, &route);

@@ -37,7 +37,9 @@ impl Launcher {
     pub fn command(&self, program: &str) -> Command {
         let mut command = in_own_session(program);
         command.current_dir(&self.cwd);
-        self.hidden_variables.iter().for_each(|name| _ = command.env_remove(name));
+        for name in &self.hidden_variables {
+            command.env_remove(name);
+        }
         command.envs(&self.variables);
         command
     }
@@ -62,9 +64,13 @@ impl Group {
 
     pub async fn stop(&mut self) {
         let groups = self.groups_in_session();
-        groups.iter().for_each(|&group| _ = kill_process_group(group, Signal::TERM));
+        for &group in &groups {
+            kill_process_group(group, Signal::TERM).ok();
+        }
         tokio::time::timeout(TIME_TO_TIDY_UP, self.child.wait()).await.ok();
-        groups.iter().for_each(|&group| _ = kill_process_group(group, Signal::KILL));
+        for &group in &groups {
+            kill_process_group(group, Signal::KILL).ok();
+        }
     }
 
     /// Programs such as `timeout` start a group of their own. Only Linux can list those.
@@ -125,5 +131,7 @@ fn tell_reaper(change: impl FnOnce(&mut BTreeSet<i32>) -> bool) {
         *reaper = io::pipe().and_then(start).ok();
     }
     let line = live.iter().map(|group| format!("-{group} ")).collect::<String>() + "\n";
-    reaper.iter_mut().for_each(|reaper| _ = reaper.write_all(line.as_bytes()));
+    if let Some(reaper) = reaper.as_mut() {
+        reaper.write_all(line.as_bytes()).ok();
+    }
 }

@@ -85,7 +85,10 @@ impl Shell {
                 status if status.success() => (Outcome::Ok, true),
                 status => (Outcome::Error(describe(status)), true),
             },
-            () = tokio::time::sleep(command.timeout()) => (Outcome::Error(format!("timed out after {} s", command.timeout().as_secs())), false),
+            () = tokio::time::sleep(command.timeout()) => {
+                let seconds = command.timeout().as_secs();
+                (Outcome::Error(format!("timed out after {seconds} s")), false)
+            }
             () = cancel.cancelled() => (Outcome::Aborted, false),
             never = keep_showing => never,
         };

@@ -44,7 +44,9 @@ impl Process {
         // With CDPATH, a `cd` could lead somewhere else than the gate has judged.
         command.args(["-c", "--", line]).envs(NO_INTERACTION).env_remove("CDPATH");
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-        sandbox.into_iter().try_for_each(|sandbox| sandbox.confine(&mut command))?;
+        if let Some(sandbox) = sandbox {
+            sandbox.confine(&mut command)?;
+        }
         let output = pipe::Receiver::from_owned_fd(OwnedFd::from(reader))?;
         Ok(Self { group: Group::spawn(&mut command)?, output })
     }

@@ -43,8 +43,9 @@ pub async fn run(
     let mut stderr = Vec::new();
     let mut keep_out = keeper(&mut stdout);
     let mut keep_err = keeper(&mut stderr);
+    let exit = cancel.run_until_cancelled(group.child.wait());
     let ended = tokio::select! {
-        ended = tokio::time::timeout(limit, cancel.run_until_cancelled(group.child.wait())) => ended,
+        ended = tokio::time::timeout(limit, exit) => ended,
         never = read_for_ever(&mut out, &mut keep_out) => match never {},
         never = read_for_ever(&mut err, &mut keep_err) => match never {},
     };

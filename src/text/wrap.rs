@@ -65,7 +65,10 @@ fn glyph(offset: usize, source: &str) -> Glyph<'_> {
 
 /// Joiners, selectors and tags shape other scripts and emoji, but only hide in ASCII.
 fn is_hidden_after_ascii(character: char) -> bool {
-    matches!(character, '\u{34f}' | '\u{200c}'..='\u{200d}' | '\u{fe00}'..='\u{fe0f}' | '\u{e0000}'..='\u{e0fff}')
+    matches!(
+        character,
+        '\u{34f}' | '\u{200c}'..='\u{200d}' | '\u{fe00}'..='\u{fe0f}' | '\u{e0000}'..='\u{e0fff}'
+    )
 }
 
 pub fn width(text: &str) -> usize {

@@ -44,7 +44,9 @@ pub fn parse<T: DeserializeOwned>(call: &ToolCall, spec: &ToolSpec) -> Result<T>
     fields.retain(|_, value| !value.is_null());
     for (name, value) in &mut fields {
         let kind = spec.parameters["properties"][name]["type"].as_str();
-        if let (Some("integer" | "boolean"), Some(text)) = (kind, value.as_str()) {
+        if matches!(kind, Some("integer" | "boolean"))
+            && let Some(text) = value.as_str()
+        {
             *value = text.parse().unwrap_or_else(|_| value.clone());
         }
     }

@@ -62,7 +62,12 @@ impl Action for ShellCommand {
             context.look_at(&context.project.locate(word).path);
         }
         let running = context.shell.run(self, &context.cancel, &*context.show_output);
-        running.inspect(|_| (context.show_output)(String::new())).boxed_local()
+        async move {
+            let output = running.await;
+            (context.show_output)(String::new());
+            output
+        }
+        .boxed_local()
     }
 }
 

@@ -181,18 +181,17 @@ mod plain {
                 jobs: Jobs::default(),
                 output_files: OutputFiles::new(project.clone(), Secrets::default(), String::new()),
             };
-            let (unreadable, secrets, subagents, cancel) = Default::default();
             Self {
                 project: project.clone(),
-                unreadable,
-                secrets,
+                unreadable: Default::default(),
+                secrets: Secrets::default(),
                 secret_files: SecretFiles::new(project),
                 shell,
                 show_output: Arc::new(drop),
-                subagents,
+                subagents: Default::default(),
                 ask_user: None,
                 ask_gate: None,
-                cancel,
+                cancel: Default::default(),
             }
         }
     }

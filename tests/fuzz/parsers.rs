@@ -1,4 +1,5 @@
-//! One binary for all the parsers, since each takes minutes to link. `PARSER` names the one to fuzz.
+//! One binary for all the parsers, since each takes minutes to link. `PARSER` names the one to
+//! fuzz.
 
 #![no_main]
 

@@ -19,7 +19,12 @@ fn an_approved_edit_is_an_ordinary_session_that_can_be_listed_loaded_and_resumed
     let session = editor.open(&project.root);
     editor.prompt(&session, "mend it");
     let question = editor.next();
-    let diff = json!({"type": "diff", "path": project.root.join("f"), "oldText": "old\n", "newText": "new\n"});
+    let diff = json!({
+        "type": "diff",
+        "path": project.root.join("f"),
+        "oldText": "old\n",
+        "newText": "new\n",
+    });
     assert_eq!(question["params"]["toolCall"]["content"][0], diff);
     assert_eq!(
         question["params"]["toolCall"]["toolCallId"],
@@ -141,8 +146,10 @@ fn an_editor_sets_the_model_runs_custom_commands_and_brings_its_servers() {
     project.write(".crab/commands/greet.md", "Greet $1 warmly.");
     let mut editor = Editor::start(&project);
     let server = json!({
-        "name": "theirs", "command": "bash",
-        "args": [format!("{CHECKOUT}/tests/it/rig/mcp-server.sh"), "say"], "env": [{"name": "WORD", "value": "plum"}],
+        "name": "theirs",
+        "command": "bash",
+        "args": [format!("{CHECKOUT}/tests/it/rig/mcp-server.sh"), "say"],
+        "env": [{"name": "WORD", "value": "plum"}],
     });
     let opened = editor.call("session/new", json!({"cwd": project.root, "mcpServers": [server]}));
     let session = opened["result"]["sessionId"].as_str().unwrap();

@@ -23,7 +23,8 @@ fn spent() -> Project {
 #[test]
 fn a_row_can_be_checked_by_hand() {
     let project = spent();
-    let brief = "select model, prompt_tokens - cache_read as billed_in, cache_read, cache_write, completion_tokens,
+    let brief = "select model, prompt_tokens - cache_read as billed_in, cache_read, cache_write, \
+        completion_tokens,
         round(cost_usd,6) from turns order by ts desc limit 5";
     assert_eq!(
         project.query(brief),
@@ -188,7 +189,10 @@ fn a_providers_own_cost_and_an_unpriced_mode_are_shown_for_what_they_are() {
     let stream = |extra: Value| {
         let mut usage = json!({"prompt_tokens": 1_000, "completion_tokens": 100});
         usage.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
-        let frame = json!({"choices": [{"delta": {"content": "Hi."}, "finish_reason": "stop"}], "usage": usage});
+        let frame = json!({
+            "choices": [{"delta": {"content": "Hi."}, "finish_reason": "stop"}],
+            "usage": usage,
+        });
         Reply { raw: Some((200, String::new(), format!("data: {frame}"))), ..Reply::default() }
     };
     let project = Project::playing([

@@ -138,7 +138,10 @@ fn a_miss_is_explained_from_the_log_and_priced() {
 
 #[test]
 fn no_miss_is_reported_without_cache_counts() {
-    let frame = json!({"choices": [{"delta": {"content": "Hi."}, "finish_reason": "stop"}], "usage": {"prompt_tokens": 9_000, "completion_tokens": 1}});
+    let frame = json!({
+        "choices": [{"delta": {"content": "Hi."}, "finish_reason": "stop"}],
+        "usage": {"prompt_tokens": 9_000, "completion_tokens": 1},
+    });
     let project = Project::playing(vec![
         Reply {
             raw: Some((200, String::new(), format!("data: {frame}"))),

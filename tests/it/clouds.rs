@@ -75,7 +75,8 @@ fn vertex_has_the_model_in_its_path_and_a_token_that_expires_is_renewed() {
     assert_has(
         &first.head,
         "post \
-         /v1/projects/p/locations/us-east5/publishers/anthropic/models/claude-sonnet-5-5:streamrawpredict ",
+         /v1/projects/p/locations/us-east5/publishers/anthropic/models/\
+         claude-sonnet-5-5:streamrawpredict ",
     );
     assert_has(&first.head, "authorization: bearer ya29-token-1\r");
     assert_eq!(

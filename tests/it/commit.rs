@@ -83,9 +83,10 @@ fn a_failing_hook_loses_nothing_and_the_model_can_be_told() {
 
 #[test]
 fn the_changes_show_against_head_and_a_branch_and_export_as_a_patch() {
-    let (project, terminal) = working([Reply::bash(
-        r"sed -i 1s/1/one/ f; printf 'a\0\351' > 'bin ary'; printf 'caf\351\r\n' > latin; ln -s f link; rm e; chmod +x s",
-    )]);
+    let (project, terminal) = working([Reply::bash(concat!(
+        r"sed -i 1s/1/one/ f; printf 'a\0\351' > 'bin ary'; printf 'caf\351\r\n' > latin; ",
+        "ln -s f link; rm e; chmod +x s",
+    ))]);
     terminal.enter("/diff");
     terminal.wait_for("Changes · since HEAD · hunk 1/7");
     terminal.answer("n", "cannot be reverted here");

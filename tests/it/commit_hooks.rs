@@ -30,9 +30,13 @@ fn commit(terminal: &Terminal, outcome: &str) {
 /// afterwards.
 #[test]
 fn the_commit_has_what_git_would_store_of_the_sessions_work_alone() {
-    let filter = "echo 'sed s/=.*/=/' > strip; git config filter.s.clean 'sh strip'; echo 'c filter=s' > .gitattributes
+    let filter = "echo 'sed s/=.*/=/' > strip; git config filter.s.clean 'sh strip'; \
+        echo 'c filter=s' > .gitattributes
         git add strip .gitattributes; git commit -qm filter";
-    let crlf = r"echo '* text=auto' > .gitattributes; printf 'a\r\nb\r\n' > c; git add c .gitattributes; git commit -qm c";
+    let crlf = concat!(
+        r"echo '* text=auto' > .gitattributes; printf 'a\r\nb\r\n' > c; ",
+        "git add c .gitattributes; git commit -qm c",
+    );
     let cases = [
         (filter, "echo password=x > c", "+password=\n", " M f\n"),
         (crlf, "sed -i s/b/B/ c", "-b\n+B\n", " M f\n"),

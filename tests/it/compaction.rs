@@ -235,39 +235,56 @@ fn any_step() -> impl Strategy<Value = Step> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 5, max_shrink_iters: 0, rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 5,
+        max_shrink_iters: 0,
+        rng_seed: RngSeed::Fixed(6),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
 
     /// Each step is a process of its own. The server checks that every request is valid.
     #[test]
-    fn every_request_extends_the_last_unless_a_record_says_why_and_is_rebuilt_exactly(steps in prop::collection::vec(any_step(), 12)) {
+    fn every_request_extends_the_last_unless_a_record_says_why_and_is_rebuilt_exactly(
+        steps in prop::collection::vec(any_step(), 12),
+    ) {
         let project = with_window("chat", []);
         project.ok(&["run", "start"]);
         for (n, step) in steps.into_iter().enumerate() {
             match step {
                 Step::Turn(kinds) => {
-                    project.server.then(kinds.into_iter().map(|is_noisy| if is_noisy { noisy_step(n) } else { wordy_step(n) }));
+                    for is_noisy in kinds {
+                        project.server.then([if is_noisy { noisy_step(n) } else { wordy_step(n) }]);
+                    }
                     project.ok(&["run", "--continue", "--mode", "auto", &format!("prompt {n}")]);
                 }
                 Step::Abort => {
-                    project.server.then([Reply::bash(&format!("echo > pid{n}; sleep 60")).and_call("glob", json!({"pattern": "*"}))]);
+                    let hanging = Reply::bash(&format!("echo > pid{n}; sleep 60"));
+                    project.server.then([hanging.and_call("glob", json!({"pattern": "*"}))]);
                     let child = project.spawn(&["run", "--continue", "--mode", "auto", "hang"]);
                     project.line_in(&format!("pid{n}"));
                     kill_process(Pid::from_child(&child), Signal::INT).unwrap();
                     Ran::of(child).exits(130);
                 }
-                Step::Switch(wire) => drop(project.ok(&["run", "--continue", "--model", &format!("{}/m", WIRES[wire]), "hello"])),
+                Step::Switch(wire) => {
+                    let model = format!("{}/m", WIRES[wire]);
+                    project.ok(&["run", "--continue", "--model", &model, "hello"]);
+                }
                 Step::ChangeInstructions => project.write("AGENTS.md", format!("Rule {n}.")),
             }
         }
-        let (requests, mut previous) = (project.server.requests(), Vec::new());
+        let requests = project.server.requests();
+        let mut previous = Vec::new();
         for record in project.records() {
             match record["type"].as_str().unwrap() {
                 "compaction" | "prefix" | "model" => previous.clear(),
                 "call_start" => {
                     let request = &requests[record["n"].as_u64().unwrap() as usize - 1];
-                    prop_assert_eq!(&record["sha256"], &hex::encode(<sha2::Sha256 as sha2::Digest>::digest(&request.raw)));
+                    let hash = <sha2::Sha256 as sha2::Digest>::digest(&request.raw);
+                    prop_assert_eq!(&record["sha256"], &hex::encode(hash));
                     if record["purpose"] == "reply" {
-                        prop_assert!(request.pieces().starts_with(&previous), "call {}", record["n"]);
+                        let extends = request.pieces().starts_with(&previous);
+                        prop_assert!(extends, "call {}", record["n"]);
                         previous = request.pieces();
                     }
                 }

@@ -195,9 +195,10 @@ fn settings_read_the_same_however_they_were_saved() {
 }
 
 fn failed_response(code: &str, message: &str) -> Reply {
-    Reply::event(
-        json!({"type": "response.failed", "response": {"error": {"code": code, "message": message}}}),
-    )
+    Reply::event(json!({
+        "type": "response.failed",
+        "response": {"error": {"code": code, "message": message}},
+    }))
 }
 
 #[test]
@@ -271,12 +272,43 @@ fn a_whole_reply_in_place_of_a_stream_is_understood() {
     let call =
         |id| json!({"id": id, "function": {"name": "read", "arguments": arguments.to_string()}});
     let bodies = [
-        json!({"choices": [{"message": {"content": "Hi.", "tool_calls": [call("a"), call("b")]}, "finish_reason": "tool_calls"}], "usage": {"prompt_tokens": 1_000, "completion_tokens": 100}}),
-        json!({"type": "message", "content": [{"type": "text", "text": "Hi."}, {"type": "tool_use", "id": "a", "name": "read", "input": arguments}], "stop_reason": "tool_use", "usage": usage}),
-        json!({"object": "response", "status": "completed", "error": null, "usage": usage, "output": [
-            {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Hi."}]},
-            {"type": "function_call", "call_id": "a", "name": "read", "arguments": arguments.to_string()},
-        ]}),
+        json!({
+            "choices": [
+                {
+                    "message": {"content": "Hi.", "tool_calls": [call("a"), call("b")]},
+                    "finish_reason": "tool_calls",
+                },
+            ],
+            "usage": {"prompt_tokens": 1_000, "completion_tokens": 100},
+        }),
+        json!({
+            "type": "message",
+            "content": [
+                {"type": "text", "text": "Hi."},
+                {"type": "tool_use", "id": "a", "name": "read", "input": arguments},
+            ],
+            "stop_reason": "tool_use",
+            "usage": usage,
+        }),
+        json!({
+            "object": "response",
+            "status": "completed",
+            "error": null,
+            "usage": usage,
+            "output": [
+                {
+                    "type": "message",
+                    "role": "assistant",
+                    "content": [{"type": "output_text", "text": "Hi."}],
+                },
+                {
+                    "type": "function_call",
+                    "call_id": "a",
+                    "name": "read",
+                    "arguments": arguments.to_string(),
+                },
+            ],
+        }),
     ];
     for (wire, body) in WIRES.into_iter().zip(bodies) {
         let project = Project::on(

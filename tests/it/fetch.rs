@@ -22,7 +22,11 @@ fn site(elsewhere: &str) -> (String, Arc<Mutex<Vec<String>>>) {
             };
             let moved = |place: &str| (format!("302 Found\r\nlocation: {place}"), Vec::new());
             let (status, body) = match head.split(' ').nth(1).unwrap_or_default() {
-                "/page" => typed("text/html; charset=iso-8859-1", b"<head><style>x{}</style></head><h1>Caf\xe9</h1><script>no()</script><p>See <a href='/x'>this</a>."),
+                "/page" => typed(
+                    "text/html; charset=iso-8859-1",
+                    b"<head><style>x{}</style></head><h1>Caf\xe9</h1><script>no()</script>\
+                      <p>See <a href='/x'>this</a>.",
+                ),
                 "/json" => typed("application/json", br#"{"a": "<b>"}"#),
                 "/long" => typed("text/plain", "x".repeat(60_000).as_bytes()),
                 "/image" => typed("image/png", PNG),

@@ -102,7 +102,10 @@ fn the_doctor_checks_each_thing_without_a_billed_call() {
 #[test]
 fn completions_load_in_bash_and_offer_the_subcommands() {
     let project = Project::playing([]);
-    let line = r#"source <("$0" completions bash); COMP_WORDS=(crab met); COMP_CWORD=1; _crab crab met crab; echo "${COMPREPLY[@]}""#;
+    let line = concat!(
+        r#"source <("$0" completions bash); COMP_WORDS=(crab met); COMP_CWORD=1; "#,
+        r#"_crab crab met crab; echo "${COMPREPLY[@]}""#,
+    );
     let ran = Ran::of(
         project.command_for("bash", &["-c", line, env!("CARGO_BIN_EXE_crab")]).spawn().unwrap(),
     );

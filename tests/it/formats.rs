@@ -21,18 +21,21 @@ const FORMAT_2_TASK: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/fixtu
 pub fn stored_task() -> Project {
     let project = Project::playing([]);
     project.shell(&format!(
-        r#"echo 'tea 2' > prices.txt; git add .; git commit -qm first
-        git worktree add -q -b crab/dearer ../dearer; git update-ref refs/crab-base/dearer 'HEAD^{{tree}}'
+        "echo 'tea 2' > prices.txt; git add .; git commit -qm first
+        git worktree add -q -b crab/dearer ../dearer; \
+            git update-ref refs/crab-base/dearer 'HEAD^{{tree}}'
         echo 'tea 3' > ../dearer/prices.txt
         cp -R '{FORMAT_2_TASK}/.' .git
-        sed -i "s|/tmp/fixture/[^\"]*|$(cd ../dearer; pwd)|g; s|0d7c37a2[0-9a-f]*|$(git rev-parse HEAD)|g" .git/crab-tasks/*
-        sed -i "1s|\"task\":.*|$(sed 's/^{{//; s/,"stage".*//' .git/crab-tasks/*)}}|" .git/crab/sessions/*
+        sed -i \"s|/tmp/fixture/[^\\\"]*|$(cd ../dearer; pwd)|g; \
+            s|0d7c37a2[0-9a-f]*|$(git rev-parse HEAD)|g\" .git/crab-tasks/*
+        sed -i \"1s|\\\"task\\\":.*|$(sed 's/^{{//; s/,\"stage\".*//' .git/crab-tasks/*)}}|\" \
+            .git/crab/sessions/*
         for folder in .crab ../dearer/.crab; do
           mkdir $folder; echo '*' > $folder/.gitignore
           for part in sessions output metrics.sqlite checkpoints.sqlite prompts.json; do
             ln -s ../../project/.git/crab/$part $folder
           done
-        done"#
+        done"
     ));
     project
 }

@@ -31,19 +31,39 @@ enum Ending {
 
 fn schemas() -> Vec<Value> {
     let schemas = [
-        json!({"anyOf": [{"properties": {"a": {"type": "string"}}, "required": ["a"]}, {"type": "null"}]}),
-        json!({"type": "object", "allOf": [{"$ref": "#/$defs/a"}], "$defs": {"a": {"oneOf": [{"$ref": "#"}]}}}),
+        json!({
+            "anyOf": [
+                {"properties": {"a": {"type": "string"}}, "required": ["a"]},
+                {"type": "null"},
+            ],
+        }),
+        json!({
+            "type": "object",
+            "allOf": [{"$ref": "#/$defs/a"}],
+            "$defs": {"a": {"oneOf": [{"$ref": "#"}]}},
+        }),
         json!({"type": "object", "properties": {"a": {"type": "array", "nullable": true}}}),
         json!({"type": "string"}),
         json!({"properties": {"a": {"type": "quaternion"}}}),
         json!({"properties": {"b": {"items": {"type": "quaternion"}}}}),
     ];
-    let named = |(n, schema)| json!({"name": format!("odd name.{}", "x".repeat(n * 15)), "inputSchema": schema});
+    let named = |(n, schema)| {
+        json!({
+            "name": format!("odd name.{}", "x".repeat(n * 15)),
+            "inputSchema": schema,
+        })
+    };
     schemas.into_iter().enumerate().map(named).collect()
 }
 
 fn calls() -> Vec<(&'static str, Value)> {
-    let image = |bytes: &[u8]| json!({"type": "image", "mimeType": "image/png", "data": BASE64_STANDARD.encode(bytes)});
+    let image = |bytes: &[u8]| {
+        json!({
+            "type": "image",
+            "mimeType": "image/png",
+            "data": BASE64_STANDARD.encode(bytes),
+        })
+    };
     let result = |is_error: bool, content: Vec<Value>| {
         ("mcp__odd__give", json!({"result": {"isError": is_error, "content": content}}))
     };

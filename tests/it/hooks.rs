@@ -12,7 +12,10 @@ fn own(project: &Project, hooks: &[(&str, &str, &str)]) {
 }
 
 pub fn claudes(project: &Project, hooks: &[(&str, &str, &str)]) {
-    let mut settings = json!({"permissions": {"deny": ["Bash(touch denied)"], "ask": ["Bash(touch asked)"]}, "hooks": {}});
+    let mut settings = json!({
+        "permissions": {"deny": ["Bash(touch denied)"], "ask": ["Bash(touch asked)"]},
+        "hooks": {},
+    });
     for (event, matcher, command) in hooks {
         let group = json!({"matcher": matcher, "hooks": [{"type": "command", "command": command}]});
         let groups = settings["hooks"][event].as_array().cloned().unwrap_or_default();
@@ -60,19 +63,46 @@ fn claude_code_s_hooks_see_its_names_and_fields() {
     let file = project.root.join("a");
     let expected = [
         json!({"hook_event_name": "SessionStart", "source": "startup"}),
-        json!({"hook_event_name": "UserPromptSubmit", "prompt": "go", "permission_mode": "bypassPermissions"}),
-        json!({"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": "echo hi", "timeout": 5_000}}),
-        json!({"hook_event_name": "PostToolUse", "tool_response": {"stdout": "hi", "stderr": "", "interrupted": false}}),
+        json!({
+            "hook_event_name": "UserPromptSubmit",
+            "prompt": "go",
+            "permission_mode": "bypassPermissions",
+        }),
+        json!({
+            "hook_event_name": "PreToolUse",
+            "tool_name": "Bash",
+            "tool_input": {"command": "echo hi", "timeout": 5_000},
+        }),
+        json!({
+            "hook_event_name": "PostToolUse",
+            "tool_response": {"stdout": "hi", "stderr": "", "interrupted": false},
+        }),
         json!({"hook_event_name": "PreToolUse"}),
         json!({"hook_event_name": "PostToolUseFailure", "error": "Exit code 3\nno"}),
         json!({"tool_name": "Write", "tool_input": {"file_path": file, "content": "one\n"}}),
-        json!({"tool_name": "Edit", "tool_input": {"file_path": file, "old_string": "one", "new_string": "two", "replace_all": false}}),
+        json!({
+            "tool_name": "Edit",
+            "tool_input": {
+                "file_path": file,
+                "old_string": "one",
+                "new_string": "two",
+                "replace_all": false,
+            },
+        }),
         json!({"tool_response": {"type": "create", "filePath": file, "content": "one\n"}}),
         json!({"hook_event_name": "PostToolUse", "tool_name": "Edit"}),
         json!({"hook_event_name": "PreToolUse", "tool_name": "Agent"}),
-        json!({"hook_event_name": "SubagentStop", "last_assistant_message": "Found.", "agent_type": "general-purpose"}),
+        json!({
+            "hook_event_name": "SubagentStop",
+            "last_assistant_message": "Found.",
+            "agent_type": "general-purpose",
+        }),
         json!({"hook_event_name": "PostToolUse", "tool_name": "Agent"}),
-        json!({"hook_event_name": "Stop", "stop_hook_active": false, "last_assistant_message": "Done."}),
+        json!({
+            "hook_event_name": "Stop",
+            "stop_hook_active": false,
+            "last_assistant_message": "Done.",
+        }),
         json!({"hook_event_name": "SessionEnd"}),
     ];
     assert_eq!(seen.len(), expected.len(), "{seen:#?}");
@@ -105,14 +135,21 @@ fn a_hook_before_a_call_can_block_allow_ask_or_change_it() {
         .iter()
         .fold(Reply::default(), |reply, line| reply.and_call("bash", json!({"command": line})));
     let project = Project::playing([calls]);
-    project.write("guard.sh", format!(r#"case $(cat) in
+    project.write(
+        "guard.sh",
+        format!(
+            "case $(cat) in
         *blocked*) echo 'not that one' >&2; exit 2 ;;
-        *refused*) echo '{{"hookSpecificOutput": {{"permissionDecision": "deny", "permissionDecisionReason": "nor that"}}}}'; exit 1 ;;
-        *changed*) echo '{{"hookSpecificOutput": {{"permissionDecision": "allow", "updatedInput": {{"command": "touch instead"}}}}}}' ;;
-        *question*) echo '{{"hookSpecificOutput": {{"permissionDecision": "ask"}}}}' ;;
+        *refused*) echo '{{\"hookSpecificOutput\": {{\"permissionDecision\": \"deny\", \
+            \"permissionDecisionReason\": \"nor that\"}}}}'; exit 1 ;;
+        *changed*) echo '{{\"hookSpecificOutput\": {{\"permissionDecision\": \"allow\", \
+            \"updatedInput\": {{\"command\": \"touch instead\"}}}}}}' ;;
+        *question*) echo '{{\"hookSpecificOutput\": {{\"permissionDecision\": \"ask\"}}}}' ;;
         *failing*) echo oops >&2; exit 1 ;;
         *) {ALLOW} ;;
-    esac"#));
+    esac"
+        ),
+    );
     claudes(
         &project,
         &[("PreToolUse", "Bash", "sh guard.sh"), ("PreToolUse", "Edit|Write", "touch wrong-tool")],

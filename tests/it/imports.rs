@@ -35,7 +35,14 @@ impl Theirs {
     fn message(&mut self, kind: &str, message: Value) -> &mut Self {
         let parent = self.lines.last().map(|line| line["uuid"].clone());
         let uuid = format!("{}{message}", self.now);
-        self.add(json!({"type": kind, "message": message, "uuid": uuid, "parentUuid": parent, "cwd": self.cwd, "sessionId": "a"}))
+        self.add(json!({
+            "type": kind,
+            "message": message,
+            "uuid": uuid,
+            "parentUuid": parent,
+            "cwd": self.cwd,
+            "sessionId": "a",
+        }))
     }
 
     fn prompt(&mut self, text: &str) -> &mut Self {
@@ -43,7 +50,12 @@ impl Theirs {
     }
 
     fn reply_with(&mut self, id: &str, block: Value, [fresh, read, output]: [u64; 3]) -> &mut Self {
-        let usage = json!({"input_tokens": fresh, "cache_read_input_tokens": read, "cache_creation_input_tokens": 0, "output_tokens": output});
+        let usage = json!({
+            "input_tokens": fresh,
+            "cache_read_input_tokens": read,
+            "cache_creation_input_tokens": 0,
+            "output_tokens": output,
+        });
         self.message(
             "assistant",
             json!({"id": id, "model": "m", "content": [block], "usage": usage}),
@@ -89,8 +101,20 @@ impl Theirs {
     }
 
     fn total(&mut self, calls: u64) -> &mut Self {
-        let usage = |calls| json!({"input_tokens": 1_000 * calls, "cached_input_tokens": 0, "output_tokens": 100 * calls});
-        self.codex("event_msg", json!({"type": "token_count", "info": {"total_token_usage": usage(calls), "last_token_usage": usage(1)}}))
+        let usage = |calls| {
+            json!({
+                "input_tokens": 1_000 * calls,
+                "cached_input_tokens": 0,
+                "output_tokens": 100 * calls,
+            })
+        };
+        self.codex(
+            "event_msg",
+            json!({
+                "type": "token_count",
+                "info": {"total_token_usage": usage(calls), "last_token_usage": usage(1)},
+            }),
+        )
     }
 
     fn counted(&mut self, calls: u64) -> &mut Self {
@@ -156,7 +180,12 @@ fn each_of_claude_codes_calls_counts_once_and_the_session_goes_on_from_its_compa
     subagent.prompt("Count").reply("Three plums.").save(&project, "a/subagents/agent-b.jsonl");
     let mut asides = Theirs { lines: Vec::new(), ..log.clone() };
     asides.add(json!({"attachment": {"source": "compact", "sent": {"model": "m"}}}));
-    asides.add(json!({"attachment": {"source": "compact", "came": {"usage": {"input_tokens": 1_000, "output_tokens": 100}}}}));
+    asides.add(json!({
+        "attachment": {
+            "source": "compact",
+            "came": {"usage": {"input_tokens": 1_000, "output_tokens": 100}},
+        },
+    }));
     asides.save(&project, "a/subagents/model-calls/calls.jsonl.record");
     log.wait(1).prompt("The story so far.").with("isCompactSummary", json!(true));
     log.prompt("a sequel").uses("2", "Read", json!({"file_path": "f"}), "medlar");
@@ -252,8 +281,25 @@ fn codexs_calls_count_once_in_new_logs_and_in_old_ones() {
     let project = Project::playing([]);
     let mut log = Theirs::new(&project);
     log.thread(json!({"id": "a"})).says("user", "<environment_context>").says("user", "first");
-    log.codex("response_item", json!({"type": "function_call", "name": "exec_command", "call_id": "1", "arguments": r#"{"cmd":"ls"}"#}));
-    log.codex("response_item", json!({"type": "custom_tool_call", "name": "apply_patch", "call_id": "2", "input": "+quince"})).counted(1);
+    log.codex(
+        "response_item",
+        json!({
+            "type": "function_call",
+            "name": "exec_command",
+            "call_id": "1",
+            "arguments": r#"{"cmd":"ls"}"#,
+        }),
+    );
+    log.codex(
+        "response_item",
+        json!({
+            "type": "custom_tool_call",
+            "name": "apply_patch",
+            "call_id": "2",
+            "input": "+quince",
+        }),
+    )
+    .counted(1);
     for id in ["1", "2"] {
         log.codex(
             "response_item",
@@ -412,7 +458,10 @@ fn the_workbench_offers_an_import_once_and_resumes_what_it_brings() {
 fn a_rewind_is_followed_through_commands_and_a_queued_prompt_waits_for_the_results() {
     let project = Project::playing([]);
     let mut log = Theirs::new(&project);
-    let typed = json!([{"type": "text", "text": "<system-reminder>Psst</system-reminder>"}, {"type": "text", "text": "first"}]);
+    let typed = json!([
+        {"type": "text", "text": "<system-reminder>Psst</system-reminder>"},
+        {"type": "text", "text": "first"},
+    ]);
     log.message("user", json!({"content": typed})).reply("one");
     let fork_point = log.lines.last().unwrap()["uuid"].clone();
     log.prompt("<command-name>/wrong</command-name>").reply("two");
@@ -421,7 +470,11 @@ fn a_rewind_is_followed_through_commands_and_a_queued_prompt_waits_for_the_resul
         .prompt("<local-command-stdout></local-command-stdout>");
     log.prompt("better").uses("3", "Bash", json!({"command": "ls"}), "medlar");
     let result = log.lines.pop().unwrap();
-    log.add(json!({"type": "attachment", "uuid": "q", "attachment": {"type": "queued_command", "prompt": "also this"}}));
+    log.add(json!({
+        "type": "attachment",
+        "uuid": "q",
+        "attachment": {"type": "queued_command", "prompt": "also this"},
+    }));
     log.add(result)
         .with("parentUuid", json!("q"))
         .reply("four")

@@ -96,7 +96,10 @@ fn a_server_is_reached_over_http_from_an_existing_file() {
     let mut project = Project::playing([]);
     project.variables.push(("TOKEN", "letmein".into()));
     let url = format!("{}/mcp", project.server.url);
-    let servers = json!({"web": {"type": "http", "url": url, "headers": {"X-Token": "${TOKEN}"}}, "shut": {"url": url}});
+    let servers = json!({
+        "web": {"type": "http", "url": url, "headers": {"X-Token": "${TOKEN}"}},
+        "shut": {"url": url},
+    });
     project.write(".mcp.json", format!("\u{feff}{}", json!({"mcpServers": servers})));
     project.ok(&["trust", "--yes"]);
     assert_has(project.ok(&["run", "list"]).stderr, "the MCP server shut has failed");

@@ -28,7 +28,10 @@ fn only_the_field_that_is_named_is_left_out() {
     for (model, error, gone, kept) in [
         (
             "openai/gpt-6.2-sol",
-            json!({"param": "reasoning.summary", "message": "Your organization must be verified to generate reasoning summaries."}),
+            json!({
+                "param": "reasoning.summary",
+                "message": "Your organization must be verified to generate reasoning summaries.",
+            }),
             "/reasoning/summary",
             "/reasoning/effort",
         ),
@@ -79,7 +82,9 @@ fn the_output_cap_is_cut_to_fit() {
 #[test]
 fn a_schema_is_made_acceptable_and_a_tool_that_is_still_refused_is_left_out() {
     for provider in ["anthropic", "openai", "gemini", "moonshot"] {
-        let either = json!({"anyOf": [{"properties": {"page": {"type": "string"}}}, {"properties": {"id": {}}}]});
+        let either = json!({
+            "anyOf": [{"properties": {"page": {"type": "string"}}}, {"properties": {"id": {}}}],
+        });
         let bad = json!({"properties": {"turn": {"type": "quaternion"}}});
         let tools = vec![tool("either", either), tool("odd", bad), tool("plain", json!({}))];
         let project = Project::with_strict_providers(&format!("{provider}/m"), tools);

@@ -170,7 +170,10 @@ fn real_files_that_turn_up_again_are_merged_by_id() {
         "Checked 1 log, 8 requests and 8 costs: 0 mismatches",
     );
 
-    let title = r#"{"id":"01a2adfd-0ce1-711f-90e7-2f34d8c87306","ts":"2026-12-25T17:00:00Z","type":"title","text":"Elsewhere"}"#;
+    let title = concat!(
+        r#"{"id":"01a2adfd-0ce1-711f-90e7-2f34d8c87306","ts":"2026-12-25T17:00:00Z","#,
+        r#""type":"title","text":"Elsewhere"}"#,
+    );
     project.shell(&format!("{restore}; echo '{title}' >> .crab/sessions/{ID}.jsonl"));
     let listed = project.ok(&["sessions"]).stdout;
     assert!(listed.contains("  Tea\n") && listed.contains("↳ Elsewhere"), "{listed}");

@@ -27,7 +27,14 @@ fn deny_rules_bind_at_once_and_the_rest_waits_for_trust() {
         project.write(path, if *path == "private" { "mine" } else { "hunter2" });
     }
     project.write("../extra/notes", "shared");
-    let shared = json!({"permissions": {"deny": ["Read(./.env)"], "ask": ["Read(private)"], "additionalDirectories": ["../extra"]}, "env": {"GREETING": "hello"}});
+    let shared = json!({
+        "permissions": {
+            "deny": ["Read(./.env)"],
+            "ask": ["Read(private)"],
+            "additionalDirectories": ["../extra"],
+        },
+        "env": {"GREETING": "hello"},
+    });
     project.write(".claude/settings.json", format!("\u{feff}{shared:#}").replace('\n', "\r\n"));
     project.write(
         ".claude/settings.local.json",
@@ -54,7 +61,9 @@ fn deny_rules_bind_at_once_and_the_rest_waits_for_trust() {
         ["denied", "denied", "denied", "ok", "denied", "ok", "denied", "ok", "ok"]
     );
     assert_eq!(project.tool_ends("/result/text")[7], "hello");
-    assert!(project.server.requests().iter().all(|request| !request.raw.contains("\\thunter2") && !request.raw.contains(":hunter2")));
+    for request in project.server.requests() {
+        assert!(!request.raw.contains("\\thunter2") && !request.raw.contains(":hunter2"));
+    }
 
     project.configure("model = 'chat/m'\nother_agents = false");
     project.ok(&["run", "go"]);
@@ -82,8 +91,14 @@ fn an_ask_rule_asks_in_any_mode_and_whatever_allows_it() {
 #[test]
 fn what_is_left_out_is_named_once_and_a_fault_every_time() {
     let project = Project::playing([]);
-    let hooks = json!({"Stop": [{"hooks": [{"type": "prompt", "prompt": "Done?"}]}], "Unheard": [], "PreToolUse": [{"matcher": "TodoWrite", "hooks": []}]});
-    project.write(".claude/settings.json", json!({"statusLine": {}, "permissions": {"deny": ["WebSearch", "Read(a)"]}, "hooks": hooks}).to_string());
+    let hooks = json!({
+        "Stop": [{"hooks": [{"type": "prompt", "prompt": "Done?"}]}],
+        "Unheard": [],
+        "PreToolUse": [{"matcher": "TodoWrite", "hooks": []}],
+    });
+    let permissions = json!({"deny": ["WebSearch", "Read(a)"]});
+    let settings = json!({"statusLine": {}, "permissions": permissions, "hooks": hooks});
+    project.write(".claude/settings.json", settings.to_string());
     project.write(".claude/agents/web.md", "---\ntools: Read, TodoWrite\nmaxTurns: 3\n---\nLook.");
     assert_eq!(
         project.ok(&["run", "go"]).stderr.lines().filter(|line| line.contains("left out")).count(),
@@ -281,8 +296,20 @@ fn servers_come_from_every_agent_s_file_and_start_from_its_folder() {
         json!({"mcpServers": {"shared": server("a"), "off": server("x")}}).to_string(),
     );
     let state = |starts: u32| {
-        let projects = json!({project.root.to_str().unwrap(): {"mcpServers": {"local": server("b")}, "disabledMcpjsonServers": ["off"]}, "/elsewhere": {"mcpServers": {"far": server("x")}}});
-        json!({"numStartups": starts, "padding": "x".repeat(1_500_000), "mcpServers": {"user": server("c"), "local": server("x")}, "projects": projects}).to_string()
+        let projects = json!({
+            project.root.to_str().unwrap(): {
+                "mcpServers": {"local": server("b")},
+                "disabledMcpjsonServers": ["off"],
+            },
+            "/elsewhere": {"mcpServers": {"far": server("x")}},
+        });
+        json!({
+            "numStartups": starts,
+            "padding": "x".repeat(1_500_000),
+            "mcpServers": {"user": server("c"), "local": server("x")},
+            "projects": projects,
+        })
+        .to_string()
     };
     project.write_at_home(".claude.json", state(1));
     project.write_at_home(

@@ -44,7 +44,9 @@ pub fn main() -> Result<ExitCode> {
     // With settings that cannot be read, the tour still has the defaults.
     borrow_appearance(&home).ok();
     fs::write(home.pricing_file(), PRICING)?;
-    script::FILES.iter().try_for_each(|(name, text)| fs::write(root.join(name), text))?;
+    for (name, text) in script::FILES {
+        fs::write(root.join(name), text)?;
+    }
     // Without git the tour only lacks its task.
     for arguments in [
         &["init", "--template="][..],

@@ -85,7 +85,15 @@ pub fn reply(body: &str) -> Vec<String> {
     let words = text.split_inclusive(' ').map(|word| frame(json!({"content": word})));
     let calls = calls.into_iter().enumerate().map(|(index, (name, arguments))| {
         let function = json!({"name": name, "arguments": arguments.to_string()});
-        frame(json!({"tool_calls": [{"index": index, "id": format!("call_{}_{index}", messages.len()), "function": function}]}))
+        frame(json!({
+            "tool_calls": [
+                {
+                    "index": index,
+                    "id": format!("call_{}_{index}", messages.len()),
+                    "function": function,
+                },
+            ],
+        }))
     });
     let frames =
         words.chain(calls).chain([json!({"usage": usage(&request, messages, &text, is_miss)})]);
@@ -121,7 +129,10 @@ fn next_step(messages: &[Value], is_miss: bool) -> (String, Vec<(&'static str, V
                 .into(),
             vec![(
                 "write",
-                json!({"path": "README.md", "content": "# Shop\n\nRun `bash test.sh` to test the checkout.\n"}),
+                json!({
+                    "path": "README.md",
+                    "content": "# Shop\n\nRun `bash test.sh` to test the checkout.\n",
+                }),
             )],
         ),
         Some(_) if is_task => (
@@ -185,6 +196,9 @@ fn usage(request: &Value, messages: &[Value], text: &str, is_miss: bool) -> Valu
     json!({
         "prompt_tokens": tokens(messages),
         "completion_tokens": text.len() / 4,
-        "prompt_tokens_details": {"cached_tokens": cached, "cache_write_tokens": tokens(messages) - cached},
+        "prompt_tokens_details": {
+            "cached_tokens": cached,
+            "cache_write_tokens": tokens(messages) - cached,
+        },
     })
 }

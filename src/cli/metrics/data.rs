@@ -30,7 +30,14 @@ pub(super) fn print_json(
     let total = json!(with_floor(None));
     let groups = json!(groups);
     let left_out = Value::from_iter(left_out);
-    let miss = |(cause, sums): (_, &Sums)| json!({"cause": cause, "calls": sums.calls, "tokens": sums.prompt_tokens, "extra_cost_usd": to_float(sums.cost)});
+    let miss = |(cause, sums): (_, &Sums)| {
+        json!({
+            "cause": cause,
+            "calls": sums.calls,
+            "tokens": sums.prompt_tokens,
+            "extra_cost_usd": to_float(sums.cost),
+        })
+    };
     let misses = Value::from_iter(report.misses.iter().map(miss));
     let [total, groups, left_out, misses] =
         [total, groups, left_out, misses].map(|it| output::inert_json(&it));

@@ -66,16 +66,19 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let new_report =
         || MetricsReport { whose: arguments.source, ..MetricsReport::new(arguments.by, days) };
     let mut report = new_report();
-    ledgers.iter().try_for_each(|ledger| {
-        report.add_ledger(ledger).and_then(|()| report.add_misses(ledger))
-    })?;
+    for ledger in &ledgers {
+        report.add_ledger(ledger)?;
+        report.add_misses(ledger)?;
+    }
     let what_if = arguments.as_model.map(|name| -> Result<_> {
         let table = pricing::load_table(&home, &pricing::settings(&home));
         let model = table
             .entry_named(&name, Utc::now())
             .with_context(|| pricing::no_price(&name, &table, &home))?;
         let mut report = new_report();
-        ledgers.iter().try_for_each(|ledger| report.add_what_if(ledger, &table, model))?;
+        for ledger in &ledgers {
+            report.add_what_if(ledger, &table, model)?;
+        }
         Ok(WhatIf { model: model.into(), report })
     });
     let what_if = what_if.transpose()?;

@@ -32,7 +32,9 @@ pub(super) fn print_text(report: &MetricsReport, what_if: Option<&WhatIf>) -> io
         ("saved", 3),
         ("tool-err", 0),
     ];
-    columns.extend(what_if.map(|_| ("what-if", 0)));
+    if what_if.is_some() {
+        columns.push(("what-if", 0));
+    }
     let mut grid = Grid::new(&columns);
     for group in report.groups.keys().map(|group| Some(&**group)).chain([None]) {
         let sums = sums_of(report, group);

@@ -21,16 +21,17 @@ use crate::message::{Block, Stop, ToolCall};
 /// These hold nothing of the conversation or the bill.
 #[rustfmt::skip]
 const OTHER_RECORDS: &[&str] = &[
-    "agent-name", "api-request", "api-request-blob", "api-request-route", "api-request-shape", "atis-latch",
-    "call-started", "cost-state", "file-history-snapshot", "last-prompt", "mode", "permission-mode", "pr-link",
-    "progress", "queue-operation", "summary", "tag", "tools-used",
+    "agent-name", "api-request", "api-request-blob", "api-request-route", "api-request-shape",
+    "atis-latch", "call-started", "cost-state", "file-history-snapshot", "last-prompt", "mode",
+    "permission-mode", "pr-link", "progress", "queue-operation", "summary", "tag", "tools-used",
 ];
 #[rustfmt::skip]
 const REPLY_FIELDS: &[&str] = &[
-    "agentId", "apiBlockIndex", "cwd", "effort", "entrypoint", "error", "gitBranch", "isApiErrorMessage",
-    "isSidechain", "madeBy", "message", "parentUuid", "perTurnEffort", "promptCacheRequested", "requestId",
-    "requestRef", "requestedModel", "sessionId", "slug", "thinkingDisplay", "thinkingDurationMs", "timestamp",
-    "toolInputStreamMs", "type", "userType", "uuid", "version",
+    "agentId", "apiBlockIndex", "cwd", "effort", "entrypoint", "error", "gitBranch",
+    "isApiErrorMessage", "isSidechain", "madeBy", "message", "parentUuid", "perTurnEffort",
+    "promptCacheRequested", "requestId", "requestRef", "requestedModel", "sessionId", "slug",
+    "thinkingDisplay", "thinkingDurationMs", "timestamp", "toolInputStreamMs", "type", "userType",
+    "uuid", "version",
 ];
 /// A user's line that starts like this was not typed.
 const NOTES: [&str; 5] =

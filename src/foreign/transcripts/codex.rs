@@ -341,7 +341,10 @@ fn starts_like(text: &str, starts: &[&str]) -> bool {
 fn in_wire_form(usage: &Value) -> Value {
     json!({
         "input_tokens": usage["input_tokens"],
-        "input_tokens_details": {"cached_tokens": usage["cached_input_tokens"], "cache_write_tokens": usage["cache_write_input_tokens"]},
+        "input_tokens_details": {
+            "cached_tokens": usage["cached_input_tokens"],
+            "cache_write_tokens": usage["cache_write_input_tokens"],
+        },
         "output_tokens": usage["output_tokens"],
         "output_tokens_details": {"reasoning_tokens": usage["reasoning_output_tokens"]},
     })

@@ -52,7 +52,8 @@ impl Line {
         };
         // bash joins such lines before it looks for the end of a here-document.
         self.is_obscure |= text.contains("<<") && text.contains("\\\n");
-        if let (0, [CompoundList(items)]) = (self.depth, &program.complete_commands[..])
+        if self.depth == 0
+            && let [CompoundList(items)] = &program.complete_commands[..]
             && let [CompoundListItem(chain, _)] = &items[..]
         {
             let is_plain = !chain.first.bang && matches!(chain.first.seq[..], [Command::Simple(_)]);

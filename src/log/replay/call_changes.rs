@@ -35,8 +35,11 @@ impl CallChanges {
                 }
             }
             Body::ToolEnd(tool) => {
-                let own = self.running.shift_remove(&tool.call_id).filter(|own| !own.is_empty());
-                self.ended.extend(own.map(|own| (record.id, (own, tool.wrote.clone()))));
+                if let Some(own) = self.running.shift_remove(&tool.call_id)
+                    && !own.is_empty()
+                {
+                    self.ended.insert(record.id, (own, tool.wrote.clone()));
+                }
             }
             Body::TurnEnd(_) => self.running.clear(),
             _ => {}

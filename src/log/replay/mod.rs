@@ -139,10 +139,13 @@ impl Replay {
                     going_back = offset;
                 }
                 is_stuck |= replay.has_forgotten_for(&record.body);
-                match () {
-                    () if is_stuck => {}
-                    () if offset > remember_until => replay.apply_and_forget(&record),
-                    () => replay.apply(&record),
+                if is_stuck {
+                    return;
+                }
+                if offset > remember_until {
+                    replay.apply_and_forget(&record);
+                } else {
+                    replay.apply(&record);
                 }
             })?;
             if !is_stuck {

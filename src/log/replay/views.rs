@@ -101,7 +101,8 @@ impl Views {
     fn see(&mut self, seen: &Seen) {
         let name = seen.name.as_ref().unwrap_or(&seen.path);
         let view = self.by_file.get(name).cloned().unwrap_or_default().after(seen);
-        self.replaced
-            .extend(self.by_file.insert(name.clone(), view).map(|old| (name.clone(), old)));
+        if let Some(old) = self.by_file.insert(name.clone(), view) {
+            self.replaced.push((name.clone(), old));
+        }
     }
 }

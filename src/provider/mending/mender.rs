@@ -133,7 +133,10 @@ impl Refusal<'_> {
         match dislike {
             Dislike::Image => {
                 // The model has taken the images that came before its last reply.
-                let is_own = |message: &Message| matches!(message, Message::Assistant(reply) if self.request.is_own(reply));
+                let is_own = |message: &Message| match message {
+                    Message::Assistant(reply) => self.request.is_own(reply),
+                    _ => false,
+                };
                 let new = self.request.messages.rsplit(is_own).next().unwrap_or_default();
                 let new =
                     new.iter().flat_map(Message::images).filter(|_| self.request.shape.images);
@@ -264,7 +267,9 @@ fn server_of(tool: &ToolSpec) -> Option<&str> {
 fn distinct(guesses: impl Iterator<Item = Vec<Mend>>) -> VecDeque<Vec<Mend>> {
     let mut kept = VecDeque::new();
     for guess in guesses {
-        kept.extend(Some(guess).filter(|guess| !guess.is_empty() && !kept.contains(guess)));
+        if !guess.is_empty() && !kept.contains(&guess) {
+            kept.push_back(guess);
+        }
     }
     kept
 }

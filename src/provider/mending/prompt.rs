@@ -44,9 +44,14 @@ pub fn mended_messages<'a>(messages: &'a [Message], shape: &Shape) -> Cow<'a, [M
                 })
             }
             Mend::Reasoning { until } => {
-                let is_it = |message: &Message| matches!(message, Message::Assistant(reply) if hash_of(reply) == *until);
+                let is_it = |message: &Message| match message {
+                    Message::Assistant(reply) => hash_of(reply) == *until,
+                    _ => false,
+                };
                 let end = messages.iter().rposition(is_it).map_or(0, |last| last + 1);
-                messages.to_mut()[..end].iter_mut().for_each(leave_out_reasoning);
+                for message in &mut messages.to_mut()[..end] {
+                    leave_out_reasoning(message);
+                }
             }
             _ => {}
         }
@@ -77,7 +82,10 @@ fn leave_out_reasoning(message: &mut Message) {
     if let Message::Assistant(reply) = message {
         let mut blocks = reply.blocks.to_vec();
         blocks.retain(|block| !matches!(block, Block::Reasoning { .. }));
-        blocks.iter_mut().for_each(|block| _ = block.parts().1.take());
+        for block in &mut blocks {
+            let (_, opaque) = block.parts();
+            opaque.take();
+        }
         reply.blocks = blocks.into();
     }
 }

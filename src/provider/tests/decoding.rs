@@ -232,7 +232,9 @@ fn odd_framing_loses_nothing() {
 fn an_oversized_reply_is_refused() {
     let megabyte = delta(json!({"content": "x".repeat(1_000_000)}));
     let mut reply = Accumulator::new(Wire::Chat);
-    (0..9).for_each(|_| drop(reply.read(&megabyte.to_string())));
+    for _ in 0..9 {
+        drop(reply.read(&megabyte.to_string()));
+    }
     assert!(reply.finish().ending.unwrap_err().message.contains("limit of 8.0 MB"));
     assert!(LineFilter::default().push(&vec![b'x'; 8_000_001]).is_err());
 }
@@ -250,8 +252,20 @@ fn two_calls(wire: Wire) -> String {
             json!("[DONE]"),
         ],
         Wire::Anthropic => {
-            let start = |index, id, name| json!({"type": "content_block_start", "index": index, "content_block": {"type": "tool_use", "id": id, "name": name}});
-            let more = |index, json| json!({"type": "content_block_delta", "index": index, "delta": {"partial_json": json}});
+            let start = |index, id, name| {
+                json!({
+                    "type": "content_block_start",
+                    "index": index,
+                    "content_block": {"type": "tool_use", "id": id, "name": name},
+                })
+            };
+            let more = |index, json| {
+                json!({
+                    "type": "content_block_delta",
+                    "index": index,
+                    "delta": {"partial_json": json},
+                })
+            };
             vec![
                 start(0, "a", "read"),
                 more(0, first),
@@ -262,7 +276,17 @@ fn two_calls(wire: Wire) -> String {
             ]
         }
         Wire::Responses => {
-            let item = |event, id, name, arguments: &str| json!({"type": event, "item": {"type": "function_call", "call_id": id, "name": name, "arguments": arguments}});
+            let item = |event, id, name, arguments: &str| {
+                json!({
+                    "type": event,
+                    "item": {
+                        "type": "function_call",
+                        "call_id": id,
+                        "name": name,
+                        "arguments": arguments,
+                    },
+                })
+            };
             vec![
                 item("response.output_item.added", "a", "read", ""),
                 json!({"type": "response.function_call_arguments.delta", "delta": first}),
@@ -280,8 +304,10 @@ fn any_wire() -> impl Strategy<Value = Wire> {
 
 /// JSON with the wires' own keys and words in all the wrong places.
 fn any_frame() -> impl Strategy<Value = Value> {
-    let key = "choices|delta|tool_calls|function|index|id|name|type|item|usage|error|content|response|output|reasoning_details|content_block|signature|text|arguments";
-    let word = "|x|thinking|tool_use|function_call|reasoning.text|content_block_(start|delta)|response.output_item.done|response.completed";
+    let key = "choices|delta|tool_calls|function|index|id|name|type|item|usage|error|content|\
+        response|output|reasoning_details|content_block|signature|text|arguments";
+    let word = "|x|thinking|tool_use|function_call|reasoning.text|content_block_(start|delta)|\
+        response.output_item.done|response.completed";
     let leaf =
         prop_oneof![Just(Value::Null), (-1..3).prop_map(Value::from), word.prop_map(Value::from)];
     leaf.prop_recursive(5, 40, 4, move |inner| {
@@ -293,20 +319,32 @@ fn any_frame() -> impl Strategy<Value = Value> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
-    fn no_split_or_cut_invents_a_call(wire in any_wire(), size in 1..80_usize, lost in 0..700_usize) {
+    fn no_split_or_cut_invents_a_call(
+        wire in any_wire(),
+        size in 1..80_usize,
+        lost in 0..700_usize,
+    ) {
         let body = two_calls(wire);
         let whole = [("read", "{\"path\":\"é🦀\"}"), ("glob", "{}")];
         let split = read_chunks(wire, body.as_bytes().chunks(size));
         prop_assert_eq!(calls(&split), whole);
-        let cut = read_chunks(wire, body.as_bytes()[..body.len().saturating_sub(lost)].chunks(size));
+        let kept = &body.as_bytes()[..body.len().saturating_sub(lost)];
+        let cut = read_chunks(wire, kept.chunks(size));
         prop_assert_eq!(calls(&cut), if cut.ending.is_ok() { &whole[..] } else { &[] });
     }
 
     #[test]
-    fn frames_of_any_shape_never_yield_a_call_from_a_failure(wire in any_wire(), frames in prop::collection::vec(any_frame(), 0..6)) {
+    fn frames_of_any_shape_never_yield_a_call_from_a_failure(
+        wire in any_wire(),
+        frames in prop::collection::vec(any_frame(), 0..6),
+    ) {
         let reply = read(wire, &frames);
         prop_assert!(reply.ending.is_ok() || calls(&reply).is_empty());
     }

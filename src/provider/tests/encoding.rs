@@ -126,7 +126,8 @@ fn gemini_gets_its_signature_or_the_stand_in() {
     };
     let history = exchange("gemini/gemini-4-neon", Wire::Chat, Value::Null, signed);
     let signature = |model| {
-        encode(model, None, &history)["messages"][2]["tool_calls"][0]["extra_content"]["google"]["thought_signature"].clone()
+        let call = &encode(model, None, &history)["messages"][2]["tool_calls"][0];
+        call["extra_content"]["google"]["thought_signature"].clone()
     };
     assert_eq!(signature("gemini/gemini-4-neon"), "own");
     assert_eq!(signature("gemini/gemini-4-carbon"), "skip_thought_signature_validator");

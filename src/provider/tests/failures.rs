@@ -38,19 +38,28 @@ fn errors_are_told_apart() {
         (413, json!({}), Overflow),
         (
             400,
-            json!({"message": "The input (9 tokens) is longer than the model's context length (8 tokens)."}),
+            json!({
+                "message": "The input (9 tokens) is longer \
+                    than the model's context length (8 tokens).",
+            }),
             Overflow,
         ),
         (400, json!({"message": "Input is too long for requested model."}), Overflow),
         (
             400,
-            json!({"message": "Input length 9 exceeds the maximum allowed input length of 8 tokens."}),
+            json!({
+                "message": "Input length 9 exceeds the maximum allowed input length of 8 tokens.",
+            }),
             Overflow,
         ),
         (400, json!({"message": "invalid params, context window exceeds limit (2013)"}), Overflow),
         (
             429,
-            json!({"code": "insufficient_quota", "message": "You exceeded your current quota. See https://example.com/error-code#token-limit"}),
+            json!({
+                "code": "insufficient_quota",
+                "message": "You exceeded your current quota. See \
+                    https://example.com/error-code#token-limit",
+            }),
             Temporary,
         ),
         (403, json!({"code": "bio_policy"}), Policy),
@@ -90,7 +99,10 @@ fn waits_follow_the_provider_within_bounds() {
     for (words, milliseconds) in
         [("6s.", 6_000), ("250ms", 250), ("1m2.5s", 62_500), ("2 seconds", 2_000)]
     {
-        let frame = json!({"code": "rate_limit_exceeded", "message": format!("Please try again in {words}")});
+        let frame = json!({
+            "code": "rate_limit_exceeded",
+            "message": format!("Please try again in {words}"),
+        });
         assert_eq!(Failure::in_stream(&frame).delay(0), Some(Duration::from_millis(milliseconds)));
     }
     assert_eq!(wait(&[("retry-after", "3600")], ""), None);
@@ -120,7 +132,8 @@ fn failures_behind_a_200_are_named() {
         (
             Wire::Anthropic,
             "event: error\ndata: \
-             {\"type\":\"error\",\"error\":{\"type\":\"overloaded_error\",\"message\":\"Overloaded\"}}\n\n",
+             {\"type\":\"error\",\"error\":{\"type\":\"overloaded_error\",\
+             \"message\":\"Overloaded\"}}\n\n",
             FailureKind::Temporary,
             "Overloaded",
         ),

@@ -25,7 +25,13 @@ impl Editor {
             command.current_dir("/").stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let (sender, lines) = channel();
         let stdout = BufReader::new(crab.stdout.take().unwrap());
-        std::thread::spawn(move || stdout.lines().try_for_each(|line| sender.send(line.unwrap())));
+        std::thread::spawn(move || {
+            for line in stdout.lines() {
+                if sender.send(line.unwrap()).is_err() {
+                    break;
+                }
+            }
+        });
         let mut editor = Self { crab, updates: Vec::new(), buffers: Vec::new(), lines, last_id: 0 };
         let greeting =
             json!({"protocolVersion": 1, "clientCapabilities": {"fs": {"readTextFile": true}}});

@@ -244,9 +244,11 @@ fn serve(mut stream: impl Read + Write, state: &Mutex<State>) -> io::Result<()> 
     let sent = reply.cut_after.or(reply.stall_after).unwrap_or(events.len());
     respond(200, "content-type: text/event-stream\r\n", &events[..sent].concat())?;
     // Keep-alives, until the client hangs up.
-    for _ in reply.stall_after.iter().cycle() {
-        stream.write_all(b": ping\n\n")?;
-        thread::sleep(Duration::from_millis(50));
+    if reply.stall_after.is_some() {
+        loop {
+            stream.write_all(b": ping\n\n")?;
+            thread::sleep(Duration::from_millis(50));
+        }
     }
     Ok(())
 }
@@ -257,7 +259,11 @@ fn mcp_answer(head: &str, request: &Value, tools: &[Value]) -> (u16, String) {
     let result = match request["method"].as_str() {
         _ if !head.contains("x-token: letmein") => return (403, String::new()),
         Some("initialize") => {
-            json!({"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "t", "version": "1"}})
+            json!({
+                "protocolVersion": "2025-06-18",
+                "capabilities": {"tools": {}},
+                "serverInfo": {"name": "t", "version": "1"},
+            })
         }
         Some("tools/list") if !tools.is_empty() => json!({"tools": tools}),
         Some("ping") if !tools.is_empty() => json!({}),

@@ -103,13 +103,29 @@ pub fn events(path: &str, body: &Value, reply: &Reply, serial: usize) -> Vec<Str
         events.push(
             json!({"choices": [{"finish_reason": if reply.cut_off { "length" } else { "stop" }}]}),
         );
-        events.push(json!({"usage": {"prompt_tokens": prompt, "completion_tokens": completion, "prompt_tokens_details": details}}));
+        events.push(json!({
+            "usage": {
+                "prompt_tokens": prompt,
+                "completion_tokens": completion,
+                "prompt_tokens_details": details,
+            },
+        }));
         events.push(json!("[DONE]"));
     } else if path.ends_with("/messages") || path.ends_with(":streamrawpredict") {
-        let start = |index, block| json!({"type": "content_block_start", "index": index, "content_block": block});
+        let start = |index, block| {
+            json!({
+                "type": "content_block_start",
+                "index": index,
+                "content_block": block,
+            })
+        };
         let delta =
             |index, delta| json!({"type": "content_block_delta", "index": index, "delta": delta});
-        let usage = json!({"input_tokens": prompt - read - written, "cache_read_input_tokens": read, "cache_creation_input_tokens": written});
+        let usage = json!({
+            "input_tokens": prompt - read - written,
+            "cache_read_input_tokens": read,
+            "cache_creation_input_tokens": written,
+        });
         events.push(json!({"type": "message_start", "message": {"model": model, "usage": usage}}));
         if !reply.reasoning.is_empty() {
             events.push(start(0, json!({"type": "thinking"})));
@@ -135,15 +151,37 @@ pub fn events(path: &str, body: &Value, reply: &Reply, serial: usize) -> Vec<Str
             |event| json!({"type": format!("response.{event}"), "response": {"model": model}}),
         ));
         if !reply.reasoning.is_empty() {
-            events.push(done(json!({"type": "reasoning", "summary": [{"text": reply.reasoning}], "encrypted_content": "sealed"})));
+            events.push(done(json!({
+                "type": "reasoning",
+                "summary": [{"text": reply.reasoning}],
+                "encrypted_content": "sealed",
+            })));
         }
         events
             .extend(words.map(|word| json!({"type": "response.output_text.delta", "delta": word})));
-        events.push(done(json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": reply.text}]})));
-        events.extend(calls.iter().map(|(id, name, arguments)| done(json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments}))));
-        let usage = json!({"input_tokens": prompt, "output_tokens": completion, "input_tokens_details": {"cached_tokens": read, "cache_write_tokens": written}});
+        events.push(done(json!({
+            "type": "message",
+            "role": "assistant",
+            "content": [{"type": "output_text", "text": reply.text}],
+        })));
+        for (id, name, arguments) in &calls {
+            events.push(done(json!({
+                "type": "function_call",
+                "call_id": id,
+                "name": name,
+                "arguments": arguments,
+            })));
+        }
+        let usage = json!({
+            "input_tokens": prompt,
+            "output_tokens": completion,
+            "input_tokens_details": {"cached_tokens": read, "cache_write_tokens": written},
+        });
         let details = reply.cut_off.then(|| json!({"reason": "max_output_tokens"}));
-        events.push(json!({"type": "response.completed", "response": {"usage": usage, "incomplete_details": details}}));
+        events.push(json!({
+            "type": "response.completed",
+            "response": {"usage": usage, "incomplete_details": details},
+        }));
     }
     events
         .iter()
