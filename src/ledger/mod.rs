@@ -8,6 +8,8 @@ mod merging;
 mod report;
 mod rows;
 mod spending;
+#[cfg(test)]
+mod tests;
 mod what_if;
 mod wording;
 

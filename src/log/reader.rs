@@ -218,9 +218,99 @@ fn parse_long_list(line: &[u8], lists: FileLists) -> Option<Record> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+    use tempfile::NamedTempFile;
+
     use super::*;
     use crate::checkpoints::{Checkpoint, FileChange};
     use crate::log::record::{ChangeCause, Changes};
+
+    fn line(title: &str) -> String {
+        serde_json::to_string(&Record::sample("title", json!({"text": title}))).unwrap() + "\n"
+    }
+
+    fn log_of(bytes: impl AsRef<[u8]>) -> NamedTempFile {
+        let log = NamedTempFile::new().unwrap();
+        std::fs::write(&log, bytes).unwrap();
+        log
+    }
+
+    fn title(record: &Record) -> String {
+        let Body::Title { text } = &record.body else { panic!("{record:?} is no title") };
+        text.clone()
+    }
+
+    fn titles(contents: &LogContents) -> Vec<String> {
+        contents.records.iter().map(|record| title(record)).collect()
+    }
+
+    #[test]
+    fn damaged_lines_are_named_and_the_records_around_them_kept() {
+        let bytes = [
+            BYTE_ORDER_MARK,
+            line("a").as_bytes(),
+            b"\0\0\xff\n",
+            b" \r\n",
+            line("b").replace('\n', "\r\n").as_bytes(),
+            line("lost").replace("title", "unheard_of").as_bytes(),
+            line("c").as_bytes(),
+        ]
+        .concat();
+        let log = log_of(&bytes);
+        let contents = read(log.path()).unwrap();
+        assert_eq!(titles(&contents), ["a", "b", "c"]);
+        assert_eq!(contents.damaged_lines, [2, 5]);
+        assert_eq!(contents.fragment, 0);
+        assert_eq!(contents.end, bytes.len() as u64);
+        assert_eq!(
+            contents.warning(Path::new("log")).unwrap(),
+            "log: line 2 and 1 more are damaged or cut short, and were skipped"
+        );
+        let from_the_end: Vec<String> = backwards(log.path()).map(|it| title(&it)).collect();
+        assert_eq!(from_the_end, ["c", "b", "a"]);
+    }
+
+    #[test]
+    fn a_last_line_is_a_fragment_until_its_record_is_whole() {
+        let last = line("b");
+        for length in 1..last.len() - 1 {
+            let contents = read(log_of(line("a") + &last[..length]).path()).unwrap();
+            assert_eq!(titles(&contents), ["a"]);
+            assert_eq!(contents.fragment, length as u64);
+        }
+        let contents = read(log_of(line("a") + last.trim_end()).path()).unwrap();
+        assert_eq!(titles(&contents), ["a", "b"]);
+        assert_eq!(contents.warning(Path::new("log")), None);
+    }
+
+    #[test]
+    fn a_newer_format_is_refused_even_if_its_header_cannot_be_read() {
+        let newer = FORMAT + 1;
+        let readable = Record::sample("continued", json!({"format": newer}));
+        for header in [json!(readable), json!({"format": newer, "kind": "new"})] {
+            let error = read(log_of(format!("{}{header}\n", line("a"))).path()).unwrap_err();
+            assert!(format!("{error:#}").contains("a newer crab wrote it"), "{error:#}");
+        }
+    }
+
+    #[test]
+    fn a_tail_starts_at_a_whole_line_and_meets_what_lies_before_it() {
+        let all: Vec<String> = (0..300).map(|n| format!("{n:01000}")).collect();
+        let log = log_of(all.iter().map(|title| line(title)).collect::<String>());
+        let tail = read_tail(log.path(), 100).unwrap();
+        assert!((100..200).contains(&tail.records.len()), "{}", tail.records.len());
+        assert_eq!(tail.warning(log.path()), None);
+        let head = read_range(log.path(), 0..tail.start).unwrap();
+        assert_eq!([titles(&head), titles(&tail)].concat(), all);
+    }
+
+    #[test]
+    fn reading_backwards_takes_lines_longer_than_a_block() {
+        let long = "x".repeat(5 * FIRST_BLOCK_BYTES);
+        let log = log_of(line("a") + &line(&long) + &line("c"));
+        let from_the_end: Vec<String> = backwards(log.path()).map(|it| title(&it)).collect();
+        assert_eq!(from_the_end, ["c", &long, "a"]);
+    }
 
     #[test]
     fn a_record_of_very_many_files_is_read_whole_or_skimmed() {

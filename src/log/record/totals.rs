@@ -96,3 +96,83 @@ impl Totals {
         figures::partial_dollars(self.cost, self.floor, self.calls, self.unpriced_calls)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::log::record::Record;
+
+    fn body(kind: &str, fields: Value) -> Body {
+        Record::sample(kind, fields).body
+    }
+
+    fn totals_of(bodies: &[Body], add: fn(&mut Totals, &Body)) -> Totals {
+        let mut totals = Totals::default();
+        for body in bodies {
+            add(&mut totals, body);
+        }
+        totals
+    }
+
+    #[test]
+    fn an_unknown_cost_is_never_taken_for_zero() {
+        assert_eq!(Totals::default().cost_text(), "$0");
+        let unpriced = body("call_end", json!({"bill": {"basis": "none"}}));
+        let mut totals = Totals::default();
+        totals.add(&unpriced);
+        assert_eq!(totals.cost, None);
+        assert_eq!(totals.cost_text(), "−");
+        totals.add(&body("call_end", json!({})));
+        assert_eq!(totals.cost_text(), "$0.0030 + 1 unpriced");
+    }
+
+    #[test]
+    fn a_call_that_was_cut_short_costs_at_least_its_prompt() {
+        let Body::CallEnd(whole) = body("call_end", json!({})) else { unreachable!() };
+        let mut cut = CallEnd::clone(&whole);
+        cut.usage.completion = None;
+        cut.bill.cost_usd = None;
+        let mut totals = Totals::default();
+        totals.add_call(&whole);
+        totals.add_call(&cut);
+        assert_eq!(totals.floor, Some(Decimal::new(2, 3)));
+        assert_eq!(totals.cost_text(), "at least $0.0050");
+    }
+
+    #[test]
+    fn the_hit_rate_leaves_out_calls_with_no_usable_cache_count() {
+        let calls = [json!(900), json!(0), json!(null), json!(1_001)]
+            .map(|read| body("call_end", json!({"usage": {"prompt": 1_000, "cache_read": read}})));
+        assert_eq!(totals_of(&calls, Totals::add).hit_rate(), "45%");
+        assert_eq!(totals_of(&calls[2..], Totals::add).hit_rate(), "−");
+    }
+
+    #[test]
+    fn a_budget_counts_subagents_but_not_imported_calls() {
+        let bodies = [
+            body("call_end", json!({})),
+            body("subagent_call", json!({})),
+            body("subagent_call", json!({})),
+            body("call_end", json!({"model": "import:claude/m"})),
+        ];
+        assert_eq!(totals_of(&bodies, Totals::add).cost_text(), "$0.0060");
+        assert_eq!(totals_of(&bodies, Totals::add_with_subagents).cost_text(), "$0.0120");
+        assert_eq!(totals_of(&bodies, Totals::add_spending).cost_text(), "$0.0090");
+    }
+
+    #[test]
+    fn a_fork_counts_from_its_own_header_and_a_refusal_is_no_error() {
+        let bodies = [
+            body("call_end", json!({})),
+            body("tool_end", json!({"outcome": "error: the parent's"})),
+            body("session", json!({})),
+            body("tool_end", json!({"outcome": "error: exit status 1"})),
+            body("tool_end", json!({"outcome": "refused"})),
+            body("tool_end", json!({})),
+        ];
+        let expected = Totals { tool_calls: 3, tool_errors: 1, ..Totals::default() };
+        assert_eq!(totals_of(&bodies, Totals::add), expected);
+    }
+}

@@ -4,6 +4,8 @@ mod call_changes;
 mod history;
 mod open_call;
 mod shed;
+#[cfg(test)]
+mod tests;
 mod timeline;
 mod views;
 
