@@ -27,11 +27,12 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::agent;
 use crate::config::Home;
+use crate::history;
 use crate::project::{Project, Store};
 use crate::sys::RUNTIME_THREAD;
 use crate::text::likely_meant;
-use crate::{agent, history};
 use session_options::SessionOptions;
 
 const EXAMPLES: &str = "\

@@ -225,7 +225,7 @@ impl Importer<'_> {
         while let next @ (Stored::Deleted | Stored::Log { .. }) =
             self.stored(&family.log_id(generation + 1))?
         {
-            generation = generation + 1;
+            generation += 1;
             stored = next;
         }
         let is_first = matches!(stored, Stored::Nothing);

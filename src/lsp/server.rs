@@ -64,7 +64,7 @@ impl Server {
             .and_then(|running| running.connection.news.borrow().failure.clone())
         {
             self.running = None;
-            self.failures = self.failures + 1;
+            self.failures += 1;
             self.last_failure = failure;
         }
         let running = match &mut self.running {

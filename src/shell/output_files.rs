@@ -60,8 +60,8 @@ impl OutputFiles {
             let is_open = File::open(&path)
                 .is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)));
             if !is_open && fs::remove_file(path).is_ok() {
-                bytes = bytes - size;
-                count = count - 1;
+                bytes -= size;
+                count -= 1;
             }
         }
     }

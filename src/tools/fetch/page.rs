@@ -82,7 +82,7 @@ async fn as_markdown(html: String) -> Result<String> {
                 .iter()
                 .flat_map(|node| std::iter::successors(node.first_child(), Node::next_sibling));
             level = children.collect();
-            depth = depth + 1;
+            depth += 1;
         }
         Ok(converter.convert(&tree)?)
     };
