@@ -107,12 +107,13 @@ fn a_miss_is_explained_from_the_log_and_priced() {
     again(&project, &[]);
     again(&project, &["--effort", "high"]);
     again(&project, &["--model", "chat/m"]);
-    for settings in ["cache.minimum = 20_000", "cache.seconds = 1"] {
-        project.provider_settings = settings.into();
-        project.configure("");
-        std::thread::sleep(std::time::Duration::from_millis(1_100));
-        again(&project, &[]);
-    }
+    project.provider_settings = "cache.minimum = 20_000".into();
+    project.configure("");
+    again(&project, &[]);
+    project.provider_settings = "cache.seconds = 1".into();
+    project.configure("");
+    std::thread::sleep(std::time::Duration::from_millis(1_100));
+    again(&project, &[]);
     let calls = project.trace("model_call");
     let causes: Value = calls.iter().map(|call| call["miss"]["cause"].clone()).collect();
     assert_eq!(

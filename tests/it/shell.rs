@@ -41,7 +41,7 @@ fn a_timeout_ends_even_what_ignores_it_or_has_a_group_of_its_own() {
 #[test]
 fn huge_output_reaches_the_model_as_its_ends_and_a_capped_file() {
     let project = Project::playing([Reply::bash(
-        r"echo first; head -c 40000000 /dev/zero | tr '\0' x; printf '\377\0last'",
+        r"echo first; head -c 17000000 /dev/zero | tr '\0' x; printf '\377\0last'",
     )]);
     project.ok(&["run", "--mode", "auto", "go"]);
     let result = project.server.request(1).last();

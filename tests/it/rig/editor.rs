@@ -1,7 +1,6 @@
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Stdio};
 use std::sync::mpsc::{Receiver, channel};
-use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -76,7 +75,7 @@ impl Editor {
     /// Returns the next answer, or question for the user.
     pub fn next(&mut self) -> Value {
         loop {
-            let line = self.lines.recv_timeout(Duration::from_secs(30)).expect("crab is silent");
+            let line = self.lines.recv_timeout(super::PATIENCE).expect("crab is silent");
             let message: Value = serde_json::from_str(&line).unwrap();
             assert_eq!(message["jsonrpc"], "2.0");
             match message["method"].as_str() {

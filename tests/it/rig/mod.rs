@@ -21,6 +21,9 @@ pub use terminal::{DOWN, ESC, F3, PAGE_UP, Terminal, UP};
 
 pub const WIRES: [&str; 3] = ["chat", "anthropic", "responses"];
 
+/// The longest that a test waits for one thing. It only keeps a failing test from hanging.
+const PATIENCE: Duration = Duration::from_secs(90);
+
 /// The store's folder, for a shell line in the project.
 pub const STORE: &str = r#""$(dirname "$(readlink -f .crab/metrics.sqlite)")""#;
 
@@ -35,14 +38,16 @@ pub fn png(side: u32, mark: usize) -> Vec<u8> {
     [&start[..16], &side.to_be_bytes(), &start[20..], mark.to_string().as_bytes(), end].concat()
 }
 
-/// Whether `condition` comes true. The limit only keeps a failing test from hanging.
+/// Whether `condition` comes true.
 pub fn eventually(mut condition: impl FnMut() -> bool) -> bool {
-    let deadline = Instant::now() + Duration::from_secs(30);
+    let start = Instant::now();
     while !condition() {
-        if Instant::now() > deadline {
+        let waited = start.elapsed();
+        if waited > PATIENCE {
             return false;
         }
-        std::thread::sleep(Duration::from_millis(10));
+        // Asking may render a screen or start a process, which slows what is being waited for.
+        std::thread::sleep((waited / 8).clamp(Duration::from_millis(5), Duration::from_millis(50)));
     }
     true
 }

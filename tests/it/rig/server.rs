@@ -112,8 +112,9 @@ impl Server {
 
     /// Waits for it, counting from 0.
     pub fn request(&self, n: usize) -> Request {
-        assert!(eventually(|| self.requests().len() > n), "request {n} never came");
-        self.requests().swap_remove(n)
+        let has_come = || self.state.lock().unwrap().requests.len() > n;
+        assert!(eventually(has_come), "request {n} never came");
+        self.state.lock().unwrap().requests[n].clone()
     }
 
     #[track_caller]
