@@ -46,6 +46,7 @@ mod setups;
 mod shell;
 mod spending;
 mod store;
+mod style;
 mod subagents;
 mod tasks;
 mod terminal_faults;
