@@ -10,7 +10,7 @@ use agent_client_protocol_schema::v1::{
 use bstr::ByteSlice;
 
 use super::peer::Peer;
-use super::updates::OpenCall;
+use super::updates::AnnouncedCall;
 use crate::change::{Marks, Review, Text};
 use crate::config::{Mode, RuleSource};
 use crate::protocol::{Answer, Ask, Control, Form, Question, Remembering, Subject};
@@ -23,7 +23,7 @@ pub struct Asker {
     pub peer: Peer,
     pub session: String,
     /// These tool calls have been announced and have not ended.
-    pub calls: Vec<OpenCall>,
+    pub calls: Vec<AnnouncedCall>,
 }
 
 impl Asker {
@@ -127,7 +127,7 @@ impl Asker {
     }
 
     /// A subagent's question goes with the call that started it, which is the first that is open.
-    fn call_that(&self, fits: impl Fn(&&OpenCall) -> bool) -> Option<&OpenCall> {
+    fn call_that(&self, fits: impl Fn(&&AnnouncedCall) -> bool) -> Option<&AnnouncedCall> {
         self.calls.iter().find(fits).or(self.calls.first())
     }
 

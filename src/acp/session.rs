@@ -152,8 +152,7 @@ impl Session {
     fn introduce(&mut self, request: &Incoming) {
         let log = self.project.log_of(&self.id);
         if request.method == "session/load" && log.exists() {
-            let replayed =
-                log::visit(&log, 0..u64::MAX, |record, _| self.updates.replay(&record.body));
+            let replayed = log::visit(&log, 0..u64::MAX, |record, _| self.updates.replay(&record));
             if let Err(error) = replayed {
                 return request.fail(failure(error));
             }
@@ -227,7 +226,7 @@ impl Session {
                 self.updates.stream(channel, offset, &text)
             }
             EventKind::Record(record) => {
-                self.updates.apply(&record.body);
+                self.updates.apply(&record);
                 if let Body::TurnEnd(end) = &record.body {
                     self.last_turn = Some(end.clone());
                 }

@@ -1,4 +1,4 @@
-//! Folds a session's records and deltas into what an editor shows.
+//! Turns a session's transcript and deltas into what an editor shows.
 
 use std::path::PathBuf;
 
@@ -9,26 +9,30 @@ use agent_client_protocol_schema::v1::{
 
 use super::peer::Peer;
 use crate::config;
-use crate::log::{Body, CallEnd, CallPurpose, Outcome, ToolEnd, Totals};
-use crate::message::{Block, Channel, ToolCall, tool_calls, visible_text};
+use crate::log::{
+    Body, CallEnd, FileChanges, LoggedReply, Outcome, Record, Remark, RemarkTopic, ToolEnd, Totals,
+    Transcript, TranscriptEntry,
+};
+use crate::message::{Channel, ToolCall};
 use crate::project::Project;
 use crate::text::figures::to_float;
 
 pub struct Updates {
-    pub calls: Vec<OpenCall>,
+    pub calls: Vec<AnnouncedCall>,
     pub totals: Totals,
     pub window: Option<u64>,
     peer: Peer,
     session: String,
     project: Project,
-    purpose: CallPurpose,
-    /// This many bytes of the current reply's text, and of its reasoning, have been sent.
-    sent: [usize; 2],
+    transcript: Transcript,
+    /// This many bytes of the current reply's text have been sent.
+    sent_text: usize,
+    sent_reasoning: usize,
     context_tokens: u64,
 }
 
 #[derive(Clone)]
-pub struct OpenCall {
+pub struct AnnouncedCall {
     /// Some models use the same ids in every reply, so this has the reply's number too.
     pub id: String,
     pub kind: ToolKind,
@@ -39,8 +43,18 @@ pub struct OpenCall {
 
 impl Updates {
     pub fn new(peer: Peer, session: String, project: Project) -> Self {
-        let (calls, totals, window, purpose, sent, context_tokens) = Default::default();
-        Self { calls, totals, window, peer, session, project, purpose, sent, context_tokens }
+        Self {
+            calls: Vec::new(),
+            totals: Totals::default(),
+            window: None,
+            peer,
+            session,
+            project,
+            transcript: Transcript::default(),
+            sent_text: 0,
+            sent_reasoning: 0,
+            context_tokens: 0,
+        }
     }
 
     pub fn send(&self, update: SessionUpdate) {
@@ -55,9 +69,9 @@ impl Updates {
 
     pub fn stream(&mut self, channel: Channel, offset: usize, text: &str) {
         let (sent, update): (_, fn(_) -> _) = match channel {
-            _ if self.purpose != CallPurpose::Reply => return,
-            Channel::Text => (&mut self.sent[0], SessionUpdate::AgentMessageChunk),
-            Channel::Reasoning => (&mut self.sent[1], SessionUpdate::AgentThoughtChunk),
+            _ if !self.transcript.is_replying() => return,
+            Channel::Text => (&mut self.sent_text, SessionUpdate::AgentMessageChunk),
+            Channel::Reasoning => (&mut self.sent_reasoning, SessionUpdate::AgentThoughtChunk),
             Channel::Arguments => return,
         };
         let new = text.get(sent.saturating_sub(offset)..).unwrap_or_default();
@@ -68,20 +82,23 @@ impl Updates {
     }
 
     /// The editor has shown a live prompt itself, so only a stored one is sent.
-    pub fn replay(&mut self, body: &Body) {
-        match body {
-            Body::User(prompt) => {
-                self.send(SessionUpdate::UserMessageChunk(chunk(prompt.text.clone())))
+    pub fn replay(&mut self, record: &Record) {
+        match self.transcript.apply(record) {
+            Some(TranscriptEntry::Prompt(prompt)) => {
+                self.send(SessionUpdate::UserMessageChunk(chunk(prompt.text.clone())));
             }
-            Body::CallEnd(call) if call.outcome != Outcome::Ok => {}
-            other => self.show(other),
+            Some(TranscriptEntry::Reply(reply)) if !reply.has_succeeded() => {}
+            Some(entry) => self.show(entry),
+            None => {}
         }
     }
 
-    pub fn apply(&mut self, body: &Body) {
-        self.totals.add_with_subagents(body);
-        self.show(body);
-        if matches!(body, Body::CallEnd(_) | Body::SubagentCall { .. }) {
+    pub fn apply(&mut self, record: &Record) {
+        self.totals.add_with_subagents(&record.body);
+        if let Some(entry) = self.transcript.apply(record) {
+            self.show(entry);
+        }
+        if matches!(record.body, Body::CallEnd(_) | Body::SubagentCall { .. }) {
             self.send_usage();
         }
     }
@@ -94,48 +111,45 @@ impl Updates {
         self.send(SessionUpdate::UsageUpdate(usage.cost(cost.map(|it| Cost::new(it, "USD")))));
     }
 
-    fn show(&mut self, body: &Body) {
-        match body {
-            Body::CallStart(start) => self.purpose = start.purpose,
-            Body::CallEnd(call) if call.purpose == CallPurpose::Reply => self.end_reply(call),
-            Body::ToolStart { call_id, .. } => self.change_call(
-                call_id,
-                ToolCallUpdateFields::new().status(ToolCallStatus::InProgress),
-            ),
-            Body::ToolEnd(end) => self.end_call(end),
-            Body::Compaction(compaction) => self.remark(&compaction.describe()),
-            Body::Hook(run) => {
-                for text in run.describe().iter() {
-                    self.remark(text);
-                }
+    fn show(&mut self, entry: TranscriptEntry) {
+        match entry {
+            TranscriptEntry::Reply(reply) => self.end_reply(&reply),
+            TranscriptEntry::ToolStarted { call_id } => {
+                let fields = ToolCallUpdateFields::new().status(ToolCallStatus::InProgress);
+                self.change_call(call_id, fields);
             }
-            Body::Changes(changes) => {
-                for it in changes.checkpoint.warning().iter() {
-                    self.remark(it);
-                }
+            TranscriptEntry::ToolEnded(tool) => self.end_call(tool.end),
+            TranscriptEntry::Compaction(compaction) => self.remark(&compaction.describe()),
+            TranscriptEntry::Remark(Remark {
+                topic: RemarkTopic::Hook(_) | RemarkTopic::Mend,
+                text,
+            })
+            | TranscriptEntry::Changes(FileChanges { warning: Some(text), .. }) => {
+                self.remark(&text)
             }
-            Body::Mend { model, mend } => self.remark(&format!("{model} {}", mend.describe())),
-            Body::Rewind { .. } => self.remark("the conversation goes on from an earlier prompt"),
+            TranscriptEntry::Rewind { .. } => {
+                self.remark("the conversation goes on from an earlier prompt")
+            }
             _ => {}
         }
     }
 
-    fn end_reply(&mut self, reply: &CallEnd) {
-        let reasoning = reply.content.iter().filter_map(|block| match block {
-            Block::Reasoning { text, .. } => Some(&**text),
-            _ => None,
-        });
-        self.purpose = CallPurpose::Reply;
-        self.stream(Channel::Reasoning, 0, &reasoning.collect::<String>());
-        self.stream(Channel::Text, 0, &visible_text(&reply.content));
-        if let (Outcome::Error(why), 1..) = (&reply.outcome, std::mem::take(&mut self.sent)[0]) {
+    fn end_reply(&mut self, reply: &LoggedReply) {
+        let CallEnd { n, outcome, usage, .. } = reply.call;
+        self.stream(Channel::Reasoning, 0, &reply.reasoning());
+        self.stream(Channel::Text, 0, &reply.text());
+        if let Outcome::Error(why) = outcome
+            && self.sent_text > 0
+        {
             self.remark(&format!("the text above is from a call that failed ({why})"));
         }
-        if let Some(prompt) = reply.usage.prompt {
-            self.context_tokens = prompt.saturating_add(reply.usage.completion.unwrap_or(0));
+        self.sent_text = 0;
+        self.sent_reasoning = 0;
+        if let Some(prompt) = usage.prompt {
+            self.context_tokens = prompt.saturating_add(usage.completion.unwrap_or(0));
         }
-        for call in tool_calls(&reply.content) {
-            self.announce(call, reply.n);
+        for call in reply.tool_calls() {
+            self.announce(call, *n);
         }
     }
 
@@ -165,7 +179,7 @@ impl Updates {
             .content(diff.into_iter().map(Into::into).collect())
             .raw_input(arguments);
         self.send(SessionUpdate::ToolCall(announcement));
-        self.calls.push(OpenCall { id, kind, subject, path, id_in_log: call.id.clone() });
+        self.calls.push(AnnouncedCall { id, kind, subject, path, id_in_log: call.id.clone() });
     }
 
     /// An edit that has been written goes on showing its diff.

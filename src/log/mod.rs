@@ -8,6 +8,7 @@ mod reader;
 mod record;
 mod replay;
 pub mod request;
+mod transcript;
 
 pub use activity::{OtherCommand, OtherSession, others_since};
 pub use catalog::{StoredLog, find, last_choice, limits_of, list, task_of, work_tree_of};
@@ -24,4 +25,8 @@ pub use record::{
 };
 pub use replay::{
     ChangeSelection, Counted, Group, OpenCall, Replay, Timeline, View, Views, summary_message,
+};
+pub use transcript::{
+    EndedTool, FileChanges, LoggedReply, Remark, RemarkTopic, Transcript, TranscriptEntry,
+    reasoning_in,
 };

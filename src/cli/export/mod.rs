@@ -17,8 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::{output, project};
 use crate::config::Home;
 use crate::history::Summary;
-use crate::log::{self, Body, CallPurpose, Record};
-use crate::message::{ToolCall, tool_calls, visible_text};
+use crate::log::{self, Body, CallEnd, Record, Remark, RemarkTopic, Transcript, TranscriptEntry};
 use crate::secrets::Author;
 use crate::text::figures::{count, plural};
 use crate::text::printable::printable;
@@ -101,67 +100,11 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
 fn parts(id: &str, records: &[Arc<Record>], diffs: &Diffs) -> Result<Vec<Part>> {
     let mut parts = Vec::new();
     let mut summary = Summary::default();
-    let mut calls = Vec::<ToolCall>::new();
+    let mut transcript = Transcript::default();
     for record in records {
         summary.apply(record);
-        match &record.body {
-            Body::User(prompt) => {
-                parts.push(Part::Prompt(prompt.text.clone()));
-                parts.extend(
-                    prompt.attachment_names().map(|name| Part::Aside(format!("With {name}"))),
-                );
-            }
-            Body::CallEnd(call) => {
-                if call.purpose == CallPurpose::Reply {
-                    calls = tool_calls(&call.content).cloned().collect();
-                    parts.extend(
-                        Some(visible_text(&call.content))
-                            .filter(|text| !text.trim().is_empty())
-                            .map(Part::Reply),
-                    );
-                }
-                let [prompt, read, written, out] = [
-                    call.usage.prompt,
-                    call.usage.cache_read,
-                    call.usage.cache_write,
-                    call.usage.completion,
-                ]
-                .map(count);
-                let n = call.n;
-                let model = &call.model;
-                let cost = call.bill.cost_text(&call.usage);
-                parts.push(Part::Aside(format!(
-                    "Call {n} · {model} · prompt {prompt} · cr {read} \
-                     · cw {written} · out {out} · {cost}"
-                )));
-            }
-            Body::ToolEnd(tool) => {
-                let subject = calls
-                    .iter()
-                    .find(|call| call.id == tool.call_id)
-                    .map(ToolCall::subject)
-                    .unwrap_or_default();
-                let heading =
-                    format!("{} {} {subject} · {}", tool.outcome.glyph(), tool.name, tool.summary);
-                parts.push(Part::Tool { heading, output: tool.result.text.clone() });
-            }
-            Body::Shell(line) => parts.push(Part::Tool {
-                heading: format!("{} !{}  {}", line.outcome.glyph(), line.command, line.summary),
-                output: line.result.text.clone(),
-            }),
-            Body::Changes(changes) => {
-                let diff = diffs.of(&changes.checkpoint);
-                if !diff.is_empty() {
-                    parts.push(Part::Diff(diff));
-                }
-            }
-            Body::Commit(commit) => parts.push(Part::Aside(commit.describe())),
-            Body::Compaction(compaction) => parts.push(Part::Aside(compaction.describe())),
-            Body::Rewind { .. } => {
-                parts.push(Part::Aside("The conversation was rewound here.".into()))
-            }
-            Body::TurnEnd(end) => parts.extend(end.remark().map(Part::Aside)),
-            _ => {}
+        if let Some(entry) = transcript.apply(record) {
+            add_parts(&mut parts, entry, diffs);
         }
     }
     let turns = plural(summary.turns, "turn");
@@ -171,4 +114,64 @@ fn parts(id: &str, records: &[Arc<Record>], diffs: &Diffs) -> Result<Vec<Part>> 
     let parts: Vec<Part> =
         [Part::Title(summary.heading()), Part::Aside(overview)].into_iter().chain(parts).collect();
     Ok(diffs.secrets.mask_fields(parts, Author::Other)?)
+}
+
+fn add_parts(parts: &mut Vec<Part>, entry: TranscriptEntry, diffs: &Diffs) {
+    match entry {
+        TranscriptEntry::Prompt(prompt) => {
+            parts.push(Part::Prompt(prompt.text.clone()));
+            for name in prompt.attachment_names() {
+                parts.push(Part::Aside(format!("With {name}")));
+            }
+        }
+        TranscriptEntry::Reply(reply) => {
+            let text = reply.text();
+            if !text.trim().is_empty() {
+                parts.push(Part::Reply(text));
+            }
+            parts.push(bill_of(reply.call));
+        }
+        TranscriptEntry::SideCall(call) => parts.push(bill_of(call)),
+        TranscriptEntry::ToolEnded(tool) => {
+            let end = tool.end;
+            let subject = tool.subject();
+            let heading =
+                format!("{} {} {subject} · {}", end.outcome.glyph(), end.name, end.summary);
+            parts.push(Part::Tool { heading, output: end.result.text.clone() });
+        }
+        TranscriptEntry::LineEnded { line, .. } => parts.push(Part::Tool {
+            heading: format!("{} !{}  {}", line.outcome.glyph(), line.command, line.summary),
+            output: line.result.text.clone(),
+        }),
+        TranscriptEntry::Changes(changes) => {
+            let diff = diffs.of(changes.checkpoint);
+            if !diff.is_empty() {
+                parts.push(Part::Diff(diff));
+            }
+        }
+        TranscriptEntry::Remark(Remark { topic: RemarkTopic::Commit, text }) => {
+            parts.push(Part::Aside(text))
+        }
+        TranscriptEntry::Compaction(compaction) => parts.push(Part::Aside(compaction.describe())),
+        TranscriptEntry::Rewind { .. } => {
+            parts.push(Part::Aside("The conversation was rewound here.".into()))
+        }
+        TranscriptEntry::TurnEnded(end) => {
+            if let Some(remark) = end.remark() {
+                parts.push(Part::Aside(remark));
+            }
+        }
+        _ => {}
+    }
+}
+
+fn bill_of(CallEnd { n, model, usage, bill, .. }: &CallEnd) -> Part {
+    let prompt = count(usage.prompt);
+    let read = count(usage.cache_read);
+    let written = count(usage.cache_write);
+    let out = count(usage.completion);
+    let cost = bill.cost_text(usage);
+    Part::Aside(format!(
+        "Call {n} · {model} · prompt {prompt} · cr {read} · cw {written} · out {out} · {cost}"
+    ))
 }

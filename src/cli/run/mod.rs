@@ -25,7 +25,7 @@ use crate::protocol::{
 use crate::setup::Survey;
 use crate::text::{as_command, figures};
 use crate::tui::Signals;
-use printer::{Form, Printer};
+use printer::{OutputForm, Printer};
 
 const SILENT_INPUT_NOTICE: Duration = Duration::from_secs(2);
 
@@ -78,7 +78,9 @@ pub fn main(mut arguments: Arguments) -> Result<ExitCode> {
     arguments.session.denied = arguments.deny;
     config.rules.extend(rules.from(RuleSource::File("the command line".into())));
     let (mut setup, problem) = arguments.session.set_up_in(project, home, config, false)?;
-    problem.map_or(Ok(()), Err)?;
+    if let Some(problem) = problem {
+        return Err(problem);
+    }
     setup.settings.front_end.most_steps = arguments.max_steps;
     setup.settings.front_end.reply_schema = schema.clone();
     let Settings { home, config, .. } = &setup.settings;
@@ -113,10 +115,12 @@ pub fn main(mut arguments: Arguments) -> Result<ExitCode> {
         }),
         None => Work::Prompt(prompt),
     };
-    let form = match () {
-        () if arguments.json => Form::Records,
-        () if arguments.only_last_reply || schema.is_some() => Form::LastReply(schema),
-        () => Form::Stream,
+    let form = if arguments.json {
+        OutputForm::Records
+    } else if arguments.only_last_reply || schema.is_some() {
+        OutputForm::LastReply(schema)
+    } else {
+        OutputForm::Stream
     };
     block_on(run(setup, work, form))
 }
@@ -151,7 +155,7 @@ fn piped_input() -> Result<String> {
     Ok(text.trim_end().into())
 }
 
-async fn run(setup: HostSetup, work: Work, form: Form) -> Result<ExitCode> {
+async fn run(setup: HostSetup, work: Work, form: OutputForm) -> Result<ExitCode> {
     let mut signals = Signals::listen()?;
     let task = setup.workplace.task.clone();
     let Client { session, requests, mut events } = host::start(setup);
@@ -171,6 +175,8 @@ async fn run(setup: HostSetup, work: Work, form: Form) -> Result<ExitCode> {
     let mut printed = Ok(());
     let mut outcome = None;
     while let Some(event) = events.next().await {
+        let is_subagents = event.session.as_ref().is_some_and(|it| *it != session);
+        let is_warning = matches!(&event.kind, EventKind::Notice(it) if it.level != Level::Info);
         match event.kind {
             // With no more requests to come, the host ends its jobs and writes up the ledger.
             EventKind::Reply { request, reply } if request == turn => {
@@ -178,12 +184,12 @@ async fn run(setup: HostSetup, work: Work, form: Form) -> Result<ExitCode> {
                 outcome = reply.ok();
             }
             // Of a subagent's events, only what the user should be warned of is shown.
-            ref kind
-                if event.session.as_ref().is_some_and(|it| *it != session)
-                    && !matches!(kind, EventKind::Notice(notice) if notice.level != Level::Info) => {
-            }
+            _ if is_subagents && !is_warning => {}
             kind if printed.is_ok() => {
-                printed = printer.show(kind).inspect_err(|_| requests = None)
+                printed = printer.show(kind);
+                if printed.is_err() {
+                    requests = None;
+                }
             }
             _ => {}
         }

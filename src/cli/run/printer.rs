@@ -5,8 +5,11 @@ use std::sync::Arc;
 
 use crate::agent::ReplySchema;
 use crate::cli::output;
-use crate::log::{Body, CallPurpose, Outcome, Record, Totals};
-use crate::message::{Channel, ToolCall, tool_calls, visible_text};
+use crate::log::{
+    FileChanges, LoggedReply, Outcome, Record, Remark, RemarkTopic, Totals, Transcript,
+    TranscriptEntry, TurnEnd,
+};
+use crate::message::Channel;
 use crate::pricing::Unpriced;
 use crate::protocol::{Activity, EventKind, Level};
 use crate::text::figures::plural;
@@ -14,7 +17,7 @@ use crate::text::printable::printable;
 
 /// What goes to stdout.
 #[derive(Default)]
-pub enum Form {
+pub enum OutputForm {
     #[default]
     Stream,
     Records,
@@ -26,24 +29,23 @@ pub enum Form {
 pub struct Printer {
     /// Only the last reply is wanted, and that was cut off.
     pub has_no_answer: bool,
-    form: Form,
+    form: OutputForm,
     session_id: String,
     /// This is held back, so that it is the last line even if hooks run after it.
     turn_end: Option<Arc<Record>>,
     /// This much of the current reply is on stdout.
     printed: usize,
-    purpose: CallPurpose,
+    transcript: Transcript,
     has_checked_out: bool,
-    calls: Vec<ToolCall>,
+
     totals: Totals,
-    /// This is the last warning about a change, which the next command would often repeat.
-    warned_of: Option<String>,
+
     /// This is why the first unpriced call had no price.
     unpriced: Option<Unpriced>,
 }
 
 impl Printer {
-    pub fn new(form: Form, session_id: String) -> Self {
+    pub fn new(form: OutputForm, session_id: String) -> Self {
         Self { form, session_id, ..Self::default() }
     }
 
@@ -55,7 +57,7 @@ impl Printer {
         match event {
             EventKind::Record(record) => return self.record(&record),
             EventKind::Delta { channel: Channel::Text, offset, text }
-                if matches!(self.form, Form::Stream) && self.purpose == CallPurpose::Reply =>
+                if matches!(self.form, OutputForm::Stream) && self.transcript.is_replying() =>
             {
                 return self.text(offset, &text);
             }
@@ -80,111 +82,83 @@ impl Printer {
     }
 
     fn record(&mut self, record: &Arc<Record>) -> io::Result<()> {
-        match (&self.form, &record.body) {
-            (Form::Records, Body::TurnEnd(end)) if end.outcome != Outcome::Interrupted => {
-                self.turn_end = Some(record.clone())
-            }
-            (Form::Records, _) => output::json(record)?,
-            (Form::LastReply(_), Body::TurnEnd(end)) if end.remark().is_some() => {
-                self.has_no_answer = end.outcome == Outcome::Ok
-            }
-            (Form::LastReply(schema), Body::TurnEnd(end)) if let Some(text) = &end.text => {
-                let text = schema.as_ref().map_or(Ok(&**text), |schema| schema.check(text));
-                let text = text.unwrap_or_default().trim_end_matches('\n');
-                if !text.is_empty() {
-                    self.text(0, &format!("{text}\n"))?;
+        let entry = self.transcript.apply(record);
+        if matches!(self.form, OutputForm::Records) {
+            match entry {
+                Some(TranscriptEntry::TurnEnded(end)) if end.outcome != Outcome::Interrupted => {
+                    self.turn_end = Some(record.clone());
                 }
+                _ => output::json(record)?,
             }
-            _ => {}
         }
         self.totals.add_with_subagents(&record.body);
-        match &record.body {
-            Body::TurnStart { .. } => self.totals = Totals::default(),
-            Body::CallStart(start) => self.purpose = start.purpose,
-            Body::Changes(changes) => {
-                let warning = changes
-                    .checkpoint
-                    .warning()
-                    .filter(|text| self.warned_of.as_ref() != Some(text));
-                for warning in warning.iter() {
-                    output::complain("warning", warning);
-                }
-                self.warned_of = warning.or(self.warned_of.take());
+        match entry {
+            Some(TranscriptEntry::TurnStarted) => self.totals = Totals::default(),
+            Some(TranscriptEntry::Reply(reply)) => self.end_reply(&reply)?,
+            Some(TranscriptEntry::TurnEnded(end)) => {
+                self.print_last_reply(end)?;
+                self.sum_up(end);
             }
-            Body::Mend { model, mend } => {
-                output::complain("warning", &format!("{model} {}", mend.describe()))
-            }
-            Body::ShellStart { command } if record.turn.is_some() => {
-                output::progress(&format!("! {command}"))
-            }
-            Body::ShellStart { command } => output::progress(&format!("setting up: {command}")),
-            Body::Hook(run) => {
-                for text in run.describe().iter() {
-                    output::complain(if run.outcome.is_error() { "warning" } else { "note" }, text);
-                }
-            }
-            Body::Shell(line) if line.outcome.is_error() => output::progress(&line.result.text),
-            Body::Compaction(compaction) => output::progress(&compaction.describe()),
-            Body::CallEnd(call) if call.purpose == CallPurpose::Reply => {
-                let text = visible_text(&call.content);
-                if matches!(self.form, Form::Stream) {
-                    self.text(0, &text)?;
-                }
-                if std::mem::take(&mut self.printed) > 0 && !text.ends_with('\n') {
-                    output::line("")?;
-                }
-                self.calls = tool_calls(&call.content).cloned().collect();
-                if call.outcome == Outcome::Ok && text.is_empty() && self.calls.is_empty() {
-                    output::complain("warning", "the model's reply was empty");
-                }
-                self.unpriced = self.unpriced.take().or(call
-                    .bill
-                    .unpriced
-                    .clone()
-                    .filter(|_| call.bill.cost_usd.is_none()));
-            }
-            Body::ToolEnd(tool) => {
-                let subject =
-                    self.calls.iter().find(|call| call.id == tool.call_id).map(ToolCall::subject);
-                output::progress(&format!(
-                    "{} {} {}  {}",
-                    tool.outcome.glyph(),
-                    tool.name,
-                    subject.unwrap_or_default(),
-                    tool.summary
-                ));
-            }
-            Body::TurnEnd(end) => {
-                if let Some(remark) = end.remark() {
-                    output::complain(
-                        if end.outcome.is_error() { "error" } else { "warning" },
-                        &remark,
-                    );
-                }
-                if end.outcome != Outcome::Interrupted {
-                    if end.denied_calls > 0 {
-                        let denied = plural(end.denied_calls, "tool call");
-                        output::complain(
-                            "warning",
-                            &format!("{denied} denied; see --allow and --mode"),
-                        );
-                    }
-                    let calls = plural(end.calls.max(self.totals.calls), "call");
-                    let totals = self.totals;
-                    output::progress(&format!(
-                        "{calls} · hit {} · cost {} · session {}",
-                        totals.hit_rate(),
-                        totals.cost_text(),
-                        self.session_id
-                    ));
-                }
-                if let Some(why) = self.unpriced.take() {
-                    output::complain("unpriced", &why.to_string());
-                }
-            }
-            _ => {}
+            Some(other) => report_progress(other),
+            None => {}
         }
         Ok(())
+    }
+
+    fn end_reply(&mut self, reply: &LoggedReply) -> io::Result<()> {
+        let text = reply.text();
+        if matches!(self.form, OutputForm::Stream) {
+            self.text(0, &text)?;
+        }
+        if std::mem::take(&mut self.printed) > 0 && !text.ends_with('\n') {
+            output::line("")?;
+        }
+        if reply.has_succeeded() && text.is_empty() && reply.tool_calls().next().is_none() {
+            output::complain("warning", "the model's reply was empty");
+        }
+        let bill = &reply.call.bill;
+        if self.unpriced.is_none() && bill.cost_usd.is_none() {
+            self.unpriced.clone_from(&bill.unpriced);
+        }
+        Ok(())
+    }
+
+    fn print_last_reply(&mut self, end: &TurnEnd) -> io::Result<()> {
+        let OutputForm::LastReply(schema) = &self.form else { return Ok(()) };
+        if end.remark().is_some() {
+            self.has_no_answer = end.outcome == Outcome::Ok;
+            return Ok(());
+        }
+        let Some(text) = &end.text else { return Ok(()) };
+        let text = match schema {
+            Some(schema) => schema.check(text).unwrap_or_default(),
+            None => text,
+        };
+        let text = text.trim_end_matches('\n');
+        if !text.is_empty() {
+            self.text(0, &format!("{text}\n"))?;
+        }
+        Ok(())
+    }
+
+    fn sum_up(&mut self, end: &TurnEnd) {
+        if let Some(remark) = end.remark() {
+            output::complain(if end.outcome.is_error() { "error" } else { "warning" }, &remark);
+        }
+        if end.outcome != Outcome::Interrupted {
+            if end.denied_calls > 0 {
+                let denied = plural(end.denied_calls, "tool call");
+                output::complain("warning", &format!("{denied} denied; see --allow and --mode"));
+            }
+            let calls = plural(end.calls.max(self.totals.calls), "call");
+            let hit = self.totals.hit_rate();
+            let cost = self.totals.cost_text();
+            let session = &self.session_id;
+            output::progress(&format!("{calls} · hit {hit} · cost {cost} · session {session}"));
+        }
+        if let Some(why) = self.unpriced.take() {
+            output::complain("unpriced", &why.to_string());
+        }
     }
 
     /// Prints the part of `text`, which starts `offset` bytes into the reply, that is new.
@@ -196,5 +170,40 @@ impl Printer {
         let shown = if stdout.is_terminal() { &printable(new) } else { new };
         stdout.write_all(shown.as_bytes())?;
         stdout.flush()
+    }
+}
+
+fn report_progress(entry: TranscriptEntry) {
+    match entry {
+        TranscriptEntry::ToolEnded(tool) => {
+            let end = tool.end;
+            let subject = tool.subject();
+            let glyph = end.outcome.glyph();
+            output::progress(&format!("{glyph} {} {subject}  {}", end.name, end.summary));
+        }
+        TranscriptEntry::LineStarted { command, is_in_turn: true } => {
+            output::progress(&format!("! {command}"));
+        }
+        TranscriptEntry::LineStarted { command, .. } => {
+            output::progress(&format!("setting up: {command}"))
+        }
+        TranscriptEntry::LineEnded { line, .. } if line.outcome.is_error() => {
+            output::progress(&line.result.text);
+        }
+        TranscriptEntry::Changes(FileChanges {
+            warning: Some(warning),
+            is_warning_repeated: false,
+            ..
+        }) => {
+            output::complain("warning", &warning);
+        }
+        TranscriptEntry::Compaction(compaction) => output::progress(&compaction.describe()),
+        TranscriptEntry::Remark(Remark { topic: RemarkTopic::Mend, text }) => {
+            output::complain("warning", &text);
+        }
+        TranscriptEntry::Remark(Remark { topic: RemarkTopic::Hook(outcome), text }) => {
+            output::complain(if outcome.is_error() { "warning" } else { "note" }, &text);
+        }
+        _ => {}
     }
 }

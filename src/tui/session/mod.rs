@@ -22,7 +22,9 @@ use super::terminal::external;
 use super::widgets::Editor;
 use crate::change::Review;
 use crate::checkpoints::{NetChange, NetChangeCache};
-use crate::log::{self, Body, ChangeSelection, Outcome, Record, TAIL_RECORDS, Timeline, Totals};
+use crate::log::{
+    self, Body, ChangeSelection, Outcome, Record, TAIL_RECORDS, Timeline, Totals, Transcript,
+};
 use crate::message::Channel;
 use crate::project::{self, Project};
 use crate::protocol::{
@@ -66,6 +68,7 @@ pub struct SessionView {
     /// Until the whole log has been replayed, the totals are only those of the records that show.
     pub is_replayed: bool,
     project: Project,
+    transcript: Transcript,
     paging: Paging,
     loading_changes: Latest,
     counting_lines: Latest,
@@ -92,6 +95,7 @@ impl SessionView {
             counting_lines: Latest::default(),
             is_replayed: is_whole,
             project: project.clone(),
+            transcript: if is_whole { Transcript::default() } else { Transcript::midway() },
             paging: Paging::default(),
             loading_changes: Latest::default(),
             changes_cache: Arc::default(),
@@ -366,7 +370,7 @@ impl SessionView {
             },
             Action::Copy => copy(self.conversation.text_to_copy()),
             Action::Pager => self.with_whole_session(|view| {
-                let text = view.conversation.transcript();
+                let text = view.conversation.plain_text();
                 Effect::lend_terminal(move || {
                     external::page(&text).err().map(Effect::flash_error).into()
                 })
@@ -431,11 +435,14 @@ impl SessionView {
     }
 
     fn apply(&mut self, record: &Arc<Record>) {
-        self.conversation.apply(record);
+        let entry = self.transcript.apply(record);
+        self.conversation.apply(record.id, entry.as_ref());
         self.trace.apply(record);
         self.timeline.apply(record);
         self.paging.note(record);
-        self.progress.apply(&record.body);
+        if let Some(entry) = &entry {
+            self.progress.apply(entry);
+        }
     }
 
     fn on_status(&mut self, status: Arc<Status>) -> Effect {
@@ -546,6 +553,7 @@ impl SessionView {
             }
             pages.trace.take_over_from(&self.trace);
             self.conversation = pages.conversation;
+            self.transcript = pages.transcript;
             self.trace = pages.trace;
             self.paging = pages.paging;
         });

@@ -2,8 +2,7 @@
 
 use std::time::Instant;
 
-use crate::log::{Body, CallPurpose, Outcome};
-use crate::message::{tool_calls, visible_text};
+use crate::log::{Outcome, TranscriptEntry};
 use crate::protocol::{Activity, Ask, Form, Status, Subject};
 use crate::text::excerpt;
 use crate::tui::look::{Role, Span};
@@ -29,33 +28,30 @@ pub struct Progress {
 
 impl Progress {
     pub fn new() -> Self {
-        let (title, last_words, last_outcome, worked_ms, lines, counted_checkpoints, open_calls) =
-            Default::default();
         Self {
-            title,
-            last_words,
+            title: String::new(),
+            last_words: String::new(),
             closing_words: String::new(),
-            last_outcome,
-            worked_ms,
-            lines,
-            counted_checkpoints,
+            last_outcome: None,
+            worked_ms: 0,
+            lines: [0, 0],
+            counted_checkpoints: 0,
             last_output: (Instant::now(), 0),
-            open_calls,
+            open_calls: Vec::new(),
         }
     }
 
-    pub fn apply(&mut self, body: &Body) {
-        match body {
-            Body::User(prompt) if self.title.is_empty() => {
+    pub fn apply(&mut self, entry: &TranscriptEntry) {
+        match entry {
+            TranscriptEntry::Prompt(prompt) if self.title.is_empty() => {
                 self.title = excerpt(&prompt.text, LONGEST_TEXT)
             }
-            Body::Title { text } => self.title = excerpt(text, LONGEST_TEXT),
-            Body::CallStart(_) => self.last_output = (Instant::now(), 0),
-            Body::CallEnd(call) if call.purpose == CallPurpose::Reply => {
-                self.open_calls = tool_calls(&call.content)
-                    .map(|it| format!("{} {}", it.name, it.subject()))
-                    .collect();
-                let text = visible_text(&call.content);
+            TranscriptEntry::Title(text) => self.title = excerpt(text, LONGEST_TEXT),
+            TranscriptEntry::CallStarted(_) => self.last_output = (Instant::now(), 0),
+            TranscriptEntry::Reply(reply) => {
+                self.open_calls =
+                    reply.tool_calls().map(|it| format!("{} {}", it.name, it.subject())).collect();
+                let text = reply.text();
                 let words = excerpt(&text, LONGEST_TEXT);
                 if !words.is_empty() {
                     let end = &text
@@ -64,11 +60,13 @@ impl Progress {
                     self.last_words = words;
                 }
             }
-            Body::ShellStart { command } => {
+            TranscriptEntry::LineStarted { command, .. } => {
                 self.open_calls = vec![format!("!{}", excerpt(command, LONGEST_TEXT))]
             }
-            Body::ToolEnd(_) if !self.open_calls.is_empty() => drop(self.open_calls.remove(0)),
-            Body::TurnEnd(end) => {
+            TranscriptEntry::ToolEnded(_) if !self.open_calls.is_empty() => {
+                self.open_calls.remove(0);
+            }
+            TranscriptEntry::TurnEnded(end) => {
                 self.closing_words.clear();
                 self.last_outcome = Some(end.outcome.clone());
                 self.worked_ms = self.worked_ms.saturating_add(end.duration_ms.unwrap_or(0));

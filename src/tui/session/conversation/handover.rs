@@ -1,7 +1,7 @@
 //! A conversation that is made afresh from the log carries on from the one that was showing.
 
 use super::Conversation;
-use super::item::Kind;
+use super::item::ItemContent;
 use crate::message::Channel;
 
 impl Conversation {
@@ -25,7 +25,8 @@ impl Conversation {
             self.toggle_all();
         }
         for (&new, &open) in self.open_calls.iter().rev().zip(old.open_calls.iter().rev()) {
-            self.items[new].kind = std::mem::replace(&mut old.items[open].kind, Kind::Code);
+            self.items[new].content =
+                std::mem::replace(&mut old.items[open].content, ItemContent::Code);
         }
         for (new, old) in (0..self.items.len()).rev().zip(old.items.iter().rev()) {
             if self.items[new].is_open != old.is_open || self.open_calls.contains(&new) {

@@ -1,5 +1,6 @@
-//! The conversation: a fold over the session's records, with the reply so far at its end.
+//! The conversation: the entries of the session's transcript, with the reply so far at its end.
 
+mod call_row;
 mod handover;
 mod item;
 mod markdown;
@@ -11,40 +12,42 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use crate::log::{Body, CallEnd, CallPurpose, Outcome, Record, Topic};
-use crate::message::{Channel, Content, IN_THE_BACKGROUND, tool_calls, visible_text};
+use crate::log::{
+    CallPurpose, Compaction, EndedTool, FileChanges, LoggedReply, Outcome, Remark, RemarkTopic,
+    ShellLine, TranscriptEntry, TurnEnd, reasoning_in,
+};
+use crate::message::{Channel, Content, IN_THE_BACKGROUND};
 use crate::protocol::{Job, Level, Notice};
 use crate::text::excerpt;
 use crate::tui::look::{Area, Highlights, Role};
 use crate::tui::widgets::{Paragraph, Scrollback};
-use item::{Call, Item, Kind, State, reasoning_in};
+use call_row::{CallRow, CallState};
+use item::{ConversationItem, ItemContent};
 
 #[derive(Default)]
 pub struct Conversation {
     pub text: Scrollback,
     /// Whether it starts where the session does.
     pub is_whole: bool,
-    streaming: Option<Reply>,
+    streaming: Option<StreamingReply>,
     /// In the order of their paragraphs.
-    items: Vec<Item>,
+    items: Vec<ConversationItem>,
     /// The items of the calls that have not ended, in order.
     open_calls: Vec<usize>,
     selected: Option<usize>,
     opened_by_search: Option<usize>,
     shows_details: bool,
-    has_prefix: bool,
+
     /// They are not in the log, so each is kept with the record that it followed.
     pub notices: Vec<(Option<Uuid>, Notice)>,
     last_record: Option<Uuid>,
-    /// The last warning about a change and its turn, in which the next command would often repeat
-    /// it.
-    warned_of: Option<(Option<Uuid>, String)>,
+
     /// Where the paragraphs of each prompt, reply and tool call start, by record.
     places: HashMap<Uuid, usize>,
 }
 
 /// A reply as it streams. Only its last block is ever rendered again.
-struct Reply {
+struct StreamingReply {
     reasoning: usize,
     source: String,
     /// Where the last block starts in `source`, and its paragraphs.
@@ -55,97 +58,52 @@ struct Reply {
 
 impl Conversation {
     pub fn new(is_whole: bool) -> Self {
-        Self { is_whole, has_prefix: !is_whole, ..Self::default() }
+        Self { is_whole, ..Self::default() }
     }
 
-    pub fn apply(&mut self, record: &Record) {
-        self.last_record = Some(record.id);
-        match &record.body {
-            Body::User(prompt) => {
-                self.places.insert(record.id, self.text.paragraphs.len());
-                self.push(Kind::Prompt(prompt.clone()));
+    /// A record that is no entry still counts, as a place for a notice to follow.
+    pub fn apply(&mut self, record: Uuid, entry: Option<&TranscriptEntry>) {
+        self.last_record = Some(record);
+        let Some(entry) = entry else { return };
+        match entry {
+            TranscriptEntry::Prompt(prompt) => {
+                self.places.insert(record, self.text.paragraphs.len());
+                self.push(ItemContent::Prompt(Arc::clone(prompt)));
             }
-            Body::ShellStart { command } => self.start_users_line(command),
-            Body::Shell(line) => {
-                // Format 1 did not always log the start of a line.
-                if self.open_calls.is_empty() {
-                    self.start_users_line(&line.command);
-                }
-                self.end_call(record.id, "", &line.outcome, &line.summary, &line.result);
-                self.set_open(self.items.len() - 1, !line.is_inline);
-            }
-            Body::Rewind { to } => {
-                self.text.truncate(self.places.remove(to).unwrap_or(if self.is_whole {
-                    usize::MAX
-                } else {
-                    0
-                }));
-                self.items.retain(|item| item.paragraphs.end <= self.text.paragraphs.len());
-                self.places.retain(|_, place| *place < self.text.paragraphs.len());
-                (self.open_calls, self.selected, self.opened_by_search) = Default::default();
-                self.remark(Level::Info, "rewound to here; the log keeps what came after");
-            }
-            Body::Prefix(_) if std::mem::replace(&mut self.has_prefix, true) => {
-                self.remark(Level::Info, "the system prompt or the tools change here");
-            }
-            Body::CallStart(start) if start.purpose == CallPurpose::Reply => {
+            TranscriptEntry::CallStarted(CallPurpose::Reply) => {
                 self.streaming = Some(self.open_reply())
             }
-            Body::CallEnd(call) if call.purpose == CallPurpose::Reply => {
-                let place = self.end_reply(call);
-                self.places.insert(record.id, place);
+            TranscriptEntry::Reply(reply) => {
+                let place = self.end_reply(reply);
+                self.places.insert(record, place);
             }
-            Body::Compaction(compaction) => {
-                self.text.push(
-                    Paragraph::new(Role::Key, compaction.describe())
-                        .with_suffix(Role::Muted, "  /uncompact undoes it")
-                        .led_by(Role::Key, "═ ")
-                        .after_gap(),
-                );
-                self.text.push(
-                    Paragraph::new(Role::Muted, compaction.summary.clone().unwrap_or_default())
-                        .after_gap(),
-                );
+            TranscriptEntry::ToolStarted { call_id } => {
+                self.change_call(|row| row.has_id(call_id), |row| row.state = CallState::Running);
             }
-            Body::Changes(changes) => {
-                let warning = changes.checkpoint.warning().map(|text| (record.turn, text));
-                if let Some((_, text)) = warning.as_ref().filter(|_| warning != self.warned_of) {
-                    self.remark(Level::Warning, text);
-                    self.warned_of = warning;
+            TranscriptEntry::ToolEnded(tool) => self.end_tool(record, tool),
+            TranscriptEntry::TurnEnded(end) => self.end_turn(end),
+            TranscriptEntry::LineStarted { command, .. } => self.start_users_line(command),
+            TranscriptEntry::LineEnded { line, has_start } => {
+                if !has_start {
+                    self.start_users_line(&line.command);
                 }
+                self.end_users_line(record, line);
             }
-            Body::Mend { model, mend } => {
-                self.remark(Level::Warning, &format!("{model} {}", mend.describe()))
+            TranscriptEntry::Changes(FileChanges {
+                warning: Some(warning),
+                is_warning_repeated: false,
+                ..
+            }) => {
+                self.remark(Level::Warning, warning);
             }
-            Body::Note { topic: Topic::Landing, text } => {
-                self.remark(Level::Info, text.lines().next().unwrap_or_default())
-            }
-            Body::Commit(commit) => self.remark(Level::Info, &commit.describe()),
-            Body::Hook(run) => {
-                let level = if run.outcome == Outcome::Ok { Level::Info } else { Level::Warning };
-                if let Some(text) = run.describe() {
-                    self.remark(level, &text);
-                }
-            }
-            Body::CompactionUndone => self.remark(Level::Info, "the last compaction is undone"),
-            Body::ToolStart { call_id, .. } => {
-                self.change_call(
-                    |call| call.call.id == *call_id,
-                    |call| call.state = State::Running,
-                );
-            }
-            Body::ToolEnd(tool) => {
-                self.change_call(|call| call.call.id == tool.call_id, |call| call.job = tool.job);
-                self.end_call(record.id, &tool.call_id, &tool.outcome, &tool.summary, &tool.result)
-            }
-            Body::TurnEnd(end) => match end.remark() {
-                Some(error) if end.outcome.is_error() => {
-                    self.remark(Level::Error, &format!("{error}\n/retry tries again."))
-                }
-                Some(remark) => self.remark(Level::Warning, &remark),
-                None => {}
-            },
-            _ => {}
+            TranscriptEntry::Compaction(compaction) => self.show_compaction(compaction),
+            TranscriptEntry::Rewind { to } => self.rewind(*to),
+            TranscriptEntry::Remark(Remark { topic, text }) => self.remark(level_of(topic), text),
+            TranscriptEntry::TurnStarted
+            | TranscriptEntry::CallStarted(_)
+            | TranscriptEntry::SideCall(_)
+            | TranscriptEntry::Changes(_)
+            | TranscriptEntry::Title(_) => {}
         }
     }
 
@@ -189,7 +147,9 @@ impl Conversation {
 
     /// Returns whether the record shows.
     pub fn scroll_to(&mut self, record: Uuid) -> bool {
-        self.places.get(&record).inspect(|&&paragraph| self.text.scroll_to(paragraph)).is_some()
+        let Some(&paragraph) = self.places.get(&record) else { return false };
+        self.text.scroll_to(paragraph);
+        true
     }
 
     pub fn notice(&mut self, notice: &Notice) {
@@ -199,10 +159,13 @@ impl Conversation {
 
     /// If the question is a review of all the edits that come next, each of them is marked.
     pub fn mark_next_call_waiting(&mut self, has_all_edits: bool) {
-        self.change_call(|_| true, |call| call.state = State::InReview);
-        for at in self.open_calls.clone().into_iter().filter(|_| has_all_edits) {
-            match &mut self.items[at].kind {
-                Kind::Call(call) if call.is_edit() => call.state = State::InReview,
+        self.change_call(|_| true, |call| call.state = CallState::InReview);
+        if !has_all_edits {
+            return;
+        }
+        for at in self.open_calls.clone() {
+            match &mut self.items[at].content {
+                ItemContent::Call(call) if call.is_edit() => call.state = CallState::InReview,
                 _ => break,
             }
             self.set_open(at, self.items[at].is_open);
@@ -224,25 +187,75 @@ impl Conversation {
 
     pub fn mark_job(&mut self, job: &Job) {
         let Some(ending) = &job.ending else { return };
-        let is_it =
-            |item: &Item| matches!(&item.kind, Kind::Call(call) if call.job == Some(job.id));
+        let is_it = |item: &ConversationItem| matches!(&item.content, ItemContent::Call(call) if call.job == Some(job.id));
         let Some(at) = self.items.iter().rposition(is_it) else { return };
-        if let Kind::Call(call) = &mut self.items[at].kind {
+        if let ItemContent::Call(call) = &mut self.items[at].content {
             let summary = format!("{IN_THE_BACKGROUND}, {}", ending.text);
-            call.state = State::Ended { outcome: ending.outcome.clone(), summary };
+            call.state = CallState::Ended { outcome: ending.outcome.clone(), summary };
         }
         self.set_open(at, self.items[at].is_open);
     }
 
     pub fn show_output(&mut self, output: &str) {
         self.change_call(
-            |call| call.state == State::Running,
+            |call| call.state == CallState::Running,
             |call| call.output = Content::text(output).into(),
         );
     }
 
     fn start_users_line(&mut self, line: &str) {
-        self.open_calls = vec![self.push(Kind::Call(Call::of_user(line).into()))];
+        self.open_calls = vec![self.push(ItemContent::Call(CallRow::of_user(line).into()))];
+    }
+
+    fn end_users_line(&mut self, record: Uuid, line: &ShellLine) {
+        let state =
+            CallState::Ended { outcome: line.outcome.clone(), summary: line.summary.clone() };
+        if let Some(at) = self.end_call(record, CallRow::is_users_line, state, &line.result) {
+            self.set_open(at, !line.is_inline);
+        }
+    }
+
+    fn end_tool(&mut self, record: Uuid, &EndedTool { end, .. }: &EndedTool) {
+        let is_meant = |row: &CallRow| row.has_id(&end.call_id);
+        if end.job.is_some() {
+            self.change_call(is_meant, |row| row.job = end.job);
+        }
+        let state = CallState::Ended { outcome: end.outcome.clone(), summary: end.summary.clone() };
+        self.end_call(record, is_meant, state, &end.result);
+    }
+
+    fn end_turn(&mut self, end: &TurnEnd) {
+        let Some(remark) = end.remark() else { return };
+        if end.outcome.is_error() {
+            self.remark(Level::Error, &format!("{remark}\n/retry tries again."));
+        } else {
+            self.remark(Level::Warning, &remark);
+        }
+    }
+
+    fn show_compaction(&mut self, compaction: &Compaction) {
+        let heading = Paragraph::new(Role::Key, compaction.describe())
+            .with_suffix(Role::Muted, "  /uncompact undoes it")
+            .led_by(Role::Key, "═ ");
+        self.text.push(heading.after_gap());
+        let summary = compaction.summary.clone().unwrap_or_default();
+        self.text.push(Paragraph::new(Role::Muted, summary).after_gap());
+    }
+
+    fn rewind(&mut self, prompt: Uuid) {
+        let kept = match self.places.remove(&prompt) {
+            Some(place) => place,
+            None if self.is_whole => usize::MAX,
+            // The prompt is older than all that shows.
+            None => 0,
+        };
+        self.text.truncate(kept);
+        self.items.retain(|item| item.paragraphs.end <= self.text.paragraphs.len());
+        self.places.retain(|_, place| *place < self.text.paragraphs.len());
+        self.open_calls.clear();
+        self.selected = None;
+        self.opened_by_search = None;
+        self.remark(Level::Info, "rewound to here; the log keeps what came after");
     }
 
     fn render_reply(&mut self) {
@@ -264,9 +277,9 @@ impl Conversation {
         self.text.push(Paragraph::new(role, text).led_by(role, glyph).after_gap());
     }
 
-    fn open_reply(&mut self) -> Reply {
+    fn open_reply(&mut self) -> StreamingReply {
         let reasoning = self.text.push(Paragraph::new(Role::Reasoning, "").after_gap());
-        Reply {
+        StreamingReply {
             reasoning,
             source: String::new(),
             open_from: 0,
@@ -276,15 +289,16 @@ impl Conversation {
     }
 
     /// Returns where it starts.
-    fn end_reply(&mut self, call: &CallEnd) -> usize {
+    fn end_reply(&mut self, said: &LoggedReply) -> usize {
+        let content = &said.call.content;
         let reply = self.streaming.take().unwrap_or_else(|| self.open_reply());
         self.text.paragraphs[reply.reasoning] = Paragraph::default();
-        if !reasoning_in(&call.content).is_empty() {
-            self.add(reply.reasoning..reply.reasoning + 1, Kind::Reasoning(call.content.clone()));
+        if !reasoning_in(content).trim().is_empty() {
+            self.add(reply.reasoning..reply.reasoning + 1, ItemContent::Reasoning(content.clone()));
         }
         // The whole of it again, so that a live reply and a resumed one look the same.
-        let mut rendered = markdown::render(&visible_text(&call.content));
-        if call.outcome != Outcome::Ok {
+        let mut rendered = markdown::render(&said.text());
+        if !said.has_succeeded() {
             // It does not stand as the model's answer.
             for paragraph in &mut rendered.paragraphs {
                 paragraph.role = Role::Muted;
@@ -293,50 +307,50 @@ impl Conversation {
         let places =
             self.text.replace(reply.reasoning + 1..reply.open_paragraphs.end, rendered.paragraphs);
         if !places.is_empty() {
-            self.add(places.clone(), Kind::Reply(call.content.clone()));
+            self.add(places.clone(), ItemContent::Reply(content.clone()));
         }
         for code in rendered.code {
-            self.add(places.start + code..places.start + code + 1, Kind::Code);
+            self.add(places.start + code..places.start + code + 1, ItemContent::Code);
         }
-        if call.outcome == Outcome::Ok && call.content.is_empty() {
+        if said.has_succeeded() && content.is_empty() {
             self.remark(Level::Info, "the model's reply was empty");
         }
-        let calls = tool_calls(&call.content)
-            .enumerate()
-            .map(|(at, call)| Call::new(call.clone(), at == 0));
-        self.open_calls = calls.map(|call| self.push(Kind::Call(call.into()))).collect();
+        self.open_calls.clear();
+        for (at, call) in said.tool_calls().enumerate() {
+            let item = self.push(ItemContent::Call(CallRow::of_tool(call.clone(), at == 0).into()));
+            self.open_calls.push(item);
+        }
         reply.reasoning
     }
 
+    /// Returns the call's item.
     fn end_call(
         &mut self,
         record: Uuid,
-        id: &str,
-        outcome: &Outcome,
-        summary: &str,
+        is_meant: impl Fn(&CallRow) -> bool,
+        state: CallState,
         output: &Arc<Content>,
-    ) {
-        let state = State::Ended { outcome: outcome.clone(), summary: summary.into() };
-        if let Some(at) = self.change_call(
-            |call| call.call.id == id,
-            |call| (call.state, call.output, call.end) = (state, output.clone(), Some(record)),
-        ) {
-            self.open_calls.retain(|&open| open != at);
-            self.places.insert(record, self.items[at].paragraphs.start);
-        }
+    ) -> Option<usize> {
+        let at = self.change_call(is_meant, |row| {
+            row.state = state;
+            row.output = output.clone();
+            row.end = Some(record);
+        })?;
+        self.open_calls.retain(|&open| open != at);
+        self.places.insert(record, self.items[at].paragraphs.start);
+        Some(at)
     }
 
     /// Changes the first open call that `is_meant`, and returns its item.
     fn change_call(
         &mut self,
-        is_meant: impl Fn(&Call) -> bool,
-        change: impl FnOnce(&mut Call),
+        is_meant: impl Fn(&CallRow) -> bool,
+        change: impl FnOnce(&mut CallRow),
     ) -> Option<usize> {
-        let at = *self
-            .open_calls
-            .iter()
-            .find(|&&at| matches!(&self.items[at].kind, Kind::Call(call) if is_meant(call)))?;
-        if let Kind::Call(call) = &mut self.items[at].kind {
+        let at = *self.open_calls.iter().find(
+            |&&at| matches!(&self.items[at].content, ItemContent::Call(call) if is_meant(call)),
+        )?;
+        if let ItemContent::Call(call) = &mut self.items[at].content {
             change(call);
         }
         self.set_open(at, self.items[at].is_open);
@@ -344,17 +358,17 @@ impl Conversation {
     }
 
     /// Returns the place of the new item.
-    fn push(&mut self, kind: Kind) -> usize {
+    fn push(&mut self, content: ItemContent) -> usize {
         let end = self.text.paragraphs.len();
         let is_open = self.shows_details;
-        let paragraphs = self.text.replace(end..end, kind.render(is_open).unwrap_or_default());
-        self.items.push(Item { paragraphs, kind, is_open });
+        let paragraphs = self.text.replace(end..end, content.render(is_open).unwrap_or_default());
+        self.items.push(ConversationItem { paragraphs, content, is_open });
         self.items.len() - 1
     }
 
     /// For paragraphs that are there already.
-    fn add(&mut self, paragraphs: Range<usize>, kind: Kind) {
-        self.items.push(Item { paragraphs, kind, is_open: false });
+    fn add(&mut self, paragraphs: Range<usize>, content: ItemContent) {
+        self.items.push(ConversationItem { paragraphs, content, is_open: false });
         self.set_open(self.items.len() - 1, self.shows_details);
     }
 
@@ -362,9 +376,20 @@ impl Conversation {
         let item = &mut self.items[at];
         item.is_open = is_open;
         for (place, paragraph) in
-            item.paragraphs.clone().zip(item.kind.render(is_open).unwrap_or_default())
+            item.paragraphs.clone().zip(item.content.render(is_open).unwrap_or_default())
         {
             self.text.paragraphs[place] = paragraph;
         }
+    }
+}
+
+fn level_of(topic: &RemarkTopic) -> Level {
+    match topic {
+        RemarkTopic::Hook(Outcome::Ok) => Level::Info,
+        RemarkTopic::Hook(_) | RemarkTopic::Mend => Level::Warning,
+        RemarkTopic::Commit
+        | RemarkTopic::CompactionUndone
+        | RemarkTopic::Landing
+        | RemarkTopic::Prefix => Level::Info,
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use regex::{Regex, RegexBuilder};
 
 use super::Conversation;
-use super::item::{Item, Kind};
+use super::item::{ConversationItem, ItemContent};
 use crate::tui::input::Action;
 use crate::tui::widgets::{Paragraph, Spot};
 
@@ -32,13 +32,12 @@ impl Conversation {
             self.text.act(action);
             self.text.layout(self.text.area());
             let is_lost = |&at: &usize| !self.text.shows_any_of(&self.items[at].paragraphs);
-            return match action {
-                Action::Top => self.select(self.selected.and(Some(0))),
-                _ if self.selected.is_some_and(|at| action == Action::Bottom || is_lost(&at)) => {
-                    self.select_last_in_view()
-                }
-                _ => {}
-            };
+            if action == Action::Top {
+                self.select(self.selected.and(Some(0)));
+            } else if self.selected.is_some_and(|at| action == Action::Bottom || is_lost(&at)) {
+                self.select_last_in_view();
+            }
+            return;
         };
         let next = at.checked_add_signed(if action == Action::Up { -1 } else { 1 });
         let next = next.filter(|&next| next < self.items.len());
@@ -54,8 +53,11 @@ impl Conversation {
     pub fn jump_to_prompt(&mut self, earlier: bool) {
         let top = self.text.visible_paragraphs().start;
         let from = self.selected.map_or(top, |at| self.items[at].paragraphs.start);
-        let mut prompts =
-            self.items.iter().enumerate().filter(|(_, item)| matches!(item.kind, Kind::Prompt(_)));
+        let mut prompts = self
+            .items
+            .iter()
+            .enumerate()
+            .filter(|(_, item)| matches!(item.content, ItemContent::Prompt(_)));
         let found = if earlier {
             prompts.rfind(|(_, item)| item.paragraphs.start < from)
         } else {
@@ -74,7 +76,7 @@ impl Conversation {
         let Some(at) = item.or(self.selected) else { return };
         self.text.hold();
         self.set_open(at, !self.items[at].is_open);
-        if self.items[at].kind.render(false).is_some() {
+        if self.items[at].content.render(false).is_some() {
             self.text.reveal((self.items[at].paragraphs.start, 0));
         }
     }
@@ -88,20 +90,25 @@ impl Conversation {
 
     /// Returns the record with which the selected tool call ended.
     pub fn selected_call(&self) -> Option<uuid::Uuid> {
-        if let Kind::Call(call) = &self.items[self.selected?].kind { call.end } else { None }
+        if let ItemContent::Call(call) = &self.items[self.selected?].content {
+            call.end
+        } else {
+            None
+        }
     }
 
     /// The selected item, or else the last reply.
     pub fn text_to_copy(&self) -> Option<String> {
-        let last_reply = || self.items.iter().rfind(|item| matches!(item.kind, Kind::Reply(_)));
+        let last_reply =
+            || self.items.iter().rfind(|item| matches!(item.content, ItemContent::Reply(_)));
         let item = self.selected.map(|at| &self.items[at]).or_else(last_reply)?;
-        item.kind
+        item.content
             .source()
             .or_else(|| Some(self.text.paragraphs.get(item.paragraphs.start)?.text().into()))
     }
 
     /// All of it, unfolded, as plain text.
-    pub fn transcript(&self) -> String {
+    pub fn plain_text(&self) -> String {
         (0..self.text.paragraphs.len())
             .map(|at| self.with_unfolded(at, Paragraph::as_plain_text))
             .collect()
@@ -164,8 +171,8 @@ impl Conversation {
         let folded = self.items[..before]
             .last()
             .filter(|item| !item.is_open && item.paragraphs.contains(&paragraph));
-        let unfold = |Item { paragraphs, kind, .. }: &Item| {
-            Some(kind.render(true)?.swap_remove(paragraph - paragraphs.start))
+        let unfold = |ConversationItem { paragraphs, content, .. }: &ConversationItem| {
+            Some(content.render(true)?.swap_remove(paragraph - paragraphs.start))
         };
         look(folded.and_then(unfold).as_ref().unwrap_or(&self.text.paragraphs[paragraph]))
     }
