@@ -6,27 +6,28 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::browser::Browser;
+use super::browser::BrowserMessage;
 use super::input::Action;
 use super::look::{Appearance, Pane};
-use super::overlay::Overlay;
-use super::prompt::PromptBox;
-use super::session::SessionView;
+use super::overlay::{Overlay, OverlayId};
+use super::prompt::PromptMessage;
+use super::session::ViewMessage;
 use crate::protocol::{HostOp, Level, Notice, Op, SessionId};
 use crate::sys::lock;
 
-/// Hands the result of a background job to the part that started it.
-pub type Delivery<T> = Box<dyn FnOnce(&mut T) -> Effect + Send + Sync>;
-type Job = Box<dyn FnOnce() -> Effect + Send + Sync>;
+type BlockingJob = Box<dyn FnOnce() -> Effect + Send + Sync>;
 
 #[derive(Default)]
 pub enum Effect {
     #[default]
     None,
     All(Vec<Effect>),
-    Request(Op),
-    /// Sends a request about another session than the effect's own.
-    RequestAbout(SessionId, Op),
+    Request {
+        op: Op,
+        /// It is about this session, and not the effect's own.
+        about: Option<SessionId>,
+        asker: Asker,
+    },
     /// Sends a request whose reply names a session, shows that one, and then carries out `then`.
     Open {
         about: Option<SessionId>,
@@ -52,10 +53,29 @@ pub enum Effect {
     ToggleMouse,
     TakeTour,
     /// Runs a job that may block on another thread, and then carries out what it returns.
-    Background(Job),
-    ToView(Delivery<SessionView>),
-    ToBrowser(Delivery<Browser>),
-    ToPrompt(Delivery<PromptBox>),
+    Background(BlockingJob),
+    ToView(ViewMessage),
+    ToBrowser(BrowserMessage),
+    ToPrompt(PromptMessage),
+}
+
+/// Who waits for the reply to a request. Whoever it is, a refusal is told in the session that asked.
+#[derive(Clone, Copy)]
+pub enum Asker {
+    /// The events that follow say all that there is to say.
+    Nobody,
+    /// The workbench waits to show the session that the reply names.
+    Opening,
+    /// A command waits to open a sheet or a list about the session.
+    Sheet,
+    /// Tasks are starting, and this race board waits for them.
+    TaskStart {
+        board: Option<OverlayId>,
+    },
+    TaskDrop,
+    Deletion,
+    KeyField,
+    ModelList(OverlayId),
 }
 
 /// What the workbench leaves to the loop, which alone holds the terminal.
@@ -66,7 +86,7 @@ pub enum TerminalJob {
     /// Copies the cells that the mouse has selected, which are known once they are drawn.
     CopyCells,
     /// Lends the terminal to a job that blocks until it is free again.
-    Lend(Job),
+    Lend(BlockingJob),
 }
 
 /// Takes effects from other threads to the workbench.
@@ -75,17 +95,26 @@ pub type EffectSender = UnboundedSender<(Option<SessionId>, Effect)>;
 /// Runs background jobs of which only the latest matters, such as previews. One runs at a time and
 /// one waits, so that a burst of keys does not load as many copies of the same thing at once.
 #[derive(Default)]
-pub struct Latest(Arc<Mutex<Lane>>);
+pub struct LatestJob(Arc<Mutex<Lane>>);
 
 #[derive(Default)]
 struct Lane {
     is_running: bool,
-    waiting: Option<Job>,
+    waiting: Option<BlockingJob>,
 }
 
 impl Effect {
     pub fn request(op: impl Into<Op>) -> Self {
-        Self::Request(op.into())
+        Self::ask(Asker::Nobody, op)
+    }
+
+    pub fn request_about(session: SessionId, op: impl Into<Op>) -> Self {
+        Self::Request { op: op.into(), about: Some(session), asker: Asker::Nobody }
+    }
+
+    /// Sends a request whose reply goes to `asker`.
+    pub fn ask(asker: Asker, op: impl Into<Op>) -> Self {
+        Self::Request { op: op.into(), about: None, asker }
     }
 
     pub fn open(op: HostOp, then: Self) -> Self {
@@ -120,23 +149,11 @@ impl Effect {
         Self::Terminal(TerminalJob::Lend(Box::new(job)))
     }
 
-    pub fn to_view(deliver: impl FnOnce(&mut SessionView) -> Self + Send + Sync + 'static) -> Self {
-        Self::ToView(Box::new(deliver))
-    }
-
-    pub fn to_browser(deliver: impl FnOnce(&mut Browser) -> Self + Send + Sync + 'static) -> Self {
-        Self::ToBrowser(Box::new(deliver))
-    }
-
-    pub fn to_prompt(deliver: impl FnOnce(&mut PromptBox) -> Self + Send + Sync + 'static) -> Self {
-        Self::ToPrompt(Box::new(deliver))
-    }
-
     /// Drops the effect, but gives back any prompt or shell line that it would have sent.
     pub fn unsent(self) -> Self {
         match self {
             Self::All(effects) => effects.into_iter().rev().map(Self::unsent).collect(),
-            Self::Request(Op::Work(work)) => Self::give_back(work.as_typed()),
+            Self::Request { op: Op::Work(work), .. } => Self::give_back(work.as_typed()),
             _ => Self::None,
         }
     }
@@ -167,7 +184,7 @@ impl FromIterator<Effect> for Effect {
     }
 }
 
-impl Latest {
+impl LatestJob {
     pub fn run(&self, job: impl FnOnce() -> Effect + Send + Sync + 'static) -> Effect {
         let mut lane = lock(&self.0);
         let shared = self.0.clone();

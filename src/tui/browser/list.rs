@@ -19,7 +19,7 @@ const ROOMY: usize = 34;
 const LISTED_SUBAGENTS: usize = 4;
 
 #[derive(Default)]
-pub struct Sessions {
+pub struct SessionList {
     pub field: Option<(Field, Editor)>,
     pub order: Order,
     pub shows_archived: bool,
@@ -85,7 +85,7 @@ impl RosterRow {
     }
 }
 
-impl Sessions {
+impl SessionList {
     pub fn set_all(&mut self, all: Vec<StoredSession>) {
         self.all = all;
         self.arrange();

@@ -2,58 +2,109 @@
 //! be opened, forked, labelled or deleted.
 
 mod list;
-
-use std::path::PathBuf;
-use std::time::Duration;
+mod listing;
 
 use anyhow::Result;
-use tokio::task::spawn_blocking;
+
 use uuid::Uuid;
 
-use super::effect::{Effect, EffectSender, Latest};
+use super::effect::{Asker, Effect, EffectSender, LatestJob};
 use super::input::Action;
 use super::overlay::Overlay;
-use super::session::SessionView;
-use super::widgets::{Editor, Item};
-use crate::history::{SessionIndex, StoredSession};
+use super::session::{SessionView, ViewMessage};
+use super::widgets::{Editor, PickerItem};
+use crate::history::{Hit, SessionIndex, StoredSession};
 use crate::log::{self, Timeline};
 use crate::project::Project;
 use crate::protocol::{Deferred, HostOp, Label, SessionId, as_prose};
-use crate::sys::FileWatch;
 use crate::text::excerpt;
 use list::Field;
-pub use list::{RosterRow, Sessions};
-
-/// A busy session appends many times a second, and the list need not follow each.
-const LISTING_PAUSE: Duration = Duration::from_millis(500);
+pub use list::{RosterRow, SessionList};
 
 pub struct Browser {
-    pub list: Sessions,
+    pub list: SessionList,
     /// Another session shows in panes of its own, so that the open one goes on undisturbed.
     pub preview: Option<SessionView>,
-    /// The preview is, or is about to be, of this session at this length, and of any hit in it.
-    previewed: Option<(SessionId, u64, Option<Uuid>)>,
+    /// This is what the preview shows, or is about to.
+    previewed: Option<PreviewOf>,
     project: Project,
     effects_out: EffectSender,
-    previewing: Latest,
-    searching: Latest,
+    previewing: LatestJob,
+    searching: LatestJob,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct PreviewOf {
+    session: SessionId,
+    /// The log had this length, so one that grows is previewed again.
+    length: u64,
+    hit: Option<Uuid>,
+}
+
+/// What a background job has found.
+pub enum BrowserMessage {
+    Listed(Vec<StoredSession>),
+    Previewed(PreviewOf, Box<Result<SessionView>>),
+    /// This many sessions cannot be searched yet.
+    Indexing {
+        left: usize,
+    },
+    IndexingEnded,
+    Found {
+        query: String,
+        hits: Result<Vec<(StoredSession, Hit)>>,
+    },
 }
 
 impl Browser {
     pub fn new(project: Project, effects_out: EffectSender) -> Self {
-        let (list, preview, previewed, previewing, searching) = Default::default();
-        Self { list, preview, previewed, project, effects_out, previewing, searching }
+        Self {
+            list: SessionList::default(),
+            preview: None,
+            previewed: None,
+            project,
+            effects_out,
+            previewing: LatestJob::default(),
+            searching: LatestJob::default(),
+        }
+    }
+
+    pub fn on_message(&mut self, message: BrowserMessage) -> Effect {
+        match message {
+            BrowserMessage::Listed(sessions) => self.list.set_all(sessions),
+            BrowserMessage::Previewed(of, _) if self.previewed.as_ref() != Some(&of) => {}
+            BrowserMessage::Previewed(_, preview) => match *preview {
+                Ok(preview) => self.preview = Some(preview),
+                Err(error) => {
+                    self.preview = None;
+                    return Effect::flash_error(error);
+                }
+            },
+            // What is being searched for is looked up again as more becomes searchable.
+            BrowserMessage::Indexing { left } => {
+                self.list.unindexed = left;
+                return self.search();
+            }
+            BrowserMessage::IndexingEnded => self.list.unindexed = 0,
+            BrowserMessage::Found { query, .. } if self.list.query() != Some(&query) => {}
+            BrowserMessage::Found { hits: Ok(hits), .. } => self.list.set_hits(Some(hits)),
+            BrowserMessage::Found { hits: Err(error), .. } => {
+                self.list.set_hits(Some(Vec::new()));
+                return Effect::flash_error(error);
+            }
+        }
+        Effect::None
     }
 
     pub fn start_listing(&self) {
-        tokio::spawn(keep_listing(self.project.clone(), self.effects_out.clone()));
+        tokio::spawn(listing::keep_up(self.project.clone(), self.effects_out.clone()));
     }
 
     /// `shown` is the session that the workbench shows.
     pub fn act(&mut self, action: Action, shown: &str) -> Effect {
         let selected = self.list.selected().cloned();
         let label = |entry: StoredSession, label| {
-            Effect::RequestAbout(entry.listing.id, Deferred::Label(label).into())
+            Effect::request_about(entry.listing.id, Deferred::Label(label))
         };
         match (action, &mut self.list.field, selected) {
             (Action::PageUp | Action::PageDown, ..) if let Some(preview) = &mut self.preview => {
@@ -66,9 +117,8 @@ impl Browser {
                 (!text.is_empty()).then(|| label(entry, Label::Title(text))).into()
             }
             (Action::Choose, _, Some((entry, hit))) => {
-                let show_hit = Effect::from(
-                    hit.map(|hit| Effect::to_view(move |view| view.show_hit(hit.record))),
-                );
+                let show_hit =
+                    Effect::from(hit.map(|hit| Effect::ToView(ViewMessage::ShowHit(hit.record))));
                 if entry.listing.id == shown || self.list.live(&entry.listing.id).is_some() {
                     return Effect::Switch(entry.listing.id).and(show_hit);
                 }
@@ -128,50 +178,36 @@ impl Browser {
         }
         let selected =
             self.list.selected().filter(|(entry, _)| is_focused && entry.listing.id != shown);
-        let wanted = selected.map(|(StoredSession { listing, .. }, hit)| {
-            (listing.id.clone(), listing.length, hit.as_ref().map(|hit| hit.record))
+        let wanted = selected.map(|(StoredSession { listing, .. }, hit)| PreviewOf {
+            session: listing.id.clone(),
+            length: listing.length,
+            hit: hit.as_ref().map(|hit| hit.record),
         });
         if std::mem::replace(&mut self.previewed, wanted.clone()) == wanted {
             return Effect::None;
         }
-        let Some((id, _, hit)) = wanted.clone() else {
+        let Some(wanted) = wanted else {
             self.preview = None;
             return Effect::None;
         };
         let project = self.project.clone();
         self.previewing.run(move || {
-            let preview = SessionView::preview(id, &project, hit);
-            Effect::to_browser(move |browser| {
-                if browser.previewed != wanted {
-                    return Effect::None;
-                }
-                let failure;
-                (browser.preview, failure) =
-                    preview.map_or_else(|error| (None, Some(error)), |it| (Some(it), None));
-                failure.map(Effect::flash_error).into()
-            })
+            let preview = SessionView::preview(wanted.session.clone(), &project, wanted.hit);
+            Effect::ToBrowser(BrowserMessage::Previewed(wanted, preview.into()))
         })
     }
 
-    /// What is being searched for is looked up again as more becomes searchable.
     fn index(&self) -> Effect {
         let project = self.project.clone();
         let effects_out = self.effects_out.clone();
-        let report = |left| {
-            Effect::to_browser(move |browser| {
-                browser.list.unindexed = left;
-                browser.search()
-            })
-        };
         Effect::background(move || {
-            let progress = |left| drop(effects_out.send((None, report(left))));
+            let progress = |left| {
+                effects_out.send((None, Effect::ToBrowser(BrowserMessage::Indexing { left }))).ok();
+            };
             let indexed =
                 SessionIndex::open(&project).and_then(|mut index| index.index_text(progress));
-            let stop = Effect::to_browser(|browser| {
-                browser.list.unindexed = 0;
-                Effect::None
-            });
-            stop.and(indexed.err().map(Effect::complain))
+            Effect::ToBrowser(BrowserMessage::IndexingEnded)
+                .and(indexed.err().map(Effect::complain))
         })
     }
 
@@ -191,52 +227,8 @@ impl Browser {
                     .map(|(entry, hit)| (entry.clone(), hit))
                     .collect())
             });
-            Effect::to_browser(move |browser| {
-                if browser.list.query() != Some(&query) {
-                    return Effect::None;
-                }
-                let (hits, effect) = hits.map_or_else(
-                    |error| (Vec::new(), Effect::flash_error(error)),
-                    |it| (it, Effect::None),
-                );
-                browser.list.set_hits(Some(hits));
-                effect
-            })
+            Effect::ToBrowser(BrowserMessage::Found { query, hits })
         })
-    }
-}
-
-/// Keeps the list up to date as any process writes, for as long as the workbench is open.
-async fn keep_listing(project: Project, effects_out: EffectSender) -> Option<()> {
-    let mut watch = None;
-    let mut has_folder = false;
-    loop {
-        let folder = project.sessions_folder();
-        let project = project.clone();
-        let list = move || {
-            // A watch that was set before the folder existed does not see into it.
-            if !has_folder {
-                has_folder = folder.exists();
-                let above = folder.ancestors().take(4).map(PathBuf::from);
-                watch = FileWatch::new(&Vec::from_iter(above.chain([folder.join("*")]))).ok();
-            }
-            let entries = SessionIndex::open(&project).map(|index| index.entries);
-            (watch, has_folder, !has_folder && project.sessions_folder().exists(), entries)
-        };
-        let (is_watch_stale, entries);
-        (watch, has_folder, is_watch_stale, entries) = spawn_blocking(list).await.ok()?;
-        let show = |entries| {
-            Effect::to_browser(|browser| {
-                browser.list.set_all(entries);
-                Effect::None
-            })
-        };
-        effects_out.send((None, entries.map_or_else(Effect::complain, show))).ok()?;
-        tokio::time::sleep(LISTING_PAUSE).await;
-        if !is_watch_stale {
-            watch.as_ref()?.changed().await;
-            watch.as_ref()?.take_change();
-        }
     }
 }
 
@@ -249,17 +241,20 @@ fn fork_points(StoredSession { listing, .. }: StoredSession) -> Result<Overlay> 
     };
     let prompts = timeline.prompts.iter().enumerate().rev().map(|(at, prompt)| {
         let label = format!("before {}. {}", at + 1, excerpt(&prompt.content.text, 100));
-        Item::new(label, "", fork(Some(prompt.id), Some(as_prose(&prompt.content.text))))
+        PickerItem::new(label, "", fork(Some(prompt.id), Some(as_prose(&prompt.content.text))))
     });
     Ok(Overlay::picker(
         "Fork",
-        [Item::new("at its end", "", fork(None, None))].into_iter().chain(prompts).collect(),
+        [PickerItem::new("at its end", "", fork(None, None))].into_iter().chain(prompts).collect(),
     ))
 }
 
 fn offer_to_delete(StoredSession { listing, summary, .. }: StoredSession) -> Overlay {
-    let delete = Effect::request(HostOp::Delete(listing.id));
-    let items = vec![Item::new("Keep it", "", Effect::None), Item::new("Delete it", "", delete)];
+    let delete = Effect::ask(Asker::Deletion, HostOp::Delete(listing.id));
+    let items = vec![
+        PickerItem::new("Keep it", "", Effect::None),
+        PickerItem::new("Delete it", "", delete),
+    ];
     let lead = format!(
         "{}\nIts log, output and checkpoints go for good. Its cost stays in the ledger.",
         summary.heading()

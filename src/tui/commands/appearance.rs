@@ -9,7 +9,7 @@ use crate::tui::effect::{Effect, EffectSender};
 use crate::tui::input::KEYMAPS;
 use crate::tui::look::{Appearance, AppearanceKind, THEMES};
 use crate::tui::overlay::Overlay;
-use crate::tui::widgets::Item;
+use crate::tui::widgets::PickerItem;
 
 /// Runs for as long as the workbench is open.
 pub async fn follow_files(home: Home, effects_out: EffectSender) -> Option<()> {
@@ -41,8 +41,9 @@ pub fn pick(kind: &'static AppearanceKind, name: Option<String>, home: Home) -> 
     Effect::background(move || match name {
         Some(name) => Effect::UseAppearance(store(kind, &name, &home).into()),
         None => {
-            let item =
-                |name: String| Item::new(name.clone(), "", pick(kind, Some(name), home.clone()));
+            let item = |name: String| {
+                PickerItem::new(name.clone(), "", pick(kind, Some(name), home.clone()))
+            };
             let items = kind.names(&home).into_iter().map(item).collect();
             Overlay::picker(&format!("Pick a {}", kind.setting), items).into()
         }

@@ -12,7 +12,8 @@ use crate::protocol::HostOp;
 use crate::text::excerpt;
 use crate::tui::effect::Effect;
 use crate::tui::overlay::Overlay;
-use crate::tui::widgets::Item;
+use crate::tui::session::ViewMessage;
+use crate::tui::widgets::PickerItem;
 
 /// `line` counts from 0, in this version of the file. This blocks.
 pub fn show(project: &Project, file: &Location, text: Arc<Text>, line: usize) -> Effect {
@@ -39,8 +40,8 @@ pub fn show(project: &Project, file: &Location, text: Arc<Text>, line: usize) ->
     // A subagent's session cannot be opened, and its parent's has the call that started it.
     let (session, reply) = parent_of(&author.session_id)
         .map_or((&*author.session_id, author.reply), |parent| (parent, None));
-    let scroll = reply.map(|reply| Effect::to_view(move |view| view.show_hit(reply)));
-    let go = Item::new(
+    let scroll = reply.map(|reply| Effect::ToView(ViewMessage::ShowHit(reply)));
+    let go = PickerItem::new(
         "Go to that moment",
         "",
         Effect::open(HostOp::Open(Some(session.into())), scroll.into()),

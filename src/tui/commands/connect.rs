@@ -3,18 +3,21 @@
 use crate::config::{Home, ModelName};
 use crate::protocol::{Account, Deferred, HostOp, ModelOffer, Reply, Status};
 use crate::text::figures::{UNKNOWN, exact_dollars, short_count};
-use crate::tui::effect::Effect;
-use crate::tui::overlay::{Kind, Overlay};
-use crate::tui::widgets::{Item, Picker};
+use crate::tui::effect::{Asker, Effect};
+use crate::tui::overlay::{Overlay, OverlayContent, OverlayPurpose};
+use crate::tui::widgets::{Picker, PickerItem};
 
-const CONNECT: &str = "Connect";
 const WELCOME: &str =
     "Pick a model to pair with. It is saved as your default, and /model changes it at any time.";
 
 pub fn open(problem: Option<String>) -> Effect {
-    let tour = Item::new("Take the tour", "a scripted session that needs no key", Effect::TakeTour);
+    let tour =
+        PickerItem::new("Take the tour", "a scripted session that needs no key", Effect::TakeTour);
     let lead = problem.into_iter().chain([WELCOME.into()]).collect::<Vec<_>>().join("\n");
-    awaiting_accounts(Overlay::picker(CONNECT, vec![tour]).with_lead(lead))
+    awaiting_accounts(
+        Overlay::picker("Connect", vec![tour]).with_lead(lead),
+        OverlayPurpose::Connect,
+    )
 }
 
 pub fn open_models(query: &str) -> Effect {
@@ -22,55 +25,57 @@ pub fn open_models(query: &str) -> Effect {
          A model that is not listed can be typed in full.";
     let mut overlay = Overlay::picker("Models", Vec::new()).with_lead(lead.into());
     overlay.insert(query);
-    awaiting_accounts(overlay)
+    awaiting_accounts(overlay, OverlayPurpose::Models)
 }
 
-/// Adds accounts or a server's models to the overlay, if it is still one of these two lists.
-pub fn offer(overlay: &mut Overlay, reply: Reply, status: &Status, home: &Home) -> Effect {
-    let (Kind::Picker(picker), true) = (&mut overlay.kind, overlay.takes_any_model) else {
-        return Effect::None;
-    };
-    let is_connect = overlay.title == CONNECT;
+/// Adds accounts or a server's models to the list that has asked for them.
+pub fn offer(list: &mut Overlay, reply: Reply, status: &Status, home: &Home) -> Effect {
+    let OverlayContent::Picker(picker) = &mut list.content else { return Effect::None };
+    let is_connect = list.purpose == OverlayPurpose::Connect;
+    let current = status.model.as_ref().map(|model| &model.name);
     let mut next = Effect::None;
     match reply {
         Reply::Accounts(accounts) => {
             if is_connect {
-                offer_accounts(picker, &accounts, home)
+                offer_accounts(picker, &accounts, home, current);
             } else {
-                offer_models(picker, &accounts)
+                offer_models(picker, &accounts, current);
             }
-            next = ask_servers(&accounts, is_connect);
+            next = ask_servers(Asker::ModelList(list.id), &accounts, is_connect);
         }
         Reply::Models { models, address, base_url } => {
             let item = |offer: &ModelOffer| {
                 if is_connect {
-                    connect_item(&offer.name, format!("at {address}"), base_url.clone())
+                    connect_item(&offer.name, format!("at {address}"), base_url.clone(), current)
                 } else {
-                    model_item(offer, "")
+                    model_item(offer, "", current)
                 }
             };
             picker.add(models.iter().map(item).collect(), true);
         }
         _ => {}
     }
-    if let Some(model) = &status.model {
-        picker.select(&model.name.to_string());
-    }
+    picker.select_current();
     next
 }
 
-fn awaiting_accounts(mut overlay: Overlay) -> Effect {
-    overlay.takes_any_model = true;
-    Effect::from(overlay).and(Effect::request(HostOp::ListAccounts))
+fn awaiting_accounts(list: Overlay, purpose: OverlayPurpose) -> Effect {
+    let listing = Effect::ask(Asker::ModelList(list.id), HostOp::ListAccounts);
+    Effect::from(list.with_purpose(purpose)).and(listing)
 }
 
-fn offer_accounts(picker: &mut Picker<Effect>, accounts: &[Account], home: &Home) {
+fn offer_accounts(
+    picker: &mut Picker<Effect>,
+    accounts: &[Account],
+    home: &Home,
+    current: Option<&ModelName>,
+) {
     let (ready, unready): (Vec<_>, Vec<_>) = accounts.iter().partition(|account| account.is_usable);
     let found = ready.iter().filter_map(|Account { models, key_source, .. }| {
         let detail = key_source
             .as_ref()
             .map_or("needs no key".into(), |source| format!("key from {source}"));
-        Some(connect_item(&models.first()?.name, detail, None))
+        Some(connect_item(&models.first()?.name, detail, None, current))
     });
     picker.add(found.collect(), true);
     // A stored key can be replaced here, and one from the environment cannot.
@@ -83,7 +88,7 @@ fn offer_accounts(picker: &mut Picker<Effect>, accounts: &[Account], home: &Home
             home.key_file(name).display()
         );
         let detail = format!("or set {}", key_variables.join(" or "));
-        Item::new(
+        PickerItem::new(
             format!("Enter a key for {name}"),
             detail,
             Overlay::key_field(name.clone()).with_lead(lead),
@@ -93,25 +98,24 @@ fn offer_accounts(picker: &mut Picker<Effect>, accounts: &[Account], home: &Home
         let id = models.first().map(|offer| offer.name.id.clone()).unwrap_or_default();
         let set_model =
             Effect::request(Deferred::SetModel(ModelName { provider: name.clone(), id }));
-        Some(Item::new(format!("Use {name}"), lacks.clone()?, set_model))
+        Some(PickerItem::new(format!("Use {name}"), lacks.clone()?, set_model))
     });
     picker.add(new_keys.chain(clouds).collect(), false);
 }
 
-fn offer_models(picker: &mut Picker<Effect>, accounts: &[Account]) {
+fn offer_models(picker: &mut Picker<Effect>, accounts: &[Account], current: Option<&ModelName>) {
     let mut placed: Vec<_> = accounts.iter().filter(|account| account.lacks.is_none()).collect();
     placed.sort_by_key(|account| !account.is_usable);
     let items = placed.iter().flat_map(|account| {
-        account
-            .models
-            .iter()
-            .map(|offer| model_item(offer, if account.is_usable { "" } else { "  no key" }))
+        account.models.iter().map(|offer| {
+            model_item(offer, if account.is_usable { "" } else { "  no key" }, current)
+        })
     });
     picker.add(items.collect(), true);
 }
 
 /// Asks each server that has no models in the settings for its own.
-fn ask_servers(accounts: &[Account], looks_elsewhere: bool) -> Effect {
+fn ask_servers(asker: Asker, accounts: &[Account], looks_elsewhere: bool) -> Effect {
     let unlisted = accounts.iter().filter(|account| account.is_usable && account.models.is_empty());
     let requests = unlisted.flat_map(|Account { name, also_at, .. }| {
         let elsewhere = also_at.iter().filter(move |_| looks_elsewhere).cloned().map(Some);
@@ -120,26 +124,34 @@ fn ask_servers(accounts: &[Account], looks_elsewhere: bool) -> Effect {
             .chain(elsewhere)
             .map(|base_url| HostOp::ListModels { provider: name.clone(), base_url })
     });
-    requests.map(Effect::request).collect()
+    requests.map(|op| Effect::ask(asker, op)).collect()
 }
 
-fn connect_item(model: &ModelName, detail: String, base_url: Option<String>) -> Item<Effect> {
-    Item::new(
-        model.to_string(),
-        detail,
-        Effect::request(HostOp::Connect { model: model.clone(), base_url }),
-    )
+fn connect_item(
+    model: &ModelName,
+    detail: String,
+    base_url: Option<String>,
+    current: Option<&ModelName>,
+) -> PickerItem<Effect> {
+    let connect = Effect::request(HostOp::Connect { model: model.clone(), base_url });
+    let mut item = PickerItem::new(model.to_string(), detail, connect);
+    item.is_current = current == Some(model);
+    item
 }
 
 fn model_item(
     ModelOffer { name, window, is_free, rates }: &ModelOffer,
     remark: &str,
-) -> Item<Effect> {
+    current: Option<&ModelName>,
+) -> PickerItem<Effect> {
     let price = match *rates {
         _ if *is_free => "free".into(),
         Some((input, output)) => format!("{} / {}", exact_dollars(input), exact_dollars(output)),
         None => UNKNOWN.into(),
     };
     let detail = format!("{price:<16}{:>6} window{remark}", short_count(*window));
-    Item::new(name.to_string(), detail, Effect::request(Deferred::SetModel(name.clone())))
+    let set_model = Effect::request(Deferred::SetModel(name.clone()));
+    let mut item = PickerItem::new(name.to_string(), detail, set_model);
+    item.is_current = current == Some(name);
+    item
 }

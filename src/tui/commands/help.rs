@@ -8,16 +8,15 @@ use crate::tui::effect::Effect;
 use crate::tui::input::{Action, Scope, spell};
 use crate::tui::look::Role;
 use crate::tui::overlay::Overlay;
-use crate::tui::prompt::PromptBox;
-use crate::tui::widgets::{Item, Paragraph};
+use crate::tui::prompt::PromptMessage;
+use crate::tui::widgets::{Paragraph, PickerItem};
 
 const KEYS_WIDTH: usize = 18;
 
 pub fn palette(&Situation { keymap, scope, prompt, .. }: &Situation) -> Overlay {
-    let item = |name: &str, help: &str, action: Option<Action>, value| Item {
-        label: format!("{name:<11} {help}"),
-        detail: action.and_then(|action| keymap.key(scope, action)).unwrap_or_default(),
-        value,
+    let item = |name: &str, help: &str, action: Option<Action>, value: Effect| {
+        let key = action.and_then(|action| keymap.key(scope, action)).unwrap_or_default();
+        PickerItem::new(format!("{name:<11} {help}"), key, value)
     };
     let commands = prompt.completion.commands().map(|(name, help)| {
         let action = Action::for_command(&name).filter(|_| !prompt.completion.is_custom(&name));
@@ -25,7 +24,10 @@ pub fn palette(&Situation { keymap, scope, prompt, .. }: &Situation) -> Overlay 
             &format!("/{name}"),
             help,
             action,
-            action.map_or_else(|| PromptBox::show(format!("/{name} ")), Effect::Act),
+            action.map_or_else(
+                || Effect::ToPrompt(PromptMessage::Show(format!("/{name} "))),
+                Effect::Act,
+            ),
         )
     });
     let is_offered = |&action: &Action| {

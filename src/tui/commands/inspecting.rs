@@ -81,12 +81,10 @@ pub fn context(view: &SessionView, project: &Project, prefix: Arc<Prefix>) -> Ef
     })
 }
 
-fn from_log(
-    view: &SessionView,
-    project: &Project,
-    title: String,
-    make: impl FnOnce(&[Arc<Record>], &Attachments) -> Result<Vec<Paragraph>> + Send + Sync + 'static,
-) -> Effect {
+fn from_log<F>(view: &SessionView, project: &Project, title: String, make: F) -> Effect
+where
+    F: FnOnce(&[Arc<Record>], &Attachments) -> Result<Vec<Paragraph>> + Send + Sync + 'static,
+{
     let log = view.has_log().then(|| project.log_of(&view.id));
     let attachments = project.attachments();
     Effect::background(move || {

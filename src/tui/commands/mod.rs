@@ -15,20 +15,20 @@ use std::collections::HashSet;
 use clap::ValueEnum;
 
 use super::Place;
-use super::browser::Sessions;
-use super::effect::Effect;
+use super::browser::SessionList;
+use super::effect::{Asker, Effect};
 use super::input::{Action, KEYMAPS, Keymap, Scope};
 use super::look::{Pane, THEMES};
 use super::overlay::Overlay;
 use super::prompt::PromptBox;
-use super::session::{ChangesScope, SessionView};
-use super::widgets::Item;
+use super::session::{ChangesScope, SessionView, ViewMessage};
+use super::widgets::PickerItem;
 use super::workbench::Roster;
 use crate::config::Mode;
 use crate::ledger::Spending;
 use crate::log::Timeline;
 use crate::project::Store;
-use crate::protocol::{BUSY, Control, Deferred, HostOp, Prompt, Restore, Work};
+use crate::protocol::{BUSY, Control, Deferred, HostOp, Prompt, Reply, Restore, Work};
 use crate::text::excerpt;
 use crate::text::figures::{dollars, plural};
 
@@ -41,7 +41,7 @@ const DEFAULT_EFFORT: &str = "default";
 pub struct Situation<'a> {
     pub view: &'a SessionView,
     pub roster: &'a Roster,
-    pub list: &'a Sessions,
+    pub list: &'a SessionList,
     pub prompt: &'a PromptBox,
     pub place: &'a Place,
     pub keymap: &'a Keymap,
@@ -64,7 +64,7 @@ pub fn run_command(action: Action, argument: &str, situation: &Situation) -> Eff
         },
         Action::Help => help::sheet(situation).into(),
         Action::Palette => help::palette(situation).into(),
-        Action::Find => Effect::to_view(|view| view.find(&given.unwrap_or_default())),
+        Action::Find => Effect::ToView(ViewMessage::Find(argument.into())),
         Action::Copy | Action::Pager => Effect::Act(action),
         Action::Mouse => Effect::ToggleMouse,
         Action::Theme => appearance::pick(&THEMES, given, place.home.clone()),
@@ -78,9 +78,9 @@ pub fn run_command(action: Action, argument: &str, situation: &Situation) -> Eff
         Action::Jobs => processes::jobs(&view.status),
         Action::Servers => match argument.strip_prefix("login ") {
             Some(server) => Effect::request(HostOp::SignIn(server.trim().into())),
-            None => Effect::request(HostOp::ListServers),
+            None => Effect::ask(Asker::Sheet, HostOp::ListServers),
         },
-        Action::Setup => Effect::request(HostOp::ListSetup),
+        Action::Setup => Effect::ask(Asker::Sheet, HostOp::ListSetup),
         Action::ShowSessions => match given {
             Some(session) => Effect::open(HostOp::Open(Some(session)), Effect::None),
             None => Effect::Focus(Pane::Sessions),
@@ -98,16 +98,17 @@ pub fn run_command(action: Action, argument: &str, situation: &Situation) -> Eff
         ))),
         Action::Import => Effect::request(HostOp::Import),
         Action::Cost => cost(view, situation.roster, place),
-        Action::Context => Effect::request(Control::ShowPrefix),
+        Action::Context => Effect::ask(Asker::Sheet, Control::ShowPrefix),
         Action::NewSession => Effect::open(HostOp::Open(None), Effect::None),
         Action::Commit if view.is_busy() => {
             Effect::flash(BUSY).and(Effect::give_back(given.map(|it| format!("/commit {it}"))))
         }
         Action::Commit => Effect::request(Work::Commit { message: given }),
         Action::Diff => {
-            SessionView::show_changes(ChangesScope::Since(given.unwrap_or("HEAD".into())))
+            let scope = ChangesScope::Since(given.unwrap_or("HEAD".into()));
+            Effect::ToView(ViewMessage::ShowChanges(scope))
         }
-        Action::Diagnostics => Effect::request(HostOp::ListLanguageServers),
+        Action::Diagnostics => Effect::ask(Asker::Sheet, HostOp::ListLanguageServers),
         Action::Retry => Effect::request(Work::Retry),
         Action::Compact => Effect::request(Work::Compact { focus: given }),
         Action::Uncompact => Effect::request(Deferred::UndoCompaction),
@@ -132,10 +133,30 @@ pub fn run_command(action: Action, argument: &str, situation: &Situation) -> Eff
     }
 }
 
+/// Opens the sheet or the list that a command has asked for.
+pub fn show_reply(reply: Reply, view: &SessionView, place: &Place) -> Effect {
+    let config = &place.config;
+    match reply {
+        Reply::Prefix(prefix) => inspecting::context(view, &place.project, prefix),
+        Reply::Rules { rules, sandbox } => {
+            permissions::list(rules, sandbox, view.status.mode, config).into()
+        }
+        Reply::Servers(servers) => {
+            let has_called = view.trace.totals.calls > 0;
+            processes::servers(servers, has_called, &config.warnings).into()
+        }
+        Reply::Setup(inventory) => setup::sheet(inventory).into(),
+        Reply::LanguageServers { found, configured } => {
+            processes::language_servers(found, &configured).into()
+        }
+        _ => Effect::None,
+    }
+}
+
 fn rewind_points(timeline: &Timeline) -> Overlay {
     let ways = |prompt| {
         let item = |(label, detail, files, conversation): (&str, &str, bool, bool)| {
-            Item::new(
+            PickerItem::new(
                 label,
                 detail,
                 Effect::request(Work::Restore(Restore::Rewind { prompt, files, conversation })),
@@ -153,7 +174,7 @@ fn rewind_points(timeline: &Timeline) -> Overlay {
         let files: HashSet<_> =
             changes.flat_map(|it| &it.checkpoint.files).map(|file| &file.path).collect();
         let label = format!("{}. {}", at + 1, excerpt(&prompt.content.text, 100));
-        Item::new(
+        PickerItem::new(
             label,
             format!("{} touched since", plural(files.len() as u64, "file")),
             ways(prompt.id),
@@ -167,7 +188,7 @@ fn efforts(view: &SessionView) -> Overlay {
     let levels = model.iter().flat_map(|model| &model.efforts).cloned().map(Some);
     let item = |level: Option<String>| {
         let detail = if level == model.and_then(|model| model.effort.clone()) { "now" } else { "" };
-        Item::new(
+        PickerItem::new(
             level.as_deref().unwrap_or(DEFAULT_EFFORT),
             detail,
             Effect::request(Deferred::SetEffort(level.clone())),
@@ -188,7 +209,9 @@ fn cost(view: &SessionView, roster: &Roster, place: &Place) -> Effect {
             format!("{period:<18}{cost} in {}{}", plural(calls, "call"), limit.unwrap_or_default())
         };
         let mut lines = vec![line("This session", session.cost_text(), session.calls, own_budget)];
-        lines.extend(all.map(|all| line("All sessions here", all.cost_text(), all.calls, None)));
+        if let Some(all) = all {
+            lines.push(line("All sessions here", all.cost_text(), all.calls, None));
+        }
         let mut reaches = vec![("In this project", vec![project.store], config.project_budget)];
         if config.budget.has_period() {
             reaches.push(("In all projects", Store::all(&home), config.budget));

@@ -6,9 +6,9 @@ use clap::ValueEnum;
 use crate::config::{Config, Mode, Permission, RuleSource};
 use crate::protocol::{Control, Prompt, Work};
 use crate::text::first_few;
-use crate::tui::effect::Effect;
+use crate::tui::effect::{Asker, Effect};
 use crate::tui::overlay::Overlay;
-use crate::tui::widgets::Item;
+use crate::tui::widgets::PickerItem;
 
 const USAGE: &str = "/permissions allow RULE, ask RULE and deny RULE save one for this project, \
      such as bash(cargo test *) or read(.env).";
@@ -20,7 +20,7 @@ pub fn cycle_mode(mode: Mode) -> Effect {
 
 pub fn modes() -> Overlay {
     let item = |&mode: &Mode| {
-        Item::new(mode.to_string(), describe(mode), Effect::request(Control::SetMode(mode)))
+        PickerItem::new(mode.to_string(), describe(mode), Effect::request(Control::SetMode(mode)))
     };
     Overlay::picker("Mode", Mode::value_variants().iter().map(item).collect())
 }
@@ -29,7 +29,7 @@ pub fn start_of_work() -> Overlay {
     let item = |mode: Mode| {
         let prompt = Effect::request(Work::Prompt(Prompt::typed("Carry out the plan.".into())));
         let start = Effect::request(Control::SetMode(mode)).and(prompt);
-        Item::new(format!("Start in {mode} mode"), describe(mode), start)
+        PickerItem::new(format!("Start in {mode} mode"), describe(mode), start)
     };
     Overlay::picker("Carry out the plan", [Mode::Ask, Mode::Edits].map(item).into())
 }
@@ -37,7 +37,7 @@ pub fn start_of_work() -> Overlay {
 pub fn command(argument: &str) -> Effect {
     let (effect, rule) = argument.split_once(char::is_whitespace).unwrap_or((argument, ""));
     match (effect.parse(), rule.parse()) {
-        _ if argument.is_empty() => Effect::request(Control::ListRules),
+        _ if argument.is_empty() => Effect::ask(Asker::Sheet, Control::ListRules),
         (Ok(effect), Ok(rule)) => Effect::request(Control::AddRule(Permission {
             effect,
             rule,
@@ -70,14 +70,14 @@ pub fn list(
     let rules = rules.into_iter().map(|permission| {
         let label = permission.to_string();
         let source = permission.source.to_string();
-        let remove = Item::new(
+        let remove = PickerItem::new(
             format!("Remove {label}"),
             "",
             Effect::request(Control::RemoveRule(permission)),
         );
-        Item::new(label, source, Overlay::picker("Permissions", vec![remove]))
+        PickerItem::new(label, source, Overlay::picker("Permissions", vec![remove]))
     });
-    let mode = Item::new(format!("mode {mode}"), describe(mode), modes());
+    let mode = PickerItem::new(format!("mode {mode}"), describe(mode), modes());
     Overlay::picker("Permissions", [mode].into_iter().chain(rules).collect()).with_lead(lead)
 }
 

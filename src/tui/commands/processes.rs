@@ -9,7 +9,7 @@ use crate::text::{excerpt, first_few};
 use crate::tui::effect::Effect;
 use crate::tui::look::Role;
 use crate::tui::overlay::Overlay;
-use crate::tui::widgets::{Item, Paragraph};
+use crate::tui::widgets::{Paragraph, PickerItem};
 
 const SHOWN_OUTPUT_LINES: usize = 20;
 const NO_SERVERS: &str =
@@ -24,7 +24,7 @@ pub fn jobs(Status { jobs, ended_jobs, .. }: &Status) -> Effect {
             .as_ref()
             .map_or(job.id.to_string(), |it| format!("{} {}", it.outcome.glyph(), it.text));
         let item = |verb: &str, effect| {
-            Item::new(format!("{verb:<7}{}", excerpt(&job.command, 200)), &state, effect)
+            PickerItem::new(format!("{verb:<7}{}", excerpt(&job.command, 200)), &state, effect)
         };
         items.push(item("output", Effect::background(move || output_of(&own).into())));
         if job.ending.is_none() {
@@ -103,7 +103,7 @@ pub fn language_servers(found: Vec<(String, bool)>, configured: &[String]) -> Ov
         let verb = if was_on { "off" } else { "on" };
         let is_on = !was_on;
         let told = Effect::tell(format!("{name} is {verb} for this project"));
-        Item::new(
+        PickerItem::new(
             format!("Turn {name} {verb}"),
             "",
             Effect::request(HostOp::UseLanguageServer { name, is_on }).and(told),

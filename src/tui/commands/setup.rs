@@ -10,8 +10,10 @@ const NOTHING: &str = "No settings, instructions, commands, skills or agents wer
 /// The files that need the user's attention come first.
 pub fn sheet(Inventory { mut files }: Inventory) -> Overlay {
     files.sort_by_key(|_, findings| (findings.faults.is_empty(), findings.left_out.is_empty()));
-    let mut paragraphs =
-        Vec::from_iter(files.is_empty().then(|| Paragraph::new(Role::Text, NOTHING)));
+    let mut paragraphs = Vec::new();
+    if files.is_empty() {
+        paragraphs.push(Paragraph::new(Role::Text, NOTHING));
+    }
     for (file, Findings { taken, left_out, faults }) in files {
         paragraphs.push(Paragraph::new(Role::Heading, file));
         for (role, lead, lines) in [

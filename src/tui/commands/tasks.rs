@@ -4,11 +4,11 @@ use anyhow::anyhow;
 
 use super::Situation;
 use crate::config::ModelName;
-use crate::protocol::{HostOp, SessionId};
-use crate::tui::effect::Effect;
+use crate::protocol::{HostOp, Reply, SessionId};
+use crate::tui::effect::{Asker, Effect};
 use crate::tui::input::Action;
 use crate::tui::overlay::Overlay;
-use crate::tui::widgets::Item;
+use crate::tui::widgets::PickerItem;
 
 const RACE_USAGE: &str = "/race takes two or more models and a prompt, \
      as in /race anthropic/claude-sonnet-5-6 openai/gpt-6.2-sol Fix the test";
@@ -17,7 +17,10 @@ pub fn start(prompt: &str) -> Effect {
     match prompt {
         "" => Effect::give_back(Some("/task ".into()))
             .and(Effect::flash("say what the task is to do")),
-        _ => Effect::request(HostOp::StartTasks { prompt: prompt.into(), models: Vec::new() }),
+        _ => {
+            let start = HostOp::StartTasks { prompt: prompt.into(), models: Vec::new() };
+            Effect::ask(Asker::TaskStart { board: None }, start)
+        }
     }
 }
 
@@ -36,8 +39,11 @@ pub fn race(argument: &str, Situation { place, roster, .. }: &Situation) -> Effe
     match (argument, prompt) {
         ("", _) if !roster.race.is_empty() => Overlay::race().into(),
         _ if models.len() < 2 || prompt.is_empty() => Effect::complain(anyhow!(RACE_USAGE)),
-        _ => Effect::request(HostOp::StartTasks { prompt: prompt.into(), models })
-            .and(Overlay::race()),
+        _ => {
+            let board = Overlay::race();
+            let start = HostOp::StartTasks { prompt: prompt.into(), models };
+            Effect::ask(Asker::TaskStart { board: Some(board.id) }, start).and(board)
+        }
     }
 }
 
@@ -52,7 +58,7 @@ pub fn land_or_drop(action: Action, name: &str, situation: &Situation) -> Effect
     let live: Vec<_> = live.collect();
     let named = live
         .iter()
-        .find(|it| it.name() == name)
+        .find(|it| it.status.task.as_ref().is_some_and(|task| task.name == name))
         .map(|it| &*it.id)
         .or_else(|| list.session_of_task(name));
     match (named, &live[..]) {
@@ -68,7 +74,7 @@ pub fn land_or_drop(action: Action, name: &str, situation: &Situation) -> Effect
                 let ((_, state), _) =
                     task.progress.state(&task.status, task.review.subject(), task.is_busy());
                 let detail = format!("{state} · {} · {}", task.progress.tally(), task.cost());
-                Item::new(task.name(), detail, act_on(action, task.id.clone(), situation))
+                PickerItem::new(task.name(), detail, act_on(action, task.id.clone(), situation))
             });
             Overlay::picker(&format!("Pick a task to {action}"), items.collect()).into()
         }
@@ -81,15 +87,33 @@ pub fn act_on(
     Situation { view, roster, .. }: &Situation,
 ) -> Effect {
     if action == Action::Drop {
-        return Effect::RequestAbout(task, HostOp::Drop { is_forced: false }.into());
+        return ask_to_drop(task, false);
     }
     let into = [view.id.clone()].into_iter().chain(roster.latest_first()).collect();
     Effect::Open { about: Some(task), op: HostOp::Land { into }, then: Box::default() }
 }
 
-pub fn offer_to_discard(session: SessionId, name: &str, loss: &str) -> Overlay {
-    let discard = Effect::RequestAbout(session, HostOp::Drop { is_forced: true }.into());
-    let items = vec![Item::new("Keep it", "", Effect::None), Item::new("Drop it", "", discard)];
+pub fn drop_by_force(task: SessionId) -> Effect {
+    ask_to_drop(task, true)
+}
+
+pub fn report_drop(reply: Reply) -> Effect {
+    match reply {
+        Reply::Dropped(dropped) => Effect::tell(dropped.describe()),
+        Reply::Unlanded { session, name, loss } => offer_to_discard(session, &name, &loss).into(),
+        _ => Effect::None,
+    }
+}
+
+fn ask_to_drop(task: SessionId, is_forced: bool) -> Effect {
+    let op = HostOp::Drop { is_forced }.into();
+    Effect::Request { op, about: Some(task), asker: Asker::TaskDrop }
+}
+
+fn offer_to_discard(session: SessionId, name: &str, loss: &str) -> Overlay {
+    let discard = drop_by_force(session);
+    let items =
+        vec![PickerItem::new("Keep it", "", Effect::None), PickerItem::new("Drop it", "", discard)];
     Overlay::picker("Drop this task?", items)
         .with_lead(format!("The task {name} has {loss}, which would be lost. Its log stays."))
 }

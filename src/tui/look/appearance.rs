@@ -9,7 +9,7 @@ use toml::Spanned;
 use super::theme::{THEMES, Theme};
 use crate::config::{Config, Home, UserFile};
 use crate::tui::input::{KEYMAPS, Keymap};
-use crate::tui::terminal::Colors;
+use crate::tui::terminal::ColorSupport;
 
 pub const EXTENDS: &str = "extends";
 
@@ -33,7 +33,7 @@ pub struct AppearanceKind {
 impl Appearance {
     pub fn load(config: &Config, home: &Home) -> Result<Self> {
         Ok(Self {
-            theme: Theme::load(&THEMES.layers(&config.theme, home)?, Colors::of_terminal())?,
+            theme: Theme::load(&THEMES.layers(&config.theme, home)?, ColorSupport::of_terminal())?,
             keymap: Keymap::load(&KEYMAPS.layers(&config.keymap, home)?)?,
             problem: None,
             is_outdated: false,
@@ -45,7 +45,7 @@ impl Appearance {
             let layers =
                 |kind: &AppearanceKind| kind.embedded(kind.built_in[0].0).unwrap_or_default();
             Ok(Self {
-                theme: Theme::load(&layers(&THEMES), Colors::of_terminal())?,
+                theme: Theme::load(&layers(&THEMES), ColorSupport::of_terminal())?,
                 keymap: Keymap::load(&layers(&KEYMAPS))?,
                 problem: Some(problem),
                 is_outdated: false,

@@ -9,7 +9,7 @@ use toml::Spanned;
 
 use super::appearance::{AppearanceKind, EXTENDS};
 use crate::config::UserFile;
-use crate::tui::terminal::Colors;
+use crate::tui::terminal::ColorSupport;
 
 pub const THEMES: AppearanceKind = AppearanceKind {
     setting: "theme",
@@ -90,7 +90,7 @@ impl Role {
 
 impl Theme {
     /// A role takes the topmost file's style for it or for its nearest parent.
-    pub fn load(files: &[UserFile], colors: Colors) -> Result<Self> {
+    pub fn load(files: &[UserFile], colors: ColorSupport) -> Result<Self> {
         let layers =
             files.iter().rev().map(|file| parse(file, colors)).collect::<Result<Vec<_>>>()?;
         let look = |role: Role| {
@@ -126,12 +126,12 @@ impl Theme {
 }
 
 /// Of a style's alternatives it keeps the first that the terminal can show, if there is one.
-fn parse(file: &UserFile, colors: Colors) -> Result<HashMap<String, Look>> {
+fn parse(file: &UserFile, colors: ColorSupport) -> Result<HashMap<String, Look>> {
     let names: Vec<String> = Role::iter().map(Role::name).collect();
     let can_show = |look: &Look| {
         let is_rgb =
             [look.front, look.back].iter().any(|color| matches!(color, Some(Color::Rgb(..))));
-        !is_rgb || matches!(colors, Colors::Indexed | Colors::True)
+        !is_rgb || matches!(colors, ColorSupport::Indexed | ColorSupport::True)
     };
     let mut looks = HashMap::new();
     for (name, written) in
@@ -182,13 +182,16 @@ mod tests {
     use super::*;
 
     fn load(text: &str) -> Result<Theme> {
-        Theme::load(&THEMES.under(UserFile::embedded("mine.toml", text), "mine")?, Colors::True)
+        Theme::load(
+            &THEMES.under(UserFile::embedded("mine.toml", text), "mine")?,
+            ColorSupport::True,
+        )
     }
 
     #[test]
     fn sixteen_colours_take_the_alternative_or_else_the_terminals_own() {
         let files = THEMES.under(UserFile::embedded("mine.toml", ""), "colour-blind").unwrap();
-        let theme = Theme::load(&files, Colors::Sixteen).unwrap();
+        let theme = Theme::load(&files, ColorSupport::Sixteen).unwrap();
         assert_eq!(theme.0[Role::DiffAdded as usize].front, Some(Color::Light(BaseColor::Blue)));
         assert_eq!(
             theme.0[Role::Selection as usize].effects,

@@ -3,14 +3,15 @@
 use chrono::Utc;
 
 use super::Overlay;
-use crate::protocol::{HostOp, SessionId};
+use crate::protocol::SessionId;
 use crate::text::figures::{self, plural};
 use crate::text::wrap;
+use crate::tui::commands::tasks;
 use crate::tui::effect::Effect;
 use crate::tui::input::Action;
 use crate::tui::look::{Canvas, Role, Span};
-use crate::tui::session::{ChangesScope, SessionView};
-use crate::tui::widgets::Item;
+use crate::tui::session::{ChangesScope, SessionView, ViewMessage};
+use crate::tui::widgets::PickerItem;
 
 const NARROWEST_COLUMN: usize = 24;
 const WIDEST_COLUMN: usize = 48;
@@ -88,7 +89,7 @@ impl RaceBoard {
             Action::Choose => {
                 return Some(
                     Effect::Switch(id.clone())
-                        .and(SessionView::show_changes(ChangesScope::Session)),
+                        .and(Effect::ToView(ViewMessage::ShowChanges(ChangesScope::Session))),
                 );
             }
             Action::Land => {
@@ -106,7 +107,8 @@ impl RaceBoard {
 
     pub fn draw(&self, canvas: Canvas) {
         if self.racers.is_empty() {
-            return canvas.placeholder("Starting the tasks.");
+            canvas.placeholder("Starting the tasks.");
+            return;
         }
         let columns = (canvas.area.width / NARROWEST_COLUMN).clamp(1, self.racers.len());
         let width = canvas.area.width / columns;
@@ -141,20 +143,16 @@ impl RaceBoard {
     fn offer_to_drop(&self, kept: usize) -> Overlay {
         let drop_all_but = |kept: Option<usize>| -> Effect {
             let others = self.racers.iter().enumerate().filter(|(at, _)| Some(*at) != kept);
-            others
-                .map(|(_, racer)| {
-                    Effect::RequestAbout(racer.id.clone(), HostOp::Drop { is_forced: true }.into())
-                })
-                .collect()
+            others.map(|(_, racer)| tasks::drop_by_force(racer.id.clone())).collect()
         };
         let items = vec![
-            Item::new("Keep them", "", Overlay::race()),
-            Item::new(
+            PickerItem::new("Keep them", "", Overlay::race()),
+            PickerItem::new(
                 format!("Drop all but {}", self.racers[kept].name),
                 "",
                 drop_all_but(Some(kept)),
             ),
-            Item::new("Drop all", "", drop_all_but(None)),
+            PickerItem::new("Drop all", "", drop_all_but(None)),
         ];
         let lead =
             "Their work trees and branches go, with all that has not been landed. Their logs stay.";

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::PromptMessage;
 use crate::project::{Project, walk};
 use crate::setup::{CustomCommand, Survey};
 use crate::text::{as_command, wrap};
@@ -32,20 +33,47 @@ pub struct Completion {
     area: Area,
 }
 
+/// What a background job has found.
+pub enum CompletionMessage {
+    Commands(Vec<CustomCommand>),
+    /// Of these files, the offers match this word best.
+    Files {
+        word: String,
+        files: Arc<[String]>,
+        offers: Vec<(String, String)>,
+    },
+}
+
 impl Completion {
     pub fn new(place: Place) -> Self {
-        let custom_commands = custom_commands(&place);
-        let (server_offers, word, offers, files, list_cursor, area) = Default::default();
         Self {
-            custom_commands,
-            server_offers,
+            custom_commands: custom_commands(&place),
+            server_offers: Arc::default(),
             place,
-            word,
-            offers,
-            files,
+            word: String::new(),
+            offers: Vec::new(),
+            files: None,
             is_matching: false,
-            list_cursor,
-            area,
+            list_cursor: ListCursor::default(),
+            area: Area::default(),
+        }
+    }
+
+    pub fn on_message(&mut self, message: CompletionMessage) -> Effect {
+        match message {
+            CompletionMessage::Commands(commands) => {
+                self.custom_commands = commands;
+                self.offer_commands()
+            }
+            CompletionMessage::Files { word, files, offers } => {
+                self.is_matching = false;
+                if self.word.starts_with('@') {
+                    self.files = Some(files);
+                    self.offers = offers;
+                    self.list_cursor.index = 0;
+                }
+                if self.word == word { Effect::None } else { self.offer_files() }
+            }
         }
     }
 
@@ -64,7 +92,8 @@ impl Completion {
         let earlier = std::mem::replace(&mut self.word, word.into());
         let is_new = earlier.chars().next() != word.chars().next();
         if is_new {
-            (self.offers, self.files) = Default::default();
+            self.offers.clear();
+            self.files = None;
         }
         match word.chars().next() {
             _ if word == earlier => Effect::None,
@@ -136,11 +165,8 @@ impl Completion {
     fn reload_custom_commands(&self) -> Effect {
         let place = self.place.clone();
         Effect::background(move || {
-            let commands = custom_commands(&place);
-            Effect::to_prompt(|prompt| {
-                prompt.completion.custom_commands = commands;
-                prompt.completion.offer_commands()
-            })
+            let found = CompletionMessage::Commands(custom_commands(&place));
+            Effect::ToPrompt(PromptMessage::Completion(found))
         })
     }
 
@@ -163,16 +189,8 @@ impl Completion {
                 .into_iter()
                 .take(MOST_OFFERS);
             let offers = best.map(|at| (mention(&files[at]), String::new())).collect();
-            Effect::to_prompt(move |prompt| {
-                let own = &mut prompt.completion;
-                own.is_matching = false;
-                if own.word.starts_with('@') {
-                    own.files = Some(files);
-                    own.offers = offers;
-                    own.list_cursor.index = 0;
-                }
-                (own.word != word).then(|| own.offer_files()).into()
-            })
+            let found = CompletionMessage::Files { word, files, offers };
+            Effect::ToPrompt(PromptMessage::Completion(found))
         })
     }
 
@@ -182,9 +200,9 @@ impl Completion {
 
     /// Takes the bottom of `area`, and returns the rest.
     pub fn layout(&mut self, area: Area) -> Area {
-        let rest;
-        (rest, self.area) =
-            area.split_bottom(self.offers.len().min(MOST_ROWS).min(area.height.saturating_sub(1)));
+        let rows = self.offers.len().min(MOST_ROWS).min(area.height.saturating_sub(1));
+        let (rest, own) = area.split_bottom(rows);
+        self.area = own;
         self.list_cursor.layout(self.offers.len(), self.area.height);
         rest
     }

@@ -3,6 +3,7 @@
 mod completion;
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use cursive::Vec2;
 
@@ -12,14 +13,16 @@ use super::effect::Effect;
 use super::input::Action;
 use super::look::{Area, Canvas, Pane, Role};
 use super::overlay::Overlay;
+use super::session::ViewMessage;
 use super::terminal::external;
-use super::widgets::{Editor, Item};
+use super::widgets::{Editor, PickerItem};
+use crate::log::Timeline;
 use crate::project::SavedPrompts;
 use crate::protocol::{
     Control, HostOp, Invocation, MAX_PROMPT_BYTES, Prompt, Status, Work, as_prose, is_prose,
 };
 use crate::text::{as_command, excerpt, figures, wrap};
-use completion::Completion;
+use completion::{Completion, CompletionMessage};
 
 /// A search looks at this much of each earlier prompt.
 const SEARCHED_LENGTH: usize = 500;
@@ -44,6 +47,17 @@ pub struct PromptBox {
     /// This is all that it draws on.
     pub area: Area,
     editor_area: Area,
+}
+
+/// What other parts and background jobs tell the prompt box.
+pub enum PromptMessage {
+    /// A resumed session's prompts join the history.
+    Remember(Arc<Timeline>),
+    /// This text goes in the editor, and the draft that it displaces into the history.
+    Show(String),
+    /// The user's own editor has made this of the draft.
+    Edited(String),
+    Completion(CompletionMessage),
 }
 
 impl PromptBox {
@@ -75,10 +89,7 @@ impl PromptBox {
         // What a folded paste starts with is never a command.
         let typed = self.editor.text().to_string();
         let text = self.editor.unfolded();
-        let follow = Effect::to_view(|view| {
-            view.conversation.text.follow();
-            Effect::None
-        });
+        let follow = Effect::ToView(ViewMessage::FollowConversation);
         let work = if text.len() > MAX_PROMPT_BYTES {
             return too_long();
         } else if self.editor.before_cursor().ends_with('\\') {
@@ -146,7 +157,7 @@ impl PromptBox {
         self.recalled.as_ref().is_some_and(|(at, _)| self.history[*at] == self.editor.text())
     }
 
-    pub fn remember(&mut self, text: &str) {
+    fn remember(&mut self, text: &str) {
         if !text.trim().is_empty() && self.history.last().is_none_or(|last| last != text) {
             self.history.push(text.into());
         }
@@ -158,16 +169,29 @@ impl PromptBox {
         self.taken.retain(|text| !is_unwanted(text));
     }
 
-    /// Returns an effect that puts `text` in the editor. The draft that it displaces goes into the
-    /// history.
-    pub fn show(text: String) -> Effect {
-        Effect::to_prompt(|prompt| {
-            let displaces = !prompt.take().is_empty();
-            prompt.editor.replace(text);
-            let remark =
-                displaces.then(|| "your draft is now the latest of the earlier prompts".into());
-            Effect::Flash(remark).and(Effect::Focus(Pane::Conversation))
-        })
+    pub fn on_message(&mut self, message: PromptMessage) -> Effect {
+        match message {
+            PromptMessage::Remember(timeline) => {
+                for prompt in &timeline.prompts {
+                    self.remember(&as_prose(&prompt.content.text));
+                }
+                Effect::None
+            }
+            PromptMessage::Show(text) => self.show(text),
+            PromptMessage::Edited(text) => {
+                self.editor.replace(text);
+                Effect::None
+            }
+            PromptMessage::Completion(message) => self.completion.on_message(message),
+        }
+    }
+
+    fn show(&mut self, text: String) -> Effect {
+        let displaces = !self.take().is_empty();
+        self.editor.replace(text);
+        let remark =
+            displaces.then(|| "your draft is now the latest of the earlier prompts".into());
+        Effect::Flash(remark).and(Effect::Focus(Pane::Conversation))
     }
 
     pub fn give_back(&mut self, texts: impl IntoIterator<Item = String>) {
@@ -224,8 +248,13 @@ impl PromptBox {
     fn pick_from_history(&self) -> Overlay {
         let mut seen = HashSet::new();
         let newest_first = self.history.iter().rev().filter(|text| seen.insert(*text));
-        let item =
-            |text: &String| Item::new(excerpt(text, SEARCHED_LENGTH), "", Self::show(text.clone()));
+        let item = |text: &String| {
+            PickerItem::new(
+                excerpt(text, SEARCHED_LENGTH),
+                "",
+                Effect::ToPrompt(PromptMessage::Show(text.clone())),
+            )
+        };
         Overlay::picker("Earlier prompts", newest_first.map(item).collect())
     }
 
@@ -237,10 +266,7 @@ impl PromptBox {
                 Ok(bytes) => {
                     let text =
                         encoding_rs::UTF_8.decode_with_bom_removal(&bytes).0.replace("\r\n", "\n");
-                    Effect::to_prompt(move |prompt| {
-                        prompt.editor.replace(text.trim_end().into());
-                        Effect::None
-                    })
+                    Effect::ToPrompt(PromptMessage::Edited(text.trim_end().into()))
                 }
                 Err(error) => Effect::flash_error(error),
             }

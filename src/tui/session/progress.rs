@@ -17,9 +17,9 @@ pub struct Progress {
     pub last_outcome: Option<Outcome>,
     /// The turns that have ended took this long together.
     pub worked_ms: u64,
-    /// This many lines were added and removed, by this many of the session's checkpoints.
+    /// This many lines were added and removed.
     pub lines: [usize; 2],
-    pub counted_checkpoints: usize,
+
     /// The model last sent something then, and had sent this much of a tool call's arguments.
     pub last_output: (Instant, usize),
     /// These are the last reply's tool calls that have not ended.
@@ -35,7 +35,7 @@ impl Progress {
             last_outcome: None,
             worked_ms: 0,
             lines: [0, 0],
-            counted_checkpoints: 0,
+
             last_output: (Instant::now(), 0),
             open_calls: Vec::new(),
         }

@@ -17,14 +17,14 @@ use crate::tui::look::Area;
 const DEFAULT_SIZE: (u16, u16) = (80, 24);
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Colors {
+pub enum ColorSupport {
     None,
     Sixteen,
     Indexed,
     True,
 }
 
-impl Colors {
+impl ColorSupport {
     pub fn of_terminal() -> Self {
         let [no_color, colorterm, term] =
             ["NO_COLOR", "COLORTERM", "TERM"].map(|name| env::var(name).unwrap_or_default());
@@ -59,7 +59,7 @@ impl Screen {
         let size =
             crossterm::terminal::size().ok().filter(|&(columns, rows)| columns > 0 && rows > 0);
         let size = size.unwrap_or(DEFAULT_SIZE).into();
-        let cells = Cells::new(size, Colors::of_terminal());
+        let cells = Cells::new(size, ColorSupport::of_terminal());
         let style = ConcreteStyle::terminal_default();
         Self(Rc::new(RefCell::new(Frame {
             size,

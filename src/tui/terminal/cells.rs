@@ -9,7 +9,7 @@ use cursive::style::ConcreteStyle;
 use indexmap::IndexSet;
 use unicode_width::UnicodeWidthStr;
 
-use super::backend::Colors;
+use super::backend::ColorSupport;
 use super::pen::Pen;
 use crate::tui::look::Area;
 
@@ -35,7 +35,7 @@ struct Cell {
 
 pub struct Cells {
     size: Vec2,
-    colors: Colors,
+    colors: ColorSupport,
     wanted: Vec<Cell>,
     shown: Vec<Cell>,
     pens: Vec<Pen>,
@@ -52,7 +52,7 @@ struct Update {
 }
 
 impl Cells {
-    pub fn new(size: Vec2, colors: Colors) -> Self {
+    pub fn new(size: Vec2, colors: ColorSupport) -> Self {
         let wanted = vec![BLANK; size.product()];
         let last_style = (ConcreteStyle::terminal_default(), 0);
         Self {
@@ -321,7 +321,7 @@ mod tests {
 
     fn start() -> (Cells, vt100::Parser) {
         (
-            Cells::new(SIZE, Colors::True),
+            Cells::new(SIZE, ColorSupport::True),
             vt100::Parser::new(16.try_into().unwrap(), 72.try_into().unwrap(), 0),
         )
     }

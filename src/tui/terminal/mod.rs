@@ -9,7 +9,7 @@ mod signals;
 mod takeover;
 mod tty;
 
-pub use backend::{Colors, Screen};
+pub use backend::{ColorSupport, Screen};
 pub use pace::{Pace, sleep_until};
 pub use signals::{HANG_UP, Signals};
 pub use takeover::{BUG_REPORTS, PANICKED, Terminal};

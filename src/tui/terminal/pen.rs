@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 
 use cursive::style::{Color, ConcreteEffects, ConcreteStyle, Effect};
 
-use super::backend::Colors;
+use super::backend::ColorSupport;
 
 const EFFECT_CODES: [(Effect, u8); 5] = [
     (Effect::Bold, 1),
@@ -29,12 +29,12 @@ enum Ink {
 }
 
 impl Pen {
-    pub fn new(style: ConcreteStyle, colors: Colors) -> Self {
+    pub fn new(style: ConcreteStyle, colors: ColorSupport) -> Self {
         let ink = |color| match (color, colors) {
-            (Color::TerminalDefault | Color::RgbLowRes(..), _) | (_, Colors::None) => None,
+            (Color::TerminalDefault | Color::RgbLowRes(..), _) | (_, ColorSupport::None) => None,
             (Color::Dark(color), _) => Some(Ink::Named(color as u8)),
             (Color::Light(color), _) => Some(Ink::Named(60 + color as u8)),
-            (Color::Rgb(r, g, b), Colors::True) => Some(Ink::Exact(r, g, b)),
+            (Color::Rgb(r, g, b), ColorSupport::True) => Some(Ink::Exact(r, g, b)),
             (Color::Rgb(r, g, b), _) => {
                 Some(Ink::Indexed(anstyle_lossy::rgb_to_xterm((r, g, b).into()).0))
             }

@@ -68,12 +68,12 @@ fn has_input_within(wait: Option<Duration>) -> io::Result<bool> {
 pub struct Decoder {
     /// These are the bytes of a sequence or a paste that has yet to end.
     pending: Vec<u8>,
-    state: State,
+    state: DecoderState,
     pub events: VecDeque<Event>,
 }
 
 #[derive(Default)]
-enum State {
+enum DecoderState {
     #[default]
     Keys,
     Paste,
@@ -89,16 +89,16 @@ impl Decoder {
             }
             self.pending.push(byte);
             match self.state {
-                State::Keys => self.look_for_key(),
-                State::Paste | State::RestOfPaste => self.look_for_end_of_paste(),
+                DecoderState::Keys => self.look_for_key(),
+                DecoderState::Paste | DecoderState::RestOfPaste => self.look_for_end_of_paste(),
             }
         }
     }
 
     fn is_cut_off_by(&self, byte: u8) -> bool {
         match (&self.state, self.pending.first()) {
-            (State::Keys, Some(&ESCAPE)) => byte == ESCAPE,
-            (State::Keys, Some(_)) => byte.is_ascii(),
+            (DecoderState::Keys, Some(&ESCAPE)) => byte == ESCAPE,
+            (DecoderState::Keys, Some(_)) => byte.is_ascii(),
             _ => false,
         }
     }
@@ -106,10 +106,10 @@ impl Decoder {
     /// Returns how long the rest of what it holds may take to come.
     fn patience(&self) -> Option<Duration> {
         match (&self.state, &self.pending[..]) {
-            (State::Keys, [ESCAPE]) => Some(Duration::ZERO),
-            (State::Keys, [ESCAPE, ..]) => Some(SEQUENCE_PAUSE),
-            (State::Keys, _) => None,
-            (State::Paste | State::RestOfPaste, _) => Some(PASTE_PAUSE),
+            (DecoderState::Keys, [ESCAPE]) => Some(Duration::ZERO),
+            (DecoderState::Keys, [ESCAPE, ..]) => Some(SEQUENCE_PAUSE),
+            (DecoderState::Keys, _) => None,
+            (DecoderState::Paste | DecoderState::RestOfPaste, _) => Some(PASTE_PAUSE),
         }
     }
 
@@ -118,11 +118,11 @@ impl Decoder {
         let key = |code, modifiers| Some(Event::Key(KeyEvent::new(code).modifiers(modifiers)));
         let pending = std::mem::take(&mut self.pending);
         self.events.extend(match (std::mem::take(&mut self.state), &pending[..]) {
-            (State::Keys, [ESCAPE]) => key(KeyCode::Esc, KeyModifiers::NONE),
-            (State::Keys, &[ESCAPE, byte @ ..0x80]) => {
+            (DecoderState::Keys, [ESCAPE]) => key(KeyCode::Esc, KeyModifiers::NONE),
+            (DecoderState::Keys, &[ESCAPE, byte @ ..0x80]) => {
                 key(KeyCode::Char(byte.into()), KeyModifiers::ALT)
             }
-            (State::Paste, text) => Some(Event::Paste(text.to_str_lossy().into())),
+            (DecoderState::Paste, text) => Some(Event::Paste(text.to_str_lossy().into())),
             _ => None,
         });
     }
@@ -132,7 +132,7 @@ impl Decoder {
             // Only what follows, or that nothing does, tells the Esc key from the start of a
             // sequence.
             _ if self.pending == [ESCAPE] => return,
-            _ if self.pending == PASTE_START => self.state = State::Paste,
+            _ if self.pending == PASTE_START => self.state = DecoderState::Paste,
             Ok(None) if self.pending.len() < LONGEST_SEQUENCE => return,
             parsed => self.events.extend(parsed.ok().flatten()),
         }
@@ -147,7 +147,7 @@ impl Decoder {
         let end = self.pending.split_off(self.pending.len() - PASTE_END.len());
         self.finish();
         if !has_ended {
-            self.state = State::RestOfPaste;
+            self.state = DecoderState::RestOfPaste;
             self.pending = end;
         }
     }

@@ -10,6 +10,6 @@ mod table;
 pub use editor::Editor;
 pub use list_cursor::ListCursor;
 pub use paragraph::Paragraph;
-pub use picker::{Item, Picker, best_matches};
+pub use picker::{Picker, PickerItem, best_matches};
 pub use scrollback::{Scrollback, Spot};
 pub use table::Table;

@@ -11,14 +11,16 @@ use crate::tui::look::{Area, Canvas, Role};
 /// No name is longer, and the matcher has a limit of its own.
 const LONGEST_QUERY: usize = 200;
 
-pub struct Item<T> {
+pub struct PickerItem<T> {
     pub label: String,
     pub detail: String,
     pub value: T,
+    /// It stands for what is in force now.
+    pub is_current: bool,
 }
 
 pub struct Picker<T> {
-    items: Vec<Item<T>>,
+    items: Vec<PickerItem<T>>,
     query: Editor,
     /// These are places in `items`, the best first.
     matches: Vec<usize>,
@@ -28,22 +30,21 @@ pub struct Picker<T> {
     area: Area,
 }
 
-impl<T> Item<T> {
+impl<T> PickerItem<T> {
     pub fn new(label: impl Into<String>, detail: impl Into<String>, value: impl Into<T>) -> Self {
-        Self { label: label.into(), detail: detail.into(), value: value.into() }
+        Self { label: label.into(), detail: detail.into(), value: value.into(), is_current: false }
     }
 }
 
 impl<T> Picker<T> {
-    pub fn new(items: Vec<Item<T>>) -> Self {
-        let (query, list_cursor, area) = Default::default();
+    pub fn new(items: Vec<PickerItem<T>>) -> Self {
         Self {
             matches: (0..items.len()).collect(),
             items,
-            query,
-            list_cursor,
+            query: Editor::default(),
+            list_cursor: ListCursor::default(),
             is_touched: false,
-            area,
+            area: Area::default(),
         }
     }
 
@@ -60,7 +61,7 @@ impl<T> Picker<T> {
     }
 
     /// Adds those of `items` that are not there yet.
-    pub fn add(&mut self, mut items: Vec<Item<T>>, at_top: bool) {
+    pub fn add(&mut self, mut items: Vec<PickerItem<T>>, at_top: bool) {
         items.retain(|new| self.items.iter().all(|old| old.label != new.label));
         let (place, shift) = if at_top { (0, items.len()) } else { (self.items.len(), 0) };
         let selected = self
@@ -80,8 +81,8 @@ impl<T> Picker<T> {
         list.contains(point) && self.list_cursor.select_row(point.y - list.y)
     }
 
-    pub fn select(&mut self, label: &str) {
-        let place = self.matches.iter().position(|&at| self.items[at].label == label);
+    pub fn select_current(&mut self) {
+        let place = self.matches.iter().position(|&at| self.items[at].is_current);
         if let Some(place) = place.filter(|_| !self.is_touched) {
             self.list_cursor.index = place;
             self.is_touched = true;
@@ -121,7 +122,7 @@ impl<T> Picker<T> {
         if self.matches.is_empty() {
             canvas.placeholder("Nothing matches.");
         }
-        let widest = |text: fn(&Item<T>) -> &str| {
+        let widest = |text: fn(&PickerItem<T>) -> &str| {
             self.items.iter().map(|item| text(item).len()).max().unwrap_or(0)
         };
         let beside_details = list.width.saturating_sub(widest(|item| &item.detail) + 4);
@@ -184,7 +185,7 @@ mod tests {
     #[test]
     fn items_that_arrive_later_are_matched_too() {
         let items = |labels: &[&str]| {
-            labels.iter().map(|&label| Item::<String>::new(label, "", label)).collect()
+            labels.iter().map(|&label| PickerItem::<String>::new(label, "", label)).collect()
         };
         let mut picker = Picker::new(Vec::new());
         picker.insert("sonnet56");

@@ -12,7 +12,7 @@ use crate::tui::look::{Area, Canvas, Role};
 pub type Spot = (usize, usize);
 
 /// A paragraph, and a row of it, counting the gap above it as one.
-type Place = (usize, usize);
+type RowPosition = (usize, usize);
 
 #[derive(Default)]
 pub struct Scrollback {
@@ -25,7 +25,7 @@ pub struct Scrollback {
     /// view follows the end.
     pub anchor: Option<(usize, Option<usize>)>,
     area: Area,
-    visible: Vec<Place>,
+    visible: Vec<RowPosition>,
 }
 
 impl Scrollback {
@@ -146,7 +146,7 @@ impl Scrollback {
     pub fn layout(&mut self, area: Area) {
         self.area = area;
         let top = self.anchor.and_then(|(paragraph, offset)| self.place_of(paragraph, offset));
-        let mut visible: Vec<Place> =
+        let mut visible: Vec<RowPosition> =
             std::iter::successors(top, |&place| self.below(place)).take(area.height).collect();
         if visible.len() < area.height {
             let last = self.above((self.paragraphs.len(), 0));
@@ -172,7 +172,8 @@ impl Scrollback {
     fn scroll(&mut self, rows: isize) {
         self.layout(self.area);
         let top = self.visible.first().copied();
-        let step = |&place: &Place| if rows < 0 { self.above(place) } else { self.below(place) };
+        let step =
+            |&place: &RowPosition| if rows < 0 { self.above(place) } else { self.below(place) };
         let top = std::iter::successors(top, step).take(rows.unsigned_abs() + 1).last();
         self.anchor = top.map(|top| self.anchor_at(top));
         self.layout(self.area);
@@ -181,7 +182,7 @@ impl Scrollback {
         }
     }
 
-    fn anchor_at(&self, (paragraph, row): Place) -> (usize, Option<usize>) {
+    fn anchor_at(&self, (paragraph, row): RowPosition) -> (usize, Option<usize>) {
         (paragraph, self.paragraphs[paragraph].row(row).map(|row| row.start))
     }
 
@@ -201,7 +202,7 @@ impl Scrollback {
         }
     }
 
-    fn place_of(&mut self, index: usize, offset: Option<usize>) -> Option<Place> {
+    fn place_of(&mut self, index: usize, offset: Option<usize>) -> Option<RowPosition> {
         let paragraph = self.paragraphs.get_mut(index)?;
         if paragraph.height(self.area.width) == 0 {
             return self.below((index, 0));
@@ -209,7 +210,7 @@ impl Scrollback {
         Some((index, offset.map_or(0, |offset| paragraph.row_of(offset))))
     }
 
-    fn below(&mut self, (index, row): Place) -> Option<Place> {
+    fn below(&mut self, (index, row): RowPosition) -> Option<RowPosition> {
         let width = self.area.width;
         if row + 1 < self.paragraphs[index].height(width) {
             return Some((index, row + 1));
@@ -219,7 +220,7 @@ impl Scrollback {
             .map(|next| (next, 0))
     }
 
-    fn above(&mut self, (index, row): Place) -> Option<Place> {
+    fn above(&mut self, (index, row): RowPosition) -> Option<RowPosition> {
         let width = self.area.width;
         let last_row_of = |earlier: usize| {
             Some((earlier, self.paragraphs[earlier].height(width).checked_sub(1)?))
@@ -241,7 +242,7 @@ mod tests {
 
     fn shown(scrollback: &mut Scrollback, width: usize) -> Vec<String> {
         scrollback.layout(Area { width, height: 2, ..Area::default() });
-        let text = |&(index, row): &Place| {
+        let text = |&(index, row): &RowPosition| {
             let paragraph = &scrollback.paragraphs[index];
             paragraph.text()[paragraph.row(row).unwrap().clone()].trim().to_string()
         };

@@ -1,13 +1,13 @@
 //! What the workbench does with keys and pastes.
 
 use super::Workbench;
-use super::key_run::{Press, Verdict};
+use super::key_run::{KeyHandling, Press};
 use crate::protocol::MAX_PROMPT_BYTES;
 use crate::tui::effect::Effect;
 use crate::tui::input::{Action, Intent, Key, Meaning, Scope, clock};
 use crate::tui::look::Pane;
 use crate::tui::prompt::too_long;
-use crate::tui::session::Reach;
+use crate::tui::session::KeyReach;
 
 impl Workbench {
     /// Returns whether the key has done nothing but type in the prompt. A key `is_bunched` if it
@@ -35,7 +35,8 @@ impl Workbench {
         self.flash = None;
         self.panes.prompt.cleared = None;
         if self.panes.prompt.editor.unfolded().len() + text.len() > MAX_PROMPT_BYTES {
-            return self.carry_out(None, too_long());
+            self.carry_out(None, too_long());
+            return;
         }
         if !self.scope().takes_text() {
             self.overlay = None;
@@ -84,24 +85,29 @@ impl Workbench {
                 let reach = self.panes.view.review.reach_of(&actions);
                 (actions, reach)
             }
-            Meaning::Unfinished => (Vec::new(), Reach::Undoable),
-            Meaning::None => (Vec::new(), Reach::Unbound),
+            Meaning::Unfinished => (Vec::new(), KeyReach::Undoable),
+            Meaning::None => (Vec::new(), KeyReach::Unbound),
         };
         // What follows a key such as Ctrl+W is no text.
         let is_in_chord = sequence[0].character().is_none() && sequence.len() > 1;
-        let is_aware = is_bunched || !self.panes.is_focus_unasked;
+        let is_aware = is_bunched || !self.panes.question_focus.is_unasked;
         let verdict = if is_in_chord {
-            Verdict::Act
+            KeyHandling::Act
         } else {
             self.run.judge(&Press { key, actions: &actions, reach, is_aware })
         };
         match verdict {
-            Verdict::Try => {}
-            Verdict::Act => self.finish_the_run(),
-            Verdict::Cancel => drop(self.run.take_held()),
-            Verdict::Type => self.type_the_run(),
-            Verdict::Confirm => return self.finish_the_run(),
-            Verdict::Wait => {
+            KeyHandling::Try => {}
+            KeyHandling::Act => self.finish_the_run(),
+            KeyHandling::Cancel => {
+                self.run.take_held();
+            }
+            KeyHandling::Type => self.type_the_run(),
+            KeyHandling::Confirm => {
+                self.finish_the_run();
+                return;
+            }
+            KeyHandling::Wait => {
                 self.keys.pending.clear();
                 self.keys.last_press = Some(clock::now());
                 self.flash = None;
@@ -115,7 +121,7 @@ impl Workbench {
     fn finish_the_run(&mut self) {
         let held = self.run.take_held();
         if self.is_at_review() {
-            self.panes.is_focus_unasked = false;
+            self.panes.question_focus.is_unasked = false;
             self.carry_out(None, held.into_iter().map(Effect::Act).collect());
         }
     }

@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 use crate::tui::input::{Action, Key, clock};
-use crate::tui::session::Reach;
+use crate::tui::session::KeyReach;
 
 /// The next letter of a word comes sooner than this.
 const PAUSE: Duration = Duration::from_millis(400);
@@ -32,12 +32,12 @@ pub struct KeyRun {
 pub struct Press<'a> {
     pub key: Key,
     pub actions: &'a [Action],
-    pub reach: Reach,
+    pub reach: KeyReach,
     /// The user has shown that they know where the focus is.
     pub is_aware: bool,
 }
 
-pub enum Verdict {
+pub enum KeyHandling {
     /// The key acts now, and is undone if the run turns out to be text.
     Try,
     /// The key does nothing for now.
@@ -61,22 +61,22 @@ impl KeyRun {
         &self.held
     }
 
-    pub fn judge(&mut self, press: &Press) -> Verdict {
+    pub fn judge(&mut self, press: &Press) -> KeyHandling {
         if press.key.character().is_none() {
             return self.judge_other_key(press);
         }
         let is_repeat = self.keys.last() == Some(&press.key);
         let verdict = match press.reach {
             // A key that is kept down answers once.
-            _ if !self.held.is_empty() && is_repeat => Verdict::Wait,
-            _ if !self.held.is_empty() => return Verdict::Type,
-            Reach::Unbound => return Verdict::Type,
-            Reach::Ignored => Verdict::Wait,
-            Reach::Undoable => Verdict::Try,
-            Reach::Elsewhere if press.is_aware => return Verdict::Act,
-            Reach::Elsewhere | Reach::Final => {
+            _ if !self.held.is_empty() && is_repeat => KeyHandling::Wait,
+            _ if !self.held.is_empty() => return KeyHandling::Type,
+            KeyReach::Unbound => return KeyHandling::Type,
+            KeyReach::Ignored => KeyHandling::Wait,
+            KeyReach::Undoable => KeyHandling::Try,
+            KeyReach::Elsewhere if press.is_aware => return KeyHandling::Act,
+            KeyReach::Elsewhere | KeyReach::Final => {
                 self.held = press.actions.into();
-                Verdict::Wait
+                KeyHandling::Wait
             }
         };
         self.keys.push(press.key);
@@ -86,16 +86,16 @@ impl KeyRun {
         verdict
     }
 
-    fn judge_other_key(&self, press: &Press) -> Verdict {
+    fn judge_other_key(&self, press: &Press) -> KeyHandling {
         let is_a_word = self.keys.len() > 1 && self.is_mixed && !press.is_aware;
         match press.actions {
-            _ if self.is_empty() => Verdict::Act,
+            _ if self.is_empty() => KeyHandling::Act,
             // Such as Backspace, after a slip.
-            _ if press.reach == Reach::Unbound => Verdict::Type,
-            [Action::Choose] if is_a_word => Verdict::Type,
-            [Action::Choose] if !self.held.is_empty() => Verdict::Confirm,
-            [Action::Back | Action::Interrupt] => Verdict::Cancel,
-            _ => Verdict::Act,
+            _ if press.reach == KeyReach::Unbound => KeyHandling::Type,
+            [Action::Choose] if is_a_word => KeyHandling::Type,
+            [Action::Choose] if !self.held.is_empty() => KeyHandling::Confirm,
+            [Action::Back | Action::Interrupt] => KeyHandling::Cancel,
+            _ => KeyHandling::Act,
         }
     }
 

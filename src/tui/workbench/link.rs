@@ -1,17 +1,37 @@
-//! The workbench's requests to the host.
+//! The workbench's requests to the host, and who waits for each reply.
 
 use std::collections::HashMap;
 
 use crate::bus::Requester;
-use crate::protocol::{HostOp, Op, RequestId};
-use crate::tui::effect::Effect;
+use crate::protocol::{HostOp, Op, RequestId, SessionId};
+use crate::tui::effect::{Asker, Effect};
 
 pub struct Link {
     requests: Requester,
-    /// Each comes with the text to give back to the user if it is refused.
-    unanswered: HashMap<RequestId, Option<String>>,
-    /// A session is being opened by this request, and the effect waits for it.
-    opening: Option<(RequestId, Effect)>,
+    unanswered: HashMap<RequestId, Unanswered>,
+    opening: Option<PendingSession>,
+}
+
+/// Where a reply goes.
+pub struct ReplyTo {
+    pub asker: Asker,
+    /// The user asked in this session, which need not be the one that the request is about.
+    pub session: SessionId,
+}
+
+pub struct Unanswered {
+    pub reply_to: ReplyTo,
+    /// This goes back to the user if the request is refused.
+    pub typed: Option<String>,
+}
+
+/// A session that is being opened.
+pub struct PendingSession {
+    request: RequestId,
+    /// This waits for the session.
+    pub held: Effect,
+    /// What is typed after this draft is meant for the session.
+    pub draft: String,
 }
 
 impl Link {
@@ -19,16 +39,29 @@ impl Link {
         Self { requests, unanswered: HashMap::new(), opening: None }
     }
 
+    /// Sends a request for whose reply nobody waits.
     pub fn send(&mut self, session: &str, op: impl Into<Op>) -> RequestId {
-        let op = op.into();
+        self.ask(session, op.into(), ReplyTo { asker: Asker::Nobody, session: session.into() })
+    }
+
+    pub fn ask(&mut self, about: &str, op: Op, reply_to: ReplyTo) -> RequestId {
         let typed = if let Op::Work(work) = &op { work.as_typed() } else { None };
-        let id = self.requests.send(session, op);
-        self.unanswered.insert(id, typed);
+        let id = self.requests.send(about, op);
+        self.unanswered.insert(id, Unanswered { reply_to, typed });
         id
     }
 
-    pub fn open(&mut self, session: &str, op: HostOp, then: Effect) {
-        self.opening = Some((self.send(session, op), then));
+    pub fn open(
+        &mut self,
+        about: &str,
+        op: HostOp,
+        asking: SessionId,
+        held: Effect,
+        draft: String,
+    ) {
+        let request =
+            self.ask(about, op.into(), ReplyTo { asker: Asker::Opening, session: asking });
+        self.opening = Some(PendingSession { request, held, draft });
     }
 
     pub fn is_opening(&self) -> bool {
@@ -37,21 +70,25 @@ impl Link {
 
     /// Keeps what was typed after `/new` or the like for the session that is about to open.
     pub fn hold(&mut self, effect: Effect) {
-        if let Some((_, held)) = &mut self.opening {
+        if let Some(PendingSession { held, .. }) = &mut self.opening {
             *held = std::mem::take(held).and(effect);
         }
     }
 
-    /// Stops waiting for a session to open, and gives back what was held for it.
+    /// Gives back what was held for a session that is still opening.
     pub fn give_up(&mut self) -> Effect {
-        self.opening.take().map(|(_, held)| held.unsent()).into()
+        match self.opening.take() {
+            Some(pending) => pending.held.unsent(),
+            None => Effect::None,
+        }
     }
 
-    /// Returns what was waiting for the reply, or `None` if the request was another client's.
-    pub fn take_reply(&mut self, request: RequestId, is_refused: bool) -> Option<Effect> {
-        let typed = self.unanswered.remove(&request)?;
-        let held =
-            Effect::from(self.opening.take_if(|(id, _)| *id == request).map(|(_, held)| held));
-        Some(if is_refused { held.unsent().and(Effect::give_back(typed)) } else { held })
+    /// Returns `None` if the request was another client's.
+    pub fn take_unanswered(&mut self, request: RequestId) -> Option<Unanswered> {
+        self.unanswered.remove(&request)
+    }
+
+    pub fn take_opening(&mut self, request: RequestId) -> Option<PendingSession> {
+        self.opening.take_if(|pending| pending.request == request)
     }
 }

@@ -11,7 +11,7 @@ use crate::sys::lock;
 use crate::tui::effect::{Effect, TerminalJob};
 use crate::tui::input::Action;
 use crate::tui::look::{Area, Canvas, Pane};
-use crate::tui::overlay::{Kind, Overlay};
+use crate::tui::overlay::{Overlay, OverlayContent};
 use crate::tui::session::copy;
 use crate::tui::widgets::{Scrollback, Spot};
 
@@ -75,8 +75,8 @@ impl Mouse {
             }
             MouseEventKind::Up(MouseButton::Left) => {
                 match self.drag.take_if(|drag| drag.from == drag.to) {
-                    Some(_) if let Some(overlay) = overlay => match &mut overlay.kind {
-                        Kind::Picker(picker) => {
+                    Some(_) if let Some(overlay) = overlay => match &mut overlay.content {
+                        OverlayContent::Picker(picker) => {
                             picker.select_at(point).then_some(Effect::Act(Action::Choose)).into()
                         }
                         _ => Effect::None,
@@ -120,7 +120,7 @@ impl Mouse {
 
     fn start_drag(&mut self, point: Vec2, panes: &mut Panes, overlay: Option<Area>) {
         self.end_drag(panes);
-        let (pane, area) = panes.pane_at(point).unzip();
+        let (pane, area) = panes.arrangement.pane_at(point).unzip();
         let text = transcript(panes);
         let is_in_transcript =
             overlay.is_none() && pane == Some(Pane::Conversation) && text.area().contains(point);

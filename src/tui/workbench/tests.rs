@@ -3,6 +3,7 @@
 use cursive::View;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use std::sync::Arc;
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
@@ -12,7 +13,7 @@ use crate::change::{FileReview, Location, Review, Text, Zone};
 use crate::config::{Config, RuleSource};
 use crate::project::Project;
 use crate::protocol::{
-    Answer, Ask, Form, Purpose, Question, Remembering, Request, Status, Subject,
+    Answer, Ask, Control, Form, Op, Purpose, Question, Remembering, Request, Status, Subject,
 };
 use crate::tui::input::{Key, clock};
 

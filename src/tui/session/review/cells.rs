@@ -2,7 +2,7 @@
 
 use super::diff_view::DiffView;
 use super::line::Line;
-use super::rows::{self, Change, Kind, Row, Side};
+use super::rows::{self, Change, Row, RowKind, Side};
 use crate::change::{FileReview, Problem, Text, Zone};
 use crate::protocol::Check;
 use crate::text::{excerpt, figures};
@@ -15,7 +15,7 @@ const FURTHEST_DEFINITION: usize = 2_000;
 
 impl DiffView {
     pub(super) fn cells_of(&self, row: Row) -> Vec<Paragraph> {
-        if let Kind::Remark(at) = row.kind {
+        if let RowKind::Remark(at) = row.kind {
             return vec![
                 Paragraph::new(Role::Warning, &self.review.remarks[at]).led_by(Role::Warning, "! "),
             ];
@@ -29,7 +29,7 @@ impl DiffView {
         let old = |index, partner| self.line(row, Side::Old, index, partner);
         let new = |index, partner| self.line(row, Side::New, index, partner);
         match row.kind {
-            Kind::File | Kind::Remark(_) => {
+            RowKind::File | RowKind::Remark(_) => {
                 let checks = self.checks.iter().filter(|check| check.file == row.file).map(verdict);
                 vec![
                     checks.fold(heading(file), |heading, (role, text)| {
@@ -37,7 +37,7 @@ impl DiffView {
                     }),
                 ]
             }
-            Kind::Problem(check, at) => {
+            RowKind::Problem(check, at) => {
                 let Check { server, problems, .. } = &self.checks[check];
                 let row = |Problem { line, is_error, text }: &Problem| {
                     let (role, glyph) =
@@ -48,21 +48,21 @@ impl DiffView {
                 };
                 problems.iter().flatten().flatten().nth(at).map(row).into_iter().collect()
             }
-            Kind::Hunk => vec![self.hunk_header(file, row)],
-            Kind::Summary => vec![Paragraph::new(
+            RowKind::Hunk => vec![self.hunk_header(file, row)],
+            RowKind::Summary => vec![Paragraph::new(
                 Role::Text,
                 format!("A binary file: {} → {}", size(&file.before), size(&file.after)),
             )],
-            Kind::Comment(at) => vec![
+            RowKind::Comment(at) => vec![
                 Paragraph::new(Role::User, &self.review.comments[at].text).led_by(Role::User, "» "),
             ],
-            Kind::Same { old: left, new: right }
+            RowKind::Same { old: left, new: right }
                 if self.is_side_by_side && rows::has_two_sides(file) =>
             {
                 vec![old(Some(left), Some(right)), new(Some(right), Some(left))]
             }
-            Kind::Same { old: left, new: right } => vec![new(Some(right), Some(left))],
-            Kind::Change(Change { old: left, new: right, shows, .. }) => match shows {
+            RowKind::Same { old: left, new: right } => vec![new(Some(right), Some(left))],
+            RowKind::Change(Change { old: left, new: right, shows, .. }) => match shows {
                 Side::Old => vec![old(left, right)],
                 Side::New => vec![new(right, left)],
                 Side::Both => vec![old(left, right), new(right, left)],
@@ -81,7 +81,7 @@ impl DiffView {
         let file = &self.review.files[row.file];
         let [before, after] = [&file.before, &file.after].map(Text::of);
         let (own, other) = if side == Side::Old { (before, after) } else { (after, before) };
-        let is_changed = matches!(row.kind, Kind::Change(_));
+        let is_changed = matches!(row.kind, RowKind::Change(_));
         let is_refused = file.hunks[row.hunk].accepted == Some(false);
         let (sign, role, colored_line) = match side {
             Side::Old if !is_changed => ("  ", Role::DiffContext, partner),

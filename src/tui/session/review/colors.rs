@@ -5,19 +5,36 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::change::{FileReview, Text, Version};
+use crate::change::{FileReview, Review, Text, Version};
+use crate::tui::effect::{Effect, LatestJob};
 use crate::tui::look::{Highlighter, Highlights, Role, TIME_LIMIT};
+use crate::tui::session::message::ViewMessage;
 
 /// Around each change, for when the context is expanded.
 const COLORED_CONTEXT: usize = 60;
+
+/// The time for colouring runs out before this many are done.
+const MOST_COLORED_FILES: usize = 2_000;
 
 type MarksByLine = HashMap<usize, Highlights>;
 
 /// The colours of files' texts, by the address of each text, which is kept alive with them.
 #[derive(Default)]
-pub struct Colors(HashMap<usize, (Arc<Text>, Arc<MarksByLine>)>);
+pub struct ReviewColors(HashMap<usize, (Arc<Text>, Arc<MarksByLine>)>);
 
-impl Colors {
+/// Colours one review after another, of which only the latest matters.
+#[derive(Default)]
+pub struct Coloring(LatestJob);
+
+impl Coloring {
+    pub fn start(&self, review: &Review) -> Effect {
+        let files: Vec<_> = review.files.iter().take(MOST_COLORED_FILES).cloned().collect();
+        self.0
+            .run(move || Effect::ToView(ViewMessage::ReviewColored(ReviewColors::of_files(&files))))
+    }
+}
+
+impl ReviewColors {
     /// It takes a while, so it belongs off the UI thread.
     pub fn of_files(files: &[FileReview]) -> Self {
         let deadline = Instant::now() + TIME_LIMIT;

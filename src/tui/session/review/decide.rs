@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::diff_view::{BeforeDecision, Bookmark, CONTEXT_LINES, DiffView};
-use super::rows::{self, Change, Kind, Row, Side};
+use super::rows::{self, Change, Row, RowKind, Side};
 use crate::change::{Comment, FileReview, Hunk, Location, Review, Text};
 use crate::tui::input::Action;
 use crate::tui::widgets::Editor;
@@ -12,7 +12,7 @@ const CONTEXT_STEP: usize = 10;
 
 /// What the pane has to do about a key.
 #[derive(Debug, PartialEq)]
-pub enum Response {
+pub enum DiffResponse {
     None,
     /// Every hunk is decided.
     Done,
@@ -23,7 +23,7 @@ pub enum Response {
 }
 
 impl DiffView {
-    pub fn act(&mut self, action: Action) -> Response {
+    pub fn act(&mut self, action: Action) -> DiffResponse {
         let (file, hunk) = self.current();
         match action {
             _ if self.is_commenting() => self.act_in_comment(action),
@@ -43,20 +43,20 @@ impl DiffView {
             Action::Comment => self.start_comment(),
             Action::Blame => return self.blame(),
             Action::Edit if self.is_written => {
-                return Response::Explain("this is on disk already; open the file itself");
+                return DiffResponse::Explain("this is on disk already; open the file itself");
             }
             Action::Edit if self.review.files[file].is_binary() => {
-                return Response::Explain("a binary file cannot be edited");
+                return DiffResponse::Explain("a binary file cannot be edited");
             }
-            Action::Edit => return Response::Edit(file),
+            Action::Edit => return DiffResponse::Edit(file),
             Action::TakeBack => return self.take_back(),
             Action::Choose if self.is_written && self.is_touched() => {
                 self.review.decide_rest(true);
-                return Response::Done;
+                return DiffResponse::Done;
             }
             _ => return self.decide(action),
         }
-        Response::None
+        DiffResponse::None
     }
 
     /// Whether the action would send the review.
@@ -157,7 +157,7 @@ impl DiffView {
         file.line_in_outcome(line)
     }
 
-    fn decide(&mut self, action: Action) -> Response {
+    fn decide(&mut self, action: Action) -> DiffResponse {
         let (at, hunk) = self.current();
         let is_for_all =
             matches!(action, Action::AcceptAll | Action::RejectAll | Action::AcceptAlways);
@@ -180,11 +180,11 @@ impl DiffView {
             }
             Action::Split if hunk < file.hunks.len() && file.split(hunk) => {}
             Action::Split => {
-                return Response::Explain(
+                return DiffResponse::Explain(
                     "this hunk has no unchanged line to split at; edit it instead",
                 );
             }
-            _ => return Response::None,
+            _ => return DiffResponse::None,
         }
         self.earlier.push(BeforeDecision { hunks: hunks_before, current: (at, hunk) });
         self.rebuild();
@@ -197,42 +197,44 @@ impl DiffView {
             Some(next) => self.go_to(next),
             // No single key destroys what is on disk.
             None if self.is_written => {}
-            None => return Response::Done,
+            None => return DiffResponse::Done,
         }
-        Response::None
+        DiffResponse::None
     }
 
-    fn blame(&self) -> Response {
+    fn blame(&self) -> DiffResponse {
         let row = self.rows[self.cursor.0];
         let file = &self.review.files[row.file];
         let is_on_disk = self.is_written || self.review.is_against_head;
         let (version, line) = match row.kind {
-            Kind::Change(Change { new: Some(new), shows: Side::New | Side::Both, .. })
-            | Kind::Same { new, .. }
+            RowKind::Change(Change { new: Some(new), shows: Side::New | Side::Both, .. })
+            | RowKind::Same { new, .. }
                 if is_on_disk =>
             {
                 (&file.after, new)
             }
-            Kind::Change(Change { old: Some(old), shows: Side::Old | Side::Both, .. })
-            | Kind::Same { old, .. } => (&file.before, old),
-            Kind::Change(_) => return Response::Explain("this line has not been written yet"),
-            _ => return Response::Explain("move to a line first"),
+            RowKind::Change(Change { old: Some(old), shows: Side::Old | Side::Both, .. })
+            | RowKind::Same { old, .. } => (&file.before, old),
+            RowKind::Change(_) => {
+                return DiffResponse::Explain("this line has not been written yet");
+            }
+            _ => return DiffResponse::Explain("move to a line first"),
         };
-        version
-            .clone()
-            .map_or(Response::None, |text| Response::Blame(file.location.clone(), text, line))
+        version.clone().map_or(DiffResponse::None, |text| {
+            DiffResponse::Blame(file.location.clone(), text, line)
+        })
     }
 
-    fn take_back(&mut self) -> Response {
+    fn take_back(&mut self) -> DiffResponse {
         let Some(BeforeDecision { hunks, current }) = self.earlier.pop() else {
-            return Response::Explain("there is no decision to take back");
+            return DiffResponse::Explain("there is no decision to take back");
         };
         for (at, hunks) in hunks {
             self.review.files[at].hunks = hunks;
         }
         self.rebuild();
         self.go_to(current);
-        Response::None
+        DiffResponse::None
     }
 
     fn places(&self) -> impl Iterator<Item = (usize, usize)> {
@@ -251,7 +253,7 @@ impl DiffView {
     /// On a comment, it edits that one.
     fn start_comment(&mut self) {
         let editor = self.comment.insert(Editor::default());
-        if let Kind::Comment(at) = self.rows[self.cursor.0].kind {
+        if let RowKind::Comment(at) = self.rows[self.cursor.0].kind {
             editor.insert(&self.review.comments[at].text);
         }
     }
@@ -272,12 +274,12 @@ impl DiffView {
         let row = self.rows[self.cursor.0];
         let file = &self.review.files[row.file];
         match row.kind {
-            Kind::Comment(at) if text.is_empty() => drop(self.review.comments.remove(at)),
-            Kind::Comment(at) => self.review.comments[at].text = text,
+            RowKind::Comment(at) if text.is_empty() => drop(self.review.comments.remove(at)),
+            RowKind::Comment(at) => self.review.comments[at].text = text,
             _ if text.is_empty() => {}
             _ => {
                 let (line, quote) = rows::anchor(file, &row)
-                    .or_else(|| rows::anchor(file, &Row { kind: Kind::Hunk, ..row }))
+                    .or_else(|| rows::anchor(file, &Row { kind: RowKind::Hunk, ..row }))
                     .unwrap_or_default();
                 self.review.comments.push(Comment {
                     path: file.location.shown.clone(),

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use cursive::Vec2;
 
-use super::colors::Colors;
-use super::rows::{self, Kind, Row};
+use super::colors::ReviewColors;
+use super::rows::{self, Row, RowKind};
 use crate::change::{Hunks, Review};
 use crate::protocol::Check;
 use crate::text::figures::plural;
@@ -25,7 +25,7 @@ const MARGIN: usize = 2;
 const COMMENT_LABEL: &str = "Comment › ";
 
 /// A row, and one of the lines that it wraps to.
-type Place = (usize, usize);
+type RowPosition = (usize, usize);
 
 #[derive(Clone)]
 pub(super) struct BeforeDecision {
@@ -55,15 +55,15 @@ pub struct DiffView {
     pub(super) earlier: Vec<BeforeDecision>,
     pub(super) bookmark: Option<Bookmark>,
     pub(super) rows: Vec<Row>,
-    pub(super) cursor: Place,
-    pub(super) colors: Colors,
+    pub(super) cursor: RowPosition,
+    pub(super) colors: ReviewColors,
     pub(super) checks: Arc<[Check]>,
-    top: Place,
+    top: RowPosition,
     /// The next layout should bring as much of the current hunk into view as fits.
     reveals_hunk: bool,
     /// A paragraph for each column of a row.
     cells: HashMap<usize, Vec<Paragraph>>,
-    visible: Vec<Place>,
+    visible: Vec<RowPosition>,
     list_area: Area,
     area: Area,
     comment_area: Area,
@@ -82,7 +82,7 @@ impl DiffView {
             bookmark: None,
             rows: Vec::new(),
             cursor: (0, 0),
-            colors: Colors::default(),
+            colors: ReviewColors::default(),
             checks: Arc::default(),
             top: (0, 0),
             reveals_hunk: false,
@@ -136,7 +136,7 @@ impl DiffView {
         }
     }
 
-    pub fn add_colors(&mut self, colors: Colors) {
+    pub fn add_colors(&mut self, colors: ReviewColors) {
         self.colors.extend(colors);
         self.cells.clear();
     }
@@ -159,7 +159,7 @@ impl DiffView {
     }
 
     pub(super) fn go_to(&mut self, hunk: (usize, usize)) {
-        let headers = || (0..self.rows.len()).filter(|&at| self.rows[at].kind == Kind::Hunk);
+        let headers = || (0..self.rows.len()).filter(|&at| self.rows[at].kind == RowKind::Hunk);
         let header = headers()
             .find(|&at| (self.rows[at].file, self.rows[at].hunk) >= hunk)
             .or(headers().next_back());
@@ -231,7 +231,7 @@ impl DiffView {
             let row = self.rows[at];
             let cells = &self.cells[&at];
             let is_current = (row.file, row.hunk) == self.current()
-                && !matches!(row.kind, Kind::File | Kind::Remark(_));
+                && !matches!(row.kind, RowKind::File | RowKind::Remark(_));
             let marker = if (at, line) == self.cursor {
                 "▸"
             } else if is_current {
@@ -263,8 +263,9 @@ impl DiffView {
                 .count()
             - 1;
         if self.cursor < self.top || self.walk(self.top, last_line).0 < end {
-            let leads_in =
-                |row: &&Row| matches!(row.kind, Kind::File | Kind::Remark(_) | Kind::Problem(..));
+            let leads_in = |row: &&Row| {
+                matches!(row.kind, RowKind::File | RowKind::Remark(_) | RowKind::Problem(..))
+            };
             self.top = (
                 self.cursor.0
                     - self.rows[..self.cursor.0].iter().rev().take_while(leads_in).count(),
@@ -274,7 +275,7 @@ impl DiffView {
         // However little room there is, nobody decides on a hunk of which only the context shows.
         let first_change = (self.cursor.0..self.rows.len())
             .take(self.context + 2)
-            .find(|&row| matches!(self.rows[row].kind, Kind::Change(_)));
+            .find(|&row| matches!(self.rows[row].kind, RowKind::Change(_)));
         if let Some(row) =
             first_change.filter(|&row| self.walk(self.top, last_line).0 < end.min(row + 1).max(row))
         {
@@ -332,7 +333,7 @@ impl DiffView {
         height.unwrap_or(0).max(1)
     }
 
-    fn step(&mut self, (row, line): Place, downwards: bool) -> Option<Place> {
+    fn step(&mut self, (row, line): RowPosition, downwards: bool) -> Option<RowPosition> {
         let next = match downwards {
             true if line + 1 < self.height(row) => (row, line + 1),
             true => (Some(row + 1).filter(|&next| next < self.rows.len())?, 0),
@@ -343,7 +344,7 @@ impl DiffView {
     }
 
     /// Goes as far as it can, having first brought `from` within its row.
-    fn walk(&mut self, (row, line): Place, distance: isize) -> Place {
+    fn walk(&mut self, (row, line): RowPosition, distance: isize) -> RowPosition {
         let from = (row, line.min(self.height(row) - 1));
         std::iter::successors(Some(from), |&place| self.step(place, distance > 0))
             .take(distance.unsigned_abs() + 1)

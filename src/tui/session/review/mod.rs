@@ -4,7 +4,9 @@ mod cells;
 mod colors;
 mod decide;
 mod diff_view;
+mod key_reach;
 mod line;
+mod question;
 mod rows;
 mod scope;
 #[cfg(test)]
@@ -14,52 +16,34 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::SessionView;
+use super::message::ViewMessage;
 use crate::change::{Marks, Review};
-use crate::config::{Mode, RuleSource};
+use crate::config::Mode;
 use crate::log::ChangeSelection;
-use crate::protocol::{
-    Answer, Ask, Check, Control, Deferred, Form, Purpose, Question, Remembering, Subject,
-};
-use crate::text::first_few;
-use crate::tui::commands::blame;
-use crate::tui::effect::{Effect, Latest};
-use crate::tui::input::{Action, Keymap, Scope, clock};
-use crate::tui::look::{Area, Canvas, Pane, Role};
-use crate::tui::overlay::Overlay;
+use crate::protocol::{Answer, Check, Control, Deferred, Purpose, Question, Subject};
+use crate::tui::effect::Effect;
+use crate::tui::input::{Action, Keymap, clock};
+use crate::tui::look::{Area, Canvas, Pane};
 use crate::tui::terminal::external;
-use crate::tui::widgets::{Paragraph, Scrollback};
-use colors::Colors;
-use decide::Response;
+use colors::Coloring;
+pub use colors::ReviewColors;
+use decide::DiffResponse;
 use diff_view::DiffView;
+pub use key_reach::KeyReach;
+use question::QuestionView;
 pub use scope::ChangesScope;
 
 /// A key this soon after the pane has changed was meant for what it showed before.
 const DEAF_FOR: Duration = Duration::from_millis(250);
-/// The time for colouring runs out before this many are done.
-const MOST_COLORED_FILES: usize = 2_000;
+
 const NOTHING: &str = "Nothing is waiting here. Edits and commands that need your approval show \
      here, and then what has changed.";
-
-/// How far the effect of a key at the pane would go.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reach {
-    Unbound,
-    /// It comes too soon after the pane has changed.
-    Ignored,
-    /// Going back to the bookmark undoes it.
-    Undoable,
-    /// It moves the focus, opens something or changes the panes.
-    Elsewhere,
-    /// It answers.
-    Final,
-}
 
 #[derive(Default)]
 pub struct ReviewPane {
     pub question: Option<Arc<Question>>,
     /// This shows a question that is no review.
-    text: Scrollback,
+    asked: QuestionView,
     pending: Option<DiffView>,
     /// This is what has already been written, by these checkpoints.
     changes: Option<DiffView>,
@@ -68,8 +52,8 @@ pub struct ReviewPane {
     /// The agent was last told that these blocks of the waiting review are refused, by file.
     told_refused: Vec<(usize, Range<usize>)>,
     changed_at: Option<Instant>,
-    coloring_pending: Latest,
-    coloring_changes: Latest,
+    coloring_pending: Coloring,
+    coloring_changes: Coloring,
 }
 
 impl ReviewPane {
@@ -86,30 +70,21 @@ impl ReviewPane {
             if diff.review.is_decided() && !diff.is_commenting() {
                 return self.submit_pending();
             }
-            return color(&diff.review, &self.coloring_pending).and(self.have_rest_checked());
+            return self.coloring_pending.start(&diff.review).and(self.have_rest_checked());
         }
         let unsent = Effect::give_back(self.pending.take().and_then(|diff| diff.typed_text()));
-        let Ask { heading, text: body, form } = match question.as_ref().map(|it| &it.subject) {
-            Some(Subject::Ask(ask)) => ask,
-            Some(Subject::Buffers(_)) => return unsent,
+        match question.as_ref().map(|it| &it.subject) {
+            Some(Subject::Ask(ask)) => {
+                self.asked = QuestionView::new(ask, keymap);
+                unsent
+            }
             Some(Subject::Review(_, review)) => {
                 self.pending = Some(DiffView::new(Review::clone(review), false));
-                self.text = Scrollback::default();
-                return unsent.and(color(review, &self.coloring_pending));
+                self.asked = QuestionView::default();
+                unsent.and(self.coloring_pending.start(review))
             }
-            None => return unsent,
-        };
-        let asked =
-            [Paragraph::new(Role::Heading, heading), Paragraph::new(Role::Text, body).after_gap()];
-        self.text = Scrollback::from_top(asked.into());
-        let with_key = |(action, text)| Some((keymap.key(Scope::Question, action)?, text));
-        for (at, (key, text)) in answers(form).into_iter().filter_map(with_key).enumerate() {
-            let mut answer =
-                Paragraph::new(Role::Muted, text).led_by(Role::Key, format!("{key}  "));
-            answer.has_gap_above = at == 0;
-            self.text.push(answer);
+            Some(Subject::Buffers(_)) | None => unsent,
         }
-        unsent
     }
 
     /// Shows what these checkpoints have changed, unless the user is at work on what shows now.
@@ -122,7 +97,13 @@ impl ReviewPane {
         if self.shows_changes() {
             self.mark_changed();
         }
-        self.changes.as_ref().map(|diff| color(&diff.review, &self.coloring_changes)).into()
+        self.changes.as_ref().map(|diff| self.coloring_changes.start(&diff.review)).into()
+    }
+
+    pub fn add_colors(&mut self, colors: &ReviewColors) {
+        for diff in self.pending.iter_mut().chain(&mut self.changes) {
+            diff.add_colors(colors.among(&diff.review.files));
+        }
     }
 
     pub fn show_checks(&mut self, checks: &Arc<[Check]>) {
@@ -154,9 +135,11 @@ impl ReviewPane {
             .filter(|(_, hunk)| hunk.accepted == Some(false))
             .map(|(at, hunk)| (at, hunk.blocks.clone()))
             .collect();
-        (std::mem::replace(&mut self.told_refused, refused) != self.told_refused).then(|| {
-            Effect::request(Control::CheckRest { question, marks: Marks::of(&diff.review) })
-        })
+        if refused == self.told_refused {
+            return None;
+        }
+        self.told_refused = refused;
+        Some(Effect::request(Control::CheckRest { question, marks: Marks::of(&diff.review) }))
     }
 
     pub fn has_changes(&self) -> bool {
@@ -179,11 +162,7 @@ impl ReviewPane {
             (diff, Action::ChangesScope)
                 if showed_changes && diff.as_ref().is_none_or(|diff| !diff.is_touched()) =>
             {
-                return Effect::to_view(|view| {
-                    SessionView::show_changes(
-                        view.review.scope.next(view.project().repository.is_some()),
-                    )
-                });
+                return Effect::ToView(ViewMessage::ShowNextChanges);
             }
             (Some(_), Action::Reject | Action::RejectFile | Action::RejectAll)
                 if showed_changes && is_of_git && !is_commenting =>
@@ -199,15 +178,14 @@ impl ReviewPane {
             self.mark_changed();
         }
         match response {
-            Response::None => self.have_rest_checked().into(),
-            Response::Blame(file, text, line) => Effect::to_view(move |view| {
-                let project = view.project();
-                Effect::background(move || blame::show(&project, &file, text, line))
-            }),
-            Response::Explain(why) => Effect::flash(why),
-            Response::Edit(at) => self.open_editor(at).into(),
-            Response::Done if showed_changes => self.submit_changes().into(),
-            Response::Done => {
+            DiffResponse::None => self.have_rest_checked().into(),
+            DiffResponse::Blame(file, text, line) => {
+                Effect::ToView(ViewMessage::Blame { file, text, line })
+            }
+            DiffResponse::Explain(why) => Effect::flash(why),
+            DiffResponse::Edit(at) => self.open_editor(at).into(),
+            DiffResponse::Done if showed_changes => self.submit_changes().into(),
+            DiffResponse::Done => {
                 let is_proposal =
                     matches!(self.subject(), Some(Subject::Review(Purpose::Proposal, _)));
                 let stops_asking =
@@ -218,30 +196,16 @@ impl ReviewPane {
         }
     }
 
-    pub fn reach_of(&self, actions: &[Action]) -> Reach {
-        use Action::*;
-        let reach = |&action: &Action| match action {
-            _ if action.distance(1).is_some() => Reach::Undoable,
-            NextHunk | PreviousHunk | NextFile | PreviousFile | MoreContext | LessContext
-            | SideBySide | Split | TakeBack => Reach::Undoable,
-            Accept | Reject | AcceptFile | RejectFile | AcceptAll | RejectAll | AcceptAlways
-            | AllowForSession | AllowAlways | Choose => match self.diff() {
-                _ if self.is_deaf() => Reach::Ignored,
-                // What several actions come to is not worked out in advance.
-                Some(diff) if actions.len() == 1 && !diff.is_ended_by(action) => Reach::Undoable,
-                _ => Reach::Final,
-            },
-            _ => Reach::Elsewhere,
-        };
-        actions.iter().map(reach).max().unwrap_or(Reach::Unbound)
-    }
-
     pub fn set_bookmark(&mut self) {
-        self.diff_mut().into_iter().for_each(DiffView::set_bookmark);
+        if let Some(diff) = self.diff_mut() {
+            diff.set_bookmark();
+        }
     }
 
     pub fn go_back_to_bookmark(&mut self) -> Effect {
-        self.diff_mut().into_iter().for_each(DiffView::go_back_to_bookmark);
+        if let Some(diff) = self.diff_mut() {
+            diff.go_back_to_bookmark();
+        }
         self.have_rest_checked().into()
     }
 
@@ -256,42 +220,10 @@ impl ReviewPane {
     }
 
     fn act_on_question(&mut self, action: Action) -> Effect {
-        let Some(Question { id, subject }) = self.question.as_deref() else { return Effect::None };
-        let Subject::Ask(Ask { heading, text, form }) = subject else { return Effect::None };
-        self.answer(match (action, form) {
-            (Action::Accept, Form::Input { choices }) => {
-                return Overlay::input(*id, heading, choices).with_lead(text.clone()).into();
-            }
-            (Action::RefuseWithReason, Form::Draft) => {
-                return Overlay::revision(*id, "Change the text", text).into();
-            }
-            (Action::RefuseWithReason, Form::Permission(_)) => return Overlay::reason(*id).into(),
-            (Action::Edit, Form::Draft) => return edit_draft(*id, text.clone()),
-            (Action::Edit, Form::Permission(Remembering { rule_to_edit: Some(rule), .. })) => {
-                return Overlay::revision(*id, "Run it, and for this session allow", rule).into();
-            }
-            (Action::Accept, _) => Answer::Yes,
-            (Action::Reject, _) => Answer::No { reason: String::new() },
-            (Action::AllowForSession, Form::Permission(ways)) if ways.is_possible => {
-                Answer::Remember(RuleSource::Session)
-            }
-            (Action::AllowAlways, Form::Permission(ways)) if !ways.rules.is_empty() => {
-                Answer::Remember(RuleSource::Saved)
-            }
-            _ => {
-                return {
-                    self.text.act(action);
-                    Effect::None
-                };
-            }
-        })
-    }
-
-    fn answer(&self, answer: Answer) -> Effect {
-        self.question
-            .as_ref()
-            .map(|it| Effect::request(Control::Answer { question: it.id, answer }))
-            .into()
+        match self.question.as_deref() {
+            Some(Question { id, subject: Subject::Ask(ask) }) => self.asked.act(action, *id, ask),
+            _ => Effect::None,
+        }
     }
 
     fn open_editor(&self, file: usize) -> Option<Effect> {
@@ -313,10 +245,10 @@ impl ReviewPane {
     }
 
     fn submit_pending(&mut self) -> Effect {
-        self.pending
-            .take()
-            .map(|diff| self.answer(Answer::Reviewed(Marks::of(&diff.review))))
-            .into()
+        let Some(diff) = self.pending.take() else { return Effect::None };
+        let Some(question) = &self.question else { return Effect::None };
+        let answer = Answer::Reviewed(Marks::of(&diff.review));
+        Effect::request(Control::Answer { question: question.id, answer })
     }
 
     fn submit_changes(&mut self) -> Option<Effect> {
@@ -325,7 +257,7 @@ impl ReviewPane {
         Some(
             revert
                 .and(Effect::Focus(Pane::Conversation))
-                .and(Effect::to_view(SessionView::load_changes)),
+                .and(Effect::ToView(ViewMessage::ReloadChanges)),
         )
     }
 
@@ -360,18 +292,13 @@ impl ReviewPane {
 
     pub fn title(&self) -> String {
         let scope = &self.scope;
-        match (
-            self.diff(),
-            self.question
-                .as_ref()
-                .filter(|_| !self.shows_changes())
-                .map(|question| &question.subject),
-        ) {
+        let subject = if self.shows_changes() { None } else { self.subject() };
+        match (self.diff(), subject) {
             (Some(diff), Some(Subject::Review(purpose, _))) => {
                 format!("{purpose} · {}{}", diff.problem_count(), diff.position())
             }
             (Some(diff), _) => format!("Changes · {scope} · {}", diff.position()),
-            (None, Some(_)) if self.text.has_more_below() => {
+            (None, Some(_)) if self.asked.text.has_more_below() => {
                 "Review · a question · ↓ more below".into()
             }
             (None, Some(_)) => "Review · a question".into(),
@@ -380,15 +307,16 @@ impl ReviewPane {
     }
 
     pub fn scroll(&mut self, action: Action) {
-        self.text.act(action);
-        self.diff_mut()
-            .into_iter()
-            .filter(|diff| !diff.is_commenting())
-            .for_each(|diff| _ = diff.act(action));
+        self.asked.text.act(action);
+        if let Some(diff) = self.diff_mut()
+            && !diff.is_commenting()
+        {
+            diff.act(action);
+        }
     }
 
     pub fn layout(&mut self, area: Area) {
-        self.text.layout(area);
+        self.asked.text.layout(area);
         if let Some(diff) = self.diff_mut() {
             diff.layout(area);
         }
@@ -397,83 +325,8 @@ impl ReviewPane {
     pub fn draw(&self, canvas: Canvas, is_focused: bool) {
         match (self.diff(), &self.question) {
             (Some(diff), _) => diff.draw(canvas, is_focused),
-            (None, Some(_)) => self.text.draw(canvas),
+            (None, Some(_)) => self.asked.text.draw(canvas),
             (None, None) => canvas.placeholder(NOTHING),
         }
     }
-}
-
-fn edit_draft(question: u64, text: String) -> Effect {
-    Effect::lend_terminal(move || {
-        match external::edit("COMMIT_EDITMSG".as_ref(), text.as_bytes(), None) {
-            Ok(bytes) => {
-                let edited =
-                    encoding_rs::UTF_8.decode_with_bom_removal(&bytes).0.replace("\r\n", "\n");
-                Effect::request(Control::Answer { question, answer: Answer::Text(edited) })
-            }
-            Err(error) => Effect::flash_error(error),
-        }
-    })
-}
-
-fn color(review: &Review, lane: &Latest) -> Effect {
-    let files: Vec<_> = review.files.iter().take(MOST_COLORED_FILES).cloned().collect();
-    lane.run(move || {
-        let colors = Colors::of_files(&files);
-        Effect::to_view(move |view| {
-            let diffs = view.review.pending.iter_mut().chain(&mut view.review.changes);
-            for diff in diffs {
-                diff.add_colors(colors.among(&diff.review.files));
-            }
-            Effect::None
-        })
-    })
-}
-
-fn answers(form: &Form) -> Vec<(Action, String)> {
-    match form {
-        Form::Permission(ways) => permission_answers(ways),
-        Form::GoOn => Vec::new(),
-        Form::Draft => vec![
-            (Action::Accept, "Commit".into()),
-            (Action::RefuseWithReason, "Change it here".into()),
-            (Action::Edit, "Open it in your editor".into()),
-            (Action::Reject, "Cancel".into()),
-        ],
-        Form::Input { choices } => {
-            let accept = match choices.len() {
-                0 => "Answer".into(),
-                _ => format!("Choose: {}", first_few(choices, 5)),
-            };
-            vec![(Action::Accept, accept), (Action::Reject, "Decline".into())]
-        }
-    }
-}
-
-/// Each answer says just what it would allow.
-fn permission_answers(ways: &Remembering) -> Vec<(Action, String)> {
-    let Remembering { rules, is_possible, rule_to_edit } = ways;
-    let written = rules.join(", ");
-    let mut answers = vec![(Action::Accept, "Yes, this once".into())];
-    if !rules.is_empty() {
-        answers
-            .push((Action::AllowForSession, format!("Yes, and for this session allow {written}")));
-        answers.push((
-            Action::AllowAlways,
-            format!("Yes, and in this project always allow {written}"),
-        ));
-    } else if *is_possible {
-        answers.push((
-            Action::AllowForSession,
-            "Yes, and for this session allow exactly this line".into(),
-        ));
-    }
-    answers.extend(
-        rule_to_edit.iter().map(|_| (Action::Edit, "Yes, with a rule that you edit first".into())),
-    );
-    answers.extend([
-        (Action::Reject, "No".into()),
-        (Action::RefuseWithReason, "No, and tell the model why".into()),
-    ]);
-    answers
 }

@@ -10,11 +10,11 @@ const MOST_PROBLEMS: usize = 100;
 pub struct Row {
     pub file: usize,
     pub hunk: usize,
-    pub kind: Kind,
+    pub kind: RowKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
+pub enum RowKind {
     Remark(usize),
     File,
     Hunk,
@@ -54,11 +54,11 @@ pub fn has_two_sides(file: &FileReview) -> bool {
 
 pub fn rows(review: &Review, context: usize, side_by_side: bool) -> Vec<Row> {
     let mut rows: Vec<Row> = (0..review.remarks.len())
-        .map(|at| Row { file: 0, hunk: 0, kind: Kind::Remark(at) })
+        .map(|at| Row { file: 0, hunk: 0, kind: RowKind::Remark(at) })
         .collect();
     for (place, file) in review.files.iter().enumerate() {
         let first = rows.len();
-        rows.push(Row { file: place, hunk: 0, kind: Kind::File });
+        rows.push(Row { file: place, hunk: 0, kind: RowKind::File });
         add_hunks(file, context, side_by_side && has_two_sides(file), |hunk, kind| {
             rows.push(Row { file: place, hunk, kind })
         });
@@ -73,12 +73,12 @@ pub fn rows(review: &Review, context: usize, side_by_side: bool) -> Vec<Row> {
             let is_near = |row: &Row| line_of(file, row) + 1 == comment.line;
             let above = (first..rows.len())
                 .filter(|&row| row > first && is_near(&rows[row]))
-                .min_by_key(|&row| (!is_on_it(&rows[row]), rows[row].kind == Kind::Hunk))
+                .min_by_key(|&row| (!is_on_it(&rows[row]), rows[row].kind == RowKind::Hunk))
                 .unwrap_or(first);
             let below = (above + 1..rows.len())
-                .find(|&row| !matches!(rows[row].kind, Kind::Comment(_)))
+                .find(|&row| !matches!(rows[row].kind, RowKind::Comment(_)))
                 .unwrap_or(rows.len());
-            rows.insert(below, Row { kind: Kind::Comment(at), ..rows[above] });
+            rows.insert(below, Row { kind: RowKind::Comment(at), ..rows[above] });
         }
     }
     rows
@@ -90,17 +90,17 @@ pub fn add_problems(rows: &mut Vec<Row>, checks: &[Check]) {
         let problems = check.problems.iter().flatten().flatten().take(MOST_PROBLEMS);
         problems
             .enumerate()
-            .map(move |(place, problem)| (check.file, problem.line, Kind::Problem(at, place)))
+            .map(move |(place, problem)| (check.file, problem.line, RowKind::Problem(at, place)))
     });
     for (file, line, kind) in found.collect::<Vec<_>>().into_iter().rev() {
         let shows_line = |row: &Row| match row.kind {
-            Kind::Same { new, .. }
-            | Kind::Change(Change { new: Some(new), shows: Side::New | Side::Both, .. }) => {
+            RowKind::Same { new, .. }
+            | RowKind::Change(Change { new: Some(new), shows: Side::New | Side::Both, .. }) => {
                 (row.file, new) == (file, line)
             }
             _ => false,
         };
-        let heading = || rows.iter().position(|row| (row.file, row.kind) == (file, Kind::File));
+        let heading = || rows.iter().position(|row| (row.file, row.kind) == (file, RowKind::File));
         if let Some(above) = rows.iter().position(shows_line).or_else(heading) {
             rows.insert(above + 1, Row { kind, ..rows[above] });
         }
@@ -113,12 +113,12 @@ pub fn anchor(file: &FileReview, row: &Row) -> Option<(usize, Option<String>)> {
         Some(format!("{sign}{}", String::from_utf8_lossy(Text::of(version).line(line)).trim_end()))
     };
     let quote = match row.kind {
-        Kind::Hunk => None,
-        Kind::Same { new, .. } => quote(' ', &file.after, new),
-        Kind::Change(Change { new: Some(new), shows: Side::New | Side::Both, .. }) => {
+        RowKind::Hunk => None,
+        RowKind::Same { new, .. } => quote(' ', &file.after, new),
+        RowKind::Change(Change { new: Some(new), shows: Side::New | Side::Both, .. }) => {
             quote('+', &file.after, new)
         }
-        Kind::Change(Change { old: Some(old), .. }) => quote('-', &file.before, old),
+        RowKind::Change(Change { old: Some(old), .. }) => quote('-', &file.before, old),
         _ => return None,
     };
     Some((line_of(file, row) + 1, quote))
@@ -127,7 +127,7 @@ pub fn anchor(file: &FileReview, row: &Row) -> Option<(usize, Option<String>)> {
 /// In the new text, from 0.
 pub fn line_of(file: &FileReview, row: &Row) -> usize {
     match row.kind {
-        Kind::Same { new: line, .. } | Kind::Change(Change { at: line, .. }) => line,
+        RowKind::Same { new: line, .. } | RowKind::Change(Change { at: line, .. }) => line,
         _ => file
             .hunks
             .get(row.hunk)
@@ -140,15 +140,15 @@ fn add_hunks(
     file: &FileReview,
     context: usize,
     side_by_side: bool,
-    mut add: impl FnMut(usize, Kind),
+    mut add: impl FnMut(usize, RowKind),
 ) {
     // The next line of the old text that has not been shown.
     let mut shown: usize = 0;
     for (place, hunk) in file.hunks.iter().enumerate() {
         let mut add = |kind| add(place, kind);
-        add(Kind::Hunk);
+        add(RowKind::Hunk);
         if file.is_binary() && !hunk.blocks.is_empty() {
-            add(Kind::Summary);
+            add(RowKind::Summary);
             continue;
         }
         let blocks = file.blocks_of(hunk);
@@ -156,10 +156,10 @@ fn add_hunks(
         shown = shown.max(first.old.start.saturating_sub(context));
         for block in blocks {
             for old in shown..block.old.start {
-                add(Kind::Same { old, new: block.new.start - (block.old.start - old) });
+                add(RowKind::Same { old, new: block.new.start - (block.old.start - old) });
             }
             for change in changes(block, side_by_side) {
-                add(Kind::Change(change));
+                add(RowKind::Change(change));
             }
             shown = block.old.end;
         }
@@ -169,7 +169,7 @@ fn add_hunks(
             .map_or(Text::of(&file.before).line_count(), |next| next.old.start);
         shown = next.min(last.old.end.saturating_add(context));
         for old in last.old.end..shown {
-            add(Kind::Same { old, new: last.new.end + (old - last.old.end) });
+            add(RowKind::Same { old, new: last.new.end + (old - last.old.end) });
         }
     }
 }

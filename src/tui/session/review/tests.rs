@@ -2,11 +2,12 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::line::Line;
-use super::rows::{self, Change, Kind, Side};
+use super::rows::{self, Change, RowKind, Side};
 use super::*;
 use crate::change::{FileReview, Location, Review, Text, Zone};
 use crate::project::write_outcome;
 use crate::tui::input::Action::{self, *};
+use crate::tui::look::Role;
 
 fn view(path: &std::path::Path, before: &str, after: &str) -> DiffView {
     let location = Location { path: path.into(), shown: "f".into(), zone: Zone::Project };
@@ -21,11 +22,11 @@ fn as_shown(view: &DiffView) -> Vec<u8> {
     let file = &view.review.files[0];
     let [before, after] = [&file.before, &file.after].map(Text::of);
     let line = |row: &rows::Row| match (row.kind, file.hunks[row.hunk].accepted == Some(true)) {
-        (Kind::Same { new, .. }, _) => Some(after.line(new)),
-        (Kind::Change(Change { old, shows: Side::Old | Side::Both, .. }), false) => {
+        (RowKind::Same { new, .. }, _) => Some(after.line(new)),
+        (RowKind::Change(Change { old, shows: Side::Old | Side::Both, .. }), false) => {
             old.map(|old| before.line(old))
         }
-        (Kind::Change(Change { new, shows: Side::New | Side::Both, .. }), true) => {
+        (RowKind::Change(Change { new, shows: Side::New | Side::Both, .. }), true) => {
             new.map(|new| after.line(new))
         }
         _ => None,
@@ -78,9 +79,9 @@ fn a_decision_can_be_taken_back_until_the_last_one() {
     assert!(
         [Split, Accept, TakeBack, Reject]
             .into_iter()
-            .all(|action| view.act(action) == Response::None)
+            .all(|action| view.act(action) == DiffResponse::None)
     );
-    assert_eq!(view.act(Accept), Response::Done);
+    assert_eq!(view.act(Accept), DiffResponse::Done);
     assert_eq!(view.review.files[0].outcome(), Some(Text::new("a\nb\nC\n")));
 }
 
@@ -127,7 +128,7 @@ proptest! {
             view.layout(Area { width, height, ..Area::default() });
         }
         view.act(Back);
-        (0..5).for_each(|_| assert_eq!(view.act(MoreContext), Response::None));
+        (0..5).for_each(|_| assert_eq!(view.act(MoreContext), DiffResponse::None));
         write_outcome(&view.review.files[0]).unwrap();
         prop_assert_eq!(std::fs::read(&file).unwrap(), as_shown(&view));
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use chrono::{TimeDelta, Utc};
 
-use super::{Row, Trace};
+use super::{Trace, TraceRow};
 use crate::log::CallEnd;
 use crate::protocol::ModelFacts;
 use crate::text::figures::{self, dollars, short_count};
@@ -52,7 +52,7 @@ impl Trace {
             .rows
             .iter()
             .rev()
-            .filter_map(|row| if let Row::Call(call) = row { Some(call) } else { None });
+            .filter_map(|row| if let TraceRow::Call(call) = row { Some(call) } else { None });
         let spark = |call: &Arc<CallEnd>| {
             let eighths =
                 call.usage.cache_read?.saturating_mul(8).checked_div(call.usage.prompt?)?;

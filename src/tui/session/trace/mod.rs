@@ -24,7 +24,7 @@ const ROOMY: usize = 44;
 #[derive(Default)]
 pub struct Trace {
     pub totals: Totals,
-    rows: Vec<Row>,
+    rows: Vec<TraceRow>,
     /// The number of the call that is under way.
     in_flight: Option<u64>,
     /// The latest reply that was counted, unless the history has been cut since.
@@ -34,7 +34,7 @@ pub struct Trace {
     gauge_rows: usize,
 }
 
-enum Row {
+enum TraceRow {
     Call(Arc<CallEnd>),
     SubagentCall(Arc<CallEnd>, SessionId),
     Miss(Arc<CallEnd>),
@@ -49,8 +49,8 @@ impl Trace {
             Body::CallStart(start) => self.in_flight = Some(start.n),
             Body::CallEnd(call) => {
                 self.in_flight = None;
-                self.rows.push(Row::Call(call.clone()));
-                self.rows.extend(call.miss.as_ref().map(|_| Row::Miss(call.clone())));
+                self.rows.push(TraceRow::Call(call.clone()));
+                self.rows.extend(call.miss.as_ref().map(|_| TraceRow::Miss(call.clone())));
                 if call.usage.prompt.is_some() && call.purpose != CallPurpose::Summary {
                     self.cache_used_at = call.sent_at;
                     self.counted = if call.purpose == CallPurpose::Reply {
@@ -61,10 +61,10 @@ impl Trace {
                 }
             }
             Body::SubagentCall { call, session_id } => {
-                self.rows.push(Row::SubagentCall(call.clone(), session_id.clone()))
+                self.rows.push(TraceRow::SubagentCall(call.clone(), session_id.clone()))
             }
             Body::Compaction(compaction) => {
-                self.rows.push(Row::Compaction(compaction.describe()));
+                self.rows.push(TraceRow::Compaction(compaction.describe()));
                 self.counted = None;
             }
             Body::CompactionUndone | Body::Rewind { .. } => self.counted = None,
@@ -89,15 +89,17 @@ impl Trace {
 
     pub fn selected(&self) -> Option<&CallEnd> {
         match self.rows.get(self.list_cursor.index)? {
-            Row::Call(call) | Row::SubagentCall(call, _) | Row::Miss(call) => Some(call),
-            Row::Compaction(_) => None,
+            TraceRow::Call(call) | TraceRow::SubagentCall(call, _) | TraceRow::Miss(call) => {
+                Some(call)
+            }
+            TraceRow::Compaction(_) => None,
         }
     }
 
     /// A subagent's request is in its own log, so it cannot be shown from this one.
     pub fn selected_subagent(&self) -> Option<&str> {
         match self.rows.get(self.list_cursor.index)? {
-            Row::SubagentCall(_, session) => Some(session),
+            TraceRow::SubagentCall(_, session) => Some(session),
             _ => None,
         }
     }
@@ -157,14 +159,14 @@ impl Trace {
                     [&count(self.in_flight), "…", "", "", "", ""],
                     [Role::Muted; 2],
                 ),
-                Some(Row::Call(call)) => {
+                Some(TraceRow::Call(call)) => {
                     draw_call(&canvas, y, call, &call.n.to_string(), is_selected)
                 }
-                Some(Row::SubagentCall(call, _)) => {
+                Some(TraceRow::SubagentCall(call, _)) => {
                     draw_call(&canvas, y, call, &format!("↳{}", call.n), is_selected)
                 }
-                Some(Row::Compaction(text)) => remark(text, "", Role::Key),
-                Some(Row::Miss(call)) => {
+                Some(TraceRow::Compaction(text)) => remark(text, "", Role::Key),
+                Some(TraceRow::Miss(call)) => {
                     if let Some(miss) = &call.miss {
                         remark(&miss.detail, &miss.describe()[miss.detail.len()..], Role::Warning);
                     }

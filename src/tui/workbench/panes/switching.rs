@@ -1,0 +1,139 @@
+//! Which session the panes show, and where the events of the others go.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::Error;
+
+use super::Panes;
+use crate::log::parent_of;
+use crate::protocol::{EventKind, HostOp, SessionId};
+use crate::tui::effect::Effect;
+use crate::tui::input::Keymap;
+use crate::tui::look::Pane;
+use crate::tui::prompt::give_back;
+use crate::tui::session::SessionView;
+
+impl Panes {
+    /// Returns an open session's view or, for no session, the one that shows.
+    pub fn view_of(&mut self, session: Option<&str>) -> Option<&mut SessionView> {
+        let mut all = [&mut self.view].into_iter().chain(&mut self.roster.others);
+        all.find(|view| session.is_none_or(|id| view.id == id))
+    }
+
+    pub fn view_or_shown(&mut self, session: Option<&SessionId>) -> &mut SessionView {
+        self.roster
+            .others
+            .iter_mut()
+            .find(|view| Some(&view.id) == session)
+            .unwrap_or(&mut self.view)
+    }
+
+    pub fn on_event(&mut self, session: Option<&str>, event: EventKind, keymap: &Keymap) -> Effect {
+        let question =
+            |view: &SessionView| view.review.question.as_ref().map(|question| question.id);
+        let asked = question(&self.view);
+        let effect = match (session, event) {
+            (Some(id), EventKind::Opened { records, is_whole, status }) => {
+                let mut view = SessionView::new(id.into(), &self.project, &records, is_whole);
+                view.status = status;
+                self.roster.add(view);
+                Effect::None
+            }
+            (Some(id), EventKind::Closed { problem }) => self.on_closed(id, problem),
+            (_, event) => self.view_of(session).map(|view| view.on_event(event, keymap)).into(),
+        };
+        if question(&self.view) != asked {
+            self.on_other_question();
+        }
+        effect
+    }
+
+    /// Shows another open session. One that is left for a new or a stored session is closed, if it
+    /// is at rest.
+    pub fn show_session(&mut self, id: &str) -> Effect {
+        self.set_focus(Pane::Conversation);
+        let Some(mut next) = self.roster.take(id) else { return Effect::None };
+        let is_replaced =
+            next.last_shown.is_none() && next.status.task.is_none() && parent_of(id).is_none();
+        self.view.draft = self.prompt.swap_draft(std::mem::take(&mut next.draft));
+        self.prompt.completion.place.project = next.project();
+        next.review.mark_changed();
+        let mut left = std::mem::replace(&mut self.view, next);
+        left.last_shown = Some(Instant::now());
+        self.view.last_shown = Some(Instant::now());
+        self.on_other_question();
+        let closes = is_replaced && left.is_at_rest() && parent_of(&left.id).is_none();
+        // The history is saved now, so that another process which deletes that session finds its
+        // prompts.
+        let save = Effect::request(self.prompt.save(self.prompt.draft_at_start.clone()));
+        if closes {
+            self.roster.count_closed(&left);
+            save.and(Effect::request_about(left.id, HostOp::Close))
+        } else {
+            self.roster.add(left);
+            save
+        }
+    }
+
+    /// Texts go to the draft of the session that they came from.
+    pub fn give_back(&mut self, session: Option<&SessionId>, texts: Vec<String>) {
+        match self.roster.others.iter_mut().find(|view| Some(&view.id) == session) {
+            Some(view) => give_back(&mut view.draft, texts),
+            None => self.prompt.give_back(texts),
+        }
+    }
+
+    /// Puts what the user has typed in a session that is going into the history.
+    pub fn keep_typing_of(&mut self, view: &SessionView) {
+        for text in view.review.typed_texts().into_iter().chain([view.draft.unfolded()]) {
+            self.prompt.keep(text);
+        }
+    }
+
+    /// If the session that shows has closed, the user goes to its parent, or to where they last
+    /// were.
+    fn on_closed(&mut self, id: &str, problem: Option<String>) -> Effect {
+        let complain = |name: String| {
+            Effect::from(
+                problem.as_ref().map(|it| Effect::complain(Error::msg(format!("{name}{it}")))),
+            )
+        };
+        let mut switch = Effect::None;
+        if id == self.view.id {
+            let mut candidates =
+                parent_of(id).map(String::from).into_iter().chain(self.roster.latest_first());
+            let Some(next) = candidates.find(|id| self.roster.others.iter().any(|it| it.id == *id))
+            else {
+                Arc::make_mut(&mut self.view.status).task = None;
+                Arc::make_mut(&mut self.view.status).busy_since = None;
+                return Effect::open(HostOp::Open(None), complain(String::new()));
+            };
+            switch = self.show_session(&next);
+        }
+        let Some(closed) = self.roster.take(id) else { return Effect::None };
+        self.roster.count_closed(&closed);
+        self.keep_typing_of(&closed);
+        switch.and(complain(format!("{}: ", closed.name())))
+    }
+
+    /// Goes to the oldest question, or past the one that has the focus, or back when none is left.
+    pub(super) fn go_to_next_question(&mut self) -> Effect {
+        let waiting = self.roster.waiting(&self.view);
+        let at = waiting
+            .iter()
+            .position(|view| view.id == self.view.id)
+            .filter(|_| self.focus == Pane::Review);
+        let next =
+            waiting.get(at.map_or(0, |at| (at + 1) % waiting.len())).map(|view| view.id.clone());
+        let (session, pane) = match next {
+            Some(next) => {
+                self.roster.way_back.get_or_insert((self.view.id.clone(), self.focus));
+                (next, Pane::Review)
+            }
+            None if let Some(way_back) = self.roster.way_back.take() => way_back,
+            None => return Effect::flash("nothing is waiting"),
+        };
+        Effect::Switch(session).and(Effect::Focus(pane))
+    }
+}
