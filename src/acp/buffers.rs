@@ -52,3 +52,16 @@ fn fingerprint(text: &[u8], is_utf8: bool) -> String {
     let text: Vec<u8> = kept.copied().collect();
     sha256(text.strip_suffix(b"\n").unwrap_or(&text))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_an_editor_does_on_loading_is_no_change() {
+        assert_eq!(fingerprint("\u{feff}a\r\nb\r\n".as_bytes(), true), fingerprint(b"a\nb", true));
+        assert_eq!(fingerprint(b"caf\xe9", false), fingerprint("café".as_bytes(), false));
+        assert_ne!(fingerprint("cafè".as_bytes(), true), fingerprint("café".as_bytes(), true));
+        assert_ne!(fingerprint(b"a\n\n", true), fingerprint(b"a\n", true));
+    }
+}

@@ -99,3 +99,31 @@ pub fn change(setting: &str, value: &str) -> Result<Op, Error> {
         _ => return Err(invalid(format!("there is no setting `{setting}`"))),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_setting_becomes_a_request_or_is_refused() {
+        assert_eq!(change("mode", "plan").unwrap(), Control::SetMode(Mode::Plan).into());
+        assert_eq!(change("effort", USUAL_EFFORT).unwrap(), Deferred::SetEffort(None).into());
+        assert_eq!(
+            change("model", "a/b").unwrap(),
+            Deferred::SetModel("a/b".parse().unwrap()).into()
+        );
+        for (setting, value) in [("mode", "bold"), ("model", ""), ("colour", "red")] {
+            assert!(change(setting, value).is_err(), "{setting}");
+        }
+    }
+
+    #[test]
+    fn a_servers_prompts_are_commands_and_its_resources_are_not() {
+        let choices =
+            Choices { commands: vec![("fix".into(), String::new())], ..Choices::default() };
+        let offers = ["/mcp__docs__ask ", "@docs:guide"].map(|typed| (typed.into(), String::new()));
+        let status = Status { server_offers: offers.into(), ..Status::default() };
+        let names = choices.available_commands(&status).into_iter().map(|it| it.name);
+        assert_eq!(names.collect::<Vec<_>>(), ["fix", "mcp__docs__ask", COMPACT]);
+    }
+}

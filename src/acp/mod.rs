@@ -34,7 +34,7 @@ use crate::log::parent_of;
 use crate::project::Project;
 use crate::protocol::SessionId;
 use peer::{Incoming, Peer};
-use session::Session;
+use session::EditorSession;
 pub use session_request::SessionRequest;
 
 /// A session that has just been opened, on a host of its own.
@@ -71,8 +71,16 @@ pub async fn serve(
     stop: impl Future<Output = ()>,
 ) {
     let (peer, mut messages) = Peer::start(input, output);
-    let (sessions, opening, running) = Default::default();
-    let mut server = Server { peer, open, find, has_buffers: false, sessions, opening, running };
+
+    let mut server = Server {
+        peer,
+        open,
+        find,
+        has_buffers: false,
+        sessions: HashMap::new(),
+        opening: JoinSet::new(),
+        running: JoinSet::new(),
+    };
     let mut stop = pin!(stop);
     loop {
         tokio::select! {
@@ -115,7 +123,9 @@ impl Server {
             (method, _) if !session::METHODS.contains(&method) => {
                 message.fail(Error::method_not_found().data(json!(method)))
             }
-            (_, Some(session)) => drop(session.send(message)),
+            (_, Some(session)) => {
+                session.send(message).ok();
+            }
             (_, None) => message.fail(peer::invalid(format!("the session `{id}` is not open"))),
         }
     }
@@ -123,7 +133,10 @@ impl Server {
     fn initialize(&mut self, message: Incoming) {
         let request = match message.parse::<InitializeRequest>() {
             Ok(request) => request,
-            Err(error) => return message.fail(error),
+            Err(error) => {
+                message.fail(error);
+                return;
+            }
         };
         self.has_buffers = request.client_capabilities.fs.read_text_file;
         let sessions = SessionCapabilities::new()
@@ -147,7 +160,12 @@ impl Server {
             Ok(opened) => {
                 let (sender, messages) = unbounded_channel();
                 self.sessions.insert(opened.client.session.clone(), sender);
-                self.running.spawn(Session::serve(opened, self.peer.clone(), request, messages));
+                self.running.spawn(EditorSession::serve(
+                    opened,
+                    self.peer.clone(),
+                    request,
+                    messages,
+                ));
             }
             Err(error) => request.fail(peer::failure(error)),
         }

@@ -58,9 +58,11 @@ impl Peer {
             for next in to_write {
                 match next {
                     Outgoing::Message(message) => {
-                        drop(output.write_all(format!("{message}\n").as_bytes()))
+                        output.write_all(format!("{message}\n").as_bytes()).ok();
                     }
-                    Outgoing::Flush(done) => _ = done.send(()),
+                    Outgoing::Flush(done) => {
+                        done.send(()).ok();
+                    }
                 }
             }
         });
@@ -133,7 +135,8 @@ impl Peer {
 
     fn sort(&self, message: Value, incoming: &UnboundedSender<Incoming>) {
         let Value::Object(mut fields) = message else {
-            return self.refuse(&Value::Null, Error::invalid_request());
+            self.refuse(&Value::Null, Error::invalid_request());
+            return;
         };
         let is_answer = fields.contains_key("result") || fields.contains_key("error");
         match ["method", "id", "params", "result"].map(|key| fields.remove(key)) {
@@ -149,7 +152,11 @@ impl Peer {
             }
             [None, Some(id), _, result] if is_answer => {
                 let waiting = id.as_u64().and_then(|id| lock(&self.asked).waiting.remove(&id));
-                waiting.zip(result).map(|(waiting, result)| waiting.send(result));
+                if let Some(waiting) = waiting
+                    && let Some(result) = result
+                {
+                    waiting.send(result).ok();
+                }
             }
             [_, id, ..] => self.refuse(&id.unwrap_or_default(), Error::invalid_request()),
         }
@@ -183,4 +190,76 @@ pub fn invalid(cause: impl Display) -> Error {
 
 pub fn failure(cause: impl Display) -> Error {
     Error::new(ErrorCode::InternalError.into(), format!("{cause:#}"))
+}
+
+/// Stands in for the editor, with no pipes and no threads.
+#[cfg(test)]
+pub struct FakeEditor {
+    pub peer: Peer,
+    written: mpsc::Receiver<Outgoing>,
+}
+
+#[cfg(test)]
+impl FakeEditor {
+    pub fn new() -> Self {
+        let (outgoing, written) = mpsc::channel();
+        Self { peer: Peer { outgoing, asked: Arc::default() }, written }
+    }
+
+    /// Returns the requests and notifications that crab finds in the text.
+    pub fn write(&self, text: &str) -> Vec<Incoming> {
+        let (incoming, mut messages) = unbounded_channel();
+        self.peer.read(text.as_bytes(), &incoming);
+        std::iter::from_fn(|| messages.try_recv().ok()).collect()
+    }
+
+    /// Returns what crab has sent since the last time.
+    pub fn read(&self) -> Vec<Value> {
+        let messages = self.written.try_iter().filter_map(|outgoing| match outgoing {
+            Outgoing::Message(message) => Some(message),
+            Outgoing::Flush(_) => None,
+        });
+        messages.collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn a_bad_line_is_refused_and_the_next_is_read() {
+        let editor = FakeEditor::new();
+        let taken = editor.write("{oops\n\n[]\n{\"id\": 7}\n{\"method\": \"m\"}");
+        assert_eq!(taken.iter().map(|it| &*it.method).collect::<Vec<_>>(), ["m"]);
+        let refusals = editor.read().into_iter().map(|it| json!([it["id"], it["error"]["code"]]));
+        assert_eq!(
+            Value::from_iter(refusals),
+            json!([[null, -32700], [null, -32600], [7, -32600]])
+        );
+    }
+
+    #[test]
+    fn a_request_is_answered_and_a_notification_is_not() {
+        let editor = FakeEditor::new();
+        for message in editor.write("{\"method\": \"m\"}\n{\"method\": \"m\", \"id\": \"a\"}\n") {
+            message.respond(Ok(1));
+        }
+        assert_eq!(editor.read(), [json!({"jsonrpc": "2.0", "id": "a", "result": 1})]);
+    }
+
+    #[test]
+    fn answers_find_their_questions_in_any_order() {
+        let editor = FakeEditor::new();
+        let mut asked = [(); 3].map(|()| editor.peer.ask::<u64>("m", ()).boxed());
+        for question in &mut asked {
+            assert_eq!(question.now_or_never(), None);
+        }
+        editor.write(r#"{"id": 3, "result": "no number"}"#);
+        editor.write(r#"{"id": 2, "result": 5}"#);
+        editor.write(r#"{"id": 1, "error": {}}"#);
+        assert_eq!(asked.map(|it| it.now_or_never().unwrap()), [None, Some(5), None]);
+    }
 }

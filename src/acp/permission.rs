@@ -19,14 +19,14 @@ const YES: &str = "allow";
 const ALWAYS: &str = "allow_always";
 const NO: &str = "reject";
 
-pub struct Asker {
+pub struct PermissionRequests {
     pub peer: Peer,
     pub session: String,
     /// These tool calls have been announced and have not ended.
     pub calls: Vec<AnnouncedCall>,
 }
 
-impl Asker {
+impl PermissionRequests {
     /// Returns what to send the agent. If the editor gives no answer, the turn is aborted.
     pub async fn ask(self, question: Question) -> Vec<Control> {
         let id = question.id;
@@ -155,4 +155,53 @@ fn aside(question: u64, heading: String, text: String) -> ToolCallUpdate {
     let fields =
         ToolCallUpdateFields::new().title(heading).kind(ToolKind::Other).content(vec![text.into()]);
     ToolCallUpdate::new(format!("question-{question}"), fields)
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::acp::peer::FakeEditor;
+
+    /// Returns what the agent is sent once the editor has answered with this outcome.
+    fn answered(form: Form, outcome: Value) -> Vec<Control> {
+        let editor = FakeEditor::new();
+        let requests = PermissionRequests {
+            peer: editor.peer.clone(),
+            session: "s".into(),
+            calls: Vec::new(),
+        };
+        let ask = Ask { heading: "Well?".into(), text: "ls".into(), form };
+        let mut asking = requests.ask(Question { id: 4, subject: Subject::Ask(ask) }).boxed();
+        assert_eq!((&mut asking).now_or_never(), None);
+        let id = &editor.read()[0]["id"];
+        editor.write(&json!({"id": id, "result": {"outcome": outcome}}).to_string());
+        asking.now_or_never().unwrap()
+    }
+
+    #[test]
+    fn only_an_option_that_was_offered_grants_anything() {
+        let permission =
+            |is_possible| Form::Permission(Remembering { is_possible, ..Remembering::default() });
+        let choice = || Form::Input { choices: vec!["tea".into()] };
+        let no = || Answer::No { reason: String::new() };
+        for (form, chosen, answer) in [
+            (permission(false), YES, Answer::Yes),
+            (permission(true), ALWAYS, Answer::Remember(RuleSource::Session)),
+            (permission(false), ALWAYS, no()),
+            (Form::GoOn, "maybe", no()),
+            (choice(), "0", Answer::Text("tea".into())),
+            (choice(), "1", no()),
+        ] {
+            let controls = answered(form, json!({"outcome": "selected", "optionId": chosen}));
+            assert_eq!(controls, [Control::Answer { question: 4, answer }]);
+        }
+    }
+
+    #[test]
+    fn a_question_that_is_cancelled_aborts_the_turn() {
+        assert_eq!(answered(Form::GoOn, json!({"outcome": "cancelled"})), [Control::Abort]);
+    }
 }

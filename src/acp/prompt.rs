@@ -30,7 +30,9 @@ pub fn work(blocks: Vec<ContentBlock>, choices: &Choices) -> Result<(Work, Vec<T
                     typed.push(' ');
                 }
                 typed += path.as_ref().unwrap_or(&link.uri);
-                rest.paths.extend(path);
+                if let Some(path) = path {
+                    rest.paths.push(path);
+                }
             }
             ContentBlock::Resource(it) => {
                 let EmbeddedResourceResource::TextResourceContents(it) = it.resource else {
@@ -96,4 +98,55 @@ fn source_of(uri: &str) -> Option<String> {
 fn path_of(uri: &str) -> Option<String> {
     let url = Url::parse(uri).ok().filter(|url| url.scheme() == "file")?;
     Some(url.to_file_path().ok()?.to_string_lossy().into())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn work_of(blocks: Value) -> Result<Work> {
+        let mut choices = Choices::default();
+        choices.commands.push(("fix".into(), String::new()));
+        Ok(work(serde_json::from_value(blocks)?, &choices)?.0)
+    }
+
+    fn typed(text: &str) -> Result<Work> {
+        work_of(json!([{"type": "text", "text": text}]))
+    }
+
+    #[test]
+    fn only_a_known_name_is_a_command() {
+        assert_eq!(typed("/compact").unwrap(), Work::Compact { focus: None });
+        assert!(matches!(typed("/fix it").unwrap(), Work::Command(it) if it.arguments == "it"));
+        assert!(matches!(typed("/tmp is full").unwrap(), Work::Prompt(_)));
+    }
+
+    #[test]
+    fn a_linked_file_is_named_and_attached() {
+        let link = json!({"type": "resource_link", "name": "a", "uri": "file:///a%20b"});
+        let work = work_of(json!([{"type": "text", "text": "see"}, link])).unwrap();
+        let Work::Prompt(prompt) = work else { panic!() };
+        assert_eq!(prompt.text, "see /a b");
+        assert_eq!(prompt.paths, ["/a b"]);
+    }
+
+    #[test]
+    fn an_empty_prompt_and_a_false_image_are_refused() {
+        assert!(typed(" \n").is_err());
+        for data in ["?", "dGV4dA=="] {
+            assert!(
+                work_of(json!([{"type": "image", "mimeType": "image/png", "data": data}])).is_err()
+            );
+        }
+    }
+
+    #[test]
+    fn a_buffer_is_traced_to_its_file_however_it_is_named() {
+        for uri in ["/a b", "file:///a%20b#L1", "zed:///selection?path=%2Fa%20b"] {
+            assert_eq!(source_of(uri).as_deref(), Some("/a b"), "{uri}");
+        }
+        assert_eq!(source_of("https://example.com/a"), None);
+    }
 }

@@ -1,6 +1,7 @@
 //! One session of an editor's: it passes the editor's requests to the host, and the host's events
 //! back.
 
+use crate::bus::Subscription;
 use std::collections::HashMap;
 use std::io::Write;
 use std::sync::Arc;
@@ -17,11 +18,11 @@ use tokio_util::task::AbortOnDropHandle;
 use super::buffers::Buffers;
 use super::choices::{self, Choices};
 use super::peer::{Incoming, Peer, failure, invalid};
-use super::permission::Asker;
+use super::permission::PermissionRequests;
 use super::updates::Updates;
 use super::{Opened, prompt};
 use crate::bus::{Client, Requester};
-use crate::log::{self, Body, Outcome, TurnEnd};
+use crate::log::{self, Body, Outcome};
 use crate::message::Stop;
 use crate::project::Project;
 use crate::protocol::{
@@ -40,7 +41,7 @@ pub const METHODS: [&str; 7] = [
     "session/close",
 ];
 
-pub struct Session {
+pub struct EditorSession {
     id: SessionId,
     project: Project,
     peer: Peer,
@@ -50,87 +51,106 @@ pub struct Session {
     updates: Updates,
     choices: Choices,
     buffers: Buffers,
-    waiting: HashMap<RequestId, Waiting>,
+    waiting: HashMap<RequestId, WaitingRequest>,
     /// The session and each of its subagents may have one question with the editor.
     questions: HashMap<SessionId, (u64, AbortOnDropHandle<()>)>,
-    last_turn: Option<TurnEnd>,
+    /// This is why the last turn's last reply stopped.
+    last_stop: Option<Stop>,
 }
 
 /// A request of the editor's that waits for the host's reply.
-struct Waiting {
+struct WaitingRequest {
     request: Incoming,
     is_cancelled: bool,
     _images: Vec<TempDir>,
 }
 
-impl Session {
+/// The editor must learn of a session before it is sent anything about it, so these are held back.
+#[derive(Default)]
+struct EarlyEvents {
+    held: Vec<Event>,
+    choices: Choices,
+    status: Arc<Status>,
+}
+
+impl EarlyEvents {
+    /// Returns once the log has been replayed and the request for the accounts answered.
+    async fn gather(events: &mut Subscription, listing: RequestId) -> Result<Self, Error> {
+        let mut early = Self::default();
+        let mut is_listed = false;
+        let mut is_replayed = false;
+        while !(is_listed && is_replayed) {
+            let event = events.next().await.ok_or_else(|| failure("crab is closing"))?;
+            match &event.kind {
+                EventKind::Opened { status, .. } => early.status = status.clone(),
+                EventKind::Closed { problem } => {
+                    return Err(failure(problem.as_deref().unwrap_or("the session has closed")));
+                }
+                EventKind::Reply { request, reply: Ok(Reply::Accounts(accounts)) }
+                    if *request == listing =>
+                {
+                    early.choices.add_models(accounts);
+                    is_listed = true;
+                }
+                EventKind::Replayed { .. } => is_replayed = true,
+                _ => {}
+            }
+            early.held.push(event);
+        }
+        Ok(early)
+    }
+}
+
+impl EditorSession {
     pub async fn serve(
         opened: Opened,
         peer: Peer,
         opening: Incoming,
         mut messages: UnboundedReceiver<Incoming>,
     ) {
-        let Opened { client: Client { session: id, requests, mut events }, project, home, config } =
-            opened;
-        // The editor must learn of the session before it is sent anything about it.
+        let Opened { client, project, home, config } = opened;
+        let Client { session: id, requests, mut events } = client;
         let listing = requests.send(&id, HostOp::ListAccounts);
-        let mut early = Vec::new();
-        let mut choices = Choices::default();
-        let mut status = Arc::<Status>::default();
-        let mut is_listed = false;
-        let mut is_replayed = false;
-        while !(is_listed && is_replayed) {
-            let Some(event) = events.next().await else {
-                return opening.fail(failure("crab is closing"));
+        let EarlyEvents { held, mut choices, status } =
+            match EarlyEvents::gather(&mut events, listing).await {
+                Ok(early) => early,
+                Err(error) => {
+                    opening.fail(error);
+                    return;
+                }
             };
-            match &event.kind {
-                EventKind::Opened { status: first, .. } => status = first.clone(),
-                EventKind::Closed { problem } => {
-                    return opening
-                        .fail(failure(problem.as_deref().unwrap_or("the session has closed")));
-                }
-                EventKind::Reply { request, reply: Ok(Reply::Accounts(accounts)) }
-                    if *request == listing =>
-                {
-                    choices.add_models(accounts);
-                    is_listed = true;
-                }
-                EventKind::Replayed { .. } => is_replayed = true,
-                _ => {}
-            }
-            early.push(event);
-        }
         let commands = Survey::new(&project, &home, &config).commands();
         choices.commands = commands.into_iter().map(|it| (it.name, it.description)).collect();
         let mut updates = Updates::new(peer.clone(), id.clone(), project.clone());
         updates.window = status.model.as_ref().and_then(|model| model.window);
-        let (buffers, waiting, questions, last_turn) = Default::default();
-        let requests = Some(requests);
         let mut session = Self {
             id,
             project,
             peer,
-            requests,
+            requests: Some(requests),
             status,
             updates,
             choices,
-            buffers,
-            waiting,
-            questions,
-            last_turn,
+            buffers: Buffers::default(),
+            waiting: HashMap::new(),
+            questions: HashMap::new(),
+            last_stop: None,
         };
         session.introduce(&opening);
-        for event in early {
+        for event in held {
             session.on_event(event);
         }
         let mut closing = None;
         loop {
             tokio::select! {
                 message = messages.recv(), if session.requests.is_some() => match message {
-                    Some(message) if message.method != "session/close" => session.on_message(message),
+                    Some(message) if message.method != "session/close" => {
+                        session.on_message(message);
+                    }
                     last => {
                         session.cancel();
-                        (session.requests, closing) = (None, last);
+                        session.requests = None;
+                        closing = last;
                     }
                 },
                 event = events.next() => match event {
@@ -154,7 +174,8 @@ impl Session {
         if request.method == "session/load" && log.exists() {
             let replayed = log::visit(&log, 0..u64::MAX, |record, _| self.updates.replay(&record));
             if let Err(error) = replayed {
-                return request.fail(failure(error));
+                request.fail(failure(error));
+                return;
             }
         }
         let response =
@@ -178,15 +199,19 @@ impl Session {
             }
             "session/cancel" => {
                 self.cancel();
-                return request.respond(Ok(json!({})));
+                request.respond(Ok(json!({})));
+                return;
             }
-            _ => return self.introduce(&request),
+            _ => {
+                self.introduce(&request);
+                return;
+            }
         };
         match (op, &self.requests) {
             (Ok((op, _images)), Some(requests)) => {
                 self.waiting.insert(
                     requests.send(&self.id, op),
-                    Waiting { request, is_cancelled: false, _images },
+                    WaitingRequest { request, is_cancelled: false, _images },
                 );
             }
             (op, _) => request.fail(op.err().unwrap_or(failure("the session has closed"))),
@@ -197,7 +222,9 @@ impl Session {
         for waiting in self.waiting.values_mut() {
             waiting.is_cancelled = true;
         }
-        self.requests.as_ref().map(|requests| requests.send(&self.id, Control::Abort));
+        if let Some(requests) = &self.requests {
+            requests.send(&self.id, Control::Abort);
+        }
     }
 
     fn on_event(&mut self, Event { session, kind }: Event) {
@@ -206,7 +233,7 @@ impl Session {
         match kind {
             EventKind::Question(question) => self.follow_question(session, question.as_deref()),
             EventKind::Notice(notice) if notice.level == Level::Info => {
-                _ = writeln!(std::io::stderr(), "{}", notice.text)
+                writeln!(std::io::stderr(), "{}", notice.text).ok();
             }
             EventKind::Notice(notice) => self.updates.remark(&notice.text),
             EventKind::Reply { request, reply } => {
@@ -228,7 +255,7 @@ impl Session {
             EventKind::Record(record) => {
                 self.updates.apply(&record);
                 if let Body::TurnEnd(end) = &record.body {
-                    self.last_turn = Some(end.clone());
+                    self.last_stop = end.stop;
                 }
             }
             EventKind::Closed { problem } => {
@@ -243,7 +270,7 @@ impl Session {
 
     fn answer(
         &mut self,
-        Waiting { request, is_cancelled, .. }: &Waiting,
+        WaitingRequest { request, is_cancelled, .. }: &WaitingRequest,
         reply: Result<Reply, String>,
     ) {
         match reply {
@@ -251,7 +278,7 @@ impl Session {
                 request.respond(Ok(PromptResponse::new(StopReason::Cancelled)))
             }
             Ok(Reply::Ended(outcome)) => {
-                request.respond(self.stop_reason(outcome).map(PromptResponse::new))
+                request.respond(stop_reason(outcome, self.last_stop).map(PromptResponse::new))
             }
             Ok(_) if request.method == "session/set_mode" => request.respond(Ok(json!({}))),
             Ok(_) => {
@@ -259,17 +286,6 @@ impl Session {
             }
             Err(error) => request.fail(failure(error)),
         }
-    }
-
-    fn stop_reason(&self, outcome: Outcome) -> Result<StopReason, Error> {
-        Ok(match (outcome, self.last_turn.as_ref().and_then(|turn| turn.stop)) {
-            (Outcome::Error(error), _) => return Err(failure(error)),
-            (Outcome::Aborted, _) => StopReason::Cancelled,
-            (Outcome::OverBudget | Outcome::OutOfSteps, _) => StopReason::MaxTurnRequests,
-            (Outcome::Ok, Some(Stop::Length)) => StopReason::MaxTokens,
-            (Outcome::Ok, Some(Stop::Refusal)) => StopReason::Refusal,
-            _ => StopReason::EndTurn,
-        })
     }
 
     fn follow_status(&mut self, status: Arc<Status>) {
@@ -296,14 +312,15 @@ impl Session {
     }
 
     fn follow_question(&mut self, asking: SessionId, question: Option<&Question>) {
-        let (Some(question), Some(requests)) = (question.cloned(), &self.requests) else {
-            return drop(self.questions.remove(&asking));
+        let Some((question, requests)) = question.cloned().zip(self.requests.as_ref()) else {
+            self.questions.remove(&asking);
+            return;
         };
         let id = question.id;
         if self.questions.get(&asking).is_some_and(|(earlier, _)| *earlier == id) {
             return;
         }
-        let asker = Asker {
+        let asker = PermissionRequests {
             peer: self.peer.clone(),
             session: self.id.clone(),
             calls: self.updates.calls.clone(),
@@ -331,5 +348,38 @@ impl Session {
             }
         });
         self.questions.insert(asking, (id, AbortOnDropHandle::new(task)));
+    }
+}
+
+fn stop_reason(outcome: Outcome, stop: Option<Stop>) -> Result<StopReason, Error> {
+    Ok(match (outcome, stop) {
+        (Outcome::Error(error), _) => return Err(failure(error)),
+        (Outcome::Aborted, _) => StopReason::Cancelled,
+        (Outcome::OverBudget | Outcome::OutOfSteps, _) => StopReason::MaxTurnRequests,
+        (Outcome::Ok, Some(Stop::Length)) => StopReason::MaxTokens,
+        (Outcome::Ok, Some(Stop::Refusal)) => StopReason::Refusal,
+        _ => StopReason::EndTurn,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_turn_that_did_not_simply_finish_says_why() {
+        for (outcome, stop, reason) in [
+            (Outcome::Ok, Some(Stop::EndTurn), StopReason::EndTurn),
+            (Outcome::Ok, Some(Stop::Length), StopReason::MaxTokens),
+            (Outcome::Ok, Some(Stop::Refusal), StopReason::Refusal),
+            (Outcome::Aborted, Some(Stop::Length), StopReason::Cancelled),
+            (Outcome::OverBudget, None, StopReason::MaxTurnRequests),
+        ] {
+            assert_eq!(stop_reason(outcome, stop).unwrap(), reason);
+        }
+        assert_eq!(
+            stop_reason(Outcome::Error("no key".into()), None).unwrap_err().message,
+            "no key"
+        );
     }
 }

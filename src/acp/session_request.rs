@@ -20,7 +20,9 @@ impl SessionRequest {
     pub(super) fn of(request: &Incoming, has_buffers: bool) -> Result<Self, Error> {
         // The requests to load and to resume have these same fields, and an id.
         let mut params = request.params.clone();
-        params.as_object_mut().map(|it| it.entry("mcpServers").or_insert(serde_json::json!([])));
+        if let Some(fields) = params.as_object_mut() {
+            fields.entry("mcpServers").or_insert(serde_json::json!([]));
+        }
         let NewSessionRequest { cwd, additional_directories, mcp_servers, .. } =
             serde_json::from_value(params).map_err(invalid)?;
         if !cwd.is_absolute() {
@@ -49,5 +51,28 @@ fn server(server: McpServer) -> Result<(String, ServerSettings), Error> {
             Ok((it.name, ServerSettings { url: Some(it.url), headers, ..usual }))
         }
         _ => Err(invalid("crab reaches MCP servers only by stdio and HTTP")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::acp::peer::FakeEditor;
+
+    fn parsed(method: &str, params: Value) -> Result<SessionRequest, Error> {
+        let line = json!({"method": method, "params": params}).to_string();
+        SessionRequest::of(&FakeEditor::new().write(&line)[0], false)
+    }
+
+    #[test]
+    fn only_a_stored_session_needs_an_id_and_any_needs_a_whole_path() {
+        let named = json!({"cwd": "/a", "sessionId": "s"});
+        assert_eq!(parsed("session/new", named.clone()).unwrap().stored, None);
+        assert_eq!(parsed("session/load", named).unwrap().stored.as_deref(), Some("s"));
+        assert!(parsed("session/resume", json!({"cwd": "/a", "sessionId": ""})).is_err());
+        assert!(parsed("session/new", json!({"cwd": "a"})).is_err());
+        assert!(parsed("session/new", Value::Null).is_err());
     }
 }

@@ -201,3 +201,26 @@ impl Updates {
 fn chunk(text: String) -> ContentChunk {
     ContentChunk::new(text.into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::acp::peer::FakeEditor;
+
+    #[test]
+    fn text_that_comes_again_is_sent_once() {
+        let folder = tempfile::tempdir().unwrap();
+        let editor = FakeEditor::new();
+        let mut updates =
+            Updates::new(editor.peer.clone(), "s".into(), Project::scratch(folder.path()));
+        updates.stream(Channel::Reasoning, 0, "Hm.");
+        updates.stream(Channel::Text, 0, "Tea");
+        updates.stream(Channel::Text, 0, "Tea is");
+        updates.stream(Channel::Text, 3, " is");
+        updates.stream(Channel::Arguments, 0, "{}");
+        let sent = editor.read();
+        let texts: Vec<_> =
+            sent.iter().map(|it| &it["params"]["update"]["content"]["text"]).collect();
+        assert_eq!(texts, ["Hm.", "Tea", " is"]);
+    }
+}

@@ -59,7 +59,7 @@ pub enum Effect {
     ToPrompt(PromptMessage),
 }
 
-/// Who waits for the reply to a request. Whoever it is, a refusal is told in the session that asked.
+/// Who waits for the reply to a request. A refusal is always told in the session that asked.
 #[derive(Clone, Copy)]
 pub enum Asker {
     /// The events that follow say all that there is to say.

@@ -55,7 +55,8 @@ pub async fn run(
     let mut display = Display::new(workbench);
     let ended =
         drive(&mut display, &mut terminal, keyboard, &mut events, &mut posted, &mut signals).await;
-    drop((terminal, posted));
+    drop(terminal);
+    drop(posted);
     let mut ending = wind_down(display, events).await;
     if let Ending::Quit { parting_words, signal } = &mut ending {
         *signal = ended.with_context(|| {
@@ -78,18 +79,24 @@ async fn wind_down(mut display: Display, mut events: Subscription) -> Ending {
         while display.with(|workbench| workbench.is_any_busy())
             && let Some(event) = events.next().await
         {
-            warnings.extend(warning_in(&event));
+            if let Some(warning) = warning_in(&event) {
+                warnings.push(warning);
+            }
             display.with(|workbench| workbench.on_event(event));
         }
     };
     timeout(ABORT_WAIT, stopping).await.ok();
-    let (Leftovers { draft, saving, way_back }, wants_tour) =
-        display.with(|it| (it.close(), it.wants_tour));
+    let Leftovers { draft, saving, way_back } = display.with(Workbench::close);
+    let wants_tour = display.with(|workbench| workbench.wants_tour);
     drop(display);
     let closing = async {
         while let Some(event) = events.next().await {
-            warnings.extend(warning_in(&event));
-            is_saved |= matches!(event.kind, EventKind::Reply { request, reply: Ok(_) } if request == saving);
+            if let Some(warning) = warning_in(&event) {
+                warnings.push(warning);
+            }
+            if let EventKind::Reply { request, reply: Ok(_) } = event.kind {
+                is_saved |= request == saving;
+            }
         }
     };
     timeout(SHUTDOWN_WAIT - ABORT_WAIT, closing).await.ok();
@@ -142,8 +149,8 @@ async fn drive(
                 let Ok(input) = input else { return Ok(Some(HANG_UP)) };
                 is_silent = matches!(input, Input::Tick);
                 match input {
-                    Input::Key(key) => is_typing = display.with(|workbench| workbench.on_key(key, false)),
-                    Input::Bunched(key) => is_typing = display.with(|workbench| workbench.on_key(key, true)),
+                    Input::Key(key) => is_typing = display.with(|it| it.on_key(key, false)),
+                    Input::Bunched(key) => is_typing = display.with(|it| it.on_key(key, true)),
                     Input::Tick => {}
                     Input::Paste(text) => display.with(|workbench| workbench.on_paste(&text)),
                     Input::Mouse(event) => display.with(|workbench| workbench.on_mouse(event)),
@@ -157,9 +164,15 @@ async fn drive(
             }
             batch = next_batch(events, pace.next_events) => {
                 let batch = batch.context("the host has gone")?;
-                pace.note_events(Instant::now(), matches!(batch.last(), Some(Event { kind: EventKind::Delta { .. }, .. })));
-                let shown = display.with(|workbench| batch.into_iter().filter_map(|event| workbench.on_event(event).then_some(())).count());
-                if shown == 0 && wake_at.is_none_or(|time| time > Instant::now()) {
+                let last = batch.last().map(|event| &event.kind);
+                pace.note_events(Instant::now(), matches!(last, Some(EventKind::Delta { .. })));
+                let mut has_changed = false;
+                display.with(|workbench| {
+                    for event in batch {
+                        has_changed |= workbench.on_event(event);
+                    }
+                });
+                if !has_changed && wake_at.is_none_or(|time| time > Instant::now()) {
                     continue;
                 }
             }

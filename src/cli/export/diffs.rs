@@ -115,23 +115,16 @@ impl<'a> Diffs<'a> {
             .flatten()
             .collect();
         files.retain(|file| {
-            let why = match () {
-                () if self.is_denied(file)
-                    || file.after.as_ref().is_some_and(|text| denied.contains(text)) =>
-                {
-                    "a rule denies reading it"
-                }
-                () if !file.location.path.starts_with(&self.project.root) => {
-                    "it is outside the project"
-                }
-                () if file.is_binary()
-                    && [&file.before, &file.after]
-                        .iter()
-                        .any(|it| self.secrets.count_in(&Text::of(it).bytes) > 0) =>
-                {
-                    "it holds a key"
-                }
-                () => return true,
+            let is_copy_of_denied = file.after.as_ref().is_some_and(|text| denied.contains(text));
+            let holds_a_key = |version| self.secrets.count_in(&Text::of(version).bytes) > 0;
+            let why = if self.is_denied(file) || is_copy_of_denied {
+                "a rule denies reading it"
+            } else if !file.location.path.starts_with(&self.project.root) {
+                "it is outside the project"
+            } else if file.is_binary() && (holds_a_key(&file.before) || holds_a_key(&file.after)) {
+                "it holds a key"
+            } else {
+                return true;
             };
             remarks.push(format!("{} is left out: {why}", file.location.shown));
             false

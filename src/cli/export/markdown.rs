@@ -138,7 +138,10 @@ mod tests {
         proptest!(runs, |(first in reply.clone(), second in reply)| {
             let page = printable(&document(&[Part::Reply(first), Part::Reply(second)]));
             for options in [Options::empty(), Options::ENABLE_TABLES] {
-                let is_live = |event| matches!(event, Event::Html(_) | Event::InlineHtml(_) | Event::Start(Tag::Image { .. }));
+                let is_live = |event| match event {
+                    Event::Start(tag) => matches!(tag, Tag::Image { .. }),
+                    other => matches!(other, Event::Html(_) | Event::InlineHtml(_)),
+                };
                 prop_assert!(!Parser::new_ext(&page, options).any(is_live), "{page:?}");
             }
         });

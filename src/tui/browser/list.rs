@@ -147,7 +147,10 @@ impl SessionList {
                 self.order = [Order::Dearest, Order::Longest, Order::Newest][self.order as usize]
             }
             Action::ShowArchived => self.shows_archived ^= true,
-            _ => return self.list_cursor.act(action, self.rows.len()),
+            _ => {
+                self.list_cursor.act(action, self.rows.len());
+                return;
+            }
         }
         self.arrange();
     }

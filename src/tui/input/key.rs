@@ -74,7 +74,7 @@ impl Key {
             text.get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name))
         }) {
             text = &text[name.len()..];
-            modifiers = modifiers | *modifier;
+            modifiers |= *modifier;
         }
         let named = NAMED_KEYS
             .iter()

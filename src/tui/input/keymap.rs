@@ -101,7 +101,10 @@ impl Keymap {
     /// Each file's bindings go over those of the files before it.
     pub fn load(layers: &[UserFile]) -> Result<Self> {
         let mut keymap = Self::default();
-        layers.iter().try_for_each(|file| keymap.lay(file)).map(|()| keymap)
+        for file in layers {
+            keymap.lay(file)?;
+        }
+        Ok(keymap)
     }
 
     pub fn meaning(&self, scope: Scope, keys: &[Key]) -> Meaning {

@@ -13,8 +13,10 @@ use crate::text::assert_generated;
 
 const HEAD: &str = "# Keys and commands
 
-Generated from the code: `INSTA_UPDATE=always cargo test` rewrites this page. In crab, `?` or F1 lists the keys in force.
-[The workbench](workbench.md) explains the features, and [Themes and keymaps](appearance.md) how to change the keys.
+Generated from the code: `INSTA_UPDATE=always cargo test` rewrites this page. \
+In crab, `?` or F1 lists the keys in force.
+[The workbench](workbench.md) explains the features, \
+and [Themes and keymaps](appearance.md) how to change the keys.
 
 ## Commands
 

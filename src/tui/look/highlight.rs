@@ -90,7 +90,11 @@ impl<'a> Highlighter<'a> {
             let role_of =
                 |&scope: &Scope| ROLES.iter().find(|(prefix, _)| prefix.is_prefix_of(scope));
             let role = self.scopes.as_slice().iter().rev().find_map(role_of);
-            marks.extend(role.filter(|_| !range.is_empty()).map(|&(_, role)| (range, role)));
+            if let Some(&(_, role)) = role
+                && !range.is_empty()
+            {
+                marks.push((range, role));
+            }
         }
         Some(marks)
     }

@@ -108,12 +108,13 @@ impl Layout {
         let most_for_side = area.width
             - NARROWEST_CONVERSATION
             - if focus == Pane::Sessions { sessions_width } else { 0 };
-        let side_width = match () {
-            () if !shows(Pane::Trace) && !shows(Pane::Review) => 0,
-            () => (area.width * 3 / 10)
+        let side_width = if shows(Pane::Trace) || shows(Pane::Review) {
+            (area.width * 3 / 10)
                 .max(44)
                 .saturating_add_signed(self.more_for_side)
-                .max(NARROWEST_CONVERSATION),
+                .max(NARROWEST_CONVERSATION)
+        } else {
+            0
         };
         let (left, side) = area.split_left(area.width - side_width.min(most_for_side));
         let has_room =

@@ -144,7 +144,9 @@ fn parse(file: &UserFile, colors: ColorSupport) -> Result<HashMap<String, Look>>
         let alternatives: Result<Vec<Look>, _> = written.as_ref().split('|').map(look).collect();
         let alternatives =
             alternatives.map_err(|word| fail(format!("`{word}` is no colour or effect")))?;
-        looks.extend(alternatives.into_iter().find(can_show).map(|look| (name, look)));
+        if let Some(look) = alternatives.into_iter().find(can_show) {
+            looks.insert(name, look);
+        }
     }
     Ok(looks)
 }

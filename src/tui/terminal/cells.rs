@@ -338,7 +338,9 @@ mod tests {
         };
         proptest!(runs, |(lines in lines, tops in prop::collection::vec(0..24_usize, 8))| {
             let (mut cells, mut terminal) = start();
-            tops.iter().for_each(|&top| _ = show(&lines[top..], &mut cells, &mut terminal));
+            for top in tops {
+                show(&lines[top..], &mut cells, &mut terminal);
+            }
         });
     }
 

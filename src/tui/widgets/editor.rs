@@ -56,7 +56,8 @@ impl Editor {
     pub fn paste(&mut self, text: String) {
         let lines = text.lines().count();
         if text.len() <= LONGEST_UNFOLDED_PASTE && lines <= MOST_UNFOLDED_LINES {
-            return self.insert(&text);
+            self.insert(&text);
+            return;
         }
         let lines = figures::plural(lines as u64, "line");
         let size = figures::size(text.len() as u64);
@@ -167,7 +168,7 @@ impl Editor {
         match action {
             _ if between.is_empty() => {}
             Action::DeleteLeft | Action::DeleteRight => {
-                drop(self.remove(between, Some(Run::Deleting)))
+                self.remove(between, Some(Run::Deleting));
             }
             Action::CutWordLeft
             | Action::CutWordRight
@@ -272,7 +273,8 @@ impl Editor {
 
     fn undo(&mut self) -> bool {
         let Some(earlier) = self.earlier.pop_back() else { return false };
-        ((self.text, self.cursor), self.run) = (earlier, None);
+        (self.text, self.cursor) = earlier;
+        self.run = None;
         true
     }
 

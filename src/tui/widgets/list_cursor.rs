@@ -28,7 +28,9 @@ impl ListCursor {
 
     /// Counts from the top row in view, and returns whether there is such a row.
     pub fn select_row(&mut self, row: usize) -> bool {
-        self.visible().nth(row).inspect(|&index| self.index = index).is_some()
+        let Some(index) = self.visible().nth(row) else { return false };
+        self.index = index;
+        true
     }
 
     pub fn visible(&self) -> Range<usize> {

@@ -59,7 +59,8 @@ impl Paragraph {
     pub fn write_at(&mut self, offset: usize, text: &str) {
         if offset < self.text.len() {
             self.text.truncate(self.text.floor_char_boundary(offset));
-            (self.rows, self.wrapped) = Default::default();
+            self.rows.clear();
+            self.wrapped = (0, 0);
         }
         self.text.push_str(text);
     }

@@ -61,7 +61,10 @@ impl Scrollback {
 
     pub fn truncate(&mut self, length: usize) {
         self.paragraphs.truncate(length);
-        (self.anchor, self.visible, self.marked, self.flagged) = Default::default();
+        self.anchor = None;
+        self.visible.clear();
+        self.marked = None;
+        self.flagged = 0..0;
     }
 
     pub fn scroll_to(&mut self, paragraph: usize) {

@@ -1,5 +1,6 @@
 //! The whole workbench under a stopped clock, with the test in the host's place.
 
+use crate::protocol::{Account, Prompt, Reply, RequestId};
 use cursive::View;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -112,6 +113,17 @@ impl Desk {
         self.sent().into_iter().map(answer).collect()
     }
 
+    fn hear(&mut self, session: &str, kind: EventKind) {
+        let _entered = self.runtime.enter();
+        self.workbench.on_event(Event { session: Some(session.into()), kind });
+    }
+
+    /// Returns the id of the last request that the effect has led to.
+    fn request_of(&mut self, effect: Effect) -> RequestId {
+        self.workbench.carry_out(None, effect);
+        std::iter::from_fn(|| self.requests.try_recv().ok()).last().unwrap().id
+    }
+
     fn draft(&self) -> &str {
         self.workbench.panes.prompt.editor.text()
     }
@@ -168,8 +180,17 @@ fn any_sentence() -> impl Strategy<Value = String> {
     (first, "( [a-zA-Z',]{1,7}){1,3}[.?]?").prop_map(|(first, rest)| first + &rest)
 }
 
+fn runs() -> ProptestConfig {
+    ProptestConfig {
+        cases: 400,
+        rng_seed: RngSeed::Fixed(25),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 400, rng_seed: RngSeed::Fixed(25), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(runs())]
 
     #[test]
     fn a_sentence_grants_nothing_and_ends_up_whole_in_the_prompt(
@@ -256,4 +277,41 @@ fn one_word_and_enter_is_a_prompt_even_if_each_letter_is_a_key() {
     // With no model yet, a prompt leads to the list of accounts, and is kept meanwhile.
     assert_eq!((desk.sent(), desk.draft()), (vec![HostOp::ListAccounts.into()], "add"));
     assert_eq!(desk.decisions(), [None; 3]);
+}
+
+#[test]
+fn a_refused_prompt_goes_back_to_the_session_that_sent_it() {
+    let mut desk = Desk::new();
+    let request = desk.request_of(Effect::request(Work::Prompt(Prompt::typed("hello".into()))));
+    desk.hear(
+        "other",
+        EventKind::Opened { records: [].into(), is_whole: true, status: Arc::default() },
+    );
+    desk.workbench.carry_out(None, Effect::Switch("other".into()));
+    desk.hear(SESSION, EventKind::Reply { request, reply: Err("no".into()) });
+    assert_eq!(desk.draft(), "");
+    desk.workbench.carry_out(None, Effect::Switch(SESSION.into()));
+    assert_eq!(desk.draft(), "hello");
+}
+
+#[test]
+fn a_list_of_models_takes_only_the_reply_to_its_own_request() {
+    let mut desk = Desk::new();
+    let earlier = desk.request_of(connect::open(None));
+    let latest = desk.request_of(connect::open_models(""));
+    // A list that takes this account goes on to ask its server for models.
+    let account = Account {
+        name: "local".into(),
+        models: Vec::new(),
+        is_usable: true,
+        key_source: None,
+        key_variables: Vec::new(),
+        lacks: None,
+        also_at: Vec::new(),
+    };
+    let reply = Ok(Reply::Accounts(vec![account]));
+    desk.hear(SESSION, EventKind::Reply { request: earlier, reply: reply.clone() });
+    assert_eq!(desk.sent(), []);
+    desk.hear(SESSION, EventKind::Reply { request: latest, reply });
+    assert!(matches!(desk.sent()[..], [Op::Host(HostOp::ListModels { .. })]));
 }

@@ -195,7 +195,7 @@ impl Renderer {
                 match block {
                     TagEnd::Heading(_) => self.styles.clear(),
                     TagEnd::BlockQuote(_) | TagEnd::Item | TagEnd::CodeBlock => {
-                        drop(self.gutter.pop())
+                        self.gutter.pop();
                     }
                     TagEnd::List(_) => self.lists.truncate(self.lists.len().saturating_sub(1)),
                     _ => self.wants_gap |= block == TagEnd::Paragraph,

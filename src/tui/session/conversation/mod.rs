@@ -187,7 +187,10 @@ impl Conversation {
 
     pub fn mark_job(&mut self, job: &Job) {
         let Some(ending) = &job.ending else { return };
-        let is_it = |item: &ConversationItem| matches!(&item.content, ItemContent::Call(call) if call.job == Some(job.id));
+        let is_it = |item: &ConversationItem| match &item.content {
+            ItemContent::Call(call) => call.job == Some(job.id),
+            _ => false,
+        };
         let Some(at) = self.items.iter().rposition(is_it) else { return };
         if let ItemContent::Call(call) = &mut self.items[at].content {
             let summary = format!("{IN_THE_BACKGROUND}, {}", ending.text);

@@ -143,7 +143,8 @@ impl DiffView {
         let near = open().min_by_key(|(_, hunk)| {
             start_of(own, hunk).abs_diff(was_at.filter(|_| file == first).unwrap_or(0))
         });
-        if let (hunk, false) = (near.map_or(0, |(at, _)| at), self.is_commenting()) {
+        let hunk = near.map_or(0, |(at, _)| at);
+        if !self.is_commenting() {
             self.go_to((first, hunk));
         }
     }
@@ -274,7 +275,9 @@ impl DiffView {
         let row = self.rows[self.cursor.0];
         let file = &self.review.files[row.file];
         match row.kind {
-            RowKind::Comment(at) if text.is_empty() => drop(self.review.comments.remove(at)),
+            RowKind::Comment(at) if text.is_empty() => {
+                self.review.comments.remove(at);
+            }
             RowKind::Comment(at) => self.review.comments[at].text = text,
             _ if text.is_empty() => {}
             _ => {

@@ -192,8 +192,8 @@ impl DiffView {
         let comment_rows = self.comment.as_mut().map_or(0, |editor| {
             editor.layout(area.width.saturating_sub(wrap::width(COMMENT_LABEL)), 3)
         });
-        (self.list_area, (self.area, self.comment_area)) =
-            (list_area, rest.split_bottom(comment_rows));
+        self.list_area = list_area;
+        (self.area, self.comment_area) = rest.split_bottom(comment_rows);
         let fits_two = self.wants_side_by_side.unwrap_or(area.width >= SIDE_BY_SIDE_WIDTH);
         if std::mem::replace(&mut self.is_side_by_side, fits_two) != fits_two {
             self.rebuild();
@@ -206,7 +206,8 @@ impl DiffView {
             return;
         }
         let last_line = self.area.height as isize - 1;
-        (self.top, self.cursor) = (self.walk(self.top, 0), self.walk(self.cursor, 0));
+        self.top = self.walk(self.top, 0);
+        self.cursor = self.walk(self.cursor, 0);
         if std::mem::take(&mut self.reveals_hunk) {
             self.reveal_hunk(last_line);
         }
@@ -334,11 +335,14 @@ impl DiffView {
     }
 
     fn step(&mut self, (row, line): RowPosition, downwards: bool) -> Option<RowPosition> {
-        let next = match downwards {
-            true if line + 1 < self.height(row) => (row, line + 1),
-            true => (Some(row + 1).filter(|&next| next < self.rows.len())?, 0),
-            false if line > 0 => (row, line - 1),
-            false => (row.checked_sub(1)?, usize::MAX),
+        let next = if downwards && line + 1 < self.height(row) {
+            (row, line + 1)
+        } else if downwards {
+            (Some(row + 1).filter(|&next| next < self.rows.len())?, 0)
+        } else if line > 0 {
+            (row, line - 1)
+        } else {
+            (row.checked_sub(1)?, usize::MAX)
         };
         Some((next.0, next.1.min(self.height(next.0) - 1)))
     }

@@ -107,17 +107,31 @@ fn any_key() -> impl Strategy<Value = Action> {
     ])
 }
 
+/// A line, and perhaps the lines that replace it.
+fn any_line() -> impl Strategy<Value = (String, Option<String>)> {
+    ("[a-cé]{0,3}\r?\n", prop::option::weighted(0.15, "([a-c]\r?\n){0,2}"))
+}
+
+fn runs() -> ProptestConfig {
+    ProptestConfig {
+        rng_seed: RngSeed::Fixed(5),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(runs())]
 
     #[test]
     fn any_choice_of_hunks_writes_exactly_what_the_pane_showed(
-        lines in prop::collection::vec(("[a-cé]{0,3}\r?\n", prop::option::weighted(0.15, "([a-c]\r?\n){0,2}")), 0..50),
+        lines in prop::collection::vec(any_line(), 0..50),
         ends in ("[ab]?", "[ab]?"),
         keys in prop::collection::vec((any_key(), 0..200_usize, 0..12_usize), 0..20),
     ) {
         let before = lines.iter().map(|(line, _)| &**line).collect::<String>() + &ends.0;
-        let after = lines.iter().map(|(line, change)| change.as_deref().unwrap_or(line)).collect::<String>() + &ends.1;
+        let changed = lines.iter().map(|(line, change)| change.as_deref().unwrap_or(line));
+        let after = changed.collect::<String>() + &ends.1;
         prop_assume!(before != after);
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, &before).unwrap();
@@ -128,7 +142,9 @@ proptest! {
             view.layout(Area { width, height, ..Area::default() });
         }
         view.act(Back);
-        (0..5).for_each(|_| assert_eq!(view.act(MoreContext), DiffResponse::None));
+        for _ in 0..5 {
+            assert_eq!(view.act(MoreContext), DiffResponse::None);
+        }
         write_outcome(&view.review.files[0]).unwrap();
         prop_assert_eq!(std::fs::read(&file).unwrap(), as_shown(&view));
     }

@@ -39,12 +39,15 @@ pub fn describe_call(call: &CallEnd) -> Vec<String> {
         " ".into(),
     ];
     lines.extend(bill.explain(usage));
-    lines.extend(call.miss.iter().map(|miss| {
-        format!("Missed {} cached tokens: {}", count(Some(miss.tokens)), miss.describe())
-    }));
-    lines.extend(
-        bill.saving(usage)
-            .map(|saving| format!("Saved by the cache: {}", figures::dollars(Some(saving)))),
-    );
+    if let Some(miss) = &call.miss {
+        lines.push(format!(
+            "Missed {} cached tokens: {}",
+            count(Some(miss.tokens)),
+            miss.describe()
+        ));
+    }
+    if let Some(saving) = bill.saving(usage) {
+        lines.push(format!("Saved by the cache: {}", figures::dollars(Some(saving))));
+    }
     lines
 }

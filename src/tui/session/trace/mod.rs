@@ -50,7 +50,9 @@ impl Trace {
             Body::CallEnd(call) => {
                 self.in_flight = None;
                 self.rows.push(TraceRow::Call(call.clone()));
-                self.rows.extend(call.miss.as_ref().map(|_| TraceRow::Miss(call.clone())));
+                if call.miss.is_some() {
+                    self.rows.push(TraceRow::Miss(call.clone()));
+                }
                 if call.usage.prompt.is_some() && call.purpose != CallPurpose::Summary {
                     self.cache_used_at = call.sent_at;
                     self.counted = if call.purpose == CallPurpose::Reply {

@@ -44,22 +44,30 @@ fn parts(view: &SessionView, roster: &Roster, is_demo: bool) -> Vec<(u8, Span)> 
     }
     let mode_role = if view.status.mode == Mode::Auto { Role::Warning } else { Role::Text };
     parts.push((2, (mode_role, view.status.mode.to_string())));
-    parts.extend(view.status.sandbox.as_ref().map(|sandbox| (2, (Role::Success, sandbox.clone()))));
+    if let Some(sandbox) = &view.status.sandbox {
+        parts.push((2, (Role::Success, sandbox.clone())));
+    }
     let Some(model) = &view.status.model else {
         parts.push((0, (Role::Warning, "no model: /connect".into())));
         return parts;
     };
     parts.push((1, (Role::Text, model.name.id.clone())));
-    parts.extend(model.effort.as_ref().map(|effort| (5, (Role::Text, format!("effort {effort}")))));
+    if let Some(effort) = &model.effort {
+        parts.push((5, (Role::Text, format!("effort {effort}"))));
+    }
     let last = view.trace.last_counted().filter(|call| call.model == model.name);
     let prompt = last.and_then(|call| call.usage.prompt);
-    parts.extend(prompt.map(|prompt| (4, context_use(prompt, model.window))));
+    if let Some(prompt) = prompt {
+        parts.push((4, context_use(prompt, model.window)));
+    }
     if let Some(version) = &view.status.price {
         let price = version.price(&model.name.id, Utc::now(), prompt.unwrap_or(0));
         if price.period == Some(Period::Valley) {
             parts.push((3, (Role::Success, "valley rate".into())));
         }
-        parts.extend(price.tier.map(|_| (3, (Role::Warning, "long-prompt rate".into()))));
+        if price.tier.is_some() {
+            parts.push((3, (Role::Warning, "long-prompt rate".into())));
+        }
     }
     let totals = view.trace.totals;
     parts.push((
