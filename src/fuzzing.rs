@@ -10,7 +10,7 @@ use terminput::Event;
 
 use crate::change::{FileReview, Text};
 use crate::config::{Config, Home, Peer, Permission, UserFile, Wire};
-use crate::foreign::transcripts::{self, Transcript};
+use crate::foreign::transcripts::{self, ForeignLog};
 use crate::gate::{Access, Gate};
 use crate::log::{self, Replay, request};
 use crate::message::{Message, ToolCall, Usage, tool_calls};
@@ -151,7 +151,7 @@ pub fn transcript(bytes: &[u8]) {
     std::fs::write(&file, bytes).unwrap();
     let path = file.path().to_path_buf();
     let transcript =
-        Transcript { more: vec![(path.clone(), u64::MAX)], path, ..Transcript::default() };
+        ForeignLog { more: vec![(path.clone(), u64::MAX)], path, ..ForeignLog::default() };
     for peer in Peer::ALL {
         transcripts::reader(peer)
             .read(&transcript, &mut |_, _| {}, &mut Default::default())

@@ -22,10 +22,10 @@ enum Watch {
     /// Programs remake what is in it, so only its removal counts.
     Cache,
     TooLarge,
-    Entries(Vec<Entry>),
+    Entries(Vec<SeenItem>),
 }
 
-struct Entry {
+struct SeenItem {
     path: PathBuf,
     stamp: Stamp,
     is_folder: bool,
@@ -89,9 +89,10 @@ impl Watch {
         }
         let entry = |found: walkdir::DirEntry| {
             let stamp = Stamp::of(&rustix::fs::lstat(found.path()).ok()?, now);
-            Some(Entry { stamp, is_folder: found.file_type().is_dir(), path: found.into_path() })
+            Some(SeenItem { stamp, is_folder: found.file_type().is_dir(), path: found.into_path() })
         };
-        let entries: Vec<Entry> = outside_caches(folder).filter_map(entry).take(room + 1).collect();
+        let entries: Vec<SeenItem> =
+            outside_caches(folder).filter_map(entry).take(room + 1).collect();
         if entries.len() > room { Self::TooLarge } else { Self::Entries(entries) }
     }
 

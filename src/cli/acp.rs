@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::session_options::SessionOptions;
+use super::session_flags::SessionFlags;
 use super::{bad_usage, block_on, migrated};
 use crate::acp::{self, Opened, SessionRequest};
 use crate::config::Home;
@@ -18,7 +18,7 @@ use crate::host;
 use crate::project::Project;
 use crate::tui::Signals;
 
-pub fn main(options: SessionOptions) -> Result<ExitCode> {
+pub fn main(options: SessionFlags) -> Result<ExitCode> {
     if options.chooses_a_session() {
         return Ok(bad_usage(
             "the editor chooses the sessions, so `crab acp` takes no --continue, \
@@ -51,7 +51,7 @@ fn project_at(cwd: &Path) -> Result<Project> {
     migrated(project.with_context(|| format!("there is no folder {}", cwd.display()))?)
 }
 
-fn open(mut options: SessionOptions, wanted: SessionRequest) -> Result<Opened> {
+fn open(mut options: SessionFlags, wanted: SessionRequest) -> Result<Opened> {
     let SessionRequest { cwd, stored, extra_folders, servers, has_buffers } = wanted;
     let home = Home::locate()?;
     let project = project_at(&cwd)?;

@@ -13,7 +13,7 @@ mod metrics;
 mod output;
 mod pricing;
 mod run;
-mod session_options;
+mod session_flags;
 mod sessions;
 mod tasks;
 mod trace;
@@ -33,7 +33,7 @@ use crate::history;
 use crate::project::{Project, Store};
 use crate::sys::RUNTIME_THREAD;
 use crate::text::likely_meant;
-use session_options::SessionOptions;
+use session_flags::SessionFlags;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -57,7 +57,7 @@ struct Arguments {
     /// The first message to send
     prompt: Option<String>,
     #[command(flatten)]
-    session: SessionOptions,
+    session: SessionFlags,
     /// Start in this folder, from which other paths then start too
     #[arg(short = 'C', long = "cd", value_name = "DIR", global = true)]
     folder: Option<PathBuf>,
@@ -95,7 +95,7 @@ enum Command {
     /// Show what the project's and other agents' settings ask for, and trust them or not
     Trust(trust::Arguments),
     /// Serve an editor, by the Agent Client Protocol on stdin and stdout
-    Acp(SessionOptions),
+    Acp(SessionFlags),
     /// Take a scripted tour that needs no key
     Demo,
     /// Print a shell's completions
@@ -132,7 +132,7 @@ fn dispatch(Arguments { command, prompt, session, folder }: Arguments) -> Result
             None => workbench::main(prompt, session),
         };
     };
-    if prompt.is_some() || session != SessionOptions::default() {
+    if prompt.is_some() || session != SessionFlags::default() {
         return Ok(bad_usage("options and the prompt go after the subcommand"));
     }
     match command {

@@ -5,13 +5,13 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
-use super::session_options::SessionOptions;
+use super::session_flags::SessionFlags;
 use super::{block_on, demo, output, pricing};
 use crate::agent::Settings;
 use crate::host::{self, HostSetup};
 use crate::tui::{self, Appearance, Ending, Opening, Place};
 
-pub fn main(mut prompt: Option<String>, options: SessionOptions) -> Result<ExitCode> {
+pub fn main(mut prompt: Option<String>, options: SessionFlags) -> Result<ExitCode> {
     require_terminal()?;
 
     loop {

@@ -20,7 +20,7 @@ use super::staged::{self, OwnWork};
 use super::users_edits::UsersEdits;
 use crate::change::Version;
 use crate::checkpoints::SURE_FOR;
-use crate::project::{Conversion, Entry, Git, Repository, read_version, store_blobs};
+use crate::project::{Conversion, Git, GitEntry, Repository, read_version, store_blobs};
 use crate::sys::private_scratch;
 
 /// Hooks that put the user's edits aside bring them back on SIGINT, and get this long for that.
@@ -54,7 +54,7 @@ struct Attempt<'a> {
     /// This git has the user's index, and the other has the one that is committed.
     git: Git,
     own: Git,
-    reviewed: HashMap<PathBuf, Entry>,
+    reviewed: HashMap<PathBuf, GitEntry>,
     edits: UsersEdits,
     is_unsure: bool,
     report: CommitReport,
@@ -265,7 +265,7 @@ impl Attempt<'_> {
     fn conversion<'a>(
         &'a self,
         paths: &'a [PathBuf],
-        more: impl Iterator<Item = &'a Entry>,
+        more: impl Iterator<Item = &'a GitEntry>,
     ) -> Result<Conversion> {
         let reviewed = paths.iter().filter_map(|path| self.reviewed.get(path));
         Conversion::of(&self.git, paths, reviewed.chain(more))
@@ -294,10 +294,10 @@ impl Attempt<'_> {
         read_version(&self.git.work_tree().join(path))
     }
 
-    fn entry_for(&self, version: &Version, like: &Entry) -> Result<Entry> {
-        let Some(text) = version else { return Ok(Entry::absent(&like.blob)) };
-        let mode = Entry::file_mode(text.is_link, like.is_executable()).into();
-        Ok(Entry { mode, blob: store_blobs(&self.git, &[&text.bytes])?.concat() })
+    fn entry_for(&self, version: &Version, like: &GitEntry) -> Result<GitEntry> {
+        let Some(text) = version else { return Ok(GitEntry::absent(&like.blob)) };
+        let mode = GitEntry::file_mode(text.is_link, like.is_executable()).into();
+        Ok(GitEntry { mode, blob: store_blobs(&self.git, &[&text.bytes])?.concat() })
     }
 
     fn warn_of(&mut self, consequence: &str, result: Result<()>) {

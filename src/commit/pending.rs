@@ -12,7 +12,7 @@ use super::staged::OwnWork;
 use crate::change::{Review, Text};
 use crate::checkpoints::{Checkpoint, FileChange};
 use crate::project::{
-    Conversion, Entry, Git, Project, Repository, path_list, paths_in, store_blobs,
+    Conversion, Git, GitEntry, Project, Repository, path_list, paths_in, store_blobs,
 };
 use crate::sys::private_scratch;
 
@@ -24,7 +24,7 @@ pub struct PendingCommit {
     pub review: Review,
     repository: Repository,
     head: Option<String>,
-    in_head: HashMap<PathBuf, Entry>,
+    in_head: HashMap<PathBuf, GitEntry>,
     /// These files are reviewed as they are in the tree, since git's form of them says nothing.
     opaque: HashSet<PathBuf>,
     own_work: Vec<OwnWork>,
@@ -106,7 +106,7 @@ impl PendingCommit {
             if self.opaque.contains(path) {
                 version = conversion.to_stored(path, &version, &None)?;
             }
-            let was_executable = self.in_head.get(path).is_some_and(Entry::is_executable);
+            let was_executable = self.in_head.get(path).is_some_and(GitEntry::is_executable);
             accepted.push((path, version, file.mode.map_or(was_executable, |it| it & 0o100 != 0)));
         }
         let contents: Vec<&[u8]> = accepted.iter().map(|(_, it, _)| &*Text::of(it).bytes).collect();
@@ -115,10 +115,11 @@ impl PendingCommit {
             accepted.iter().zip(store_blobs(&git, &contents)?)
         {
             let entry = match version {
-                Some(text) => {
-                    Entry { mode: Entry::file_mode(text.is_link, *is_executable).into(), blob }
-                }
-                None => Entry::absent(&blob),
+                Some(text) => GitEntry {
+                    mode: GitEntry::file_mode(text.is_link, *is_executable).into(),
+                    blob,
+                },
+                None => GitEntry::absent(&blob),
             };
             entries.push((path.to_path_buf(), entry));
         }

@@ -10,7 +10,7 @@ use super::own_part::{FileHistory, says_something};
 use super::staged::OwnWork;
 use crate::change::{self, FileReview, Text, Version};
 use crate::checkpoints::{Contents, Doubt, FileChange};
-use crate::project::{Conversion, Entry, Git, Pair, Project, mode_of, read_version};
+use crate::project::{Conversion, Git, GitEntry, Pair, Project, mode_of, read_version};
 use crate::text::sha256;
 
 /// Past this many pairs of a new file and a removed one, only an exact copy counts as a move.
@@ -45,7 +45,7 @@ struct Story {
 struct Comparison<'a> {
     project: &'a Project,
     changes: &'a Changes<'a>,
-    in_head: &'a HashMap<PathBuf, Entry>,
+    in_head: &'a HashMap<PathBuf, GitEntry>,
     /// A line that the session has only carried from one file to another is still the user's.
     users_lines: HashSet<Vec<u8>>,
     /// git is set to take no notice of whether a file is executable.
@@ -57,7 +57,7 @@ impl SessionWork {
         project: &Project,
         git: &Git,
         changes: &Changes,
-        in_head: &HashMap<PathBuf, Entry>,
+        in_head: &HashMap<PathBuf, GitEntry>,
     ) -> Result<Self> {
         let conversion =
             Conversion::of(git, &Vec::from_iter(changes.keys().cloned()), in_head.values())?;
@@ -173,7 +173,7 @@ impl Story {
         project: &Project,
         path: &Path,
         changes: &[(usize, &FileChange)],
-        in_head: Option<&Entry>,
+        in_head: Option<&GitEntry>,
         conversion: &Conversion,
         contents: &Contents,
     ) -> Result<Self> {
@@ -370,12 +370,12 @@ fn whole_story(
 fn new_mode(
     file: &Path,
     first: &FileChange,
-    in_head: Option<&Entry>,
+    in_head: Option<&GitEntry>,
     is_moved: bool,
 ) -> Option<u32> {
     let is_now = !file.is_symlink() && mode_of(file).is_some_and(|mode| mode & 0o100 != 0);
     let was = first.before.as_ref().is_some_and(|saved| saved.mode & 0o100 != 0);
-    let is_in_head = in_head.is_some_and(Entry::is_executable);
+    let is_in_head = in_head.is_some_and(GitEntry::is_executable);
     let is = if was == is_now && in_head.is_some() { is_in_head } else { is_now };
     (is != (is_in_head && !is_moved)).then_some(if is { 0o755 } else { 0o644 })
 }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::change::{self, Text};
-use crate::project::{Conversion, Entry, Git, store_blobs};
+use crate::project::{Conversion, Git, GitEntry, store_blobs};
 use crate::text::sha256;
 
 /// What the session has done to a file that is staged. Its own earlier work there gives way to the
@@ -19,18 +19,18 @@ pub struct OwnWork {
     /// These are the hashes of the lines that it has added, or of a binary file's versions.
     pub hashes: HashSet<String>,
     /// It has moved the file here from this one of HEAD's.
-    pub origin: Option<Entry>,
+    pub origin: Option<GitEntry>,
 }
 
 /// `committed` has each changed file's entries before and after, and `old_tree` is the one before.
 pub fn follow(
     git: &Git,
     old_tree: &str,
-    committed: &[(PathBuf, [Entry; 2])],
+    committed: &[(PathBuf, [GitEntry; 2])],
     own: &[OwnWork],
 ) -> Result<()> {
     let command = ["diff-index", "--cached", "--ita-invisible-in-index", old_tree];
-    let staged: HashMap<PathBuf, [Entry; 2]> = git.changes(&command, b"")?.into_iter().collect();
+    let staged: HashMap<PathBuf, [GitEntry; 2]> = git.changes(&command, b"")?.into_iter().collect();
     let own: HashMap<PathBuf, &OwnWork> = own.iter().map(|it| ((&it.path).into(), it)).collect();
     let mut entries = Vec::new();
     let mut to_merge = Vec::new();
@@ -55,9 +55,9 @@ pub fn follow(
 fn merge(
     git: &Git,
     blobs: &Conversion,
-    entries: [&Entry; 3],
+    entries: [&GitEntry; 3],
     own: &HashSet<String>,
-) -> Result<Entry> {
+) -> Result<GitEntry> {
     let [old, staged, new] = entries;
     let [Ok(base), Ok(Some(text)), Ok(committed)] = entries.map(|entry| blobs.stored(entry)) else {
         return Ok(staged.clone());
@@ -81,5 +81,5 @@ fn merge(
     });
     let kept = change::apply(&text, &merged, &blocks);
     let mode = if staged.mode == old.mode || old.is_absent() { &new.mode } else { &staged.mode };
-    Ok(Entry { mode: mode.clone(), blob: store_blobs(git, &[&kept.bytes])?.concat() })
+    Ok(GitEntry { mode: mode.clone(), blob: store_blobs(git, &[&kept.bytes])?.concat() })
 }

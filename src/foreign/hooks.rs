@@ -18,7 +18,7 @@ struct Group {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Entry {
+struct Handler {
     command: String,
     args: Option<Vec<String>>,
     #[serde(default)]
@@ -98,7 +98,7 @@ impl Source<'_> {
             );
             return None;
         }
-        let Entry { command, args, timeout, condition, is_async, once, on_failure, others } =
+        let Handler { command, args, timeout, condition, is_async, once, on_failure, others } =
             self.or_fault(serde_json::from_value(entry))?;
         for key in
             others.keys().filter(|key| !matches!(&***key, "type" | "statusMessage" | "description"))

@@ -18,7 +18,7 @@ const OWN_VARIABLES: [&str; 6] = ["ANTHROPIC_", "CLAUDE_", "DISABLE_", "MAX_", "
 const NO_SUCH_SETTING: &str = "crab has no such setting";
 
 /// One thing that a file asks for.
-enum Wish {
+enum Setting {
     Rule(Permission),
     /// This stands in for a deny rule that crab cannot write.
     Guard(Permission),
@@ -33,7 +33,7 @@ enum Wish {
 struct SettingsFile<'a> {
     name: String,
     anchor: Anchor,
-    wishes: Vec<Wish>,
+    settings: Vec<Setting>,
     inventory: &'a mut Inventory,
 }
 
@@ -54,7 +54,7 @@ pub fn add(config: &mut Config, folders: &Folders) -> Result<Vec<String>> {
         let mut file = SettingsFile {
             name: name.clone(),
             anchor,
-            wishes: Vec::new(),
+            settings: Vec::new(),
             inventory: &mut config.inventory,
         };
         if let Err(error) = file.read(&path) {
@@ -64,29 +64,36 @@ pub fn add(config: &mut Config, folders: &Folders) -> Result<Vec<String>> {
             );
         }
         // Claude Code adds rules to these files all day, which must not cost the hooks their trust.
-        let (hooks, rest) = file.wishes.into_iter().partition(|it| matches!(it, Wish::Hook(_)));
-        let mut wishes = granted(rest, [&name, &name], owner, config);
-        wishes.extend(granted(hooks, [&name, &format!("{name} (hooks)")], owner, config));
-        for wish in wishes {
-            match wish {
-                Wish::Mode(_) if config.has_own_mode => {
-                    config.inventory.leave_out(&name, wish.describe(), "config.toml sets the mode");
+        let (hooks, rest) =
+            file.settings.into_iter().partition(|it| matches!(it, Setting::Hook(_)));
+        let mut settings = granted(rest, [&name, &name], owner, config);
+        settings.extend(granted(hooks, [&name, &format!("{name} (hooks)")], owner, config));
+        for setting in settings {
+            match setting {
+                Setting::Mode(_) if config.has_own_mode => {
+                    config.inventory.leave_out(
+                        &name,
+                        setting.describe(),
+                        "config.toml sets the mode",
+                    );
                     continue;
                 }
-                _ => config.inventory.take(&name, wish.describe()),
+                _ => config.inventory.take(&name, setting.describe()),
             }
-            match wish {
-                Wish::Rule(permission) | Wish::Guard(permission) => config.rules.push(permission),
-                Wish::Hook(hook) => {
+            match setting {
+                Setting::Rule(permission) | Setting::Guard(permission) => {
+                    config.rules.push(permission)
+                }
+                Setting::Hook(hook) => {
                     if !config.hooks.contains(&hook) {
                         config.hooks.push(hook);
                     }
                 }
-                Wish::NoHooks => has_hooks = false,
-                Wish::Folder(folder) => config.extra_folders.push(folder),
-                Wish::Variable(name, value) => drop(config.env.insert(name, value)),
-                Wish::Mode(mode) => config.mode = mode,
-                Wish::NoServer(name) => disabled_servers.push(name),
+                Setting::NoHooks => has_hooks = false,
+                Setting::Folder(folder) => config.extra_folders.push(folder),
+                Setting::Variable(name, value) => drop(config.env.insert(name, value)),
+                Setting::Mode(mode) => config.mode = mode,
+                Setting::NoServer(name) => disabled_servers.push(name),
             }
         }
     }
@@ -102,26 +109,26 @@ fn forbids_something(text: &str) -> bool {
     words.any(|word| ["deny", "ask", "PreToolUse"].contains(&word))
 }
 
-/// Returns the wishes that need no trust, and the others too if the file has it.
+/// Returns the settings that need no trust, and the others too if the file has it.
 fn granted(
-    mut wishes: Vec<Wish>,
+    mut settings: Vec<Setting>,
     [name, trusted_as]: [&str; 2],
     owner: Owner,
     config: &mut Config,
-) -> Vec<Wish> {
-    let risky: Vec<&Wish> = wishes.iter().filter(|wish| wish.needs_trust()).collect();
-    let [asks_for, content] = [Wish::describe, Wish::in_full]
+) -> Vec<Setting> {
+    let risky: Vec<&Setting> = settings.iter().filter(|setting| setting.needs_trust()).collect();
+    let [asks_for, content] = [Setting::describe, Setting::in_full]
         .map(|text| risky.iter().map(|it| text(it) + "\n").collect::<String>());
     if !risky.is_empty() && !config.ask_trust(trusted_as, owner, asks_for, &content) {
-        for wish in risky.iter() {
-            config.inventory.leave_out(name, wish.describe(), "see `crab trust`");
+        for setting in risky.iter() {
+            config.inventory.leave_out(name, setting.describe(), "see `crab trust`");
         }
-        wishes.retain(|wish| !wish.needs_trust());
+        settings.retain(|setting| !setting.needs_trust());
     }
-    wishes
+    settings
 }
 
-impl Wish {
+impl Setting {
     /// Of the ask rules, only one for reading stands between a file and the provider when no other
     /// rule is trusted.
     fn needs_trust(&self) -> bool {
@@ -183,15 +190,15 @@ impl SettingsFile<'_> {
                 }
                 ("hooks", Value::Object(events)) => {
                     let hooks = hooks::read(events, &self.name, &self.anchor, self.inventory);
-                    self.wishes.extend(hooks.into_iter().map(|hook| {
-                        Wish::Hook(Hook { subfolder: self.anchor.in_project.clone(), ..hook })
+                    self.settings.extend(hooks.into_iter().map(|hook| {
+                        Setting::Hook(Hook { subfolder: self.anchor.in_project.clone(), ..hook })
                     }));
                 }
-                ("disableAllHooks", Value::Bool(true)) => self.wishes.push(Wish::NoHooks),
+                ("disableAllHooks", Value::Bool(true)) => self.settings.push(Setting::NoHooks),
                 ("env", Value::Object(variables)) => self.read_variables(variables),
                 ("disabledMcpjsonServers", names) => {
                     let names = self.texts(&key, names);
-                    self.wishes.extend(names.into_iter().map(Wish::NoServer));
+                    self.settings.extend(names.into_iter().map(Setting::NoServer));
                 }
                 ("permissions" | "hooks" | "env" | "disableAllHooks", _) => self.misshapen(&key),
                 ("enableAllProjectMcpServers" | "enabledMcpjsonServers", _) => {
@@ -216,7 +223,7 @@ impl SettingsFile<'_> {
         for written in self.texts(&effect.to_string(), listed) {
             let why = match rule(&written, effect, &self.anchor) {
                 Ok(rule) => {
-                    self.wishes.push(Wish::Rule(Permission {
+                    self.settings.push(Setting::Rule(Permission {
                         effect,
                         rule,
                         source: source.clone(),
@@ -230,7 +237,7 @@ impl SettingsFile<'_> {
             } else if let Some(rule) = first_command(&written) {
                 let why = format!("a rule is for one command, so crab asks about {rule} instead");
                 self.leave_out(&format!("{effect} {written}"), &why);
-                self.wishes.push(Wish::Guard(Permission {
+                self.settings.push(Setting::Guard(Permission {
                     effect: RuleEffect::Ask,
                     rule,
                     source: source.clone(),
@@ -253,14 +260,14 @@ impl SettingsFile<'_> {
                         } else {
                             self.anchor.in_project.join(folder).display().to_string()
                         };
-                        self.wishes.push(Wish::Folder(whole));
+                        self.settings.push(Setting::Folder(whole));
                     }
                 }
                 ("defaultMode", _) => match value.as_str().unwrap_or_default() {
-                    "default" => self.wishes.push(Wish::Mode(Mode::Ask)),
-                    "acceptEdits" => self.wishes.push(Wish::Mode(Mode::Edits)),
-                    "plan" => self.wishes.push(Wish::Mode(Mode::Plan)),
-                    "bypassPermissions" => self.wishes.push(Wish::Mode(Mode::Auto)),
+                    "default" => self.settings.push(Setting::Mode(Mode::Ask)),
+                    "acceptEdits" => self.settings.push(Setting::Mode(Mode::Edits)),
+                    "plan" => self.settings.push(Setting::Mode(Mode::Plan)),
+                    "bypassPermissions" => self.settings.push(Setting::Mode(Mode::Auto)),
                     "auto" => self.leave_out(
                         "defaultMode auto",
                         "crab's auto mode has nothing that judges calls for you",
@@ -281,7 +288,7 @@ impl SettingsFile<'_> {
             } else if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {
                 self.misshapen("env");
             } else {
-                self.wishes.push(Wish::Variable(name, value));
+                self.settings.push(Setting::Variable(name, value));
             }
         }
     }

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use crate::config::{Config, Grants, Home, ModelName, Peer, parse_time};
-use crate::foreign::transcripts::{self, Transcript};
+use crate::foreign::transcripts::{self, ForeignLog};
 use crate::history::SessionIndex;
 use crate::ledger::Ledger;
 use crate::log::{self, Body, ImportOrigin, Log, Record, parent_of};
@@ -37,8 +37,8 @@ const DRAFTS_FOLDER: &str = "importing";
 struct Family {
     peer: Peer,
     work_tree: WorkTree,
-    session: Transcript,
-    subagents: Vec<Transcript>,
+    session: ForeignLog,
+    subagents: Vec<ForeignLog>,
 }
 
 /// What the store has of a family.
@@ -127,7 +127,7 @@ fn find(
         |cwd: &Path| trees.entry(cwd.into()).or_insert_with(|| work_tree_at(cwd, project)).clone();
     for &peer in peers {
         let found = transcripts::reader(peer).find(&folders, &mut |cwd| tree_of(cwd).is_some());
-        let mut all: Vec<Transcript> = found
+        let mut all: Vec<ForeignLog> = found
             .into_iter()
             .filter_map(|it| it.map_err(|(path, why)| account.skip(&path, why)).ok())
             .collect();
@@ -151,7 +151,7 @@ fn find(
         };
         let (sessions, rest): (Vec<_>, Vec<_>) =
             all.into_iter().partition(|it| root_of(&it.id) == it.id);
-        let mut subagents = HashMap::<String, Vec<Transcript>>::new();
+        let mut subagents = HashMap::<String, Vec<ForeignLog>>::new();
         for it in rest {
             subagents.entry(root_of(&it.id)).or_default().push(it);
         }
@@ -219,7 +219,7 @@ impl Importer<'_> {
     /// With `only`, just those logs are written, even though their sources have not grown.
     fn take(&mut self, family: &Family, only: Option<&HashSet<String>>) -> Result<()> {
         let bytes: u64 =
-            family.subagents.iter().chain([&family.session]).map(Transcript::bytes).sum();
+            family.subagents.iter().chain([&family.session]).map(ForeignLog::bytes).sum();
         let mut generation = 0;
         let mut stored = self.stored(&family.log_id(0))?;
         while let next @ (Stored::Deleted | Stored::Log { .. }) =
@@ -301,7 +301,7 @@ impl Importer<'_> {
     fn transcribe(
         &mut self,
         family: &Family,
-        transcript: &Transcript,
+        transcript: &ForeignLog,
         id: String,
         bytes: u64,
         parent: Option<&mut Draft>,

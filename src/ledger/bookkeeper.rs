@@ -24,12 +24,12 @@ pub enum BudgetReach {
 }
 
 enum Job {
-    Book(Entry),
+    Book(Posting),
     Spending(BudgetReach, oneshot::Sender<Result<Spending>>),
     Flush(oneshot::Sender<()>),
 }
 
-enum Entry {
+enum Posting {
     Record { session_id: String, record: Arc<Record>, log_length: u64 },
     Log { session_id: String, path: PathBuf, length: u64, calls: u64 },
 }
@@ -55,7 +55,7 @@ impl Bookkeeper {
             record.body,
             Body::TurnStart { .. } | Body::CallEnd(_) | Body::ToolEnd(_) | Body::TurnEnd(_)
         ) {
-            self.send(Job::Book(Entry::Record {
+            self.send(Job::Book(Posting::Record {
                 session_id: session_id.into(),
                 record: record.clone(),
                 log_length,
@@ -65,7 +65,7 @@ impl Bookkeeper {
 
     /// `calls` is how many of its own the log holds.
     pub fn catch_up(&self, session_id: &str, log: &Path, length: u64, calls: u64) {
-        self.send(Job::Book(Entry::Log {
+        self.send(Job::Book(Posting::Log {
             session_id: session_id.into(),
             path: log.into(),
             length,
@@ -99,7 +99,7 @@ struct LedgerWriter {
     checked: Vec<Store>,
     ledger: Option<Ledger>,
     /// What has failed stays here, and is tried again with the next entry.
-    backlog: Vec<Entry>,
+    backlog: Vec<Posting>,
     is_failing: bool,
 }
 
@@ -137,7 +137,7 @@ impl LedgerWriter {
     fn write_backlog(&mut self) -> Result<()> {
         let Some(last) = self.backlog.last() else { return Ok(()) };
         let is_mid_turn = match last {
-            Entry::Record { record, .. } => !matches!(record.body, Body::TurnEnd(_)),
+            Posting::Record { record, .. } => !matches!(record.body, Body::TurnEnd(_)),
             _ => false,
         };
         let mut ledger = self.ledger.take().map_or_else(|| Ledger::open(&self.path), Ok)?;
@@ -146,11 +146,11 @@ impl LedgerWriter {
                 ledger.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             for entry in &self.backlog {
                 match entry {
-                    Entry::Record { session_id, record, log_length } => {
+                    Posting::Record { session_id, record, log_length } => {
                         rows::book(&transaction, session_id, record)?;
                         rows::mark_booked(&transaction, session_id, *log_length)?;
                     }
-                    Entry::Log { session_id, path, length, calls } => {
+                    Posting::Log { session_id, path, length, calls } => {
                         if path.exists()
                             && !rows::is_booked(&transaction, session_id, *length, *calls)?
                         {

@@ -31,7 +31,7 @@ pub use attachments::Attachments;
 pub use crab_folder::{CRAB_FOLDER, WAY_THROUGH_GIT};
 pub use generated::{is_cache, is_output_file};
 pub use git::{
-    Conversion, Entry, Git, Pair, Repository, changes_since, main_branch, patch, path_list,
+    Conversion, Git, GitEntry, Pair, Repository, changes_since, main_branch, patch, path_list,
     paths_in, store_blobs,
 };
 pub use locating::{with_home, zone_of};

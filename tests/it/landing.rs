@@ -289,7 +289,7 @@ fn a_backup_never_takes_a_task_from_an_original_that_has_moved() {
 
 /// strace kills crab as it enters its Nth call of one kind.
 #[test]
-#[ignore = "needs git and strace"]
+#[ignore = "needs strace"]
 fn a_drop_that_is_killed_at_any_step_is_finished_or_not_begun() {
     let project = repository();
     project.shell("mkdir d; echo a > d/a; echo b > d/b");
@@ -419,7 +419,7 @@ fn is_killed(project: &Project, calls: &str, filter: &[&str], command: &str) -> 
 }
 
 #[test]
-#[ignore = "needs git and strace"]
+#[ignore = "needs strace"]
 fn a_landing_that_is_killed_leaves_no_temporary_file_for_long() {
     let project = repository();
     let temporaries = "ls -A | grep -c '^.crab-.*tmp' || true";
@@ -436,7 +436,7 @@ fn a_landing_that_is_killed_leaves_no_temporary_file_for_long() {
 }
 
 #[test]
-#[ignore = "needs git and strace"]
+#[ignore = "needs strace"]
 fn the_drop_after_one_that_was_killed_says_where_the_copies_are() {
     for is_finished_by_another in [false, true] {
         let project = repository();

@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow};
 use chrono::Utc;
 
-use super::session_options::no_model;
+use super::session_flags::no_model;
 use super::{block_on, output, project};
 use crate::config::{Config, Findings, Home, ModelName, undated};
 use crate::host;

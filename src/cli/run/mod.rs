@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use rustix::event::{PollFd, PollFlags, poll};
 
-use super::session_options::SessionOptions;
+use super::session_flags::SessionFlags;
 use super::{ABORTED, bad_usage, block_on, output, project};
 use crate::agent::{ReplySchema, Settings};
 use crate::bus::Client;
@@ -55,7 +55,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     max_steps: Option<u32>,
     #[command(flatten)]
-    session: SessionOptions,
+    session: SessionFlags,
 }
 
 pub fn main(mut arguments: Arguments) -> Result<ExitCode> {

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::lines::{self, Line};
 use super::{
-    Event, ForeignCall, Found, Reader, Role, Said, Sink, Transcript, Unknown, files_under,
+    Event, ForeignCall, ForeignLog, Found, Reader, Role, Said, Sink, Unknown, files_under,
     items_of, text_of,
 };
 use crate::config::Wire;
@@ -63,7 +63,7 @@ impl Reader for Claude {
         found.collect()
     }
 
-    fn read(&self, transcript: &Transcript, take: Sink, unknown: &mut Unknown) -> io::Result<()> {
+    fn read(&self, transcript: &ForeignLog, take: Sink, unknown: &mut Unknown) -> io::Result<()> {
         let mut asides = VecDeque::new();
         for (path, length) in &transcript.more {
             unknown.damaged_lines += read_asides(path, *length, &mut asides)?;
@@ -90,7 +90,7 @@ impl Reader for Claude {
 }
 
 /// Returns `None` for a log with no conversation.
-fn heading(path: &Path) -> io::Result<Option<Transcript>> {
+fn heading(path: &Path) -> io::Result<Option<ForeignLog>> {
     let id: String = path.file_stem().unwrap_or_default().to_string_lossy().into();
     let mut started = None;
     let mut found = None;
@@ -105,7 +105,7 @@ fn heading(path: &Path) -> io::Result<Option<Transcript>> {
                 let parent = id.starts_with("agent-").then(|| line.text("sessionId"));
                 let asides = files_under(&path.with_extension("").join("subagents/model-calls"));
                 let more = asides.map(|path| (path, u64::MAX)).collect();
-                Transcript {
+                ForeignLog {
                     id: id.clone(),
                     path: path.into(),
                     cwd: cwd.into(),

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::lines::{self, Line};
 use super::{
-    Event, ForeignCall, Found, Reader, Role, Said, Sink, Transcript, Unknown, files_under,
+    Event, ForeignCall, ForeignLog, Found, Reader, Role, Said, Sink, Unknown, files_under,
     items_of, text_of,
 };
 use crate::config::Wire;
@@ -30,7 +30,7 @@ const REPLAY_TIME: TimeDelta = TimeDelta::seconds(5);
 pub struct Codex;
 
 struct Heading {
-    transcript: Transcript,
+    transcript: ForeignLog,
     /// A fork that copies no lines starts with this session's log, up to this length if it says.
     base: Option<(String, Option<u64>)>,
 }
@@ -71,7 +71,7 @@ impl Reader for Codex {
         found
     }
 
-    fn read(&self, transcript: &Transcript, take: Sink, unknown: &mut Unknown) -> io::Result<()> {
+    fn read(&self, transcript: &ForeignLog, take: Sink, unknown: &mut Unknown) -> io::Result<()> {
         let mut reading = Reading { now: transcript.started, ..Reading::default() };
         for (path, length) in transcript.more.iter().chain([&(transcript.path.clone(), u64::MAX)]) {
             reading.thread = None;
@@ -116,7 +116,7 @@ fn heading(path: &Path) -> io::Result<Option<Heading>> {
     let cwd = text_of(&about["cwd"]).into();
     let parent = parent_in(about).map(String::from);
     Ok(Some(Heading {
-        transcript: Transcript { id, path: path.into(), cwd, started, parent, more: Vec::new() },
+        transcript: ForeignLog { id, path: path.into(), cwd, started, parent, more: Vec::new() },
         base,
     }))
 }

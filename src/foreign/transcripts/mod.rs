@@ -24,15 +24,15 @@ pub trait Reader: Sync {
     /// understood.
     fn find(&self, folders: &Folders, is_wanted: &mut dyn FnMut(&Path) -> bool) -> Vec<Found>;
 
-    fn read(&self, transcript: &Transcript, take: Sink, unknown: &mut Unknown) -> io::Result<()>;
+    fn read(&self, transcript: &ForeignLog, take: Sink, unknown: &mut Unknown) -> io::Result<()>;
 }
 
 /// A log, or else its path and why it is skipped.
-pub type Found = Result<Transcript, (PathBuf, String)>;
+pub type Found = Result<ForeignLog, (PathBuf, String)>;
 pub type Sink<'a> = &'a mut dyn FnMut(DateTime<Utc>, Event);
 
 #[derive(Clone, Debug, Default)]
-pub struct Transcript {
+pub struct ForeignLog {
     pub id: String,
     pub path: PathBuf,
     pub cwd: PathBuf,
@@ -115,7 +115,7 @@ pub fn reader(peer: Peer) -> &'static dyn Reader {
     }
 }
 
-impl Transcript {
+impl ForeignLog {
     /// The logs are only appended to, so this changes whenever the session does.
     pub fn bytes(&self) -> u64 {
         let files =

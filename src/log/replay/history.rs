@@ -18,7 +18,7 @@ const LONGEST_IN_NOTE: usize = 4_000;
 pub struct History {
     /// Every message as it was, until it is forgotten. A compaction changes only the view of them,
     /// so it can be undone.
-    entries: Vec<Entry>,
+    entries: Vec<HeldMessage>,
     views: Vec<View>,
     masks: Masks,
     /// The last reply's calls that still await a result, in order.
@@ -33,7 +33,7 @@ pub struct History {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Entry {
+struct HeldMessage {
     message: Message,
     /// The record that began it. A result has none, so it is never parted from its call.
     record: Option<Uuid>,
@@ -55,7 +55,7 @@ struct View {
 pub struct Bookmark {
     entries: usize,
     /// The notes that the prompt would have joined.
-    notes: Option<Entry>,
+    notes: Option<HeldMessage>,
 }
 
 impl History {
@@ -188,12 +188,12 @@ impl History {
         self.answer_lost_calls();
         let content = &with_files_inlined(content);
         match self.entries.last_mut() {
-            Some(Entry { message: Message::User(notes), .. }) if self.notes_are_open => {
+            Some(HeldMessage { message: Message::User(notes), .. }) if self.notes_are_open => {
                 let text = format!("{}\n\n{}", notes.text, content.text);
                 *notes =
                     Arc::new(Content { images: content.images.clone(), ..Content::text(text) });
             }
-            _ => self.entries.push(Entry {
+            _ => self.entries.push(HeldMessage {
                 message: Message::User(content.clone()),
                 record: Some(record),
                 is_shed: false,
@@ -230,7 +230,7 @@ impl History {
             self.add_user(Uuid::nil(), &Content::text("(This prompt was lost.)").into());
         }
         let reply = Assistant { blocks, model: call.model.clone(), wire: call.wire, stale: false };
-        self.entries.push(Entry {
+        self.entries.push(HeldMessage {
             message: Message::Assistant(reply),
             record: Some(record),
             is_shed: false,
@@ -274,7 +274,7 @@ impl History {
         let view = self.view();
         let made_at = self.entries.len();
         let is_first_kept =
-            |entry: &Entry| entry.record.is_some() && entry.record == compaction.first_kept;
+            |entry: &HeldMessage| entry.record.is_some() && entry.record == compaction.first_kept;
         let kept = self
             .entries
             .iter()
@@ -297,7 +297,7 @@ impl History {
     }
 
     fn through(&self, view: &View) -> Vec<Message> {
-        let shown = |(at, entry): (usize, &Entry)| {
+        let shown = |(at, entry): (usize, &HeldMessage)| {
             if at < view.shed_until && !entry.is_shed {
                 shed(&entry.message)
             } else {
@@ -326,7 +326,7 @@ impl History {
     }
 
     fn push_result(&mut self, call_id: String, content: Arc<Content>, is_error: bool) {
-        self.entries.push(Entry {
+        self.entries.push(HeldMessage {
             message: Message::ToolResult(ToolResult { call_id, content, is_error }),
             record: None,
             is_shed: false,

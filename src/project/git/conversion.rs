@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 use tempfile::TempDir;
 
-use super::plumbing::{Entry, Git, path_list};
+use super::plumbing::{Git, GitEntry, path_list};
 use crate::change::{Text, Version};
 use crate::sys::{MAX_FILE_BYTES, private_scratch};
 use crate::text::sha256;
@@ -52,7 +52,7 @@ impl Conversion {
     pub fn of<'a>(
         git: &Git,
         paths: &[PathBuf],
-        entries: impl Iterator<Item = &'a Entry>,
+        entries: impl Iterator<Item = &'a GitEntry>,
     ) -> Result<Self> {
         let scratch = private_scratch()?;
         let git = git.with_scratch_objects(scratch.path().join("objects"))?;
@@ -66,7 +66,7 @@ impl Conversion {
     }
 
     /// Returns an entry's content as git has it.
-    pub fn stored(&self, entry: &Entry) -> Result<Version> {
+    pub fn stored(&self, entry: &GitEntry) -> Result<Version> {
         if entry.is_absent() {
             return Ok(None);
         }
@@ -76,7 +76,7 @@ impl Conversion {
     }
 
     /// Returns an entry's content once any filter has given it back.
-    pub fn checked_out(&self, path: &Path, entry: &Entry) -> Result<Version> {
+    pub fn checked_out(&self, path: &Path, entry: &GitEntry) -> Result<Version> {
         let stored = self.stored(entry)?;
         if stored.is_none() || entry.is_link() || !self.is_filtered(path) {
             return Ok(stored);
@@ -112,7 +112,7 @@ impl Conversion {
     pub fn to_compare(
         &self,
         path: &Path,
-        entry: Option<&Entry>,
+        entry: Option<&GitEntry>,
         on_disk: &Version,
     ) -> Result<Pair> {
         let tracked = entry.map_or(Ok(None), |entry| self.stored(entry))?;
@@ -179,7 +179,7 @@ fn attributes_of(git: &Git, paths: &[PathBuf]) -> Result<HashMap<PathBuf, Attrib
 /// Leaves out any that is too large to review.
 fn read_blobs<'a>(
     git: &Git,
-    entries: impl Iterator<Item = &'a Entry>,
+    entries: impl Iterator<Item = &'a GitEntry>,
 ) -> Result<HashMap<String, Vec<u8>>> {
     let mut blobs = HashMap::new();
     let files = entries.filter(|entry| !entry.is_absent() && !entry.is_submodule());

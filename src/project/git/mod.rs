@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use super::locating::with_home;
 pub use comparison::{changes_since, main_branch, patch};
 pub use conversion::{Conversion, Pair, store_blobs};
-pub use plumbing::{Entry, Git, path_list, paths_in};
+pub use plumbing::{Git, GitEntry, path_list, paths_in};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Repository {

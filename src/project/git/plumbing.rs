@@ -35,7 +35,7 @@ pub struct Git {
 
 /// A file as an index or a tree has it.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct Entry {
+pub struct GitEntry {
     pub mode: String,
     pub blob: String,
 }
@@ -132,12 +132,12 @@ impl Git {
         if paths.is_empty() { Ok(()) } else { self.feed(&command, &literal).map(drop) }
     }
 
-    pub fn entries_of(&self, tree: &str) -> Result<HashMap<PathBuf, Entry>> {
+    pub fn entries_of(&self, tree: &str) -> Result<HashMap<PathBuf, GitEntry>> {
         let listing = self.feed(&["ls-tree", "-r", "-z", "--full-tree", tree], b"")?;
         let entry = |line: &[u8]| {
             let (fields, path) = line.split_once_str("\t")?;
             let mut fields = fields.to_str().ok()?.split(' ');
-            let entry = Entry { mode: fields.next()?.into(), blob: fields.nth(1)?.into() };
+            let entry = GitEntry { mode: fields.next()?.into(), blob: fields.nth(1)?.into() };
             Some((OsStr::from_bytes(path).into(), entry))
         };
         Ok(listing.split(|&byte| byte == 0).filter_map(entry).collect())
@@ -145,14 +145,14 @@ impl Git {
 
     /// Runs one of git's `diff-` commands, and returns each changed path's entries before and
     /// after.
-    pub fn changes(&self, command: &[&str], input: &[u8]) -> Result<Vec<(PathBuf, [Entry; 2])>> {
+    pub fn changes(&self, command: &[&str], input: &[u8]) -> Result<Vec<(PathBuf, [GitEntry; 2])>> {
         let command = [&command[..1], &["-z", "--no-renames"], &command[1..]].concat();
         let listing = self.feed(&command, input)?;
         let fields: Vec<&[u8]> = listing.split(|&byte| byte == 0).collect();
         let change = |pair: &[&[u8]]| {
             let words: Vec<&str> = pair[0].to_str().ok()?.strip_prefix(':')?.split(' ').collect();
             let side = |at: usize| {
-                Some(Entry {
+                Some(GitEntry {
                     mode: words.get(at)?.to_string(),
                     blob: words.get(at + 2)?.to_string(),
                 })
@@ -164,7 +164,7 @@ impl Git {
     }
 
     /// Puts these entries into the index, and keeps the flags that their files had.
-    pub fn set_entries(&self, entries: &[(PathBuf, Entry)]) -> Result<()> {
+    pub fn set_entries(&self, entries: &[(PathBuf, GitEntry)]) -> Result<()> {
         let flagged = self.flagged()?;
         let mut lines = Vec::new();
         // Removals go first, since a file may be taking the place of a folder.
@@ -218,7 +218,7 @@ impl Git {
     }
 }
 
-impl Entry {
+impl GitEntry {
     /// `id` is any object's, and says how long they are in this repository.
     pub fn absent(id: &str) -> Self {
         Self { mode: NO_FILE.into(), blob: "0".repeat(id.len()) }

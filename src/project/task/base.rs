@@ -52,7 +52,7 @@ pub enum Role {
     Repository,
 }
 
-pub struct Entry {
+pub struct BaseFile {
     pub role: Role,
     pub mode: u32,
     pub stamp: i64,
@@ -113,20 +113,20 @@ impl Base {
         Ok(SystemTime::UNIX_EPOCH + Duration::from_nanos(nanoseconds.unsigned_abs()))
     }
 
-    pub fn entries(&self) -> Result<HashMap<PathBuf, Entry>> {
+    pub fn entries(&self) -> Result<HashMap<PathBuf, BaseFile>> {
         let mut select =
             self.connection.prepare("SELECT path, role, mode, stamp, rowid FROM entries")?;
         let mut rows = select.query([])?;
         let mut entries = HashMap::new();
         while let Some(row) = rows.next()? {
             let role = row.get_ref(1)?.as_str()?.parse()?;
-            let entry = Entry { role, mode: row.get(2)?, stamp: row.get(3)?, row: row.get(4)? };
+            let entry = BaseFile { role, mode: row.get(2)?, stamp: row.get(3)?, row: row.get(4)? };
             entries.insert(path_in(row)?, entry);
         }
         Ok(entries)
     }
 
-    pub fn content_of(&self, entry: Option<&Entry>) -> Result<Kept> {
+    pub fn content_of(&self, entry: Option<&BaseFile>) -> Result<Kept> {
         let Some(entry) = entry else { return Ok(Kept::Whole(None)) };
         let mut select = self
             .connection

@@ -12,7 +12,7 @@ use rustix::fs::{FileType, Stat};
 use rustix::io::Errno;
 use walkdir::WalkDir;
 
-use super::base::{Base, Entry, Kept, Role};
+use super::base::{Base, BaseFile, Kept, Role};
 use super::listing::Listing;
 use crate::change::{Text, Version};
 use crate::project::generated::{is_output_file, is_output_folder};
@@ -41,7 +41,7 @@ struct Comparison<'a> {
     root: &'a Path,
     receiver: &'a Path,
     base: &'a Base,
-    entries: HashMap<PathBuf, Entry>,
+    entries: HashMap<PathBuf, BaseFile>,
     taken_at: SystemTime,
     /// These files are looked at even if they are as in the base.
     also: &'a HashSet<PathBuf>,
@@ -227,7 +227,7 @@ impl Comparison<'_> {
     }
 }
 
-fn is_file(entry: &Entry) -> bool {
+fn is_file(entry: &BaseFile) -> bool {
     matches!(entry.role, Role::File | Role::IgnoredFile)
 }
 

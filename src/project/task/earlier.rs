@@ -11,7 +11,7 @@ use anyhow::Result;
 use bstr::ByteSlice;
 
 use crate::change::Text;
-use crate::project::git::{Conversion, Entry, Git, Repository};
+use crate::project::git::{Conversion, Git, GitEntry, Repository};
 use crate::project::on_disk::read_version;
 use crate::text::sha256;
 
@@ -31,7 +31,7 @@ impl Past {
     /// commit that stays. So a file that has only grown from commit to commit has none.
     pub fn find_only_copies(
         &self,
-        mut keep: impl FnMut(&Path, &Entry, &Text) -> Result<()>,
+        mut keep: impl FnMut(&Path, &GitEntry, &Text) -> Result<()>,
     ) -> Result<()> {
         let git = Git::of(&self.repository);
         let tips = self.tips(&git);
@@ -47,7 +47,7 @@ impl Past {
             changes.push((path, change));
         }
 
-        let mut by_path = BTreeMap::<PathBuf, Vec<Entry>>::new();
+        let mut by_path = BTreeMap::<PathBuf, Vec<GitEntry>>::new();
         for (path, change) in changes {
             // A tree that was made by hand can name a path outside itself.
             if !path.components().all(|part| matches!(part, Component::Normal(_))) {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use bstr::ByteSlice;
 
 use crate::change::{Text, Version};
-use crate::project::git::{Conversion, Entry, Git, Repository};
+use crate::project::git::{Conversion, Git, GitEntry, Repository};
 
 const MOST_COMMITS: &str = "--max-count=1000";
 const MOST_COMMITS_OF_A_FILE: usize = 20;
@@ -15,9 +15,9 @@ const MOST_COMMITS_OF_A_FILE: usize = 20;
 pub struct History {
     git: Git,
     /// These changes have come into the task with commits that the receiving tree has too.
-    merged: HashMap<PathBuf, [Entry; 2]>,
+    merged: HashMap<PathBuf, [GitEntry; 2]>,
     /// These have been committed in the receiving tree since the task started, the newest first.
-    committed: HashMap<PathBuf, Vec<[Entry; 2]>>,
+    committed: HashMap<PathBuf, Vec<[GitEntry; 2]>>,
 }
 
 impl History {
@@ -46,7 +46,7 @@ impl History {
                 changes.push(change);
             }
         }
-        history.merged.retain(|_, change| !change.iter().any(Entry::is_submodule));
+        history.merged.retain(|_, change| !change.iter().any(GitEntry::is_submodule));
         Ok(history)
     }
 
@@ -86,8 +86,8 @@ impl Versions<'_> {
     }
 
     /// A version that cannot be read only leaves its change to be offered.
-    fn read(&self, path: &Path, change: &[Entry; 2], like: &Version) -> Option<[Version; 2]> {
-        let read = |entry: &Entry| {
+    fn read(&self, path: &Path, change: &[GitEntry; 2], like: &Version) -> Option<[Version; 2]> {
+        let read = |entry: &GitEntry| {
             let version = self.conversion.checked_out(path, entry).ok()?;
             Some(version.map(|text| match Text::of(like).is_all_crlf {
                 _ if text.is_binary || text.is_link || like.is_none() => text,

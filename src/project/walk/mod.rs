@@ -36,7 +36,7 @@ pub struct Folder {
     is_excluded: bool,
 }
 
-pub struct Entry {
+pub struct FolderItem {
     pub name: OsString,
     pub path: PathBuf,
     pub kind: FileType,
@@ -60,7 +60,7 @@ impl Folder {
     }
 
     /// In order of name.
-    pub fn entries(&self) -> io::Result<Vec<Entry>> {
+    pub fn entries(&self) -> io::Result<Vec<FolderItem>> {
         let is_crab_folder = self.path.ends_with(CRAB_FOLDER);
         let mut entries = Vec::new();
         for entry in fs::read_dir(&self.path)? {
@@ -71,7 +71,7 @@ impl Folder {
             let is_private =
                 is_crab_folder && !SHARED_SETTINGS.iter().any(|shared| name == *shared);
             if !is_private || self.git.tracks(self.relative(&path)) {
-                entries.push(Entry {
+                entries.push(FolderItem {
                     is_ignored: self.ignores(&path, kind.is_dir()),
                     name,
                     path,
@@ -153,7 +153,7 @@ pub fn is_tracked(path: &Path) -> bool {
 
 /// All that is below the folder `start` and is not ignored, depth first and in order of name.
 /// Whoever names an ignored folder gets everything in it.
-pub fn walk(project: &Project, start: &Path) -> impl Iterator<Item = Entry> + use<> {
+pub fn walk(project: &Project, start: &Path) -> impl Iterator<Item = FolderItem> + use<> {
     let mut enclosing = start.ancestors();
     let top = enclosing.find(|&folder| folder == project.root || folder.join(".git").exists());
     let start = Folder::top(top.unwrap_or(start)).descend(start);
@@ -164,7 +164,7 @@ pub fn walk(project: &Project, start: &Path) -> impl Iterator<Item = Entry> + us
         loop {
             let (entries, folder) = stack.last_mut()?;
             let is_wanted =
-                |entry: &Entry| !entry.is_ignored || (takes_all && entry.name != ".git");
+                |entry: &FolderItem| !entry.is_ignored || (takes_all && entry.name != ".git");
             let Some(entry) = entries.find(is_wanted) else {
                 stack.pop();
                 continue;

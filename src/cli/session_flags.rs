@@ -16,7 +16,7 @@ use crate::sandbox::Sandbox;
 use crate::tools::Registry;
 
 #[derive(clap::Args, Clone, Default, PartialEq)]
-pub struct SessionOptions {
+pub struct SessionFlags {
     /// The model to use
     #[arg(long, short, value_name = "PROVIDER/MODEL")]
     model: Option<ModelName>,
@@ -54,7 +54,7 @@ pub struct SessionOptions {
     pub add_dir: Vec<PathBuf>,
 }
 
-impl SessionOptions {
+impl SessionFlags {
     pub fn names_a_model(&self) -> bool {
         self.model.is_some() || self.continue_latest || self.stored_session().is_some()
     }
