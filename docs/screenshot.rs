@@ -41,12 +41,15 @@ fn tour(theme: &str, steps: impl Iterator<Item = String>) -> Result<Screen> {
     command.env("TERM", "xterm-256color");
     command.env("COLORTERM", "truecolor");
     let mut crab = pty.slave.spawn_command(command)?;
-    let (mut output, mut keyboard) = (pty.master.try_clone_reader()?, pty.master.take_writer()?);
+    let mut output = pty.master.try_clone_reader()?;
+    let mut keyboard = pty.master.take_writer()?;
     let written = Arc::new(Mutex::new(Vec::new()));
     let shared = written.clone();
     thread::spawn(move || {
         let mut buffer = [0; 1 << 16];
-        while let (Ok(length @ 1..), Ok(mut written)) = (output.read(&mut buffer), shared.lock()) {
+        while let Ok(length @ 1..) = output.read(&mut buffer)
+            && let Ok(mut written) = shared.lock()
+        {
             written.extend_from_slice(&buffer[..length]);
         }
     });
@@ -76,12 +79,15 @@ fn tour(theme: &str, steps: impl Iterator<Item = String>) -> Result<Screen> {
 
 fn svg(screen: &Screen) -> Result<String> {
     let (width, height) = CELL;
-    let (mut backgrounds, mut glyphs) = (String::new(), String::new());
+    let mut backgrounds = String::new();
+    let mut glyphs = String::new();
     for row in 0..ROWS {
         let cells: Vec<_> =
             (0..COLUMNS).filter_map(|column| Some((column, screen.cell(row, column)?))).collect();
         for run in cells.chunk_by(|(_, a), (_, b)| look(a) == look(b)) {
-            let ((front, back, style), x, y) = (look(run[0].1), run[0].0 * width, row * height);
+            let (front, back, style) = look(run[0].1);
+            let x = run[0].0 * width;
+            let y = row * height;
             let length = run.len() as u16 * width;
             writeln!(
                 backgrounds,
@@ -101,10 +107,12 @@ fn svg(screen: &Screen) -> Result<String> {
             }
         }
     }
-    let (all_width, all_height) = (COLUMNS * width, ROWS * height);
+    let all_width = COLUMNS * width;
+    let all_height = ROWS * height;
     Ok(format!(
-        r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {all_width} {all_height}" xml:space="preserve" font-family="DejaVu Sans Mono, Menlo, monospace" font-size="14.95" shape-rendering="crispEdges">
-{backgrounds}{glyphs}</svg>"#
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 {all_width} {all_height}\" \
+         xml:space=\"preserve\" font-family=\"DejaVu Sans Mono, Menlo, monospace\" \
+         font-size=\"14.95\" shape-rendering=\"crispEdges\">\n{backgrounds}{glyphs}</svg>"
     ))
 }
 
@@ -115,7 +123,8 @@ fn look(cell: &vt100::Cell) -> (String, String, String) {
         Color::Idx(index) => PALETTE[usize::from(index % 8)].to_string(),
         Color::Rgb(red, green, blue) => format!("#{red:02x}{green:02x}{blue:02x}"),
     };
-    let (front, back) = (color(cell.fgcolor(), 7), color(cell.bgcolor(), 0));
+    let front = color(cell.fgcolor(), 7);
+    let back = color(cell.bgcolor(), 0);
     let effects = [
         (cell.bold(), r#" font-weight="bold""#),
         (cell.italic(), r#" font-style="italic""#),

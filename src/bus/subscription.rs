@@ -71,8 +71,8 @@ impl Subscription {
             match self.events.recv().await {
                 Ok(Sent { number, log_length, event }) => {
                     self.last_number = number;
-                    if let (Some(session), EventKind::Opened { .. } | EventKind::Record(_)) =
-                        (&event.session, &event.kind)
+                    if let Some(session) = &event.session
+                        && matches!(event.kind, EventKind::Opened { .. } | EventKind::Record(_))
                     {
                         self.log_lengths.insert(session.clone(), log_length);
                     }

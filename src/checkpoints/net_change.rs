@@ -189,7 +189,10 @@ impl NetFileChange {
         let with = load(&last.after)?;
         let mut without = load(&last.before)?;
         let mut is_whole = true;
-        if let (Some(lines), Some(before), Some(after)) = (&last.only_lines, &without, &with) {
+        if let Some(lines) = &last.only_lines
+            && let Some(before) = &without
+            && let Some(after) = &with
+        {
             let blocks = change::blocks(before, after);
             let meant: Vec<usize> =
                 lines.iter().flat_map(|lines| change::touching(lines, &blocks)).collect();

@@ -139,7 +139,9 @@ impl Permissions {
 
     /// Allows the like of an access from now on, and returns what the log should say of that.
     pub fn remember(&self, access: Access, rules: Vec<Rule>, source: RuleSource) -> String {
-        if let (Access::Command(line), []) = (access, &rules[..]) {
+        if let Access::Command(line) = access
+            && rules.is_empty()
+        {
             lock(&self.own).allow_line(line);
         }
         let mut by = format!("{BY_USER}, {source}");

@@ -88,7 +88,8 @@ impl ChangedFile {
     /// Where the receiving file has CRLF and the task's never had, every line would otherwise be a
     /// conflict.
     pub fn take_line_endings_of(&mut self, current: &Version) {
-        let (Kept::Whole(Some(base)), Some(wanted)) = (&self.base, &self.wanted) else { return };
+        let Kept::Whole(Some(base)) = &self.base else { return };
+        let Some(wanted) = &self.wanted else { return };
         let is_plain = |text: &Text| text.goes_by_line() && !text.bytes.contains(&b'\r');
         if Text::of(current).is_all_crlf && is_plain(base) && is_plain(wanted) {
             let with_crlf = |text: &Text| Some(Text::new(text.bytes.replace("\n", "\r\n")));
