@@ -253,7 +253,8 @@ pub fn why_unread(error: &dyn std::fmt::Display) -> String {
 /// Compares files of any size.
 fn are_alike(one: &Path, other: &Path) -> io::Result<bool> {
     const PIECE_BYTES: u64 = 1 << 20;
-    let (Ok(found), Ok(other_found)) = (one.symlink_metadata(), other.symlink_metadata()) else {
+    let Some((found, other_found)) = one.symlink_metadata().ok().zip(other.symlink_metadata().ok())
+    else {
         return Ok(one.symlink_metadata().is_err() && other.symlink_metadata().is_err());
     };
     if !found.is_file() || !other_found.is_file() || found.len() != other_found.len() {

@@ -26,9 +26,8 @@ impl History {
         let git = Git::of(receiver);
         let mut history =
             Self { git: git.clone(), merged: HashMap::new(), committed: HashMap::new() };
-        let (Some(head), Some(own_head)) = (git.head(), Git::of(own).head()) else {
-            return Ok(history);
-        };
+        let Some(head) = git.head() else { return Ok(history) };
+        let Some(own_head) = Git::of(own).head() else { return Ok(history) };
         if head == start || git.run(&["cat-file", "-e", start]).is_err() {
             return Ok(history);
         }

@@ -8,8 +8,7 @@ use crate::change::{self, Block, Text, Version};
 /// Returns `base` with the parts of a landed version that the file has `now`, or that the user has
 /// written over since. A part that has gone back to what it was is left to land again.
 pub fn with_landed(base: &Version, landed: &Version, now: &Version) -> Version {
-    let (Some(old), Some(new), Some(current)) = (as_lines(base), as_lines(landed), as_lines(now))
-    else {
+    let [Some(old), Some(new), Some(current)] = [base, landed, now].map(as_lines) else {
         return if now == base { base.clone() } else { landed.clone() };
     };
     let theirs = change::blocks(old, current);
@@ -30,8 +29,7 @@ pub fn with_committed(
     wanted: &Version,
     [parent, commit]: &[Version; 2],
 ) -> Version {
-    let (Some(old), Some(new), Some(after)) = (as_lines(base), as_lines(wanted), as_lines(commit))
-    else {
+    let [Some(old), Some(new), Some(after)] = [base, wanted, commit].map(as_lines) else {
         return if commit == wanted && parent != wanted { wanted.clone() } else { base.clone() };
     };
     let before = Text::of(parent);

@@ -152,7 +152,7 @@ fn add_hunks(
             continue;
         }
         let blocks = file.blocks_of(hunk);
-        let (Some(first), Some(last)) = (blocks.first(), blocks.last()) else { continue };
+        let Some((first, last)) = blocks.first().zip(blocks.last()) else { continue };
         shown = shown.max(first.old.start.saturating_sub(context));
         for block in blocks {
             for old in shown..block.old.start {
