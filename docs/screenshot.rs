@@ -21,7 +21,7 @@ fn main() -> Result<ExitCode> {
     let mut arguments = env::args().skip(1);
     let theme = arguments.next().unwrap_or_else(|| "dark".into());
     // It is its own crab, so that there is no other binary to find.
-    if theme == "demo" {
+    if theme == "demo" || theme.starts_with("--") {
         return Ok(crab::main());
     }
     println!("{}", svg(&tour(&theme, arguments)?)?);

@@ -1,6 +1,9 @@
 //! crab is a coding agent for the terminal. Its interface is its command line, its session logs
 //! and its ledger; `docs/architecture.md` explains how the modules below fit together.
 
+// The parts that only the sandbox uses are in other modules too.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
+
 mod acp;
 mod agent;
 #[doc(hidden)]

@@ -32,6 +32,8 @@ pub enum Detail {
     /// Each is a verb and a file.
     ChangedFiles(Vec<String>),
     CannotBeUndone,
+    /// The sandbox has kept it from something.
+    Blocked,
     Unchecked {
         server: String,
         why: String,
@@ -109,6 +111,7 @@ impl Detail {
                 format!("{} files: {}", changes.len(), first_few(changes, MOST_FILES_IN_A_SUMMARY))
             }
             Self::CannotBeUndone => "cannot be undone".into(),
+            Self::Blocked => "limited by the sandbox".into(),
             Self::Unchecked { server, why } => format!("not checked by {server}: {why}"),
             Self::NewErrors(count) => plural(*count as u64, "new error"),
             Self::UnseenImages => "which this model cannot see".into(),

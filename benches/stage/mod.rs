@@ -133,7 +133,11 @@ impl Stage {
             .stdin(Stdio::null())
             .output()?;
         ensure!(ran.status.success(), "{}", ran.stderr.as_bstr());
-        Ok(self.script.lock().unwrap_or_else(PoisonError::into_inner).gaps.clone())
+        Ok(self.gaps())
+    }
+
+    pub fn gaps(&self) -> Vec<Duration> {
+        self.script.lock().unwrap_or_else(PoisonError::into_inner).gaps.clone()
     }
 }
 

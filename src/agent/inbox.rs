@@ -22,7 +22,6 @@ use crate::config::Mode;
 use crate::log::Outcome;
 use crate::mcp::Servers;
 use crate::protocol::{Answer, BUSY, Control, Deferred, EventKind, Job, Op, Prompt, Reply, Work};
-use crate::sandbox::Sandbox;
 use crate::secrets::Secrets;
 
 /// What the inbox gives the agent to do.
@@ -213,9 +212,11 @@ impl Inbox {
                 tokio::spawn(async move { jobs.stop(id).await });
             }
             Control::ListRules => {
-                let sandbox = self.workplace.sandbox.as_ref().map(Sandbox::describe);
-                return responder
-                    .reply(Ok(Reply::Rules { rules: permissions.gate().rules, sandbox }));
+                spawn_blocking(move || {
+                    let sandbox = permissions.describe_sandbox();
+                    responder.reply(Ok(Reply::Rules { rules: permissions.gate().rules, sandbox }))
+                });
+                return;
             }
             Control::AddRule(rule) => {
                 spawn_blocking(move || responder.finish(permissions.add(rule))).await.ok();

@@ -32,10 +32,11 @@ use crate::bus::Responder;
 use crate::hook::StartCause;
 use crate::log::Log;
 use crate::protocol::{Activity, Op};
-use calls::{Permissions, Toolbox};
+use calls::{Permissions, Toolbox, WayOutSender, WaysOut};
 use context::{Guidance, PrefixSources, Window};
-use files::Files;
 pub use files::{COMMIT_ARGUMENT, serve_commit};
+use files::{Files, JobNotes};
+use halt::Halt;
 use hooks::Hooks;
 use inbox::{Assignment, Inbox, WorkEnding};
 use journal::Journal;
@@ -67,6 +68,8 @@ pub struct AgentSetup {
 pub struct Family {
     permissions: Permissions,
     spending: SessionSpending,
+    ways_out: WayOutSender,
+    job_notes: JobNotes,
 }
 
 /// Dropping `inbox` aborts the session's work and closes it.
@@ -94,22 +97,27 @@ struct Agent {
     prefix: PrefixSources,
     guidance: Guidance,
     window: Window,
+    ways_out: WaysOut,
 }
 
 pub fn spawn(setup: AgentSetup) -> AgentHandle {
     let AgentSetup { shared, workplace, live, log, model, follows_logged_model, role, family } =
         setup;
     let options = Arc::new(SessionOptions::new(&shared.settings, role));
+    let mut ways_out = WaysOut::new(&live);
     let family = match family {
         Some(parents) => Family {
             permissions: parents.permissions.for_subagent(options.named_agent()),
-            spending: parents.spending,
+            ..parents
         },
         None => Family {
             permissions: Permissions::new(shared.clone(), live.clone(), &workplace),
             spending: SessionSpending::default(),
+            ways_out: ways_out.sender.clone(),
+            job_notes: JobNotes::default(),
         },
     };
+    ways_out.sender = family.ways_out.clone();
     let permissions = family.permissions.clone();
     let (assignments, assigned) = mpsc::unbounded_channel();
     let (endings, ended) = mpsc::unbounded_channel();
@@ -125,7 +133,7 @@ pub fn spawn(setup: AgentSetup) -> AgentHandle {
     let agent = Agent {
         journal: Journal::new(log, &shared, &workplace, &live),
         user: User::new(&shared, &live, &hooks, &model, &workplace.project, answered),
-        files: Files::new(&live, &workplace.project),
+        files: Files::new(&live, &workplace.project, family.job_notes.clone()),
         prefix: PrefixSources::new(&shared, &live, &permissions, &toolbox, &workplace.project),
         guidance: Guidance::new(&shared, &live, &permissions, &workplace.project),
         window: Window::new(&shared, &options, &live, &model, &hooks),
@@ -137,6 +145,7 @@ pub fn spawn(setup: AgentSetup) -> AgentHandle {
         permissions,
         toolbox,
         hooks,
+        ways_out,
     };
     let thread = tokio::task::spawn_blocking(move || {
         let serving = agent.serve(follows_logged_model, assigned, endings);
@@ -180,6 +189,13 @@ impl Agent {
                     }
                     None => break,
                 },
+                Some(waiting) = self.ways_out.next() => {
+                    self.live.begin(CancellationToken::new());
+                    let asked = waiting.ask(&mut self.user, &mut self.journal).await;
+                    if let Err(Halt::Failed(error)) = asked {
+                        self.live.complain(&error);
+                    }
+                }
                 () = self.prefix.changed() => self.prefix.announce_change(&self.journal.state),
                 () = self.hooks.news(), if has_worked && has_log => {
                     if let Err(error) = self.hooks.log_finished(&mut self.journal) {
@@ -190,6 +206,9 @@ impl Agent {
             }
             self.model.publish_price(&self.journal.state);
             self.live.show(Activity::Idle);
+        }
+        if let Err(error) = self.files.record_jobs(&mut self.journal).await {
+            self.live.complain(&error);
         }
         self.hooks.end_session(&mut self.journal).await;
         Ok(())
@@ -205,6 +224,11 @@ impl Agent {
         if !self.options.is_main() {
             // A subagent has been given its parent's prefix, and spends from its parent's budget.
             return Ok(());
+        }
+        if self.journal.state.format.is_some()
+            && let Err(error) = self.files.record_leftovers(&mut self.journal)
+        {
+            self.live.complain(&error);
         }
         let state = &self.journal.state;
         self.permissions.allow_output_of(state.lineage.iter().chain([self.live.session()]));

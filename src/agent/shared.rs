@@ -1,7 +1,7 @@
 //! What all the sessions of one host have in common.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use rust_decimal::Decimal;
@@ -39,6 +39,8 @@ pub struct Shared {
     pub(super) raised_budgets: Mutex<HashMap<Period, Decimal>>,
     /// The user was last told this of the faults in their set-up.
     pub(super) told_of_setup: Mutex<Vec<String>>,
+    /// The user has been told why commands cannot be fully confined.
+    pub(super) told_of_sandbox: AtomicBool,
     /// These variables hold providers' keys, so no child process is given them.
     key_variables: Mutex<BTreeSet<String>>,
 }
@@ -68,6 +70,7 @@ impl Shared {
             raised_budgets: Mutex::default(),
             key_variables: Mutex::default(),
             told_of_setup: Mutex::default(),
+            told_of_sandbox: AtomicBool::default(),
             last_question: AtomicU64::default(),
             bus: bus.clone(),
             host,

@@ -33,8 +33,7 @@ impl UsersLine {
         live: &Live,
         journal: &mut Journal,
     ) -> Result<Outcome> {
-        let mut context = toolbox.context();
-        context.shell.sandbox = None;
+        let context = toolbox.context();
         context.project.prepare_store()?;
         journal.record(Body::ShellStart { command: self.line.clone() })?;
         live.show(if self.is_setup { Activity::SettingUp } else { Activity::RunningTool });

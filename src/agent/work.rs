@@ -39,6 +39,7 @@ impl Agent {
             prepared => prepared?,
         }
         self.toolbox.look_for_secrets();
+        self.files.record_jobs(&mut self.journal).await?;
         self.start_hooks().await;
         match work {
             Work::Prompt(prompt) => return self.turn().run(Some(prompt.into())).await,
@@ -151,6 +152,7 @@ impl Agent {
             prefix: &mut self.prefix,
             guidance: &mut self.guidance,
             window: &mut self.window,
+            ways_out: &mut self.ways_out,
         }
     }
 

@@ -7,12 +7,12 @@ use crate::project::{Project, SecretFiles, Stage, Task};
 use crate::sandbox::Sandbox;
 use crate::shell::Jobs;
 
-/// The sessions in one work tree share its jobs, and each has limits of its own.
+/// The sessions in one work tree share its jobs and its sandbox, and each has limits of its own.
 #[derive(Clone)]
 pub struct Workplace {
     pub project: Project,
     pub task: Option<Task>,
-    pub sandbox: Option<Sandbox>,
+    pub sandbox: Sandbox,
     pub jobs: Jobs,
     pub secret_files: SecretFiles,
     pub limits: Limits,
@@ -21,7 +21,8 @@ pub struct Workplace {
 impl Workplace {
     pub fn new(project: Project, config: &Config, limits: Limits) -> Result<Self> {
         let task = Task::at(&project);
-        let sandbox = Sandbox::new(&limits.confining(config), &project)?;
+        Sandbox::check(&limits.confining(config).sandbox)?;
+        let sandbox = Sandbox::new(&project, &config.sandbox);
         let secret_files = SecretFiles::new(&project);
         Ok(Self { project, task, sandbox, jobs: Jobs::default(), secret_files, limits })
     }
@@ -30,6 +31,12 @@ impl Workplace {
     pub fn unready_task(&self) -> Option<(Task, Stage)> {
         let task = self.task.clone()?;
         task.stage(&self.project).filter(|&stage| stage < Stage::Ready).map(|stage| (task, stage))
+    }
+
+    /// Ends all that commands have left running here.
+    pub async fn stop_commands(&self) {
+        self.jobs.shut_down().await;
+        self.sandbox.close();
     }
 
     /// Fails if a task's work tree has gone, since an edit would otherwise make its folder again.

@@ -28,6 +28,8 @@ pub struct Review {
     pub is_reversal: bool,
     /// Its files are as a commit has them, and not as they are on disk.
     pub is_against_head: bool,
+    /// A command has already made the change, so what is refused is put back.
+    pub is_written: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

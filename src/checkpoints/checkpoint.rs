@@ -12,7 +12,7 @@ use super::losses::Loss;
 use crate::text::{figures, first_few};
 
 pub const MOST_NAMED: usize = 5;
-/// During a command that takes longer, the user may well save a file.
+/// During a command that is not watched and takes longer, the user may well save a file.
 pub const SURE_FOR: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,6 +30,9 @@ pub struct Checkpoint {
     /// The shell line that changed the files.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
+    /// The command had returned by then, and something that it had started went on.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_of_job: bool,
     /// The gravest few of the contents that went without a checkpoint.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub losses: Vec<Loss>,
@@ -46,7 +49,7 @@ pub struct Checkpoint {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Origin {
-    /// It was found by comparing the tree, so its files may hold anything.
+    /// A program wrote it, so its files may hold anything.
     Command,
     /// crab wrote it, from text that was there to be reviewed.
     Review,

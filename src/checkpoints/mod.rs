@@ -7,13 +7,16 @@ mod ignored;
 mod index;
 #[cfg(test)]
 mod invariant_tests;
+mod keeping;
 mod listing;
 mod losses;
 mod net_change;
+mod notes;
 mod reversal;
 mod scan;
 #[cfg(test)]
 mod tests;
+mod unlogged;
 
 use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
@@ -29,9 +32,12 @@ pub use checkpoint::{Checkpoint, Doubt, FileChange, Origin, SURE_FOR, hash_of};
 use database::Database;
 pub use database::MAX_PAST_BYTES;
 use index::Index;
+pub use keeping::Unsaved;
 use losses::Loss;
 pub use net_change::{NetChange, NetChangeCache};
+pub use notes::{Notes, Watched};
 pub use reversal::Reversal;
+pub use unlogged::Leftovers;
 
 /// Does nothing on disk until it is first used.
 pub struct CheckpointStore {
@@ -65,6 +71,7 @@ impl CheckpointStore {
     pub fn catch_up(&mut self) -> Result<()> {
         self.drop_if_outdated();
         let checkpoint = self.scan()?;
+        self.look_at_git();
         let written = std::mem::take(&mut self.written);
         let by_others = checkpoint.files.iter().filter(|file| !written.contains(&file.path));
         // A copy or an archive that a turn has made may be all that is left of these.
@@ -79,7 +86,7 @@ impl CheckpointStore {
         Ok(())
     }
 
-    /// Notes a subagent's changes, so that the next scan does not take them for someone else's.
+    /// Notes changes that no scan has found, which the next must not take for someone else's.
     pub fn count_as_own(&mut self, checkpoint: &Checkpoint) {
         self.written.extend(checkpoint.files.iter().map(|file| file.path.clone()));
     }
@@ -93,19 +100,28 @@ impl CheckpointStore {
     pub fn after_command(&mut self, duration: Duration) -> Result<Checkpoint> {
         let is_deleted = self.database.as_ref().is_none_or(Database::is_deleted);
         ensure!(!is_deleted, "the checkpoints were deleted while it ran");
-        let before = self.head.take();
-        let stashes = std::mem::take(&mut self.stashes);
         let mut checkpoint = self.scan()?;
-        let has_unstashed = stashes.iter().any(|entry| !self.stashes.contains(entry));
         for file in &mut checkpoint.files {
-            if has_unstashed {
-                file.doubt = Some(Doubt::Stash);
-            } else if duration > SURE_FOR && file.before.is_some() {
+            if duration > SURE_FOR && file.before.is_some() {
                 file.doubt = Some(Doubt::Slow);
             }
         }
+        self.note_what_git_did(&mut checkpoint);
+        Ok(Checkpoint { origin: Some(Origin::Command), ..checkpoint })
+    }
+
+    /// Adds what has become of git's HEAD and its stash since [`Self::catch_up`].
+    pub fn note_what_git_did(&mut self, checkpoint: &mut Checkpoint) {
+        let before = self.head.take();
+        let stashes = std::mem::take(&mut self.stashes);
+        self.look_at_git();
+        if stashes.iter().any(|entry| !self.stashes.contains(entry)) {
+            for file in &mut checkpoint.files {
+                file.doubt = Some(Doubt::Stash);
+            }
+        }
         let head = before.zip(self.head.clone()).filter(|(before, after)| before != after);
-        Ok(Checkpoint { origin: Some(Origin::Command), head: head.map(Into::into), ..checkpoint })
+        checkpoint.head = head.map(Into::into);
     }
 
     /// Saves both sides of each file that has an accepted hunk, before any of them is written.
@@ -154,9 +170,25 @@ impl CheckpointStore {
         let mut index = self.index.take().unwrap_or_else(|| Index::new(self.project.clone()));
         let checkpoint = self.with_database(|database| index.refresh(database))?;
         self.index = Some(index);
+        Ok(checkpoint)
+    }
+
+    fn look_at_git(&mut self) {
         self.head = self.project.repository.as_ref().and_then(Repository::head);
         self.stashes = self.project.repository.iter().flat_map(Repository::stashes).collect();
-        Ok(checkpoint)
+    }
+
+    /// Adds a content to the transaction that is open, and returns its hash. The `is_first` of a
+    /// transaction checks that the database is still the one on disk.
+    fn put(&mut self, bytes: &[u8], is_first: bool) -> Result<String> {
+        if is_first {
+            self.drop_if_outdated();
+        }
+        let mut database =
+            self.database.take().map_or_else(|| Database::open(&self.project), Ok)?;
+        let sha256 = database.put(bytes)?;
+        self.database = Some(database);
+        Ok(sha256)
     }
 
     /// The index takes it that the database has every content that it names.

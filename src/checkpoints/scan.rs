@@ -21,7 +21,7 @@ use crate::sys;
 
 /// An ignored file up to this size is likely to be settings or notes, of which there is no other
 /// copy.
-const MAX_IGNORED_BYTES: u64 = 256_000;
+pub const MAX_IGNORED_BYTES: u64 = 256_000;
 
 /// A file or a link, as a scan found it.
 pub struct File {

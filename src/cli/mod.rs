@@ -31,6 +31,7 @@ use crate::agent;
 use crate::config::Home;
 use crate::history;
 use crate::project::{Project, Store};
+use crate::sandbox;
 use crate::sys::RUNTIME_THREAD;
 use crate::text::likely_meant;
 use session_flags::SessionFlags;
@@ -107,6 +108,9 @@ enum Command {
 pub fn main() -> ExitCode {
     if std::env::args_os().skip(1).eq([agent::COMMIT_ARGUMENT]) {
         return agent::serve_commit().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
+    if std::env::args_os().skip(1).eq([sandbox::KEEPER_ARGUMENT]) {
+        return sandbox::serve_as_keeper().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
     dispatch(Arguments::parse()).unwrap_or_else(|error| {
         if error.chain().any(|cause| {

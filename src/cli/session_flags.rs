@@ -26,7 +26,7 @@ pub struct SessionFlags {
     /// What may happen without asking
     #[arg(long)]
     mode: Option<Mode>,
-    /// Confine commands: writes only in the project and temporary folders, and no network
+    /// Confine commands in every mode, and in `crab run`
     #[arg(long)]
     sandbox: bool,
     /// Text to add to the system prompt, for this run
@@ -100,7 +100,7 @@ impl SessionFlags {
         let given =
             Limits { sandbox: self.sandbox, budget_usd: self.budget, denied: self.denied.clone() };
         // A sandbox that cannot be had is reported before any work tree is made.
-        Sandbox::new(&given.confining(&config), &project)?;
+        Sandbox::check(&given.confining(&config).sandbox)?;
         let task = |name: &String| Task::named(name, &project, &home)?.project(&project);
         let mut own = match &self.worktree {
             Some(name) if self.continue_latest => task(name)?,

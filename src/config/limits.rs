@@ -40,7 +40,7 @@ impl Limits {
     pub fn confining<'a>(&self, config: &'a Config) -> Cow<'a, Config> {
         let mut config = Cow::Borrowed(config);
         if self.sandbox {
-            config.to_mut().sandbox.enabled = true;
+            config.to_mut().sandbox.force();
         }
         config
     }

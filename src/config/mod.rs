@@ -13,6 +13,7 @@ mod limits;
 mod model_name;
 mod provider;
 mod rule;
+mod sandbox;
 mod server;
 mod time;
 mod tool_facts;
@@ -39,6 +40,7 @@ pub use limits::Limits;
 pub use model_name::{ModelName, Peer, undated};
 pub use provider::{Bearer, DialectSettings, Fields, ModelSettings, Provider, Wire};
 pub use rule::{Permission, Rule, RuleEffect, RuleSource, Rules, SERVER_TOOL_PREFIX};
+pub use sandbox::SandboxSettings;
 pub use server::ServerSettings;
 pub use time::parse_time;
 pub use tool_facts::{ToolFacts, ToolKind};
@@ -135,12 +137,12 @@ impl Default for Config {
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Mode {
-    /// Read only: edits are denied, commands ask
+    /// Read only: edits are denied
     Plan,
-    /// Edits are reviewed, commands ask
+    /// Changes are reviewed
     #[default]
     Ask,
-    /// Edits are applied, commands ask unless they are sandboxed
+    /// Changes are applied
     Edits,
     /// Nothing asks
     Auto,
@@ -182,19 +184,6 @@ pub struct CacheSettings {
     /// The most to spend on keeping the cache warm while one question waits. Without it, nothing.
     #[serde(deserialize_with = "amount")]
     pub keep_warm_usd: Option<Decimal>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(
-    default,
-    deny_unknown_fields,
-    expecting = "a table: write [sandbox], and enabled = true below it"
-)]
-pub struct SandboxSettings {
-    pub enabled: bool,
-    pub network: bool,
-    /// Besides the project and the temporary folders.
-    pub writable: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -5,6 +5,7 @@ mod folders;
 pub mod hook_dialect;
 mod hooks;
 mod rules;
+mod sandbox;
 mod servers;
 mod settings;
 #[cfg(test)]

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use super::folders::Folders;
 use super::hooks;
 use super::rules::{Anchor, first_command, forbids_nothing, rule};
+use super::sandbox::{SandboxReader, SandboxSetting};
 use crate::config::credentials::shown_value;
 use crate::config::{
     Config, Hook, Inventory, Mode, Owner, Permission, RuleEffect, RuleSource, UserFile,
@@ -28,6 +29,7 @@ enum Setting {
     Variable(String, String),
     Mode(Mode),
     NoServer(String),
+    Sandbox(SandboxSetting),
 }
 
 struct SettingsFile<'a> {
@@ -43,6 +45,7 @@ pub fn add(config: &mut Config, folders: &Folders) -> Result<Vec<String>> {
     let own_variables = config.env.clone();
     let mut disabled_servers = Vec::new();
     let mut has_hooks = true;
+    let has_own_sandbox = config.sandbox.enabled.is_some();
     for (path, owner, folder) in folders.settings() {
         let name = folders.name_of(&path, owner);
         let inside =
@@ -63,10 +66,13 @@ pub fn add(config: &mut Config, folders: &Folders) -> Result<Vec<String>> {
                  or set other_agents = false in config.toml"
             );
         }
-        // Claude Code adds rules to these files all day, which must not cost the hooks their trust.
-        let (hooks, rest) =
+        // Claude Code adds rules to these files all day, which must not cost the hooks or the
+        // sandbox's settings their trust.
+        let (hooks, rest): (_, Vec<_>) =
             file.settings.into_iter().partition(|it| matches!(it, Setting::Hook(_)));
+        let (of_sandbox, rest) = rest.into_iter().partition(|it| matches!(it, Setting::Sandbox(_)));
         let mut settings = granted(rest, [&name, &name], owner, config);
+        settings.extend(granted(of_sandbox, [&name, &format!("{name} (sandbox)")], owner, config));
         settings.extend(granted(hooks, [&name, &format!("{name} (hooks)")], owner, config));
         for setting in settings {
             match setting {
@@ -76,6 +82,10 @@ pub fn add(config: &mut Config, folders: &Folders) -> Result<Vec<String>> {
                         setting.describe(),
                         "config.toml sets the mode",
                     );
+                    continue;
+                }
+                Setting::Sandbox(SandboxSetting::Enabled(_)) if has_own_sandbox => {
+                    config.inventory.leave_out(&name, setting.describe(), "config.toml sets that");
                     continue;
                 }
                 _ => config.inventory.take(&name, setting.describe()),
@@ -94,6 +104,11 @@ pub fn add(config: &mut Config, folders: &Folders) -> Result<Vec<String>> {
                 Setting::Variable(name, value) => drop(config.env.insert(name, value)),
                 Setting::Mode(mode) => config.mode = mode,
                 Setting::NoServer(name) => disabled_servers.push(name),
+                Setting::Sandbox(SandboxSetting::Host(effect, rule)) => {
+                    let source = RuleSource::File(name.clone());
+                    config.rules.push(Permission { effect, rule, source });
+                }
+                Setting::Sandbox(setting) => setting.apply(&mut config.sandbox),
             }
         }
     }
@@ -139,6 +154,7 @@ impl Setting {
             }
             Self::Guard(_) => false,
             Self::NoServer(_) => false,
+            Self::Sandbox(setting) => setting.needs_trust(),
             _ => true,
         }
     }
@@ -154,6 +170,7 @@ impl Setting {
             }
             Self::Mode(mode) => format!("the mode {mode}"),
             Self::NoServer(name) => format!("turning off the server {name}"),
+            Self::Sandbox(setting) => setting.describe(),
         }
     }
 
@@ -200,14 +217,20 @@ impl SettingsFile<'_> {
                     let names = self.texts(&key, names);
                     self.settings.extend(names.into_iter().map(Setting::NoServer));
                 }
-                ("permissions" | "hooks" | "env" | "disableAllHooks", _) => self.misshapen(&key),
+                ("sandbox", Value::Object(sandbox)) => {
+                    let read = SandboxReader::read(sandbox, &self.anchor);
+                    self.settings.extend(read.settings.into_iter().map(Setting::Sandbox));
+                    for (what, why) in read.left_out {
+                        self.leave_out(&what, &why);
+                    }
+                }
+                ("permissions" | "hooks" | "env" | "sandbox" | "disableAllHooks", _) => {
+                    self.misshapen(&key)
+                }
                 ("enableAllProjectMcpServers" | "enabledMcpjsonServers", _) => {
                     self.leave_out(&key, "crab asks about .mcp.json itself")
                 }
                 ("model", _) => self.leave_out(&key, "crab's model is set with /model"),
-                ("sandbox", _) => {
-                    self.leave_out(&key, "crab's sandbox is set under [sandbox] in config.toml")
-                }
                 _ => self.leave_out(&key, NO_SUCH_SETTING),
             }
         }

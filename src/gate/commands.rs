@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use super::git_lines::writes_to_git;
 use super::line::{Line, Operation, Word};
 use super::paths::{PathRules, as_spelt};
 use super::programs::{after_a_wrapper, changed_files, program_name, program_starts};
-use super::{Gate, Verdict, patterns, readers};
+use super::{Enforcement, Gate, Verdict, patterns, readers};
 use crate::change::Zone;
 use crate::config::{Mode, Permission, Rule, RuleEffect, ToolKind};
 use crate::foreign;
@@ -29,7 +30,8 @@ struct Walk<'a> {
 }
 
 impl Gate {
-    pub(super) fn judge_line(&self, text: &str) -> Verdict {
+    /// Unless the line `may_be_confined`, the sandbox is no ground for it.
+    pub(super) fn judge_line(&self, text: &str, may_be_confined: bool) -> Verdict {
         if self.mode == Mode::Auto && self.rules.iter().all(|rule| rule.effect != RuleEffect::Deny)
         {
             return self.by_mode();
@@ -55,6 +57,7 @@ impl Gate {
         let mut grounds = Vec::new();
         let mut unallowed = Vec::new();
         let mut needs_a_look = false;
+        let mut reads_history = false;
         for (at, step) in line.steps.iter().enumerate() {
             if let Some(denial) = walk.denial(step) {
                 return Verdict::denied_by(denial);
@@ -71,6 +74,7 @@ impl Gate {
                             .iter()
                             .chain(&foreign::CONTROL_WORDS)
                             .any(|name| text.contains(name));
+                    reads_history |= walk.may_show_hidden_history(step);
                     unallowed.push(step);
                 }
             }
@@ -99,8 +103,20 @@ impl Gate {
         {
             return Verdict::allowed_by(blanket);
         }
-        if self.mode == Mode::Edits && self.is_confined && !needs_a_look {
-            return Verdict::Allow("mode edits, in the sandbox".into());
+        let is_safe_inside = match self.enforcement {
+            Enforcement::Full if self.is_attended => !reads_history,
+            Enforcement::None => false,
+            _ => self.mode == Mode::Edits && !needs_a_look,
+        };
+        // With nobody there, a forced sandbox is ground enough for git in `edits` mode.
+        let is_asked_of_git = self.is_attended && self.enforcement == Enforcement::Full;
+        if may_be_confined
+            && is_safe_inside
+            && self.confines(&line)
+            && !self.sandbox.still_asks
+            && !(is_asked_of_git && writes_to_git(&line))
+        {
+            return Verdict::Allow(format!("mode {}, in the sandbox", self.mode));
         }
         let propose = |step: &&Operation| {
             if let Operation::Run(words) = step { patterns::propose(words) } else { None }
@@ -209,7 +225,15 @@ impl Walk<'_> {
         }
     }
 
-    /// The sandbox cannot keep a command from the project's own settings and hooks, nor from
+    /// The sandbox hides a file in the tree, but git has copies of it.
+    fn may_show_hidden_history(&self, step: &Operation) -> bool {
+        let Operation::Run(words) = step else { return false };
+        !self.unreadable.is_empty()
+            && words.iter().any(|word| word.literal().map(program_name) == Some("git"))
+            && readers::reading(words).is_none_or(|reading| reading.is_deep)
+    }
+
+    /// A partial sandbox cannot keep a command from the project's own settings and hooks, nor from
     /// reading.
     fn gets_round_the_sandbox(&self, step: &Operation) -> bool {
         let words = match step {

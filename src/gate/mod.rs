@@ -1,8 +1,11 @@
 //! Decides which tool calls go ahead, which wait for the user, and which are denied.
 
 mod commands;
+mod confinement;
+mod git_lines;
 mod hosts;
 mod line;
+mod openings;
 mod paths;
 mod patterns;
 mod programs;
@@ -11,6 +14,7 @@ mod readers;
 mod readings;
 #[cfg(test)]
 mod tests;
+mod written;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -18,12 +22,18 @@ use std::path::{Path, PathBuf};
 use reqwest::Url;
 
 use crate::change::Zone;
-use crate::config::{Config, Home, Mode, Permission, Rule, RuleEffect, RuleSource, ToolKind};
+use crate::config::{
+    Config, Home, Mode, Permission, Rule, RuleEffect, RuleSource, SandboxSettings, ToolKind,
+};
 use crate::foreign::respelt_tool_name;
-use crate::project::{Project, Repository, with_home, zone_of};
+use crate::project::{Project, Repository, with_home};
+pub use confinement::{Enforcement, Rights};
+pub use openings::Opening;
 pub use paths::PathRules;
 use paths::as_spelt;
+use protected::Zones;
 pub use protected::scripts_of;
+pub use written::{Fate, WriteRules};
 
 #[derive(Clone)]
 pub struct Gate {
@@ -37,9 +47,13 @@ pub struct Gate {
     pub subagent: Option<SubagentLimits>,
     /// Lines that the user has allowed for the session, and for which no rule can be written.
     allowed_lines: HashSet<String>,
-    is_confined: bool,
-    /// The sandbox keeps commands off the network, which a fetch must not get round unasked.
-    is_offline: bool,
+    /// This is as much as the machine is known to do to confine a command.
+    pub enforcement: Enforcement,
+    /// Someone is there to answer questions.
+    pub is_attended: bool,
+    sandbox: SandboxSettings,
+    /// The settings open these to commands, for reading and for writing.
+    opened: [Vec<PathBuf>; 2],
     project: Project,
     /// A change to any of these, or to what is in them, could grant more.
     protected: Vec<PathBuf>,
@@ -63,6 +77,10 @@ pub enum Access<'a> {
     },
     Edit(&'a str),
     Command(&'a str),
+    /// A command that is to run outside any sandbox.
+    Unconfined(&'a str),
+    /// Lets a confined command past one of its limits.
+    Opening(&'a Opening),
     /// A tool that is judged by its name alone, as an MCP server's is.
     Tool(&'a str),
     /// Starts a subagent, with this name if it has one.
@@ -86,6 +104,16 @@ pub enum Verdict {
     },
 }
 
+impl<'a> Access<'a> {
+    /// Returns the shell line, if it is a command.
+    pub fn line(self) -> Option<&'a str> {
+        match self {
+            Self::Command(line) | Self::Unconfined(line) => Some(line),
+            _ => None,
+        }
+    }
+}
+
 impl Verdict {
     fn allowed_by(permission: &Permission) -> Self {
         Self::Allow(format!("rule {permission}"))
@@ -105,6 +133,10 @@ impl Verdict {
 
 impl Gate {
     pub fn new(config: &Config, home: &Home, project: &Project) -> Self {
+        let located = |folders: &[String]| -> Vec<PathBuf> {
+            let locate = |it: &String| project.locate_from(&project.root, &with_home(it)).path;
+            folders.iter().map(locate).collect()
+        };
         Self {
             mode: config.mode,
             rules: config.rules.clone(),
@@ -112,15 +144,13 @@ impl Gate {
             output_folders: Vec::new(),
             subagent: None,
             allowed_lines: HashSet::new(),
-            is_confined: config.sandbox.enabled,
-            is_offline: config.sandbox.enabled && !config.sandbox.network,
+            enforcement: Enforcement::None,
+            is_attended: false,
+            sandbox: config.sandbox.clone(),
+            opened: [located(&config.sandbox.readable), located(&config.sandbox.writable)],
             project: project.clone(),
             protected: protected::paths(config, home, project),
-            extra_folders: config
-                .extra_folders
-                .iter()
-                .map(|it| project.locate_from(&project.root, &with_home(it)).path)
-                .collect(),
+            extra_folders: located(&config.extra_folders),
         }
     }
 
@@ -142,8 +172,10 @@ impl Gate {
                 deny("this subagent may not change anything; report what should change")
             }
             // A command that the mode or a rule allows may well change files, so only known readers
-            // go unasked.
-            (Access::Command(_) | Access::Tool(_), _) if !limits.may_change_files => {
+            // go unasked, and what the sandbox keeps from changing any.
+            (Access::Command(_) | Access::Unconfined(_) | Access::Tool(_), _)
+                if !limits.may_change_files =>
+            {
                 let mut strict =
                     Self { mode: Mode::Plan, allowed_lines: HashSet::new(), ..self.clone() };
                 strict.rules.retain(|it| {
@@ -167,13 +199,19 @@ impl Gate {
     /// Says whether a hook's word may stand in for the user's. It may not in plan mode, against an
     /// ask rule, or where protected files are concerned.
     pub fn can_be_waived(&self, access: Access) -> bool {
-        let mode = if matches!(access, Access::Command(_)) { Mode::Edits } else { Mode::Auto };
-        let lenient = Self { mode, is_confined: true, ..self.clone() };
+        let mut lenient = Self { mode: Mode::Auto, ..self.clone() };
+        let mut judged = access;
+        if let Some(line) = access.line().filter(|_| !self.is_forbidden_escape(access)) {
+            lenient.mode = Mode::Edits;
+            lenient.enforcement = Enforcement::Partial;
+            lenient.sandbox = SandboxSettings { enabled: Some(true), ..Default::default() };
+            judged = Access::Command(line);
+        }
         let is_protected = |path: &str| self.is_protected(&self.project.cwd.join(with_home(path)));
         self.mode != Mode::Plan
             && self.subagent.as_ref().is_none_or(|limits| limits.may_change_files)
             && !matches!(access, Access::Edit(path) if is_protected(path))
-            && matches!(lenient.judge(access), Verdict::Allow(_))
+            && matches!(lenient.judge(judged), Verdict::Allow(_))
     }
 
     /// Says whether a rule is about this call. In doubt it is, as a deny rule would be.
@@ -194,6 +232,9 @@ impl Gate {
     }
 
     pub fn must_ask(&self, access: Access) -> bool {
+        if let Access::Opening(opening) = access {
+            return self.rule_against(RuleEffect::Ask, opening).is_some();
+        }
         let mut rules = self
             .rules
             .iter()
@@ -213,7 +254,7 @@ impl Gate {
             mode: Mode::Auto,
             rules: rules.collect(),
             allowed_lines: HashSet::new(),
-            is_offline: false,
+            enforcement: Enforcement::None,
             ..self.clone()
         };
         !matches!(alone.judge_without_ask_rules(access), Verdict::Allow(_))
@@ -232,7 +273,9 @@ impl Gate {
                 }
             }
             Access::Edit(path) => self.judge_edit(&self.project.cwd.join(with_home(path))),
-            Access::Command(line) => self.judge_line(line),
+            Access::Command(line) => self.judge_line(line, true),
+            Access::Unconfined(line) => self.judge_unconfined(line),
+            Access::Opening(opening) => self.judge_opening(opening),
             Access::Tool(name) => self.judge_by_name(name),
             Access::Agent(name) => self.judge_agent(name),
             Access::Fetch(url) => self.judge_fetch(url),
@@ -357,7 +400,8 @@ impl Gate {
         };
         match (covering(RuleEffect::Deny), covering(RuleEffect::Allow)) {
             (Some(denial), _) => Verdict::denied_by(denial),
-            _ if self.is_offline => Verdict::Ask(Vec::new()),
+            // A fetch must not get round a sandbox that was asked for.
+            _ if self.is_forced() && !self.sandbox.network => Verdict::Ask(Vec::new()),
             _ if self.mode == Mode::Auto => self.by_mode(),
             (_, Some(allowed)) => Verdict::allowed_by(allowed),
             _ => Verdict::Ask(vec![Rule::for_kind(ToolKind::Fetch, hosts::name_of(url))]),
@@ -391,21 +435,14 @@ impl Gate {
     }
 
     fn zone(&self, real: &Path) -> Zone {
+        self.zones().of(real)
+    }
+
+    fn zones(&self) -> Zones {
         let in_git = self.project.repository.iter().flat_map(Repository::control_paths);
         let in_git = in_git.map(|path| self.project.locate_from(&self.project.root, &path).path);
-        let holders = in_git.chain(self.protected.clone());
-        // A task's work tree lies inside crab's home folder, of which all the rest stays protected.
-        let is_own = |folder: &PathBuf| {
-            self.project.root.starts_with(folder) && real.starts_with(&self.project.root)
-        };
-        let is_control =
-            holders.filter(|folder| !is_own(folder)).any(|folder| real.starts_with(folder));
-        let extra = self.extra_folders.iter().find_map(|folder| real.strip_prefix(folder).ok());
-        match (self.project.place(real.into()).zone, extra) {
-            _ if is_control => Zone::Control,
-            (Zone::Outside, Some(inside)) => zone_of(inside),
-            (zone, _) => zone,
-        }
+        let protected = in_git.chain(self.protected.clone()).collect();
+        Zones::new(&self.project, protected, self.extra_folders.clone())
     }
 
     /// A bare `grep` or `glob` is about the tool, and about no path.

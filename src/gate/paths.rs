@@ -17,7 +17,8 @@ pub struct PathRules {
 
 #[derive(Clone)]
 enum Glob {
-    Absolute(GlobMatcher),
+    /// With its path, if it is about all of one file or folder.
+    Absolute(GlobMatcher, Option<PathBuf>),
     /// At any depth.
     Name(GlobMatcher),
 }
@@ -32,10 +33,25 @@ impl PathRules {
         self.rules.is_empty()
     }
 
+    pub fn permissions(&self) -> impl Iterator<Item = &Permission> {
+        self.rules.iter().map(|(permission, _)| permission)
+    }
+
+    /// Returns the paths that the rules name outright, with no wildcard but a last `**`.
+    pub fn named_paths(&self) -> Vec<PathBuf> {
+        let mut paths = Vec::new();
+        for glob in self.rules.iter().flat_map(|(_, globs)| globs) {
+            if let Glob::Absolute(_, Some(path)) = glob {
+                paths.push(path.clone());
+            }
+        }
+        paths
+    }
+
     /// A glob that matches a folder covers all that is in it.
     pub fn covering(&self, path: &Path) -> Option<&Permission> {
         let covers = |effect, glob: &Glob, part: &Path| match glob {
-            Glob::Absolute(glob) => glob.is_match(part),
+            Glob::Absolute(glob, _) => glob.is_match(part),
             Glob::Name(glob) => {
                 let is_in_reach = !self.root.starts_with(part)
                     && (effect != RuleEffect::Allow || part.starts_with(&self.root));
@@ -90,7 +106,10 @@ fn globs_for(pattern: &str, is_denial: bool, project: &Project) -> Vec<Glob> {
     let absolute = bases.iter().filter_map(|base| {
         let glob: PathBuf =
             Path::new(&escape(&base.to_string_lossy())).join(&wild).components().collect();
-        compile(&glob.to_string_lossy()).map(Glob::Absolute)
+        // Whoever is granted the path follows its links, and may have reason not to.
+        let is_whole = ["", "**"].iter().any(|rest| wild == Path::new(rest))
+            && (is_denial || *base == as_spelt(&project.root, &plain));
+        Some(Glob::Absolute(compile(&glob.to_string_lossy())?, is_whole.then(|| base.clone())))
     });
     let name = pattern.trim_start_matches("**/").trim_end_matches('/');
     absolute.chain((!name.contains('/')).then(|| compile(name).map(Glob::Name)).flatten()).collect()

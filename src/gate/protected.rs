@@ -2,8 +2,37 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::change::Zone;
 use crate::config::{Config, Home, Hook};
-use crate::project::{Project, with_home};
+use crate::project::{Project, with_home, zone_of};
+
+/// Tells the zone of a path whose links have been followed, with no look at the disk.
+#[derive(Clone)]
+pub struct Zones {
+    root: PathBuf,
+    stores: PathBuf,
+    pub protected: Vec<PathBuf>,
+    extra_folders: Vec<PathBuf>,
+}
+
+impl Zones {
+    pub fn new(project: &Project, protected: Vec<PathBuf>, extra_folders: Vec<PathBuf>) -> Self {
+        let stores = project.store.parent().into();
+        Self { root: project.root.clone(), stores, protected, extra_folders }
+    }
+
+    pub fn of(&self, real: &Path) -> Zone {
+        let inside = real.strip_prefix(&self.root).ok();
+        // A task's work tree lies inside crab's home folder, of which all the rest stays protected.
+        let is_own = |folder: &Path| inside.is_some() && self.root.starts_with(folder);
+        if self.protected.iter().any(|folder| real.starts_with(folder) && !is_own(folder)) {
+            return Zone::Control;
+        }
+        let in_extra = || self.extra_folders.iter().find_map(|it| real.strip_prefix(it).ok());
+        let inside = inside.filter(|_| !real.starts_with(&self.stores));
+        inside.or_else(in_extra).map_or(Zone::Outside, zone_of)
+    }
+}
 
 /// Returns crab's home folder, other agents' settings there, and the scripts that hooks name.
 pub fn paths(config: &Config, home: &Home, project: &Project) -> Vec<PathBuf> {

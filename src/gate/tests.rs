@@ -35,11 +35,12 @@ fn gate(settings: &str) -> (TempDir, Gate) {
     ] {
         symlink(target, root.join(link)).unwrap();
     }
-    let gate = Gate::new(
+    let mut gate = Gate::new(
         &Config::from_text(settings).unwrap(),
         &Home::at(root.join("own-home")),
         &Project::scratch(&root),
     );
+    gate.enforcement = Enforcement::Partial;
     (scratch, gate)
 }
 
@@ -322,7 +323,7 @@ fn a_rule_for_every_command_allows_no_write_that_the_mode_does_not() {
 }
 
 #[test]
-fn in_the_sandbox_only_what_grants_more_asks() {
+fn in_a_partial_sandbox_only_what_grants_more_asks() {
     let settings = "mode = 'edits'\n[sandbox]\nenabled = true";
     check(settings, 'y', &["make", "for f in *; do touch $f; done", "cat .git/config"]);
     check(
@@ -335,6 +336,65 @@ fn in_the_sandbox_only_what_grants_more_asks() {
             "echo x > \"$PWD/.git/config\"",
         ],
     );
+}
+
+/// Returns a gate with a user at it, on a machine that confines fully.
+fn confining_gate(settings: &str) -> (TempDir, Gate) {
+    let (scratch, gate) = gate(settings);
+    (scratch, Gate { enforcement: Enforcement::Full, is_attended: true, ..gate })
+}
+
+#[test]
+fn a_command_goes_unasked_only_where_it_will_be_confined() {
+    let forced = "[sandbox]\nenabled = true";
+    let allowed = "[permissions]\nallow = ['bash(stub *)', 'bash(git add *)']";
+    // Each has the verdict, and whether it is confined, for a line and for `unconfined`.
+    for (settings, line, expected) in [
+        ("", "stub", "y+ ?-"),
+        ("", "for f in *; do stub $f; done", "y+ ?-"),
+        ("", "git log --graph -p", "y+ y-"),
+        ("", "stub && git add a", "?- ?-"),
+        ("mode = 'plan'", "stub", "y+ ?-"),
+        ("mode = 'auto'", "stub", "y- y-"),
+        ("[sandbox]\nenabled = false", "stub", "?- ?-"),
+        (allowed, "stub", "y+ y-"),
+        (allowed, "git add a", "y- y-"),
+        ("[permissions]\ndeny = ['bash(stub)']", "stub", "n+ n-"),
+        ("[permissions]\nask = ['bash(stub)']", "stub", "?+ ?-"),
+        ("[permissions]\ndeny = ['read(*.key)']", "git show", "?+ ?-"),
+        (&format!("mode = 'auto'\n{forced}"), "stub", "y+ ?-"),
+        (&format!("mode = 'edits'\n{forced}"), "git add a", "?+ ?-"),
+        (&format!("{forced}\n{allowed}"), "git add a", "y+ ?-"),
+    ] {
+        let (_scratch, gate) = confining_gate(settings);
+        let found = [Access::Command(line), Access::Unconfined(line)].map(|access| {
+            let place = if gate.rights_of(access).is_some() { '+' } else { '-' };
+            format!("{}{place}", letter(&gate.judge(access)))
+        });
+        assert_eq!(found.join(" "), expected, "{settings}: {line}");
+        let escape = Access::Unconfined(line);
+        assert!(!(gate.is_forced() && gate.can_be_waived(escape)), "{settings}: {line}");
+    }
+}
+
+#[test]
+fn no_mode_and_no_broad_rule_opens_this_machine_or_its_network() {
+    let host = |url: &str| Opening::Host(url.parse().unwrap());
+    let private = Opening::PrivateAddress("10.1.2.3:443".parse().unwrap());
+    let openings = [host("https://a.example"), private, Opening::Port(5432), Opening::Visit(80)];
+    for (settings, expected) in [
+        ("mode = 'auto'", "????"),
+        ("[permissions]\nallow = ['fetch']", "y???"),
+        ("[permissions]\nallow = ['fetch(*)', 'fetch(localhost)']", "y???"),
+        ("[permissions]\nallow = ['fetch(10.1.2.3)', 'fetch(127.0.0.1:5432)']", "?yy?"),
+        ("[sandbox]\nports = [5432, 80]", "??y?"),
+        ("[permissions]\ndeny = ['fetch(example)', 'fetch(localhost)']", "n?n?"),
+        ("[permissions]\nallow = ['fetch(a.example)']\nask = ['fetch(*.example)']", "????"),
+    ] {
+        let (_scratch, gate) = confining_gate(settings);
+        let found = openings.iter().map(|opening| letter(&gate.judge(Access::Opening(opening))));
+        assert_eq!(String::from_iter(found), expected, "{settings}");
+    }
 }
 
 #[test]

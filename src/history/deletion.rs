@@ -10,7 +10,7 @@ use chrono::{DateTime, NaiveDateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::index::SessionIndex;
-use crate::checkpoints;
+use crate::checkpoints::{self, Leftovers};
 use crate::ledger::Ledger;
 use crate::log::{self, Body, Log, StoredLog};
 use crate::project::{Part, Project, SavedPrompts};
@@ -64,6 +64,7 @@ pub fn delete(project: &Project, log: &StoredLog) -> Result<Deleted> {
             if file.is_dir() { fs::remove_dir_all(file) } else { fs::remove_file(file) }?;
         }
         SavedPrompts::forget(project, |text| was_typed(text, &deleted.typed))?;
+        Leftovers::of(project, &log.id).remove();
         fs::remove_file(&log.path)?;
         SessionIndex::purge(project)?;
         let in_tree = |tree: Project| {

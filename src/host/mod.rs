@@ -79,7 +79,8 @@ pub fn start(HostSetup { settings, registry, workplace, model, resumed }: HostSe
     let (bus, events) = Bus::new(secrets.clone());
 
     let status = Status { mode: settings.config.mode, ..Status::default() };
-    let first = sessions::announce(&bus, &workplace, resumed, model.clone(), status);
+    let first =
+        sessions::announce(&bus, &settings.config, &workplace, resumed, model.clone(), status);
     let session = first.id();
     let own_requests = requests.downgrade();
     // The host reads and writes files, so it has a thread of its own.

@@ -14,7 +14,7 @@ use crate::agent::{
     self, AgentHandle, AgentSetup, Family, Live, Model, SessionRole, Shared, Workplace,
 };
 use crate::bus::{Bus, Responder};
-use crate::config::{Limits, ModelName};
+use crate::config::{Config, Limits, ModelName};
 use crate::log::{self, Log, LogContents, StoredLog};
 use crate::project::{Project, Task};
 use crate::protocol::{Deferred, Op, SessionId, Status};
@@ -46,6 +46,7 @@ pub struct Announced {
 /// replay.
 pub fn announce(
     bus: &Bus,
+    config: &Config,
     workplace: &Workplace,
     stored: Option<(Log, LogContents)>,
     model: Option<Model>,
@@ -54,12 +55,15 @@ pub fn announce(
     let Workplace { project, task, sandbox, limits, .. } = workplace;
     let (log, tail) =
         stored.unwrap_or_else(|| (Log::new(&project.sessions_folder()), LogContents::default()));
+    let is_forced = limits.confining(config).sandbox.is_forced();
+    let summary = sandbox.summary(sandbox.enforcement(false));
     let status = Status {
         cwd: project.cwd.clone(),
         root: project.root.clone(),
         task: task.clone().map(Arc::new),
         model: model.as_ref().map(Model::facts),
-        sandbox: sandbox.as_ref().map(|sandbox| sandbox.summary().into()),
+        sandbox: summary.or(is_forced.then_some("sandbox")).map(String::from),
+        is_sandbox_forced: is_forced,
         budget: limits.budget_usd,
         ..status
     };
@@ -156,6 +160,7 @@ impl Sessions {
         let stored = Log::open(&log)?;
         let announced = announce(
             &self.shared.bus,
+            &self.shared.settings.config,
             &workplace,
             Some(stored),
             self.model_of(like),
@@ -175,7 +180,14 @@ impl Sessions {
         let workplace = self.workplace_at(project, self.workplace_of(like).limits)?;
         let inherited = self.model_of(like).filter(|_| model.is_none());
         let id = self.start(
-            announce(&self.shared.bus, &workplace, None, inherited, self.status_like(like)),
+            announce(
+                &self.shared.bus,
+                &self.shared.settings.config,
+                &workplace,
+                None,
+                inherited,
+                self.status_like(like),
+            ),
             false,
             None,
         );
@@ -209,7 +221,14 @@ impl Sessions {
             Status { agent_name: Some(name.unwrap_or_default()), ..self.status_like(parent) };
         let log = Log::of_subagent(parent, &workplace.project.sessions_folder());
         let stored = Some((log, LogContents::default()));
-        let announced = announce(&self.shared.bus, workplace, stored, inherited, status);
+        let announced = announce(
+            &self.shared.bus,
+            &self.shared.settings.config,
+            workplace,
+            stored,
+            inherited,
+            status,
+        );
         announced.live.set_prefix(handle.live.prefix());
         let id = self.start(announced, false, Some((handle.family.clone(), agent)));
         self.set_model(&id, own_model);
@@ -261,7 +280,7 @@ impl Sessions {
         let workplace = self.workplaces.iter().find(|it| it.task.as_ref() == Some(task)).cloned();
         async move {
             join_all(closing).await;
-            join_all(workplace.iter().map(|workplace| workplace.jobs.shut_down())).await;
+            join_all(workplace.iter().map(|workplace| workplace.stop_commands())).await;
         }
     }
 
@@ -284,7 +303,7 @@ impl Sessions {
     }
 
     pub async fn stop_jobs(&self) {
-        join_all(self.workplaces.iter().map(|workplace| workplace.jobs.shut_down())).await;
+        join_all(self.workplaces.iter().map(|workplace| workplace.stop_commands())).await;
     }
 
     /// Returns the folder that crab was started in or, if that was a task's and has gone, the main
@@ -304,7 +323,7 @@ impl Sessions {
             (it.project.root.clone(), it.task.clone())
         };
         if let Some(known) = self.workplaces.iter().find(|known| key(known) == key(&new)) {
-            return Ok(Workplace { sandbox: new.sandbox, limits: new.limits, ..known.clone() });
+            return Ok(Workplace { limits: new.limits, ..known.clone() });
         }
         self.workplaces.push(new.clone());
         Ok(new)

@@ -1,5 +1,5 @@
-//! Tells what programs make, and can make again, from what someone has written. Only ignored paths
-//! are judged.
+//! Tells what programs make, and can make again, from what someone has written. Most names tell
+//! only if git ignores them.
 
 use std::path::Path;
 
@@ -49,6 +49,14 @@ const OUTPUT_ENDINGS: [&str; 15] = [
 
 pub fn is_cache(folder: &Path) -> bool {
     CACHES.iter().any(|name| folder.ends_with(name)) || folder.join("CACHEDIR.TAG").exists()
+}
+
+/// Says whether a folder that git does not ignore, and does not track, is generated all the same.
+pub fn is_surely_generated(folder: &Path) -> bool {
+    is_cache(folder)
+        || folder.ends_with("node_modules")
+        || folder.extension().is_some_and(|ending| ending == "egg-info")
+        || folder.join("pyvenv.cfg").exists()
 }
 
 pub fn is_output_folder(folder: &Path) -> bool {

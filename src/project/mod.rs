@@ -14,6 +14,7 @@ mod store;
 mod task;
 mod walk;
 mod work_tree;
+mod worth;
 mod writing;
 
 use std::ffi::OsString;
@@ -44,6 +45,7 @@ pub use store::{MAX_STORED_OUTPUT_BYTES, Part, Store};
 pub use task::{DropCheck, Dropped, Landed, Landing, Stage, Task, check_name, name_for};
 pub use walk::{Folder, is_ignored, is_tracked, walk};
 pub use work_tree::{WorkTree, from_fields, to_fields};
+pub use worth::{Appraiser, Worth, steers_git};
 #[cfg(test)]
 pub use writing::write_outcome;
 pub use writing::{Writer, Written};

@@ -29,6 +29,8 @@ pub struct Status {
     pub mode: Mode,
     /// If commands run in a sandbox, this says so in a few words.
     pub sandbox: Option<String>,
+    /// The sandbox holds in `auto` mode too.
+    pub is_sandbox_forced: bool,
     /// The session has this budget in place of the one in the settings.
     pub budget: Option<Decimal>,
     /// The work under way began at this time. With none, the session is idle.

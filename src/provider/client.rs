@@ -4,7 +4,7 @@ use std::error::Error as _;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use hyper_util::client::proxy::matcher::Matcher;
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use reqwest::{Client, Url, redirect};
 
 use super::failure::{Failure, FailureKind};
@@ -53,11 +53,14 @@ fn client_among(
 
 /// Words that name the proxy which a request to `url` goes through, if there is one.
 pub fn by_way_of_proxy(url: &Url) -> String {
-    let proxy = url.as_str().parse().ok().and_then(|uri| Matcher::from_env().intercept(&uri));
-    let address = proxy
-        .filter(|_| !bypasses_proxy(url))
+    let address = proxy_for(url)
         .and_then(|proxy| Some(proxy.uri().authority()?.as_str().rsplit('@').next()?.to_string()));
     address.map(|address| format!(" through the proxy {address}")).unwrap_or_default()
+}
+
+/// Returns the proxy that the environment has for this address.
+pub fn proxy_for(url: &Url) -> Option<Intercept> {
+    Matcher::from_env().intercept(&url.as_str().parse().ok()?).filter(|_| !bypasses_proxy(url))
 }
 
 /// reqwest knows neither a port in `NO_PROXY`, nor that `*` also stands for addresses.

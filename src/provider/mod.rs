@@ -22,7 +22,7 @@ mod transport;
 mod usage;
 
 pub use accumulator::Accumulator;
-pub use client::{http_client, page_client, root_cause};
+pub use client::{http_client, page_client, proxy_for, root_cause};
 pub use connection::Connection;
 pub use discovery::{Endpoint, Offer};
 pub use failure::{Failure, FailureKind};

@@ -1,130 +1,193 @@
-//! Confines commands with Landlock, and says exactly how far.
+//! Confines commands, as far as the machine can, and says exactly how far.
 
-mod kernel;
+mod approval;
+#[cfg_attr(not(target_os = "linux"), path = "unsupported.rs")]
+mod full;
+mod partial;
 
-use std::env;
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tokio::process::Command;
 
-use crate::config::Config;
-use crate::project::{Project, Repository, with_home};
-use kernel::Powers;
+use crate::checkpoints::Notes;
+use crate::config::SandboxSettings;
+use crate::gate::{Enforcement, Rights};
+use crate::project::{Project, Worth};
+use crate::sys::lock;
+pub use approval::{Approver, Leave, WayOut};
+use full::Enclosure;
+pub use full::{Confined, KEEPER_ARGUMENT, remedy, serve_as_keeper};
+use partial::Powers;
 
 const TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
-/// How programs word what the sandbox does to them.
-const SIGNS_OF_A_BLOCK: [&str; 11] = [
-    "permission denied",
-    "operation not permitted",
-    "eacces",
-    "eperm",
-    "cross-device link",
-    "could not resolve",
-    "couldn't resolve",
-    "name resolution",
-    "eai_again",
-    "failed to connect",
-    "couldn't connect",
-];
 
-#[derive(Clone, Debug)]
-pub struct Sandbox {
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Landlock reads it"))]
-    pub(super) root: PathBuf,
-    pub(super) writable: Vec<PathBuf>,
-    pub(super) has_network: bool,
-    pub(super) powers: Powers,
+/// One work tree's sandbox, which its sessions share. It does nothing until it is first asked.
+#[derive(Clone)]
+pub struct Sandbox(Arc<State>);
+
+struct State {
+    project: Project,
+    has_network: bool,
+    /// The error says why confinement is not full.
+    probed: OnceLock<Result<(), String>>,
+    powers: OnceLock<Option<Powers>>,
+    enclosure: Mutex<Option<Arc<Enclosure>>>,
+}
+
+/// All that it takes to run one command confined.
+#[derive(Clone)]
+pub struct Confinement {
+    pub sandbox: Sandbox,
+    pub rights: Rights,
+    pub approver: Arc<dyn Approver>,
+    /// Only full confinement is watched.
+    pub notes: Option<Arc<Mutex<Notes>>>,
 }
 
 impl Sandbox {
-    /// `None` if it is not asked for. If it is, and cannot be had, that is an error.
-    pub fn new(config: &Config, project: &Project) -> Result<Option<Self>> {
-        let settings = &config.sandbox;
-        if !settings.enabled {
-            return Ok(None);
-        }
-        let powers = kernel::powers().context(
-            "the sandbox was asked for, but this system has no \
-             Landlock; it needs Linux 5.13 or later, with Landlock enabled",
-        )?;
-        let listed = settings
-            .writable
-            .iter()
-            .chain(&config.extra_folders)
-            .map(|folder| project.root.join(with_home(folder)));
-        let temporary = TEMPORARY.map(PathBuf::from).into_iter().chain([env::temp_dir()]);
-        let mut writable = Vec::new();
-        // A linked work tree or a submodule has its git folder elsewhere.
-        let in_git = project.repository.iter().flat_map(Repository::written_folders);
-        let in_git = in_git.filter(|folder| !folder.starts_with(&project.root));
-        for folder in
-            [project.root.clone()].into_iter().chain(in_git).chain(temporary).chain(listed)
-        {
-            if !writable.contains(&folder) {
-                writable.push(folder);
-            }
-        }
-        Ok(Some(Self {
-            root: project.root.clone(),
-            writable,
+    pub fn new(project: &Project, settings: &SandboxSettings) -> Self {
+        Self(Arc::new(State {
+            project: project.clone(),
             has_network: settings.network,
-            powers,
+            probed: OnceLock::new(),
+            powers: OnceLock::new(),
+            enclosure: Mutex::default(),
         }))
     }
 
-    pub fn confine(&self, command: &mut Command) -> Result<()> {
-        kernel::confine(self, command).context("cannot set up the sandbox")
+    /// Fails if a sandbox is insisted on, and there can be none at all.
+    pub fn check(settings: &SandboxSettings) -> Result<()> {
+        ensure!(
+            !settings.is_forced() || settings.may_be_missing || partial::powers().is_some(),
+            "the sandbox was asked for, but this system has no \
+             Landlock; it needs Linux 5.13 or later, with Landlock enabled"
+        );
+        Ok(())
     }
 
-    /// For the status line.
-    pub fn summary(&self) -> &'static str {
-        match self.powers {
-            _ if self.has_network => "sandbox, network allowed",
-            Powers { network: true, .. } => "sandbox, no network",
-            Powers { tcp: true, .. } => "sandbox, no plain TCP",
-            _ => "sandbox, network not blocked",
+    /// Finds out whether confinement is full, by trying every part of it. The first call blocks.
+    pub fn probe(&self) -> Result<(), &str> {
+        let probe = || {
+            let probed = self.enclosure().and_then(|enclosure| enclosure.probe());
+            if probed.is_err() {
+                self.close();
+            }
+            probed.map_err(|error| format!("{error:#}"))
+        };
+        self.0.probed.get_or_init(probe).as_ref().map(drop).map_err(String::as_str)
+    }
+
+    pub fn is_probed(&self) -> bool {
+        self.0.probed.get().is_some()
+    }
+
+    /// Returns what is known to work so far. Only a forced sandbox makes do with a partial one.
+    pub fn enforcement(&self, is_forced: bool) -> Enforcement {
+        if self.0.probed.get().is_some_and(Result::is_ok) {
+            Enforcement::Full
+        } else if is_forced && self.powers().is_some() {
+            Enforcement::Partial
+        } else {
+            Enforcement::None
         }
     }
 
-    pub fn describe(&self) -> String {
-        let folders: Vec<String> =
-            self.writable.iter().map(|folder| folder.display().to_string()).collect();
-        let Powers { truncation, network, tcp, udp, signals, sockets } = self.powers;
-        let network = [
-            (tcp || network, "TCP"),
-            (udp || network, "UDP"),
-            (network, "MPTCP, TCP Fast Open and other protocols"),
-            (sockets, "Unix sockets outside the project"),
-        ];
-        let others =
-            [(signals, "signals to other processes"), (truncation, "truncating other files")];
-        let wanted = network.into_iter().filter(|_| !self.has_network).chain(others);
-        let (blocked, open): (Vec<_>, Vec<_>) = wanted.partition(|(is_blocked, _)| *is_blocked);
-        let list = |lead: &str, items: Vec<(bool, &str)>| {
-            let names: Vec<&str> = items.into_iter().map(|(_, name)| name).collect();
-            if names.is_empty() { String::new() } else { format!(" {lead}: {}.", names.join(", ")) }
-        };
-        format!(
-            "Commands can read all that you can, and write only in {}, \
-             and to pseudo-terminals.{}{}{}",
-            folders.join(", "),
-            if self.has_network { " The network is allowed." } else { "" },
-            list("Blocked", blocked),
-            list("This kernel cannot block", open)
-        )
+    /// Ends all that confined commands have left running.
+    pub fn close(&self) {
+        if let Some(enclosure) = lock(&self.0.enclosure).take() {
+            enclosure.close();
+        }
     }
 
-    /// Landlock does not report what it has refused, so this looks for a line of output that
-    /// suggests it.
-    pub fn sign_of_a_block<'a>(command: &str, output: &'a str) -> Option<&'a str> {
-        // `curl -s` says nothing but its status.
-        let is_silent_curl = |line: &str| {
-            command.contains("curl") && ["[exit status 6]", "[exit status 7]"].contains(&line)
-        };
-        output.lines().rfind(|line| {
-            let lower = line.to_lowercase();
-            is_silent_curl(line) || SIGNS_OF_A_BLOCK.iter().any(|sign| lower.contains(sign))
+    /// Returns a few words for the status line.
+    pub fn summary(&self, enforcement: Enforcement) -> Option<&'static str> {
+        Some(match (enforcement, self.0.has_network) {
+            (Enforcement::None, _) => return None,
+            (_, true) => "sandbox, network allowed",
+            (Enforcement::Full, _) => "sandbox",
+            (Enforcement::Partial, _) => self.powers()?.summary(),
         })
     }
+
+    /// Says what commands can do, or why they are not confined. It may have to probe.
+    pub fn describe(&self, is_forced: bool) -> String {
+        match (self.probe(), self.powers().filter(|_| is_forced)) {
+            (Ok(()), _) if self.0.has_network => format!("{FULL} The network is allowed."),
+            (Ok(()), _) => format!("{FULL} A connection to a host waits for a rule or for you."),
+            (Err(_), Some(powers)) => {
+                format!("{}. {}", self.shortfall(true), powers.describe(self.0.has_network))
+            }
+            (Err(_), None) => format!("{}.", self.shortfall(false)),
+        }
+    }
+
+    /// Says why confinement is not full, and what would enable it.
+    pub fn shortfall(&self, is_partial: bool) -> String {
+        let why = self.probe().err().unwrap_or_default();
+        if is_partial {
+            format!("The sandbox is only partial: {why}")
+        } else {
+            format!("Commands cannot be confined here, so they ask: {why}")
+        }
+    }
+
+    fn powers(&self) -> Option<Powers> {
+        *self.0.powers.get_or_init(partial::powers)
+    }
+
+    /// Starts one anew if the last one's keeper has been killed.
+    fn enclosure(&self) -> Result<Arc<Enclosure>> {
+        let mut current = lock(&self.0.enclosure);
+        if let Some(enclosure) = current.as_ref().filter(|enclosure| enclosure.is_alive()) {
+            return Ok(enclosure.clone());
+        }
+        *current = None;
+        Ok(current.insert(Enclosure::open(&self.0.project, self.0.has_network)?.into()).clone())
+    }
+}
+
+const FULL: &str = "Commands can write only the project and temporary folders, and read only \
+    those, the system and your toolchains. crab saves each file before it is changed.";
+
+impl Confinement {
+    /// Returns the folders whose files are watched, each with the most that one can be worth.
+    pub fn watched_roots(project: &Project, rights: &Rights) -> Vec<(PathBuf, Worth)> {
+        let mut roots = vec![(project.root.clone(), Worth::Ordinary)];
+        roots.extend(rights.extra_folders.iter().map(|folder| (folder.clone(), Worth::Ordinary)));
+        for folder in &rights.writable {
+            if !roots.iter().any(|(root, _)| folder.starts_with(root)) {
+                roots.push((folder.clone(), Worth::Ignored));
+            }
+        }
+        roots
+    }
+
+    /// Starts a command in full confinement. It blocks while the command's mounts are made.
+    pub fn start(
+        &self,
+        command: &std::process::Command,
+        output: std::os::fd::OwnedFd,
+        notes: Arc<Mutex<Notes>>,
+    ) -> Result<Confined> {
+        let start = || Confined::start(self.sandbox.enclosure()?, self, command, output, notes);
+        start().context("cannot set up the sandbox")
+    }
+
+    /// Has a command confine itself as it starts, as far as Landlock alone can.
+    pub fn confine_partly(&self, command: &mut Command) -> Result<()> {
+        let project = &self.sandbox.0.project;
+        let mut writable = vec![project.root.clone()];
+        // A linked work tree or a submodule has its git folder elsewhere.
+        writable.extend(project.repository.iter().flat_map(|it| it.written_folders()));
+        writable.extend(temporary_folders());
+        writable.extend([&self.rights.writable[..], &self.rights.extra_folders].concat());
+        partial::confine(&project.root, &writable, self.rights.has_network, command)
+            .context("cannot set up the sandbox")
+    }
+}
+
+fn temporary_folders() -> impl Iterator<Item = PathBuf> {
+    TEMPORARY.into_iter().map(PathBuf::from).chain([std::env::temp_dir()])
 }

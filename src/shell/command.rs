@@ -7,23 +7,28 @@ use serde::Deserialize;
 pub const DEFAULT_TIMEOUT_SECONDS: u64 = 120;
 const MAX_TIMEOUT_SECONDS: u64 = 86_400;
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub struct ShellCommand {
     #[serde(rename = "command")]
     pub line: String,
     timeout_seconds: Option<u64>,
     #[serde(default)]
     pub background: bool,
+    #[serde(default)]
+    pub unconfined: bool,
+    /// The sandbox is to open these paths to it.
+    pub readable: Option<String>,
+    pub writable: Option<String>,
 }
 
 impl ShellCommand {
     pub fn usual(line: &str) -> Self {
-        Self { line: line.into(), timeout_seconds: None, background: false }
+        Self { line: line.into(), ..Self::default() }
     }
 
     /// A command that the user runs needs no timeout, since they are watching it.
     pub fn unhurried(line: &str) -> Self {
-        Self { line: line.into(), timeout_seconds: Some(MAX_TIMEOUT_SECONDS), background: false }
+        Self { line: line.into(), timeout_seconds: Some(MAX_TIMEOUT_SECONDS), ..Self::default() }
     }
 
     pub fn timeout(&self) -> Duration {

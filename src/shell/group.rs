@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, PipeWriter, Write};
 use std::path::PathBuf;
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
@@ -28,9 +28,20 @@ pub struct Launcher {
 }
 
 /// Dropping it kills the group.
-pub struct Group {
-    pub child: Child,
+pub struct Group<L = Child> {
+    pub child: L,
     id: Pid,
+}
+
+/// The first process of a group.
+pub trait Leader {
+    async fn wait(&mut self) -> io::Result<ExitStatus>;
+}
+
+impl Leader for Child {
+    async fn wait(&mut self) -> io::Result<ExitStatus> {
+        Child::wait(self).await
+    }
 }
 
 impl Launcher {
@@ -48,10 +59,16 @@ impl Launcher {
 impl Group {
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
         let child = command.spawn()?;
-        let id =
-            child.id().and_then(|id| Pid::from_raw(id as i32)).ok_or(io::ErrorKind::NotFound)?;
+        let id = id_of(&child)?;
+        Ok(Self::led_by(child, id))
+    }
+}
+
+impl<L: Leader> Group<L> {
+    /// The process must lead a session of its own.
+    pub fn led_by(child: L, id: Pid) -> Self {
         tell_reaper(|live| live.insert(id.as_raw_pid()));
-        Ok(Self { child, id })
+        Self { child, id }
     }
 
     pub fn id(&self) -> i32 {
@@ -97,11 +114,15 @@ impl Group {
     }
 }
 
-impl Drop for Group {
+impl<L> Drop for Group<L> {
     fn drop(&mut self) {
         kill_process_group(self.id, Signal::KILL).ok();
-        tell_reaper(|live| live.remove(&self.id()));
+        tell_reaper(|live| live.remove(&self.id.as_raw_pid()));
     }
+}
+
+pub fn id_of(child: &Child) -> io::Result<Pid> {
+    Ok(child.id().and_then(|id| Pid::from_raw(id as i32)).ok_or(io::ErrorKind::NotFound)?)
 }
 
 fn in_own_session(program: &str) -> Command {

@@ -94,8 +94,13 @@ impl Jobs {
             log.push(format!("\n[{ending}]\n").as_bytes());
             let command = excerpt(&own.command, 80);
             let output = own.output.display();
-            let note =
+            let mut note =
                 format!("The job `{command}` has ended ({ending}). Its output is in {output}");
+            if let Some(confined) = process.confined() {
+                for block in confined.blocks(&own.command, "", ended.outcome.is_error()) {
+                    note += &format!("\n{block}");
+                }
+            }
             if !is_stray {
                 lock(&jobs.endings).push((session, note));
             }

@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::log::Outcome;
 use crate::output::{Detail, Output};
-use crate::sandbox::Sandbox;
+use crate::sandbox::Confinement;
 use crate::secrets::Author;
 use crate::sys::lock;
 use crate::text::figures;
@@ -37,7 +37,8 @@ const SHOWING_GAP: Duration = Duration::from_millis(80);
 #[derive(Clone)]
 pub struct Shell {
     pub launcher: Launcher,
-    pub sandbox: Option<Sandbox>,
+    /// The pipeline sets this for one command.
+    pub confinement: Option<Confinement>,
     pub jobs: Jobs,
     pub output_files: OutputFiles,
 }
@@ -50,9 +51,12 @@ impl Shell {
         cancel: &CancellationToken,
         show: impl Fn(String),
     ) -> Result<Output> {
-        let mut process = Process::spawn(&command.line, &self.launcher, self.sandbox.as_ref())
+        let mut process = Process::spawn(&command.line, &self.launcher, self.confinement.as_ref())
             .context("cannot start bash")?;
         if command.background {
+            if let Some(confined) = process.confined() {
+                confined.go_on_as_job();
+            }
             let job = self
                 .jobs
                 .adopt(process, &command.line, &self.output_files, false)
@@ -80,12 +84,13 @@ impl Shell {
             captured().push(bytes);
             has_grown.notify_one();
         };
+        let time_limit = process.time_limit(command.timeout());
         let (outcome, has_exited) = tokio::select! {
             status = process.wait(take) => match status? {
                 status if status.success() => (Outcome::Ok, true),
                 status => (Outcome::Error(describe(status)), true),
             },
-            () = tokio::time::sleep(command.timeout()) => {
+            () = time_limit => {
                 let seconds = command.timeout().as_secs();
                 (Outcome::Error(format!("timed out after {seconds} s")), false)
             }
@@ -96,12 +101,21 @@ impl Shell {
             process.group.stop().await;
         }
         process.drain(take);
+        let text = captured().text();
+        let mut blocks = Vec::new();
+        if let Some(confined) = process.confined() {
+            confined.go_on_as_job();
+            blocks = confined.blocks(&command.line, &text, outcome.is_error());
+        }
         if has_exited && process.group.has_members() {
             // If there is nowhere to keep its output, it is ended instead.
             self.jobs.adopt(process, &command.line, &self.output_files, true).ok();
         }
-        let text = captured().text();
-        Ok(conclude(text.trim_end().into(), outcome, started.elapsed()))
+        let mut output = conclude(text.trim_end().into(), outcome, started.elapsed());
+        if !blocks.is_empty() {
+            output.details.push(Detail::Blocked);
+        }
+        Ok(Output { footnotes: blocks, ..output })
     }
 }
 

@@ -3,18 +3,20 @@
 use std::io;
 use std::os::fd::OwnedFd;
 use std::process::{ExitStatus, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
+use tokio::process::Child;
 
-use super::group::{Group, Launcher};
-use crate::sandbox::Sandbox;
+use super::group::{Group, Launcher, Leader, id_of};
+use crate::sandbox::{Confined, Confinement};
 
 /// More than a pipe holds, so this much is all that an ended command can have left unread.
 const MAX_UNREAD_BYTES: usize = 1 << 20;
 const CHUNK_BYTES: usize = 1 << 16;
+const SHORTEST_SLEEP: Duration = Duration::from_millis(50);
 const STRAY_CHECK_GAP: Duration = Duration::from_secs(1);
 
 /// Nobody is there to page, edit or type a password.
@@ -32,23 +34,72 @@ const NO_INTERACTION: [(&str, &str); 10] = [
 ];
 
 pub struct Process {
-    pub group: Group,
+    pub group: Group<Bash>,
     output: pipe::Receiver,
 }
 
+/// The shell is crab's own child, unless the sandbox's keeper has started it.
+pub enum Bash {
+    Own(Child),
+    Confined(Box<Confined>),
+}
+
+impl Leader for Bash {
+    async fn wait(&mut self) -> io::Result<ExitStatus> {
+        match self {
+            Self::Own(child) => child.wait().await,
+            Self::Confined(confined) => confined.wait().await,
+        }
+    }
+}
+
 impl Process {
-    pub fn spawn(line: &str, launcher: &Launcher, sandbox: Option<&Sandbox>) -> Result<Self> {
+    pub fn spawn(
+        line: &str,
+        launcher: &Launcher,
+        confinement: Option<&Confinement>,
+    ) -> Result<Self> {
         // One pipe for both streams keeps them in the order in which they were written.
         let (reader, writer) = io::pipe()?;
         let mut command = launcher.command("bash");
         // With CDPATH, a `cd` could lead somewhere else than the gate has judged.
         command.args(["-c", "--", line]).envs(NO_INTERACTION).env_remove("CDPATH");
-        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-        if let Some(sandbox) = sandbox {
-            sandbox.confine(&mut command)?;
-        }
         let output = pipe::Receiver::from_owned_fd(OwnedFd::from(reader))?;
-        Ok(Self { group: Group::spawn(&mut command)?, output })
+        if let Some(confinement) = confinement {
+            if let Some(notes) = confinement.notes.clone() {
+                let confined = confinement.start(command.as_std(), writer.into(), notes)?;
+                let id = confined.id();
+                return Ok(Self {
+                    group: Group::led_by(Bash::Confined(confined.into()), id),
+                    output,
+                });
+            }
+            confinement.confine_partly(&mut command)?;
+        }
+        let child =
+            command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).spawn()?;
+        let id = id_of(&child)?;
+        Ok(Self { group: Group::led_by(Bash::Own(child), id), output })
+    }
+
+    pub fn confined(&self) -> Option<&Confined> {
+        match &self.group.child {
+            Bash::Own(_) => None,
+            Bash::Confined(confined) => Some(confined),
+        }
+    }
+
+    /// Returns once the command has had this long, apart from its waits for the user.
+    pub fn time_limit(&self, limit: Duration) -> impl Future<Output = ()> + use<> {
+        let started = Instant::now();
+        let asking = self.confined().map(Confined::time_spent_asking);
+        async move {
+            loop {
+                let waited = asking.as_ref().map_or(Duration::ZERO, |asking| asking());
+                let Some(left) = (limit + waited).checked_sub(started.elapsed()) else { return };
+                tokio::time::sleep(left.max(SHORTEST_SLEEP)).await;
+            }
+        }
     }
 
     /// Returns when the command does, even if something that it started still holds the pipe.

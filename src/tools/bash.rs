@@ -4,9 +4,10 @@ use futures::future::LocalBoxFuture;
 
 use super::{Action, Context, Plan, Tool, arguments};
 use crate::config::{ToolFacts, ToolKind};
-use crate::gate::Access;
+use crate::gate::{Access, Opening};
 use crate::message::{ToolCall, ToolSpec};
 use crate::output::Output;
+use crate::project::Project;
 use crate::protocol::Job;
 use crate::shell::{DEFAULT_TIMEOUT_SECONDS, ShellCommand};
 
@@ -24,10 +25,16 @@ impl Tool for Bash {
         let description = format!(
             "Run a command in a fresh bash in the working directory, with no terminal or input. \
          It is killed after `timeout_seconds` (default {DEFAULT_TIMEOUT_SECONDS}). \
-         Set `background` for a server or watcher."
+         Set `background` for a server or watcher. The rest is only for a sandbox."
         );
-        let parameters =
-            [("command", "string"), ("timeout_seconds?", "integer"), ("background?", "boolean")];
+        let parameters = [
+            ("command", "string"),
+            ("timeout_seconds?", "integer"),
+            ("background?", "boolean"),
+            ("readable?", "string"),
+            ("writable?", "string"),
+            ("unconfined?", "boolean"),
+        ];
         arguments::spec(self.facts().name, description, &parameters)
     }
 
@@ -44,7 +51,15 @@ impl Tool for Bash {
 
 impl Action for ShellCommand {
     fn access(&self) -> Access<'_> {
-        Access::Command(&self.line)
+        if self.unconfined { Access::Unconfined(&self.line) } else { Access::Command(&self.line) }
+    }
+
+    fn openings(&self, project: &Project) -> Vec<Opening> {
+        let locate = |path: &Option<String>| {
+            path.as_deref().filter(|path| !path.is_empty()).map(|path| project.locate(path).path)
+        };
+        let reading = locate(&self.readable).map(Opening::Read);
+        reading.into_iter().chain(locate(&self.writable).map(Opening::Write)).collect()
     }
 
     fn question(&self) -> (String, String) {

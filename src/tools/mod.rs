@@ -26,7 +26,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::change::Location;
 use crate::config::ToolFacts;
-use crate::gate::{Access, PathRules};
+use crate::gate::{Access, Opening, PathRules};
 use crate::log::Outcome;
 use crate::message::{ToolCall, ToolSpec};
 use crate::output::Output;
@@ -93,6 +93,11 @@ pub trait Action {
     /// An action that may change files returns its command line, and is then checkpointed.
     fn program(&self) -> Option<&str> {
         None
+    }
+
+    /// A command returns what it wants opened to it, if it runs in the sandbox.
+    fn openings(&self, _: &Project) -> Vec<Opening> {
+        Vec::new()
     }
 
     /// Consecutive actions that only wait on something else, and change nothing here, run side by
@@ -177,7 +182,7 @@ mod plain {
                     hidden_variables: Vec::new(),
                     variables: Default::default(),
                 },
-                sandbox: None,
+                confinement: None,
                 jobs: Jobs::default(),
                 output_files: OutputFiles::new(project.clone(), Secrets::default(), String::new()),
             };

@@ -57,9 +57,9 @@ fn the_tour_runs_for_real_and_leaves_nothing_behind() {
     terminal.enter("tour");
     assert_has(terminal.wait_for("hunk 1/3"), "SCRIPTED DEMO");
     terminal.answer("yycToo loud\rn", "your comment: “Too loud”");
-    terminal.answer("y", "The test passes.");
-    terminal.answer("y", "deleted notes.txt");
-    terminal.wait_for_answer("To see a miss");
+    terminal.let_the_tour_run_its_test();
+    terminal.answer("y", "To see a miss");
+    terminal.wait_for_answer("deleted notes.txt");
     terminal.enter("/undo");
     terminal.answer("dA", "notes.txt (brought back)");
     terminal.enter("/effort high");

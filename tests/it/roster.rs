@@ -184,8 +184,8 @@ fn the_tour_has_a_task_started_reviewed_and_landed() {
     let project = Project::playing([]);
     let terminal = project.workbench(&["demo"]);
     terminal.wait_for("y accept");
-    terminal.answer("A", "y allow");
-    terminal.answer("y", "The test passes.");
+    terminal.answer("A", "I am told");
+    terminal.let_the_tour_run_its_test();
     terminal.answer("n", "To see a miss");
     terminal.wait_for("ready ·");
     terminal.enter("/task Write a README");

@@ -4,28 +4,21 @@ use futures::{StreamExt, stream};
 
 use super::admission::Admission;
 use super::call::PendingCall;
-use super::permissions::BY_USER;
 use super::{Pipeline, Settled};
-use crate::agent::halt::{Flow, Halt, unless_aborted};
+use crate::agent::halt::{Flow, Halt};
 use crate::checkpoints::FileChange;
 use crate::config::ToolKind;
-use crate::gate::Access;
 use crate::hook::Reaction;
 use crate::log::{Body, Outcome, ShellLine};
 use crate::message::NO_OUTPUT;
 use crate::output::{Detail, Output};
-use crate::protocol::{Answer, Ask, Form, Remembering};
-use crate::sandbox::Sandbox;
 use crate::shell::ShellCommand;
-use crate::text::{excerpt, first_few};
+use crate::text::first_few;
 use crate::tools::{Action, Context};
 
 /// No more than this many actions run side by side.
 const MOST_AT_ONCE: usize = 4;
 const MOST_FILES_FOR_THE_MODEL: usize = 20;
-const RAN_AGAIN: &str = "[The sandbox blocked it, so the user had it run again unconfined.]\n";
-const RAN_CONFINED: &str =
-    "\n[It ran in a sandbox, which limits writes outside the project, and the network.]";
 
 impl Pipeline<'_> {
     /// All are admitted before any starts. Their results are in their order.
@@ -43,19 +36,37 @@ impl Pipeline<'_> {
             }
             admissions.push(admission);
         }
-        let mut outputs = self.run(admitted, context).await?.into_iter();
+        let mut ran = self.run_each_in_its_place(admitted, context).await?.into_iter();
         let mut all = Vec::new();
-        for ((call, action), admission) in actions.iter().zip(admissions) {
+        for admission in admissions {
             match admission {
                 Admission::Stopped(settled) => all.push(settled),
                 Admission::Granted { by } => {
-                    let Some(output) = outputs.next() else { break };
-                    let settled = Settled { output, decided_by: Some(by) };
-                    all.push(
-                        self.offer_to_run_unconfined(call, &**action, context, settled).await?,
-                    );
+                    let Some(Settled { output, decided_by }) = ran.next() else { break };
+                    let by = decided_by.map_or(by.clone(), |further| format!("{by}; {further}"));
+                    all.push(Settled { output, decided_by: Some(by) });
                 }
             }
+        }
+        Ok(all)
+    }
+
+    /// A hook may have changed a call among several into a command, which must still be confined.
+    async fn run_each_in_its_place(
+        &mut self,
+        actions: Vec<(Body, &dyn Action)>,
+        context: &Context,
+    ) -> Flow<Vec<Settled>> {
+        let unconfined = |output| Settled { output, decided_by: None };
+        if actions.iter().all(|(_, action)| action.access().line().is_none()) {
+            return Ok(self.run(actions, context).await?.into_iter().map(unconfined).collect());
+        }
+        let mut all = Vec::new();
+        for (start, action) in actions {
+            all.push(match self.permissions.gate().rights_of(action.access()) {
+                Some(rights) => self.run_confined(start, action, rights, context).await?,
+                None => unconfined(self.run_alone(start, action, context).await?),
+            });
         }
         Ok(all)
     }
@@ -63,7 +74,9 @@ impl Pipeline<'_> {
     /// Runs a custom command's shell line as it would a tool call's, and returns what takes the
     /// line's place in the prompt.
     pub async fn run_inline(&mut self, line: &str) -> Flow<String> {
-        let command = ShellCommand::usual(line);
+        // The user has written it, so it is confined only where everything is.
+        let mut command = ShellCommand::usual(line);
+        command.unconfined = !self.permissions.gate().is_forced();
         let admission = self.admit(ToolKind::Shell.tool(), &command, &Reaction::default()).await?;
         if let Admission::Stopped(settled) = admission {
             let why = settled.output.summary();
@@ -72,7 +85,8 @@ impl Pipeline<'_> {
             )));
         }
         let start = Body::ShellStart { command: line.into() };
-        let output = self.run_alone(start, &command, &self.context()).await?;
+        let ran = self.run_each_in_its_place(vec![(start, &command)], &self.context()).await?.pop();
+        let output = ran.ok_or_else(|| Halt::failed("the line has no output"))?.output;
         let text = output.content.text.trim_end_matches(NO_OUTPUT).to_string();
         let is_aborted = output.outcome == Outcome::Aborted;
         let ended = ShellLine { is_inline: true, ..output.into_shell_line(line.into()) };
@@ -80,7 +94,7 @@ impl Pipeline<'_> {
         if is_aborted { Err(Halt::Aborted) } else { Ok(text) }
     }
 
-    async fn run_alone(
+    pub(super) async fn run_alone(
         &mut self,
         start: Body,
         action: &dyn Action,
@@ -121,50 +135,6 @@ impl Pipeline<'_> {
         }
         Ok(outputs)
     }
-
-    /// If the sandbox seems to have blocked a command, the user may have it run again without one.
-    async fn offer_to_run_unconfined(
-        &mut self,
-        call: &PendingCall,
-        action: &dyn Action,
-        context: &Context,
-        mut settled: Settled,
-    ) -> Flow<Settled> {
-        let Access::Command(line) = action.access() else { return Ok(settled) };
-        if context.shell.sandbox.is_none() {
-            return Ok(settled);
-        }
-        let Some(sign) = Sandbox::sign_of_a_block(line, &settled.output.content.text) else {
-            return Ok(settled);
-        };
-        let mut answer = None;
-        if self.options.is_attended && settled.output.outcome.is_error() {
-            let heading = format!(
-                "The sandbox may have blocked this command ({}). Run all of it again, unconfined?",
-                excerpt(sign, 160)
-            );
-            let form = Form::Permission(Remembering::default());
-            let ask = Ask { heading, text: line.into(), form };
-            answer = unless_aborted(self.user.ask(ask, self.journal).await)?;
-        }
-        if answer == Some(Answer::Yes) {
-            let mut unconfined = context.clone();
-            unconfined.shell.sandbox = None;
-            let ran = self.run_alone(call.start(), action, &unconfined).await;
-            if let Some(mut output) = unless_aborted(ran)? {
-                output.content.text.insert_str(0, RAN_AGAIN);
-                let decided_by =
-                    settled.decided_by.map(|by| format!("{by}; {BY_USER}, unconfined"));
-                return Ok(Settled { output, decided_by });
-            }
-        }
-        let text = &mut settled.output.content.text;
-        *text += RAN_CONFINED;
-        if let Some(Answer::No { reason }) = answer {
-            *text += format!("\nThe user refused to run it unconfined. {reason}").trim_end();
-        }
-        Ok(settled)
-    }
 }
 
 async fn run_side_by_side(actions: &[&dyn Action], context: &Context) -> Vec<Output> {
@@ -181,7 +151,7 @@ async fn run_side_by_side(actions: &[&dyn Action], context: &Context) -> Vec<Out
 }
 
 /// Tells the model and the user which files a command has changed, the deleted ones first.
-fn name_changes<'a>(
+pub(super) fn name_changes<'a>(
     files: impl Iterator<Item = &'a FileChange>,
     context: &Context,
     output: &mut Output,

@@ -1,8 +1,12 @@
 //! Lets an action through or stops it: by the gate if it can say, and otherwise by asking the user.
 
-use super::permissions::{BY_USER, Clearance};
+use tokio_util::sync::CancellationToken;
+
+use super::permissions::{BY_USER, Clearance, Permissions};
 use super::{Pipeline, Settled};
 use crate::agent::halt::{Flow, Halt};
+use crate::agent::journal::Journal;
+use crate::agent::user::User;
 use crate::config::{Rule, RuleSource, ToolKind};
 use crate::gate::Access;
 use crate::hook::{Decision, Reaction};
@@ -16,6 +20,17 @@ pub enum Admission {
     Stopped(Settled),
 }
 
+/// A question for the user, should the gate have one.
+pub struct PermissionQuestion<'a> {
+    pub permissions: &'a Permissions,
+    pub access: Access<'a>,
+    pub heading: String,
+    /// This is all that the user must see to answer.
+    pub text: String,
+    /// The question is withdrawn once this is cancelled.
+    pub needless: CancellationToken,
+}
+
 impl Pipeline<'_> {
     pub(super) async fn admit(
         &mut self,
@@ -23,39 +38,69 @@ impl Pipeline<'_> {
         action: &dyn Action,
         of_hooks: &Reaction,
     ) -> Flow<Admission> {
-        match self.permissions.judge(tool, action.access(), of_hooks.decision) {
-            Clearance::Granted { by } => Ok(Admission::Granted { by }),
-            Clearance::Denied { by, output } => {
-                Ok(Admission::Stopped(Settled { output, decided_by: Some(by) }))
-            }
-            Clearance::NeedsApproval(rules) => self.ask_permission(action, rules, of_hooks).await,
+        let access = action.access();
+        let (mut heading, text) = action.question();
+        let gate = self.permissions.gate();
+        if access.line().is_some() && gate.has_sandbox() && !gate.runs_confined(access) {
+            heading += " It runs outside the sandbox.";
         }
+        let needless = CancellationToken::new();
+        let question =
+            PermissionQuestion { permissions: self.permissions, access, heading, text, needless };
+        question.settle_for(tool, of_hooks, self.user, self.journal).await?.ok_or(Halt::Aborted)
+    }
+}
+
+impl PermissionQuestion<'_> {
+    /// Settles a question of a running command's, on which hooks have no say.
+    pub async fn settle(self, user: &mut User, journal: &mut Journal) -> Flow<Option<Admission>> {
+        self.settle_for(ToolKind::Shell.tool(), &Reaction::default(), user, journal).await
+    }
+
+    /// Returns `None` if the question has been withdrawn.
+    async fn settle_for(
+        mut self,
+        tool: &str,
+        of_hooks: &Reaction,
+        user: &mut User,
+        journal: &mut Journal,
+    ) -> Flow<Option<Admission>> {
+        let rules = match self.permissions.judge(tool, self.access, of_hooks.decision) {
+            Clearance::Granted { by } => return Ok(Some(Admission::Granted { by })),
+            Clearance::Denied { by, output } => {
+                return Ok(Some(Admission::Stopped(Settled { output, decided_by: Some(by) })));
+            }
+            Clearance::NeedsApproval(rules) => rules,
+        };
+        if of_hooks.decision == Some(Decision::Ask) {
+            self.heading = format!("A hook wants you asked. {}\n{}", of_hooks.reason, self.heading);
+        } else if rules.is_none() {
+            self.heading = format!("An ask rule covers this.\n{}", self.heading);
+        }
+        self.ask(rules, user, journal).await
     }
 
     /// `rules` would spare the question the next time. There are none if an ask rule or a hook
     /// insists on it. It is asked again while the rules that the user writes cannot be read.
-    async fn ask_permission(
-        &mut self,
-        action: &dyn Action,
+    async fn ask(
+        self,
         rules: Option<Vec<Rule>>,
-        of_hooks: &Reaction,
-    ) -> Flow<Admission> {
-        let (question, text) = action.question();
-        let question = match (of_hooks.decision, &rules) {
-            (Some(Decision::Ask), _) => {
-                format!("A hook wants you asked. {}\n{question}", of_hooks.reason)
-            }
-            (_, None) => format!("An ask rule covers this.\n{question}"),
-            _ => question,
-        };
-        let mut remembering = ways_to_remember(action.access(), rules.as_deref(), &text);
+        user: &mut User,
+        journal: &mut Journal,
+    ) -> Flow<Option<Admission>> {
+        let Self { permissions, access, heading: question, text, needless } = self;
+        let rules = rules.filter(|_| !permissions.gate().is_forbidden_escape(access));
+        let mut remembering = ways_to_remember(access, rules.as_deref(), &text);
         let mut heading = question.clone();
         let (rules, source) = loop {
             let ask =
                 Ask { heading, text: text.clone(), form: Form::Permission(remembering.clone()) };
-            match self.user.ask(ask, self.journal).await? {
-                Answer::Yes => return Ok(Admission::Granted { by: BY_USER.into() }),
-                Answer::No { reason } => return Ok(Admission::Stopped(refusal(&reason))),
+            let Some(answer) = user.ask_until(ask, &needless, journal).await? else {
+                return Ok(None);
+            };
+            match answer {
+                Answer::Yes => return Ok(Some(Admission::Granted { by: BY_USER.into() })),
+                Answer::No { reason } => return Ok(Some(Admission::Stopped(refusal(&reason)))),
                 Answer::Remember(source) => break (rules.unwrap_or_default(), source),
                 Answer::Text(edited) if remembering.is_possible => match rules_in(&edited) {
                     Ok(rules) => break (rules, RuleSource::Session),
@@ -67,7 +112,7 @@ impl Pipeline<'_> {
                 _ => return Err(Halt::Aborted),
             }
         };
-        Ok(Admission::Granted { by: self.permissions.remember(action.access(), rules, source) })
+        Ok(Some(Admission::Granted { by: permissions.remember(access, rules, source) }))
     }
 }
 
@@ -76,7 +121,7 @@ fn ways_to_remember(access: Access, rules: Option<&[Rule]>, text: &str) -> Remem
     let rules: Vec<String> = rules.iter().map(ToString::to_string).collect();
     let rule_to_edit = if !rules.is_empty() {
         rules.join("\n")
-    } else if matches!(access, Access::Command(_)) {
+    } else if access.line().is_some() {
         // Only a shell line can be remembered without a rule.
         format!("{}({})", ToolKind::Shell.tool(), text.lines().next().unwrap_or_default())
     } else {

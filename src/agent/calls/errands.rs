@@ -3,6 +3,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 
+use futures::future::maybe_done;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::Pipeline;
@@ -59,14 +60,25 @@ impl Pipeline<'_> {
 
     /// Waits for the work, and runs its errands meanwhile. The work notices an abort by itself.
     pub async fn attending<T>(&mut self, work: impl Future<Output = T>) -> Flow<T> {
-        let mut work = pin!(work);
+        let mut work = pin!(maybe_done(work));
         let result = loop {
             tokio::select! {
                 biased;
                 Some(errand) = self.errands.receiver.recv() => {
                     unless_aborted(self.run_errand(errand).await)?;
                 }
-                result = &mut work => break result,
+                Some(waiting) = self.ways_out.next() => {
+                    // The question may be a job's, and must not hold up a command that is running.
+                    let mut asking = pin!(waiting.ask(self.user, self.journal));
+                    tokio::select! {
+                        asked = &mut asking => asked?,
+                        () = &mut work => asking.await?,
+                    }
+                }
+                () = &mut work => {}
+            }
+            if let Some(result) = work.as_mut().take_output() {
+                break result;
             }
         };
         while let Ok(errand) = self.errands.receiver.try_recv() {

@@ -5,11 +5,13 @@ mod actions;
 mod admission;
 mod call;
 mod change_set;
+mod confining;
 mod draft;
 mod edits;
 mod errands;
 mod permissions;
 mod toolbox;
+mod ways_out;
 
 use std::sync::Arc;
 
@@ -34,6 +36,7 @@ pub use draft::Share;
 pub use errands::{Errand, Errands};
 pub use permissions::Permissions;
 pub use toolbox::Toolbox;
+pub use ways_out::{WayOutSender, WaysOut};
 
 pub struct Pipeline<'a> {
     pub options: &'a SessionOptions,
@@ -47,6 +50,7 @@ pub struct Pipeline<'a> {
     pub user: &'a mut User,
     pub files: &'a mut Files,
     pub guidance: &'a mut Guidance,
+    pub ways_out: &'a mut WaysOut,
     pub errands: Errands,
 }
 

@@ -13,6 +13,7 @@ use crate::gate::{Access, Gate, SubagentLimits, Verdict};
 use crate::hook::Decision;
 use crate::log::Outcome;
 use crate::output::Output;
+use crate::sandbox::Sandbox;
 use crate::setup::NamedAgent;
 use crate::sys::lock;
 
@@ -27,6 +28,8 @@ pub struct Permissions {
     /// This has only what holds for this session alone.
     own: Arc<Mutex<Gate>>,
     subagent: Option<SubagentLimits>,
+    sandbox: Sandbox,
+    is_sandbox_forced: bool,
 }
 
 pub enum Clearance {
@@ -45,12 +48,20 @@ pub enum Clearance {
 
 impl Permissions {
     pub fn new(shared: Arc<Shared>, live: Live, workplace: &Workplace) -> Self {
-        let Workplace { project, limits, .. } = workplace;
+        let Workplace { project, limits, sandbox, .. } = workplace;
         let config = limits.confining(&shared.settings.config);
         let mut own = Gate::new(&config, &shared.settings.home, project);
         let denied = Rules { deny: limits.denied.clone(), ..Rules::default() };
         own.rules = denied.from(RuleSource::File("the command line".into())).collect();
-        Self { shared, live, own: Arc::new(own.into()), subagent: None }
+        own.is_attended = shared.settings.attended;
+        Self {
+            is_sandbox_forced: config.sandbox.is_forced(),
+            sandbox: sandbox.clone(),
+            own: Arc::new(own.into()),
+            subagent: None,
+            live,
+            shared,
+        }
     }
 
     /// A subagent goes by its parent's mode and rules as they change, so it never has more rights.
@@ -68,8 +79,22 @@ impl Permissions {
         let mut gate = lock(&self.own).clone();
         gate.mode = self.live.mode();
         gate.subagent = self.subagent.clone();
+        gate.enforcement = self.sandbox.enforcement(self.is_sandbox_forced);
         gate.rules.splice(..0, lock(&self.shared.rules).iter().cloned());
         gate
+    }
+
+    pub fn sandbox(&self) -> &Sandbox {
+        &self.sandbox
+    }
+
+    pub fn is_attended(&self) -> bool {
+        self.shared.settings.attended
+    }
+
+    /// Says what commands can do just now. It may have to probe the machine.
+    pub fn describe_sandbox(&self) -> Option<String> {
+        self.gate().wants_sandbox().then(|| self.sandbox.describe(self.is_sandbox_forced))
     }
 
     /// With nobody to ask, a question is a denial. `of_hooks` is what the hooks have decided, if
@@ -99,6 +124,13 @@ impl Permissions {
                     "a {who} of the user's wants this approved, and nobody is there to do that"
                 ),
             ),
+            Verdict::Ask(rules)
+                if matches!(access, Access::Opening(_)) || gate.is_forbidden_escape(access) =>
+            {
+                let rule = rules.first().map(|rule| format!("; the rule {rule} would"));
+                let rule = rule.unwrap_or_default();
+                ("sandbox".into(), format!("nobody is there to let this past the sandbox{rule}"))
+            }
             Verdict::Ask(_) if self.subagent.as_ref().is_some_and(|it| !it.may_change_files) => (
                 "subagent".into(),
                 "this subagent only reads, and nobody is there to approve this".into(),
@@ -139,7 +171,7 @@ impl Permissions {
 
     /// Allows the like of an access from now on, and returns what the log should say of that.
     pub fn remember(&self, access: Access, rules: Vec<Rule>, source: RuleSource) -> String {
-        if let Access::Command(line) = access
+        if let Some(line) = access.line()
             && rules.is_empty()
         {
             lock(&self.own).allow_line(line);

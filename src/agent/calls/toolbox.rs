@@ -41,13 +41,18 @@ impl Toolbox {
 
     /// Returns a context that can ask nobody. The pipeline adds the ways to do that.
     pub fn context(&self) -> Context {
-        let Workplace { project, sandbox, jobs, secret_files, .. } = self.workplace.clone();
+        let Workplace { project, jobs, secret_files, .. } = self.workplace.clone();
         let secrets = self.shared.secrets.clone();
         let session = self.live.session().clone();
         let output_files = OutputFiles::new(project.clone(), secrets.clone(), session);
         let live = self.live.clone();
         Context {
-            shell: Shell { launcher: self.shared.launcher(&project), sandbox, jobs, output_files },
+            shell: Shell {
+                launcher: self.shared.launcher(&project),
+                confinement: None,
+                jobs,
+                output_files,
+            },
             unreadable: self.permissions.gate().unreadable(),
             show_output: Arc::new(move |text| live.change(|status| status.output = text.into())),
             subagents: None,

@@ -6,7 +6,9 @@ mod attribution;
 mod commit_process;
 mod committing;
 mod landing;
+mod putting_back;
 mod restore;
+mod watching;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
@@ -31,6 +33,7 @@ pub use commit_process::{COMMIT_ARGUMENT, serve_commit};
 pub use committing::Committer;
 pub use landing::Lander;
 pub use restore::Restorer;
+pub use watching::JobNotes;
 
 const MOST_NAMED_FILES: usize = 5;
 
@@ -45,6 +48,9 @@ pub struct Files {
     looked_in: Option<Uuid>,
     /// This counts how often each turn has been put up for an undo.
     undo_offers: HashMap<Uuid, usize>,
+    job_notes: JobNotes,
+    /// Jobs have made these changes, which are logged and have yet to be judged.
+    unreviewed: Vec<CommandChanges>,
 }
 
 /// The tree as it was just before a command.
@@ -60,6 +66,8 @@ pub enum Baseline {
 /// What a command has changed.
 pub struct CommandChanges {
     logged: Option<Arc<Changes>>,
+    /// git ignores these of its files. That is known only of a watched command.
+    ignored: HashSet<String>,
     pub can_be_undone: bool,
 }
 
@@ -70,7 +78,7 @@ impl CommandChanges {
 }
 
 impl Files {
-    pub fn new(live: &Live, project: &Project) -> Self {
+    pub fn new(live: &Live, project: &Project, job_notes: JobNotes) -> Self {
         Self {
             live: live.clone(),
             project: project.clone(),
@@ -79,6 +87,8 @@ impl Files {
             known_others: HashSet::new(),
             looked_in: None,
             undo_offers: HashMap::new(),
+            job_notes,
+            unreviewed: Vec::new(),
         }
     }
 
@@ -98,6 +108,7 @@ impl Files {
     /// Every command tries afresh, so checkpoints come back as soon as they can.
     pub async fn take_baseline(&mut self, journal: &mut Journal) -> Flow<Baseline> {
         self.has_scanned = true;
+        self.record_jobs(journal).await?;
         let started = Utc::now();
         let scan = self.with_store(|store| store.catch_up().map(|()| store.take_losses()));
         let scanned = self.live.until_abort(scan).await?;
@@ -134,7 +145,7 @@ impl Files {
         let can_be_undone = checkpoint.gap.is_none();
         let logged =
             log_changes(Changes::new(ChangeCause::Tool, checkpoint, &self.project), journal)?;
-        Ok(CommandChanges { logged, can_be_undone })
+        Ok(CommandChanges { logged, ignored: HashSet::new(), can_be_undone })
     }
 
     /// Names the command in its checkpoint, and takes out what other sessions did meanwhile.
@@ -148,6 +159,7 @@ impl Files {
         if let Some(unwatched) = &mut checkpoint.unwatched {
             unwatched.since = journal.state.turn.as_ref().map_or(started, |turn| turn.started);
         }
+        self.leave_out_jobs(&mut checkpoint);
         if checkpoint.files.is_empty() {
             return Ok(checkpoint);
         }

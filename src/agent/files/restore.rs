@@ -61,12 +61,7 @@ impl Restorer<'_> {
             review.decide_rest(true);
             self.give_remarks(&review);
         }
-        for file in review.files.iter().filter(|it| it.has_conflict()).take(MOST_NAMED_FILES) {
-            let name = &file.location.shown;
-            self.live.warn(format!(
-                "{name}: a hunk is not reverted, because its lines have changed since"
-            ));
-        }
+        self.warn_of_conflicts(&review);
         let reverted = self.quote_accepted(&review);
         let applied = self.apply(review, Cause::Revert, &checkpoints).await?;
         let lead = format!(
@@ -170,7 +165,7 @@ impl Restorer<'_> {
     }
 
     /// Returns the reversal of all that the checkpoints did, or of what a review of that refused.
-    async fn reversal(
+    pub(super) async fn reversal(
         &mut self,
         checkpoints: &[Arc<Changes>],
         reviewed: Option<Review>,
@@ -203,7 +198,7 @@ impl Restorer<'_> {
     }
 
     /// `reversed` are the checkpoints that the review takes back.
-    async fn apply(
+    pub(super) async fn apply(
         &mut self,
         review: Review,
         cause: Cause,
@@ -253,7 +248,7 @@ impl Restorer<'_> {
         Ok(())
     }
 
-    fn quote_accepted(&self, review: &Review) -> String {
+    pub(super) fn quote_accepted(&self, review: &Review) -> String {
         let context = self.toolbox.context();
         let is_quoted = |file: &&FileReview| {
             file.accepts_any() && context.unreadable.covering(&file.location.path).is_none()
@@ -264,6 +259,15 @@ impl Restorer<'_> {
             quoted += &format!("\n{}{hunks}", file.location.shown);
         }
         quoted
+    }
+
+    pub(super) fn warn_of_conflicts(&self, review: &Review) {
+        for file in review.files.iter().filter(|it| it.has_conflict()).take(MOST_NAMED_FILES) {
+            let name = &file.location.shown;
+            self.live.warn(format!(
+                "{name}: a hunk is not reverted, because its lines have changed since"
+            ));
+        }
     }
 
     /// A review that the user is not shown still has its remarks heard.

@@ -6,11 +6,12 @@ mod invocation;
 mod opening;
 mod repeats;
 mod reply_schema;
+mod sandboxing;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::calls::{Errands, Permissions, Pipeline, Toolbox};
+use super::calls::{Errands, Permissions, Pipeline, Toolbox, WaysOut};
 use super::context::{Compacted, Guidance, PrefixSources, Trigger, Window};
 use super::files::Files;
 use super::halt::{Flow, Halt};
@@ -51,6 +52,7 @@ pub struct Turn<'a> {
     pub prefix: &'a mut PrefixSources,
     pub guidance: &'a mut Guidance,
     pub window: &'a mut Window,
+    pub ways_out: &'a mut WaysOut,
 }
 
 impl Turn<'_> {
@@ -60,6 +62,7 @@ impl Turn<'_> {
         if self.options.is_main() {
             self.prefix.take_up_server_tools(&self.journal.state, self.guidance).await;
         }
+        self.start_probe();
         let prompt = self.start(opening).await?;
         let may_run_commands = self.options.is_attended || self.live.mode() == Mode::Auto;
         if may_run_commands && self.options.is_main() {
@@ -70,6 +73,7 @@ impl Turn<'_> {
             Err(halt) => WorkEnding::unsent(halt.outcome()),
         };
         self.hooks.log_finished(self.journal)?;
+        self.files.record_jobs(self.journal).await?;
         self.journal.end_turn(ending.outcome.clone())?;
         Ok(ending)
     }
@@ -114,6 +118,8 @@ impl Turn<'_> {
 
     /// Returns why the model stopped.
     async fn get_reply(&mut self) -> Flow<Stop> {
+        self.pipeline().catch_up_with_jobs().await?;
+        self.note_sandbox().await?;
         self.note_mode_and_jobs()?;
         self.window.make_room(self.journal, self.user, self.files).await?;
         let mut called = self.model.call(CallPurpose::Reply, None, self.journal, self.user).await;
@@ -154,6 +160,7 @@ impl Turn<'_> {
             user: self.user,
             files: self.files,
             guidance: self.guidance,
+            ways_out: self.ways_out,
             errands: Errands::default(),
         }
     }

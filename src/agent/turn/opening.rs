@@ -87,7 +87,10 @@ impl Turn<'_> {
         for piece in opening.pieces {
             match piece {
                 Piece::Text(text) => content.text += &text,
-                Piece::Shell(line) => content.text += &self.pipeline().run_inline(&line).await?,
+                Piece::Shell(line) => {
+                    self.note_sandbox().await?;
+                    content.text += &self.pipeline().run_inline(&line).await?;
+                }
             }
         }
         if self.hooks.listen_for(event) {
@@ -96,6 +99,7 @@ impl Turn<'_> {
         }
         self.note_environment()?;
         self.note_repository().await?;
+        self.note_sandbox().await?;
         self.note_role()?;
         self.note_mode_and_jobs()?;
         for seen in content.files.iter().flat_map(|file| &file.seen) {

@@ -69,6 +69,28 @@ impl User {
         self.keeping_warm(wait, journal).await
     }
 
+    /// Returns `None` if the question has become `needless` before it is answered.
+    pub async fn ask_until(
+        &mut self,
+        ask: Ask,
+        needless: &CancellationToken,
+        journal: &mut Journal,
+    ) -> Flow<Option<Answer>> {
+        if needless.is_cancelled() {
+            return Ok(None);
+        }
+        self.call_for(&ask);
+        let wait = async |user: &mut Self, stop: &CancellationToken| {
+            let waiting = user.wait_for_answer(Subject::Ask(ask), stop);
+            let answered = needless.run_until_cancelled(waiting).await;
+            if answered.is_none() {
+                user.withdraw();
+            }
+            answered.map_or(Some(None), |answer| answer.map(Some))
+        };
+        self.keeping_warm(wait, journal).await
+    }
+
     /// Spends nothing on the cache meanwhile, as befits a question about a budget.
     pub async fn ask_for_free(&mut self, ask: Ask) -> Flow<Answer> {
         self.call_for(&ask);

@@ -29,7 +29,7 @@ impl WaitingReview {
     /// Carries the change over to what each file holds now. Returns whether any file has changed.
     pub fn rebase(&mut self) -> bool {
         let mut names = Vec::new();
-        if self.latest.is_against_head {
+        if self.latest.is_against_head || self.latest.is_written {
             return false;
         }
         for at in 0..self.latest.files.len() {
@@ -58,6 +58,7 @@ impl WaitingReview {
         text: Vec<u8>,
         project: &Project,
     ) -> Result<()> {
+        anyhow::ensure!(!self.latest.is_written, "this change is on disk; edit the file itself");
         let seen = self.file(at, revision)?;
         // The review can still be aborted, or its write fail, and this is the user's own work.
         let folder = format!("{}.{}", Utc::now().format("%Y%m%d-%H%M%S"), self.live.session());

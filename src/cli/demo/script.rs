@@ -111,8 +111,9 @@ fn next_step(messages: &[Value], is_miss: bool) -> (String, Vec<(&'static str, V
     let was_the_test = last_call
         .and_then(|call| call["arguments"].as_str())
         .is_some_and(|it| it.contains("test.sh"));
+    let is_confined = messages.iter().any(|it| it["content"].to_string().contains("in a sandbox"));
     let tidy_up = |remark: &str| {
-        let text = format!("{remark} Now I'll be careless, and delete a file of yours. Allow it.");
+        let text = format!("{remark} Now I'll be careless, and delete a file of yours. Press y.");
         (text, vec![("bash", json!({"command": "rm notes.txt"}))])
     };
     // A task's session has no history, and its first prompt is the user's own.
@@ -167,10 +168,12 @@ fn next_step(messages: &[Value], is_miss: bool) -> (String, Vec<(&'static str, V
             let heard = comment
                 .map(|(_, words)| format!(", and your comment: “{words}”"))
                 .unwrap_or_default();
-            let text = format!(
-                "I am told what you decided{heard}. Commands ask before they run: \
-                 y runs the test, n refuses."
-            );
+            let about_commands = if is_confined {
+                "Commands run in a sandbox, so only what they change needs your word."
+            } else {
+                "Commands ask before they run: y runs the test, n refuses."
+            };
+            let text = format!("I am told what you decided{heard}. {about_commands}");
             (text, vec![("bash", json!({"command": "bash test.sh"}))])
         }
         Some(_) if !was_the_test => (AFTER_THE_COMMAND.into(), Vec::new()),

@@ -17,7 +17,7 @@ use crate::host;
 use crate::pricing::{Table, Unpriced};
 use crate::project::Project;
 use crate::provider::{Connection, FailureKind, Profile};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{self, Sandbox};
 use crate::secrets::Secrets;
 use crate::text::figures;
 use crate::tui::Appearance;
@@ -94,7 +94,9 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         if !arguments.live {
             check_setup(&config, &home, &project, &mut checks);
         }
-        config.sandbox.enabled |= arguments.sandbox;
+        if arguments.sandbox {
+            config.sandbox.force();
+        }
         check_sandbox(&config, &project, &mut checks);
         let name = arguments.model.or(config.model.clone()).with_context(|| no_model(&home));
         if let Some(profile) =
@@ -237,20 +239,22 @@ fn check_setup(config: &Config, home: &Home, project: &Project, checks: &mut Che
 }
 
 fn check_sandbox(config: &Config, project: &Project, checks: &mut Checklist) {
-    let mut asking = config.clone();
-    asking.sandbox.enabled = true;
-    match Sandbox::new(&asking, project) {
-        Ok(Some(sandbox)) if config.sandbox.enabled => {
-            checks.pass("sandbox", format!("on. {}", sandbox.describe()))
-        }
-        Ok(_) => checks.pass(
-            "sandbox",
-            "off, so approved commands have all your rights; --sandbox turns it on",
-        ),
-        Err(_) if !config.sandbox.enabled => {
-            checks.pass("sandbox", "off, and this system has none")
-        }
-        failed => _ = checks.require("sandbox", failed),
+    let settings = &config.sandbox;
+    if settings.enabled == Some(false) {
+        return checks.pass("sandbox", "off, so approved commands have all your rights");
+    }
+    if checks.require("sandbox", Sandbox::check(settings)).is_none() {
+        return;
+    }
+    let sandbox = Sandbox::new(project, settings);
+    let mut text = sandbox.describe(settings.is_forced());
+    if let Some(line) = sandbox::remedy().filter(|_| sandbox.probe().is_err()) {
+        text += &format!(" This line installs the profile:\n{line}");
+    }
+    if sandbox.probe().is_ok() {
+        checks.pass("sandbox", text)
+    } else {
+        checks.warn("sandbox", text)
     }
 }
 

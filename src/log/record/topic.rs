@@ -35,6 +35,7 @@ pub enum Topic {
     Repeat,
     Repository,
     Role,
+    Sandbox,
     Schema,
     /// Another version of crab wrote it.
     #[strum(default)]

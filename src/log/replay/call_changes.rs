@@ -26,7 +26,9 @@ impl CallChanges {
             Body::ToolStart { call_id, .. } => {
                 self.running.entry(call_id.clone()).or_default();
             }
-            Body::Changes(changes) if changes.checkpoint.is_change() => {
+            Body::Changes(changes)
+                if changes.checkpoint.is_change() && !changes.checkpoint.is_of_job =>
+            {
                 // A set of edits is written as one, and then each has its hooks in turn.
                 let owners =
                     if changes.checkpoint.origin == Some(Origin::Command) { 1 } else { usize::MAX };

@@ -181,6 +181,7 @@ impl Timeline {
             }
             _ => {}
         }
+        let last_prompt = self.prompts.last().map_or(0, |prompt| prompt.checkpoints);
         match (changes.cause, self.undoable.last_mut()) {
             (
                 ChangeCause::Undo
@@ -192,6 +193,14 @@ impl Timeline {
             _ if !changes.checkpoint.is_change() => {}
             (ChangeCause::Tool | ChangeCause::Land, Some(group))
                 if group.turn == turn && group.checkpoints[0].landed == changes.landed =>
+            {
+                group.checkpoints.push(changes.clone())
+            }
+            // What a job does after its turn is undone with that turn.
+            (ChangeCause::Tool, Some(group))
+                if changes.checkpoint.is_of_job
+                    && turn.is_none()
+                    && group.first_checkpoint >= last_prompt =>
             {
                 group.checkpoints.push(changes.clone())
             }

@@ -120,7 +120,13 @@ impl Folder {
         self
     }
 
-    fn ignores(&self, path: &Path, is_folder: bool) -> bool {
+    /// Says whether a pattern names this folder, or one above it.
+    pub fn is_excluded(&self) -> bool {
+        self.is_excluded
+    }
+
+    /// `path` is an entry of this folder.
+    pub fn ignores(&self, path: &Path, is_folder: bool) -> bool {
         self.excludes(path, is_folder) && !self.git.tracks(self.relative(path))
     }
 

@@ -21,6 +21,7 @@ pub struct Project {
     pub root: PathBuf,
     pub home: PathBuf,
     pub server: Server,
+    pub program: PathBuf,
     pub variables: Vec<(&'static str, String)>,
     /// Goes into each of those providers' tables, from the next `configure` on.
     pub provider_settings: String,
@@ -53,6 +54,7 @@ impl Project {
             root,
             home,
             server: Server::playing(script),
+            program: env!("CARGO_BIN_EXE_crab").into(),
             variables: Vec::new(),
             provider_settings: String::new(),
             scratch,
@@ -61,8 +63,13 @@ impl Project {
         project
     }
 
-    /// The local presets are pointed at the test's server too, so that no real port is probed.
+    /// The sandbox is off, so that a test goes the same way whatever the machine can confine.
     pub fn configure(&self, settings: &str) {
+        self.configure_with_sandbox(&format!("{settings}\n[sandbox]\nenabled = false"));
+    }
+
+    /// The local presets are pointed at the test's server too, so that no real port is probed.
+    pub fn configure_with_sandbox(&self, settings: &str) {
         let url = &self.server.url;
         let more = &self.provider_settings;
         let wires = WIRES.map(|wire| {
@@ -159,7 +166,7 @@ impl Project {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        self.command_for(env!("CARGO_BIN_EXE_crab"), arguments)
+        self.command_for(&self.program, arguments)
     }
 
     pub fn command_for(&self, program: impl AsRef<OsStr>, arguments: &[&str]) -> Command {

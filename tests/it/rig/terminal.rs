@@ -39,7 +39,7 @@ impl Terminal {
     pub fn open(project: &Project, arguments: &[&str], size: (u16, u16)) -> Self {
         let (size, rows, columns) = sides(size);
         let pty = native_pty_system().openpty(size).unwrap();
-        let mut command = CommandBuilder::new(env!("CARGO_BIN_EXE_crab"));
+        let mut command = CommandBuilder::new(&project.program);
         command.args(arguments);
         command.cwd(&project.root);
         command.env_clear();
@@ -154,6 +154,16 @@ impl Terminal {
         self.press(keys);
         self.skip(1_000);
         self.wait_for(outcome);
+    }
+
+    /// The tour asks about it only on a machine that cannot confine commands.
+    #[track_caller]
+    pub fn let_the_tour_run_its_test(&self) {
+        if self.wait_for("bash test.sh").contains("Commands ask") {
+            self.answer("y", "The test passes.");
+        }
+        self.wait_for("waits for you");
+        self.wait_for("rm notes.txt");
     }
 
     /// The review pane ignores keys for a moment after it has changed, and dims their hints

@@ -42,7 +42,7 @@ impl DiffView {
             Action::PreviousFile => self.go_to((file.saturating_sub(1), 0)),
             Action::Comment => self.start_comment(),
             Action::Blame => return self.blame(),
-            Action::Edit if self.is_written => {
+            Action::Edit if self.is_written || self.review.is_written => {
                 return DiffResponse::Explain("this is on disk already; open the file itself");
             }
             Action::Edit if self.review.files[file].is_binary() => {
@@ -206,7 +206,7 @@ impl DiffView {
     fn blame(&self) -> DiffResponse {
         let row = self.rows[self.cursor.0];
         let file = &self.review.files[row.file];
-        let is_on_disk = self.is_written || self.review.is_against_head;
+        let is_on_disk = self.is_written || self.review.is_written || self.review.is_against_head;
         let (version, line) = match row.kind {
             RowKind::Change(Change { new: Some(new), shows: Side::New | Side::Both, .. })
             | RowKind::Same { new, .. }

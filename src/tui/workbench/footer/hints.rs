@@ -157,6 +157,13 @@ impl Hints<'_> {
             (_, Pane::Review, _) if view.review.is_commenting() => {
                 return vec![(Send, "save"), (Back, "cancel")];
             }
+            (_, Pane::Review, Some(Subject::Review(_, review))) if review.is_written => vec![
+                (Accept, "accept"),
+                (Reject, "put back"),
+                (AcceptAll, "accept all"),
+                (Comment, "comment"),
+                (Split, "split"),
+            ],
             (_, Pane::Review, Some(Subject::Review(..))) => vec![
                 (Accept, "accept"),
                 (Reject, "reject"),

@@ -44,7 +44,9 @@ fn parts(view: &SessionView, roster: &Roster, is_demo: bool) -> Vec<(u8, Span)> 
     }
     let mode_role = if view.status.mode == Mode::Auto { Role::Warning } else { Role::Text };
     parts.push((2, (mode_role, view.status.mode.to_string())));
-    if let Some(sandbox) = &view.status.sandbox {
+    if let Some(sandbox) = &view.status.sandbox
+        && (view.status.mode != Mode::Auto || view.status.is_sandbox_forced)
+    {
         parts.push((2, (Role::Success, sandbox.clone())));
     }
     let Some(model) = &view.status.model else {

@@ -1,4 +1,4 @@
-//! What the kernel can enforce, and the rules that ask it to. Only Linux has any.
+//! What Landlock and seccomp can enforce without namespaces. A forced sandbox makes do with this.
 
 #[cfg(target_os = "linux")]
 pub use linux::{confine, powers};
@@ -15,13 +15,54 @@ pub struct Powers {
     pub sockets: bool,
 }
 
+impl Powers {
+    pub fn summary(self) -> &'static str {
+        match self {
+            Self { network: true, .. } => "partial sandbox, no network",
+            Self { tcp: true, .. } => "partial sandbox, no plain TCP",
+            _ => "partial sandbox, network not blocked",
+        }
+    }
+
+    pub fn describe(self, has_network: bool) -> String {
+        let Self { truncation, network, tcp, udp, signals, sockets } = self;
+        let mut limits = Vec::new();
+        let mut text = "Commands can read all that you can, and write only in the project, \
+            temporary and listed folders, and to pseudo-terminals."
+            .to_string();
+        if has_network {
+            text += " The network is allowed.";
+        } else {
+            limits.push((tcp || network, "TCP"));
+            limits.push((udp || network, "UDP"));
+            limits.push((network, "MPTCP, TCP Fast Open and other protocols"));
+            limits.push((sockets, "Unix sockets outside the project"));
+        }
+        limits.push((signals, "signals to other processes"));
+        limits.push((truncation, "truncating other files"));
+        for (lead, are_blocked) in [("Blocked", true), ("This kernel cannot block", false)] {
+            let meant = limits.iter().filter(|(is_blocked, _)| *is_blocked == are_blocked);
+            let names: Vec<&str> = meant.map(|(_, name)| *name).collect();
+            if !names.is_empty() {
+                text += &format!(" {lead}: {}.", names.join(", "));
+            }
+        }
+        text
+    }
+}
+
 #[cfg(not(target_os = "linux"))]
 pub fn powers() -> Option<Powers> {
     None
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn confine(_: &super::Sandbox, _: &mut tokio::process::Command) -> anyhow::Result<()> {
+pub fn confine(
+    _: &std::path::Path,
+    _: &[std::path::PathBuf],
+    _: bool,
+    _: &mut tokio::process::Command,
+) -> anyhow::Result<()> {
     anyhow::bail!("it needs Linux")
 }
 
@@ -29,7 +70,7 @@ pub fn confine(_: &super::Sandbox, _: &mut tokio::process::Command) -> anyhow::R
 mod linux {
     use std::env::consts::ARCH;
     use std::io;
-    use std::path::Path;
+    use std::path::{Path, PathBuf};
 
     use anyhow::Result;
     use landlock::{
@@ -43,7 +84,6 @@ mod linux {
     use tokio::process::Command;
 
     use super::Powers;
-    use crate::sandbox::Sandbox;
 
     /// A command has no terminal of its own, so `/dev/tty` can only be one that it has made.
     const DEVICES: [&str; 6] =
@@ -63,11 +103,16 @@ mod linux {
         })
     }
 
-    pub fn confine(sandbox: &Sandbox, command: &mut Command) -> Result<()> {
+    pub fn confine(
+        root: &Path,
+        writable: &[PathBuf],
+        has_network: bool,
+        command: &mut Command,
+    ) -> Result<()> {
         let writing = AccessFs::from_write(ABI::V3);
         let mut ruleset = Ruleset::default().handle_access(writing)?.scope(Scope::Signal)?;
         // A socket such as Docker's or tmux's would run anything, outside the sandbox.
-        if !sandbox.has_network {
+        if !has_network {
             ruleset = ruleset
                 .handle_access(AccessNet::from_all(ABI::V10))?
                 .handle_access(AccessFs::ResolveUnix)?
@@ -77,16 +122,11 @@ mod linux {
         let granted = writing & !(AccessFs::MakeChar | AccessFs::MakeBlock);
         let ruleset = ruleset
             .create()?
-            .add_rules(path_beneath_rules(&sandbox.writable, granted))?
+            .add_rules(path_beneath_rules(writable, granted))?
             .add_rules(path_beneath_rules(DEVICES, granted))?
-            .add_rules(path_beneath_rules(
-                (!sandbox.has_network).then_some(&sandbox.root),
-                AccessFs::ResolveUnix,
-            ))?;
+            .add_rules(path_beneath_rules((!has_network).then_some(root), AccessFs::ResolveUnix))?;
         let mut ruleset = Some(ruleset);
-        let filter = (!sandbox.has_network && sandbox.powers.network)
-            .then(local_sockets_only)
-            .transpose()?;
+        let filter = (!has_network && can_filter_sockets()).then(local_sockets_only).transpose()?;
         let restrict = move || match ruleset.take().map(|ruleset| ruleset.restrict_self()) {
             Some(Ok(status)) if status.ruleset != RulesetStatus::NotEnforced => {
                 let filtered = filter.as_deref().map_or(Ok(()), seccompiler::apply_filter);

@@ -1,0 +1,55 @@
+//! The `[sandbox]` table, and what other agents' settings add to it.
+
+use std::num::NonZeroU16;
+
+use serde::Deserialize;
+
+use super::rule::Rule;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "a table: write [sandbox], and enabled = true or false below it"
+)]
+pub struct SandboxSettings {
+    /// Unless this is set, commands are confined where that spares the user a question.
+    pub enabled: Option<bool>,
+    /// Commands have the machine's own network.
+    pub network: bool,
+    /// Besides the project and the temporary folders.
+    pub writable: Vec<String>,
+    pub readable: Vec<String>,
+    /// Commands may reach these ports of this machine.
+    pub ports: Vec<NonZeroU16>,
+    /// It is enabled by a setting that does not insist on it, so crab starts even without one.
+    #[serde(skip)]
+    pub may_be_missing: bool,
+    /// A confined command is asked about as any other.
+    #[serde(skip)]
+    pub still_asks: bool,
+    /// The model cannot ask to have a command run unconfined.
+    #[serde(skip)]
+    pub refuses_unconfined: bool,
+    /// A line with one of these commands runs unconfined, and is judged like that.
+    #[serde(skip)]
+    pub excluded: Vec<Rule>,
+    /// These are closed to commands, wherever they lie.
+    #[serde(skip)]
+    pub hidden: Vec<Rule>,
+    /// Commands cannot change these.
+    #[serde(skip)]
+    pub shielded: Vec<Rule>,
+}
+
+impl SandboxSettings {
+    pub fn force(&mut self) {
+        self.enabled = Some(true);
+        self.may_be_missing = false;
+    }
+
+    /// Says whether commands are confined in every mode, and with nobody there too.
+    pub fn is_forced(&self) -> bool {
+        self.enabled == Some(true)
+    }
+}
