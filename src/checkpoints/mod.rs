@@ -7,12 +7,12 @@ mod ignored;
 mod index;
 #[cfg(test)]
 mod invariant_tests;
-mod keeping;
 mod listing;
 mod losses;
 mod net_change;
 mod notes;
 mod reversal;
+mod saving;
 mod scan;
 #[cfg(test)]
 mod tests;
@@ -32,11 +32,11 @@ pub use checkpoint::{Checkpoint, Doubt, FileChange, Origin, SURE_FOR, hash_of};
 use database::Database;
 pub use database::MAX_PAST_BYTES;
 use index::Index;
-pub use keeping::Unsaved;
 use losses::Loss;
 pub use net_change::{NetChange, NetChangeCache};
 pub use notes::{Notes, Watched};
 pub use reversal::Reversal;
+pub use saving::Unsaved;
 pub use unlogged::Leftovers;
 
 /// Does nothing on disk until it is first used.

@@ -10,8 +10,8 @@ use rustix::fs::{FileType, Stat};
 
 use super::CheckpointStore;
 use super::checkpoint::{Checkpoint, FileChange, Origin};
-use super::keeping::{Content, Keeper, Unsaved};
 use super::losses::{Loss, LossKind};
+use super::saving::{Content, Saver, Unsaved};
 use super::unlogged::Unlogged;
 use crate::project::{Appraiser, Project, Worth, digest, is_folder, mode, was_born_before};
 
@@ -27,7 +27,7 @@ pub struct Notes {
     project: Project,
     command: String,
     appraiser: Appraiser,
-    keeper: Keeper,
+    saver: Saver,
     unlogged: Unlogged,
     files: HashMap<PathBuf, Note>,
     /// Someone else has changed these files since, so the command's next write starts a new note.
@@ -74,7 +74,7 @@ impl Notes {
             project: project.clone(),
             command: command.into(),
             appraiser: Appraiser::new(roots),
-            keeper: Keeper::new(store),
+            saver: Saver::new(store),
             unlogged: Unlogged::new(project, session_id),
             files: HashMap::new(),
             closed: Vec::new(),
@@ -190,9 +190,9 @@ impl Notes {
     pub fn after_change(&mut self, path: &Path) {
         if let Some(note) = self.files.get_mut(path).filter(|note| note.after.is_none()) {
             let found = rustix::fs::lstat(path).ok();
-            let after = self.keeper.keep_result(path, found.as_ref(), &note.before, note.worth);
+            let after = self.saver.save_result(path, found.as_ref(), &note.before, note.worth);
             note.after = Some((after, found.as_ref().map(digest)));
-            self.keeper.commit();
+            self.saver.commit();
         }
     }
 
@@ -226,9 +226,9 @@ impl Notes {
                 self.account_for(&path, note, found.as_ref(), &mut watched);
             }
         }
-        self.keeper.commit();
+        self.saver.commit();
         self.finish(&mut watched.checkpoint, &inodes);
-        self.keeper.renew_allowance();
+        self.saver.renew_allowance();
         for (path, worth) in still_open {
             self.add(&path, rustix::fs::lstat(&path).ok().as_ref(), worth);
         }
@@ -248,7 +248,7 @@ impl Notes {
     }
 
     fn add(&mut self, path: &Path, found: Option<&Stat>, worth: Worth) {
-        let before = self.keeper.keep_original(path, found);
+        let before = self.saver.save_original(path, found);
         if let Content::Saved(saved) = &before {
             self.unlogged.add(&self.project.name_of(path), saved);
         }
@@ -275,7 +275,7 @@ impl Notes {
         let checkpoint = &mut all.checkpoint;
         let after = match note.after {
             Some((after, _)) => after,
-            None => self.keeper.keep_result(path, now, &note.before, note.worth),
+            None => self.saver.save_result(path, now, &note.before, note.worth),
         };
         if note.before == after && !matches!(after, Content::Unsaved(_)) {
             return;

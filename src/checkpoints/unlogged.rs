@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::CheckpointStore;
 use super::checkpoint::{Checkpoint, Doubt, FileChange, Origin, Saved};
-use super::keeping::{Content, Keeper};
+use super::saving::{Content, Saver};
 use crate::project::{Project, Worth};
 use crate::sys::create_private_folder;
 
@@ -74,7 +74,7 @@ impl Leftovers {
     /// Nobody has watched the files since, so each change may be partly the user's.
     pub fn checkpoint(&self, project: &Project, store: Arc<Mutex<CheckpointStore>>) -> Checkpoint {
         let mut checkpoint = Checkpoint { origin: Some(Origin::Command), ..Checkpoint::default() };
-        let mut keeper = Keeper::new(store);
+        let mut saver = Saver::new(store);
         let mut seen = HashSet::new();
         let texts: Vec<String> = self.0.iter().flat_map(fs::read_to_string).collect();
         for line in texts.iter().flat_map(|text| text.lines()) {
@@ -84,13 +84,13 @@ impl Leftovers {
             let path = project.path_of(&name);
             let found = rustix::fs::lstat(&path).ok();
             let before = Content::Saved(before);
-            let after = keeper.keep_result(&path, found.as_ref(), &before, Worth::Ordinary);
+            let after = saver.save_result(&path, found.as_ref(), &before, Worth::Ordinary);
             if seen.insert(name.clone()) && before != after {
                 let change = FileChange::new(name, before.saved(), after.saved());
                 checkpoint.files.push(FileChange { doubt: Some(Doubt::Slow), ..change });
             }
         }
-        keeper.commit();
+        saver.commit();
         checkpoint
     }
 

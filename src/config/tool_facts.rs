@@ -11,7 +11,7 @@ pub struct ToolFacts {
 /// Tools of one kind share their rules, and are shown alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ToolKind {
-    /// It shows one file.
+    /// It shows a file whole. A rule with no path is about every file.
     Read,
     /// It reads under a path. A rule with no path is about the tool alone.
     Search,
@@ -30,6 +30,10 @@ impl ToolKind {
     /// Returns `None` for a server's tool, or for a name that is no tool's.
     pub fn of(tool: &str) -> Option<Self> {
         ToolFacts::of(tool).map(|facts| facts.kind)
+    }
+
+    pub fn takes_paths(self) -> bool {
+        Self::READING.contains(&self) || self == Self::Edit
     }
 
     /// Returns the tool that a rule for this kind is written with.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::tools::our_tool_name;
-use crate::config::{Rule, RuleEffect};
+use crate::config::{Rule, RuleEffect, ToolKind};
 
 /// The folders that a rule's paths start from. Each is absolute, or relative to the work tree's
 /// root.
@@ -31,7 +31,9 @@ pub fn rule(written: &str, effect: RuleEffect, anchor: &Anchor) -> Result<Rule, 
         "write" if effect == RuleEffect::Allow && name == "Write" => {
             return Err("Claude Code ignores it too; write Edit(…)".into());
         }
-        "read" | "grep" | "glob" | "edit" | "write" => path(pattern, effect, anchor)?,
+        _ if ToolKind::of(tool).is_some_and(ToolKind::takes_paths) => {
+            path(pattern, effect, anchor)?
+        }
         _ => pattern.into(),
     };
     format!("{tool}({pattern})").parse()

@@ -11,7 +11,7 @@ use super::rules::{Anchor, first_command, forbids_nothing, rule};
 use super::sandbox::{SandboxReader, SandboxSetting};
 use crate::config::credentials::shown_value;
 use crate::config::{
-    Config, Hook, Inventory, Mode, Owner, Permission, RuleEffect, RuleSource, UserFile,
+    Config, Hook, Inventory, Mode, Owner, Permission, RuleEffect, RuleSource, ToolKind, UserFile,
 };
 
 /// Variables with these starts steer Claude Code itself, and some hold its key.
@@ -150,7 +150,7 @@ impl Setting {
         match self {
             Self::Rule(Permission { effect: RuleEffect::Deny, .. }) => false,
             Self::Rule(Permission { effect: RuleEffect::Ask, rule, .. }) => {
-                !matches!(&*rule.tool, "read" | "grep" | "glob")
+                !rule.kind().is_some_and(|kind| ToolKind::READING.contains(&kind))
             }
             Self::Guard(_) => false,
             Self::NoServer(_) => false,

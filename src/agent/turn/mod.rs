@@ -68,7 +68,7 @@ impl Turn<'_> {
         if may_run_commands && self.options.is_main() {
             self.files.warm_up();
         }
-        let ending = match self.send(prompt).await {
+        let ending = match self.log_prompt(prompt).await {
             Ok(()) => self.steps().await.unwrap_or_else(|halt| halt.outcome().into()),
             Err(halt) => WorkEnding::unsent(halt.outcome()),
         };

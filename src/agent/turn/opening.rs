@@ -73,7 +73,7 @@ impl Turn<'_> {
     }
 
     /// Logs the prompt, if there is one and the hooks let it through.
-    pub(super) async fn send(&mut self, prompt: Option<Attached>) -> Flow {
+    pub(super) async fn log_prompt(&mut self, prompt: Option<Attached>) -> Flow {
         let Some(Attached { opening, mut content }) = prompt else { return Ok(()) };
         self.hooks.log_finished(self.journal)?;
         let event = HookEvent::Prompt;

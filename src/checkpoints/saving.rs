@@ -38,7 +38,7 @@ pub struct Unsaved {
     pub why: String,
 }
 
-pub struct Keeper {
+pub struct Saver {
     store: Arc<Mutex<CheckpointStore>>,
     original_bytes: u64,
     result_bytes: u64,
@@ -51,13 +51,13 @@ impl Content {
     }
 }
 
-impl Keeper {
+impl Saver {
     pub fn new(store: Arc<Mutex<CheckpointStore>>) -> Self {
         Self { store, original_bytes: 0, result_bytes: 0, uncommitted_bytes: None }
     }
 
     /// The content is in the database by the time that this returns.
-    pub fn keep_original(&mut self, path: &Path, found: Option<&Stat>) -> Content {
+    pub fn save_original(&mut self, path: &Path, found: Option<&Stat>) -> Content {
         let Some(found) = found.filter(|found| has_content(found)) else { return Content::Absent };
         let mut keep = || {
             check_size(found, MAX_ORIGINAL_BYTES, &mut self.original_bytes)?;
@@ -69,7 +69,7 @@ impl Keeper {
     }
 
     /// The caller commits once it has kept all that it has.
-    pub fn keep_result(
+    pub fn save_result(
         &mut self,
         path: &Path,
         found: Option<&Stat>,
