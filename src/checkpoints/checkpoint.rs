@@ -7,9 +7,8 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::listing::MAX_FILE_BYTES;
 use super::losses::Loss;
-use crate::text::{figures, first_few};
+use crate::text::first_few;
 
 pub const MOST_NAMED: usize = 5;
 /// During a command that is not watched and takes longer, the user may well save a file.
@@ -92,6 +91,8 @@ pub enum Doubt {
     Slow,
     /// The command has taken an entry off git's stash.
     Stash,
+    /// A watched command had the file open for long, or while something else wrote it.
+    Shared,
 }
 
 #[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
@@ -116,6 +117,11 @@ impl Checkpoint {
     /// Whether it has nothing that this or another undo would need to know.
     pub fn is_empty(&self) -> bool {
         !self.is_change() && self.losses.is_empty() && self.head.is_none()
+    }
+
+    /// Says whether the file's old content is saved, and what took its place was too large to be.
+    pub fn has_outgrown(&self, file: &FileChange) -> bool {
+        file.after.is_none() && self.not_covered.contains(&file.path)
     }
 
     /// What the user should know at the time.
@@ -152,6 +158,7 @@ impl Doubt {
         let why = match self {
             Self::Slow => "these changed while a slow command ran, so they may have edits of yours",
             Self::Stash => "these came off git's stash, so they may be your work",
+            Self::Shared => "a command kept these open, so they may have edits of yours",
         };
         let names: Vec<&str> = names.iter().map(AsRef::as_ref).collect();
         format!(
@@ -163,11 +170,9 @@ impl Doubt {
 
 pub fn not_covered(paths: &[String]) -> Option<String> {
     let named = first_few(paths, MOST_NAMED);
-    let limit = figures::size(MAX_FILE_BYTES);
     (!paths.is_empty()).then(|| {
         format!(
-            "cannot be undone (ignored, over {limit}, or perhaps the only copy of such a \
-             file): {named}"
+            "cannot be undone (ignored, too large, or perhaps the only copy of such a file): {named}"
         )
     })
 }

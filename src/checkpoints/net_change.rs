@@ -92,6 +92,15 @@ impl NetChange {
             .collect()
     }
 
+    /// Leaves out the files that a job has open, since no reversal of those would hold still.
+    pub fn without_those_in_use(mut self, in_use: &HashSet<PathBuf>) -> Self {
+        for file in self.files.extract_if(.., |file| in_use.contains(&file.location.path)) {
+            let name = &file.location.shown;
+            self.remarks.push(format!("{name} is left out: a job is writing it; /jobs stops that"));
+        }
+        self
+    }
+
     /// The part of the net that was refused in a review of [`Self::changes`].
     pub fn refused_in(mut self, reviewed: &Review) -> Self {
         let refused = reviewed.files.iter().filter(|file| !file.accepts_all());
@@ -130,6 +139,10 @@ impl NetChange {
             let is_reviewed = checkpoint.origin == Some(Origin::Review);
             for file in &checkpoint.files {
                 histories.entry(&file.path).or_default().0.push((file, is_reviewed));
+                if checkpoint.has_outgrown(file) && project.path_of(&file.path).exists() {
+                    let path = &file.path;
+                    gaps.push(format!("{path} gets its old content back once it is moved away"));
+                }
             }
         }
         for texts in [&mut uncovered, &mut gaps] {

@@ -4,12 +4,12 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rustix::fs::{FileType, Stat};
 
 use super::CheckpointStore;
-use super::checkpoint::{Checkpoint, FileChange, Origin};
+use super::checkpoint::{Checkpoint, Doubt, FileChange, Origin, SURE_FOR, hash_of};
 use super::losses::{Loss, LossKind};
 use super::saving::{Content, Saver, Unsaved};
 use super::unlogged::Unlogged;
@@ -17,10 +17,12 @@ use crate::project::{Appraiser, Project, Worth, digest, is_folder, mode, was_bor
 
 /// A call that has been noted may take this long to be carried out.
 const TIME_TO_OPEN: Duration = Duration::from_secs(1);
+/// A write whose end is not heard is the command's if it comes this soon after its call.
+const TIME_TO_WRITE: Duration = Duration::from_millis(250);
 /// This many sizes are kept of the files that a command has removed from unwatched places.
 const MOST_REMOVALS: usize = 1_000;
 
-/// Lists the files that a command's processes hold open, unless they have all ended.
+/// Lists the files that a command's processes may write to, unless they have all ended.
 pub type OpenFiles = Box<dyn Fn() -> Option<HashSet<PathBuf>> + Send>;
 
 pub struct Notes {
@@ -49,7 +51,11 @@ struct Note {
     /// It has this inode, and perhaps other names.
     identity: Option<(u64, bool)>,
     worth: Worth,
-    touched: Instant,
+    touched: SystemTime,
+    /// The end of the command's write will be heard.
+    is_followed: bool,
+    /// Someone else may have written it while the command did.
+    is_shared: bool,
     /// Once the command's write is complete, this is what it left, with a digest of its metadata.
     after: Option<(Content, Option<i64>)>,
 }
@@ -59,6 +65,22 @@ pub struct Watched {
     pub checkpoint: Checkpoint,
     /// git ignores these files of the checkpoint.
     pub ignored: HashSet<String>,
+}
+
+impl Note {
+    fn age(&self) -> Duration {
+        self.touched.elapsed().unwrap_or_default()
+    }
+
+    /// Judges a write as it ends. Nothing shows who has written a file that two programs hold open,
+    /// such as a database, so the time must tell.
+    fn judge(&mut self, now: Option<&Stat>) {
+        let Some(now) = now else { return };
+        let changed =
+            UNIX_EPOCH + Duration::new(now.st_ctime.max(0) as u64, now.st_ctime_nsec as u32);
+        let is_late = !self.is_followed && changed > self.touched + TIME_TO_WRITE;
+        self.is_shared |= is_late || (self.before != Content::Absent && self.age() > SURE_FOR);
+    }
 }
 
 impl Notes {
@@ -185,11 +207,30 @@ impl Notes {
         }
     }
 
+    /// The end of the write that has just been noted will be heard.
+    pub fn follow(&mut self, path: &Path) {
+        if let Some(note) = self.files.get_mut(path) {
+            note.is_followed = true;
+        }
+    }
+
+    /// Someone else has written a file in the middle of the command's write.
+    pub fn doubt(&mut self, path: &Path) {
+        if let Some(note) = self.files.get_mut(path) {
+            note.is_shared = true;
+        }
+    }
+
+    pub fn is_held_open(&self, path: &Path) -> bool {
+        self.open_files.as_ref().and_then(|list| list()).is_some_and(|open| open.contains(path))
+    }
+
     /// Saves what the command has left in a file. Any later change to it is someone else's, unless
     /// it is noted again.
     pub fn after_change(&mut self, path: &Path) {
         if let Some(note) = self.files.get_mut(path).filter(|note| note.after.is_none()) {
             let found = rustix::fs::lstat(path).ok();
+            note.judge(found.as_ref());
             let after = self.saver.save_result(path, found.as_ref(), &note.before, note.worth);
             note.after = Some((after, found.as_ref().map(digest)));
             self.saver.commit();
@@ -218,7 +259,7 @@ impl Notes {
         let mut inodes = HashSet::new();
         for (path, mut note) in noted {
             if note.before == Content::Absent {
-                note.worth = self.appraiser.of_file(&path).unwrap_or(Worth::Generated);
+                note.worth = self.worth_of_new(&path, note.worth);
             }
             if note.worth != Worth::Generated {
                 let found = rustix::fs::lstat(&path).ok();
@@ -235,6 +276,18 @@ impl Notes {
         watched
     }
 
+    /// A tool may make a folder that ignores itself, but no command hides a file from the review by
+    /// a rule that it has just written elsewhere.
+    fn worth_of_new(&mut self, path: &Path, at_first: Worth) -> Worth {
+        let ignores_itself = |folder: &Path| {
+            self.folders.get(folder) == Some(&None) && folder.join(".gitignore").exists()
+        };
+        match self.appraiser.of_file(path) {
+            Some(Worth::Ignored) if !path.ancestors().any(ignores_itself) => at_first,
+            worth => worth.unwrap_or(Worth::Generated),
+        }
+    }
+
     /// Says whether the file has a note, which then covers the next write too.
     fn reopen(&mut self, path: &Path, found: Option<&Stat>) -> bool {
         let Some(note) = self.files.get_mut(path) else { return false };
@@ -243,7 +296,8 @@ impl Notes {
             return false;
         }
         note.after = None;
-        note.touched = Instant::now();
+        note.is_followed = false;
+        note.touched = SystemTime::now();
         true
     }
 
@@ -253,7 +307,15 @@ impl Notes {
             self.unlogged.add(&self.project.name_of(path), saved);
         }
         let identity = found.map(|found| (found.st_ino, found.st_nlink > 1));
-        let note = Note { before, identity, worth, touched: Instant::now(), after: None };
+        let note = Note {
+            before,
+            identity,
+            worth,
+            touched: SystemTime::now(),
+            is_followed: false,
+            is_shared: false,
+            after: None,
+        };
         self.files.insert(path.into(), note);
     }
 
@@ -265,12 +327,15 @@ impl Notes {
         };
         let Some(open) = list() else { return Vec::new() };
         unfinished
-            .filter(|(path, note)| open.contains(path) || note.touched.elapsed() < TIME_TO_OPEN)
+            .filter(|(path, note)| open.contains(path) || note.age() < TIME_TO_OPEN)
             .map(|(path, note)| (path.clone(), note.worth))
             .collect()
     }
 
-    fn account_for(&mut self, path: &Path, note: Note, now: Option<&Stat>, all: &mut Watched) {
+    fn account_for(&mut self, path: &Path, mut note: Note, now: Option<&Stat>, all: &mut Watched) {
+        if note.after.is_none() {
+            note.judge(now);
+        }
         let name = self.project.name_of(path);
         let checkpoint = &mut all.checkpoint;
         let after = match note.after {
@@ -302,9 +367,22 @@ impl Notes {
         if !is_saved || change.before == change.after {
             return;
         }
+        change.doubt = note.is_shared.then_some(Doubt::Shared);
         if let Some((inode, has_other_names)) = note.identity {
             change.shared_inode = has_other_names.then_some(inode);
             change.moved_inode = now.is_none().then_some(inode);
+        }
+        // Only its owner or its times have changed between two writes, so those are one.
+        let goes_on = |earlier: &mut FileChange| {
+            earlier.path == name && hash_of(&earlier.after) == hash_of(&change.before)
+        };
+        if let Some(earlier) = checkpoint.files.pop_if(goes_on) {
+            change.before = earlier.before;
+            change.doubt = change.doubt.max(earlier.doubt);
+            change.shared_inode = earlier.shared_inode;
+        }
+        if change.before == change.after {
+            return;
         }
         checkpoint.files.push(change);
         if note.worth == Worth::Ignored {

@@ -9,7 +9,6 @@ use rustix::fs::{FileType, Stat};
 
 use super::CheckpointStore;
 use super::checkpoint::Saved;
-use super::listing::MAX_FILE_BYTES;
 use super::scan::MAX_IGNORED_BYTES;
 use crate::project::{Worth, mode};
 use crate::sys::{self, lock};
@@ -79,8 +78,8 @@ impl Saver {
         let Some(found) = found.filter(|found| has_content(found)) else { return Content::Absent };
         let most_bytes = match (before, worth) {
             (Content::Unsaved(_), _) => return before.clone(),
-            (Content::Saved(_), _) => MAX_ORIGINAL_BYTES,
-            (Content::Absent, Worth::Ordinary) => MAX_FILE_BYTES,
+            (Content::Saved(_), _) => sys::MAX_FILE_BYTES,
+            (Content::Absent, Worth::Ordinary) => MAX_ORIGINAL_BYTES,
             (Content::Absent, _) => MAX_IGNORED_BYTES,
         };
         let checked = check_size(found, most_bytes, &mut self.result_bytes);

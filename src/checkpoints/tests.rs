@@ -154,7 +154,7 @@ fn what_is_not_covered_is_named() {
     assert_eq!(scratch.agent("echo small > big; ln -s big link; echo > new"), ["link", "new"]);
     assert_eq!(
         scratch.undo().last().unwrap(),
-        "cannot be undone (ignored, over 2.0 MB, or perhaps the only copy of such a file): big"
+        "cannot be undone (ignored, too large, or perhaps the only copy of such a file): big"
     );
 }
 

@@ -142,7 +142,7 @@ fn what_cannot_be_undone_is_said_at_the_time() {
     project.write("big", vec![b'x'; 2_000_001]);
     assert_has(
         project.ok(&["run", "--mode", "auto", "go"]).stderr,
-        "cannot be undone (ignored, over 2.0 MB, or perhaps the only copy of such a file): big",
+        "cannot be undone (ignored, too large, or perhaps the only copy of such a file): big",
     );
     let mut at_home = project.command(&["run", "--mode", "auto", "go"]);
     let ran =

@@ -18,7 +18,7 @@ use crate::tools::{Action, Context};
 
 /// No more than this many actions run side by side.
 const MOST_AT_ONCE: usize = 4;
-const MOST_FILES_FOR_THE_MODEL: usize = 20;
+pub(super) const MOST_FILES_FOR_THE_MODEL: usize = 20;
 
 impl Pipeline<'_> {
     /// All are admitted before any starts. Their results are in their order.
@@ -157,6 +157,7 @@ pub(super) fn name_changes<'a>(
     output: &mut Output,
 ) {
     let mut files: Vec<&FileChange> = files.collect();
+    files.dedup_by_key(|file| (&file.path, file.after.is_some()));
     files.sort_by_key(|file| file.after.is_some());
     let mut changes = Vec::new();
     for file in files {

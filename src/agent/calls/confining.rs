@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::actions::name_changes;
+use super::actions::{MOST_FILES_FOR_THE_MODEL, name_changes};
 use super::admission::{Admission, PermissionQuestion};
 use super::ways_out::CommandApprover;
 use super::{Pipeline, Settled};
@@ -14,6 +14,7 @@ use crate::gate::{Access, Enforcement, Opening, Rights};
 use crate::log::{Body, Topic};
 use crate::output::{Detail, Output};
 use crate::sandbox::Confinement;
+use crate::text::first_few;
 use crate::tools::{Action, Context};
 
 const RAN_PARTLY_CONFINED: &str = "It ran in a sandbox, which limits writes outside the project, \
@@ -125,6 +126,12 @@ impl Pipeline<'_> {
         name_changes(changes.files(), context, output);
         if !changes.can_be_undone {
             output.details.push(Detail::CannotBeUndone);
+        }
+        if !changes.not_covered().is_empty() {
+            let mut names = changes.not_covered().to_vec();
+            names.retain(|it| context.unreadable.covering(&context.project.path_of(it)).is_none());
+            let names = first_few(&names, MOST_FILES_FOR_THE_MODEL);
+            output.footnotes.push(format!("It changed files too large to review or undo: {names}"));
         }
         if changes.files().next().is_some() {
             let rules = self.permissions.gate().write_rules();

@@ -73,7 +73,12 @@ pub struct CommandChanges {
 
 impl CommandChanges {
     pub fn files(&self) -> impl Iterator<Item = &FileChange> {
-        self.logged.iter().flat_map(|changes| &changes.checkpoint.files)
+        let checkpoints = self.logged.iter().map(|changes| &changes.checkpoint);
+        checkpoints.flat_map(|it| it.files.iter().filter(|file| !it.has_outgrown(file)))
+    }
+
+    pub fn not_covered(&self) -> &[String] {
+        self.logged.as_ref().map_or(&[], |changes| &changes.checkpoint.not_covered)
     }
 }
 

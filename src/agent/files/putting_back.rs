@@ -42,6 +42,7 @@ impl Restorer<'_> {
         let mut refused: Vec<_> =
             review.files.extract_if(.., |file| forbidden.contains(&file.location.path)).collect();
         let mut report = Vec::new();
+        review.remarks.extend(name_ignored_losses(written));
         let mut reviewed = self.ask_about(review, rules).await?;
         if !refused.is_empty() {
             let names: Vec<&str> = refused.iter().map(|file| &*file.location.shown).collect();
@@ -81,7 +82,9 @@ impl Restorer<'_> {
         let mut checkpoints = Vec::new();
         let mut forbidden = HashSet::new();
         for CommandChanges { logged, ignored, .. } in written {
-            let Some(mut changes) = logged.as_deref().cloned() else { continue };
+            let Some(logged) = logged else { continue };
+            let mut changes = Changes::clone(logged);
+            changes.checkpoint.files.retain(|file| !logged.checkpoint.has_outgrown(file));
             changes.checkpoint.files.retain(|file| {
                 let path = self.files.project.path_of(&file.path);
                 let fate = rules.fate_of(&path, ignored.contains(&file.path));
@@ -126,6 +129,8 @@ impl Restorer<'_> {
         reviewed: Review,
         may_ask: bool,
     ) -> Flow<Option<String>> {
+        let refused = reviewed.files.iter().filter(|file| !file.accepts_all());
+        let mut left: Vec<String> = refused.map(|file| file.location.shown.clone()).collect();
         let mut review = self.reversal(checkpoints, Some(reviewed)).await?.review;
         if may_ask && review.files.iter().any(|file| file.is_held) {
             review = self.user.review(Purpose::Revert, review, self.journal).await?;
@@ -139,7 +144,32 @@ impl Restorer<'_> {
         self.warn_of_conflicts(&review);
         let quoted = self.quote_accepted(&review);
         let applied = self.apply(review, Cause::Edit, &[]).await?;
-        Ok((!applied.written.files.is_empty())
-            .then(|| format!("These changes were refused, and are put back like this:{quoted}")))
+        let mut report = Vec::new();
+        if !applied.written.files.is_empty() {
+            report.push(format!("These changes were refused, and are put back like this:{quoted}"));
+        }
+        let put_back = applied.review.files.iter().filter(|file| file.accepts_all());
+        let put_back: HashSet<&String> = put_back.map(|file| &file.location.shown).collect();
+        left.retain(|name| !put_back.contains(name));
+        if !left.is_empty() {
+            let names = first_few(&left, MOST_NAMED_FILES);
+            report.push(format!("The user refused changes that may still be in {names}."));
+        }
+        Ok((!report.is_empty()).then(|| report.join("\n")))
     }
+}
+
+/// No hunk shows what has become of an ignored file, and there may be no other copy of it.
+fn name_ignored_losses(written: &[CommandChanges]) -> Option<String> {
+    let mut names = Vec::new();
+    for changes in written {
+        for file in changes.files() {
+            if file.before.is_some() && changes.ignored.contains(&file.path) {
+                names.push(file.path.as_str());
+            }
+        }
+    }
+    let named = first_few(&names, MOST_NAMED_FILES);
+    (!names.is_empty())
+        .then(|| format!("only /undo takes back its changes to ignored files: {named}"))
 }

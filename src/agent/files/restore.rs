@@ -180,11 +180,13 @@ impl Restorer<'_> {
         let mut here = checkpoints.to_vec();
         here.retain(|it| it.work_tree.as_ref().is_none_or(|tree| *tree == project.work_tree));
         let is_partly_elsewhere = here.len() < checkpoints.len();
+        let in_use = self.files.paths_of_jobs();
         let work_out = move || -> Result<Reversal> {
             let mut net = NetChange::of(&project, here.iter().map(|changes| &changes.checkpoint))?;
-            if let Some(reviewed) = &reviewed {
-                net = net.refused_in(reviewed);
-            }
+            net = match &reviewed {
+                Some(reviewed) => net.refused_in(reviewed),
+                None => net.without_those_in_use(&in_use),
+            };
             let since: Vec<&Checkpoint> = since.iter().map(|changes| &changes.checkpoint).collect();
             Ok(Reversal::of(&project, net, &since))
         };

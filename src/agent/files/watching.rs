@@ -1,6 +1,8 @@
 //! Logs what watched commands have changed: a command's when it returns, and a job's whenever the
 //! session next does something.
 
+use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
@@ -86,10 +88,13 @@ impl Files {
 
     /// Takes what the jobs have done meanwhile out of what a scan has found.
     pub(super) fn leave_out_jobs(&self, checkpoint: &mut Checkpoint) {
-        for notes in lock(&self.job_notes.0).iter() {
-            let noted = lock(notes).paths();
-            checkpoint.files.retain(|file| !noted.contains(&self.project.path_of(&file.path)));
-        }
+        let noted = self.paths_of_jobs();
+        checkpoint.files.retain(|file| !noted.contains(&self.project.path_of(&file.path)));
+    }
+
+    /// Returns the files that jobs still have open, or have changed since that was last logged.
+    pub(super) fn paths_of_jobs(&self) -> HashSet<PathBuf> {
+        lock(&self.job_notes.0).iter().flat_map(|notes| lock(notes).paths()).collect()
     }
 
     /// If the command's processes go on, so do its notes.

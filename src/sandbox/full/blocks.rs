@@ -113,7 +113,8 @@ impl Aftermath<'_> {
 
     fn way_to_write(&self, path: &Path) -> String {
         let (top, kind) = self.view.mount_of(path);
-        if self.rights.writes.denied.covering(path).is_some() {
+        let is_gits = path.iter().any(|part| part == ".git");
+        if !is_gits && self.rights.writes.denied.covering(path).is_some() {
             "A rule of the user's forbids it.".into()
         } else if self.rights.is_read_only && (matches!(kind, Kind::Scratch(_)) || top != path) {
             "Commands may only read here.".into()

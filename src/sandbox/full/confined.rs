@@ -57,6 +57,8 @@ impl Confined {
         for name in SERVICE_VARIABLES {
             plan.variables.remove(&OsString::from(name));
         }
+        // No link can lead from a cache's layer into the project, and uv warns of that each time.
+        plan.variables.entry("UV_LINK_MODE".into()).or_insert("copy".into());
         let mut proxy = None;
         if !rights.has_network {
             let opened = Proxy::open(&enclosure, &passage)?;

@@ -165,9 +165,11 @@ fn a_jobs_changes_are_its_own_even_between_turns() {
     terminal.wait_for_answer("Second.");
     signals.release("b");
     signals.wait_for("c");
-    undo(&terminal);
+    terminal.enter("/undo");
+    terminal.wait_for("held is left out: a job is writing it");
+    terminal.answer("A", "restored");
     assert_eq!(project.read("notes").unwrap(), "only copy\n");
-    assert_eq!((project.read("held"), project.read("mine").is_some()), (None, true));
+    assert!(project.read("held").is_some() && project.read("mine").is_some());
 }
 
 #[test]
@@ -184,4 +186,38 @@ fn what_a_command_destroyed_comes_back_after_crab_is_killed() {
     terminal.wait_for("/undo has them");
     undo(&terminal);
     assert_eq!(project.read("data/notes").unwrap(), "only copy\n");
+}
+
+#[test]
+fn a_file_that_the_user_saves_while_a_command_has_it_open_is_held() {
+    let Some(project) = confining("") else { return };
+    for name in ["in-place", "replaced", "untouched"] {
+        project.write(name, "old\n");
+    }
+    let signals = Signals::of(&project);
+    let opening = "echo cmd >> untouched; exec 3>> in-place 4>> replaced; echo cmd >&4";
+    let terminal = start(&project, "edits", &[&format!("{opening}; {}", signals.pause("a"))]);
+    signals.wait_for("a");
+    project.shell("echo mine >> in-place; sed -i s/old/mine/ replaced");
+    signals.release("a");
+    terminal.wait_for_answer("Done.");
+    terminal.enter("/undo");
+    terminal.wait_for("a command kept these open");
+    terminal.answer("A", "restored");
+    assert_eq!(project.shell("cat in-place replaced untouched"), "old\nmine\nmine\ncmd\nold\n");
+}
+
+#[test]
+fn neither_size_nor_its_own_ignore_rule_keeps_a_commands_file_from_the_review() {
+    let Some(project) = confining("") else { return };
+    project.write("grown", "old\n");
+    let line = "echo '*' > .gitignore; echo 1 > new; head -c 3000000 /dev/zero > large; \
+        head -c 40000000 /dev/zero > grown; mkdir .tool; echo '*' > .tool/.gitignore";
+    let terminal = start(&project, "ask", &[line]);
+    assert_has(terminal.wait_for("what you refuse is put back"), "3 files");
+    let told = |text| assert_has(project.server.request(1).last(), text);
+    terminal.answer("D", "Revert");
+    terminal.answer("A", "Done.");
+    told("too large to review or undo: grown");
+    assert!(!project.server.request(1).last().contains("deleted grown"));
 }

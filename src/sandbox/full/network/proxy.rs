@@ -41,7 +41,11 @@ impl Proxy {
     pub fn open(enclosure: &Arc<Enclosure>, passage: &Arc<Passage>) -> Result<Self> {
         let listener = relay::listen_inside(enclosure, LOCALHOST[0], 0)?;
         let port = listener.local_addr()?.port();
-        let router = Router { enclosure: enclosure.clone(), passage: passage.clone() };
+        let router = Router {
+            enclosure: enclosure.clone(),
+            passage: passage.clone(),
+            names: Arc::default(),
+        };
         let relay = Relay::serve(vec![listener], move |client| serve(client, router.clone()));
         Ok(Self { port, _relay: relay })
     }

@@ -1,8 +1,9 @@
 //! Gets leave for a connection that a command wants of its proxy, and makes it.
 
+use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr, UdpSocket};
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use http::HeaderValue;
@@ -11,6 +12,7 @@ use hyper_util::client::legacy::connect::proxy::SocksV5;
 use hyper_util::client::proxy::matcher::Intercept;
 use reqwest::Url;
 use tokio::net::{TcpStream, lookup_host};
+use tokio::sync::OnceCell;
 use tower_service::Service;
 
 use super::relay::{self, LOCALHOST};
@@ -19,13 +21,37 @@ use crate::provider::proxy_for;
 use crate::sandbox::full::Enclosure;
 use crate::sandbox::full::blocks::Block;
 use crate::sandbox::full::passage::Passage;
+use crate::sys::lock;
 
+const NAME_LIFETIME: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Router {
     pub enclosure: Arc<Enclosure>,
     pub passage: Arc<Passage>,
+    pub names: Arc<Names>,
+}
+
+/// The addresses that one command's hosts have had lately. An installer opens hundreds of
+/// connections at once, and a resolver may stall under as many lookups.
+#[derive(Default)]
+pub struct Names(Mutex<HashMap<String, (Instant, Lookup)>>);
+
+type Lookup = Arc<OnceCell<Vec<IpAddr>>>;
+
+impl Names {
+    async fn addresses_of(&self, host: &str) -> Result<Vec<IpAddr>> {
+        let lookup = {
+            let mut known = lock(&self.0);
+            known.retain(|_, (asked, _)| asked.elapsed() < NAME_LIFETIME);
+            known.entry(host.into()).or_insert((Instant::now(), Lookup::default())).1.clone()
+        };
+        let look_up = async || {
+            anyhow::Ok(lookup_host((host, 0)).await?.map(|it| it.ip().to_canonical()).collect())
+        };
+        lookup.get_or_try_init(look_up).await.cloned()
+    }
 }
 
 pub enum Route {
@@ -84,8 +110,8 @@ impl Router {
     /// Whoever owns a name chooses its address, so leave for the name covers no private one.
     async fn by_name(&self, url: &Url, host: &str, port: u16) -> Result<Route> {
         let mut outcome = Err(anyhow!("{host} has no address"));
-        for address in lookup_host((host, port)).await? {
-            let plain = SocketAddr::new(address.ip().to_canonical(), port);
+        for address in self.names.addresses_of(host).await? {
+            let plain = SocketAddr::new(address, port);
             if is_near(plain.ip()) {
                 let why = format!("It leads to {}, which no name is let through to.", plain.ip());
                 self.passage.block(Block::Refused(Opening::Host(url.clone()), why.clone()));

@@ -9,12 +9,12 @@ use anyhow::Result;
 use serde::Deserialize;
 use walkdir::WalkDir;
 
-use super::settings::without_credentials;
+use super::settings::{named_by_git, without_credentials};
 use super::shields::Shield;
 use super::toolchains::{install_root, linked_programs};
 use super::{Kind, View};
 use crate::gate::Rights;
-use crate::project::{Project, Repository, steers_git};
+use crate::project::{Project, Repository, steers_git, with_home};
 use crate::sandbox::full::Enclosure;
 use crate::sandbox::full::layers::ScratchLayer;
 use crate::sandbox::temporary_folders;
@@ -25,6 +25,7 @@ const MOST_LINKS: usize = 40;
 /// npm's own file is hidden, since it is where npm keeps its tokens. The rest of it is here.
 const NPM_SETTINGS: &str = "/run/crab/npmrc";
 const NPM_VARIABLE: &str = "NPM_CONFIG_USERCONFIG";
+const GIT_SETTINGS: [&str; 2] = ["~/.gitconfig", "~/.config/git/config"];
 /// These parts of git's folder are large, and have no settings in them.
 const GIT_CONTENTS: [&str; 5] = ["lfs", "logs", "objects", "refs", "reftable"];
 
@@ -225,7 +226,14 @@ impl<'a> Planner<'a> {
     }
 
     fn open_settings(&mut self) {
-        for path in self.expand(&PATHS.settings) {
+        let mut paths = self.expand(&PATHS.settings);
+        for of_git in self.expand(&GIT_SETTINGS.map(String::from)) {
+            let Some((_, text)) = self.read_settings(&of_git) else { continue };
+            for named in named_by_git(&text) {
+                paths.push(of_git.with_file_name("").join(with_home(named)));
+            }
+        }
+        for path in paths {
             if let Some((real, text)) = self.read_settings(&path) {
                 let kept = without_credentials(&text);
                 if kept == text {

@@ -16,6 +16,19 @@ const SHARED_FOLDERS: [&str; 9] = [
     "Downloads",
     "go",
 ];
+/// What is installed has one of these beside its programs. The user's own dotfiles do not.
+const SIGNS_OF_INSTALLATION: [&str; 10] = [
+    "conda-meta",
+    "lib",
+    "lib64",
+    "libexec",
+    "node_modules",
+    "package.json",
+    "pkg",
+    "pyvenv.cfg",
+    "share",
+    "shims",
+];
 /// Links are followed out of a folder with no more entries than this.
 const MOST_LINKS: usize = 300;
 
@@ -28,7 +41,8 @@ pub fn install_root<'a>(programs: &'a Path, home: Option<&Path>) -> &'a Path {
     });
     // Some version managers are installed as clones. Any other clone is one of the user's projects.
     let is_project = root.join(".git").exists() && !root.join("shims").exists();
-    if is_shared || is_project { programs } else { root }
+    let is_installed = SIGNS_OF_INSTALLATION.iter().any(|name| root.join(name).exists());
+    if is_shared || is_project || !is_installed { programs } else { root }
 }
 
 /// Returns each link in a folder of programs, with what must be there for it to run.
@@ -58,7 +72,7 @@ mod tests {
     fn a_toolchain_is_opened_whole_and_the_users_own_folders_are_not() {
         let scratch = tempfile::tempdir().unwrap();
         let home = scratch.path();
-        for folder in [".env-manager/.git", ".env-manager/shims", "dotfiles/.git"] {
+        for folder in [".env-manager/.git", ".env-manager/shims", "dotfiles/.git", "sdk/v1/lib"] {
             fs::create_dir_all(home.join(folder)).unwrap();
         }
         for (programs, root) in [
@@ -67,6 +81,7 @@ mod tests {
             ("bin", "bin"),
             (".local/bin", ".local/bin"),
             ("dotfiles/bin", "dotfiles/bin"),
+            ("synced/bin", "synced/bin"),
             ("notes/scripts", "notes/scripts"),
         ] {
             assert_eq!(install_root(&home.join(programs), Some(home)), home.join(root));

@@ -186,12 +186,15 @@ impl<'a> Caller<'a> {
     }
 }
 
-/// Returns the files that the processes of a view's enclosure hold open.
+/// Returns the files that the processes of a view's enclosure hold open for writing.
 pub fn open_files(root: &OwnedFd) -> HashSet<PathBuf> {
     let entries = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten();
     let processes = entries(format!("/proc/self/fd/{}/proc", root.as_raw_fd()).into());
     let descriptors = processes.flat_map(|process| entries(process.path().join("fd")));
-    descriptors.filter_map(|descriptor| descriptor.path().read_link().ok()).collect()
+    // A descriptor's link has the permissions with which its file was opened.
+    let writing =
+        descriptors.filter(|it| it.metadata().is_ok_and(|it| !it.permissions().readonly()));
+    writing.filter_map(|descriptor| descriptor.path().read_link().ok()).collect()
 }
 
 /// Returns `None` for a descriptor that is closed, or is no file.

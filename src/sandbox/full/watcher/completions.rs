@@ -11,8 +11,16 @@ use std::sync::Arc;
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
-/// Past this many new files, a command is unpacking or generating, and nobody is editing those.
+/// Past this many new files, a command is unpacking or generating, and their times must do.
 const MOST_NEW_FILES: usize = 200;
+
+pub enum Heard {
+    /// As many files have been closed as the command had opened, though perhaps not by it.
+    Closed(PathBuf),
+    Complete(PathBuf),
+    /// Someone else has replaced or removed it in the middle of the command's write.
+    Replaced(PathBuf),
+}
 
 /// Where this cannot be had, a write counts as complete only when the command has ended.
 #[derive(Default)]
@@ -30,15 +38,18 @@ impl Completions {
         self.queue.clone()
     }
 
-    /// `sign` is the event that the call will cause. With an empty one, it is never complete.
-    pub fn expect(&mut self, path: &Path, sign: ReadFlags, is_new: bool) {
+    /// `sign` is the event that the call will cause. Returns whether that will be heard, which an
+    /// empty one never is.
+    pub fn expect(&mut self, path: &Path, sign: ReadFlags, is_new: bool) -> bool {
         self.new_files += usize::from(is_new);
         if let Some(signs) = self.awaited.get_mut(path) {
-            return signs.push(sign);
-        }
-        if (!is_new || self.new_files <= MOST_NEW_FILES) && self.watch(path).is_some() {
+            signs.push(sign);
+        } else if (!is_new || self.new_files <= MOST_NEW_FILES) && self.watch(path).is_some() {
             self.awaited.insert(path.into(), vec![sign]);
+        } else {
+            return false;
         }
+        !sign.is_empty()
     }
 
     /// A file that is renamed while it is open is closed under its new name.
@@ -50,10 +61,9 @@ impl Completions {
         }
     }
 
-    /// Returns the files whose writes have become complete.
-    pub fn take(&mut self) -> Vec<PathBuf> {
-        let mut complete = Vec::new();
-        let Some(queue) = &self.queue else { return complete };
+    pub fn take(&mut self) -> Vec<Heard> {
+        let mut heard = Vec::new();
+        let Some(queue) = &self.queue else { return heard };
         let mut buffer = [MaybeUninit::uninit(); 4096];
         let mut events = inotify::Reader::new(&**queue, &mut buffer);
         while let Ok(event) = events.next() {
@@ -62,15 +72,21 @@ impl Completions {
             };
             let path = folder.join(OsStr::from_bytes(name.to_bytes()));
             let Some(signs) = self.awaited.get_mut(&path) else { continue };
-            if let Some(at) = signs.iter().position(|sign| event.events().intersects(*sign)) {
+            let kind = event.events();
+            if let Some(at) = signs.iter().position(|sign| kind.intersects(*sign)) {
                 signs.remove(at);
+            } else if kind
+                .intersects(ReadFlags::MOVED_TO | ReadFlags::MOVED_FROM | ReadFlags::DELETE)
+            {
+                heard.push(Heard::Replaced(path.clone()));
             }
             if signs.is_empty() {
                 self.awaited.remove(&path);
-                complete.push(path);
+                let is_close = kind.contains(ReadFlags::CLOSE_WRITE);
+                heard.push(if is_close { Heard::Closed(path) } else { Heard::Complete(path) });
             }
         }
-        complete
+        heard
     }
 
     fn watch(&mut self, file: &Path) -> Option<()> {

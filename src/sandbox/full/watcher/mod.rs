@@ -135,7 +135,7 @@ impl Watcher {
 
     async fn lose(self: Arc<Self>, stopped: Stopped, Unsaved { path, why }: Unsaved) {
         let heading = format!(
-            "This command is about to overwrite or remove {}, which cannot be saved first: {why}. \
+            "This command may be about to change or remove {}, which cannot be saved first: {why}. \
              Let it do that, and the same to any other such file?",
             lock(&self.writes).name_of(&path)
         );

@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use super::Hold;
 use super::caller::{Caller, Named, Target};
 use super::calls::{FileCall, WRITING_FLAGS};
-use super::completions::Completions;
+use super::completions::{Completions, Heard};
 use crate::checkpoints::Notes;
 use crate::gate::{Rights, WriteRules};
 use crate::project::{Appraiser, Project, Worth, is_output_file, steers_git};
@@ -65,8 +65,16 @@ impl Writes {
     }
 
     pub fn take_completions(&mut self) {
-        for path in self.completions.take() {
-            lock(&self.notes).after_change(&path);
+        let mut notes = lock(&self.notes);
+        for heard in self.completions.take() {
+            match heard {
+                Heard::Closed(path) if notes.is_held_open(&path) => {
+                    notes.doubt(&path);
+                    self.completions.expect(&path, ReadFlags::CLOSE_WRITE, false);
+                }
+                Heard::Closed(path) | Heard::Complete(path) => notes.after_change(&path),
+                Heard::Replaced(path) => notes.doubt(&path),
+            }
         }
     }
 
@@ -219,8 +227,8 @@ impl Writes {
             return Ok(false);
         }
         let is_noted = lock(&self.notes).before_change(path, found.as_ref(), destroys)?;
-        if is_noted {
-            self.completions.expect(path, sign, found.is_none());
+        if is_noted && self.completions.expect(path, sign, found.is_none()) {
+            lock(&self.notes).follow(path);
         }
         Ok(is_noted)
     }
