@@ -159,6 +159,11 @@ impl Notes {
         }
     }
 
+    /// Says whether any file in the folder would be noted.
+    pub fn keeps_folder(&mut self, path: &Path) -> bool {
+        self.appraiser.keeps_folder(path)
+    }
+
     /// Notes a folder that is about to be made or removed.
     pub fn before_folder_change(&mut self, path: &Path, found: Option<&Stat>) {
         // What a new folder is for shows only once something is in it.

@@ -51,6 +51,12 @@ pub enum Address {
     Other,
 }
 
+impl From<PathBuf> for Named {
+    fn from(path: PathBuf) -> Self {
+        Self { folder: libc::AT_FDCWD, path }
+    }
+}
+
 impl Target {
     pub fn kind(&self) -> Option<FileType> {
         self.found.as_ref().map(|found| FileType::from_raw_mode(found.st_mode))
@@ -103,15 +109,7 @@ impl<'a> Caller<'a> {
     /// Returns `None` if the path leads nowhere, so that the call will fail by itself. A last link
     /// is followed only if the call `follows` it.
     pub fn locate(&self, named: &Named, follows: bool) -> Result<Option<Target>, Errno> {
-        let mut path = named.path.clone();
-        if path.is_relative() {
-            let start = match named.folder {
-                libc::AT_FDCWD => self.own_link("cwd".as_ref())?,
-                folder => self.own_link(format!("fd/{folder}").as_ref())?,
-            };
-            let Some(start) = start else { return Ok(None) };
-            path = start.join(path);
-        }
+        let Some(mut path) = self.whole_path(named)? else { return Ok(None) };
         for _ in 0..MOST_LINKS {
             let Some(whole) = self.outside_own_folders(path)? else { return Ok(None) };
             let Some(name) = whole.file_name() else { return Ok(None) };
@@ -129,8 +127,20 @@ impl<'a> Caller<'a> {
         Ok(None)
     }
 
+    /// Returns the path from the root, with no link followed.
+    pub fn whole_path(&self, named: &Named) -> Result<Option<PathBuf>, Errno> {
+        if named.path.is_absolute() {
+            return Ok(Some(named.path.clone()));
+        }
+        let start = match named.folder {
+            libc::AT_FDCWD => self.own_link("cwd".as_ref())?,
+            folder => self.own_link(format!("fd/{folder}").as_ref())?,
+        };
+        Ok(start.map(|start| start.join(&named.path)))
+    }
+
     /// Returns the folder, and its path with every link followed.
-    fn open_folder(&self, path: &Path) -> Result<Option<(OwnedFd, PathBuf)>, Errno> {
+    pub fn open_folder(&self, path: &Path) -> Result<Option<(OwnedFd, PathBuf)>, Errno> {
         let open = |how: ResolveFlags| {
             let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
             rustix::fs::openat2(self.root, path, flags, Mode::empty(), how | ResolveFlags::IN_ROOT)

@@ -5,8 +5,8 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use rustix::fs::FileType;
 use rustix::fs::inotify::ReadFlags;
+use rustix::fs::{AtFlags, FileType, statat};
 use rustix::io::Errno;
 
 use super::Hold;
@@ -33,6 +33,8 @@ pub struct Writes {
     appraiser: Appraiser,
     /// The command has made these in a scratch layer.
     scratch_folders: HashSet<PathBuf>,
+    /// The last file was opened in this folder of build output, and the next one usually is too.
+    output_folder: Option<(PathBuf, OwnedFd)>,
 }
 
 impl Writes {
@@ -57,6 +59,7 @@ impl Writes {
             completions: Completions::default(),
             appraiser: Appraiser::new(vec![(project.root.clone(), Worth::Ordinary)]),
             scratch_folders: HashSet::new(),
+            output_folder: None,
         }
     }
 
@@ -90,6 +93,10 @@ impl Writes {
         let missing = |path: &Named| {
             Ok::<_, Errno>(caller.locate(path, false)?.filter(|target| target.found.is_none()))
         };
+        if !matches!(call, FileCall::Open { .. }) {
+            // Its path may lead elsewhere after this.
+            self.output_folder = None;
+        }
         match call {
             FileCall::Open { path, flags } => self.before_open(&path, flags, caller)?,
             FileCall::Truncate(path) => {
@@ -145,7 +152,11 @@ impl Writes {
         }
         let has = |flag: i32| flags & flag != 0;
         let follows = !has(libc::O_NOFOLLOW | libc::O_EXCL);
-        let Some(target) = caller.locate(path, follows)? else { return Ok(()) };
+        let Some(path) = caller.whole_path(path)? else { return Ok(()) };
+        if self.is_new_output(&path) {
+            return Ok(());
+        }
+        let Some(target) = caller.locate(&path.into(), follows)? else { return Ok(()) };
         let writes = has(libc::O_WRONLY | libc::O_RDWR);
         let is_change = match target.kind() {
             None => has(libc::O_CREAT),
@@ -154,9 +165,30 @@ impl Writes {
         };
         if is_change {
             let sign = if writes { ReadFlags::CLOSE_WRITE } else { ReadFlags::CREATE };
-            self.before_change(&target, sign, has(libc::O_TRUNC) || !has(libc::O_APPEND))?;
+            let destroys = has(libc::O_TRUNC) || !has(libc::O_APPEND);
+            if !self.before_change(&target, sign, destroys)?
+                && target.found.is_none()
+                && let Some(folder) = target.path.parent()
+                && self.is_output_folder(folder)
+            {
+                self.output_folder = caller.open_folder(folder)?.map(|(open, path)| (path, open));
+            }
         }
         Ok(())
+    }
+
+    fn is_new_output(&self, path: &Path) -> bool {
+        let Some((folder, open)) = &self.output_folder else { return false };
+        let Some((parent, name)) = path.parent().zip(path.file_name()) else { return false };
+        parent.as_os_str() == folder.as_os_str()
+            && statat(open, name, AtFlags::SYMLINK_NOFOLLOW).is_err_and(|it| it == Errno::NOENT)
+    }
+
+    fn is_output_folder(&self, folder: &Path) -> bool {
+        folder.starts_with(&self.project.root)
+            && *self.view.kind_at(folder) == Kind::Write
+            && !folder.iter().any(|part| part == ".git")
+            && !lock(&self.notes).keeps_folder(folder)
     }
 
     fn before_removal(&mut self, target: &Target) -> Result<(), Hold> {
