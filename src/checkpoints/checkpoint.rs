@@ -172,7 +172,8 @@ pub fn not_covered(paths: &[String]) -> Option<String> {
     let named = first_few(paths, MOST_NAMED);
     (!paths.is_empty()).then(|| {
         format!(
-            "cannot be undone (ignored, too large, or perhaps the only copy of such a file): {named}"
+            "cannot be undone (ignored, too large, or perhaps the only copy of such a \
+             file): {named}"
         )
     })
 }
