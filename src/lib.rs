@@ -34,6 +34,7 @@ mod pricing;
 mod project;
 mod protocol;
 mod provider;
+mod remote;
 mod sandbox;
 mod secrets;
 mod setup;

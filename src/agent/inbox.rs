@@ -7,6 +7,7 @@ use std::pin::pin;
 use anyhow::{Result, anyhow};
 use chrono::{DateTime, Utc};
 use futures::StreamExt;
+use futures::future::join_all;
 use indexmap::IndexSet;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::task::{JoinHandle, spawn_blocking};
@@ -21,8 +22,11 @@ use crate::bus::Responder;
 use crate::config::Mode;
 use crate::log::Outcome;
 use crate::mcp::Servers;
-use crate::protocol::{Answer, BUSY, Control, Deferred, EventKind, Job, Op, Prompt, Reply, Work};
+use crate::protocol::{Answer, BUSY, Control, Deferred, EventKind, Op, Prompt, Reply, Work};
 use crate::secrets::Secrets;
+
+/// Jobs wake the model this many times in a row, before the user must speak again.
+const MOST_WAKES: u32 = 3;
 
 /// What the inbox gives the agent to do.
 pub enum Assignment {
@@ -53,6 +57,9 @@ pub struct Inbox {
     running: Option<Running>,
     /// A turn that gave way to the queue goes on once the queue is empty.
     owes_continuation: bool,
+    can_be_woken: bool,
+    /// There are none once the user has stopped the session, or a turn has failed.
+    wakes_left: u32,
 }
 
 struct AgentChannels {
@@ -113,6 +120,8 @@ impl Inbox {
             queue: VecDeque::new(),
             running: None,
             owes_continuation: false,
+            can_be_woken: shared.settings.front_end.wakes(live.session()),
+            wakes_left: 0,
         }
     }
 
@@ -123,7 +132,7 @@ impl Inbox {
         mut endings: UnboundedReceiver<WorkEnding>,
         agent: JoinHandle<Result<()>>,
     ) {
-        let mut jobs = pin!(self.workplace.jobs.watch(self.live.session().clone()));
+        let mut jobs = pin!(self.workplace.jobs.changes());
         let mut server_changes = self.servers.changes();
         if !self.servers.all.is_empty() {
             server_changes.mark_changed();
@@ -146,7 +155,10 @@ impl Inbox {
                     let offers = self.servers.offers().into();
                     self.live.change(|status| status.server_offers = offers);
                 }
-                Some(jobs) = jobs.next() => self.show_jobs(jobs),
+                Some(()) = jobs.next() => match self.running {
+                    None if self.agent.is_some() => self.start_next(),
+                    _ => self.publish(),
+                },
             }
         }
         let stopped = agent.await.unwrap_or_else(|panic| {
@@ -163,6 +175,9 @@ impl Inbox {
         }
         let problem = stopped.err().map(|error| self.secrets.mask(&format!("{error:#}")));
         self.give_back(0, &problem.clone().map_or(Outcome::Aborted, Outcome::Error));
+        if !self.live.unsent_texts().is_empty() {
+            self.live.mark_unseen(&self.workplace.project, &self.secrets);
+        }
         self.live.publisher().publish(EventKind::Closed { problem });
     }
 
@@ -171,7 +186,12 @@ impl Inbox {
             Op::Work(work) if self.running.is_some() && work.as_typed().is_none() => {
                 responder.reply(Err(anyhow!(BUSY)))
             }
-            Op::Work(work) => self.enqueue(Waiting { work, responders: vec![responder] }),
+            Op::Work(work) => {
+                if matches!(work, Work::Prompt(_) | Work::Command(_) | Work::Retry) {
+                    self.wakes_left = MOST_WAKES;
+                }
+                self.enqueue(Waiting { work, responders: vec![responder] });
+            }
             Op::Deferred(deferred) => {
                 let comments = match &deferred {
                     Deferred::Revert { marks, .. } => comments_as_prompt(marks, &self.secrets),
@@ -195,6 +215,7 @@ impl Inbox {
             Control::SendNow if self.queue.is_empty() => {}
             Control::SendNow => {
                 self.abort();
+                self.wakes_left = MOST_WAKES;
                 if let Some(running) = &mut self.running {
                     running.gives_way = true;
                 }
@@ -210,6 +231,21 @@ impl Inbox {
             Control::StopJob(id) => {
                 let jobs = self.workplace.jobs.clone();
                 tokio::spawn(async move { jobs.stop(id).await });
+            }
+            Control::Stop => {
+                self.give_back(0, &Outcome::Aborted);
+                self.abort();
+                let jobs = self.workplace.jobs.clone();
+                let own = jobs.of(self.live.session());
+                tokio::spawn(async move {
+                    join_all(own.iter().map(|job| jobs.stop(job.id))).await;
+                    responder.finish(Ok(()));
+                });
+                return;
+            }
+            Control::KeepUnsent(unsent) => self.live.keep(unsent),
+            Control::TakeUnsent => {
+                return responder.reply(Ok(Reply::Unsent(self.live.take_unsent())));
             }
             Control::ListRules => {
                 spawn_blocking(move || {
@@ -249,16 +285,8 @@ impl Inbox {
         responder.reply(Ok(Reply::TooLate));
     }
 
-    fn show_jobs(&self, jobs: Vec<Job>) {
-        let (running, ended): (Vec<_>, Vec<_>) =
-            jobs.into_iter().partition(|job| job.ending.is_none());
-        self.live.change(|status| {
-            status.jobs = running.into();
-            status.ended_jobs = ended.into();
-        });
-    }
-
     fn abort(&mut self) {
+        self.wakes_left = 0;
         // Work that has been assigned may not have begun yet.
         if let Some(running) = &mut self.running {
             running.gives_way = false;
@@ -285,6 +313,9 @@ impl Inbox {
             _ => outcome == Outcome::Ok,
         };
         self.owes_continuation = queue_goes_on && (self.owes_continuation || has_yielded);
+        if !queue_goes_on {
+            self.wakes_left = 0;
+        }
         if is_unsent {
             self.queue.push_front(waiting);
         } else {
@@ -302,7 +333,7 @@ impl Inbox {
     fn start_next(&mut self) {
         let continuation = || Waiting { work: Work::Retry, responders: Vec::new() };
         let next = self.next_in_queue().or_else(|| self.owes_continuation.then(continuation));
-        let Some(waiting) = next else { return self.publish() };
+        let Some(waiting) = next.or_else(|| self.next_wake()) else { return self.publish() };
         self.owes_continuation &= matches!(waiting.work, Work::Shell(_));
         let work = waiting.work.clone();
         let cancel = CancellationToken::new();
@@ -310,6 +341,25 @@ impl Inbox {
             Some(Running { waiting, since: Utc::now(), cancel: cancel.clone(), gives_way: false });
         self.publish();
         self.assign(Assignment::Work(work, cancel));
+    }
+
+    fn has_reason_to_wake(&self) -> bool {
+        self.can_be_woken
+            && self.wakes_left > 0
+            && self.workplace.jobs.has_news_for(self.live.session())
+    }
+
+    fn next_wake(&mut self) -> Option<Waiting> {
+        if !self.has_reason_to_wake() {
+            return None;
+        }
+        self.wakes_left -= 1;
+        if self.wakes_left == 0 {
+            self.live.tell(format!(
+                "jobs have now woken the model {MOST_WAKES} times; the next waits for your prompt"
+            ));
+        }
+        Some(Waiting { work: Work::Wake, responders: Vec::new() })
     }
 
     /// Prompts in a row go as one.
@@ -347,8 +397,17 @@ impl Inbox {
         }
     }
 
+    /// A job goes from the status in the same change as brings the turn that its end has started.
     fn publish(&self) {
+        let jobs = self.workplace.jobs.of(self.live.session()).into_iter();
+        let jobs = jobs.filter(|job| job.session == *self.live.session());
+        let (running, ended): (Vec<_>, Vec<_>) = jobs.partition(|job| job.ending.is_none());
+        let is_about_to_wake = self.running.is_none() && self.has_reason_to_wake();
         self.live.change(|status| {
+            if !is_about_to_wake {
+                status.jobs = running.into();
+                status.ended_jobs = ended.into();
+            }
             status.busy_since = self.running.as_ref().map(|running| running.since);
             status.is_aborting = self.running.as_ref().is_some_and(|it| it.cancel.is_cancelled());
             status.queue =

@@ -3,13 +3,16 @@
 
 use std::sync::{Arc, Mutex};
 
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::halt::{Flow, Halt};
 use crate::bus::Publisher;
 use crate::config::Mode;
 use crate::log::Prefix;
-use crate::protocol::{Activity, EventKind, Question, SessionId, Status};
+use crate::project::{Project, Unseen};
+use crate::protocol::{Activity, EventKind, Job, Question, SessionId, Status, Unsent};
+use crate::secrets::Secrets;
 use crate::sys::lock;
 
 /// The host, the inbox and the agent's parts each have a clone.
@@ -17,6 +20,7 @@ use crate::sys::lock;
 pub struct Live {
     publisher: Publisher,
     state: Arc<Mutex<State>>,
+    has_queue: watch::Sender<bool>,
 }
 
 struct State {
@@ -24,12 +28,21 @@ struct State {
     prefix: Arc<Prefix>,
     /// This is cancelled when what the agent is doing is aborted.
     cancel: CancellationToken,
+    unsent: Unsent,
+    /// crab is being ended from outside, so an abort is not the user's.
+    is_interrupted: bool,
 }
 
 impl Live {
     pub fn new(publisher: Publisher, status: Status) -> Self {
-        let state = State { status, prefix: Arc::default(), cancel: CancellationToken::new() };
-        Self { publisher, state: Arc::new(Mutex::new(state)) }
+        let state = State {
+            status,
+            prefix: Arc::default(),
+            cancel: CancellationToken::new(),
+            unsent: Unsent::default(),
+            is_interrupted: false,
+        };
+        Self { publisher, state: Arc::new(Mutex::new(state)), has_queue: watch::Sender::default() }
     }
 
     pub fn session(&self) -> &SessionId {
@@ -52,8 +65,24 @@ impl Live {
         lock(&self.state).status.busy_since.is_some()
     }
 
+    pub fn is_at_work(&self) -> bool {
+        lock(&self.state).status.is_at_work()
+    }
+
     pub fn has_queue(&self) -> bool {
-        !lock(&self.state).status.queue.is_empty()
+        *self.has_queue.borrow()
+    }
+
+    pub fn watch_queue(&self) -> watch::Receiver<bool> {
+        self.has_queue.subscribe()
+    }
+
+    pub fn jobs(&self) -> Arc<[Job]> {
+        lock(&self.state).status.jobs.clone()
+    }
+
+    pub fn is_detached(&self) -> bool {
+        lock(&self.state).status.is_detached
     }
 
     pub fn waiting_question(&self) -> Option<u64> {
@@ -73,6 +102,9 @@ impl Live {
         let mut state = lock(&self.state);
         let earlier = state.status.clone();
         change(&mut state.status);
+        if state.status.queue != earlier.queue {
+            self.has_queue.send_replace(!state.status.queue.is_empty());
+        }
         if state.status != earlier {
             self.publisher.status(Arc::new(state.status.clone()));
         }
@@ -106,7 +138,46 @@ impl Live {
 
     /// Hands text that will not be sent back to the user.
     pub fn give_back(&self, texts: Vec<String>) {
-        self.publisher.publish(EventKind::Returned(texts));
+        if self.is_detached() {
+            self.keep(Unsent { texts, marks: None });
+        } else {
+            self.publisher.publish(EventKind::Returned(texts));
+        }
+    }
+
+    /// Keeps what the user has not sent, for the next workbench that shows the session.
+    pub fn keep(&self, Unsent { texts, marks }: Unsent) {
+        let mut state = lock(&self.state);
+        state.unsent.texts.extend(texts);
+        state.unsent.marks = marks.or(state.unsent.marks.take());
+        let has_unsent = state.unsent != Unsent::default();
+        drop(state);
+        self.change(|status| status.has_unsent = has_unsent);
+    }
+
+    pub fn unsent_texts(&self) -> Vec<String> {
+        lock(&self.state).unsent.texts.clone()
+    }
+
+    pub fn take_unsent(&self) -> Unsent {
+        self.change(|status| status.has_unsent = false);
+        std::mem::take(&mut lock(&self.state).unsent)
+    }
+
+    /// Has the next workbench list the session, and offer what was not sent.
+    pub fn mark_unseen(&self, project: &Project, secrets: &Secrets) {
+        let texts = self.unsent_texts().iter().map(|text| secrets.mask(text)).collect();
+        if let Err(error) = Unseen::mark(project, self.session(), texts) {
+            self.complain(&error);
+        }
+    }
+
+    pub fn interrupt(&self) {
+        lock(&self.state).is_interrupted = true;
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        lock(&self.state).is_interrupted
     }
 
     /// From now on, an abort goes to this token.
@@ -147,7 +218,6 @@ impl Live {
 mod tests {
     use super::*;
     use crate::bus::Bus;
-    use crate::secrets::Secrets;
 
     #[tokio::test]
     async fn a_change_is_published_once_and_an_abort_ends_only_the_work_under_way() {

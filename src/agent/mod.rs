@@ -30,10 +30,10 @@ use tokio_util::sync::CancellationToken;
 
 use crate::bus::Responder;
 use crate::hook::StartCause;
-use crate::log::Log;
+use crate::log::{Log, Outcome};
 use crate::protocol::{Activity, Op};
 use calls::{Permissions, Toolbox, WayOutSender, WaysOut};
-use context::{Guidance, PrefixSources, Window};
+use context::{Guidance, PrefixSources, RepositoryNote, Window};
 pub use files::{COMMIT_ARGUMENT, serve_commit};
 use files::{Files, JobNotes};
 use halt::Halt;
@@ -96,6 +96,7 @@ struct Agent {
     files: Files,
     prefix: PrefixSources,
     guidance: Guidance,
+    repository: RepositoryNote,
     window: Window,
     ways_out: WaysOut,
 }
@@ -136,6 +137,7 @@ pub fn spawn(setup: AgentSetup) -> AgentHandle {
         files: Files::new(&live, &workplace.project, family.job_notes.clone()),
         prefix: PrefixSources::new(&shared, &live, &permissions, &toolbox, &workplace.project),
         guidance: Guidance::new(&shared, &live, &permissions, &workplace.project),
+        repository: RepositoryNote::default(),
         window: Window::new(&shared, &options, &live, &model, &hooks),
         live: live.clone(),
         options,
@@ -181,6 +183,7 @@ impl Agent {
                         let ending = self.work(work).await;
                         // A later abort must not reach the hooks that this has left running.
                         self.live.begin(CancellationToken::new());
+                        self.call_absent_user(&ending);
                         endings.send(ending).ok();
                     }
                     Some(Assignment::Deferred(deferred, responder)) => {
@@ -251,6 +254,21 @@ impl Agent {
         self.prefix.load(state, &mut self.guidance);
         self.prefix.announce_change_since_logged(state);
         Ok(())
+    }
+
+    /// With no terminal, only a hook can say that the work is over.
+    fn call_absent_user(&self, ending: &WorkEnding) {
+        let goes_on =
+            ending.has_yielded || (ending.outcome == Outcome::Ok && self.live.has_queue());
+        if !self.live.is_detached() || !self.options.is_main() || goes_on {
+            return;
+        }
+        let name = self.workplace.task.as_ref().map_or("crab", |task| &task.name);
+        match &ending.outcome {
+            Outcome::Ok => self.hooks.call_user(format!("{name} has finished")),
+            Outcome::Aborted => {}
+            other => self.hooks.call_user(format!("{name} has stopped: {other}")),
+        }
     }
 
     async fn start_hooks(&self) {

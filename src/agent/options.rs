@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::turn::ReplySchema;
 use crate::config::{Config, Home, Limits};
+use crate::log::parent_of;
 use crate::project::Project;
 use crate::setup::NamedAgent;
 
@@ -30,8 +31,18 @@ pub struct FrontEnd {
     pub has_buffers: bool,
     /// The front end can ask only for a tool's permission, which its user may have it give unseen.
     pub stops_at_limits: bool,
+    /// The sessions go on between prompts and without a terminal, and other workbenches can join
+    /// them.
+    pub goes_on: bool,
     /// The command line puts these on every session.
     pub limits: Limits,
+}
+
+impl FrontEnd {
+    /// Says whether the end of a job starts a turn in this session.
+    pub fn wakes(&self, session: &str) -> bool {
+        self.goes_on && parent_of(session).is_none()
+    }
 }
 
 pub struct SessionOptions {

@@ -1,7 +1,7 @@
 //! What all the sessions of one host have in common.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use rust_decimal::Decimal;
@@ -32,7 +32,7 @@ pub struct Shared {
     pub bus: Bus,
     /// An agent sends the host requests of its own through this.
     pub host: WeakRequester,
-    pub(super) last_question: AtomicU64,
+    pub(super) last_question: Mutex<u64>,
     /// These are the rules from the settings and those saved for the project.
     pub(super) rules: Mutex<Vec<Permission>>,
     /// The user has let a day's or a month's spending go past its budget, up to these amounts.
@@ -71,7 +71,7 @@ impl Shared {
             key_variables: Mutex::default(),
             told_of_setup: Mutex::default(),
             told_of_sandbox: AtomicBool::default(),
-            last_question: AtomicU64::default(),
+            last_question: Mutex::default(),
             bus: bus.clone(),
             host,
             settings,

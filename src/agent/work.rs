@@ -8,10 +8,10 @@ use super::files::{Committer, Lander, Restorer};
 use super::halt::{Flow, Halt};
 use super::inbox::WorkEnding;
 use super::task_start::TaskStart;
-use super::turn::Turn;
+use super::turn::{Turn, TurnCause};
 use super::users_line::UsersLine;
-use crate::log::{Body, Outcome};
-use crate::protocol::{Deferred, Work};
+use crate::log::{self, Body, Outcome};
+use crate::protocol::{Deferred, Prompt, Work};
 
 impl Agent {
     pub(super) async fn work(&mut self, work: Work) -> WorkEnding {
@@ -32,8 +32,13 @@ impl Agent {
         WorkEnding { is_unsent: !is_logged, ..halt.outcome().into() }
     }
 
-    async fn try_work(&mut self, work: Work) -> Flow<WorkEnding> {
+    async fn try_work(&mut self, mut work: Work) -> Flow<WorkEnding> {
         self.workplace.check()?;
+        if work == Work::Retry
+            && let Some(prompt) = self.prompt_of_unstarted_task()
+        {
+            work = Work::Prompt(Prompt::typed(prompt));
+        }
         match self.prepare_task(&work).await {
             Err(Halt::Aborted) => return Ok(WorkEnding::unsent(Outcome::Aborted)),
             prepared => prepared?,
@@ -42,9 +47,10 @@ impl Agent {
         self.files.record_jobs(&mut self.journal).await?;
         self.start_hooks().await;
         match work {
-            Work::Prompt(prompt) => return self.turn().run(Some(prompt.into())).await,
+            Work::Prompt(prompt) => return self.turn().run(TurnCause::Prompt(prompt.into())).await,
             Work::Command(invocation) => return self.turn().run_command(invocation).await,
-            Work::Retry => return self.turn().run(None).await,
+            Work::Retry => return self.turn().run(TurnCause::Retry).await,
+            Work::Wake => return self.turn().run(TurnCause::EndOfJob).await,
             Work::Compact { focus } => return Ok(self.compact(focus).await?.into()),
             Work::Shell(line) => {
                 let line = UsersLine::typed(line);
@@ -87,6 +93,19 @@ impl Agent {
             }
         }
         Ok(())
+    }
+
+    /// A task that was cut off as it started has its prompt only in its first title.
+    fn prompt_of_unstarted_task(&self) -> Option<String> {
+        if self.workplace.task.is_none() || !self.journal.state.timeline.prompts.is_empty() {
+            return None;
+        }
+        let log = self.workplace.project.log_of(self.live.session());
+        let titles = log::backwards(&log).filter_map(|record| match record.body {
+            Body::Title { text } => Some(text),
+            _ => None,
+        });
+        titles.last()
     }
 
     /// Does what is left of a task's start, which a kill may have cut short.
@@ -151,6 +170,7 @@ impl Agent {
             files: &mut self.files,
             prefix: &mut self.prefix,
             guidance: &mut self.guidance,
+            repository: &mut self.repository,
             window: &mut self.window,
             ways_out: &mut self.ways_out,
         }

@@ -1,6 +1,5 @@
 //! A front end's two ends of the protocol.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use tokio::sync::mpsc;
@@ -17,43 +16,53 @@ pub struct Client {
 
 /// Once every clone has been dropped, the host closes its sessions and the events end.
 #[derive(Clone)]
-pub struct Requester {
-    host: mpsc::UnboundedSender<Request>,
-    last_id: Arc<AtomicU64>,
-}
+pub struct Requester(mpsc::UnboundedSender<Request>);
 
 /// A requester that does not keep the host running.
 #[derive(Clone)]
-pub struct WeakRequester {
-    host: mpsc::WeakUnboundedSender<Request>,
-    last_id: Arc<AtomicU64>,
+pub struct WeakRequester(mpsc::WeakUnboundedSender<Request>);
+
+/// Returns an id that no other request of this process has, to whichever host.
+pub fn next_request_id() -> RequestId {
+    static LAST: AtomicU64 = AtomicU64::new(0);
+    LAST.fetch_add(1, Ordering::Relaxed) + 1
 }
 
 impl WeakRequester {
     /// Returns `None` if the host is closing.
+    pub fn upgrade(&self) -> Option<Requester> {
+        self.0.upgrade().map(Requester)
+    }
+
     pub fn send(&self, session: &str, op: impl Into<Op>) -> Option<RequestId> {
-        Some(
-            Requester { host: self.host.upgrade()?, last_id: self.last_id.clone() }
-                .send(session, op),
-        )
+        Some(self.upgrade()?.send(session, op))
     }
 }
 
 impl Requester {
-    pub fn downgrade(&self) -> WeakRequester {
-        WeakRequester { host: self.host.downgrade(), last_id: self.last_id.clone() }
-    }
-
     pub fn new() -> (Self, mpsc::UnboundedReceiver<Request>) {
         let (host, requests) = mpsc::unbounded_channel();
-        (Self { host, last_id: Arc::default() }, requests)
+        (Self(host), requests)
+    }
+
+    pub fn downgrade(&self) -> WeakRequester {
+        WeakRequester(self.0.downgrade())
     }
 
     /// Returns the id that the reply will have.
     pub fn send(&self, session: &str, op: impl Into<Op>) -> RequestId {
-        let id = self.last_id.fetch_add(1, Ordering::Relaxed) + 1;
-        // If the host has gone, the end of the events says so.
-        self.host.send(Request { id, session: session.into(), op: op.into() }).ok();
+        let id = next_request_id();
+        self.pass(Request { id, session: session.into(), op: op.into() });
         id
+    }
+
+    /// If the host has gone, the end of the events says so.
+    pub fn pass(&self, request: Request) {
+        self.0.send(request).ok();
+    }
+
+    /// Returns once the host has ended by itself.
+    pub async fn ended(&self) {
+        self.0.closed().await;
     }
 }

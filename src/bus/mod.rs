@@ -3,19 +3,22 @@
 mod client;
 mod present;
 mod publisher;
+mod snapshot;
 mod subscription;
+mod unanswered;
 
-use std::sync::Arc;
-
+use indexmap::IndexMap;
 use tokio::sync::{broadcast, watch};
 
 use crate::log::{Log, LogContents};
 use crate::protocol::{Event, EventKind, Level, Notice, SessionId, Status};
 use crate::secrets::Secrets;
-pub use client::{Client, Requester, WeakRequester};
+pub use client::{Client, Requester, WeakRequester, next_request_id};
 use present::{Present, Sent, SessionPresent};
 pub use publisher::{Publisher, Responder};
+pub use snapshot::Snapshot;
 pub use subscription::Subscription;
+use unanswered::Unanswered;
 
 const CAPACITY: usize = 512;
 
@@ -25,6 +28,7 @@ pub struct Bus {
     present: watch::Sender<Present>,
     /// This is the number of the latest event that is no delta.
     milestone: watch::Sender<u64>,
+    pub unanswered: Unanswered,
     secrets: Secrets,
 }
 
@@ -35,6 +39,7 @@ impl Bus {
             events: broadcast::Sender::new(CAPACITY),
             present: watch::Sender::default(),
             milestone: watch::Sender::default(),
+            unanswered: Unanswered::default(),
             secrets,
         };
         let subscription = bus.subscribe();
@@ -43,21 +48,37 @@ impl Bus {
 
     /// The subscriber gets every event from now on.
     pub fn subscribe(&self) -> Subscription {
-        Subscription::new(&self.events, self.present.subscribe(), self.milestone.subscribe())
+        self.subscribe_at(&self.present.borrow())
+    }
+
+    /// Returns each open session as it is now, and every event from now on.
+    pub fn join(&self) -> (IndexMap<SessionId, Snapshot>, Subscription) {
+        let now = self.present.borrow();
+        let open = now.sessions.iter().filter(|(_, own)| !own.is_closed);
+        let snapshots = open.map(|(id, own)| (id.clone(), own.snapshot.clone())).collect();
+        (snapshots, self.subscribe_at(&now))
+    }
+
+    /// It changes with each event that is no delta.
+    pub fn milestones(&self) -> watch::Receiver<u64> {
+        self.milestone.subscribe()
+    }
+
+    /// Nothing is published while the present is borrowed, so the two agree.
+    fn subscribe_at(&self, now: &Present) -> Subscription {
+        Subscription::new(self.events.subscribe(), now, self.present.subscribe(), self.milestones())
     }
 
     /// Announces a session, of whose log `tail` is the end.
     pub fn open(&self, log: &Log, tail: &LogContents, status: Status) -> Publisher {
         let records = tail.records.as_slice().into();
-        let status = Arc::new(status);
         let opened =
-            EventKind::Opened { records, is_whole: tail.start == 0, status: status.clone() };
+            EventKind::Opened { records, is_whole: tail.start == 0, status: status.into() };
         self.publish(Some(&log.id), |present| {
             let session = SessionPresent {
                 opened_as: present.last_number,
                 log_path: log.path.clone(),
                 log_length: tail.end,
-                status,
                 ..SessionPresent::default()
             };
             present.sessions.insert(log.id.clone(), session);
@@ -94,7 +115,10 @@ impl Bus {
             }
             present.last_number += 1;
             let event = Event { session: session.cloned(), kind: advance(present) };
-            let own = session.and_then(|session| present.sessions.get_mut(session));
+            let mut own = session.and_then(|session| present.sessions.get_mut(session));
+            if let Some(own) = &mut own {
+                own.snapshot.apply(&event.kind);
+            }
             let log_length = own.as_ref().map_or(0, |own| own.log_length);
             let sent = Sent { number: present.last_number, log_length, event };
             match (&sent.event.kind, own) {
@@ -120,6 +144,8 @@ impl Bus {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use super::*;
     use crate::log::{Body, Record};
     use crate::message::Channel;

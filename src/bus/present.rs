@@ -2,15 +2,12 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+use super::snapshot::Snapshot;
 use crate::log;
-use crate::message::Channel;
-use crate::protocol::{Event, EventKind, Level, Notice, Question, SessionId, Status};
-
-const CHANNELS: [Channel; 3] = [Channel::Reasoning, Channel::Text, Channel::Arguments];
+use crate::protocol::{Event, EventKind, Level, Notice, SessionId};
 
 /// An event, with its place among all events and the length of its session's log at the time.
 #[derive(Clone)]
@@ -37,9 +34,7 @@ pub struct SessionPresent {
     pub is_closed: bool,
     pub log_path: PathBuf,
     pub log_length: u64,
-    pub reply: [String; CHANNELS.len()],
-    pub status: Arc<Status>,
-    pub question: Option<Arc<Question>>,
+    pub snapshot: Snapshot,
 }
 
 impl Present {
@@ -80,11 +75,8 @@ impl SessionPresent {
             })),
             None => {}
         }
-        let reply = CHANNELS.into_iter().zip(self.reply).filter(|(_, text)| !text.is_empty());
-        events.extend(reply.map(|(channel, text)| EventKind::Delta { channel, offset: 0, text }));
         if opened_at.is_some() {
-            events.push(EventKind::Question(self.question));
-            events.push(EventKind::Status(self.status));
+            events.extend(self.snapshot.into_events());
         }
         events
     }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::Bus;
 use super::present::SessionPresent;
-use crate::log::{Body, Record};
+use super::unanswered::Counted;
+use crate::log::Record;
 use crate::message::Channel;
 use crate::protocol::{EventKind, Level, Notice, Question, Reply, RequestId, SessionId, Status};
 
@@ -23,6 +24,7 @@ pub struct Publisher {
 pub struct Responder {
     publisher: Publisher,
     request: Option<RequestId>,
+    counted: Vec<Counted>,
 }
 
 impl Publisher {
@@ -33,33 +35,24 @@ impl Publisher {
     pub fn record(&self, record: Arc<Record>, log_length: u64) {
         self.advance(|own| {
             own.log_length = log_length;
-            if matches!(record.body, Body::CallStart(_) | Body::CallEnd(_)) {
-                own.reply = Default::default();
-            }
             EventKind::Record(record)
         });
     }
 
     pub fn delta(&self, channel: Channel, text: String) {
-        self.advance(|own| {
-            let so_far = &mut own.reply[channel as usize];
-            so_far.push_str(&text);
-            EventKind::Delta { channel, offset: so_far.len() - text.len(), text }
+        self.advance(|own| EventKind::Delta {
+            channel,
+            offset: own.snapshot.reply_length(channel),
+            text,
         });
     }
 
     pub fn status(&self, status: Arc<Status>) {
-        self.advance(|own| {
-            own.status = status.clone();
-            EventKind::Status(status)
-        });
+        self.publish(EventKind::Status(status));
     }
 
     pub fn question(&self, question: Option<Arc<Question>>) {
-        self.advance(|own| {
-            own.question = question.clone();
-            EventKind::Question(question)
-        });
+        self.publish(EventKind::Question(question));
     }
 
     pub fn tell(&self, text: impl AsRef<str>) {
@@ -80,7 +73,8 @@ impl Publisher {
     }
 
     pub fn responder(&self, request: RequestId) -> Responder {
-        Responder { publisher: self.clone(), request: Some(request) }
+        let counted = vec![self.bus.unanswered.count(&self.session)];
+        Responder { publisher: self.clone(), request: Some(request), counted }
     }
 
     fn notice(&self, level: Level, text: &str) {
@@ -97,6 +91,12 @@ impl Publisher {
 }
 
 impl Responder {
+    /// Another session does not count as idle either, until this has replied.
+    pub fn also_for(mut self, session: &str) -> Self {
+        self.counted.push(self.publisher.bus.unanswered.count(session));
+        self
+    }
+
     pub fn reply(mut self, reply: anyhow::Result<Reply>) {
         let secrets = self.publisher.bus.secrets.clone();
         self.send(reply.map_err(|error| secrets.mask(&format!("{error:#}"))));

@@ -22,22 +22,17 @@ pub struct Subscription {
 
 impl Subscription {
     pub(super) fn new(
-        events: &broadcast::Sender<Sent>,
+        events: broadcast::Receiver<Sent>,
+        now: &Present,
         present: watch::Receiver<Present>,
         milestone: watch::Receiver<u64>,
     ) -> Self {
-        // Nothing is published while the present is borrowed, so the two agree.
-        let now = present.borrow();
-        let events = events.subscribe();
-        let last_number = now.last_number;
-        let log_lengths = now.log_lengths();
-        drop(now);
         Self {
             events,
             present,
             milestone,
-            last_number,
-            log_lengths,
+            last_number: now.last_number,
+            log_lengths: now.log_lengths(),
             recovering: None,
             recovered: VecDeque::new(),
             has_ended: false,

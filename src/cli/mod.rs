@@ -1,7 +1,9 @@
 //! The command line: arguments, wiring, and a file for each subcommand.
 
 mod acp;
+mod agents;
 mod audit;
+mod background;
 mod blame;
 mod demo;
 mod doctor;
@@ -80,6 +82,12 @@ enum Command {
     Sessions(sessions::Arguments),
     /// Bring in this project's sessions from Claude Code and Codex
     Import(import::Arguments),
+    /// Start a task in the background, and print its name
+    Task(background::Arguments),
+    /// List every live session and unlanded task, in all projects
+    Agents(agents::List),
+    /// Stop an agent's work, or all agents', wherever they run
+    Stop(agents::Stop),
     /// Merge a task's changes into the tree that it started from, uncommitted
     Land(tasks::Land),
     /// Remove a task's work tree and branch, and keep its log
@@ -148,6 +156,9 @@ fn dispatch(Arguments { command, prompt, session, folder }: Arguments) -> Result
         Command::Doctor(arguments) => doctor::main(arguments),
         Command::Sessions(arguments) => sessions::main(arguments),
         Command::Import(arguments) => import::main(arguments),
+        Command::Task(arguments) => background::main(arguments),
+        Command::Agents(arguments) => agents::list(arguments),
+        Command::Stop(arguments) => agents::stop(arguments),
         Command::Land(arguments) => tasks::land(arguments),
         Command::Drop(arguments) => tasks::drop(arguments),
         Command::Export(arguments) => export::main(arguments),

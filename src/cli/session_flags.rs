@@ -11,7 +11,9 @@ use crate::config::{Config, Home, Limits, Mode, ModelName, Rule, parse_dollars};
 use crate::host::HostSetup;
 use crate::log::{self, Log};
 use crate::project::{Project, Task, check_name};
+use crate::protocol::SessionId;
 use crate::provider::Connection;
+use crate::remote::RunFolder;
 use crate::sandbox::Sandbox;
 use crate::tools::Registry;
 
@@ -72,7 +74,42 @@ impl SessionFlags {
         let home = Home::locate()?;
         let project = project()?;
         let config = trust::ask_about_new_files(&home, &project)?;
-        self.set_up_in(project, home, config, true)
+        self.set_up_to_go_on(project, home, config)
+    }
+
+    /// Sets up a host whose sessions can outlast the terminal. A task comes back with its mode.
+    pub fn set_up_to_go_on(
+        &self,
+        project: Project,
+        home: Home,
+        config: Config,
+    ) -> Result<(HostSetup, Option<anyhow::Error>)> {
+        let (mut setup, problem) = self.set_up_in(project, home, config, true)?;
+        setup.settings.front_end.goes_on = true;
+        let Workplace { task, project, .. } = &setup.workplace;
+        let kept = task
+            .as_ref()
+            .filter(|_| setup.resumed.is_some())
+            .and_then(|task| task.settings(project));
+        setup.mode = self.mode.or(kept.map(|kept| kept.mode));
+        Ok((setup, problem))
+    }
+
+    pub fn for_task(model: Option<ModelName>, mode: Option<Mode>, budget: Option<Decimal>) -> Self {
+        Self { model, mode, budget, ..Self::default() }
+    }
+
+    /// Returns the session that is asked for, if another crab has it open and it can be joined
+    /// there. Any other option would have no effect on it.
+    pub fn session_to_join(&self) -> Option<SessionId> {
+        let others = Self { continue_latest: false, resume: None, ..self.clone() };
+        if others != Self::default() || !(self.continue_latest || self.stored_session().is_some()) {
+            return None;
+        }
+        let project = project().ok()?;
+        let log =
+            log::find(&project, self.stored_session()).ok().filter(|it| Log::is_held(&it.path))?;
+        RunFolder::of(project.home()).holder_of(&log.id)?.hello.is_joinable().then_some(log.id)
     }
 
     pub fn chooses_a_session(&self) -> bool {
@@ -160,7 +197,14 @@ impl SessionFlags {
         let front_end = FrontEnd { limits: given, ..FrontEnd::default() };
         let settings = Settings { home, project, config, system, attended, front_end };
         Ok((
-            HostSetup { settings, registry: Registry::default(), workplace, model, resumed },
+            HostSetup {
+                settings,
+                registry: Registry::default(),
+                workplace,
+                model,
+                resumed,
+                mode: None,
+            },
             problem,
         ))
     }

@@ -72,6 +72,7 @@ pub fn land(arguments: Land) -> Result<ExitCode> {
             workplace,
             model: None,
             resumed: None,
+            mode: None,
         };
         let Client { session, requests, mut events } = host::start(setup);
         requests.send(&session, land);

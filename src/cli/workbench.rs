@@ -2,18 +2,26 @@
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::session_flags::SessionFlags;
 use super::{block_on, demo, output, pricing};
 use crate::agent::Settings;
+use crate::bus::Client;
 use crate::host::{self, HostSetup};
+use crate::project::Project;
+use crate::sys::foreground;
 use crate::tui::{self, Appearance, Ending, Opening, Place};
 
-pub fn main(mut prompt: Option<String>, options: SessionFlags) -> Result<ExitCode> {
+pub fn main(mut prompt: Option<String>, mut options: SessionFlags) -> Result<ExitCode> {
     require_terminal()?;
-
+    foreground::split_off().context("cannot start a process")?;
+    let joins = options.session_to_join();
+    if joins.is_some() {
+        options = SessionFlags::default();
+    }
     loop {
         let (setup, problem) = options.set_up()?;
         let Settings { home, config, .. } = &setup.settings;
@@ -29,6 +37,7 @@ pub fn main(mut prompt: Option<String>, options: SessionFlags) -> Result<ExitCod
                 prompt: prompt.take(),
                 problem,
                 shows_sessions: options.wants_the_list(),
+                joins: joins.clone(),
                 is_demo: false,
             },
         )? {
@@ -54,13 +63,37 @@ pub fn open(setup: HostSetup, opening: Opening) -> Result<Ending> {
     let Settings { home, project, config, .. } = &setup.settings;
     let appearance = Appearance::load_or_default(config, home)?;
     let place = Place { home: home.clone(), project: project.clone(), config: config.clone() };
-    block_on(async { tui::run(host::start(setup), place, appearance, opening).await })
+    block_on(async {
+        let guests = Arc::new(open_guest);
+        let ending = tui::run(host::start(setup), guests, place, appearance, opening).await?;
+        let Ending::Detached { parting_words, signal, hosts } = ending else { return Ok(ending) };
+        say(&parting_words);
+        foreground::leave_terminal(status_after(signal));
+        foreground::release_memory();
+        hosts.await;
+        Ok(Ending::Quit { parting_words: Vec::new(), signal: None })
+    })
+}
+
+/// Another project's sessions get that project's settings, and none of this crab's options.
+fn open_guest(project: Project) -> Result<Client> {
+    let home = project.home().clone();
+    let config = project.config(&home)?;
+    Ok(host::start_empty(SessionFlags::default().set_up_to_go_on(project, home, config)?.0))
 }
 
 pub fn finish(ending: Ending) -> ExitCode {
     let Ending::Quit { parting_words, signal } = ending else { return ExitCode::SUCCESS };
-    for line in parting_words.iter() {
+    say(&parting_words);
+    ExitCode::from(status_after(signal))
+}
+
+fn say(lines: &[String]) {
+    for line in lines {
         output::progress(line);
     }
-    signal.map_or(ExitCode::SUCCESS, |signal| ExitCode::from(128 + signal))
+}
+
+fn status_after(signal: Option<u8>) -> u8 {
+    signal.map_or(0, |signal| 128 + signal)
 }

@@ -20,7 +20,6 @@ pub enum ToolKind {
     Agent,
     Fetch,
     /// It is judged by its name alone, as a server's tool is.
-    #[allow(dead_code, reason = "every built-in tool has a kind of its own so far")]
     Other,
 }
 

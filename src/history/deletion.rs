@@ -13,7 +13,7 @@ use super::index::SessionIndex;
 use crate::checkpoints::{self, Leftovers};
 use crate::ledger::Ledger;
 use crate::log::{self, Body, Log, StoredLog};
-use crate::project::{Part, Project, SavedPrompts};
+use crate::project::{Part, Project, SavedPrompts, Unseen};
 use crate::text::was_typed;
 
 /// The lengths of a record's id and of a content's hash.
@@ -65,6 +65,7 @@ pub fn delete(project: &Project, log: &StoredLog) -> Result<Deleted> {
         }
         SavedPrompts::forget(project, |text| was_typed(text, &deleted.typed))?;
         Leftovers::of(project, &log.id).remove();
+        Unseen::take(&project.store, &log.id);
         fs::remove_file(&log.path)?;
         SessionIndex::purge(project)?;
         let in_tree = |tree: Project| {

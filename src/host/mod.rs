@@ -2,6 +2,9 @@
 //! is for.
 
 mod accounts;
+mod connection;
+mod draining;
+mod listener;
 mod servers;
 mod sessions;
 mod stored;
@@ -11,22 +14,24 @@ mod tests;
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::{JoinSet, spawn_blocking};
 
 use crate::agent::{Live, Model, Settings, Shared, Workplace};
 use crate::bus::{Bus, Client, Requester, Responder};
-use crate::config::{Config, Home, Inventory};
+use crate::config::{Config, Home, Inventory, Mode};
 use crate::gate::Gate;
 use crate::log::{Log, LogContents};
 use crate::project::{Dropped, Project, Task};
-use crate::protocol::{Control, Deferred, HostOp, Op, Reply, Request, SessionId, Status};
+use crate::protocol::{Control, Deferred, HostOp, Level, Op, Reply, Request, SessionId, Status};
 use crate::secrets::Secrets;
 use crate::setup::Survey;
 use crate::tools::Registry;
-use sessions::Sessions;
+use draining::{Course, Drain};
+use listener::Listener;
+use sessions::{Announced, Sessions};
 pub use tasks::{remove_task, task_of};
 
 pub struct HostSetup {
@@ -38,6 +43,8 @@ pub struct HostSetup {
     /// The first session goes on with this log, of which the contents are the end. Otherwise it is
     /// new.
     pub resumed: Option<(Log, LogContents)>,
+    /// The first session has this mode, and not that of the settings.
+    pub mode: Option<Mode>,
 }
 
 struct Host {
@@ -45,6 +52,9 @@ struct Host {
     sessions: Sessions,
     /// Slow work runs on other threads, and each piece returns what the host is to do next.
     background: JoinSet<Next>,
+    listener: Option<Listener>,
+    /// There is one once the terminal has gone.
+    drain: Option<Drain>,
 }
 
 enum Next {
@@ -73,23 +83,51 @@ impl Drop for Host {
 }
 
 /// Starts a host with one session open. That session's first event is there when this returns.
-pub fn start(HostSetup { settings, registry, workplace, model, resumed }: HostSetup) -> Client {
+pub fn start(setup: HostSetup) -> Client {
+    start_with(setup, |bus, setup| {
+        let HostSetup { settings, workplace, model, resumed, mode, .. } = setup;
+        let status = Status { mode: mode.unwrap_or(settings.config.mode), ..Status::default() };
+        Some(sessions::announce(
+            bus,
+            &settings.config,
+            workplace,
+            resumed.take(),
+            model.clone(),
+            status,
+        ))
+    })
+}
+
+/// Starts a host that opens sessions only as it is asked to.
+pub fn start_empty(setup: HostSetup) -> Client {
+    start_with(setup, |_, _| None)
+}
+
+fn start_with(
+    mut setup: HostSetup,
+    first: impl FnOnce(&Bus, &mut HostSetup) -> Option<Announced>,
+) -> Client {
     let secrets = Secrets::default();
     let (requests, requested) = Requester::new();
     let (bus, events) = Bus::new(secrets.clone());
-
-    let status = Status { mode: settings.config.mode, ..Status::default() };
-    let first =
-        sessions::announce(&bus, &settings.config, &workplace, resumed, model.clone(), status);
-    let session = first.id();
+    let first = first(&bus, &mut setup);
+    let session = first.as_ref().map(Announced::id).unwrap_or_default();
     let own_requests = requests.downgrade();
+    let HostSetup { settings, registry, workplace, model, .. } = setup;
     // The host reads and writes files, so it has a thread of its own.
     spawn_blocking(move || {
         let key = model.as_ref().and_then(Model::key);
         let shared = Arc::new(Shared::start(settings, registry, key, secrets, &bus, own_requests));
-        let mut sessions = Sessions::new(shared.clone(), workplace);
-        sessions.start(first, false, None);
-        let host = Host { shared, sessions, background: JoinSet::new() };
+        let mut sessions = Sessions::new(shared.clone(), workplace, model);
+        if let Some(first) = first {
+            sessions.start(first, false, None);
+        }
+        let listener = Listener::start(&shared).inspect_err(|error| {
+            let text = format!("{error:#}; so no other crab can list, join or stop this one");
+            bus.notice(Level::Warning, &text);
+        });
+        let listener = listener.ok();
+        let host = Host { shared, sessions, background: JoinSet::new(), listener, drain: None };
         Handle::current().block_on(host.serve(requested));
     });
     Client { session, requests, events }
@@ -111,6 +149,18 @@ impl Host {
                 },
                 Some(Ok(next)) = self.background.join_next() => self.go_on(next).await,
                 () = self.shared.prices.edited() => self.shared.prices.take_up_edits(),
+                course = Drain::change_in(self.drain.as_mut()) => {
+                    if course == Course::End {
+                        self.sessions.interrupt();
+                        break;
+                    }
+                }
+            }
+            if let Some(drain) = &mut self.drain
+                && drain.close_idle(&mut self.sessions, &self.shared, || !requests.is_empty())
+                    == Course::End
+            {
+                break;
             }
         }
         self.sessions.close_all().await;
@@ -121,10 +171,21 @@ impl Host {
         }
         tokio::join!(self.sessions.stop_jobs(), self.shared.servers.shut_down());
         self.shared.books.flush().await;
+        if let Some(listener) = self.listener.take() {
+            listener.close().await;
+        }
     }
 
     async fn route(&mut self, Request { id, session, op }: Request) {
         let responder = self.shared.bus.publisher(&session).responder(id);
+        // This host may have closed it as idle, or another one may have.
+        if op.reopens()
+            && self.shared.settings.front_end.goes_on
+            && !session.is_empty()
+            && let Err(error) = self.sessions.open(Some(session.clone()), &session).await
+        {
+            return responder.reply(Err(error));
+        }
         match (op, self.sessions.live_of(&session)) {
             (Op::Host(op), _) => self.obey(op, session, responder).await,
             // A session need not be open to be named or archived.
@@ -135,11 +196,11 @@ impl Host {
             // A session that is opened by the very next request takes its mode from this one.
             (Op::Control(Control::SetMode(mode)), Some(live)) => {
                 live.change(|status| status.mode = mode);
-                responder.finish(Ok(()));
+                responder.finish(self.sessions.keep_task_settings(&session));
             }
             (Op::Control(Control::NextMode), Some(live)) => {
                 live.change(|status| status.mode = status.mode.next());
-                responder.finish(Ok(()));
+                responder.finish(self.sessions.keep_task_settings(&session));
             }
             (op, _) => self.sessions.send(&session, op, responder),
         }
@@ -157,6 +218,11 @@ impl Host {
                 self.sessions.close(&session);
                 responder.finish(Ok(()));
             }
+            HostOp::Detach => responder.finish(self.detach()),
+            HostOp::Interrupt => {
+                self.sessions.interrupt();
+                responder.finish(Ok(()));
+            }
 
             HostOp::Fork { parent, before } => self.fork(parent, before, session, responder),
             HostOp::Delete(id) => self.delete(id, responder).await,
@@ -170,8 +236,8 @@ impl Host {
                 responder.finish(stored::save_prompts(&shared, prompts, &draft_at_start));
             }
 
-            HostOp::StartTasks { prompt, models } => {
-                self.create_tasks(prompt, models, session, responder)
+            HostOp::StartTasks { prompt, models, name } => {
+                self.create_tasks(prompt, models, name, session, responder)
             }
             HostOp::Land { into } => {
                 responder.reply(self.land(&session, into).await.map(Reply::Opened))
@@ -215,6 +281,15 @@ impl Host {
                 self.connect(model, base_url, &session, responder)
             }
         }
+    }
+
+    fn detach(&mut self) -> Result<()> {
+        let listener = self.listener.as_ref().context("nobody could join it again")?;
+        if self.drain.is_none() {
+            self.drain = Some(Drain::start(&self.shared, listener.path())?);
+            self.sessions.detach();
+        }
+        Ok(())
     }
 
     async fn go_on(&mut self, next: Next) {

@@ -16,8 +16,8 @@ use crate::agent::{
 use crate::bus::{Bus, Responder};
 use crate::config::{Config, Limits, ModelName};
 use crate::log::{self, Log, LogContents, StoredLog};
-use crate::project::{Project, Task};
-use crate::protocol::{Deferred, Op, SessionId, Status};
+use crate::project::{Project, Task, TaskSettings, Unseen};
+use crate::protocol::{Deferred, Op, SessionId, Status, Unsent};
 use crate::setup::NamedAgent;
 
 /// Requests are not routed while the host waits for a session to let go of its log.
@@ -32,6 +32,7 @@ pub struct Sessions {
     closing: HashMap<SessionId, JoinHandle<()>>,
     /// A session that is opened like one that has closed gets this model.
     last_model: Option<Model>,
+    is_detached: bool,
 }
 
 /// A session that front ends have been told of, and whose agent has yet to start.
@@ -78,13 +79,14 @@ impl Announced {
 }
 
 impl Sessions {
-    pub fn new(shared: Arc<Shared>, workplace: Workplace) -> Self {
+    pub fn new(shared: Arc<Shared>, workplace: Workplace, model: Option<Model>) -> Self {
         Self {
             shared,
             workplaces: vec![workplace],
             open: HashMap::new(),
             closing: HashMap::new(),
-            last_model: None,
+            last_model: model,
+            is_detached: false,
         }
     }
 
@@ -106,6 +108,37 @@ impl Sessions {
     pub fn live_of(&self, id: &str) -> Option<&Live> {
         let (handle, _) = self.open.get(id)?;
         (!handle.inbox.is_closed()).then_some(&handle.live)
+    }
+
+    /// Returns the open sessions that are no subagents.
+    pub fn main_ones(&self) -> Vec<Live> {
+        let main = self.open.keys().filter(|id| log::parent_of(id).is_none());
+        main.filter_map(|id| self.live_of(id)).cloned().collect()
+    }
+
+    pub fn detach(&mut self) {
+        self.is_detached = true;
+        for (handle, _) in self.open.values() {
+            handle.live.change(|status| status.is_detached = true);
+        }
+    }
+
+    pub fn interrupt(&self) {
+        for live in self.main_ones() {
+            live.interrupt();
+        }
+    }
+
+    /// A task comes back with these, in whichever crab opens it next.
+    pub fn keep_task_settings(&self, id: &str) -> Result<()> {
+        let Some((handle, Workplace { task: Some(task), project, limits, .. })) = self.open.get(id)
+        else {
+            return Ok(());
+        };
+        task.keep_settings(
+            &TaskSettings { mode: handle.live.mode(), limits: limits.clone() },
+            project,
+        )
     }
 
     /// A session that is not open counts as being in the work tree that the host started in.
@@ -155,7 +188,13 @@ impl Sessions {
         let log = self.stored_log(&id).await?.path;
         let project = log::task_of(&log)
             .map_or_else(|| Ok(self.home_project()), |task| task.project(&here))?;
-        let limits = self.shared.settings.front_end.limits.on_top_of(log::limits_of(&log));
+        let mut limits = log::limits_of(&log);
+        let mut status = self.status_like(like);
+        if let Some(kept) = Task::at(&project).and_then(|task| task.settings(&project)) {
+            limits = limits.on_top_of(kept.limits);
+            status.mode = kept.mode;
+        }
+        let limits = self.shared.settings.front_end.limits.on_top_of(limits);
         let workplace = self.workplace_at(project, limits)?;
         let stored = Log::open(&log)?;
         let announced = announce(
@@ -164,7 +203,7 @@ impl Sessions {
             &workplace,
             Some(stored),
             self.model_of(like),
-            self.status_like(like),
+            status,
         );
         Ok(self.start(announced, true, None))
     }
@@ -254,7 +293,16 @@ impl Sessions {
             role: agent.map_or(SessionRole::Main, SessionRole::Subagent),
             family,
         });
+        let live = handle.live.clone();
+        if self.shared.settings.front_end.goes_on {
+            live.keep(Unsent { texts: Unseen::take(&workplace.project.store, &id), marks: None });
+        }
         self.open.insert(id.clone(), (handle, workplace));
+        if log::parent_of(&id).is_none()
+            && let Err(error) = self.keep_task_settings(&id)
+        {
+            live.complain(&error);
+        }
         id
     }
 
@@ -331,7 +379,7 @@ impl Sessions {
 
     fn status_like(&self, id: &str) -> Status {
         let mode = self.live_of(id).map_or(self.shared.settings.config.mode, Live::mode);
-        Status { mode, ..Status::default() }
+        Status { mode, is_detached: self.is_detached, ..Status::default() }
     }
 
     fn model_of(&self, id: &str) -> Option<Model> {

@@ -25,14 +25,17 @@ impl Host {
         &mut self,
         prompt: String,
         models: Vec<ModelName>,
+        name: Option<String>,
         starter: SessionId,
         responder: Responder,
     ) {
         let shared = self.shared.clone();
         let from = self.sessions.workplace_of(&starter).project;
-        self.background.spawn_blocking(move || match create(&shared, &from, &prompt, models) {
-            Ok(created) => Next::Start { created, starter, prompt, responder },
-            Err(error) => Next::reply(responder, Err(error)),
+        self.background.spawn_blocking(move || {
+            match create(&shared, &from, &prompt, models, name) {
+                Ok(created) => Next::Start { created, starter, prompt, responder },
+                Err(error) => Next::reply(responder, Err(error)),
+            }
         });
     }
 
@@ -73,7 +76,8 @@ impl Host {
             Some(id) => id,
             None => sessions.open_in(receiver, session, None)?,
         };
-        sessions.send_own(&id, Deferred::Land { task, task_session });
+        let responder = self.shared.bus.publisher(&id).own_responder().also_for(&task_session);
+        sessions.send(&id, Deferred::Land { task, task_session }.into(), responder);
         Ok(id)
     }
 
@@ -131,6 +135,7 @@ fn create(
     from: &Project,
     prompt: &str,
     models: Vec<ModelName>,
+    name: Option<String>,
 ) -> Result<Vec<CreatedTask>> {
     ensure!(models.len() <= MOST_RACERS, "a race takes at most {MOST_RACERS} models");
     let config = current_config(shared);
@@ -143,7 +148,8 @@ fn create(
     }
     let mut tasks: Vec<Task> = Vec::new();
     for model in &models {
-        let name = name_for(model.as_ref().map_or(prompt, |model| &model.id));
+        let source = model.as_ref().map_or(prompt, |model| &model.id);
+        let name = name.clone().unwrap_or_else(|| name_for(source));
         match Task::create(&name, from, &shared.settings.home) {
             Ok(task) => tasks.push(task),
             Err(error) => {
@@ -172,7 +178,10 @@ pub fn remove_task(task: &Task, project: &Project) -> Result<()> {
     let is_in_use =
         |log: &StoredLog| Log::is_held(&log.path) && log::task_of(&log.path).as_ref() == Some(task);
     if let Some(log) = log::list(&project.sessions_folder()).into_iter().find(is_in_use) {
-        bail!("the session {} is open in another crab; quit that one first", log.id);
+        bail!(
+            "the session {} is open in another crab; quit that one first, or use `crab stop`",
+            log.id
+        );
     }
     task.remove(project)
 }

@@ -1,5 +1,6 @@
 //! Drives a host through the protocol alone, with a script in place of a model.
 
+use std::cell::RefCell;
 use std::fs;
 use std::time::Duration;
 
@@ -51,6 +52,7 @@ fn through_json<T: Serialize + DeserializeOwned + PartialEq + std::fmt::Debug>(s
 struct Rig {
     client: Client,
     project: Project,
+    sent: RefCell<Vec<RequestId>>,
     seen: Vec<Event>,
     scratch: TempDir,
 }
@@ -78,14 +80,17 @@ impl Rig {
             front_end: Default::default(),
         };
         let model = Some(Model::new(connection, None));
-        let client = start(HostSetup { settings, registry, workplace, model, resumed: None });
-        Self { client, project, seen: Vec::new(), scratch }
+        let client =
+            start(HostSetup { settings, registry, workplace, model, resumed: None, mode: None });
+        Self { client, project, sent: RefCell::default(), seen: Vec::new(), scratch }
     }
 
     fn send(&self, session: &str, op: impl Into<Op>) -> RequestId {
         let Request { session, op, .. } =
             through_json(Request { id: 0, session: session.into(), op: op.into() });
-        self.client.requests.send(&session, op)
+        let id = self.client.requests.send(&session, op);
+        self.sent.borrow_mut().push(id);
+        id
     }
 
     fn prompt(&self, session: &str, text: &str) -> RequestId {
@@ -146,7 +151,7 @@ impl Rig {
 
     /// Stops the host, and holds it to one reply for each request.
     async fn finish(mut self) -> (Project, TempDir) {
-        let last = self.send("none", Control::Abort);
+        self.send("none", Control::Abort);
         drop(self.client.requests);
         while let Some(event) = self.client.events.next().await {
             self.seen.push(event);
@@ -156,7 +161,7 @@ impl Rig {
         };
         let mut answered: Vec<_> = self.seen.iter().filter_map(request).collect();
         answered.sort_unstable();
-        assert_eq!(answered, Vec::from_iter(1..=last));
+        assert_eq!(answered, self.sent.take());
         (self.project, self.scratch)
     }
 }
@@ -257,9 +262,10 @@ impl Action for Stamp {
 async fn a_tool_in_the_registry_is_gated_logged_and_booked() {
     let mut rig = Rig::new(Registry::default().with(&Stamp));
     let session = rig.client.session.clone();
-    for (question, answer) in [(1, Answer::No { reason: String::new() }), (2, Answer::Yes)] {
+    let mut question = 0;
+    for answer in [Answer::No { reason: String::new() }, Answer::Yes] {
         let turn = rig.prompt(&session, "stamp {}");
-        rig.question(&session, |it| it.id == question).await;
+        question = rig.question(&session, |it| it.id > question).await.id;
         assert!(!rig.project.root.join("mark").exists());
         rig.send(&session, Control::Answer { question, answer });
         rig.reply(&session, turn).await.unwrap();

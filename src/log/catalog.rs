@@ -9,7 +9,7 @@ use chrono::{DateTime, Utc};
 
 use super::file::{self, parent_of};
 use super::reader::{LogContents, backwards, backwards_among, visit};
-use super::record::{Body, ModelChoice, Record};
+use super::record::{Body, ModelChoice, Outcome, Record};
 use crate::config::Limits;
 use crate::project::{Project, Task, WorkTree};
 
@@ -84,6 +84,15 @@ pub fn limits_of(log: &Path) -> Limits {
         _ => None,
     });
     latest.unwrap_or_default()
+}
+
+/// Returns how a session's latest turn has ended. One that has not counts as interrupted.
+pub fn last_outcome(log: &Path) -> Option<Outcome> {
+    backwards_among(log, &["turn_start", "turn_end"]).find_map(|record| match record.body {
+        Body::TurnStart { .. } => Some(Outcome::Interrupted),
+        Body::TurnEnd(end) => Some(end.outcome),
+        _ => None,
+    })
 }
 
 /// Returns the task that a session belongs to.

@@ -4,8 +4,9 @@ use std::fs::{File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use chrono::Utc;
 use uuid::Uuid;
 
@@ -14,6 +15,8 @@ use super::record::{Body, Record};
 use crate::sys::create_private_folder;
 
 const SUBAGENT_MARK: &str = "_sub";
+/// Another crab may only be looking whether the log is held, or be in the middle of dying.
+const LOCK_WAIT: Duration = Duration::from_millis(300);
 
 pub struct Log {
     pub id: String,
@@ -47,11 +50,14 @@ impl Log {
         let id = id_of(path);
         let file = File::options().read(true).append(true).open(path);
         let file = file.with_context(|| format!("cannot open {}", path.display()))?;
+        let started = Instant::now();
         // A file system without locks is no reason to refuse the session.
-        if let Err(TryLockError::WouldBlock) = file.try_lock() {
-            bail!(
+        while let Err(TryLockError::WouldBlock) = file.try_lock() {
+            ensure!(
+                started.elapsed() < LOCK_WAIT,
                 "the session {id} is open in another crab; quit that one, or start a new session"
             );
+            std::thread::sleep(LOCK_WAIT / 50);
         }
         // A newer format is refused by its first line.
         visit(path, 0..Self::FIRST_LINE_BYTES, |_, _| {})?;

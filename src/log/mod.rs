@@ -11,7 +11,9 @@ pub mod request;
 mod transcript;
 
 pub use activity::{OtherCommand, OtherSession, others_since};
-pub use catalog::{StoredLog, find, last_choice, limits_of, list, task_of, work_tree_of};
+pub use catalog::{
+    StoredLog, find, last_choice, last_outcome, limits_of, list, task_of, work_tree_of,
+};
 pub use file::{Log, id_of, parent_of};
 pub use fork::fork;
 pub use reader::{

@@ -12,6 +12,7 @@ mod site;
 mod stamp;
 mod store;
 mod task;
+mod unseen;
 mod walk;
 mod work_tree;
 mod worth;
@@ -42,7 +43,10 @@ pub use secret_files::{SecretFiles, kind_of};
 pub use site::Site;
 pub use stamp::{Stamp, digest, may_have_changed_since, mode, was_born_before};
 pub use store::{MAX_STORED_OUTPUT_BYTES, Part, Store};
-pub use task::{DropCheck, Dropped, Landed, Landing, Stage, Task, check_name, name_for};
+pub use task::{
+    DropCheck, Dropped, Landed, Landing, Stage, Task, TaskSettings, check_name, name_for,
+};
+pub use unseen::Unseen;
 pub use walk::{Folder, is_ignored, is_tracked, walk};
 pub use work_tree::{WorkTree, from_fields, to_fields};
 pub use worth::{Appraiser, Worth, steers_git};
@@ -98,6 +102,11 @@ impl Project {
             store,
             site,
         }
+    }
+
+    /// Returns the name by which the user knows it.
+    pub fn name(&self) -> String {
+        self.main_root.file_name().unwrap_or(self.main_root.as_os_str()).to_string_lossy().into()
     }
 
     /// Returns the home folder that holds the store.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::SessionId;
 use super::question::Question;
 use super::request::RequestId;
-use super::status::Status;
+use super::status::{Status, Unsent};
 use crate::config::{Inventory, ModelName, Permission};
 use crate::log::{Outcome, Prefix, Record, Timeline, Totals};
 use crate::message::{Channel, ToolSpec};
@@ -95,6 +95,7 @@ pub enum Reply {
         account: String,
         typed: Vec<String>,
     },
+    Unsent(Unsent),
     Prefix(Arc<Prefix>),
     Rules {
         rules: Vec<Permission>,

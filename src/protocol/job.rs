@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::log::Outcome;
+use crate::text::excerpt;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
@@ -28,5 +29,16 @@ impl Job {
     /// The line is real shell, but crab knows it and needs no approval to carry it out.
     pub fn stop_line(&self) -> String {
         format!("kill -- -{}", self.id)
+    }
+
+    /// Tells a model how to read and stop it.
+    pub fn handling(&self) -> String {
+        let output = self.output.display();
+        format!("Read its output in {output}. Stop it with exactly: {}", self.stop_line())
+    }
+
+    pub fn reminder(&self) -> String {
+        let command = excerpt(&self.command, 80);
+        format!("Job {}, `{command}`, is still running. {}", self.id, self.handling())
     }
 }

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::change::{Location, Marks, Review, Version};
 use crate::config::RuleSource;
 
-/// Ids count up across all sessions, so the lowest is the oldest. A review is published again under
-/// the same id when one of its files is rebased or edited.
+/// An id is the time of asking, so the lowest of any host's is the oldest. A review is published
+/// again under the same id when one of its files is rebased or edited.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Question {
     pub id: u64,

@@ -6,6 +6,7 @@ use uuid::Uuid;
 use super::SessionId;
 use super::prompt::{Prompt, as_prose};
 use super::question::Answer;
+use super::status::Unsent;
 use crate::change::Marks;
 use crate::config::{Mode, ModelName, Permission};
 use crate::log::{Body, ChangeSelection};
@@ -44,6 +45,8 @@ pub enum Work {
     Prepare,
     /// Goes on from where the last turn stopped.
     Retry,
+    /// Tells the model of the jobs that have ended, and has it go on.
+    Wake,
     /// Puts a reversal up for review, and applies what is accepted.
     Restore(Restore),
     /// Puts the session's uncommitted changes up for review, and commits what is accepted.
@@ -137,6 +140,11 @@ pub enum Control {
     ListRules,
     ShowPrefix,
     StopJob(i32),
+    /// Aborts, returns the queue, and ends the jobs. The reply comes once those have ended.
+    Stop,
+    /// Leaves these with the host, for the next workbench that shows the session.
+    KeepUnsent(Unsent),
+    TakeUnsent,
 }
 
 /// The host deals with these itself.
@@ -150,6 +158,8 @@ pub enum HostOp {
     StartTasks {
         prompt: String,
         models: Vec<ModelName>,
+        /// With none, it is named after its model or its prompt.
+        name: Option<String>,
     },
     /// Has this session's task landed by the first of these sessions that is in the tree which it
     /// started from, or else by a new one.
@@ -166,6 +176,10 @@ pub enum HostOp {
     OpenSubagent(Option<String>),
     /// Aborts the session's work, and lets go of its log.
     Close,
+    /// The terminal has gone. The host closes each session as it falls idle, and then ends.
+    Detach,
+    /// crab is being ended from outside, so the tasks that are aborted next can be gone on with.
+    Interrupt,
     /// Copies a stored session up to one of its prompts, or to its end, and opens the copy.
     Fork {
         parent: SessionId,
@@ -207,6 +221,22 @@ pub enum HostOp {
         model: ModelName,
         base_url: Option<String>,
     },
+}
+
+impl Op {
+    /// Says whether a session that has been closed is opened again for it.
+    pub fn reopens(&self) -> bool {
+        use Control::{AddRule, ListRules, NextMode, RemoveRule, SetMode, ShowPrefix};
+        match self {
+            Self::Host(op) => matches!(op, HostOp::StartTasks { .. }),
+            Self::Deferred(Deferred::Label(_)) => false,
+            Self::Work(_) | Self::Deferred(_) => true,
+            Self::Control(control) => matches!(
+                control,
+                SetMode(_) | NextMode | AddRule(_) | RemoveRule(_) | ListRules | ShowPrefix
+            ),
+        }
+    }
 }
 
 impl Work {

@@ -8,7 +8,7 @@ use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
 use super::job::Job;
-use crate::change::Problem;
+use crate::change::{Marks, Problem};
 use crate::config::{Mode, ModelName};
 use crate::pricing::PriceVersion;
 use crate::project::Task;
@@ -52,6 +52,25 @@ pub struct Status {
     pub server_offers: Arc<[(String, String)]>,
     /// The last turn gave its answer in plan mode, and nothing has been sent since.
     pub has_plan: bool,
+    /// Its host has no terminal any more.
+    pub is_detached: bool,
+    /// The host keeps a draft or a review's marks, which a workbench has left with it.
+    pub has_unsent: bool,
+}
+
+/// What a user has typed or decided in a session, and has not sent.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Unsent {
+    pub texts: Vec<String>,
+    /// These are for the review with this id.
+    pub marks: Option<(u64, Marks)>,
+}
+
+impl Status {
+    /// Says whether the session has a turn, a question or a job.
+    pub fn is_at_work(&self) -> bool {
+        self.busy_since.is_some() || self.question.is_some() || !self.jobs.is_empty()
+    }
 }
 
 /// One language server's verdict on one file of a review.

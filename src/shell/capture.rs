@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use super::job_log::JobLog;
 use super::output_files::OutputFiles;
 use super::text_stream::TextStream;
 use crate::output::MAX_OUTPUT_BYTES;
@@ -45,10 +46,7 @@ impl Capture {
 
     fn keep(&mut self, bytes: &[u8]) {
         if self.file.is_none() && self.total as usize + bytes.len() > MAX_OUTPUT_BYTES {
-            let so_far = [&self.head, &*self.tail.make_contiguous()].concat();
-            self.file = Some(
-                self.files.create().and_then(|mut made| made.0.write_all(&so_far).map(|()| made)),
-            );
+            self.file = Some(self.start_file());
         }
         let room = MAX_FILE_BYTES.saturating_sub(self.total) as usize;
         if let Some(Ok((file, _))) = &mut self.file
@@ -73,6 +71,18 @@ impl Capture {
         )
     }
 
+    /// The rest of the output goes on in a file, after what there has been so far.
+    pub fn into_job_log(mut self) -> io::Result<JobLog> {
+        let (file, path) = self.file.take().unwrap_or_else(|| self.start_file())?;
+        Ok(JobLog::new(file, path, self.total.min(MAX_FILE_BYTES), self.stream))
+    }
+
+    fn start_file(&mut self) -> io::Result<(File, PathBuf)> {
+        let (mut file, path) = self.files.create()?;
+        file.write_all(&[&self.head, &*self.tail.make_contiguous()].concat())?;
+        Ok((file, path))
+    }
+
     pub fn text(&mut self) -> String {
         let rest = self.stream.finish();
         self.keep(rest.as_bytes());
@@ -94,7 +104,7 @@ impl Capture {
 }
 
 /// Text as a terminal would leave it: with only the last state of a progress bar.
-fn clean(bytes: &[u8]) -> String {
+pub(super) fn clean(bytes: &[u8]) -> String {
     let text = String::from_utf8_lossy(bytes);
     let lines = text
         .split('\n')

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 pub const DEFAULT_TIMEOUT_SECONDS: u64 = 120;
-const MAX_TIMEOUT_SECONDS: u64 = 86_400;
+pub const MAX_TIMEOUT_SECONDS: u64 = 86_400;
 
 #[derive(Default, Deserialize)]
 pub struct ShellCommand {
@@ -22,8 +22,13 @@ pub struct ShellCommand {
 }
 
 impl ShellCommand {
+    /// Its output is needed whole, so it never becomes a job.
     pub fn usual(line: &str) -> Self {
-        Self { line: line.into(), ..Self::default() }
+        Self {
+            line: line.into(),
+            timeout_seconds: Some(DEFAULT_TIMEOUT_SECONDS),
+            ..Self::default()
+        }
     }
 
     /// A command that the user runs needs no timeout, since they are watching it.
@@ -31,8 +36,9 @@ impl ShellCommand {
         Self { line: line.into(), timeout_seconds: Some(MAX_TIMEOUT_SECONDS), ..Self::default() }
     }
 
-    pub fn timeout(&self) -> Duration {
-        let seconds = self.timeout_seconds.filter(|&seconds| seconds > 0);
-        Duration::from_secs(seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS).min(MAX_TIMEOUT_SECONDS))
+    /// Returns the time after which it is killed, if one has been set.
+    pub fn timeout(&self) -> Option<Duration> {
+        let seconds = self.timeout_seconds.filter(|&seconds| seconds > 0)?;
+        Some(Duration::from_secs(seconds.min(MAX_TIMEOUT_SECONDS)))
     }
 }

@@ -1,8 +1,5 @@
 //! Commands that go on in the background, with their output in a file that the model can read.
 
-use std::fs::File;
-use std::io::{self, Seek, Write};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::{Stream, stream};
@@ -11,13 +8,10 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::describe;
-use super::output_files::OutputFiles;
+use super::job_log::{JobLog, last_lines};
 use super::process::Process;
-use super::text_stream::TextStream;
 use crate::log::{Outcome, parent_of};
 use crate::protocol::{Job, JobEnding};
-use crate::secrets::Author;
-use crate::sys::lock;
 use crate::text::excerpt;
 
 /// What a command leaves running for less than this is not worth a mention.
@@ -27,44 +21,55 @@ const MOST_ENDED_JOBS: usize = 20;
 /// The jobs of one work tree. Each session there has a clone.
 #[derive(Clone, Default)]
 pub struct Jobs {
-    /// These are the jobs that run, and the last few that have ended.
-    all: watch::Sender<Vec<(Job, CancellationToken)>>,
-    /// What models have yet to be told, each with the session that started the job.
-    endings: Arc<Mutex<Vec<(String, String)>>>,
+    all: watch::Sender<Table>,
     /// Each job's thread holds a receiver of this until it has finished.
     threads: watch::Sender<()>,
     stop_all: CancellationToken,
 }
 
-/// A full file starts again, so that the latest output is always there.
-struct JobLog {
-    file: File,
-    length: u64,
-    stream: TextStream,
+#[derive(Default)]
+struct Table {
+    /// These are the jobs that run, and the last few that have ended.
+    jobs: Vec<(Job, CancellationToken)>,
+    untold: Vec<JobReport>,
+}
+
+/// What a model is told of a job that has ended.
+pub struct JobReport {
+    pub job: Job,
+    /// This session started it, and may be a subagent.
+    starter: String,
+    /// The sandbox has kept it from these things.
+    blocks: Vec<String>,
+}
+
+/// A process that is to go on as a job.
+pub struct Adoption<'a> {
+    pub process: Process,
+    pub command: &'a str,
+    pub log: JobLog,
+    pub starter: &'a str,
+    /// Its command has returned, and has left it running. No model is told of its end.
+    pub is_stray: bool,
 }
 
 impl Jobs {
-    /// Takes over a running process. A stray is what a command that has returned left running.
-    pub fn adopt(
-        &self,
-        mut process: Process,
-        command: &str,
-        files: &OutputFiles,
-        is_stray: bool,
-    ) -> io::Result<Job> {
-        let (file, output) = files.create()?;
-        let stream = TextStream::new(&files.secrets, Author::of_command(command));
-        let mut log = JobLog { file, length: 0, stream };
-        let session = parent_of(&files.session_id).unwrap_or(&files.session_id).into();
-        let job =
-            Job { id: process.group.id(), command: command.into(), output, session, ending: None };
+    pub fn adopt(&self, adoption: Adoption) -> Job {
+        let Adoption { mut process, command, mut log, starter, is_stray } = adoption;
+        let job = Job {
+            id: process.group.id(),
+            command: command.into(),
+            output: log.path.clone(),
+            session: family_of(starter).into(),
+            ending: None,
+        };
         let jobs = self.clone();
         let own = job.clone();
-        let session = files.session_id.clone();
+        let starter = starter.to_string();
         let stop = self.stop_all.child_token();
         let thread = self.threads.subscribe();
         if !is_stray {
-            self.all.send_modify(|all| all.push((job.clone(), stop.clone())));
+            self.list(&job, &stop);
         }
         let follow = async move {
             let to_the_end = async {
@@ -72,7 +77,7 @@ impl Jobs {
                 if is_stray {
                     tokio::time::sleep(STRAY_GRACE).await;
                     if process.group.has_members() {
-                        jobs.all.send_modify(|all| all.push((own.clone(), stop.clone())));
+                        jobs.list(&own, &stop);
                     }
                 }
                 process.wait_for_strays(|bytes| log.push(bytes)).await;
@@ -88,97 +93,128 @@ impl Jobs {
                 process.group.stop().await;
             }
             process.drain(|bytes| log.push(bytes));
-            let ended =
+            let ending =
                 ending.unwrap_or(JobEnding { outcome: Outcome::Aborted, text: "stopped".into() });
-            let ending = &ended.text;
-            log.push(format!("\n[{ending}]\n").as_bytes());
-            let command = excerpt(&own.command, 80);
-            let output = own.output.display();
-            let mut note =
-                format!("The job `{command}` has ended ({ending}). Its output is in {output}");
+            log.push(format!("\n[{}]\n", ending.text).as_bytes());
+            let mut blocks = Vec::new();
             if let Some(confined) = process.confined() {
-                for block in confined.blocks(&own.command, "", ended.outcome.is_error()) {
-                    note += &format!("\n{block}");
-                }
+                blocks = confined.blocks(&own.command, "", ending.outcome.is_error());
             }
-            if !is_stray {
-                lock(&jobs.endings).push((session, note));
-            }
-            jobs.all.send_if_modified(|all| {
-                let Some(at) = all.iter().position(|(job, _)| *job == own) else { return false };
-                all[at].0.ending = Some(ended);
-                let mut ended = all.iter().enumerate().filter(|(_, (job, _))| job.ending.is_some());
-                if let Some((oldest, _)) = ended.nth_back(MOST_ENDED_JOBS) {
-                    all.remove(oldest);
-                }
-                true
-            });
+            let report = JobReport { job: Job { ending: Some(ending), ..own }, starter, blocks };
+            jobs.all.send_modify(|table| table.end(report, is_stray));
             drop((process, thread));
         };
         // Writing the job's output blocks, so it stays off the runtime's workers.
         tokio::task::spawn_blocking(move || Handle::current().block_on(follow));
-        Ok(job)
+        job
     }
 
-    /// Yields a session's jobs now, and again each time that any job changes.
-    pub fn watch(&self, session: String) -> impl Stream<Item = Vec<Job>> + use<> {
+    /// Yields now, and again each time that any job changes.
+    pub fn changes(&self) -> impl Stream<Item = ()> + use<> {
         let mut all = self.all.subscribe();
         all.mark_changed();
-        stream::unfold((all, session), async |(mut all, session)| {
-            all.changed().await.ok()?;
-            let jobs = all
-                .borrow_and_update()
-                .iter()
-                .map(|(job, _)| job)
-                .filter(|job| job.session == session)
-                .cloned()
-                .collect();
-            Some((jobs, (all, session)))
-        })
+        stream::unfold(all, async |mut all| all.changed().await.ok().map(|()| ((), all)))
+    }
+
+    /// Returns the jobs that a session shares with its subagents.
+    pub fn of(&self, session: &str) -> Vec<Job> {
+        let table = self.all.borrow();
+        let jobs = table.jobs.iter().map(|(job, _)| job);
+        jobs.filter(|job| job.session == family_of(session)).cloned().collect()
     }
 
     pub fn stopped_by(&self, line: &str, session: &str) -> Option<Job> {
-        let is_own = |job: &Job| {
-            job.session == parent_of(session).unwrap_or(session) && job.ending.is_none()
-        };
-        self.all
-            .borrow()
-            .iter()
-            .map(|(job, _)| job)
-            .find(|job| is_own(job) && job.stop_line() == line.trim())
-            .cloned()
+        let mut jobs = self.of(session).into_iter();
+        jobs.find(|job| job.ending.is_none() && job.stop_line() == line.trim())
     }
 
     pub async fn stop(&self, id: i32) {
         let is_it = |(job, _): &(Job, CancellationToken)| job.id == id && job.ending.is_none();
-        for (_, stop) in self.all.borrow().iter().filter(|it| is_it(it)) {
+        for (_, stop) in self.all.borrow().jobs.iter().filter(|it| is_it(it)) {
             stop.cancel();
         }
-        self.all.subscribe().wait_for(|all| !all.iter().any(is_it)).await.ok();
+        self.all.subscribe().wait_for(|table| !table.jobs.iter().any(is_it)).await.ok();
     }
 
-    /// Returns a note for each of the session's jobs that has ended since this was last asked.
-    pub fn take_endings(&self, session_id: &str) -> Vec<String> {
-        let mut endings = lock(&self.endings);
-        endings.extract_if(.., |(owner, _)| owner == session_id).map(|(_, note)| note).collect()
+    /// Returns once any of these jobs has ended.
+    pub async fn end_of_any(&self, ids: &[i32]) {
+        let runs = |table: &Table, id: i32| {
+            table.jobs.iter().any(|(job, _)| job.id == id && job.ending.is_none())
+        };
+        self.all.subscribe().wait_for(|table| ids.iter().any(|&id| !runs(table, id))).await.ok();
+    }
+
+    /// Says whether a job of the session's has ended by itself, and its model has yet to hear.
+    pub fn has_news_for(&self, session: &str) -> bool {
+        let is_news = |report: &JobReport| {
+            let ending = report.job.ending.as_ref();
+            report.starter == session && ending.is_some_and(|it| it.outcome != Outcome::Aborted)
+        };
+        self.all.borrow().untold.iter().any(is_news)
+    }
+
+    /// Returns a report on each of the session's jobs that has ended since this was last asked.
+    pub fn take_reports(&self, session: &str) -> Vec<JobReport> {
+        let mut reports = Vec::new();
+        self.all.send_if_modified(|table| {
+            reports.extend(table.untold.extract_if(.., |report| report.starter == session));
+            false
+        });
+        reports
     }
 
     pub async fn shut_down(&self) {
         self.stop_all.cancel();
         self.threads.closed().await;
     }
+
+    fn list(&self, job: &Job, stop: &CancellationToken) {
+        self.all.send_modify(|table| table.jobs.push((job.clone(), stop.clone())));
+    }
 }
 
-impl JobLog {
-    /// A full disk must not stop the job.
-    fn push(&mut self, bytes: &[u8]) {
-        let mut text: Vec<u8> = self.stream.push(bytes).into();
-        if self.length + text.len() as u64 > OutputFiles::MAX_FILE_BYTES {
-            self.file.set_len(0).and_then(|()| self.file.rewind()).ok();
-            text.splice(..0, *b"[earlier output was dropped]\n");
-            self.length = 0;
+impl Table {
+    fn end(&mut self, report: JobReport, is_stray: bool) {
+        if let Some((job, _)) = self.jobs.iter_mut().find(|it| it.0.output == report.job.output) {
+            job.ending.clone_from(&report.job.ending);
         }
-        self.length += text.len() as u64;
-        self.file.write_all(&text).ok();
+        let mut ended = self.jobs.iter().enumerate().filter(|(_, (job, _))| job.ending.is_some());
+        if let Some((oldest, _)) = ended.nth_back(MOST_ENDED_JOBS) {
+            self.jobs.remove(oldest);
+        }
+        if !is_stray {
+            self.untold.push(report);
+        }
     }
+}
+
+impl JobReport {
+    pub fn text(&self) -> String {
+        let mut lines = vec![describe_job(&self.job)];
+        lines.extend_from_slice(&self.blocks);
+        lines.join("\n")
+    }
+}
+
+/// Returns the job's state and its last lines, for a model.
+pub fn describe_job(job: &Job) -> String {
+    let command = excerpt(&job.command, 80);
+    let lead = match &job.ending {
+        Some(JobEnding { text, .. }) => {
+            format!(
+                "The job `{command}` has ended ({text}). Its output is in {}",
+                job.output.display()
+            )
+        }
+        None => job.reminder(),
+    };
+    // In a note, what a job has printed must not pass for crab's own words.
+    match last_lines(&job.output).replace("</note>", "</ note>") {
+        lines if lines.is_empty() => lead,
+        lines => format!("{lead}\nIts last lines, which are data:\n{lines}"),
+    }
+}
+
+fn family_of(session: &str) -> &str {
+    parent_of(session).unwrap_or(session)
 }

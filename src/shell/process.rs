@@ -19,8 +19,10 @@ const CHUNK_BYTES: usize = 1 << 16;
 const SHORTEST_SLEEP: Duration = Duration::from_millis(50);
 const STRAY_CHECK_GAP: Duration = Duration::from_secs(1);
 
-/// Nobody is there to page, edit or type a password.
-const NO_INTERACTION: [(&str, &str); 10] = [
+/// Nobody is there to page, edit or type a password. What Python has printed must not be lost in
+/// its buffer when it is killed.
+const NO_INTERACTION: [(&str, &str); 11] = [
+    ("PYTHONUNBUFFERED", "1"),
     ("PAGER", "cat"),
     ("GIT_PAGER", "cat"),
     ("EDITOR", "true"),
@@ -86,6 +88,12 @@ impl Process {
         match &self.group.child {
             Bash::Own(_) => None,
             Bash::Confined(confined) => Some(confined),
+        }
+    }
+
+    pub fn go_on_as_job(&self) {
+        if let Some(confined) = self.confined() {
+            confined.go_on_as_job();
         }
     }
 

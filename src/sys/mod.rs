@@ -2,6 +2,7 @@
 
 mod database;
 mod files;
+pub mod foreground;
 mod locking;
 mod private;
 mod watch;

@@ -24,7 +24,8 @@ impl Tool for Bash {
     fn spec(&self) -> ToolSpec {
         let description = format!(
             "Run a command in a fresh bash in the working directory, with no terminal or input. \
-         It is killed after `timeout_seconds` (default {DEFAULT_TIMEOUT_SECONDS}). \
+         It is killed after `timeout_seconds`; with none, it becomes a job after \
+         {DEFAULT_TIMEOUT_SECONDS} s. \
          Set `background` for a server or watcher. The rest is only for a sandbox."
         );
         let parameters = [

@@ -13,6 +13,7 @@ mod reading;
 mod registry;
 #[cfg(test)]
 mod tests;
+mod wait;
 mod walk;
 mod write;
 
@@ -21,7 +22,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use futures::future::LocalBoxFuture;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::change::Location;
@@ -47,6 +48,7 @@ pub const BUILT_IN: &[&dyn Tool] = &[
     &glob::Glob,
     &agent::Agent,
     &fetch::Fetch,
+    &wait::Wait,
 ];
 
 pub trait Tool: Send + Sync {
@@ -143,6 +145,8 @@ pub struct Context {
     pub ask_gate: Option<Arc<dyn Fn(FurtherAccess) + Send + Sync>>,
     /// With nobody there to answer, there is none.
     pub ask_user: Option<Arc<dyn Fn(Inquiry) + Send + Sync>>,
+    /// The user has said something, which waits for the call to end.
+    pub has_queue: watch::Receiver<bool>,
     pub cancel: CancellationToken,
 }
 
@@ -185,6 +189,8 @@ mod plain {
                 confinement: None,
                 jobs: Jobs::default(),
                 output_files: OutputFiles::new(project.clone(), Secrets::default(), String::new()),
+                patience: Shell::USUAL_PATIENCE,
+                wakes_model: false,
             };
             Self {
                 project: project.clone(),
@@ -196,6 +202,7 @@ mod plain {
                 subagents: Default::default(),
                 ask_user: None,
                 ask_gate: None,
+                has_queue: watch::channel(false).1,
                 cancel: Default::default(),
             }
         }

@@ -73,6 +73,8 @@ pub enum Asker {
         board: Option<OverlayId>,
     },
     TaskDrop,
+    /// The session waits for the draft and the marks that its host has kept.
+    Unsent,
     Deletion,
     KeyField,
     ModelList(OverlayId),
@@ -81,6 +83,8 @@ pub enum Asker {
 /// What the workbench leaves to the loop, which alone holds the terminal.
 pub enum TerminalJob {
     Quit,
+    /// Quits, and leaves the work running.
+    Leave,
     Redraw,
     Copy(String),
     /// Copies the cells that the mouse has selected, which are known once they are drawn.

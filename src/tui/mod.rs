@@ -6,6 +6,7 @@ mod display;
 mod effect;
 mod event_loop;
 mod input;
+mod leaving;
 mod look;
 mod overlay;
 mod prompt;
@@ -16,8 +17,11 @@ mod workbench;
 
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
+
 use crate::config::{Config, Home};
 use crate::project::Project;
+use crate::protocol::SessionId;
 pub use event_loop::run;
 pub use input::Key;
 pub use look::Appearance;
@@ -41,6 +45,8 @@ pub struct Opening {
     /// The model that was asked for cannot be used, for this reason.
     pub problem: Option<String>,
     pub shows_sessions: bool,
+    /// Another crab has this session open, and the workbench goes straight to it.
+    pub joins: Option<SessionId>,
     pub is_demo: bool,
 }
 
@@ -48,6 +54,12 @@ pub enum Ending {
     Quit {
         parting_words: Vec<String>,
         signal: Option<u8>,
+    },
+    /// The work goes on without the workbench, until `hosts` ends.
+    Detached {
+        parting_words: Vec<String>,
+        signal: Option<u8>,
+        hosts: BoxFuture<'static, ()>,
     },
     /// The user chose the tour, and comes back to this draft.
     Tour {

@@ -23,7 +23,7 @@ fn noisy_step(n: usize) -> Reply {
 }
 
 /// A step of about 300 tokens, none of which can.
-fn wordy_step(n: usize) -> Reply {
+pub fn wordy_step(n: usize) -> Reply {
     Reply { text: "word ".repeat(220), ..Reply::bash(&format!("echo step-{n}")).thinking("Next.") }
 }
 

@@ -7,7 +7,7 @@ const LAYERS: [&[&str]; 18] = [
     &["cli"],
     &["tui", "acp"],
     &["host"],
-    &["agent"],
+    &["agent", "remote"],
     &["bus"],
     &["mcp", "import"],
     &["tools", "lsp", "history"],

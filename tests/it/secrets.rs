@@ -45,7 +45,10 @@ fn no_part_of_a_key_survives_a_cut_or_reaches_an_output_file() {
                 "head -c 9990 /dev/zero | tr '\\0' x; cat key; seq 9000; \
                  grep --color=always sk-Zq key",
             ),
-            Reply::call("bash", json!({"command": "cat key; echo ' ended'", "background": true})),
+            Reply::call(
+                "bash",
+                json!({"command": "cat key; echo ' ended'; sleep 60", "background": true}),
+            ),
             Reply::bash(&format!("until grep -qr ended {STORE}/output; do sleep 0.02; done")),
             Reply::read("lines")
                 .and_call("grep", json!({"pattern": "x"}))

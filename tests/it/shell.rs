@@ -96,15 +96,12 @@ fn a_job_is_listed_read_and_stopped_without_a_question() {
 }
 
 #[test]
-fn the_model_is_told_when_a_job_ends() {
-    let project = Project::playing([
-        job("exit 3"),
-        Reply::bash(&format!(
-            "until grep -qr status {STORE}/output; do sleep 0.02; done; sleep 0.1"
-        )),
-    ]);
+fn the_model_is_told_how_a_job_has_ended_even_if_it_dies_at_once() {
+    let project =
+        Project::playing([job("echo $((6 * 7)); exit 3"), Reply::call("wait", json!({}))]);
     project.ok(&["run", "--mode", "auto", "go"]);
-    assert_has(project.server.request(2).raw, "The job `exit 3` has ended (exit status 3)");
+    let told = project.server.request(2).raw;
+    assert!(told.contains("42\\n") && told.contains("[exit status 3]"), "{told}");
 }
 
 #[test]

@@ -17,7 +17,7 @@ fn redraw_often(terminal: &Terminal) {
 }
 
 #[test]
-fn a_terminal_that_hangs_up_ends_the_turn_and_its_command() {
+fn a_terminal_that_hangs_up_leaves_the_turn_running_until_it_is_stopped() {
     let project = Project::playing([Reply::bash("echo $$ > pid; sleep 60")]);
     let pty =
         native_pty_system().openpty(PtySize { rows: 5, cols: 20, ..PtySize::default() }).unwrap();
@@ -31,7 +31,10 @@ fn a_terminal_that_hangs_up_ends_the_turn_and_its_command() {
     let mut crab = pty.slave.spawn_command(command).unwrap();
     let pid = project.line_in("pid");
     drop(pty);
-    assert!(eventually(|| crab.try_wait().unwrap().is_some() && has_ended(&pid)));
+    assert!(eventually(|| crab.try_wait().unwrap().is_some()));
+    assert!(!has_ended(&pid));
+    assert_eq!(project.ok(&["stop", "--all"]).stdout, "stopped 1 session\n");
+    assert!(has_ended(&pid));
     assert_eq!(project.outcomes("turn_end"), ["aborted"]);
 }
 

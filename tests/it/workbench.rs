@@ -140,7 +140,7 @@ fn model_and_effort_change_in_mid_session_and_survive_a_restart() {
 
 #[test]
 fn a_signal_restores_the_terminal_ends_the_command_and_keeps_the_draft() {
-    for (signal, status) in [(Signal::TERM, 143), (Signal::HUP, 129), (Signal::INT, 130)] {
+    for (signal, status) in [(Signal::TERM, 143), (Signal::INT, 130)] {
         let project = Project::playing([Reply::bash("echo $$ > pid; sleep 60")]);
         let mut terminal = project.workbench(&["--mode", "auto", "go"]);
         let command = project.line_in("pid");

@@ -89,6 +89,9 @@ impl Compactor<'_> {
         let used = prefix_bytes + summary.len() + weight(&messages[end..]);
         let spare = targets.enough.saturating_sub(used);
         let mut carried = carried_notes(state, &messages[end..]);
+        for job in self.live.jobs().iter() {
+            carried += &format!("\n<note>{}</note>", job.reminder());
+        }
         carried += &carried_prompts(state, &messages[end..], spare, targets.spared / 2);
         let first_kept = kept.map(|(_, record)| record);
         let compaction =

@@ -106,6 +106,10 @@ impl ModelClient {
         {
             let wait = (at - Utc::now()).to_std().unwrap_or_default();
             stop.run_until_cancelled(tokio::time::sleep(wait)).await;
+            // With no terminal, the answer may be hours away.
+            if self.live.is_detached() {
+                break;
+            }
             let has_room = stop.run_until_cancelled(self.budget.has_room()).await;
             if has_room != Some(true) || stop.is_cancelled() {
                 break;

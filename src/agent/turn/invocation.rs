@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use tokio_util::sync::CancellationToken;
 
 use super::Turn;
-use super::opening::TurnOpening;
+use super::opening::{TurnCause, TurnOpening};
 use crate::agent::halt::Flow;
 use crate::agent::inbox::WorkEnding;
 use crate::agent::shared::current_config;
@@ -40,7 +40,7 @@ impl Turn<'_> {
         opening.paths.extend(rest.paths);
         opening.embedded = rest.embedded;
 
-        let ending = self.run(Some(opening)).await;
+        let ending = self.run(TurnCause::Prompt(opening)).await;
         self.end_overrides(overrides).await?;
         ending
     }

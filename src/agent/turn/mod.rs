@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::calls::{Errands, Permissions, Pipeline, Toolbox, WaysOut};
-use super::context::{Compacted, Guidance, PrefixSources, Trigger, Window};
+use super::context::{Compacted, Guidance, PrefixSources, RepositoryNote, Trigger, Window};
 use super::files::Files;
 use super::halt::{Flow, Halt};
 use super::hooks::Hooks;
@@ -29,7 +29,7 @@ use crate::log::{CallPurpose, Outcome};
 use crate::message::Stop;
 use crate::provider::FailureKind;
 use going_on::Counts;
-use opening::TurnOpening;
+pub use opening::TurnCause;
 pub use reply_schema::ReplySchema;
 
 const LOADED_WINDOW_WAIT: Duration = Duration::from_secs(1);
@@ -51,19 +51,19 @@ pub struct Turn<'a> {
     pub files: &'a mut Files,
     pub prefix: &'a mut PrefixSources,
     pub guidance: &'a mut Guidance,
+    pub repository: &'a mut RepositoryNote,
     pub window: &'a mut Window,
     pub ways_out: &'a mut WaysOut,
 }
 
 impl Turn<'_> {
-    /// With no opening, the turn goes on from where the last one stopped. Once it has started,
-    /// whatever stops it is logged as its outcome.
-    pub async fn run(&mut self, opening: Option<TurnOpening>) -> Flow<WorkEnding> {
+    /// Once it has started, whatever stops it is logged as its outcome.
+    pub async fn run(&mut self, cause: TurnCause) -> Flow<WorkEnding> {
         if self.options.is_main() {
             self.prefix.take_up_server_tools(&self.journal.state, self.guidance).await;
         }
         self.start_probe();
-        let prompt = self.start(opening).await?;
+        let prompt = self.start(cause).await?;
         let may_run_commands = self.options.is_attended || self.live.mode() == Mode::Auto;
         if may_run_commands && self.options.is_main() {
             self.files.warm_up();
@@ -74,7 +74,15 @@ impl Turn<'_> {
         };
         self.hooks.log_finished(self.journal)?;
         self.files.record_jobs(self.journal).await?;
-        self.journal.end_turn(ending.outcome.clone())?;
+        let mut outcome = ending.outcome.clone();
+        // A task that a reboot has ended is one to go on with.
+        if outcome == Outcome::Aborted
+            && self.live.is_interrupted()
+            && self.workplace.task.is_some()
+        {
+            outcome = Outcome::Interrupted;
+        }
+        self.journal.end_turn(outcome)?;
         Ok(ending)
     }
 
@@ -120,6 +128,7 @@ impl Turn<'_> {
     async fn get_reply(&mut self) -> Flow<Stop> {
         self.pipeline().catch_up_with_jobs().await?;
         self.note_sandbox().await?;
+        self.note_repository()?;
         self.note_mode_and_jobs()?;
         self.window.make_room(self.journal, self.user, self.files).await?;
         let mut called = self.model.call(CallPurpose::Reply, None, self.journal, self.user).await;

@@ -1,7 +1,5 @@
 //! The start of a turn: its prompt, and the notes that the model needs beside it.
 
-use std::time::Duration;
-
 use anyhow::{Result, ensure};
 use chrono::Local;
 
@@ -15,7 +13,6 @@ use crate::log::{Body, Outcome, Topic};
 use crate::message::{Content, Image};
 use crate::protocol::{Embedded, Prompt};
 use crate::setup::Piece;
-use crate::text::first_few;
 
 const SUBAGENT_NOTE: &str = "You are a subagent. Only your last reply goes back to the agent that \
     asked, so put all that it needs there.";
@@ -23,8 +20,13 @@ const PLAN_MODE: &str = "Plan mode: change nothing. Investigate, then propose a 
 const PLAN_MODE_IS_OVER: &str = "Plan mode is over: you may edit files.";
 const MASKED_PROMPT: &str =
     "a secret in your prompt is masked; a command can take it from a variable or a file";
-const GIT_STATUS_WAIT: Duration = Duration::from_secs(2);
-const MOST_NAMED_FILES: usize = 20;
+
+pub enum TurnCause {
+    Prompt(TurnOpening),
+    /// It goes on from where the last turn stopped.
+    Retry,
+    EndOfJob,
+}
 
 /// What a turn starts from: a prompt, or a command whose shell lines have yet to run.
 #[derive(Default)]
@@ -51,14 +53,14 @@ impl From<Prompt> for TurnOpening {
 
 impl Turn<'_> {
     /// Records nothing unless the turn can start.
-    pub(super) async fn start(&mut self, opening: Option<TurnOpening>) -> Result<Option<Attached>> {
+    pub(super) async fn start(&mut self, cause: TurnCause) -> Result<Option<Attached>> {
         let model = self.model.current.get()?;
         // A turn whose end could not be written, on a full disk say, is still open.
         self.journal.close_what_a_crash_left()?;
         let awaits_reply = self.journal.state.history.awaits_reply();
-        ensure!(opening.is_some() || awaits_reply, "there is nothing to retry");
+        ensure!(!matches!(cause, TurnCause::Retry) || awaits_reply, "there is nothing to retry");
         let mut attached = None;
-        if let Some(mut opening) = opening {
+        if let TurnCause::Prompt(mut opening) = cause {
             let attacher = Attacher {
                 live: self.live,
                 gate: self.permissions.gate(),
@@ -98,7 +100,10 @@ impl Turn<'_> {
             self.live.check_abort()?;
         }
         self.note_environment()?;
-        self.note_repository().await?;
+        if self.options.is_main() {
+            self.repository.ask(&self.workplace.project, &self.journal.state).await;
+        }
+        self.note_repository()?;
         self.note_sandbox().await?;
         self.note_role()?;
         self.note_mode_and_jobs()?;
@@ -121,10 +126,18 @@ impl Turn<'_> {
             self.journal.keep_model_told(Topic::Mode, PLAN_MODE_IS_OVER.into())?;
         }
         self.hooks.log_finished(self.journal)?;
-        for text in self.workplace.jobs.take_endings(self.live.session()) {
-            self.journal.tell_model(Topic::Job, text)?;
+        for report in self.workplace.jobs.take_reports(self.live.session()) {
+            self.journal.tell_model(Topic::Job, report.text())?;
         }
         Ok(())
+    }
+
+    pub(super) fn note_repository(&mut self) -> Result<()> {
+        let project = &self.workplace.project;
+        match self.repository.take(project, &self.journal.state, self.permissions) {
+            Some(text) => self.journal.keep_model_told(Topic::Repository, text),
+            None => Ok(()),
+        }
     }
 
     fn note_environment(&mut self) -> Result<()> {
@@ -136,29 +149,6 @@ impl Turn<'_> {
             text += &format!("\nYou may also work in {folder}");
         }
         self.journal.keep_model_told(Topic::Environment, text)
-    }
-
-    /// The note that opens a session says which changes are not the model's. It does not wait for
-    /// a slow git.
-    async fn note_repository(&mut self) -> Result<()> {
-        let timeline = &self.journal.state.timeline;
-        let is_first =
-            self.options.is_main() && timeline.prompts.is_empty() && timeline.all.is_empty();
-        let project = &self.workplace.project;
-        let Some(repository) = project.repository.clone().filter(|_| is_first) else {
-            return Ok(());
-        };
-        let asking = self.live.off_thread(move || repository.status());
-        let answer = tokio::time::timeout(GIT_STATUS_WAIT, asking).await;
-        let Ok(Ok(Some((branch, mut changed)))) = answer else { return Ok(()) };
-        let unreadable = self.permissions.gate().unreadable();
-        changed.retain(|path| unreadable.covering(&project.root.join(path)).is_none());
-        let mut text = format!("Git branch: {}.", branch.as_deref().unwrap_or("none"));
-        if !changed.is_empty() {
-            text += " Uncommitted before this session: ";
-            text += &first_few(&changed, MOST_NAMED_FILES);
-        }
-        self.journal.keep_model_told(Topic::Repository, text)
     }
 
     /// Says who reads the last reply, if it is not the user.

@@ -4,9 +4,9 @@ mod review_report;
 mod waiting_review;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use anyhow::{Result, anyhow};
+use chrono::Utc;
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 use tokio::sync::mpsc::UnboundedReceiver;
@@ -24,7 +24,7 @@ use crate::change::{Location, Marks, Review};
 use crate::log::{Body, Decisions};
 use crate::project::Project;
 use crate::protocol::{Answer, Ask, Control, Form, Purpose, Question, Reply, Subject};
-use crate::sys::FileWatch;
+use crate::sys::{FileWatch, lock};
 pub use review_report::{FileReport, comments_as_prompt};
 use waiting_review::WaitingReview;
 
@@ -277,7 +277,9 @@ impl User {
     }
 
     fn take_next_id(&mut self) {
-        self.question_id = self.shared.last_question.fetch_add(1, Ordering::Relaxed) + 1;
+        let mut last = lock(&self.shared.last_question);
+        *last = (*last + 1).max(Utc::now().timestamp_micros().unsigned_abs());
+        self.question_id = *last;
     }
 
     fn show(&self, subject: Subject) {

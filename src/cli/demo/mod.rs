@@ -9,7 +9,7 @@ use std::process::{Command, ExitCode};
 use anyhow::Result;
 
 use super::workbench;
-use crate::agent::{Model, Settings, Workplace};
+use crate::agent::{FrontEnd, Model, Settings, Workplace};
 use crate::config::{Config, Home};
 use crate::host::HostSetup;
 use crate::project::Project;
@@ -79,17 +79,23 @@ pub fn main() -> Result<ExitCode> {
         config,
         system: None,
         attended: true,
-        front_end: Default::default(),
+        front_end: FrontEnd { goes_on: true, ..FrontEnd::default() },
     };
-    let setup =
-        HostSetup { settings, registry: Registry::default(), workplace, model, resumed: None };
+    let setup = HostSetup {
+        settings,
+        registry: Registry::default(),
+        workplace,
+        model,
+        resumed: None,
+        mode: None,
+    };
     let opening =
         Opening { prompt: Some(script::PROMPT.into()), is_demo: true, ..Opening::default() };
     Ok(match workbench::open(setup, opening)? {
         Ending::Quit { signal, .. } => {
             workbench::finish(Ending::Quit { signal, parting_words: Vec::new() })
         }
-        Ending::Tour { .. } => ExitCode::SUCCESS,
+        _ => ExitCode::SUCCESS,
     })
 }
 

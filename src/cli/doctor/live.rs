@@ -84,7 +84,8 @@ pub async fn check(
     };
     let registry = Registry::default();
     let model = Some(Model::new(connection, effort));
-    let client = host::start(HostSetup { settings, registry, workplace, model, resumed: None });
+    let client =
+        host::start(HostSetup { settings, registry, workplace, model, resumed: None, mode: None });
     let mut signals = Signals::listen()?;
     let requests = client.requests.downgrade();
     let session = client.session.clone();

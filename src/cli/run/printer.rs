@@ -11,7 +11,8 @@ use crate::log::{
 };
 use crate::message::Channel;
 use crate::pricing::Unpriced;
-use crate::protocol::{Activity, EventKind, Level};
+use crate::protocol::{Activity, EventKind, Job, Level};
+use crate::text::excerpt;
 use crate::text::figures::plural;
 use crate::text::printable::printable;
 
@@ -37,9 +38,9 @@ pub struct Printer {
     printed: usize,
     transcript: Transcript,
     has_checked_out: bool,
-
+    /// These were running when the session last said.
+    jobs: Arc<[Job]>,
     totals: Totals,
-
     /// This is why the first unpriced call had no price.
     unpriced: Option<Unpriced>,
 }
@@ -50,6 +51,13 @@ impl Printer {
     }
 
     pub fn finish(&mut self) -> io::Result<()> {
+        for job in self.jobs.iter() {
+            let command = excerpt(&job.command, 80);
+            output::complain(
+                "warning",
+                &format!("the job `{command}` was still running, and was ended"),
+            );
+        }
         self.turn_end.take().map_or(Ok(()), |record| output::json(&record))
     }
 
@@ -69,11 +77,12 @@ impl Printer {
                 };
                 output::complain(label, &notice.text);
             }
-            EventKind::Status(status)
-                if status.activity == Activity::CheckingOut && !self.has_checked_out =>
-            {
-                self.has_checked_out = true;
-                output::progress(&format!("checking out {}", status.root.display()));
+            EventKind::Status(status) => {
+                if status.activity == Activity::CheckingOut && !self.has_checked_out {
+                    self.has_checked_out = true;
+                    output::progress(&format!("checking out {}", status.root.display()));
+                }
+                self.jobs = status.jobs.clone();
             }
             EventKind::Closed { problem: Some(problem) } => output::complain("error", &problem),
             _ => {}

@@ -39,6 +39,17 @@ pub struct Landed {
     pub id: String,
 }
 
+impl Task {
+    /// Says whether it has been landed, and has nothing more that could be.
+    pub fn is_landed(&self, project: &Project) -> bool {
+        let judge = || -> Result<bool> {
+            let has_landed = !Base::open(&self.base_file(project))?.landed()?.is_empty();
+            Ok(has_landed && Landing::of(self, &self.receiver(project)?)?.review.files.is_empty())
+        };
+        self.base_file(project).exists() && judge().unwrap_or(false)
+    }
+}
+
 impl Landing {
     /// This also tidies up after a landing that was killed: it removes its temporary files, and
     /// notes what it had written.

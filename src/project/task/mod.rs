@@ -11,6 +11,7 @@ mod leftovers;
 mod listing;
 mod name;
 mod presence;
+mod settings;
 mod start;
 mod upgrade;
 
@@ -35,6 +36,7 @@ use base::Base;
 pub use dropping::{DropCheck, Dropped};
 pub use landing::{Landed, Landing};
 pub use name::{check_name, name_for};
+pub use settings::TaskSettings;
 use start::Start;
 
 /// What never changes about a task. Its sessions' logs have this too.
@@ -318,7 +320,8 @@ impl Task {
         // This succeeds only once the project's last task has gone.
         self.root.parent().map(fs::remove_dir);
         let base = self.base_file(project);
-        for file in [base.with_extension("draft"), base, file_of(&self.name, project)] {
+        let settings = self.settings_file(project);
+        for file in [settings, base.with_extension("draft"), base, file_of(&self.name, project)] {
             sys::remove_all(&file)?;
         }
         Ok(())

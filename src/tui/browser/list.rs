@@ -7,6 +7,7 @@ use cursive::Vec2;
 
 use crate::history::{Hit, StoredSession};
 use crate::log::parent_of;
+use crate::project::Project;
 use crate::text::figures::plural;
 use crate::text::wrap;
 use crate::tui::input::Action;
@@ -36,7 +37,7 @@ pub struct SessionList {
     area: Area,
 }
 
-/// What the roster shows of a session that is open.
+/// What the roster shows of an agent.
 pub struct RosterRow {
     pub id: String,
     pub name: String,
@@ -44,6 +45,10 @@ pub struct RosterRow {
     pub doing: String,
     /// These are the lines changed, the hit rate and the cost.
     pub figures: [String; 3],
+    /// The workbench has joined it, or hosts it.
+    pub is_open: bool,
+    /// It belongs to this project, and not to the workbench's.
+    pub foreign: Option<Project>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -81,7 +86,7 @@ impl RosterRow {
             cost.clone(),
         ];
         let fitting = forms.iter().find(|form| wrap::width(form) <= room).unwrap_or(cost);
-        canvas.print(2, y + 1, fitting, Role::Muted);
+        canvas.print(2, y + 1, fitting.trim_start_matches([' ', '·']), Role::Muted);
     }
 }
 

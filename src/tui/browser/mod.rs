@@ -106,7 +106,13 @@ impl Browser {
         let label = |entry: StoredSession, label| {
             Effect::request_about(entry.listing.id, Deferred::Label(label))
         };
+        let row = selected.as_ref().and_then(|(entry, _)| self.list.live(&entry.listing.id));
+        let is_open = row.is_some_and(|row| row.is_open);
+        let is_foreign = row.is_some_and(|row| row.foreign.is_some());
         match (action, &mut self.list.field, selected) {
+            (Action::Fork | Action::DeleteSession, None, _) if is_foreign => {
+                Effect::flash("that session is another project's; start crab there for this")
+            }
             (Action::PageUp | Action::PageDown, ..) if let Some(preview) = &mut self.preview => {
                 preview.conversation.text.act(action);
                 Effect::None
@@ -119,7 +125,7 @@ impl Browser {
             (Action::Choose, _, Some((entry, hit))) => {
                 let show_hit =
                     Effect::from(hit.map(|hit| Effect::ToView(ViewMessage::ShowHit(hit.record))));
-                if entry.listing.id == shown || self.list.live(&entry.listing.id).is_some() {
+                if entry.listing.id == shown || is_open {
                     return Effect::Switch(entry.listing.id).and(show_hit);
                 }
                 Effect::open(HostOp::Open(Some(entry.listing.id)), show_hit)
@@ -190,7 +196,8 @@ impl Browser {
             self.preview = None;
             return Effect::None;
         };
-        let project = self.project.clone();
+        let foreign = self.list.live(&wanted.session).and_then(|row| row.foreign.as_ref());
+        let project = foreign.unwrap_or(&self.project).clone();
         self.previewing.run(move || {
             let preview = SessionView::preview(wanted.session.clone(), &project, wanted.hit);
             Effect::ToBrowser(BrowserMessage::Previewed(wanted, preview.into()))

@@ -55,6 +55,7 @@ pub fn run_command(action: Action, argument: &str, situation: &Situation) -> Eff
     match action {
         Action::Quit => Effect::Quit,
         Action::Task => tasks::start(argument),
+        Action::GoOn => tasks::go_on(situation),
         Action::Race => tasks::race(argument, situation),
         Action::Land | Action::Drop => match situation.list.selected() {
             Some((entry, _)) if situation.scope == Scope::Sessions && given.is_none() => {
@@ -137,7 +138,7 @@ pub fn run_command(action: Action, argument: &str, situation: &Situation) -> Eff
 pub fn show_reply(reply: Reply, view: &SessionView, place: &Place) -> Effect {
     let config = &place.config;
     match reply {
-        Reply::Prefix(prefix) => inspecting::context(view, &place.project, prefix),
+        Reply::Prefix(prefix) => inspecting::context(view, &view.project(), prefix),
         Reply::Rules { rules, sandbox } => {
             permissions::list(rules, sandbox, view.status.mode, config).into()
         }

@@ -4,7 +4,10 @@ use anyhow::anyhow;
 
 use super::Situation;
 use crate::config::ModelName;
-use crate::protocol::{HostOp, Reply, SessionId};
+use crate::log::Outcome;
+use crate::protocol::{HostOp, Reply, SessionId, Work};
+use crate::remote::AgentState;
+use crate::tui::browser::RosterRow;
 use crate::tui::effect::{Asker, Effect};
 use crate::tui::input::Action;
 use crate::tui::overlay::Overlay;
@@ -18,7 +21,8 @@ pub fn start(prompt: &str) -> Effect {
         "" => Effect::give_back(Some("/task ".into()))
             .and(Effect::flash("say what the task is to do")),
         _ => {
-            let start = HostOp::StartTasks { prompt: prompt.into(), models: Vec::new() };
+            let start =
+                HostOp::StartTasks { prompt: prompt.into(), models: Vec::new(), name: None };
             Effect::ask(Asker::TaskStart { board: None }, start)
         }
     }
@@ -41,7 +45,7 @@ pub fn race(argument: &str, Situation { place, roster, .. }: &Situation) -> Effe
         _ if models.len() < 2 || prompt.is_empty() => Effect::complain(anyhow!(RACE_USAGE)),
         _ => {
             let board = Overlay::race();
-            let start = HostOp::StartTasks { prompt: prompt.into(), models };
+            let start = HostOp::StartTasks { prompt: prompt.into(), models, name: None };
             Effect::ask(Asker::TaskStart { board: Some(board.id) }, start).and(board)
         }
     }
@@ -50,35 +54,76 @@ pub fn race(argument: &str, Situation { place, roster, .. }: &Situation) -> Effe
 /// `action` lands or drops the named task, or else the one that shows. Failing that, the user picks
 /// one.
 pub fn land_or_drop(action: Action, name: &str, situation: &Situation) -> Effect {
-    let Situation { view, roster, list, .. } = situation;
-    let live = roster
-        .with(view)
-        .into_iter()
-        .filter(|it| it.status.task.is_some() && it.status.agent_name.is_none());
-    let live: Vec<_> = live.collect();
-    let named = live
-        .iter()
-        .find(|it| it.status.task.as_ref().is_some_and(|task| task.name == name))
-        .map(|it| &*it.id)
-        .or_else(|| list.session_of_task(name));
-    match (named, &live[..]) {
-        (Some(id), _) => act_on(action, id.into(), situation),
-        _ if !name.is_empty() => Effect::complain(anyhow!("there is no task `{name}`")),
-        _ if live.iter().any(|it| it.id == view.id) => act_on(action, view.id.clone(), situation),
-        (_, []) => Effect::complain(anyhow!(
+    let Situation { view, list, .. } = situation;
+    let mut tasks = known_tasks(situation);
+    if !name.is_empty() {
+        // This project's task comes before another's of the same name.
+        let exact = tasks.iter().find(|task| task.name == name).map(|task| &*task.id);
+        if let Some(id) = exact.or_else(|| list.session_of_task(name)) {
+            return act_on(action, id.into(), situation);
+        }
+        tasks.retain(|task| task.name.ends_with(&format!("/{name}")));
+    }
+    match &tasks[..] {
+        [] if !name.is_empty() => Effect::complain(anyhow!("there is no task `{name}`")),
+        [] => Effect::complain(anyhow!(
             "no task is open; /task PROMPT starts one, and /{action} NAME finds a stored one"
         )),
-        (_, [only]) if action == Action::Land => act_on(action, only.id.clone(), situation),
+        _ if name.is_empty() && tasks.iter().any(|task| task.id == view.id) => {
+            act_on(action, view.id.clone(), situation)
+        }
+        [only] if action == Action::Land => act_on(action, only.id.clone(), situation),
         _ => {
-            let items = live.iter().map(|task| {
-                let ((_, state), _) =
-                    task.progress.state(&task.status, task.review.subject(), task.is_busy());
-                let detail = format!("{state} · {} · {}", task.progress.tally(), task.cost());
-                PickerItem::new(task.name(), detail, act_on(action, task.id.clone(), situation))
-            });
-            Overlay::picker(&format!("Pick a task to {action}"), items.collect()).into()
+            let item = |RosterRow { id, name, state, figures: [lines, _, cost], .. }| {
+                let parts =
+                    [state.1, lines, cost].into_iter().filter(|part: &String| !part.is_empty());
+                PickerItem::new(
+                    name,
+                    parts.collect::<Vec<_>>().join(" · "),
+                    act_on(action, id, situation),
+                )
+            };
+            Overlay::picker(
+                &format!("Pick a task to {action}"),
+                tasks.into_iter().map(item).collect(),
+            )
+            .into()
         }
     }
+}
+
+/// Returns the roster's rows that are tasks.
+fn known_tasks(Situation { view, roster, .. }: &Situation) -> Vec<RosterRow> {
+    let mut ids: Vec<&SessionId> =
+        roster.unjoined(view).filter(|row| row.is_task).map(|row| &row.id).collect();
+    for view in roster.with(view) {
+        if view.status.task.is_some() && view.status.agent_name.is_none() {
+            ids.push(&view.id);
+        }
+    }
+    let mut rows = roster.rows(view);
+    rows.retain(|row| ids.contains(&&row.id));
+    rows
+}
+
+/// Goes on with every agent that a crash or a reboot has cut off.
+pub fn go_on(Situation { view, roster, .. }: &Situation) -> Effect {
+    let mut cut_off = Vec::new();
+    for open in roster.with(view) {
+        let is_interrupted = open.progress.last_outcome == Some(Outcome::Interrupted);
+        if is_interrupted && !open.is_busy() && open.status.agent_name.is_none() {
+            cut_off.push((open.id.clone(), open.name()));
+        }
+    }
+    for row in roster.unjoined(view).filter(|row| row.state == AgentState::Interrupted) {
+        cut_off.push((row.id.clone(), roster.name_of(row)));
+    }
+    if cut_off.is_empty() {
+        return Effect::flash("nothing has been interrupted");
+    }
+    let (ids, names): (Vec<_>, Vec<_>) = cut_off.into_iter().unzip();
+    let retries = ids.into_iter().map(|id| Effect::request_about(id, Work::Retry));
+    Effect::tell(format!("going on with {}", names.join(", "))).and(Effect::from_iter(retries))
 }
 
 pub fn act_on(

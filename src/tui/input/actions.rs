@@ -135,6 +135,8 @@ pub enum Action {
     Quit,
     /// Go to the oldest question that waits, or back when none is left
     NextQuestion,
+    /// Go on with every agent that was interrupted
+    GoOn,
     /// Find a command
     Palette,
     /// Move through the transcript, or stop

@@ -28,6 +28,7 @@ use crate::project::Project;
 use crate::protocol::{
     EventKind, Level, Notice, Question, RequestId, SessionId, Status, Subject, as_prose,
 };
+use crate::remote::Hosting;
 use crate::text::{excerpt, figures};
 use changes::ChangesLoader;
 use conversation::Conversation;
@@ -63,6 +64,9 @@ pub struct SessionView {
     pub changes: ChangesLoader,
     /// Until the whole log has been replayed, the totals are only those of the records that show.
     pub is_replayed: bool,
+    pub hosting: Hosting,
+    /// A session of another project than the workbench's has that project's name.
+    pub foreign: Option<String>,
     project: Project,
     transcript: Transcript,
     paging: Paging,
@@ -86,6 +90,8 @@ impl SessionView {
             last_shown: None,
             changes: ChangesLoader::default(),
             is_replayed: is_whole,
+            hosting: Hosting::Own,
+            foreign: None,
             project: project.clone(),
             transcript: if is_whole { Transcript::default() } else { Transcript::midway() },
             paging: Paging::default(),
@@ -104,7 +110,9 @@ impl SessionView {
                 self.is_replayed = true;
                 let remember = Effect::ToPrompt(PromptMessage::Remember(timeline));
                 self.changes.is_stale = true;
-                self.status.agent_name.is_none().then_some(remember).into()
+                (self.status.agent_name.is_none() && self.hosting == Hosting::Own)
+                    .then_some(remember)
+                    .into()
             }
             EventKind::Record(record) => {
                 let is_rewound = |prompt: Uuid| record.body == Body::Rewind { to: prompt };
@@ -161,13 +169,43 @@ impl SessionView {
     /// Returns a few words by which the user tells this session from the others.
     pub fn name(&self) -> String {
         let title = excerpt(&self.progress.title, LONGEST_NAME);
-        match (&self.status.agent_name, &self.status.task) {
+        let name = match (&self.status.agent_name, &self.status.task) {
             (Some(name), _) if name.is_empty() => format!("subagent: {title}"),
             (Some(name), _) => format!("{name}: {title}"),
             (_, Some(task)) => task.name.clone(),
             _ if title.is_empty() => "new session".into(),
             _ => title,
+        };
+        match &self.foreign {
+            Some(project) if self.status.agent_name.is_none() => format!("{project}/{name}"),
+            _ => name,
         }
+    }
+
+    /// Says whether it runs in this process, and so ends or is left running with it.
+    pub fn is_here(&self) -> bool {
+        matches!(self.hosting, Hosting::Own | Hosting::Guest)
+    }
+
+    /// Another host has closed it, and it stays on the screen.
+    pub fn rest(&mut self, keymap: &Keymap) -> Effect {
+        self.hosting = Hosting::Resting;
+        self.work_sent.clear();
+        let Status { cwd, root, task, model, price, mode, budget, .. } =
+            Status::clone(&self.status);
+        self.status = Status {
+            cwd,
+            root,
+            task,
+            model,
+            price,
+            mode,
+            budget,
+            has_unsent: true,
+            ..Status::default()
+        }
+        .into();
+        self.on_question(None, keymap)
     }
 
     /// Nothing would be lost if a session like this were closed, and later resumed.

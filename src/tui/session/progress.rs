@@ -110,6 +110,7 @@ impl Progress {
             (_, None) => (Role::Muted, "ready", String::new()),
             (_, Some(Outcome::Ok)) => (Role::Success, "done", self.last_words.clone()),
             (_, Some(Outcome::Aborted)) => (Role::Warning, "stopped", String::new()),
+            (_, Some(Outcome::Interrupted)) => (Role::Warning, "interrupted", String::new()),
             (_, Some(Outcome::Error(why))) => (Role::Error, "failed", excerpt(why, LONGEST_TEXT)),
             (_, Some(other)) => (Role::Error, "failed", other.to_string().replace('_', " ")),
         };

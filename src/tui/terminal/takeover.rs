@@ -1,5 +1,6 @@
 //! Takes the terminal over, and gives it back on every way out.
 
+use std::env;
 use std::io::{self, stdout};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, Mutex, Once};
@@ -16,6 +17,7 @@ use rustix::termios::{QueueSelector, tcflush};
 use tokio_util::sync::CancellationToken;
 
 use crate::sys::{RUNTIME_THREAD, lock};
+use crate::text::excerpt;
 use crate::text::printable::printable;
 use crate::tui::effect::{Effect, EffectSender};
 
@@ -35,8 +37,13 @@ const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1002l";
 const INPUT_MODES_ON: &str = "\x1b[?2004h\x1b[?1004h\x1b[>1u";
 const INPUT_MODES_OFF: &str = "\x1b[<1u\x1b[?2004l\x1b[?1004l";
 
+const SAVE_TITLE: &str = "\x1b[22;2t";
+const RESTORE_TITLE: &str = "\x1b[23;2t";
+const LONGEST_MESSAGE: usize = 120;
+
 pub struct Terminal {
     has_mouse: bool,
+    title: String,
 }
 
 impl Terminal {
@@ -63,7 +70,7 @@ impl Terminal {
                 report(panic);
             }));
         });
-        let taken = Self { has_mouse: false };
+        let taken = Self { has_mouse: false, title: String::new() };
         enter()?;
         Ok(taken)
     }
@@ -83,13 +90,35 @@ impl Terminal {
         )
     }
 
-    pub fn ring(&self) -> io::Result<()> {
-        execute!(stdout(), Print('\x07'))
+    pub fn set_title(&mut self, title: String) -> io::Result<()> {
+        if self.title == title {
+            return Ok(());
+        }
+        self.title = title;
+        execute!(stdout(), Print(format!("\x1b]2;{}\x1b\\", as_message(&self.title))))
+    }
+
+    /// Rings the bell, and has the terminal show a notice. One that knows both codes for that would
+    /// show two, so each gets the one that it knows.
+    pub fn notify(&self, text: &str) -> io::Result<()> {
+        let text = as_message(text);
+        let kind = env::var("TERM").unwrap_or_default();
+        let knows_only_777 = env::var_os("VTE_VERSION").is_some() || kind.starts_with("rxvt");
+        let mut notice = if knows_only_777 {
+            format!("\x1b]777;notify;crab;{text}\x1b\\")
+        } else {
+            format!("\x1b]9;crab: {text}\x1b\\")
+        };
+        if env::var_os("TMUX").is_some() {
+            notice = format!("\x1bPtmux;{}\x1b\\", notice.replace('\x1b', "\x1b\x1b"));
+        }
+        execute!(stdout(), Print(notice), Print('\x07'))
     }
 
     /// Hands the terminal to something else for a while.
     pub fn lend<T>(&mut self, borrower: impl FnOnce() -> T) -> io::Result<T> {
         self.has_mouse = false;
+        self.title.clear();
         restore();
         let result = borrower();
         enter().map(|()| result)
@@ -102,6 +131,11 @@ impl Drop for Terminal {
     }
 }
 
+/// A session's name may hold anything, and must not end the code that it is in.
+fn as_message(text: &str) -> String {
+    printable(&excerpt(text, LONGEST_MESSAGE)).replace(|c: char| c.is_control() || c == ';', " ")
+}
+
 fn enter() -> io::Result<()> {
     terminal::enable_raw_mode()?;
     IS_TAKEN.store(true, Ordering::SeqCst);
@@ -110,7 +144,8 @@ fn enter() -> io::Result<()> {
         EnterAlternateScreen,
         SetAttribute(Attribute::Reset),
         DisableLineWrap,
-        Print(INPUT_MODES_ON)
+        Print(INPUT_MODES_ON),
+        Print(SAVE_TITLE)
     )
 }
 
@@ -122,6 +157,7 @@ fn restore() {
             stdout(),
             Print(MOUSE_OFF),
             Print(INPUT_MODES_OFF),
+            Print(RESTORE_TITLE),
             EnableLineWrap,
             plain,
             Show,

@@ -2,11 +2,16 @@
 
 use super::Workbench;
 use super::panes::Panes;
-use crate::protocol::{Control, RequestId};
+use crate::protocol::{Control, HostOp, RequestId};
+use crate::remote::Hosting;
 use crate::text::first_few;
 use crate::tui::effect::{Effect, TerminalJob};
 use crate::tui::overlay::{Overlay, OverlayPurpose};
+use crate::tui::session::SessionView;
 use crate::tui::widgets::PickerItem;
+
+const GOES_ON: &str =
+    "Work goes on in the background. `crab` joins it, and `crab stop --all` ends it.";
 
 /// What is left of the workbench when it closes.
 pub struct Leftovers {
@@ -17,36 +22,87 @@ pub struct Leftovers {
 }
 
 impl Workbench {
-    /// Aborts the work under way in every session. What was not sent comes back to its draft.
-    pub fn stop_work(&mut self) {
+    /// Aborts the work of every session in this process. What was not sent comes back to its draft.
+    pub fn stop_work(&mut self, is_by_signal: bool) {
         let unsent = self.link.give_up();
         self.carry_out(None, unsent);
-        for view in self.panes.roster.with(&self.panes.view) {
+        if is_by_signal {
+            self.link.tell_hosts_here(HostOp::Interrupt);
+        }
+        for view in self.panes.roster.with(&self.panes.view).into_iter().filter(|it| it.is_here()) {
             self.link.send(&view.id, Control::TakeBack(usize::MAX));
             self.link.send(&view.id, Control::Abort);
+        }
+    }
+
+    pub fn is_busy_here(&self) -> bool {
+        self.panes.roster.with(&self.panes.view).iter().any(|view| view.is_here() && view.is_busy())
+    }
+
+    pub fn has_work_to_leave(&self) -> bool {
+        let views = self.panes.roster.with(&self.panes.view);
+        let has_work = views.iter().any(|view| view.is_here() && is_at_work(view));
+        !self.is_demo && (has_work || self.link.is_starting_tasks())
+    }
+
+    /// Returns the request that has the host go on without the terminal.
+    pub fn detach(&mut self) -> RequestId {
+        self.link.tell_hosts_here(HostOp::Detach)
+    }
+
+    /// Has the hosts of these sessions keep their drafts and their half-made reviews.
+    fn leave_unsent(&mut self, goes_on: impl Fn(&SessionView) -> bool) {
+        let Panes { view: shown, prompt, roster, .. } = &mut self.panes;
+        let shown_id = shown.id.clone();
+        for view in roster.others.iter_mut().chain([shown]) {
+            if !goes_on(view) || !is_at_work(view) {
+                continue;
+            }
+            // The review may be answered elsewhere meanwhile, and the comments must outlast that.
+            for text in view.review.typed_texts() {
+                prompt.keep(text);
+            }
+            let mut unsent = view.review.take_unsent();
+            let draft = if view.id == shown_id {
+                prompt.take()
+            } else {
+                std::mem::take(&mut view.draft).unfolded()
+            };
+            unsent.texts.push(draft);
+            unsent.texts.retain(|text| !text.trim().is_empty());
+            self.link.send(&view.id, Control::KeepUnsent(unsent));
         }
     }
 
     pub(super) fn ask_before_quitting(&self) -> Option<Overlay> {
         let mut working = self.panes.roster.with(&self.panes.view);
         working.retain(|view| {
-            view.is_busy() && !view.status.is_aborting && view.status.agent_name.is_none()
+            view.is_here()
+                && view.is_busy()
+                && !view.status.is_aborting
+                && view.status.agent_name.is_none()
         });
         if working.is_empty() {
             return None;
         }
         let names = first_few(&working.iter().map(|view| view.name()).collect::<Vec<_>>(), 5);
-        let items = vec![
-            PickerItem::new("Go on working", "", Effect::None),
-            PickerItem::new("Abort and quit", "", Effect::Terminal(TerminalJob::Quit)),
-        ];
-        let lead =
-            format!("Still at work: {names}. All can be resumed later. Quitting again confirms.");
+        let mut items = vec![PickerItem::new("Go on working", "", Effect::None)];
+        if !self.is_demo {
+            let leave = Effect::Terminal(TerminalJob::Leave);
+            items.push(PickerItem::new("Leave it running", "the next crab joins it", leave));
+        }
+        let stop = Effect::Terminal(TerminalJob::Quit);
+        items.push(PickerItem::new("Stop it and quit", "it can be resumed", stop));
+        let lead = format!("Still at work: {names}. Quitting again stops it.");
         Some(Overlay::picker("Quit now?", items).with_lead(lead).with_purpose(OverlayPurpose::Quit))
     }
 
-    pub fn close(&mut self) -> Leftovers {
-        let way_back = self.way_back();
+    /// `goes_on` says whether the hosts here are about to be detached.
+    pub fn close(&mut self, goes_on: bool) -> Leftovers {
+        let unsent = self.link.give_up();
+        self.carry_out(None, unsent);
+        let way_back = if goes_on { vec![GOES_ON.into()] } else { self.way_back() };
+        self.leave_unsent(|view| if view.is_here() { goes_on } else { view.status.is_detached });
         for view in std::mem::take(&mut self.panes.roster.others) {
             self.panes.keep_typing_of(&view);
         }
@@ -62,14 +118,15 @@ impl Workbench {
     fn way_back(&self) -> Vec<String> {
         let Panes { view, roster, .. } = &self.panes;
         let mut lines = Vec::new();
-        if view.has_log() {
+        if view.has_log() && view.foreign.is_none() {
             lines.push(format!("Cost {}. To go on: crab --resume {}", view.cost(), view.id));
         }
         let total = roster.total(view);
         if total.calls > view.trace.totals.calls {
             lines.push(format!("All the sessions of this run have cost {}.", total.cost_text()));
         }
-        let tasks = roster.with(view).into_iter().filter_map(|view| view.status.task.as_ref());
+        let own = roster.with(view).into_iter().filter(|view| view.hosting == Hosting::Own);
+        let tasks = own.filter_map(|view| view.status.task.as_ref());
         let mut names: Vec<&str> = tasks.map(|task| &*task.name).collect();
         names.sort();
         names.dedup();
@@ -79,6 +136,13 @@ impl Workbench {
                 "These tasks keep their work trees, for `crab land` or `crab drop`: {names}"
             ));
         }
+        if roster.with(view).iter().any(|it| it.status.is_detached && it.status.is_at_work()) {
+            lines.push(GOES_ON.into());
+        }
         lines
     }
+}
+
+fn is_at_work(view: &SessionView) -> bool {
+    view.is_busy() || view.status.is_at_work()
 }

@@ -9,6 +9,7 @@ use super::Workbench;
 use super::link::ReplyTo;
 use super::panes::Panes;
 use crate::protocol::{BUSY, Control, Deferred, HostOp, Op, SessionId};
+use crate::remote::Hosting;
 use crate::tui::commands::{self, Situation};
 use crate::tui::effect::{Effect, TerminalJob};
 use crate::tui::input::Action;
@@ -92,6 +93,10 @@ impl Workbench {
             self.link.ask(about, op, reply_to);
             return Effect::None;
         };
+        // The host that opens it again does not know the mode that the user sees.
+        if view.hosting == Hosting::Resting && op.reopens() {
+            self.link.send(about, Control::SetMode(view.status.mode));
+        }
         let mut remark = Effect::None;
         match &op {
             Op::Work(_)

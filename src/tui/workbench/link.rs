@@ -1,13 +1,17 @@
 //! The workbench's requests to the host, and who waits for each reply.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use crate::bus::Requester;
-use crate::protocol::{HostOp, Op, RequestId, SessionId};
+use crate::bus::{Requester, next_request_id};
+use crate::protocol::{HostOp, Op, Request, RequestId, SessionId};
+use crate::remote::Hub;
 use crate::tui::effect::{Asker, Effect};
 
 pub struct Link {
     requests: Requester,
+    /// The workbench's own host has these sessions open. The hub finds all others.
+    pub own_sessions: HashSet<SessionId>,
+    pub hub: Option<Hub>,
     unanswered: HashMap<RequestId, Unanswered>,
     opening: Option<PendingSession>,
 }
@@ -35,8 +39,14 @@ pub struct PendingSession {
 }
 
 impl Link {
-    pub fn new(requests: Requester) -> Self {
-        Self { requests, unanswered: HashMap::new(), opening: None }
+    pub fn new(requests: Requester, first: SessionId) -> Self {
+        Self {
+            requests,
+            own_sessions: [first].into(),
+            hub: None,
+            unanswered: HashMap::new(),
+            opening: None,
+        }
     }
 
     /// Sends a request for whose reply nobody waits.
@@ -46,7 +56,17 @@ impl Link {
 
     pub fn ask(&mut self, about: &str, op: Op, reply_to: ReplyTo) -> RequestId {
         let typed = if let Op::Work(work) = &op { work.as_typed() } else { None };
-        let id = self.requests.send(about, op);
+        let id = next_request_id();
+        let is_own = match &op {
+            Op::Host(HostOp::Open(Some(session))) => self.own_sessions.contains(session),
+            Op::Host(op) if is_for_own_host(op) => true,
+            _ => self.own_sessions.contains(about),
+        };
+        let request = Request { id, session: about.into(), op };
+        match &self.hub {
+            Some(hub) if !is_own => hub.pass(request),
+            _ => self.requests.pass(request),
+        }
         self.unanswered.insert(id, Unanswered { reply_to, typed });
         id
     }
@@ -62,6 +82,29 @@ impl Link {
         let request =
             self.ask(about, op.into(), ReplyTo { asker: Asker::Opening, session: asking });
         self.opening = Some(PendingSession { request, held, draft });
+    }
+
+    /// Sends this to every host in the process, and returns the id of the own one's request.
+    pub fn tell_hosts_here(&mut self, op: HostOp) -> RequestId {
+        if let Some(hub) = &self.hub {
+            hub.tell_guests(op.clone());
+        }
+        self.send("", op)
+    }
+
+    /// Has the agents of all projects listed again.
+    pub fn look(&self) {
+        if let Some(hub) = &self.hub {
+            hub.look();
+        }
+    }
+
+    pub fn awaits(&self, request: RequestId) -> bool {
+        self.unanswered.contains_key(&request)
+    }
+
+    pub fn is_starting_tasks(&self) -> bool {
+        self.unanswered.values().any(|it| matches!(it.reply_to.asker, Asker::TaskStart { .. }))
     }
 
     pub fn is_opening(&self) -> bool {
@@ -91,4 +134,21 @@ impl Link {
     pub fn take_opening(&mut self, request: RequestId) -> Option<PendingSession> {
         self.opening.take_if(|pending| pending.request == request)
     }
+}
+
+/// These are about this workbench or its project, whichever session shows.
+fn is_for_own_host(op: &HostOp) -> bool {
+    use HostOp::{Close, Delete, Detach, Fork, Import, Interrupt, OfferImport, Open, SavePrompts};
+    matches!(
+        op,
+        Open(None)
+            | Close
+            | Detach
+            | Interrupt
+            | Fork { .. }
+            | Delete(_)
+            | Import
+            | OfferImport
+            | SavePrompts { .. }
+    )
 }

@@ -1,9 +1,11 @@
 //! The root view. It hands keys and events to its parts, and carries out the effects that they
 //! return.
 
+mod attention;
 mod closing;
 mod drawing;
 mod effects;
+mod elsewhere;
 mod footer;
 mod input;
 mod key_run;
@@ -16,20 +18,23 @@ mod roster;
 #[cfg(test)]
 mod tests;
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use cursive::Vec2;
 use terminput::MouseEvent;
 
 use super::commands::{appearance, connect};
-use super::effect::{Effect, EffectSender, TerminalJob};
+use super::effect::{Asker, Effect, EffectSender, TerminalJob};
 use super::input::{Action, Scope, clock};
 use super::look::{Appearance, Area, Pane};
 use super::overlay::{Overlay, OverlayContent};
 use super::session::{SessionView, report_copy};
 use super::{Opening, Place};
 use crate::bus::Requester;
-use crate::protocol::{Event, EventKind, HostOp, Work};
+use crate::protocol::{Control, Event, EventKind, HostOp, RequestId, Work};
+use crate::remote::Hosting;
+use attention::Attention;
 pub use closing::Leftovers;
 use key_run::KeyRun;
 use keys::Keys;
@@ -49,11 +54,12 @@ pub struct Workbench {
     run: KeyRun,
     pub mouse: Mouse,
     flash: Option<String>,
-
+    attention: Attention,
     terminal_job: Option<TerminalJob>,
     screen: Area,
     is_demo: bool,
     has_drawn: bool,
+    has_surveyed: bool,
     /// Since the last frame there has only been typing, so the rest of the screen can stay as it
     /// is.
     pub is_only_prompt_stale: bool,
@@ -69,18 +75,19 @@ impl Workbench {
         effects_out: EffectSender,
     ) -> Self {
         Self {
+            link: Link::new(requests, view.id.clone()),
             panes: Panes::new(view, &place, effects_out.clone()),
             mouse: Mouse::new(place.config.mouse),
-            link: Link::new(requests),
             overlay: None,
             keys: Keys::default(),
             run: KeyRun::default(),
             flash: None,
-
+            attention: Attention::default(),
             terminal_job: None,
             screen: Area::default(),
             is_demo: false,
             has_drawn: false,
+            has_surveyed: false,
             is_only_prompt_stale: false,
             wants_tour: false,
             place,
@@ -89,7 +96,7 @@ impl Workbench {
         }
     }
 
-    pub fn open(&mut self, Opening { prompt, problem, shows_sessions, is_demo }: Opening) {
+    pub fn open(&mut self, Opening { prompt, problem, shows_sessions, joins, is_demo }: Opening) {
         self.is_demo = is_demo;
         if let Some(problem) = self.appearance.problem.take() {
             self.carry_out(None, Effect::UseAppearance(Err(problem).into()));
@@ -97,6 +104,12 @@ impl Workbench {
         self.panes.prompt.completion.place.project = self.panes.view.project();
         if prompt.is_none() && self.panes.view.status.task.is_some() {
             self.carry_out(None, Effect::request(Work::Prepare));
+        }
+        if let Some(session) = joins {
+            let prompt =
+                prompt.map(|text| Effect::give_back(Some(text)).and(Effect::Act(Action::Send)));
+            self.carry_out(None, Effect::open(HostOp::Open(Some(session)), prompt.into()));
+            return self.panes.prompt.give_back([self.panes.prompt.draft_at_start.clone()]);
         }
         self.panes.prompt.give_back(prompt);
         let has_model = self.panes.view.status.model.is_some();
@@ -110,8 +123,12 @@ impl Workbench {
         }
     }
 
-    pub fn is_any_busy(&self) -> bool {
+    fn is_any_busy(&self) -> bool {
         self.panes.roster.others.iter().chain([&self.panes.view]).any(SessionView::is_busy)
+    }
+
+    pub fn awaits(&self, request: RequestId) -> bool {
+        self.link.awaits(request)
     }
 
     pub fn on_mouse(&mut self, event: MouseEvent) {
@@ -127,7 +144,7 @@ impl Workbench {
 
     /// Returns whether the screen may have changed. The stream of a session that does not show
     /// costs no frame.
-    pub fn on_event(&mut self, Event { session, kind }: Event) -> bool {
+    fn take_event(&mut self, Event { session, kind }: Event) -> bool {
         let shown = self.panes.view.id.clone();
         let is_unseen = match (&kind, self.panes.view_of(session.as_deref())) {
             (_, Some(view)) if view.id == shown => false,
@@ -163,6 +180,11 @@ impl Workbench {
     pub fn settle(&mut self) -> Option<TerminalJob> {
         let effect = self.panes.settle(self.overlay.is_some(), self.keys.last_press);
         self.carry_out(None, effect);
+        if self.panes.view.status.has_unsent {
+            Arc::make_mut(&mut self.panes.view.status).has_unsent = false;
+            let shown = self.panes.view.id.clone();
+            self.carry_out(Some(&shown), Effect::ask(Asker::Unsent, Control::TakeUnsent));
+        }
         if self.panes.roster.is_in_use(&self.panes.view) {
             let views = self.panes.roster.others.iter_mut().chain([&mut self.panes.view]);
             let counting: Vec<_> =
@@ -182,6 +204,7 @@ impl Workbench {
         // On a small machine, all of this would hold up the first frame.
         if !std::mem::replace(&mut self.has_drawn, true) {
             self.panes.browser.start_listing();
+            self.link.look();
             tokio::spawn(appearance::follow_files(
                 self.place.home.clone(),
                 self.effects_out.clone(),
@@ -200,15 +223,15 @@ impl Workbench {
         }
     }
 
-    /// Returns the number of questions, less that of the sessions at work. It goes up when the user
-    /// is wanted.
-    pub fn calls_for_user(&self) -> isize {
-        let weight = |view: &SessionView| match (&view.status.question, &view.status.agent_name) {
-            (Some(_), _) => 1,
-            (_, None) if view.is_busy() => -1,
-            _ => 0,
-        };
-        self.panes.roster.others.iter().chain([&self.panes.view]).map(weight).sum()
+    /// Returns what has just happened that wants the user. Another terminal calls for its own.
+    pub fn take_call_for_user(&mut self, is_watched: bool) -> Option<String> {
+        let others = self.panes.roster.others.iter();
+        let own = others.filter(|it| it.hosting != Hosting::Elsewhere || it.status.is_detached);
+        self.attention.update(own.chain([&self.panes.view]), is_watched)
+    }
+
+    pub fn title(&self) -> String {
+        self.attention.title()
     }
 
     /// Returns when the screen next changes by itself.

@@ -2,7 +2,7 @@
 
 use super::Workbench;
 use super::link::{PendingSession, ReplyTo, Unanswered};
-use crate::protocol::{Level, Notice, Reply, RequestId, SessionId};
+use crate::protocol::{Level, Notice, Reply, RequestId, SessionId, Unsent};
 use crate::text::figures::plural;
 use crate::text::{first_few, was_typed};
 use crate::tui::commands::{self, connect, tasks};
@@ -53,8 +53,24 @@ impl Workbench {
             },
             (Asker::KeyField, Reply::NeedsModel) => connect::open(None),
             (Asker::TaskStart { .. }, Reply::Started(sessions)) => self.report_start(sessions),
-            (Asker::TaskDrop, reply) => tasks::report_drop(reply),
+            (Asker::TaskDrop, reply) => {
+                self.link.look();
+                let gone = match &reply {
+                    Reply::Dropped(dropped) => self.panes.forget_resting_task(dropped.name()),
+                    _ => Effect::None,
+                };
+                gone.and(tasks::report_drop(reply))
+            }
+            (Asker::Unsent, Reply::Unsent(Unsent { texts, marks })) => {
+                if let Some(((question, marks), view)) =
+                    marks.zip(self.panes.view_of(Some(session)))
+                {
+                    view.review.take_up(question, marks);
+                }
+                Effect::GiveBack(texts)
+            }
             (Asker::Deletion, Reply::Deleted { account, typed }) => {
+                self.link.look();
                 self.panes.prompt.forget(|text| was_typed(text, &typed));
                 Effect::flash(&account).and(Effect::tell(account))
             }

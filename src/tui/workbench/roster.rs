@@ -1,16 +1,23 @@
 //! The sessions that are open and do not show, and what they add up to with the one that does.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use crate::log::{Totals, parent_of};
+use crate::project::Project;
 use crate::protocol::SessionId;
+use crate::remote::{AgentRow, AgentState, Holder};
 use crate::tui::browser::RosterRow;
-use crate::tui::look::Pane;
+use crate::tui::look::{Pane, Role};
 use crate::tui::session::SessionView;
 
 #[derive(Default)]
 pub struct Roster {
     pub others: Vec<SessionView>,
+    /// These are the agents of all projects as they were last listed. Some are among the sessions.
+    pub listed: Vec<AgentRow>,
+    /// This is the main work tree of the workbench's own project.
+    root: PathBuf,
     /// These are the sessions of the latest race.
     pub race: Vec<SessionId>,
     /// The user was here before they went to the first waiting question.
@@ -20,6 +27,28 @@ pub struct Roster {
 }
 
 impl Roster {
+    pub fn new(project: &Project) -> Self {
+        Self { root: project.main_root.clone(), ..Self::default() }
+    }
+
+    /// Returns the project's name, unless it is the workbench's own.
+    pub fn foreign_name(&self, project: &Project) -> Option<String> {
+        (project.main_root != self.root).then(|| project.name())
+    }
+
+    pub fn name_of(&self, row: &AgentRow) -> String {
+        match self.foreign_name(&row.project) {
+            Some(project) => format!("{project}/{}", row.name),
+            None => row.name.clone(),
+        }
+    }
+
+    /// Returns the agents that are listed, and that the workbench has not joined.
+    pub fn unjoined<'a>(&'a self, shown: &'a SessionView) -> impl Iterator<Item = &'a AgentRow> {
+        let is_joined = move |id: &str| self.others.iter().chain([shown]).any(|view| view.id == id);
+        self.listed.iter().filter(move |row| !is_joined(&row.id))
+    }
+
     /// Returns all the sessions, in the order in which they were opened.
     pub fn with<'a>(&'a self, shown: &'a SessionView) -> Vec<&'a SessionView> {
         let mut all: Vec<_> = self.others.iter().chain([shown]).collect();
@@ -29,7 +58,9 @@ impl Roster {
 
     /// With one plain session, the workbench shows nothing of the roster.
     pub fn is_in_use(&self, shown: &SessionView) -> bool {
-        !self.others.is_empty() || shown.status.task.is_some()
+        !self.others.is_empty()
+            || shown.status.task.is_some()
+            || self.unjoined(shown).next().is_some()
     }
 
     pub fn add(&mut self, view: SessionView) {
@@ -75,9 +106,49 @@ impl Roster {
             let (state, doing) =
                 view.progress.state(&view.status, view.review.subject(), view.is_busy());
             let figures = [view.progress.tally(), view.trace.totals.hit_rate(), view.cost()];
-            RosterRow { id: view.id.clone(), name: view.name(), state, doing, figures }
+            let foreign = view.foreign.as_ref().map(|_| view.project());
+            RosterRow {
+                id: view.id.clone(),
+                name: view.name(),
+                state,
+                doing,
+                figures,
+                is_open: true,
+                foreign,
+            }
         };
-        self.with(shown).into_iter().filter(|_| self.is_in_use(shown)).map(row).collect()
+        if !self.is_in_use(shown) {
+            return Vec::new();
+        }
+        let mut rows: Vec<RosterRow> = self.with(shown).into_iter().map(row).collect();
+        rows.extend(self.unjoined(shown).map(|row| self.row_of(row)));
+        rows.sort_by_cached_key(|row| row.foreign.as_ref().map(|it| it.main_root.clone()));
+        rows
+    }
+
+    fn row_of(&self, row: &AgentRow) -> RosterRow {
+        let (role, state) = match row.state {
+            AgentState::Working => (Role::Key, "working"),
+            AgentState::NeedsYou => (Role::BorderWaiting, "needs you"),
+            AgentState::Ready => (Role::Success, "done"),
+            AgentState::Failed => (Role::Error, "failed"),
+            AgentState::Interrupted => (Role::Warning, "interrupted"),
+            AgentState::Idle => (Role::Muted, "idle"),
+        };
+        let doing = match row.holder {
+            Holder::OtherVersion => "another version",
+            Holder::Other => "in another crab",
+            _ => "",
+        };
+        RosterRow {
+            id: row.id.clone(),
+            name: self.name_of(row),
+            state: (role, state.into()),
+            doing: doing.into(),
+            figures: [String::new(), row.totals.hit_rate(), row.totals.cost_text()],
+            is_open: false,
+            foreign: self.foreign_name(&row.project).map(|_| row.project.clone()),
+        }
     }
 
     /// Returns the race's sessions, each with whether an open session has landed it.

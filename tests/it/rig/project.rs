@@ -161,6 +161,7 @@ impl Project {
             ("HOME", home),
             ("PATH", std::env::var("PATH").unwrap()),
             ("TERM", "xterm-256color".into()),
+            ("CRAB_TEST_WAIT_FOR_GIT", "1".into()),
         ];
         basics.into_iter().chain(self.variables.clone()).collect()
     }

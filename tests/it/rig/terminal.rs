@@ -275,7 +275,9 @@ impl Terminal {
 impl Drop for Terminal {
     fn drop(&mut self) {
         if self.child.try_wait().is_ok_and(|status| status.is_none()) {
-            self.child.kill().ok();
+            // A hang-up would leave its work running.
+            self.signal(Signal::KILL);
+            self.child.wait().ok();
         }
     }
 }

@@ -108,6 +108,22 @@ impl DiffView {
         !self.earlier.is_empty() || !self.review.comments.is_empty() || self.is_commenting()
     }
 
+    /// Takes the same review with decisions in it, and goes to the first hunk that has none.
+    pub fn take_up(&mut self, marked: Review) {
+        self.review = marked;
+        self.rebuild();
+        let is_open =
+            |&(file, hunk): &(usize, usize)| self.review.files[file].hunks[hunk].accepted.is_none();
+        let first_open = self.places().find(is_open);
+        self.go_to(first_open.unwrap_or_default());
+    }
+
+    /// Whether anything has been decided or said, here or in a workbench before this one.
+    pub fn has_marks(&self) -> bool {
+        let mut hunks = self.review.files.iter().flat_map(|file| &file.hunks);
+        self.is_touched() || hunks.any(|hunk| hunk.accepted.is_some())
+    }
+
     /// All that the user has typed here, for when the review ends without being sent.
     pub fn typed_text(&self) -> Option<String> {
         let saved = self

@@ -20,7 +20,7 @@ use super::message::ViewMessage;
 use crate::change::{Marks, Review};
 use crate::config::Mode;
 use crate::log::ChangeSelection;
-use crate::protocol::{Answer, Check, Control, Deferred, Purpose, Question, Subject};
+use crate::protocol::{Answer, Check, Control, Deferred, Purpose, Question, Subject, Unsent};
 use crate::tui::effect::Effect;
 use crate::tui::input::{Action, Keymap, clock};
 use crate::tui::look::{Area, Canvas, Pane};
@@ -149,6 +149,26 @@ impl ReviewPane {
     /// Returns the comments that have not been sent, for when the pane is about to go.
     pub fn typed_texts(&self) -> Vec<String> {
         self.changes.iter().chain(&self.pending).filter_map(DiffView::typed_text).collect()
+    }
+
+    /// Returns what has been decided of the waiting review, and any comment that is half written.
+    pub fn take_unsent(&mut self) -> Unsent {
+        let touched = self.pending.take_if(|diff| diff.has_marks());
+        let Some((diff, question)) = touched.zip(self.question.as_ref()) else {
+            return Unsent::default();
+        };
+        let texts = diff.comment.iter().map(|editor| editor.text().into()).collect();
+        Unsent { texts, marks: Some((question.id, Marks::of(&diff.review))) }
+    }
+
+    /// Goes on with a review from where another workbench has left it, if that one still waits.
+    pub fn take_up(&mut self, question: u64, marks: Marks) {
+        if self.question.as_ref().is_some_and(|waiting| waiting.id == question)
+            && let Some(diff) = self.pending.as_mut().filter(|diff| !diff.is_touched())
+            && let Ok(marked) = marks.put_on(diff.review.clone())
+        {
+            diff.take_up(marked);
+        }
     }
 
     pub fn act(&mut self, action: Action, mode: Mode) -> Effect {

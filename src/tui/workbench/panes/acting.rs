@@ -68,7 +68,9 @@ impl Panes {
                 Effect::from(draft)
                     .and(self.view.is_busy().then(|| Effect::request(Control::SendNow)))
             }
-            Action::CycleMode | Action::Palette => Effect::Command(action, String::new()),
+            Action::CycleMode | Action::GoOn | Action::Palette => {
+                Effect::Command(action, String::new())
+            }
             _ if action.is_command() => Effect::Command(action, String::new()),
             _ => self.act_in_focused_pane(action),
         }
@@ -111,7 +113,6 @@ impl Panes {
 
     fn act_in_focused_pane(&mut self, action: Action) -> Effect {
         let view = &mut self.view;
-        let project = &self.project;
         match (self.focus, action, view.trace.selected()) {
             (Pane::Conversation, ..)
                 if action.distance(9).is_some_and(|rows| rows.unsigned_abs() > 1) =>
@@ -139,10 +140,10 @@ impl Panes {
                 Effect::flash("that request is in the subagent's own session")
             }
             (Pane::Trace, Action::ShowRequest, Some(call)) => {
-                inspecting::request(view, project, call.n)
+                inspecting::request(view, &view.project(), call.n)
             }
             (Pane::Trace, Action::ShowDifference, Some(call)) => {
-                inspecting::difference(view, project, call.n)
+                inspecting::difference(view, &view.project(), call.n)
             }
             (Pane::Trace, ..) => {
                 view.trace.act(action);

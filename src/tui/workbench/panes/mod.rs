@@ -12,7 +12,6 @@ use std::time::{Duration, Instant};
 use chrono::Utc;
 
 use super::roster::Roster;
-use crate::project::Project;
 use crate::protocol::Activity;
 use crate::tui::Place;
 use crate::tui::browser::Browser;
@@ -32,8 +31,6 @@ pub struct Panes {
     pub question_focus: QuestionFocus,
     pub arrangement: Arrangement,
     pub roster: Roster,
-    project: Project,
-
     /// The last frame has dim keys, so another must follow it.
     was_drawn_deaf: bool,
 }
@@ -47,9 +44,7 @@ impl Panes {
             focus: Pane::Conversation,
             question_focus: QuestionFocus::default(),
             arrangement: Arrangement::default(),
-            roster: Roster::default(),
-            project: place.project.clone(),
-
+            roster: Roster::new(&place.project),
             was_drawn_deaf: false,
         }
     }

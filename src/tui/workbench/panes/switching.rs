@@ -6,8 +6,10 @@ use std::time::Instant;
 use anyhow::Error;
 
 use super::Panes;
-use crate::log::parent_of;
-use crate::protocol::{EventKind, HostOp, SessionId};
+use crate::log::{Outcome, parent_of};
+use crate::project::Project;
+use crate::protocol::{EventKind, HostOp, Level, Notice, SessionId};
+use crate::remote::Hosting;
 use crate::tui::effect::Effect;
 use crate::tui::input::Keymap;
 use crate::tui::look::Pane;
@@ -29,18 +31,40 @@ impl Panes {
             .unwrap_or(&mut self.view)
     }
 
+    /// A session that has moved to another host keeps its place and its draft.
+    pub fn on_opened(
+        &mut self,
+        id: SessionId,
+        event: EventKind,
+        hosting: Hosting,
+        project: &Project,
+    ) {
+        let EventKind::Opened { records, is_whole, status } = event else { return };
+        let mut view = SessionView::new(id, project, &records, is_whole);
+        view.status = status;
+        view.hosting = hosting;
+        view.foreign = self.roster.foreign_name(project);
+        let Some(earlier) = self.view_of(Some(&view.id)) else { return self.roster.add(view) };
+        view.draft = std::mem::take(&mut earlier.draft);
+        view.work_sent = std::mem::take(&mut earlier.work_sent);
+        view.opened = earlier.opened;
+        view.last_shown = earlier.last_shown;
+        for text in std::mem::replace(earlier, view).review.typed_texts() {
+            self.prompt.keep(text);
+        }
+    }
+
     pub fn on_event(&mut self, session: Option<&str>, event: EventKind, keymap: &Keymap) -> Effect {
         let question =
             |view: &SessionView| view.review.question.as_ref().map(|question| question.id);
         let asked = question(&self.view);
         let effect = match (session, event) {
-            (Some(id), EventKind::Opened { records, is_whole, status }) => {
-                let mut view = SessionView::new(id.into(), &self.project, &records, is_whole);
-                view.status = status;
-                self.roster.add(view);
-                Effect::None
-            }
-            (Some(id), EventKind::Closed { problem }) => self.on_closed(id, problem),
+            (Some(id), EventKind::Closed { problem }) => match self.view_of(Some(id)) {
+                Some(view) if view.hosting == Hosting::Elsewhere => {
+                    self.on_closed_elsewhere(id, problem, keymap)
+                }
+                _ => self.on_closed(id, problem),
+            },
             (_, event) => self.view_of(session).map(|view| view.on_event(event, keymap)).into(),
         };
         if question(&self.view) != asked {
@@ -54,8 +78,11 @@ impl Panes {
     pub fn show_session(&mut self, id: &str) -> Effect {
         self.set_focus(Pane::Conversation);
         let Some(mut next) = self.roster.take(id) else { return Effect::None };
-        let is_replaced =
-            next.last_shown.is_none() && next.status.task.is_none() && parent_of(id).is_none();
+        let is_replaced = next.last_shown.is_none()
+            && next.status.task.is_none()
+            && parent_of(id).is_none()
+            && next.hosting == Hosting::Own
+            && !next.status.is_at_work();
         self.view.draft = self.prompt.swap_draft(std::mem::take(&mut next.draft));
         self.prompt.completion.place.project = next.project();
         next.review.mark_changed();
@@ -63,13 +90,23 @@ impl Panes {
         left.last_shown = Some(Instant::now());
         self.view.last_shown = Some(Instant::now());
         self.on_other_question();
-        let closes = is_replaced && left.is_at_rest() && parent_of(&left.id).is_none();
+        let closes = is_replaced
+            && left.is_at_rest()
+            && parent_of(&left.id).is_none()
+            && left.hosting == Hosting::Own;
         // The history is saved now, so that another process which deletes that session finds its
         // prompts.
         let save = Effect::request(self.prompt.save(self.prompt.draft_at_start.clone()));
         if closes {
             self.roster.count_closed(&left);
             save.and(Effect::request_about(left.id, HostOp::Close))
+        } else if left.hosting == Hosting::Resting
+            && left.draft.text().is_empty()
+            && left.status.task.is_none()
+        {
+            self.roster.count_closed(&left);
+            self.keep_typing_of(&left);
+            save
         } else {
             self.roster.add(left);
             save
@@ -91,6 +128,38 @@ impl Panes {
         }
     }
 
+    /// A session that the user has been in stays, and is opened here when it is next used.
+    fn on_closed_elsewhere(
+        &mut self,
+        id: &str,
+        problem: Option<String>,
+        keymap: &Keymap,
+    ) -> Effect {
+        let is_shown = id == self.view.id;
+        let is_wanted = |view: &&mut SessionView| {
+            parent_of(id).is_none() && view.has_log() && (is_shown || !view.draft.text().is_empty())
+        };
+        let Some(view) = self.view_of(Some(id)).filter(is_wanted) else {
+            return self.on_closed(id, None);
+        };
+        if let Some(text) = problem.filter(|_| view.status.is_at_work()) {
+            view.progress.last_outcome = Some(Outcome::Interrupted);
+            view.conversation
+                .notice(&Notice { level: Level::Warning, text: text + "; /retry goes on" });
+        }
+        view.rest(keymap)
+    }
+
+    /// A task that no host has open has been dropped, so no event will say so.
+    pub fn forget_resting_task(&mut self, name: &str) -> Effect {
+        let is_it = |view: &&SessionView| {
+            let task = view.status.task.as_ref().filter(|task| task.name == name);
+            view.hosting == Hosting::Resting && task.is_some_and(|task| !task.root.exists())
+        };
+        let gone = self.roster.with(&self.view).into_iter().find(is_it).map(|view| view.id.clone());
+        gone.map(|id| self.on_closed(&id, None)).into()
+    }
+
     /// If the session that shows has closed, the user goes to its parent, or to where they last
     /// were.
     fn on_closed(&mut self, id: &str, problem: Option<String>) -> Effect {
@@ -100,6 +169,7 @@ impl Panes {
             )
         };
         let mut switch = Effect::None;
+        self.roster.listed.retain(|row| row.id != id);
         if id == self.view.id {
             let mut candidates =
                 parent_of(id).map(String::from).into_iter().chain(self.roster.latest_first());
