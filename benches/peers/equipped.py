@@ -66,10 +66,12 @@ def main() -> None:
                 terminal.settle(SETTLE)
             # The runtime's spare threads leave after ten seconds, which wakes each once.
             terminal.settle(12)
-            others = {pid: Path(f"/proc/{pid}/comm").read_text().strip() for pid in tree() if pid != terminal.pid}
-            before = wake_ups(terminal.pid)
+            others = {pid: Path(f"/proc/{pid}/comm").read_text().strip() for pid in tree()}
+            own = [pid for pid in list(others) if others[pid] == others[terminal.pid]]
+            others = {pid: name for pid, name in others.items() if pid not in own}
+            before = sum(map(wake_ups, own))
             terminal.pump(IDLE_SECONDS)
-            woken = wake_ups(terminal.pid) - before
+            woken = sum(map(wake_ups, own)) - before
         said = [block.text for block in blocks(session.main[-1])]
         if session.script or "ruff" not in others.values() or not all(any(word in text for text in said) for word in ("hook-", "missing`")):
             raise RuntimeError(f"the task, the hooks and the server did not all run: {others}, {said}")

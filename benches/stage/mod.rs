@@ -12,6 +12,7 @@ use std::{fs, thread};
 use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -124,16 +125,16 @@ impl Stage {
     /// Plays one turn without the workbench, and returns the gaps between its calls.
     pub fn run(&self, deltas: Vec<Value>, continues: bool) -> Result<Vec<Duration>> {
         self.play(deltas);
-        let mut crab = Command::new(CRAB);
-        crab.args(["run", if continues { "--continue" } else { "--" }, "go on"])
-            .current_dir(self.folder());
-        let ran = crab
-            .env("HOME", self.home())
-            .env("CRAB_HOME", self.home())
-            .stdin(Stdio::null())
-            .output()?;
-        ensure!(ran.status.success(), "{}", ran.stderr.as_bstr());
+        self.crab(&["run", if continues { "--continue" } else { "--" }, "go on"])?;
         Ok(self.gaps())
+    }
+
+    pub fn crab(&self, arguments: &[&str]) -> Result<()> {
+        let mut crab = Command::new(CRAB);
+        crab.args(arguments).current_dir(self.folder()).stdin(Stdio::null());
+        let ran = crab.env("HOME", self.home()).env("CRAB_HOME", self.home()).output()?;
+        ensure!(ran.status.success(), "{}", ran.stderr.as_bstr());
+        Ok(())
     }
 
     pub fn gaps(&self) -> Vec<Duration> {
@@ -257,17 +258,35 @@ impl Screen {
         ))
     }
 
+    /// Returns the folder in `/proc` of the host that goes on.
+    pub fn hang_up(mut self) -> Result<PathBuf> {
+        let process = self.process()?;
+        let waiter = self.crab.process_id().and_then(|id| Pid::from_raw(id as i32));
+        kill_process(waiter.context("crab has gone")?, Signal::HUP)?;
+        self.crab.wait()?;
+        Ok(process)
+    }
+
     fn about(&self, file: &str) -> Result<String> {
-        Ok(fs::read_to_string(format!(
-            "/proc/{}/{file}",
-            self.crab.process_id().context("crab has gone")?
-        ))?)
+        Ok(fs::read_to_string(self.process()?.join(file))?)
+    }
+
+    /// The process that was started only waits for its child, which is the workbench.
+    fn process(&self) -> Result<PathBuf> {
+        let waiter = self.crab.process_id().context("crab has gone")?;
+        let child = fs::read_to_string(format!("/proc/{waiter}/task/{waiter}/children"))?;
+        Ok(Path::new("/proc").join(child.trim()))
     }
 }
 
 impl Drop for Screen {
     fn drop(&mut self) {
-        self.crab.kill().ok();
+        // A hang-up would leave its work running.
+        if let Ok(None) = self.crab.try_wait()
+            && let Some(waiter) = self.crab.process_id().and_then(|id| Pid::from_raw(id as i32))
+        {
+            kill_process(waiter, Signal::KILL).ok();
+        }
         self.crab.wait().ok();
     }
 }
