@@ -117,6 +117,13 @@ impl Candidates<'_> {
                 Unseen::take(&project.store, id);
             }
         }
+        // A session that only waited for a landing's review may never get a log.
+        for (id, unseen) in &self.unseen {
+            let is_open = self.hosts.iter().any(|hello| hello.has(id));
+            if !is_open && unseen.texts.is_empty() && !project.log_of(id).exists() {
+                Unseen::take(&project.store, id);
+            }
+        }
         rows.sort_by(|a, b| a.id.cmp(&b.id));
         rows
     }

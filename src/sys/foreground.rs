@@ -3,6 +3,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::sync::{Arc, Mutex};
@@ -14,7 +15,9 @@ use super::lock;
 
 const PASSED_ON: [libc::c_int; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
 
+/// These are the waiter's: its child's id, and the descriptor that leads there.
 static CHILD: AtomicI32 = AtomicI32::new(0);
+static TO_CHILD: AtomicI32 = AtomicI32::new(-1);
 /// This leads to the waiter, for as long as that is wanted.
 static WAITER: Mutex<Option<Arc<UnixStream>>> = Mutex::new(None);
 
@@ -33,9 +36,10 @@ pub fn split_off() -> io::Result<()> {
     let to_waiter = Arc::new(to_waiter);
     *lock(&WAITER) = Some(to_waiter.clone());
     std::thread::Builder::new().name("waiter".into()).spawn(move || {
-        io::copy(&mut &*to_waiter, &mut io::sink()).ok();
-        // Whoever has killed the process that they started meant all of crab.
-        if lock(&WAITER).is_some() {
+        let has_hung_up = (&*to_waiter).read_exact(&mut [0]).is_ok();
+        // Whoever has killed the process that they started meant all of crab, unless it is a
+        // terminal that would not wait for its hang-up to be obeyed.
+        if !has_hung_up && lock(&WAITER).is_some() {
             kill_process(getpid(), Signal::KILL).ok();
         }
     })?;
@@ -56,8 +60,9 @@ pub fn leave_terminal(status: u8) {
 
 fn wait_for(child: libc::pid_t, mut to_child: UnixStream) -> ! {
     CHILD.store(child, Ordering::SeqCst);
+    TO_CHILD.store(to_child.as_raw_fd(), Ordering::SeqCst);
     for signal in PASSED_ON {
-        // SAFETY: all zeros is an empty action, and the handler only makes a system call.
+        // SAFETY: all zeros is an empty action, and the handler only makes system calls.
         unsafe {
             let mut action: libc::sigaction = std::mem::zeroed();
             action.sa_sigaction = pass_on as *const () as usize;
@@ -85,6 +90,9 @@ fn wait_for(child: libc::pid_t, mut to_child: UnixStream) -> ! {
 extern "C" fn pass_on(signal: libc::c_int, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
     // SAFETY: the kernel passes a valid `info` to a handler with `SA_SIGINFO`.
     unsafe {
+        if signal == libc::SIGHUP {
+            libc::write(TO_CHILD.load(Ordering::SeqCst), [0_u8].as_ptr().cast(), 1);
+        }
         if matches!(signal, libc::SIGHUP | libc::SIGTERM) || (*info).si_pid() != 0 {
             libc::kill(CHILD.load(Ordering::SeqCst), signal);
         }

@@ -41,7 +41,7 @@ fn a_review_that_is_left_running_comes_back_with_its_marks() {
     terminal.wait_for("Leave it running");
     terminal.press(&format!("{DOWN}\r"));
     assert_eq!(terminal.exit_status(), 0);
-    assert_has(terminal.output(), "Work goes on in the background");
+    terminal.wait_for("Work goes on in the background");
     wait_for_state(&project, "go", "needs_you");
 
     let mut terminal = project.workbench(&["-c"]);
@@ -61,11 +61,11 @@ fn a_review_that_is_left_running_comes_back_with_its_marks() {
 
 #[test]
 fn two_terminals_watch_one_stream_and_the_first_answer_wins() {
-    let project = Project::playing([Reply::text("one two three four five six").stalling()]);
+    let project = Project::playing([Reply::text("Streaming so far, and much more to come").stalling()]);
     let first = project.workbench(&["go"]);
-    first.wait_for("one");
+    first.wait_for("Str");
     let second = project.workbench(&["-c"]);
-    second.wait_for("one");
+    second.wait_for("Str");
     second.press(ESC);
     first.wait_for("ready ·");
     project.server.then([Reply::bash("echo ran >> log")]);

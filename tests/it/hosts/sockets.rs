@@ -49,7 +49,7 @@ fn a_client_that_stops_reading_holds_nobody_up() {
     project.server.then([Reply::text(&format!("{}\nDone.", "many words\n\n".repeat(30_000)))]);
     answer_the_asker(&project);
     wait_for_state(&project, "asker", "ready");
-    wait_for_no_host(&project);
+    assert!(eventually(|| hosts(&project).is_empty()));
 }
 
 #[test]
