@@ -121,7 +121,7 @@ impl Updates {
             TranscriptEntry::ToolEnded(tool) => self.end_call(tool.end),
             TranscriptEntry::Compaction(compaction) => self.remark(&compaction.describe()),
             TranscriptEntry::Remark(Remark {
-                topic: RemarkTopic::Hook(_) | RemarkTopic::Mend,
+                topic: RemarkTopic::Hook(_) | RemarkTopic::Checks { .. } | RemarkTopic::Mend,
                 text,
             })
             | TranscriptEntry::Changes(FileChanges { warning: Some(text), .. }) => {

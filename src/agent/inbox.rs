@@ -262,7 +262,10 @@ impl Inbox {
                 spawn_blocking(move || responder.finish(permissions.remove(&rule))).await.ok();
                 return;
             }
-            Control::Answer { .. } | Control::EditFile { .. } | Control::CheckRest { .. } => {
+            Control::Answer { .. }
+            | Control::EditFile { .. }
+            | Control::CheckRest { .. }
+            | Control::RunChecks { .. } => {
                 return self.pass_to_question(control, responder);
             }
         }

@@ -2,6 +2,7 @@
 //! work after another, on a thread of its own, so that its file work holds up no other session.
 
 mod calls;
+mod checks;
 mod context;
 mod diagnostics;
 mod files;
@@ -33,6 +34,7 @@ use crate::hook::StartCause;
 use crate::log::{Log, Outcome};
 use crate::protocol::{Activity, Op};
 use calls::{Permissions, Toolbox, WayOutSender, WaysOut};
+use checks::Checks;
 use context::{Guidance, PrefixSources, RepositoryNote, Window};
 pub use files::{COMMIT_ARGUMENT, serve_commit};
 use files::{Files, JobNotes};
@@ -94,6 +96,7 @@ struct Agent {
     toolbox: Toolbox,
     hooks: Hooks,
     files: Files,
+    checks: Checks,
     prefix: PrefixSources,
     guidance: Guidance,
     repository: RepositoryNote,
@@ -131,10 +134,19 @@ pub fn spawn(setup: AgentSetup) -> AgentHandle {
     let model = ModelClient::new(&shared, &live, current.clone(), budget);
     let hooks = Hooks::new(&shared, &options, &live, &permissions, &workplace.project);
     let toolbox = Toolbox::new(&shared, &live, &permissions, &workplace);
+    let files = Files::new(&live, &workplace.project, family.job_notes.clone());
+    let checks = Checks {
+        shared: shared.clone(),
+        live: live.clone(),
+        permissions: permissions.clone(),
+        toolbox: toolbox.clone(),
+        ways_out: family.ways_out.clone(),
+        project: workplace.project.clone(),
+        checkpoints: files.checkpoints.clone(),
+    };
     let agent = Agent {
         journal: Journal::new(log, &shared, &workplace, &live),
-        user: User::new(&shared, &live, &hooks, &model, &workplace.project, answered),
-        files: Files::new(&live, &workplace.project, family.job_notes.clone()),
+        user: User::new(&shared, &live, &hooks, &model, &checks, answered),
         prefix: PrefixSources::new(&shared, &live, &permissions, &toolbox, &workplace.project),
         guidance: Guidance::new(&shared, &live, &permissions, &workplace.project),
         repository: RepositoryNote::default(),
@@ -147,6 +159,8 @@ pub fn spawn(setup: AgentSetup) -> AgentHandle {
         permissions,
         toolbox,
         hooks,
+        files,
+        checks,
         ways_out,
     };
     let thread = tokio::task::spawn_blocking(move || {

@@ -1,6 +1,6 @@
 //! What all the sessions of one host have in common.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
@@ -41,6 +41,8 @@ pub struct Shared {
     pub(super) told_of_setup: Mutex<Vec<String>>,
     /// The user has been told why commands cannot be fully confined.
     pub(super) told_of_sandbox: AtomicBool,
+    /// Each is a hash of a tree's content, and the command of a check that has passed on it.
+    pub(super) passed_checks: Mutex<HashSet<(String, String)>>,
     /// These variables hold providers' keys, so no child process is given them.
     key_variables: Mutex<BTreeSet<String>>,
 }
@@ -68,6 +70,7 @@ impl Shared {
             languages: LanguageServers::new(&config, &settings.home, &settings.project),
             rules: config.rules.clone().into(),
             raised_budgets: Mutex::default(),
+            passed_checks: Mutex::default(),
             key_variables: Mutex::default(),
             told_of_setup: Mutex::default(),
             told_of_sandbox: AtomicBool::default(),

@@ -58,6 +58,7 @@ impl Agent {
             }
             Work::Commit { message } => self.committer().commit(message).await?,
             Work::Restore(what) => self.restorer().restore(what).await?,
+            Work::Check => self.checks.run_or_offer(&mut self.user, &mut self.journal).await?,
             Work::Prepare => {}
         }
         Ok(Outcome::Ok.into())
@@ -74,9 +75,9 @@ impl Agent {
     async fn try_deferred(&mut self, deferred: Deferred) -> Flow {
         match deferred {
             Deferred::Revert { marks, changes } => self.restorer().revert(marks, changes).await?,
-            Deferred::Land { task, task_session } => {
+            Deferred::Land { task, task_session, is_forced } => {
                 self.workplace.check()?;
-                self.lander().land(task, task_session).await?;
+                self.lander().land(task, task_session, is_forced).await?;
             }
             Deferred::UndoCompaction => self.window.undo_compaction(&mut self.journal)?,
             Deferred::Label(label) => {
@@ -165,6 +166,7 @@ impl Agent {
             permissions: &self.permissions,
             toolbox: &self.toolbox,
             hooks: &self.hooks,
+            checks: &self.checks,
             journal: &mut self.journal,
             user: &mut self.user,
             files: &mut self.files,
@@ -202,6 +204,7 @@ impl Agent {
         Lander {
             shared: &self.shared,
             live: &self.live,
+            checks: &self.checks,
             is_attended: self.options.is_attended,
             journal: &mut self.journal,
             user: &mut self.user,

@@ -4,6 +4,7 @@
 mod diff;
 mod location;
 mod marks;
+mod overlay;
 mod problems;
 mod review;
 #[cfg(test)]
@@ -13,6 +14,7 @@ mod text;
 pub use diff::{Block, apply, blocks, carry, merge, touching};
 pub use location::{Location, Zone};
 pub use marks::{FileMarks, Marks};
+pub use overlay::LaidFile;
 pub use problems::Problem;
 pub use review::{Comment, FileReview, Hunk, Hunks, Review};
 pub use text::{Text, Version, is_binary};

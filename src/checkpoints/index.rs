@@ -78,6 +78,14 @@ impl Index {
         scan.finish(self.ignored.unwatched())
     }
 
+    /// Returns every file that git does not ignore.
+    pub fn files(&self) -> impl Iterator<Item = (PathBuf, &File)> {
+        let files = self.folders.iter().flat_map(|(path, folder)| {
+            folder.files.iter().map(move |(name, file)| (path.join(name), file))
+        });
+        files.filter(|(_, file)| !file.is_ignored)
+    }
+
     /// Parents first.
     fn stale_folders(&self) -> Vec<PathBuf> {
         let folders: Vec<_> = self.folders.iter().collect();

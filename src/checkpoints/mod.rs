@@ -18,15 +18,16 @@ mod scan;
 mod tests;
 mod unlogged;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::change::{Review, Text, Version};
-use crate::project::{Project, Repository};
+use crate::change::{LaidFile, Review, Text, Version};
+use crate::project::{Project, Repository, mode_of};
+use crate::text::sha256;
 use checkpoint::Saved;
 pub use checkpoint::{Checkpoint, Doubt, FileChange, Origin, SURE_FOR, hash_of};
 use database::Database;
@@ -84,6 +85,30 @@ impl CheckpointStore {
         self.losses.extend(uncovered.map(|loss| Loss::by_others(&loss.path, None)));
         Loss::keep_gravest(&mut self.losses);
         Ok(())
+    }
+
+    /// Returns a hash of the files that git does not ignore, as they would be with these laid over
+    /// them. It is the same in any work tree with the same files.
+    pub fn content_with(&mut self, laid: &[LaidFile]) -> Result<String> {
+        self.catch_up()?;
+        let describe = |hash: &str, mode: u32, is_link: bool| {
+            format!("{hash} {} {is_link}", !is_link && mode & 0o100 != 0)
+        };
+        let mut all = BTreeMap::new();
+        for (path, file) in self.index.iter().flat_map(Index::files) {
+            // A file that is too large to save is known by its metadata.
+            let saved = file.saved.as_ref().map(|it| describe(&it.sha256, it.mode, it.is_link));
+            all.insert(self.project.name_of(&path), saved.unwrap_or(file.stamp.digest.to_string()));
+        }
+        for LaidFile { path, version, mode } in laid {
+            let name = self.project.name_of(path);
+            let mode = mode.or_else(|| mode_of(path)).unwrap_or_default();
+            match version {
+                Some(text) => all.insert(name, describe(&sha256(&text.bytes), mode, text.is_link)),
+                None => all.remove(&name),
+            };
+        }
+        Ok(sha256(serde_json::to_vec(&all)?))
     }
 
     /// Notes changes that no scan has found, which the next must not take for someone else's.

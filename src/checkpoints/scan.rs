@@ -30,7 +30,7 @@ pub struct File {
     pub saved: Option<Saved>,
     inode: u64,
     has_other_names: bool,
-    is_ignored: bool,
+    pub is_ignored: bool,
 }
 
 pub struct Scan<'a> {

@@ -47,13 +47,20 @@ pub fn list(arguments: List) -> Result<ExitCode> {
     } else if rows.is_empty() {
         output::paragraph("No session is open, and no task waits to be landed.")?;
     } else {
-        let mut grid =
-            Grid::new(&[("name", 0), ("project", 0), ("state", 0), ("cost", 1), ("session", 2)]);
+        let mut grid = Grid::new(&[
+            ("name", 0),
+            ("project", 0),
+            ("state", 0),
+            ("checks", 1),
+            ("cost", 1),
+            ("session", 2),
+        ]);
         for row in rows {
             let version =
                 if row.holder == Holder::OtherVersion { " (another version)" } else { "" };
             let state = row.state.to_string().replace('_', " ") + version;
-            grid.row([row.name, row.project.name(), state, row.totals.cost_text(), row.id]);
+            let checks = row.checks.map(|verdict| verdict.to_string()).unwrap_or_default();
+            grid.row([row.name, row.project.name(), state, checks, row.totals.cost_text(), row.id]);
         }
         grid.print()?;
     }
@@ -67,7 +74,7 @@ fn as_json(row: &AgentRow) -> Value {
         "name": row.name,
         "project": row.project.main_root.to_string_lossy(),
         "state": row.state.to_string(),
-        "checks": null,
+        "checks": row.checks.map(|verdict| verdict.to_string()),
         "cost_usd": to_float(cost),
     })
 }

@@ -23,6 +23,9 @@ pub struct Land {
     /// The task's name, or its session's id or either end of that
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     session: String,
+    /// Land it without running the checks
+    #[arg(long)]
+    force: bool,
 }
 
 #[derive(clap::Args)]
@@ -64,7 +67,11 @@ pub fn land(arguments: Land) -> Result<ExitCode> {
         attended: false,
         front_end: Default::default(),
     };
-    let land = Deferred::Land { task, task_session: log.map(|log| log.id).unwrap_or_default() };
+    let land = Deferred::Land {
+        task,
+        task_session: log.map(|log| log.id).unwrap_or_default(),
+        is_forced: arguments.force,
+    };
     block_on(async {
         let setup = HostSetup {
             settings,

@@ -13,13 +13,28 @@ use crate::sys::write_private;
 
 /// Sets each key, which is given by its path through the tables.
 pub fn set_values(path: &Path, values: &[(&[&str], &str)]) -> Result<()> {
-    let edit = || -> Result<Vec<u8>> {
-        let text = UserFile::read(path)?.map(|file| file.text).unwrap_or_default();
+    change_text(path, |text| {
         let mut document: DocumentMut = text.parse()?;
         for (key, value) in values {
             set(document.as_item_mut(), key, value)?;
         }
-        with_own_bytes(&fs::read(path).unwrap_or_default(), &document.to_string())
+        Ok(document.to_string())
+    })
+}
+
+/// Adds tables at the end of the file.
+pub fn append_tables(path: &Path, tables: &str) -> Result<()> {
+    change_text(path, |text| {
+        let longer = if text.is_empty() { tables.into() } else { format!("{text}\n{tables}") };
+        longer.parse::<DocumentMut>()?;
+        Ok(longer)
+    })
+}
+
+fn change_text(path: &Path, change: impl FnOnce(String) -> Result<String>) -> Result<()> {
+    let edit = || -> Result<Vec<u8>> {
+        let text = UserFile::read(path)?.map(|file| file.text).unwrap_or_default();
+        with_own_bytes(&fs::read(path).unwrap_or_default(), &change(text)?)
     };
     let edited = edit().with_context(|| format!("cannot update {}", path.display()))?;
     let real = path.canonicalize().unwrap_or(path.into());

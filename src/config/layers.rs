@@ -7,12 +7,13 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use toml::{Spanned, Table, Value};
 
+use super::editing::append_tables;
 use super::grants::Grants;
 use super::home::Home;
 use super::rule::RuleSource;
-use super::trust::{Answers, Owner};
+use super::trust::{Answers, FileToTrust, Owner};
 use super::user_file::UserFile;
-use super::{Budgets, Config};
+use super::{Budgets, CheckSettings, Config};
 
 const PRESETS: &str = include_str!("presets.toml");
 const PROJECT_CONFIG: &str = ".crab/config.toml";
@@ -84,6 +85,27 @@ impl Config {
         }
         config.rules.extend(saved_rules);
         Ok(config)
+    }
+
+    /// Adds checks to the project's settings. The user has chosen them, so they need no further
+    /// trust, unless something else in the file still does.
+    pub fn save_checks(
+        checks: &[CheckSettings],
+        home: &Home,
+        root: &Path,
+        main_root: &Path,
+    ) -> Result<()> {
+        let entry = || -> Result<Option<FileToTrust>> {
+            let files = Self::for_project(home, root, main_root)?.files_to_trust;
+            Ok(files.into_iter().find(|file| file.name == PROJECT_CONFIG))
+        };
+        ensure!(
+            entry()?.is_none_or(|file| file.is_trusted == Some(true)),
+            "{PROJECT_CONFIG} is not trusted, so no check in it would run; see `crab trust`"
+        );
+        let tables = toml::to_string(&IndexMap::from([("checks", checks)]))?;
+        append_tables(&root.join(PROJECT_CONFIG), &tables)?;
+        entry()?.map_or(Ok(()), |file| file.store_answer(true, home, root, main_root))
     }
 
     fn account_for(&mut self, file: &UserFile, name: &str, withheld: &[String]) -> Result<()> {

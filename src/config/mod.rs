@@ -1,5 +1,6 @@
 //! Settings: the built-in presets, with the user's and the project's `config.toml` laid over them.
 
+mod check;
 mod cloud;
 pub mod credentials;
 mod editing;
@@ -30,6 +31,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 use toml::Value;
 
+pub use check::CheckSettings;
 pub use cloud::makers_id;
 pub use grants::Grants;
 pub use home::Home;
@@ -72,6 +74,7 @@ pub struct Config {
     pub mcp_servers: BTreeMap<String, ServerSettings>,
     pub language_servers: BTreeMap<String, LanguageServerSettings>,
     pub hooks: Vec<Hook>,
+    pub checks: Vec<CheckSettings>,
     /// The gate and the sandbox treat these as part of the project.
     pub extra_folders: Vec<String>,
     /// Commands, hooks and servers get these variables.
@@ -116,6 +119,7 @@ impl Default for Config {
             worktree: WorkTreeSettings::default(),
             mcp_servers: BTreeMap::new(),
             hooks: Vec::new(),
+            checks: Vec::new(),
             language_servers: BTreeMap::new(),
             extra_folders: Vec::new(),
             env: BTreeMap::new(),

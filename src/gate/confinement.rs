@@ -2,10 +2,12 @@
 //! the strength of the same answer that the sandbox is then built from.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::git_lines::writes_to_git;
 use super::line::{Line, Operation};
 use super::{Access, Gate, Opening, PathRules, Verdict, WriteRules, patterns};
+use crate::change::LaidFile;
 use crate::config::{Mode, Permission, Rule, RuleEffect, RuleSource, ToolKind};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -36,6 +38,8 @@ pub struct Rights {
     pub own_files: Vec<PathBuf>,
     pub unreadable: PathRules,
     pub writes: WriteRules,
+    /// It sees these laid over the project, and whatever it writes there is thrown away.
+    pub laid: Option<Arc<[LaidFile]>>,
 }
 
 impl Rights {
@@ -73,13 +77,29 @@ impl Gate {
     /// Returns `None` unless this is a command that runs confined.
     pub fn rights_of(&self, access: Access) -> Option<Rights> {
         let text = access.line().filter(|_| self.runs_confined(access))?;
+        Some(self.rights_to_run(text))
+    }
+
+    /// A check is confined in every mode, unless the user has turned the sandbox off.
+    pub fn rights_of_check(&self, line: &str, laid: Arc<[LaidFile]>) -> Option<Rights> {
+        (self.enforcement == Enforcement::Full && self.sandbox.enabled != Some(false)).then(|| {
+            Rights {
+                is_read_only: true,
+                writes_git: false,
+                laid: Some(laid),
+                ..self.rights_to_run(line)
+            }
+        })
+    }
+
+    fn rights_to_run(&self, text: &str) -> Rights {
         let writes_git = writes_to_git(&Line::parse(text));
         let only_looks = self.mode == Mode::Plan || self.is_reader();
         let stands_alone = || matches!(self.judge_line(text, false), Verdict::Allow(_));
         let [mut readable, mut writable] = self.opened.clone();
         readable.extend(self.allowed(ToolKind::READING).named_paths());
         writable.extend(self.allowed(&[ToolKind::Edit]).named_paths());
-        Some(Rights {
+        Rights {
             // Only the user's own word has let a git command this far.
             is_read_only: self.is_attended && only_looks && !writes_git,
             writes_git,
@@ -89,9 +109,10 @@ impl Gate {
             readable,
             writable,
             own_files: [&self.output_folders[..], &self.skill_paths].concat(),
-            unreadable: self.hidden_from(access),
+            unreadable: self.hidden_from(Access::Command(text)),
             writes: self.write_rules(),
-        })
+            laid: None,
+        }
     }
 
     pub(super) fn confines(&self, line: &Line) -> bool {

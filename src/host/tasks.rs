@@ -77,7 +77,11 @@ impl Host {
             None => sessions.open_in(receiver, session, None)?,
         };
         let responder = self.shared.bus.publisher(&id).own_responder().also_for(&task_session);
-        sessions.send(&id, Deferred::Land { task, task_session }.into(), responder);
+        sessions.send(
+            &id,
+            Deferred::Land { task, task_session, is_forced: false }.into(),
+            responder,
+        );
         Ok(id)
     }
 

@@ -3,13 +3,14 @@
 use std::cmp::Reverse;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use chrono::{DateTime, Utc};
 
 use super::file::{self, parent_of};
 use super::reader::{LogContents, backwards, backwards_among, visit};
-use super::record::{Body, ModelChoice, Outcome, Record};
+use super::record::{Body, ChecksRun, ModelChoice, Outcome, Record};
 use crate::config::Limits;
 use crate::project::{Project, Task, WorkTree};
 
@@ -91,6 +92,19 @@ pub fn last_outcome(log: &Path) -> Option<Outcome> {
     backwards_among(log, &["turn_start", "turn_end"]).find_map(|record| match record.body {
         Body::TurnStart { .. } => Some(Outcome::Interrupted),
         Body::TurnEnd(end) => Some(end.outcome),
+        _ => None,
+    })
+}
+
+/// Returns the latest checks of a session's work tree, and whether it has changed files since.
+pub fn last_checks(log: &Path) -> Option<(Arc<ChecksRun>, bool)> {
+    let mut has_changed = false;
+    backwards_among(log, &["checks", "changes"]).find_map(|record| match record.body {
+        Body::Checks(run) if !run.is_of_review => Some((run, has_changed)),
+        Body::Changes(changes) => {
+            has_changed |= changes.checkpoint.is_change();
+            None
+        }
         _ => None,
     })
 }

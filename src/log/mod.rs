@@ -12,7 +12,7 @@ mod transcript;
 
 pub use activity::{OtherCommand, OtherSession, others_since};
 pub use catalog::{
-    StoredLog, find, last_choice, last_outcome, limits_of, list, task_of, work_tree_of,
+    StoredLog, find, last_checks, last_choice, last_outcome, limits_of, list, task_of, work_tree_of,
 };
 pub use file::{Log, id_of, parent_of};
 pub use fork::fork;
@@ -20,10 +20,10 @@ pub use reader::{
     LogContents, TAIL_RECORDS, backwards, parse, read, read_range, read_tail, skim, visit,
 };
 pub use record::{
-    Body, CallEnd, CallPurpose, CallStart, ChangeCause, Changes, Commit, Compaction,
-    CompactionStage, Decisions, Excerpt, FORMAT, HookRun, ImportOrigin, Miss, MissCause,
-    ModelChoice, Outcome, Prefix, PrefixPart, Record, ShellLine, ToolEnd, Topic, Totals, TurnEnd,
-    Wrote, secrets_in,
+    Body, CallEnd, CallPurpose, CallStart, ChangeCause, Changes, CheckResult, CheckVerdict,
+    ChecksRun, Commit, Compaction, CompactionStage, Decisions, Excerpt, FORMAT, HookRun,
+    ImportOrigin, Miss, MissCause, ModelChoice, Outcome, Prefix, PrefixPart, Record, ShellLine,
+    ToolEnd, Topic, Totals, TurnEnd, Wrote, secrets_in,
 };
 pub use replay::{
     ChangeSelection, Counted, Group, OpenCall, Replay, Timeline, View, Views, summary_message,

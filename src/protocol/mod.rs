@@ -17,7 +17,7 @@ pub use question::{Answer, Ask, Form, Purpose, Question, Remembering, Subject};
 pub use request::{
     BUSY, Control, Deferred, HostOp, Invocation, Label, Op, Request, RequestId, Restore, Work,
 };
-pub use status::{Activity, Check, ModelFacts, Status, Unsent};
+pub use status::{Activity, Check, ModelFacts, ReviewChecks, Status, Unsent};
 
 pub type SessionId = String;
 

@@ -53,6 +53,8 @@ pub enum Work {
     Commit {
         message: Option<String>,
     },
+    /// Runs the project's checks on the work tree, or offers some if none are set.
+    Check,
     Compact {
         focus: Option<String>,
     },
@@ -92,6 +94,8 @@ pub enum Deferred {
     Land {
         task: Task,
         task_session: SessionId,
+        /// With nobody there, it does not wait for the checks to pass.
+        is_forced: bool,
     },
     UndoCompaction,
     Label(Label),
@@ -129,6 +133,11 @@ pub enum Control {
     },
     /// Says which hunks of a waiting review are refused so far, so that the rest can be checked.
     CheckRest {
+        question: u64,
+        marks: Marks,
+    },
+    /// Runs the project's checks with the hunks of a waiting review that are not refused.
+    RunChecks {
         question: u64,
         marks: Marks,
     },
@@ -259,6 +268,7 @@ impl Control {
         match self {
             Self::Answer { question, .. }
             | Self::EditFile { question, .. }
+            | Self::RunChecks { question, .. }
             | Self::CheckRest { question, .. } => Some(*question),
             _ => None,
         }

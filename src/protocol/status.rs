@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::job::Job;
 use crate::change::{Marks, Problem};
 use crate::config::{Mode, ModelName};
+use crate::log::CheckVerdict;
 use crate::pricing::PriceVersion;
 use crate::project::Task;
 
@@ -43,6 +44,8 @@ pub struct Status {
     pub question: Option<u64>,
     /// This is what the language servers make of the review that waits.
     pub checks: Arc<[Check]>,
+    /// This is what the project's checks make of it, once they have been started.
+    pub review_checks: Option<Arc<ReviewChecks>>,
     /// This is the end of what the running command has printed.
     pub output: Arc<str>,
     pub jobs: Arc<[Job]>,
@@ -73,7 +76,18 @@ impl Status {
     }
 }
 
-/// One language server's verdict on one file of a review.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReviewChecks {
+    /// There is none while they run.
+    pub verdict: Option<CheckVerdict>,
+    /// The review changes tests, or the checks' own files.
+    pub changes_checks: bool,
+    /// These are the failures as a model is told of them, and on the lines that they name.
+    pub report: String,
+    pub marks: Vec<Check>,
+}
+
+/// One language server's or one check's verdict on one file of a review.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Check {
     pub file: usize,
@@ -105,6 +119,7 @@ pub enum Activity {
     },
     RunningTool,
     RunningHook,
+    Checking,
     Committing,
     /// This many of a reversal's files are written.
     Writing {

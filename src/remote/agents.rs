@@ -8,7 +8,7 @@ use super::sockets::{Greeted, RunFolder};
 use super::wire::{Hello, PROTOCOL};
 use crate::config::Home;
 use crate::history::{SessionIndex, StoredSession};
-use crate::log::{self, Log, Outcome, Totals, parent_of};
+use crate::log::{self, CheckVerdict, Log, Outcome, Totals, parent_of};
 use crate::project::{Project, Site, Store, Task, Unseen};
 use crate::protocol::SessionId;
 use crate::text::excerpt;
@@ -29,6 +29,7 @@ pub struct AgentRow {
     pub project: Project,
     pub is_task: bool,
     pub state: AgentState,
+    pub checks: Option<CheckVerdict>,
     pub holder: Holder,
     pub totals: Totals,
 }
@@ -161,6 +162,8 @@ fn row_of(
         Some(Outcome::Ok) => AgentState::Ready,
         Some(_) => AgentState::Failed,
     };
+    // The log of a long session that has no checks would be read to its start.
+    let last_checks = task.and_then(|_| log::last_checks(&listing.path));
     AgentRow {
         id: listing.id.clone(),
         name: task
@@ -168,6 +171,9 @@ fn row_of(
         project: project.clone(),
         is_task: task.is_some(),
         state,
+        checks: last_checks.map(
+            |(run, has_changed)| if has_changed { CheckVerdict::Stale } else { run.verdict() },
+        ),
         holder,
         totals: summary.totals_with_subagents,
     }

@@ -14,7 +14,8 @@ use crate::text::excerpt;
 /// These are the names of the built-in commands. A custom one of such a name is `/custom:NAME`.
 const RESERVED_NAMES: &str = "help model effort mode plan init permissions jobs mcp setup import \
      connect retry cost undo redo rewind commit diff diagnostics compact uncompact context \
-     reload new clear task race land drop find copy pager theme keymap mouse quit exit resume";
+     reload new clear task race land drop find copy pager theme keymap mouse quit exit resume \
+     check";
 const HIDDEN_PREFIX: &str = "custom:";
 const LONGEST_DESCRIPTION: usize = 100;
 

@@ -164,6 +164,9 @@ fn commands_of(config: &Config, root: &Path) -> Vec<Command> {
     for hook in &config.hooks {
         add(hook.line(), root.join(&hook.subfolder), User::CheckedWhenRun);
     }
+    for check in &config.checks {
+        add(check.command.clone(), root.into(), User::CheckedWhenRun);
+    }
     if let Some(line) = &config.worktree.setup {
         add(line.clone(), root.into(), User::CheckedWhenRun);
     }

@@ -31,6 +31,10 @@ impl ShellCommand {
         }
     }
 
+    pub fn within(line: &str, seconds: u64) -> Self {
+        Self { line: line.into(), timeout_seconds: Some(seconds), ..Self::default() }
+    }
+
     /// A command that the user runs needs no timeout, since they are watching it.
     pub fn unhurried(line: &str) -> Self {
         Self { line: line.into(), timeout_seconds: Some(MAX_TIMEOUT_SECONDS), ..Self::default() }

@@ -6,6 +6,7 @@ mod blame;
 mod books;
 mod budgets;
 mod cache;
+mod checks;
 mod clouds;
 mod commit;
 mod commit_hooks;

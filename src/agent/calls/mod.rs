@@ -36,7 +36,7 @@ pub use draft::Share;
 pub use errands::{Errand, Errands};
 pub use permissions::Permissions;
 pub use toolbox::Toolbox;
-pub use ways_out::{WayOutSender, WaysOut};
+pub use ways_out::{CommandApprover, WayOutSender, WaysOut};
 
 pub struct Pipeline<'a> {
     pub options: &'a SessionOptions,

@@ -39,6 +39,7 @@ pub struct CommandApprover {
     to: WayOutSender,
     permissions: Permissions,
     line: String,
+    may_ask: bool,
     /// These are the rules and the answers that have let the command out.
     grounds: Arc<Mutex<Vec<String>>>,
 }
@@ -92,8 +93,14 @@ impl CommandApprover {
             to: to.clone(),
             permissions: permissions.clone(),
             line: line.into(),
+            may_ask: true,
             grounds: Arc::default(),
         }
+    }
+
+    /// Only the rules let the command out, since it may run while another question waits.
+    pub fn without_questions(self) -> Self {
+        Self { may_ask: false, ..self }
     }
 
     pub fn grounds(&self) -> Vec<String> {
@@ -123,7 +130,12 @@ impl Approver for CommandApprover {
     }
 
     fn ask(&self, way_out: WayOut) {
-        self.to.sender.send(WaitingWayOut { way_out, of: self.clone() }).ok();
+        if self.may_ask {
+            self.to.sender.send(WaitingWayOut { way_out, of: self.clone() }).ok();
+        } else {
+            let why = "A check asks no questions, so this needs a rule of the user's.";
+            way_out.answer.send(Leave::Refused(why.into())).ok();
+        }
     }
 
     fn tell(&self, text: String) {
@@ -131,6 +143,6 @@ impl Approver for CommandApprover {
     }
 
     fn is_attended(&self) -> bool {
-        self.permissions.is_attended()
+        self.may_ask && self.permissions.is_attended()
     }
 }

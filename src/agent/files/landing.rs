@@ -2,13 +2,14 @@
 
 use super::Files;
 use super::applying::{Applied, Cause};
+use crate::agent::checks::Checks;
 use crate::agent::halt::{Flow, Halt};
 use crate::agent::journal::Journal;
 use crate::agent::live::Live;
 use crate::agent::shared::Shared;
 use crate::agent::user::{User, comments_as_prompt};
 use crate::change::{Marks, Review};
-use crate::log::{Body, Topic};
+use crate::log::{Body, CheckVerdict, ChecksRun, Topic};
 use crate::project::{Landing, Task};
 use crate::protocol::{Prompt, Purpose, SessionId, Work};
 use crate::text::figures::plural;
@@ -19,6 +20,7 @@ const MOST_NAMED_FILES: usize = 20;
 pub struct Lander<'a> {
     pub shared: &'a Shared,
     pub live: &'a Live,
+    pub checks: &'a Checks,
     pub is_attended: bool,
     pub journal: &'a mut Journal,
     pub user: &'a mut User,
@@ -26,7 +28,7 @@ pub struct Lander<'a> {
 }
 
 impl Lander<'_> {
-    pub async fn land(&mut self, task: Task, task_session: SessionId) -> Flow {
+    pub async fn land(&mut self, task: Task, task_session: SessionId, is_forced: bool) -> Flow {
         let name = task.name.clone();
         let project = self.files.project.clone();
         let mut landing = self.live.off_thread(move || Landing::of(&task, &project)).await??;
@@ -40,8 +42,12 @@ impl Lander<'_> {
             self.user.review(Purpose::Land(name.clone()), review, self.journal).await?
         } else {
             let review = self.accept_all(review)?;
+            let run = if is_forced { None } else { self.check(&review).await? };
             // A landing from the shell has a session to itself, with no prompt to be named after.
             self.journal.record(Body::Title { text: format!("Landed {name}") })?;
+            if let Some(run) = run {
+                self.journal.record(Body::Checks(run.into()))?;
+            }
             review
         };
         if let Some(comments) = comments_as_prompt(&Marks::of(&review), &self.shared.secrets) {
@@ -70,6 +76,31 @@ impl Lander<'_> {
         self.give_remarks(&review);
         review.decide_rest(true);
         Ok(review)
+    }
+
+    /// Fails if a check does. Where none can be run beforehand, the landing goes ahead.
+    async fn check(&mut self, review: &Review) -> Flow<Option<ChecksRun>> {
+        let checks = self.checks.configured();
+        if checks.is_empty() {
+            return Ok(None);
+        }
+        match self.checks.run(&checks, Some(review.unrefused_files().into())).await {
+            Ok(run) if run.verdict() == CheckVerdict::Passed => {
+                self.live.tell(run.headline());
+                Ok(Some(run))
+            }
+            Ok(run) => {
+                let text = format!("nothing is landed, and --force would; {}", run.describe());
+                self.journal
+                    .record(Body::Title { text: "A landing that failed its checks".into() })?;
+                self.journal.record(Body::Checks(run.into()))?;
+                Err(Halt::failed(text))
+            }
+            Err(error) => {
+                self.live.warn(format!("the landing is not checked: {error:#}"));
+                Ok(None)
+            }
+        }
     }
 
     fn give_remarks(&self, review: &Review) {

@@ -40,7 +40,7 @@ const MOST_NAMED_FILES: usize = 5;
 pub struct Files {
     live: Live,
     project: Project,
-    checkpoints: Arc<Mutex<CheckpointStore>>,
+    pub checkpoints: Arc<Mutex<CheckpointStore>>,
     has_scanned: bool,
     /// The user has been told of these other sessions in this work tree.
     known_others: HashSet<String>,

@@ -6,13 +6,14 @@ use super::reply_schema::ReplySchema;
 use crate::agent::halt::{Flow, Halt};
 use crate::config::HookEvent;
 use crate::hook::{Details, Reaction};
-use crate::log::Topic;
+use crate::log::{self, CheckVerdict, Topic};
 use crate::message::{Stop, visible_text};
 use crate::protocol::{Answer, Ask, Form};
 
 /// A model that never fits a call into its output would otherwise be billed for ever.
 const MAX_CUT_OFF_REPLIES: u32 = 3;
 const MOST_TIMES_SENT_BACK: u32 = 8;
+const MOST_TRIES_AT_CHECKS: u32 = 3;
 
 /// What has happened how often in one turn.
 #[derive(Default)]
@@ -20,6 +21,7 @@ pub struct Counts {
     pub steps: u32,
     cut_offs_in_a_row: u32,
     sent_back_by_hooks: u32,
+    sent_back_by_checks: u32,
     wrong_replies: u32,
     repeats: Repeats,
 }
@@ -42,7 +44,7 @@ impl Counts {
 }
 
 impl Turn<'_> {
-    /// The model has finished. Returns whether a hook or the schema has it reply again.
+    /// The model has finished. Returns whether a hook, a check or the schema has it reply again.
     pub(super) async fn is_sent_back(&mut self, counts: &mut Counts) -> Flow<bool> {
         let of_hooks = self.ask_stop_hooks(counts.sent_back_by_hooks > 0).await?;
         self.live.check_abort()?;
@@ -56,6 +58,9 @@ impl Turn<'_> {
                 "a hook has sent the model back {MOST_TIMES_SENT_BACK} times, \
                  so the turn ends anyway"
             ));
+        }
+        if self.has_failed_checks(counts).await? {
+            return Ok(true);
         }
         let Some(schema) = &self.options.reply_schema else { return Ok(false) };
         let Err(complaint) = schema.check(&self.last_reply()) else { return Ok(false) };
@@ -71,6 +76,32 @@ impl Turn<'_> {
             "That reply does not satisfy the schema: {complaint}\nSend only the corrected JSON."
         );
         self.journal.tell_model(Topic::Schema, text)?;
+        Ok(true)
+    }
+
+    /// A task's changes are checked before it calls for the user. Returns whether the model is to
+    /// mend a failure.
+    async fn has_failed_checks(&mut self, counts: &mut Counts) -> Flow<bool> {
+        let is_task = self.workplace.task.is_some() && self.options.is_main();
+        if !is_task || !self.journal.state.timeline.has_changes() {
+            return Ok(false);
+        }
+        let checks = self.checks.configured();
+        let log = self.workplace.project.log_of(self.live.session());
+        let is_news = || log::last_checks(&log).is_none_or(|(_, has_changed)| has_changed);
+        if checks.is_empty() || (counts.sent_back_by_checks == 0 && !is_news()) {
+            return Ok(false);
+        }
+        let run = self.checks.run_here(&checks, self.journal).await?;
+        if run.verdict() != CheckVerdict::Failed
+            || counts.sent_back_by_checks == MOST_TRIES_AT_CHECKS
+        {
+            return Ok(false);
+        }
+        counts.check_steps(self.options.most_steps)?;
+        counts.sent_back_by_checks += 1;
+        let text = format!("Mend the cause of this, or say why you cannot. {}", run.report());
+        self.journal.tell_model(Topic::Checks, text)?;
         Ok(true)
     }
 

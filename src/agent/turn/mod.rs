@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::calls::{Errands, Permissions, Pipeline, Toolbox, WaysOut};
+use super::checks::Checks;
 use super::context::{Compacted, Guidance, PrefixSources, RepositoryNote, Trigger, Window};
 use super::files::Files;
 use super::halt::{Flow, Halt};
@@ -46,6 +47,7 @@ pub struct Turn<'a> {
     pub permissions: &'a Permissions,
     pub toolbox: &'a Toolbox,
     pub hooks: &'a Hooks,
+    pub checks: &'a Checks,
     pub journal: &'a mut Journal,
     pub user: &'a mut User,
     pub files: &'a mut Files,

@@ -5,13 +5,14 @@ mod waiting_review;
 
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use chrono::Utc;
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 
+use super::checks::{Checks, ReviewChecking};
 use super::diagnostics::Checker;
 use super::halt::{Flow, Halt};
 use super::hooks::Hooks;
@@ -21,7 +22,7 @@ use super::model::ModelClient;
 use super::shared::Shared;
 use crate::bus::Responder;
 use crate::change::{Location, Marks, Review};
-use crate::log::{Body, Decisions};
+use crate::log::{Body, ChecksRun, Decisions};
 use crate::project::Project;
 use crate::protocol::{Answer, Ask, Control, Form, Purpose, Question, Reply, Subject};
 use crate::sys::{FileWatch, lock};
@@ -29,6 +30,8 @@ pub use review_report::{FileReport, comments_as_prompt};
 use waiting_review::WaitingReview;
 
 const WRONG_KIND: &str = "that is no answer to this kind of question";
+const NO_CHECKS: &str = "no checks are set; /check offers some";
+const NOT_OF_COMMITS: &str = "a commit cannot be checked by itself; /check checks the work tree";
 
 pub struct User {
     shared: Arc<Shared>,
@@ -37,6 +40,9 @@ pub struct User {
     /// It keeps the cache warm while a question waits.
     model: ModelClient,
     project: Project,
+    checks: Checks,
+    /// These have run during the review that waits.
+    unlogged_checks: Vec<Arc<ChecksRun>>,
     answers: UnboundedReceiver<(Control, Responder)>,
     question_id: u64,
 }
@@ -47,7 +53,7 @@ impl User {
         live: &Live,
         hooks: &Hooks,
         model: &ModelClient,
-        project: &Project,
+        checks: &Checks,
         answers: UnboundedReceiver<(Control, Responder)>,
     ) -> Self {
         Self {
@@ -55,7 +61,9 @@ impl User {
             live: live.clone(),
             hooks: hooks.clone(),
             model: model.clone(),
-            project: project.clone(),
+            project: checks.project.clone(),
+            checks: checks.clone(),
+            unlogged_checks: Vec::new(),
             answers,
             question_id: 0,
         }
@@ -113,7 +121,11 @@ impl User {
         let wait = async |user: &mut Self, stop: &CancellationToken| {
             user.wait_for_marks(purpose, review, stop).await
         };
-        let review = self.keeping_warm(wait, journal).await?;
+        let reviewed = self.keeping_warm(wait, journal).await;
+        for run in std::mem::take(&mut self.unlogged_checks) {
+            journal.record(Body::Checks(run))?;
+        }
+        let review = reviewed?;
         if !has_author
             && !review.comments.is_empty()
             && let Some(comments) = comments_as_prompt(&Marks::of(&review), &self.shared.secrets)
@@ -213,6 +225,10 @@ impl User {
         // Without a watch, the check at the moment of writing still keeps the user's change.
         let watch = FileWatch::of_real_paths(paths).ok();
         let mut checking = self.check(&purpose, waiting.latest.clone());
+        let mut of_project = ReviewChecking::new(&self.checks, &waiting.latest);
+        if matches!(purpose, Purpose::Land(_)) {
+            of_project.start(waiting.latest.clone());
+        }
         let mut is_edited = false;
         let reviewed = loop {
             if let Some(watch) = &watch {
@@ -222,12 +238,14 @@ impl User {
                 is_edited = false;
                 self.show(Subject::Review(purpose.clone(), waiting.latest.clone()));
                 checking = self.check(&purpose, waiting.latest.clone());
+                of_project.follow(waiting.latest.clone());
             }
             let next = tokio::select! {
                 biased;
                 next = self.next_control(stop) => next,
                 () = FileWatch::change_in(watch.as_ref()) => continue,
                 () = &mut checking => continue,
+                () = of_project.finish_run() => continue,
             };
             let Some((control, responder)) = next else { break None };
             let taken: Result<()> = match control {
@@ -241,9 +259,17 @@ impl User {
                     }
                 }
                 Control::CheckRest { marks, .. } => {
-                    let marked = waiting.marked(marks);
-                    marked.map(|marked| checking = self.check(&purpose, marked.into()))
+                    waiting.marked(marks).map(Arc::new).map(|marked| {
+                        checking = self.check(&purpose, marked.clone());
+                        of_project.follow(marked);
+                    })
                 }
+                Control::RunChecks { .. } if purpose == Purpose::Commit => {
+                    Err(anyhow!(NOT_OF_COMMITS))
+                }
+                Control::RunChecks { marks, .. } => waiting.marked(marks).and_then(|marked| {
+                    of_project.start(marked.into()).then_some(()).context(NO_CHECKS)
+                }),
                 Control::EditFile { file, revision, text, .. } => {
                     is_edited = true;
                     waiting.edit(file, revision, text, &self.project)
@@ -252,6 +278,7 @@ impl User {
             };
             responder.finish(taken);
         };
+        self.unlogged_checks = of_project.into_runs();
         self.withdraw();
         reviewed
     }

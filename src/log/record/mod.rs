@@ -1,6 +1,7 @@
 //! The lines of a log. Stored logs must open for ever: docs/sessions.md has the rules.
 
 mod calls;
+mod checks;
 mod files;
 mod masks;
 mod miss;
@@ -29,6 +30,7 @@ pub use calls::{
     CallEnd, CallPurpose, CallStart, Compaction, CompactionStage, Excerpt, ModelChoice, Prefix,
     PrefixPart,
 };
+pub use checks::{CheckResult, CheckVerdict, ChecksRun};
 pub use files::{ChangeCause, Changes, Commit, Decisions};
 pub use masks::{MaskedText, Masks, secrets_in};
 pub use miss::{Miss, MissCause};
@@ -150,6 +152,7 @@ pub enum Body {
     /// A command that the user ran, and whose output the model is shown.
     Shell(Arc<ShellLine>),
     Hook(Arc<HookRun>),
+    Checks(Arc<ChecksRun>),
     /// What the user decided about a change set.
     Review(Arc<Decisions>),
     Changes(Arc<Changes>),

@@ -21,6 +21,7 @@ const INSTRUCTIONS: &str = "instructions ";
 #[strum(serialize_all = "snake_case")]
 pub enum Topic {
     Abort,
+    Checks,
     Commit,
     Environment,
     Files,

@@ -243,6 +243,7 @@ impl Replay {
             Body::Model(choice) => self.choice = Some(choice.clone()),
             Body::TurnStart { .. }
             | Body::Hook(_)
+            | Body::Checks(_)
             | Body::Commit(_)
             | Body::Review(_)
             | Body::Changes(_)

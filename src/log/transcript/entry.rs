@@ -5,7 +5,9 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use crate::checkpoints::Checkpoint;
-use crate::log::record::{CallEnd, CallPurpose, Compaction, Outcome, ShellLine, ToolEnd, TurnEnd};
+use crate::log::record::{
+    CallEnd, CallPurpose, CheckVerdict, Compaction, Outcome, ShellLine, ToolEnd, TurnEnd,
+};
 use crate::message::{Block, Content, ToolCall, tool_calls, visible_text};
 
 pub enum TranscriptEntry<'a> {
@@ -68,6 +70,7 @@ pub struct Remark {
 
 #[derive(Debug, PartialEq)]
 pub enum RemarkTopic {
+    Checks { verdict: CheckVerdict, is_of_review: bool },
     Commit,
     CompactionUndone,
     Hook(Outcome),

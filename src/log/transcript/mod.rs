@@ -112,6 +112,12 @@ impl Transcript {
             Body::Note { topic: Topic::Landing, text } => {
                 (RemarkTopic::Landing, text.lines().next().unwrap_or_default().into())
             }
+            Body::Checks(run) => {
+                let is_of_review = run.is_of_review;
+                // A review's failures were shown while it waited.
+                let text = if is_of_review { run.headline() } else { run.describe() };
+                (RemarkTopic::Checks { verdict: run.verdict(), is_of_review }, text)
+            }
             Body::Commit(commit) => (RemarkTopic::Commit, commit.describe()),
             Body::Hook(run) => (RemarkTopic::Hook(run.outcome.clone()), run.describe()?),
             Body::CompactionUndone => {

@@ -45,6 +45,8 @@ pub struct Overlay {
     /// This folder has `upper` and `work` in it.
     #[serde(with = "encoded_path")]
     pub layer: PathBuf,
+    /// It has files of its own from the start, so the lower folder alone will not do.
+    pub is_filled: bool,
 }
 
 /// This is the first message on a command's channel. The first answer comes with the command's

@@ -140,7 +140,11 @@ impl Enclosure {
         for part in ["lower", "upper", "work"] {
             fs::create_dir(scratch.path().join(part))?;
         }
-        let overlay = Overlay { lower: scratch.path().join("lower"), layer: scratch.path().into() };
+        let overlay = Overlay {
+            lower: scratch.path().join("lower"),
+            layer: scratch.path().into(),
+            is_filled: false,
+        };
         self.request(&Request::TryLayer(overlay), &[]).map(drop)
     }
 

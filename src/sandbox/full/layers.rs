@@ -2,17 +2,21 @@
 //! the store, so it never runs in the user's own shell.
 
 use std::collections::HashMap;
-use std::fs::{self, File, TryLockError};
+use std::ffi::OsStr;
+use std::fs::{self, File, Permissions, TryLockError};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use rustix::fs::{CWD, FileType, Mode, mknodat};
 use uuid::Uuid;
 
 use super::Enclosure;
 use super::channel::Overlay;
 use super::view::Kind;
-use crate::project::Store;
+use crate::change::LaidFile;
+use crate::project::{Store, mode_of};
 use crate::sys::{self, create_private_folder};
 use crate::text::sha256;
 
@@ -62,7 +66,7 @@ impl Layers {
             create_private_folder(&layer.join(part))
                 .with_context(|| format!("cannot make {}", layer.display()))?;
         }
-        Ok(Overlay { lower: lower.into(), layer })
+        Ok(Overlay { lower: lower.into(), layer, is_filled: false })
     }
 
     /// Takes the first set that no other enclosure has.
@@ -83,6 +87,39 @@ impl Layers {
             }
             number += 1;
         }
+    }
+}
+
+impl ScratchLayer {
+    /// Makes the folder below seem to have these files.
+    pub fn fill(&mut self, files: &[LaidFile]) -> Result<()> {
+        let mut files = Vec::from_iter(files);
+        // Nothing is made through a link, and a folder that takes a file's place hides that itself.
+        files.sort_by_key(|file| file.version.as_ref().map_or(2, |text| u8::from(text.is_link)));
+        for LaidFile { path, version, mode } in files {
+            let Ok(inside) = path.strip_prefix(&self.0.lower) else { continue };
+            let upper = self.0.layer.join("upper");
+            let place = upper.join(inside);
+            let mut above = place.ancestors().take_while(|folder| *folder != upper);
+            if above
+                .any(|it| it.symlink_metadata().is_ok_and(|found| !found.is_dir() || it == place))
+            {
+                continue;
+            }
+            fs::create_dir_all(place.parent().unwrap_or(&upper))?;
+            match version {
+                Some(text) if text.is_link => symlink(OsStr::from_bytes(&text.bytes), &place)?,
+                Some(text) => {
+                    fs::write(&place, &text.bytes)?;
+                    let mode = mode.or_else(|| mode_of(path)).unwrap_or(0o644);
+                    fs::set_permissions(&place, Permissions::from_mode(mode))?;
+                }
+                // To overlayfs, this device marks a file that has gone.
+                None => mknodat(CWD, &place, FileType::CharacterDevice, Mode::empty(), 0)?,
+            }
+            self.0.is_filled = true;
+        }
+        Ok(())
     }
 }
 

@@ -110,6 +110,7 @@ pub fn run_command(action: Action, argument: &str, situation: &Situation) -> Eff
             Effect::ToView(ViewMessage::ShowChanges(scope))
         }
         Action::Diagnostics => Effect::ask(Asker::Sheet, HostOp::ListLanguageServers),
+        Action::Check => Effect::request(Work::Check),
         Action::Retry => Effect::request(Work::Retry),
         Action::Compact => Effect::request(Work::Compact { focus: given }),
         Action::Uncompact => Effect::request(Deferred::UndoCompaction),

@@ -79,6 +79,9 @@ pub enum Action {
     /// Commit this session's changes, and none of your own
     #[strum(props(command = "commit"))]
     Commit,
+    /// Run the project's checks, or offer some
+    #[strum(props(command = "check"))]
+    Check,
     /// Show what has changed since HEAD, or since a branch
     #[strum(props(command = "diff"))]
     Diff,
@@ -248,6 +251,10 @@ pub enum Action {
     SideBySide,
     /// Show the changes of the last turn, of the session, since HEAD or since the main branch
     ChangesScope,
+    /// Run the project's checks with the hunks that are not refused
+    RunChecks,
+    /// Refuse what is undecided, and send the failed checks to the model
+    SendFailure,
     /// Show which session, prompt and model wrote this line
     Blame,
     /// Show the selected call's request

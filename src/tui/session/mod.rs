@@ -277,7 +277,7 @@ impl SessionView {
         if status.has_plan && !earlier.has_plan {
             self.conversation.notice(&Notice { level: Level::Info, text: PLAN_OFFER.into() });
         }
-        self.review.show_checks(&status.checks);
+        self.review.show_checks(&status);
         Effect::None
     }
 

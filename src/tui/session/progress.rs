@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use crate::log::{Outcome, TranscriptEntry};
+use crate::log::{CheckVerdict, Outcome, Remark, RemarkTopic, TranscriptEntry};
 use crate::protocol::{Activity, Ask, Form, Status, Subject};
 use crate::text::excerpt;
 use crate::tui::look::{Role, Span};
@@ -15,6 +15,7 @@ pub struct Progress {
     /// This is the end of what the model has last said in this turn.
     pub closing_words: String,
     pub last_outcome: Option<Outcome>,
+    checks: Option<CheckVerdict>,
     /// The turns that have ended took this long together.
     pub worked_ms: u64,
     /// This many lines were added and removed.
@@ -33,6 +34,7 @@ impl Progress {
             last_words: String::new(),
             closing_words: String::new(),
             last_outcome: None,
+            checks: None,
             worked_ms: 0,
             lines: [0, 0],
 
@@ -66,6 +68,13 @@ impl Progress {
             TranscriptEntry::ToolEnded(_) if !self.open_calls.is_empty() => {
                 self.open_calls.remove(0);
             }
+            TranscriptEntry::Remark(Remark {
+                topic: RemarkTopic::Checks { verdict, is_of_review: false },
+                ..
+            }) => self.checks = Some(*verdict),
+            TranscriptEntry::Changes(changes) if changes.checkpoint.is_change() => {
+                self.checks = self.checks.and(Some(CheckVerdict::Stale))
+            }
             TranscriptEntry::TurnEnded(end) => {
                 self.closing_words.clear();
                 self.last_outcome = Some(end.outcome.clone());
@@ -96,6 +105,7 @@ impl Progress {
             _ if is_busy => {
                 let doing = match status.activity {
                     Activity::CheckingOut => "checking out".into(),
+                    Activity::Checking => "checks".into(),
                     Activity::Committing => "committing".into(),
                     Activity::RunningHook => "a hook".into(),
                     Activity::SettingUp => "setting up".into(),
@@ -108,7 +118,11 @@ impl Progress {
                 (Role::Key, "working", doing)
             }
             (_, None) => (Role::Muted, "ready", String::new()),
-            (_, Some(Outcome::Ok)) => (Role::Success, "done", self.last_words.clone()),
+            (_, Some(Outcome::Ok)) => match self.checks {
+                None => (Role::Success, "done", self.last_words.clone()),
+                Some(CheckVerdict::Passed) => (Role::Success, "done", "checks passed".into()),
+                Some(verdict) => (Role::Warning, "done", format!("checks {verdict}")),
+            },
             (_, Some(Outcome::Aborted)) => (Role::Warning, "stopped", String::new()),
             (_, Some(Outcome::Interrupted)) => (Role::Warning, "interrupted", String::new()),
             (_, Some(Outcome::Error(why))) => (Role::Error, "failed", excerpt(why, LONGEST_TEXT)),

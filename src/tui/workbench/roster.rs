@@ -138,7 +138,7 @@ impl Roster {
         let doing = match row.holder {
             Holder::OtherVersion => "another version",
             Holder::Other => "in another crab",
-            _ => "",
+            _ => &row.checks.map(|verdict| format!("checks {verdict}")).unwrap_or_default(),
         };
         RosterRow {
             id: row.id.clone(),

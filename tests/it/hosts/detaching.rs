@@ -61,7 +61,8 @@ fn a_review_that_is_left_running_comes_back_with_its_marks() {
 
 #[test]
 fn two_terminals_watch_one_stream_and_the_first_answer_wins() {
-    let project = Project::playing([Reply::text("Streaming so far, and much more to come").stalling()]);
+    let project =
+        Project::playing([Reply::text("Streaming so far, and much more to come").stalling()]);
     let first = project.workbench(&["go"]);
     first.wait_for("Str");
     let second = project.workbench(&["-c"]);

@@ -56,7 +56,7 @@ fn is_temporary(folder: &Path) -> bool {
 }
 
 /// Returns a project with default settings, unless this machine cannot confine commands fully.
-fn confining(settings: &str) -> Option<Project> {
+pub fn confining(settings: &str) -> Option<Project> {
     let project = Project::playing([]);
     project.configure_with_sandbox("model = 'chat/m'");
     let report = one_line(&project.crab(&["doctor"]).stdout);

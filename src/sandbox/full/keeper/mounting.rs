@@ -160,6 +160,7 @@ fn add(Mount { path, kind }: &Mount, root: &OwnedFd, part: &Path) -> io::Result<
             // There can be none over a folder that has mounts in it.
             match mount_overlay(overlay, part, THROWN_AWAY) {
                 Ok(()) => (open_own(part)?, 0),
+                Err(error) if overlay.is_filled => return Err(io::Error::other(error)),
                 Err(_) => (open_host(path)?, READ_ONLY),
             }
         }

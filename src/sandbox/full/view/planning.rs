@@ -123,7 +123,8 @@ impl<'a> Planner<'a> {
         }
         let mut kind = Kind::Write;
         if self.rights.is_read_only {
-            let scratch = lock(&self.enclosure.layers).scratch_over(&self.project.root)?;
+            let mut scratch = lock(&self.enclosure.layers).scratch_over(&self.project.root)?;
+            scratch.fill(self.rights.laid.as_deref().unwrap_or_default())?;
             kind = Kind::Scratch(scratch.0.clone());
             self.plan.scratch = Some(scratch);
         }

@@ -31,6 +31,8 @@ pub struct Writes {
     passage: Arc<Passage>,
     completions: Completions,
     appraiser: Appraiser,
+    /// The command is a check, which may write anything to its scratch layer.
+    is_check: bool,
     /// The command has made these in a scratch layer.
     scratch_folders: HashSet<PathBuf>,
     /// The last file was opened in this folder of build output, and the next one usually is too.
@@ -58,6 +60,7 @@ impl Writes {
             passage: passage.clone(),
             completions: Completions::default(),
             appraiser: Appraiser::new(vec![(project.root.clone(), Worth::Ordinary)]),
+            is_check: rights.laid.is_some(),
             scratch_folders: HashSet::new(),
             output_folder: None,
         }
@@ -298,7 +301,8 @@ impl Writes {
 
     /// Builds and tests may write what they like to, but a write to a source must not seem to work.
     fn may_be_thrown_away(&mut self, path: &Path) -> bool {
-        path.ancestors().any(|folder| self.scratch_folders.contains(folder))
+        self.is_check
+            || path.ancestors().any(|folder| self.scratch_folders.contains(folder))
             || is_output_file(path)
             || self.appraiser.of_file(path) != Some(Worth::Ordinary)
     }

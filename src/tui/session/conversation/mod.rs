@@ -13,8 +13,8 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use crate::log::{
-    CallPurpose, Compaction, EndedTool, FileChanges, LoggedReply, Outcome, Remark, RemarkTopic,
-    ShellLine, TranscriptEntry, TurnEnd, reasoning_in,
+    CallPurpose, CheckVerdict, Compaction, EndedTool, FileChanges, LoggedReply, Outcome, Remark,
+    RemarkTopic, ShellLine, TranscriptEntry, TurnEnd, reasoning_in,
 };
 use crate::message::{Channel, Content, IN_THE_BACKGROUND};
 use crate::protocol::{Job, Level, Notice};
@@ -388,8 +388,9 @@ impl Conversation {
 
 fn level_of(topic: &RemarkTopic) -> Level {
     match topic {
-        RemarkTopic::Hook(Outcome::Ok) => Level::Info,
-        RemarkTopic::Hook(_) | RemarkTopic::Mend => Level::Warning,
+        RemarkTopic::Hook(Outcome::Ok)
+        | RemarkTopic::Checks { verdict: CheckVerdict::Passed, .. } => Level::Info,
+        RemarkTopic::Hook(_) | RemarkTopic::Checks { .. } | RemarkTopic::Mend => Level::Warning,
         RemarkTopic::Commit
         | RemarkTopic::CompactionUndone
         | RemarkTopic::Landing

@@ -69,7 +69,10 @@ impl DiffView {
             _ if self.is_written => action == Action::Choose,
             Action::Accept | Action::Reject => open.all(|place| place == current),
             Action::AcceptFile | Action::RejectFile => open.all(|(file, _)| file == current.0),
-            _ => matches!(action, Action::AcceptAll | Action::RejectAll | Action::AcceptAlways),
+            _ => matches!(
+                action,
+                Action::AcceptAll | Action::RejectAll | Action::AcceptAlways | Action::SendFailure
+            ),
         }
     }
 
@@ -116,6 +119,19 @@ impl DiffView {
             |&(file, hunk): &(usize, usize)| self.review.files[file].hunks[hunk].accepted.is_none();
         let first_open = self.places().find(is_open);
         self.go_to(first_open.unwrap_or_default());
+    }
+
+    /// Refuses all that is undecided, with a comment on the first line that a check has marked.
+    pub fn refuse_rest_with(&mut self, text: String) {
+        let marked = self.checks.iter().rev().find_map(|check| {
+            Some((check.file, check.problems.as_ref()?.as_ref().ok()?.first()?.line))
+        });
+        let (file, line) = marked.unwrap_or_default();
+        if let Some(file) = self.review.files.get(file) {
+            let path = file.location.shown.clone();
+            self.review.comments.push(Comment { path, line: line + 1, quote: None, text });
+        }
+        self.review.decide_rest(false);
     }
 
     /// Whether anything has been decided or said, here or in a workbench before this one.

@@ -25,7 +25,7 @@ impl ReviewPane {
             NextHunk | PreviousHunk | NextFile | PreviousFile | MoreContext | LessContext
             | SideBySide | Split | TakeBack => KeyReach::Undoable,
             Accept | Reject | AcceptFile | RejectFile | AcceptAll | RejectAll | AcceptAlways
-            | AllowForSession | AllowAlways | Choose => match self.diff() {
+            | AllowForSession | AllowAlways | SendFailure | Choose => match self.diff() {
                 _ if self.is_deaf() => KeyReach::Ignored,
                 // What several actions come to is not worked out in advance.
                 Some(diff) if actions.len() == 1 && !diff.is_ended_by(action) => KeyReach::Undoable,

@@ -19,8 +19,10 @@ use std::time::{Duration, Instant};
 use super::message::ViewMessage;
 use crate::change::{Marks, Review};
 use crate::config::Mode;
-use crate::log::ChangeSelection;
-use crate::protocol::{Answer, Check, Control, Deferred, Purpose, Question, Subject, Unsent};
+use crate::log::{ChangeSelection, CheckVerdict};
+use crate::protocol::{
+    Answer, Control, Deferred, Purpose, Question, ReviewChecks, Status, Subject, Unsent, Work,
+};
 use crate::tui::effect::Effect;
 use crate::tui::input::{Action, Keymap, clock};
 use crate::tui::look::{Area, Canvas, Pane};
@@ -51,6 +53,7 @@ pub struct ReviewPane {
     pub scope: ChangesScope,
     /// The agent was last told that these blocks of the waiting review are refused, by file.
     told_refused: Vec<(usize, Range<usize>)>,
+    of_project: Option<Arc<ReviewChecks>>,
     changed_at: Option<Instant>,
     coloring_pending: Coloring,
     coloring_changes: Coloring,
@@ -106,10 +109,44 @@ impl ReviewPane {
         }
     }
 
-    pub fn show_checks(&mut self, checks: &Arc<[Check]>) {
+    pub fn show_checks(&mut self, status: &Status) {
+        self.of_project.clone_from(&status.review_checks);
         if let Some(diff) = &mut self.pending {
-            diff.show_checks(checks);
+            let marks = status.review_checks.iter().flat_map(|checks| &checks.marks);
+            diff.show_checks(&status.checks.iter().chain(marks).cloned().collect());
         }
+    }
+
+    pub fn has_failed_checks(&self) -> bool {
+        self.of_project.as_ref().is_some_and(|it| it.verdict == Some(CheckVerdict::Failed))
+    }
+
+    fn run_checks(&self) -> Effect {
+        match self.question.as_ref().zip(self.pending.as_ref()) {
+            Some((question, diff)) => Effect::request(Control::RunChecks {
+                question: question.id,
+                marks: Marks::of(&diff.review),
+            }),
+            None => Effect::request(Work::Check),
+        }
+    }
+
+    fn send_failure(&mut self) -> Effect {
+        let has_author = matches!(self.subject(), Some(Subject::Review(it, _)) if it.has_author());
+        let checks = self.of_project.clone().filter(|_| has_author && self.has_failed_checks());
+        let Some((checks, diff)) = checks.zip(self.pending.as_mut()) else {
+            return Effect::flash("no check has failed on an agent's change");
+        };
+        diff.refuse_rest_with(checks.report.clone());
+        self.submit_pending()
+    }
+
+    /// Returns the words for the pane's title.
+    fn verdict(&self) -> String {
+        let Some(checks) = &self.of_project else { return String::new() };
+        let verdict = checks.verdict.map_or("running".into(), |verdict| verdict.to_string());
+        let caveat = if checks.changes_checks { ", tests changed" } else { "" };
+        format!("checks {verdict}{caveat} · ")
     }
 
     /// A subscriber that has lagged is sent the waiting question again.
@@ -191,6 +228,8 @@ impl ReviewPane {
                     "these are not all crab's changes, so they cannot be reverted here",
                 );
             }
+            (Some(_), Action::RunChecks) if !is_commenting => return self.run_checks(),
+            (Some(_), Action::SendFailure) if !is_commenting => return self.send_failure(),
             (Some(diff), _) => diff.act(action),
             (None, _) => return self.act_on_question(action),
         };
@@ -315,7 +354,7 @@ impl ReviewPane {
         let subject = if self.shows_changes() { None } else { self.subject() };
         match (self.diff(), subject) {
             (Some(diff), Some(Subject::Review(purpose, _))) => {
-                format!("{purpose} · {}{}", diff.problem_count(), diff.position())
+                format!("{purpose} · {}{}{}", self.verdict(), diff.problem_count(), diff.position())
             }
             (Some(diff), _) => format!("Changes · {scope} · {}", diff.position()),
             (None, Some(_)) if self.asked.text.has_more_below() => {

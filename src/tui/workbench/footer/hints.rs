@@ -157,6 +157,15 @@ impl Hints<'_> {
             (_, Pane::Review, _) if view.review.is_commenting() => {
                 return vec![(Send, "save"), (Back, "cancel")];
             }
+            (_, Pane::Review, Some(Subject::Review(..))) if view.review.has_failed_checks() => {
+                vec![
+                    (Accept, "accept"),
+                    (Reject, "reject"),
+                    (SendFailure, "send the failure"),
+                    (RunChecks, "check again"),
+                    (Comment, "comment"),
+                ]
+            }
             (_, Pane::Review, Some(Subject::Review(_, review))) if review.is_written => vec![
                 (Accept, "accept"),
                 (Reject, "put back"),

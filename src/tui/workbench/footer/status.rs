@@ -104,6 +104,7 @@ fn state(view: &SessionView) -> Span {
             format!("writing a call, {},", figures::size(argument_bytes as u64))
         }
         Activity::CheckingOut => "checking out".into(),
+        Activity::Checking => "running checks".into(),
         Activity::Committing => "committing".into(),
         Activity::RunningHook => "running a hook".into(),
         Activity::SettingUp => "setting up".into(),
