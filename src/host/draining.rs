@@ -46,7 +46,7 @@ impl Drain {
             terminate: signal(SignalKind::terminate())?,
             interrupt: signal(SignalKind::interrupt())?,
             socket: socket.into(),
-            socket_watch: FileWatch::new(&[socket.into()]).ok(),
+            socket_watch: FileWatch::of_only(socket).ok(),
             deadline: None,
             marked: HashMap::new(),
         })

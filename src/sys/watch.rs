@@ -35,22 +35,33 @@ impl FileWatch {
     pub fn of_real_paths(watched: HashSet<PathBuf>) -> notify::Result<Self> {
         let folders: HashSet<&Path> = watched.iter().filter_map(|file| file.parent()).collect();
         let folders: Vec<PathBuf> = folders.into_iter().map(PathBuf::from).collect();
+        let is_watched = move |path: &Path| {
+            watched.contains(path) || watched.contains(&path.with_file_name("*"))
+        };
+        Self::start(&folders, is_watched)
+    }
+
+    /// Watches one file and not its folder, so that nothing else in there wakes the process.
+    pub fn of_only(file: &Path) -> notify::Result<Self> {
+        Self::start(&[file.into()], |_| true)
+    }
+
+    fn start(
+        places: &[PathBuf],
+        is_watched: impl Fn(&Path) -> bool + Send + 'static,
+    ) -> notify::Result<Self> {
         let flag = Arc::new(Flag::default());
         let raised = flag.clone();
         let on_event = move |event: notify::Result<notify::Event>| {
-            if event.is_ok_and(|event| {
-                event.paths.iter().any(|path| {
-                    watched.contains(path) || watched.contains(&path.with_file_name("*"))
-                })
-            }) {
+            if event.is_ok_and(|event| event.paths.iter().any(|path| is_watched(path))) {
                 raised.raised.store(true, Ordering::SeqCst);
                 raised.wake.notify_one();
             }
         };
         let changes_only = notify::Config::default().with_event_kinds(EventKindMask::CORE);
         let mut watcher = RecommendedWatcher::new(on_event, changes_only)?;
-        for folder in folders.iter().filter(|folder| folder.exists()) {
-            watcher.watch(folder, RecursiveMode::NonRecursive)?;
+        for place in places.iter().filter(|place| place.exists()) {
+            watcher.watch(place, RecursiveMode::NonRecursive)?;
         }
         Ok(Self { flag, _watcher: watcher })
     }
