@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use serde_json::json;
 use stage::{Screen, Stage, call, median, read_call, text};
 
-const RUNS: usize = 15;
+const RUNS: usize = 31;
 const CALLS: usize = 300;
 const HOSTS: usize = 20;
 const LAST: &str = "XQZJ";
@@ -64,7 +64,7 @@ fn time_until(stage: &Stage, arguments: &[&str], text: &str) -> Result<Duration>
     let mut times = Vec::new();
     for _ in 0..RUNS {
         // The last one has been killed, and must have gone.
-        thread::sleep(Duration::from_millis(300));
+        thread::sleep(Duration::from_millis(200));
         let started = Instant::now();
         times.push(Screen::open(stage, arguments)?.wait_for(text)? - started);
     }

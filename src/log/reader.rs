@@ -12,6 +12,7 @@ use anyhow::{Context, Result, ensure};
 use bstr::{ByteSlice, Finder};
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use uuid::Uuid;
 
 use super::record::{Body, FORMAT, Record};
 use crate::sys::BYTE_ORDER_MARK;
@@ -87,6 +88,17 @@ pub fn read_tail(path: &Path, count: usize) -> Result<LogContents> {
         Ok(0)
     };
     read_range(path, start().with_context(|| format!("cannot read {}", path.display()))?..u64::MAX)
+}
+
+/// The same, but it stops after the record `last`, since the log may be ahead of its reader.
+pub fn read_tail_until(path: &Path, count: usize, last: Uuid) -> Result<LogContents> {
+    let mut tail = read_tail(path, count)?;
+    let Some(end) = tail.records.iter().rposition(|record| record.id == last) else {
+        ensure!(tail.start > 0, "{} has lost records that crab wrote to it", path.display());
+        return read_tail_until(path, count.saturating_mul(4), last);
+    };
+    tail.records.truncate(end + 1);
+    Ok(tail)
 }
 
 /// The records from the last to the first, read only as far as they are asked for.

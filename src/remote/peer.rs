@@ -17,6 +17,7 @@ use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec};
 use super::hub::{Report, Source};
 use super::wire::{FromHost, Greeting, Hello, PROTOCOL};
 use super::{joining, sockets};
+use crate::bus::Snapshot;
 use crate::config::Home;
 use crate::project::Project;
 use crate::protocol::{Event, EventKind, Level, Notice, Request, RequestId, SessionId};
@@ -98,11 +99,13 @@ impl Peer {
         while let Some(line) = lines.next().await {
             match parse(line?).await? {
                 FromHost::Joined(session, snapshot) => {
-                    let own = session.clone();
-                    let own_project = project.clone();
-                    let reading =
-                        spawn_blocking(move || joining::events_of(&own, snapshot, &own_project));
-                    self.join(session, reading.await?, &project);
+                    if let Err(error) = self.join(&session, snapshot, &project).await {
+                        let text = format!("cannot join the session {session}: {error:#}");
+                        let kind = EventKind::Notice(Notice { level: Level::Error, text });
+                        self.reports
+                            .send(Report::Event(self.source(), Event { session: None, kind }))
+                            .ok();
+                    }
                 }
                 FromHost::Event(Event { session: Some(session), kind }) => {
                     match &kind {
@@ -120,23 +123,21 @@ impl Peer {
         Ok(())
     }
 
-    fn join(&self, session: SessionId, events: Result<Vec<EventKind>>, project: &Project) {
-        let events = match events {
-            Ok(events) => events,
-            Err(error) => {
-                let text = format!("cannot join the session {session}: {error:#}");
-                let kind = EventKind::Notice(Notice { level: Level::Error, text });
-                self.reports.send(Report::Event(self.source(), Event { session: None, kind })).ok();
-                return;
-            }
-        };
-        lock(&self.joined).insert(session.clone());
+    /// The end of the log is shown before the rest is read, as it is when a session is resumed.
+    async fn join(&self, session: &str, snapshot: Snapshot, project: &Project) -> Result<()> {
+        let last = snapshot.last_record;
+        let log = project.log_of(session);
+        let events = spawn_blocking(move || joining::opening(&log, snapshot)).await??;
+        lock(&self.joined).insert(session.into());
         self.reports
-            .send(Report::Placed(self.source(), session.clone(), project.clone().into()))
+            .send(Report::Placed(self.source(), session.into(), project.clone().into()))
             .ok();
         for kind in events {
-            self.report(session.clone(), kind);
+            self.report(session.into(), kind);
         }
+        let log = project.log_of(session);
+        self.report(session.into(), spawn_blocking(move || joining::replayed(&log, last)).await??);
+        Ok(())
     }
 
     fn report(&self, session: SessionId, kind: EventKind) {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use uuid::Uuid;
 
 use super::SessionView;
@@ -132,17 +132,12 @@ impl SessionView {
         last: Uuid,
         notices: &[(Option<Uuid>, Notice)],
     ) -> Result<Self> {
-        let log = project.log_of(&id);
-        let tail = log::read_tail(&log, count)?;
-        let Some(end) = tail.records.iter().rposition(|record| record.id == last) else {
-            ensure!(tail.start > 0, "{} has lost records that crab wrote to it", log.display());
-            return Self::read_back(id, project, count.saturating_mul(GROWTH), last, notices);
-        };
+        let tail = log::read_tail_until(&project.log_of(&id), count, last)?;
         let mut pages = Self::new(id, project, &[], tail.start == 0);
         let by_record: HashMap<_, _> =
             notices.chunk_by(|a, b| a.0 == b.0).map(|run| (run[0].0, run)).collect();
         let before_first = (tail.start == 0).then_some(None);
-        for record in before_first.into_iter().chain(tail.records[..=end].iter().map(Some)) {
+        for record in before_first.into_iter().chain(tail.records.iter().map(Some)) {
             if let Some(record) = record {
                 pages.apply(record);
             }
