@@ -37,14 +37,15 @@ pub struct Stop {
 }
 
 pub fn list(arguments: List) -> Result<ExitCode> {
-    let Survey { mut rows, silent_hosts } = Survey::take(&Home::locate()?);
+    let home = Home::locate()?;
+    let Survey { mut rows, silent_hosts } = Survey::take(&home);
     rows.retain(|row| row.is_task || row.holder != Holder::Nobody);
     if silent_hosts > 0 {
         output::complain("warning", &silence_of(silent_hosts));
     }
     if arguments.json {
         output::json(&rows.iter().map(as_json).collect::<Vec<_>>())?;
-    } else if rows.is_empty() {
+    } else if rows.is_empty() && silent_hosts == 0 {
         output::paragraph("No session is open, and no task waits to be landed.")?;
     } else {
         let mut grid = Grid::new(&[
@@ -60,7 +61,14 @@ pub fn list(arguments: List) -> Result<ExitCode> {
                 if row.holder == Holder::OtherVersion { " (another version)" } else { "" };
             let state = row.state.to_string().replace('_', " ") + version;
             let checks = row.checks.map(|verdict| verdict.to_string()).unwrap_or_default();
-            grid.row([row.name, row.project.name(), state, checks, row.totals.cost_text(), row.id]);
+            grid.row([
+                row.name,
+                home.abbreviate(&row.project.main_root),
+                state,
+                checks,
+                row.totals.cost_text(),
+                row.id,
+            ]);
         }
         grid.print()?;
     }
@@ -134,7 +142,9 @@ fn choose(wanted: &str, home: &Home) -> Result<AgentRow> {
             [] => {}
             [only] => return Ok(AgentRow::clone(only)),
             several => {
-                let ids: Vec<&str> = several.iter().map(|row| &*row.id).collect();
+                let place =
+                    |row: &&AgentRow| format!("{} in {}", row.id, row.project.main_root.display());
+                let ids: Vec<String> = several.iter().map(place).collect();
                 bail!("`{wanted}` fits several agents: {}", first_few(&ids, 5));
             }
         }

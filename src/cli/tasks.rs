@@ -168,6 +168,10 @@ fn find(project: &Project, wanted: &str) -> Result<(Task, Option<StoredLog>)> {
     } else {
         format!(" (the tasks are {})", names.join(", "))
     };
+    ensure!(
+        !wanted.contains('/') || wanted.ends_with(".jsonl"),
+        "this takes a task of the project that it runs in; -C names another"
+    );
     // A name must never be taken for the end of another task's id.
     let logs = log::list(&project.sessions_folder());
     let was_a_name =

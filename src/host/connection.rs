@@ -64,6 +64,7 @@ impl Connection {
         let describe = |(id, Snapshot { status, .. }): (&SessionId, &Snapshot)| OpenSession {
             id: id.clone(),
             is_at_work: status.is_at_work(),
+            has_turn: status.busy_since.is_some(),
             needs_user: status.question.is_some(),
         };
         Hello {

@@ -24,7 +24,7 @@ use crate::bus::{Bus, Client, Requester, Responder};
 use crate::config::{Config, Home, Inventory, Mode};
 use crate::gate::Gate;
 use crate::log::{Log, LogContents};
-use crate::project::{Dropped, Project, Task};
+use crate::project::{Dropped, Project, Task, Unseen};
 use crate::protocol::{Control, Deferred, HostOp, Level, Op, Reply, Request, SessionId, Status};
 use crate::secrets::Secrets;
 use crate::setup::Survey;
@@ -235,13 +235,19 @@ impl Host {
             HostOp::SavePrompts { prompts, draft_at_start } => {
                 responder.finish(stored::save_prompts(&shared, prompts, &draft_at_start));
             }
+            HostOp::SaveDraft { root, text } => {
+                let project = Project::rooted_at(&root, &shared.settings.home);
+                responder.finish(Unseen::mark(
+                    &project,
+                    &session,
+                    vec![shared.secrets.mask(&text)],
+                ));
+            }
 
             HostOp::StartTasks { prompt, models, name } => {
                 self.create_tasks(prompt, models, name, session, responder)
             }
-            HostOp::Land { into } => {
-                responder.reply(self.land(&session, into).await.map(Reply::Opened))
-            }
+            HostOp::Land { into, mode } => self.land(&session, into, mode, responder).await,
             HostOp::Drop { is_forced } => self.check_drop(session, is_forced, responder).await,
 
             HostOp::ListServers => {

@@ -1,12 +1,12 @@
 //! Starting, landing and removing tasks.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use tokio::runtime::Handle;
 
 use super::{Host, Next};
 use crate::agent::{Shared, current_config};
 use crate::bus::Responder;
-use crate::config::ModelName;
+use crate::config::{Mode, ModelName};
 use crate::log::{self, Log, StoredLog};
 use crate::project::{DropCheck, Dropped, Project, Task, name_for};
 use crate::protocol::{Deferred, Prompt, Reply, SessionId, Work};
@@ -54,8 +54,34 @@ impl Host {
         Ok(started)
     }
 
-    /// Returns the session that reviews the landing.
-    pub(super) async fn land(&mut self, session: &str, into: Vec<SessionId>) -> Result<SessionId> {
+    /// The reply names the session that reviews the landing. It goes first, so that a client has
+    /// joined that session before it says anything.
+    pub(super) async fn land(
+        &mut self,
+        session: &str,
+        into: Vec<SessionId>,
+        mode: Mode,
+        responder: Responder,
+    ) {
+        match self.open_for_landing(session, into, mode).await {
+            Ok((id, task, task_session)) => {
+                let landing =
+                    self.shared.bus.publisher(&id).own_responder().also_for(&task_session);
+                responder.reply(Ok(Reply::Opened(id.clone())));
+                let land = Deferred::Land { task, task_session, is_forced: false };
+                self.sessions.send(&id, land.into(), landing);
+            }
+            Err(error) => responder.reply(Err(error)),
+        }
+    }
+
+    /// Returns the session that is to land the task, the task, and the task's session.
+    async fn open_for_landing(
+        &mut self,
+        session: &str,
+        into: Vec<SessionId>,
+        mode: Mode,
+    ) -> Result<(SessionId, Task, SessionId)> {
         let sessions = &mut self.sessions;
         let task = sessions.task_of(session).await?;
         ensure!(
@@ -74,15 +100,14 @@ impl Host {
         };
         let id = match into.into_iter().find(is_suitable) {
             Some(id) => id,
-            None => sessions.open_in(receiver, session, None)?,
+            None => {
+                // What the task may do in its own tree is no leave for the user's.
+                let id = sessions.open_in(receiver, session, None)?;
+                sessions.live_of(&id).inspect(|live| live.change(|status| status.mode = mode));
+                id
+            }
         };
-        let responder = self.shared.bus.publisher(&id).own_responder().also_for(&task_session);
-        sessions.send(
-            &id,
-            Deferred::Land { task, task_session, is_forced: false }.into(),
-            responder,
-        );
-        Ok(id)
+        Ok((id, task, task_session))
     }
 
     /// Goes on to drop the session's task, unless that would lose work.
@@ -181,11 +206,10 @@ pub fn task_of(log: &StoredLog) -> Result<Task> {
 pub fn remove_task(task: &Task, project: &Project) -> Result<()> {
     let is_in_use =
         |log: &StoredLog| Log::is_held(&log.path) && log::task_of(&log.path).as_ref() == Some(task);
-    if let Some(log) = log::list(&project.sessions_folder()).into_iter().find(is_in_use) {
-        bail!(
-            "the session {} is open in another crab; quit that one first, or use `crab stop`",
-            log.id
-        );
-    }
+    ensure!(
+        !log::list(&project.sessions_folder()).iter().any(is_in_use),
+        "the task {} is open in another crab; /drop it in a workbench, or quit that crab first",
+        task.name
+    );
     task.remove(project)
 }

@@ -17,8 +17,7 @@ pub use catalog::{
 pub use file::{Log, id_of, parent_of};
 pub use fork::fork;
 pub use reader::{
-    LogContents, TAIL_RECORDS, backwards, parse, read, read_range, read_tail_until,
-    skim, visit,
+    LogContents, TAIL_RECORDS, backwards, parse, read, read_range, read_tail_until, skim, visit,
 };
 pub use record::{
     Body, CallEnd, CallPurpose, CallStart, ChangeCause, Changes, CheckResult, CheckVerdict,

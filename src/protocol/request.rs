@@ -1,5 +1,7 @@
 //! What a front end can ask for. Every request gets exactly one reply.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -171,9 +173,10 @@ pub enum HostOp {
         name: Option<String>,
     },
     /// Has this session's task landed by the first of these sessions that is in the tree which it
-    /// started from, or else by a new one.
+    /// started from, or else by a new one in this mode.
     Land {
         into: Vec<SessionId>,
+        mode: Mode,
     },
     /// Removes the work tree and branch of this session's task. Unless it is forced, it loses no
     /// work.
@@ -203,6 +206,12 @@ pub enum HostOp {
     SavePrompts {
         prompts: SavedPrompts,
         draft_at_start: String,
+    },
+    /// Keeps this session's draft for the next workbench that opens it. `root` is its project's.
+    SaveDraft {
+        #[serde(with = "crate::text::encoded_path")]
+        root: PathBuf,
+        text: String,
     },
     ListServers,
     /// Has the user sign in to an MCP server in their browser, and then starts it again.

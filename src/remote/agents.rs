@@ -152,7 +152,7 @@ fn row_of(
     let unstarted = (task.is_some() && !summary.title.is_empty()).then_some(Outcome::Interrupted);
     let state = match log::last_outcome(&listing.path).or(unstarted) {
         _ if family.iter().any(|open| open.needs_user) => AgentState::NeedsYou,
-        _ if family.iter().any(|open| open.is_at_work) => AgentState::Working,
+        _ if family.iter().any(|open| open.has_turn) => AgentState::Working,
         Some(Outcome::Interrupted) if host.is_none() && holder == Holder::Other => {
             AgentState::Working
         }

@@ -29,7 +29,9 @@ pub struct Hello {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct OpenSession {
     pub id: SessionId,
+    /// It has a turn, a question or a job.
     pub is_at_work: bool,
+    pub has_turn: bool,
     pub needs_user: bool,
 }
 

@@ -166,9 +166,10 @@ async fn drive(
             Some(TerminalJob::Lend(job)) => {
                 // The keys of the shell or the editor would otherwise wake the runtime.
                 drop(keyboard);
-                let effect = terminal.lend(job)?;
+                let (effect, taken_back) = terminal.lend(job);
                 signals.forget_keyboard()?;
                 display.with(|workbench| workbench.carry_out(None, effect));
+                taken_back?;
                 keyboard = Keyboard::new()?;
                 display.start_afresh();
             }

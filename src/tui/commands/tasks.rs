@@ -6,7 +6,7 @@ use super::Situation;
 use crate::config::ModelName;
 use crate::log::Outcome;
 use crate::protocol::{HostOp, Reply, SessionId, Work};
-use crate::remote::AgentState;
+use crate::remote::{AgentState, Hosting};
 use crate::tui::browser::RosterRow;
 use crate::tui::effect::{Asker, Effect};
 use crate::tui::input::Action;
@@ -57,12 +57,24 @@ pub fn land_or_drop(action: Action, name: &str, situation: &Situation) -> Effect
     let Situation { view, list, .. } = situation;
     let mut tasks = known_tasks(situation);
     if !name.is_empty() {
+        let own_name = format!("{}/", situation.place.project.name());
+        let is_exact = |task: &RosterRow| {
+            task.name == name
+                || (task.foreign.is_none() && name.strip_prefix(&own_name) == Some(&task.name))
+        };
         // This project's task comes before another's of the same name.
-        let exact = tasks.iter().find(|task| task.name == name).map(|task| &*task.id);
-        if let Some(id) = exact.or_else(|| list.session_of_task(name)) {
+        if tasks.iter().any(is_exact) {
+            tasks.retain(is_exact);
+            // One task may have several sessions, and two projects one name.
+            tasks.dedup_by_key(|task| task.foreign.as_ref().map(|it| it.main_root.clone()));
+            if let [only] = &tasks[..] {
+                return act_on(action, only.id.clone(), situation);
+            }
+        } else if let Some(id) = list.session_of_task(name) {
             return act_on(action, id.into(), situation);
+        } else {
+            tasks.retain(|task| task.name.ends_with(&format!("/{name}")));
         }
-        tasks.retain(|task| task.name.ends_with(&format!("/{name}")));
     }
     match &tasks[..] {
         [] if !name.is_empty() => Effect::complain(anyhow!("there is no task `{name}`")),
@@ -74,15 +86,19 @@ pub fn land_or_drop(action: Action, name: &str, situation: &Situation) -> Effect
         }
         [only] if action == Action::Land => act_on(action, only.id.clone(), situation),
         _ => {
-            let item = |RosterRow { id, name, state, figures: [lines, _, cost], .. }| {
-                let parts =
-                    [state.1, lines, cost].into_iter().filter(|part: &String| !part.is_empty());
-                PickerItem::new(
-                    name,
-                    parts.collect::<Vec<_>>().join(" · "),
-                    act_on(action, id, situation),
-                )
-            };
+            let item =
+                |RosterRow { id, name, state, figures: [lines, _, cost], foreign, .. }| {
+                    let place =
+                        foreign.map(|it| it.home().abbreviate(&it.main_root)).unwrap_or_default();
+                    let parts = [place, state.1, lines, cost]
+                        .into_iter()
+                        .filter(|part: &String| !part.is_empty());
+                    PickerItem::new(
+                        name,
+                        parts.collect::<Vec<_>>().join(" · "),
+                        act_on(action, id, situation),
+                    )
+                };
             Overlay::picker(
                 &format!("Pick a task to {action}"),
                 tasks.into_iter().map(item).collect(),
@@ -129,23 +145,33 @@ pub fn go_on(Situation { view, roster, .. }: &Situation) -> Effect {
 pub fn act_on(
     action: Action,
     task: SessionId,
-    Situation { view, roster, .. }: &Situation,
+    Situation { view, roster, place, .. }: &Situation,
 ) -> Effect {
     if action == Action::Drop {
         return ask_to_drop(task, false);
     }
     let into = [view.id.clone()].into_iter().chain(roster.latest_first()).collect();
-    Effect::Open { about: Some(task), op: HostOp::Land { into }, then: Box::default() }
+    let mut own = roster.with(view);
+    own.retain(|it| it.hosting == Hosting::Own && it.status.task.is_none());
+    let latest = own.into_iter().max_by_key(|it| (it.id == view.id, it.last_shown));
+    let mode = latest.map_or(place.config.mode, |it| it.status.mode);
+    Effect::Open { about: Some(task), op: HostOp::Land { into, mode }, then: Box::default() }
 }
 
 pub fn drop_by_force(task: SessionId) -> Effect {
     ask_to_drop(task, true)
 }
 
-pub fn report_drop(reply: Reply) -> Effect {
+pub fn report_drop(reply: Reply, rows: &[RosterRow]) -> Effect {
     match reply {
         Reply::Dropped(dropped) => Effect::tell(dropped.describe()),
-        Reply::Unlanded { session, name, loss } => offer_to_discard(session, &name, &loss).into(),
+        Reply::Unlanded { session, mut name, loss } => {
+            let row = rows.iter().find(|row| row.id == session);
+            if let Some(project) = row.and_then(|row| row.foreign.as_ref()) {
+                name += &format!(" of {}", project.home().abbreviate(&project.main_root));
+            }
+            offer_to_discard(session, &name, &loss).into()
+        }
         _ => Effect::None,
     }
 }

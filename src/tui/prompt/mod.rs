@@ -260,16 +260,14 @@ impl PromptBox {
 
     fn open_editor(&self) -> Effect {
         let draft = self.draft();
-        Effect::lend_terminal(move || {
-            match external::edit("prompt.md".as_ref(), draft.as_bytes(), None) {
-                Ok(bytes) if bytes.len() > MAX_PROMPT_BYTES => too_long(),
-                Ok(bytes) => {
-                    let text =
-                        encoding_rs::UTF_8.decode_with_bom_removal(&bytes).0.replace("\r\n", "\n");
-                    Effect::ToPrompt(PromptMessage::Edited(text.trim_end().into()))
-                }
-                Err(error) => Effect::flash_error(error),
+        Effect::lend_terminal(move || match external::edit_draft(&draft) {
+            Ok(bytes) if bytes.len() > MAX_PROMPT_BYTES => too_long(),
+            Ok(bytes) => {
+                let text =
+                    encoding_rs::UTF_8.decode_with_bom_removal(&bytes).0.replace("\r\n", "\n");
+                Effect::ToPrompt(PromptMessage::Edited(text.trim_end().into()))
             }
+            Err(error) => Effect::flash_error(error),
         })
     }
 

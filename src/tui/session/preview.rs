@@ -23,7 +23,12 @@ impl SessionView {
         let mut totals = Totals::default();
         let mut shown = VecDeque::new();
         let mut has_hit = false;
-        log::visit(&project.log_of(&id), 0..u64::MAX, |record, _| {
+        let log = project.log_of(&id);
+        // A new session has none yet.
+        if !log.exists() {
+            return Ok(Self::new(id, project, &[], true));
+        }
+        log::visit(&log, 0..u64::MAX, |record, _| {
             timeline.apply(&record);
             totals.add_with_subagents(&record.body);
             has_hit |= Some(record.id) == hit;

@@ -115,13 +115,13 @@ impl Terminal {
         execute!(stdout(), Print(notice), Print('\x07'))
     }
 
-    /// Hands the terminal to something else for a while.
-    pub fn lend<T>(&mut self, borrower: impl FnOnce() -> T) -> io::Result<T> {
+    /// Hands the terminal to something else for a while. It may have gone by the end.
+    pub fn lend<T>(&mut self, borrower: impl FnOnce() -> T) -> (T, io::Result<()>) {
         self.has_mouse = false;
         self.title.clear();
         restore();
         let result = borrower();
-        enter().map(|()| result)
+        (result, enter())
     }
 }
 

@@ -104,6 +104,13 @@ impl Workbench {
         let way_back = if goes_on { vec![GOES_ON.into()] } else { self.way_back() };
         self.leave_unsent(|view| if view.is_here() { goes_on } else { view.status.is_detached });
         for view in std::mem::take(&mut self.panes.roster.others) {
+            // The roster will list these, so their drafts can wait there.
+            let is_listed = view.status.task.is_some() || view.hosting != Hosting::Own;
+            let text = view.draft.unfolded();
+            if is_listed && view.has_log() && !text.trim().is_empty() {
+                self.link
+                    .send(&view.id, HostOp::SaveDraft { root: view.project().main_root, text });
+            }
             self.panes.keep_typing_of(&view);
         }
         let Panes { view, prompt, .. } = &mut self.panes;
@@ -123,7 +130,7 @@ impl Workbench {
         }
         let total = roster.total(view);
         if total.calls > view.trace.totals.calls {
-            lines.push(format!("All the sessions of this run have cost {}.", total.cost_text()));
+            lines.push(format!("All the sessions in the roster have cost {}.", total.cost_text()));
         }
         let own = roster.with(view).into_iter().filter(|view| view.hosting == Hosting::Own);
         let tasks = own.filter_map(|view| view.status.task.as_ref());

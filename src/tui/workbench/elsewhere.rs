@@ -39,7 +39,7 @@ impl Workbench {
                 if is_first && let Some(account) = self.account_of(&rows) {
                     self.carry_out(None, Effect::tell(account));
                 }
-                self.panes.roster.listed = rows;
+                self.panes.roster.set_listed(rows, &self.panes.view);
                 has_changed
             }
         }
@@ -75,19 +75,16 @@ impl Workbench {
         let mut lines = Vec::new();
         for (state, label, way_on) in [
             (AgentState::NeedsYou, "waiting for you", hint(Action::NextQuestion, "goes there")),
-            (
-                AgentState::Ready,
-                "done",
-                hint(Action::ShowSessions, "lists them, and /land lands a task"),
-            ),
+            (AgentState::Ready, "done", hint(Action::ShowSessions, "lists them")),
             (AgentState::Failed, "failed", String::new()),
             (AgentState::Interrupted, "interrupted", hint(Action::GoOn, "goes on with all")),
+            (AgentState::Idle, "stopped", String::new()),
             (AgentState::Working, "still at work", String::new()),
         ] {
             let mut names = Vec::new();
             for row in rows.iter().filter(|row| row.state == state) {
                 let is_attended = matches!(row.holder, Holder::Workbench | Holder::Other);
-                if !is_attended && !self.link.own_sessions.contains(&row.id) {
+                if !is_attended && row.id != self.panes.view.id {
                     names.push(self.panes.roster.name_of(row));
                 }
             }

@@ -149,6 +149,7 @@ fn is_for_own_host(op: &HostOp) -> bool {
             | Delete(_)
             | Import
             | OfferImport
+            | HostOp::SaveDraft { .. }
             | SavePrompts { .. }
     )
 }

@@ -59,7 +59,7 @@ impl Workbench {
                     Reply::Dropped(dropped) => self.panes.forget_resting_task(dropped.name()),
                     _ => Effect::None,
                 };
-                gone.and(tasks::report_drop(reply))
+                gone.and(tasks::report_drop(reply, &self.panes.roster.rows(&self.panes.view)))
             }
             (Asker::Unsent, Reply::Unsent(Unsent { texts, marks })) => {
                 if let Some(((question, marks), view)) =

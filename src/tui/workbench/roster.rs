@@ -43,6 +43,13 @@ impl Roster {
         }
     }
 
+    /// Their cost counts towards the total from now on, as a closed session's does.
+    pub fn set_listed(&mut self, rows: Vec<AgentRow>, shown: &SessionView) {
+        self.listed = rows;
+        let totals: Vec<_> = self.unjoined(shown).map(|row| (row.id.clone(), row.totals)).collect();
+        self.closed.extend(totals);
+    }
+
     /// Returns the agents that are listed, and that the workbench has not joined.
     pub fn unjoined<'a>(&'a self, shown: &'a SessionView) -> impl Iterator<Item = &'a AgentRow> {
         let is_joined = move |id: &str| self.others.iter().chain([shown]).any(|view| view.id == id);
@@ -133,7 +140,7 @@ impl Roster {
             AgentState::Ready => (Role::Success, "done"),
             AgentState::Failed => (Role::Error, "failed"),
             AgentState::Interrupted => (Role::Warning, "interrupted"),
-            AgentState::Idle => (Role::Muted, "idle"),
+            AgentState::Idle => (Role::Warning, "stopped"),
         };
         let doing = match row.holder {
             Holder::OtherVersion => "another version",

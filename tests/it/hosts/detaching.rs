@@ -203,3 +203,69 @@ fn a_task_that_cannot_start_says_why_and_leaves_no_host() {
     assert_has(project.crab(&["task", "go"]).exits(1).stderr, "needs a commit to start from");
     assert!(sockets(&project).is_empty());
 }
+
+#[test]
+fn another_projects_task_is_landed_in_the_users_mode_and_never_guessed_from_its_name() {
+    let project = repository();
+    for folder in ["x", "y"] {
+        project.shell(&format!("git clone -q . ../{folder}/app"));
+        project.server.when(&format!("in {folder}"), [Reply::bash(&format!("touch {folder}"))]);
+        let arguments = ["task", "--name", "fix", "--mode", "auto", &format!("in {folder}")];
+        project.crab_in(&format!("../{folder}/app"), &arguments).exits(0);
+    }
+    wait_for_no_host(&project);
+    assert_has(project.crab(&["stop", "app/fix"]).exits(1).stderr, "/y/app");
+    let terminal = project.workbench(&["--mode", "plan"]);
+    terminal.wait_for("total $0.012");
+    terminal.enter("/land app/fix");
+    assert_has(terminal.wait_for("Pick a task to land"), "/y/app");
+    terminal.press(&format!("{DOWN}\r"));
+    terminal.answer("y", "landed 1 file");
+    assert_has(terminal.wait_for("ready · plan"), "this session is another project's");
+    assert!(project.read("../y/app/y").is_some() && project.read("../x/app/x").is_none());
+}
+
+#[test]
+fn a_draft_comes_back_from_a_task_that_was_not_showing_and_from_an_editor_that_was_open() {
+    let mut project = repository();
+    project
+        .write("../editor", "echo ', and more' >> \"$1\"; echo $$ > ../editing; exec sleep 1000");
+    project.variables.push(("EDITOR", format!("sh {}", project.outside("editor").display())));
+    let id = || agents(&project)[0]["id"].as_str().unwrap().to_string();
+    project.ok(&["task", "idle"]);
+    wait_for_no_host(&project);
+    let mut terminal = project.workbench(&[]);
+    terminal.enter(&format!("/resume {}", id()));
+    terminal.wait_for("Conversation · idle");
+    terminal.press("for the task");
+    terminal.wait_for("› for the task");
+    terminal.press("\x1b1");
+    terminal.wait_for("┏ Sessions");
+    terminal.press("g\r");
+    terminal.wait_for("Conversation · new session");
+    terminal.press("my draft\x07");
+    let editor = Pid::from_raw(project.line_in("../editing").parse().unwrap()).unwrap();
+    terminal.signal(Signal::HUP);
+    kill_process(editor, Signal::HUP).unwrap();
+    assert_eq!(terminal.exit_status(), 129);
+
+    let terminal = project.workbench(&[]);
+    terminal.wait_for("› my draft, and more");
+    terminal.press(&format!("\x15/resume {}\r", id()));
+    terminal.wait_for("› for the task");
+}
+
+#[test]
+fn a_task_with_only_a_job_left_is_ready_and_says_when_it_has_nothing_to_land() {
+    let project = repository();
+    project
+        .server
+        .then([Reply::call("bash", json!({"command": "sleep 1000", "background": true}))]);
+    project.ok(&["task", "--mode", "auto", "serving"]);
+    wait_for_state(&project, "serving", "ready");
+    let terminal = project.workbench(&[]);
+    terminal.wait_for("done: serving");
+    terminal.enter("/land serving");
+    terminal.wait_for("the task serving has nothing to land");
+    project.ok(&["stop", "--all"]);
+}

@@ -76,7 +76,7 @@ fn parts(view: &SessionView, roster: &Roster, is_demo: bool) -> Vec<(u8, Span)> 
         0,
         (if totals.unpriced_calls > 0 { Role::CostUnpriced } else { Role::Cost }, view.cost()),
     ));
-    if has_others {
+    if has_others || roster.unjoined(view).next().is_some() {
         parts.push((0, (Role::Cost, format!("total {}", roster.total(view).cost_text()))));
     }
     if totals.calls > 0 && view.is_replayed {

@@ -86,6 +86,12 @@ impl Panes {
         self.view.draft = self.prompt.swap_draft(std::mem::take(&mut next.draft));
         self.prompt.completion.place.project = next.project();
         next.review.mark_changed();
+        if next.foreign.is_some() && next.last_shown.is_none() {
+            let place = next.project().home().abbreviate(&next.status.cwd);
+            let text = format!("this session is another project's, and works in {place}");
+            next.conversation.notice(&Notice { level: Level::Info, text });
+            self.roster.way_back.get_or_insert((self.view.id.clone(), Pane::Conversation));
+        }
         let mut left = std::mem::replace(&mut self.view, next);
         left.last_shown = Some(Instant::now());
         self.view.last_shown = Some(Instant::now());
@@ -140,7 +146,12 @@ impl Panes {
             parent_of(id).is_none() && view.has_log() && (is_shown || !view.draft.text().is_empty())
         };
         let Some(view) = self.view_of(Some(id)).filter(is_wanted) else {
-            return self.on_closed(id, None);
+            // With no log, what it has said would go with it.
+            let unlogged = self.view_of(Some(id)).filter(|view| is_shown && !view.has_log());
+            let notices =
+                unlogged.map(|view| view.conversation.notices.clone()).unwrap_or_default();
+            let last = notices.last().map(|(_, notice)| Effect::Notice(notice.clone()));
+            return self.on_closed(id, None).and(last);
         };
         if let Some(text) = problem.filter(|_| view.status.is_at_work()) {
             view.progress.last_outcome = Some(Outcome::Interrupted);
