@@ -74,6 +74,13 @@ pub struct Family {
     job_notes: JobNotes,
 }
 
+impl Family {
+    /// A task is not asked again about what its starter has been allowed for the session.
+    pub fn inherit_rules_from(&self, starter: &Self) {
+        self.permissions.inherit_from(&starter.permissions);
+    }
+}
+
 /// Dropping `inbox` aborts the session's work and closes it.
 pub struct AgentHandle {
     pub inbox: UnboundedSender<(Op, Responder)>,

@@ -317,6 +317,13 @@ impl Gate {
         PathRules::new(self.path_rules(RuleEffect::Deny, ToolKind::READING), &self.project)
     }
 
+    /// Takes on what the user has allowed or denied in another session, for that session alone.
+    pub fn inherit_from(&mut self, other: &Self) {
+        let rules = other.rules.iter().filter(|rule| rule.source == RuleSource::Session);
+        self.rules.extend(rules.cloned());
+        self.allowed_lines.extend(other.allowed_lines.iter().cloned());
+    }
+
     pub fn allow_line(&mut self, line: &str) {
         self.allowed_lines.insert(line.into());
     }

@@ -129,6 +129,12 @@ impl Sessions {
         }
     }
 
+    pub fn pass_on_rules(&self, starter: &str, task: &str) {
+        if let Some(((starter, _), (task, _))) = self.open.get(starter).zip(self.open.get(task)) {
+            task.family.inherit_rules_from(&starter.family);
+        }
+    }
+
     /// A task comes back with these, in whichever crab opens it next.
     pub fn keep_task_settings(&self, id: &str) -> Result<()> {
         let Some((handle, Workplace { task: Some(task), project, limits, .. })) = self.open.get(id)

@@ -48,6 +48,7 @@ impl Host {
         let mut started = Vec::new();
         for CreatedTask { work_tree, model } in created {
             let id = self.sessions.open_in(work_tree, starter, model)?;
+            self.sessions.pass_on_rules(starter, &id);
             self.sessions.send_own(&id, Work::Prompt(Prompt::typed(prompt.into())));
             started.push(id);
         }
@@ -68,6 +69,9 @@ impl Host {
                 let landing =
                     self.shared.bus.publisher(&id).own_responder().also_for(&task_session);
                 responder.reply(Ok(Reply::Opened(id.clone())));
+                if let Some(live) = self.sessions.live_of(&id).filter(|live| live.is_busy()) {
+                    live.tell(format!("the review of {} comes when this turn ends", task.name));
+                }
                 let land = Deferred::Land { task, task_session, is_forced: false };
                 self.sessions.send(&id, land.into(), landing);
             }

@@ -219,3 +219,22 @@ fn a_conflict_that_a_landing_passes_over_is_named_and_the_way_out_has_the_whole_
     terminal.quit();
     terminal.wait_for("All the sessions in the roster have cost $0.006");
 }
+
+#[test]
+fn a_task_has_its_starters_rules_and_a_landing_says_that_it_waits_for_the_turn() {
+    let project = repository();
+    project.server.then([Reply::bash("echo x >> made"), Reply::text("First.")]);
+    project.server.when("alpha", [Reply::bash("echo x >> made"), Reply::text("Second.")]);
+    project.server.when("slowly", [Reply::text("on and on and on").stalling()]);
+    let terminal = project.workbench(&["go"]);
+    terminal.answer("a", "First.");
+    terminal.wait_for("ready ·");
+    terminal.enter("/task alpha");
+    terminal.wait_for("done · Second.");
+    terminal.enter("slowly");
+    project.server.request(4);
+    terminal.enter("/land alpha");
+    terminal.wait_for("the review of alpha comes when this turn ends");
+    terminal.press(ESC);
+    terminal.wait_for("Land alpha");
+}

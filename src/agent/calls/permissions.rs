@@ -74,6 +74,11 @@ impl Permissions {
         Self { subagent: Some(limits), ..self.clone() }
     }
 
+    pub fn inherit_from(&self, starter: &Self) {
+        let theirs = lock(&starter.own).clone();
+        lock(&self.own).inherit_from(&theirs);
+    }
+
     /// Returns the gate as it is at this moment.
     pub fn gate(&self) -> Gate {
         let mut gate = lock(&self.own).clone();
