@@ -107,7 +107,9 @@ impl Host {
             None => {
                 // What the task may do in its own tree is no leave for the user's.
                 let id = sessions.open_in(receiver, session, None)?;
-                sessions.live_of(&id).inspect(|live| live.change(|status| status.mode = mode));
+                if let Some(live) = sessions.live_of(&id) {
+                    live.change(|status| status.mode = mode);
+                }
                 id
             }
         };
