@@ -5,10 +5,13 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use futures::future::OptionFuture;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::spawn_blocking;
+use tokio::time::{Instant, sleep_until};
 
 use super::agents::{AgentRow, Survey};
 use super::peer;
@@ -19,6 +22,9 @@ use crate::log::{self, Log};
 use crate::project::{Project, Unseen};
 use crate::protocol::{Control, Event, EventKind, HostOp, Op, Reply, Request, SessionId, Unsent};
 use crate::sys::{FileWatch, create_private_folder};
+
+/// A look wakes every host. On a small machine, the frame and the keys before it must go first.
+const PAUSE: Duration = Duration::from_millis(20);
 
 /// Starts a host with no session for another project.
 pub type GuestOpener = Arc<dyn Fn(Project) -> Result<Client> + Send + Sync>;
@@ -76,6 +82,7 @@ struct Router {
     news: UnboundedSender<News>,
     reports: UnboundedSender<Report>,
     watch: Option<FileWatch>,
+    next_look: Option<Instant>,
     peers: HashMap<PathBuf, UnboundedSender<Request>>,
     guests: HashMap<PathBuf, Requester>,
     sources: HashMap<SessionId, Source>,
@@ -103,6 +110,7 @@ impl Hub {
             news,
             reports,
             watch: None,
+            next_look: None,
             peers: HashMap::new(),
             guests: HashMap::new(),
             sources: HashMap::new(),
@@ -143,6 +151,7 @@ impl Router {
                 },
                 Some(report) = reports.recv() => self.take(report).await,
                 () = FileWatch::change_in(self.watch.as_ref()) => self.look().await,
+                Some(()) = OptionFuture::from(self.next_look.map(sleep_until)) => self.look().await,
             }
         }
         self.peers.clear();
@@ -157,7 +166,7 @@ impl Router {
 
     async fn obey(&mut self, order: Order) {
         match order {
-            Order::Look => self.look().await,
+            Order::Look => self.next_look = self.next_look.or(Some(Instant::now() + PAUSE)),
             Order::TellGuests(op) => {
                 self.is_detached |= op == HostOp::Detach;
                 for guest in self.guests.values() {
@@ -217,6 +226,7 @@ impl Router {
     }
 
     async fn look(&mut self) {
+        self.next_look = None;
         let folder = self.folder.clone();
         let watch = self.watch.take();
         let list = move || {
