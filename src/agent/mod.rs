@@ -286,9 +286,9 @@ impl Agent {
         }
         let name = self.workplace.task.as_ref().map_or("crab", |task| &task.name);
         match &ending.outcome {
-            Outcome::Ok => self.hooks.call_user(format!("{name} has finished")),
+            Outcome::Ok => self.hooks.call_user_at_last(format!("{name} has finished")),
             Outcome::Aborted => {}
-            other => self.hooks.call_user(format!("{name} has stopped: {other}")),
+            other => self.hooks.call_user_at_last(format!("{name} has stopped: {other}")),
         }
     }
 

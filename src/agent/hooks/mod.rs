@@ -31,6 +31,8 @@ use run::{Finished, Run};
 
 /// Hooks that run in the background get this long to finish once their session is closing.
 const PARTING_TIME: Duration = Duration::from_millis(1_500);
+/// With no terminal nobody waits, and a hook may be the only one to tell the user.
+const UNWATCHED_PARTING_TIME: Duration = Duration::from_secs(20);
 const MOST_NAMED_FILES: usize = 20;
 
 /// Clones share one session's state.
@@ -156,9 +158,11 @@ impl Hooks {
         } else {
             Vec::new()
         };
+        let parting_time =
+            if self.live.is_detached() { UNWATCHED_PARTING_TIME } else { PARTING_TIME };
         let (finished, _) = tokio::join!(
             self.wait_for(runs, &cancel),
-            tokio::time::timeout(PARTING_TIME, self.running.closed())
+            tokio::time::timeout(parting_time, self.running.closed())
         );
         self.running.send_replace(());
         self.running.closed().await;
@@ -179,6 +183,12 @@ impl Hooks {
     pub fn call_user(&self, message: String) {
         let cancel = self.live.cancel_token();
         self.set_off(HookEvent::NeedsUser, Details::Question { message }, None, &cancel);
+    }
+
+    /// The session is about to be closed, which must not abort these hooks.
+    pub fn call_user_at_last(&self, message: String) {
+        let details = Details::Question { message };
+        self.set_off(HookEvent::NeedsUser, details, None, &CancellationToken::new());
     }
 
     /// Waits until a hook in the background has finished.

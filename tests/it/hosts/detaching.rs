@@ -5,7 +5,7 @@ fn work_goes_on_after_a_hang_up_and_the_next_crab_has_it_with_the_draft() {
     let project = Project::playing([]);
     let called = project.outside("called");
     let hook = format!(
-        "[[hooks]]\nevent = 'needs_user'\ncommand = 'cat > {}; echo >> {0}'",
+        "[[hooks]]\nevent = 'needs_user'\ncommand = 'sleep 0.2; cat > {}; echo >> {0}'",
         called.display()
     );
     project.configure(&format!("model = 'chat/m'\nmode = 'auto'\n{hook}"));
