@@ -142,9 +142,8 @@ impl Reading {
     }
 
     fn find_again(&self, conversation: &mut Conversation, earlier: bool) -> Effect {
-        let text = &conversation.text;
-        let from =
-            text.marked.as_ref().map_or((text.visible_paragraphs().end, 0), |marked| marked.start);
+        let end = (conversation.text.visible_paragraphs().end, 0);
+        let from = conversation.text.marked.as_ref().map_or(end, |marked| marked.start);
         self.find(conversation, from, earlier)
     }
 

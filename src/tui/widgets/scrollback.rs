@@ -46,7 +46,9 @@ impl Scrollback {
         places
     }
 
-    pub fn visible_paragraphs(&self) -> Range<usize> {
+    /// A key may come between a change to the text and the next frame, so this lays it out first.
+    pub fn visible_paragraphs(&mut self) -> Range<usize> {
+        self.restore_layout();
         self.visible
             .first()
             .zip(self.visible.last())
@@ -83,6 +85,7 @@ impl Scrollback {
 
     /// Keeps the top row where it is, whatever grows below it.
     pub fn hold(&mut self) {
+        self.restore_layout();
         self.anchor = self.visible.first().map(|&place| self.anchor_at(place));
     }
 
@@ -169,6 +172,12 @@ impl Scrollback {
                     self.scroll(rows);
                 }
             }
+        }
+    }
+
+    fn restore_layout(&mut self) {
+        if self.visible.is_empty() && self.area.height > 0 {
+            self.layout(self.area);
         }
     }
 
@@ -263,6 +272,16 @@ mod tests {
             scrollback.paragraphs.iter().filter(|paragraph| paragraph.row(0).is_some()).count()
                 <= 3
         );
+    }
+
+    #[test]
+    fn what_is_in_view_is_known_between_a_change_and_the_next_frame() {
+        let paragraph = |text: &str| Paragraph::new(Role::Text, text);
+        let mut scrollback = Scrollback::default();
+        scrollback.paragraphs.extend(["a", "b", "c"].map(paragraph));
+        shown(&mut scrollback, 5);
+        scrollback.replace(3..3, vec![paragraph("d")]);
+        assert_eq!(scrollback.visible_paragraphs(), 2..4);
     }
 
     #[test]
