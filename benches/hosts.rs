@@ -17,6 +17,8 @@ const RUNS: usize = 31;
 const CALLS: usize = 300;
 const HOSTS: usize = 20;
 const LAST: &str = "XQZJ";
+/// The last workbench has been killed, and must have gone.
+const PAUSE: Duration = Duration::from_millis(100);
 /// The runtime's spare threads leave after ten seconds, which wakes each once.
 const SETTLING_TIME: Duration = Duration::from_secs(12);
 const QUIET_TIME: Duration = Duration::from_secs(10);
@@ -28,15 +30,16 @@ fn main() -> Result<()> {
     let words = "The **parser** reads a line at a time. ".repeat(40);
     let steps = (1..CALLS).map(|_| read_call(&words, "notes"));
     stage.run(steps.chain([text(LAST)]).collect(), false)?;
-    let resuming = time_until(&stage, &["--continue"], LAST)?;
-    let mut holder = Screen::open(&stage, &["--continue"])?;
-    holder.wait_for(LAST)?;
-    let joining = time_until(&stage, &["--continue"], LAST)?;
-    drop(holder);
+    let resume = || time_until(&stage, &["--continue"], LAST);
+    let join = || {
+        let mut holder = Screen::open(&stage, &["--continue"])?;
+        holder.wait_for(LAST)?;
+        resume()
+    };
+    let [resuming, joining] = in_turns([&resume, &join])?;
     let ratio = joining.div_duration_f64(resuming);
     println!("{CALLS} calls: resuming {resuming:.1?}, joining {joining:.1?}, {ratio:.2} ×");
 
-    let alone = time_until(&stage, &[], "ready ·")?;
     stage.play(vec![call("", "write", json!({"path": "new", "content": "new\n"})); HOSTS + 1]);
     let mut leaving = Screen::open(&stage, &["go"])?;
     leaving.wait_for("hunk 1/1")?;
@@ -54,21 +57,32 @@ fn main() -> Result<()> {
         stage.crab(&["task", "go"])?;
     }
     thread::sleep(SETTLING_TIME);
-    let among = time_until(&stage, &[], "ready ·")?;
+    let empty = Stage::new()?;
+    repository::plant(empty.folder(), 1)?;
+    empty.run(vec![text(LAST)], false)?;
+    let start_in = |stage| time_until(stage, &[], "ready ·");
+    let [alone, among] = in_turns([&|| start_in(&empty), &|| start_in(&stage)])?;
     let ratio = among.div_duration_f64(alone);
     println!("the first frame: {alone:.1?} alone, {among:.1?} beside {HOSTS} hosts, {ratio:.2} ×");
     stage.crab(&["stop", "--all"])
 }
 
-fn time_until(stage: &Stage, arguments: &[&str], text: &str) -> Result<Duration> {
-    let mut times = Vec::new();
+/// The two take turns, so that a change in the machine's speed meets both. Returns their medians.
+fn in_turns(both: [&dyn Fn() -> Result<Duration>; 2]) -> Result<[Duration; 2]> {
+    let mut times = [Vec::new(), Vec::new()];
     for _ in 0..RUNS {
-        // The last one has been killed, and must have gone.
-        thread::sleep(Duration::from_millis(200));
-        let started = Instant::now();
-        times.push(Screen::open(stage, arguments)?.wait_for(text)? - started);
+        for (times, time) in times.iter_mut().zip(both) {
+            times.push(time()?);
+            thread::sleep(PAUSE);
+        }
     }
-    Ok(median(times))
+    Ok(times.map(median))
+}
+
+fn time_until(stage: &Stage, arguments: &[&str], text: &str) -> Result<Duration> {
+    thread::sleep(PAUSE);
+    let started = Instant::now();
+    Ok(Screen::open(stage, arguments)?.wait_for(text)? - started)
 }
 
 fn wake_ups(process: &Path) -> Result<u64> {
