@@ -53,15 +53,17 @@ fn main() -> Result<()> {
         "a waiting host: {woken} wake-ups in {QUIET_TIME:?}, {private:.1} MB of private memory"
     );
 
+    // Work trees cost time too, so both projects have as many. In this one the tasks have ended.
+    let quiet = Stage::new()?;
+    repository::plant(quiet.folder(), 1)?;
+    quiet.play(vec![text(LAST); HOSTS]);
     for _ in 1..HOSTS {
         stage.crab(&["task", "go"])?;
+        quiet.crab(&["task", "go"])?;
     }
     thread::sleep(SETTLING_TIME);
-    let empty = Stage::new()?;
-    repository::plant(empty.folder(), 1)?;
-    empty.run(vec![text(LAST)], false)?;
     let start_in = |stage| time_until(stage, &[], "ready ·");
-    let [alone, among] = in_turns([&|| start_in(&empty), &|| start_in(&stage)])?;
+    let [alone, among] = in_turns([&|| start_in(&quiet), &|| start_in(&stage)])?;
     let ratio = among.div_duration_f64(alone);
     println!("the first frame: {alone:.1?} alone, {among:.1?} beside {HOSTS} hosts, {ratio:.2} ×");
     stage.crab(&["stop", "--all"])
