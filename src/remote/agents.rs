@@ -113,7 +113,9 @@ impl Candidates<'_> {
                 None => row.state != AgentState::Idle,
             };
             if is_wanted {
-                rows.push(row);
+                // A session's id has its time only to the second, and a task's has it exactly.
+                let second = id.rsplit_once('-').map(|(time, _)| time);
+                rows.push(((second, task.map(|task| task.id)), row));
             } else if row.holder == Holder::Nobody {
                 Unseen::take(&project.store, id);
             }
@@ -125,8 +127,8 @@ impl Candidates<'_> {
                 Unseen::take(&project.store, id);
             }
         }
-        rows.sort_by(|a, b| a.id.cmp(&b.id));
-        rows
+        rows.sort_by_key(|(started, _)| *started);
+        rows.into_iter().map(|(_, row)| row).collect()
     }
 }
 
