@@ -100,6 +100,11 @@ impl Stage {
         Ok(stage)
     }
 
+    pub fn configure(&self, tables: &str) -> Result<()> {
+        let file = self.home().join("config.toml");
+        Ok(fs::write(&file, format!("{}\n{tables}", fs::read_to_string(&file)?))?)
+    }
+
     pub fn folder(&self) -> &Path {
         &self.project
     }

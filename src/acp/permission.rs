@@ -39,7 +39,7 @@ impl PermissionRequests {
             Subject::Review(_, review) => {
                 self.review(std::sync::Arc::unwrap_or_clone(review), &mut controls).await
             }
-            Subject::Ask(Ask { heading, text, form: Form::GoOn | Form::Draft }) => {
+            Subject::Ask(Ask { heading, text, form: Form::GoOn | Form::Offer | Form::Draft }) => {
                 let options = [option(YES, "Go on", AllowOnce), option(NO, "Stop", RejectOnce)];
                 let chosen = self.choose(aside(id, heading, text), options.into()).await;
                 chosen.map(|chosen| if chosen == YES { Answer::Yes } else { no })

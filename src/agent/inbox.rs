@@ -243,6 +243,7 @@ impl Inbox {
                 });
                 return;
             }
+            Control::SetLanded(is_landed) => self.live.change(|it| it.is_landed = is_landed),
             Control::KeepUnsent(unsent) => self.live.keep(unsent),
             Control::TakeUnsent => {
                 return responder.reply(Ok(Reply::Unsent(self.live.take_unsent())));
@@ -265,6 +266,7 @@ impl Inbox {
             Control::Answer { .. }
             | Control::EditFile { .. }
             | Control::CheckRest { .. }
+            | Control::Read { .. }
             | Control::RunChecks { .. } => {
                 return self.pass_to_question(control, responder);
             }

@@ -325,6 +325,7 @@ impl Journal {
             stop: reply.and_then(|reply| reply.stop),
             text: reply.map(|reply| visible_text(&reply.content)),
             cost_usd: (all.unpriced_calls == 0).then(|| all.cost.unwrap_or_default()),
+            is_followed: self.live.has_queue(),
             denied_calls: turn.denied_calls,
             calls: turn.totals.calls,
             tool_calls: turn.totals.tool_calls,

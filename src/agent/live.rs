@@ -26,6 +26,8 @@ pub struct Live {
 struct State {
     status: Status,
     prefix: Arc<Prefix>,
+    /// Some providers route by this, so it is the id of the session that first sent the prefix.
+    cache_id: SessionId,
     /// This is cancelled when what the agent is doing is aborted.
     cancel: CancellationToken,
     unsent: Unsent,
@@ -38,6 +40,7 @@ impl Live {
         let state = State {
             status,
             prefix: Arc::default(),
+            cache_id: publisher.session.clone(),
             cancel: CancellationToken::new(),
             unsent: Unsent::default(),
             is_interrupted: false,
@@ -95,6 +98,14 @@ impl Live {
 
     pub fn set_prefix(&self, prefix: Arc<Prefix>) {
         lock(&self.state).prefix = prefix;
+    }
+
+    pub fn cache_id(&self) -> SessionId {
+        lock(&self.state).cache_id.clone()
+    }
+
+    pub fn set_cache_id(&self, id: SessionId) {
+        lock(&self.state).cache_id = id;
     }
 
     /// It is published under the lock, so that two threads' changes arrive in their order.

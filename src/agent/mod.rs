@@ -13,6 +13,7 @@ mod journal;
 mod live;
 mod model;
 mod options;
+mod second_reader;
 mod shared;
 mod subagents;
 mod task_start;
@@ -47,6 +48,7 @@ pub use model::Model;
 use model::{Budget, CurrentModel, ModelClient, SessionSpending};
 use options::SessionOptions;
 pub use options::{FrontEnd, SessionRole, Settings};
+use second_reader::SecondReader;
 pub use shared::{Shared, current_config};
 pub use turn::ReplySchema;
 use user::User;
@@ -104,6 +106,7 @@ struct Agent {
     hooks: Hooks,
     files: Files,
     checks: Checks,
+    reader: SecondReader,
     prefix: PrefixSources,
     guidance: Guidance,
     repository: RepositoryNote,
@@ -151,9 +154,10 @@ pub fn spawn(setup: AgentSetup) -> AgentHandle {
         project: workplace.project.clone(),
         checkpoints: files.checkpoints.clone(),
     };
+    let reader = SecondReader::new(&shared, &live, &toolbox);
     let agent = Agent {
         journal: Journal::new(log, &shared, &workplace, &live),
-        user: User::new(&shared, &live, &hooks, &model, &checks, answered),
+        user: User::new(&shared, &live, &hooks, &model, &checks, &reader, answered),
         prefix: PrefixSources::new(&shared, &live, &permissions, &toolbox, &workplace.project),
         guidance: Guidance::new(&shared, &live, &permissions, &workplace.project),
         repository: RepositoryNote::default(),
@@ -168,6 +172,7 @@ pub fn spawn(setup: AgentSetup) -> AgentHandle {
         hooks,
         files,
         checks,
+        reader,
         ways_out,
     };
     let thread = tokio::task::spawn_blocking(move || {
@@ -256,6 +261,12 @@ impl Agent {
         }
         let state = &self.journal.state;
         self.permissions.allow_output_of(state.lineage.iter().chain([self.live.session()]));
+        if let Some(first) = state.lineage.first() {
+            self.live.set_cache_id(first.clone());
+        }
+        if self.workplace.task.as_ref().is_some_and(|it| it.is_landed(&self.workplace.project)) {
+            self.live.change(|status| status.is_landed = true);
+        }
         self.model.budget.spending.start_at(state.spent);
         self.model.current.announce();
         let limits = &self.workplace.limits;

@@ -43,6 +43,8 @@ pub struct Shared {
     pub(super) told_of_sandbox: AtomicBool,
     /// Each is a hash of a tree's content, and the command of a check that has passed on it.
     pub(super) passed_checks: Mutex<HashSet<(String, String)>>,
+    /// One task at a time offers a setup command, and the others wait for the answer.
+    pub(super) setup_offer: tokio::sync::Mutex<()>,
     /// These variables hold providers' keys, so no child process is given them.
     key_variables: Mutex<BTreeSet<String>>,
 }
@@ -71,6 +73,7 @@ impl Shared {
             rules: config.rules.clone().into(),
             raised_budgets: Mutex::default(),
             passed_checks: Mutex::default(),
+            setup_offer: tokio::sync::Mutex::default(),
             key_variables: Mutex::default(),
             told_of_setup: Mutex::default(),
             told_of_sandbox: AtomicBool::default(),

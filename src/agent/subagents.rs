@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::calls::Errand;
 use super::shared::Shared;
 use crate::bus::Subscription;
+use crate::config::ModelName;
 use crate::log::{Body, CallPurpose, Outcome, Totals};
 use crate::message::visible_text;
 use crate::output::{Detail, Output};
@@ -57,7 +58,8 @@ impl Subagents for Delegator {
                 ));
             }
             let mut events = self.shared.bus.subscribe();
-            let mut child = self.open(agent, &mut events).await?;
+            let name = agent.map(|agent| agent.name.clone());
+            let mut child = self.open(name, None, &mut events).await?;
             let outcome = self.follow(&mut child, prompt, &mut events).await?;
             Ok(child.output(outcome))
         })
@@ -65,16 +67,40 @@ impl Subagents for Delegator {
 }
 
 impl Delegator {
+    /// Asks an unnamed subagent, and once more if `read` complains of its reply.
+    pub async fn consult<T>(
+        &self,
+        prompt: &str,
+        model: Option<ModelName>,
+        read: impl Fn(&str) -> Result<T, String>,
+    ) -> Result<T> {
+        let mut events = self.shared.bus.subscribe();
+        let mut child = self.open(None, model, &mut events).await?;
+        let mut prompt = prompt.to_string();
+        let mut complaint = String::new();
+        for _ in 0..2 {
+            match self.follow(&mut child, &prompt, &mut events).await? {
+                Outcome::Ok => {}
+                Outcome::Error(why) => bail!(why),
+                other => bail!(child.remark.clone().unwrap_or(other.to_string())),
+            }
+            match read(&child.last_reply) {
+                Ok(value) => return Ok(value),
+                Err(why) => complaint = why,
+            }
+            prompt = format!("That cannot be read: {complaint}. Send only what was asked for.");
+        }
+        bail!("its reply cannot be read: {complaint}")
+    }
+
     async fn open(
         &self,
-        agent: Option<&NamedAgent>,
+        name: Option<String>,
+        model: Option<ModelName>,
         events: &mut Subscription,
     ) -> Result<Child<'_>> {
-        let opening = self
-            .shared
-            .host
-            .send(&self.parent, HostOp::OpenSubagent(agent.map(|agent| agent.name.clone())))
-            .context(HOST_IS_CLOSING)?;
+        let open = HostOp::OpenSubagent { name: name.clone(), model };
+        let opening = self.shared.host.send(&self.parent, open).context(HOST_IS_CLOSING)?;
         let id = loop {
             match events.next().await.context(HOST_IS_CLOSING)?.kind {
                 EventKind::Reply { request, reply } if request == opening => match reply {
@@ -84,7 +110,6 @@ impl Delegator {
                 _ => {}
             }
         };
-        let name = agent.map(|agent| agent.name.clone());
         self.errands.send(Errand::Record(Body::Subagent { session_id: id.clone(), name })).ok();
         Ok(Child {
             id,
@@ -140,7 +165,11 @@ impl Child<'_> {
         match body {
             Body::CallEnd(call) => {
                 if call.purpose == CallPurpose::Reply && call.outcome == Outcome::Ok {
-                    self.last_reply = visible_text(&call.content);
+                    // It may give its findings beside a tool call, and end with no text.
+                    let text = visible_text(&call.content);
+                    if !text.trim().is_empty() {
+                        self.last_reply = text;
+                    }
                 }
                 return Some(Body::subagent_call(&self.id, call));
             }

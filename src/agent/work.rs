@@ -44,6 +44,9 @@ impl Agent {
             prepared => prepared?,
         }
         self.toolbox.look_for_secrets();
+        if work != Work::Check {
+            self.reader.publish(None);
+        }
         self.files.record_jobs(&mut self.journal).await?;
         self.start_hooks().await;
         match work {
@@ -59,6 +62,8 @@ impl Agent {
             Work::Commit { message } => self.committer().commit(message).await?,
             Work::Restore(what) => self.restorer().restore(what).await?,
             Work::Check => self.checks.run_or_offer(&mut self.user, &mut self.journal).await?,
+            Work::Review { base } => self.reader.read_written(base, &mut self.journal).await?,
+            Work::Update { comments } => return Box::pin(self.turn().update_task(comments)).await,
             Work::Prepare => {}
         }
         Ok(Outcome::Ok.into())
@@ -75,9 +80,9 @@ impl Agent {
     async fn try_deferred(&mut self, deferred: Deferred) -> Flow {
         match deferred {
             Deferred::Revert { marks, changes } => self.restorer().revert(marks, changes).await?,
-            Deferred::Land { task, task_session, is_forced } => {
+            Deferred::Land(order) => {
                 self.workplace.check()?;
-                self.lander().land(task, task_session, is_forced).await?;
+                self.lander().land(*order).await?;
             }
             Deferred::UndoCompaction => self.window.undo_compaction(&mut self.journal)?,
             Deferred::Label(label) => {
@@ -98,15 +103,17 @@ impl Agent {
 
     /// A task that was cut off as it started has its prompt only in its first title.
     fn prompt_of_unstarted_task(&self) -> Option<String> {
-        if self.workplace.task.is_none() || !self.journal.state.timeline.prompts.is_empty() {
-            return None;
-        }
+        self.workplace.task.as_ref()?;
         let log = self.workplace.project.log_of(self.live.session());
-        let titles = log::backwards(&log).filter_map(|record| match record.body {
-            Body::Title { text } => Some(text),
-            _ => None,
-        });
-        titles.last()
+        let mut first_title = None;
+        for record in log::own_among(&log, &["title", "user"]) {
+            match record.body {
+                Body::Title { text } => first_title = Some(text),
+                Body::User(_) => return None,
+                _ => {}
+            }
+        }
+        first_title
     }
 
     /// Does what is left of a task's start, which a kill may have cut short.
@@ -124,10 +131,10 @@ impl Agent {
         let start = TaskStart {
             task,
             project: &self.workplace.project,
-            settings: &self.shared.settings,
+            shared: &self.shared,
             live: &self.live,
         };
-        let setup = start.finish(stage, &self.toolbox, &mut self.journal).await?;
+        let setup = start.finish(stage, &self.toolbox, &mut self.user, &mut self.journal).await?;
         self.prefix.load(&self.journal.state, &mut self.guidance);
         if let Outcome::Error(why) = setup {
             return Err(Halt::failed(format!(
@@ -180,6 +187,7 @@ impl Agent {
 
     fn restorer(&mut self) -> Restorer<'_> {
         Restorer {
+            shared: &self.shared,
             live: &self.live,
             toolbox: &self.toolbox,
             journal: &mut self.journal,
@@ -205,6 +213,8 @@ impl Agent {
             shared: &self.shared,
             live: &self.live,
             checks: &self.checks,
+            model: &self.model,
+            toolbox: &self.toolbox,
             is_attended: self.options.is_attended,
             journal: &mut self.journal,
             user: &mut self.user,

@@ -6,13 +6,14 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::diff::Block;
-use super::review::{Comment, FileReview, Hunk, Hunks, Review};
+use super::review::{Comment, Destination, FileReview, Hunk, Hunks, Review};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Marks {
     /// One for each file of the review, in its order.
     pub files: Vec<FileMarks>,
     pub comments: Vec<Comment>,
+    pub destination: Destination,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,7 +35,11 @@ impl Marks {
             hunks: file.hunks.clone(),
             is_held: file.is_held,
         };
-        Self { files: review.files.iter().map(marks).collect(), comments: review.comments.clone() }
+        Self {
+            files: review.files.iter().map(marks).collect(),
+            comments: review.comments.clone(),
+            destination: review.destination.clone(),
+        }
     }
 
     /// Returns the review with these decisions in it. It fails if they were made about other
@@ -46,7 +51,7 @@ impl Marks {
             file.hunks = marks.hunks;
             file.is_held = marks.is_held;
         }
-        Ok(Review { comments: self.comments, ..review })
+        Ok(Review { comments: self.comments, destination: self.destination, ..review })
     }
 }
 

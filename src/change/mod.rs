@@ -2,6 +2,7 @@
 //! I/O.
 
 mod diff;
+mod finding;
 mod location;
 mod marks;
 mod overlay;
@@ -12,9 +13,10 @@ mod review_tests;
 mod text;
 
 pub use diff::{Block, apply, blocks, carry, merge, touching};
+pub use finding::Finding;
 pub use location::{Location, Zone};
 pub use marks::{FileMarks, Marks};
 pub use overlay::LaidFile;
 pub use problems::Problem;
-pub use review::{Comment, FileReview, Hunk, Hunks, Review};
+pub use review::{Comment, Destination, FileReview, Hunk, Hunks, Review};
 pub use text::{Text, Version, is_binary};

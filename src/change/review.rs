@@ -30,6 +30,22 @@ pub struct Review {
     pub is_against_head: bool,
     /// A command has already made the change, so what is refused is put back.
     pub is_written: bool,
+    /// A person has made its decisions, and not a mode or a rule.
+    pub is_users_decision: bool,
+    pub destination: Destination,
+}
+
+/// Where the reviewer of a task wants its change to go.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Destination {
+    #[default]
+    Tree,
+    /// It goes into the tree, and into a commit with this message.
+    Commit(String),
+    /// All of it goes onto a branch, with this message.
+    Branch(String),
+    /// It goes nowhere yet, and the task takes in the tree's newer changes.
+    Update,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,6 +70,8 @@ pub struct FileReview {
     /// The file that it brings back was moved, and has this inode under its new name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub moved_inode: Option<u64>,
+    /// The user has accepted these blocks in an earlier review.
+    pub earlier_accepted: Vec<usize>,
     /// The change as it was first asked for. `after` cannot stand in for it: that has already
     /// overwritten any conflict.
     pub asked: [Version; 2],
@@ -96,6 +114,7 @@ impl Review {
             comments: self.comments.clone(),
             remarks: self.remarks.clone(),
             folders: self.folders.clone(),
+            destination: self.destination.clone(),
             ..*self
         }
     }
@@ -194,6 +213,7 @@ impl FileReview {
             is_held: false,
             keeps_hard_links: true,
             moved_inode: None,
+            earlier_accepted: Vec::new(),
             asked,
         }
     }
@@ -241,46 +261,34 @@ impl FileReview {
 
     /// What an editor opens: all that has not been refused, with both sides of each conflict.
     pub fn draft(&self) -> Vec<u8> {
+        self.with_markers("<<<<<<< yours", ">>>>>>> proposed")
+    }
+
+    /// Returns all that has not been refused, with each conflict's sides between these lines.
+    pub fn with_markers(&self, opening: &str, closing: &str) -> Vec<u8> {
         let before = Text::of(&self.before);
         let after = Text::of(&self.after);
-        let mut draft = Vec::new();
+        let ending: &[u8] = if before.is_all_crlf { b"\r\n" } else { b"\n" };
+        let mut text = Vec::new();
         let mut copied = 0;
-        for hunk in
-            self.hunks.iter().filter(|hunk| hunk.accepted != Some(false) || hunk.is_conflict)
-        {
-            for block in self.blocks_of(hunk) {
-                let own = before.span(block.old.clone());
-                let proposed = after.span(block.new.clone());
-                draft.extend_from_slice(before.span(copied..block.old.start));
-                if block.is_conflict {
-                    let ended = |text: &[u8]| {
-                        [
-                            text,
-                            if text.last().is_some_and(|&last| last != b'\n') {
-                                b"\n"
-                            } else {
-                                b""
-                            },
-                        ]
-                        .concat()
-                    };
-                    draft.extend(
-                        [
-                            &b"<<<<<<< yours\n"[..],
-                            &ended(own),
-                            b"=======\n",
-                            &ended(proposed),
-                            b">>>>>>> proposed\n",
-                        ]
-                        .concat(),
-                    );
-                } else {
-                    draft.extend_from_slice(proposed);
+        let kept = self.hunks.iter().filter(|it| it.accepted != Some(false) || it.is_conflict);
+        for block in kept.flat_map(|hunk| self.blocks_of(hunk)) {
+            let own = before.span(block.old.clone());
+            let proposed = after.span(block.new.clone());
+            text.extend_from_slice(before.span(copied..block.old.start));
+            copied = block.old.end;
+            if !block.is_conflict {
+                text.extend_from_slice(proposed);
+                continue;
+            }
+            for part in [opening.as_bytes(), own, b"=======", proposed, closing.as_bytes()] {
+                text.extend_from_slice(part);
+                if !part.is_empty() && !part.ends_with(b"\n") {
+                    text.extend_from_slice(ending);
                 }
-                copied = block.old.end;
             }
         }
-        [&draft, before.span(copied..before.line_count())].concat()
+        [&text, before.span(copied..before.line_count())].concat()
     }
 
     pub fn edited(&self, own: Arc<Text>) -> Self {
@@ -358,6 +366,12 @@ impl FileReview {
 
     pub fn accepts_all(&self) -> bool {
         self.hunks.iter().all(|hunk| hunk.accepted == Some(true))
+    }
+
+    pub fn was_accepted_earlier(&self, hunk: &Hunk) -> bool {
+        let is_known = |block| self.earlier_accepted.binary_search(&block).is_ok();
+        let is_plain = !hunk.is_conflict && !self.is_held && !hunk.blocks.is_empty();
+        is_plain && hunk.blocks.clone().all(is_known)
     }
 
     pub fn has_conflict(&self) -> bool {

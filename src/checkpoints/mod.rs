@@ -18,12 +18,14 @@ mod scan;
 mod tests;
 mod unlogged;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use sha2::{Digest, Sha256};
+use std::os::unix::ffi::OsStrExt;
 
 use crate::change::{LaidFile, Review, Text, Version};
 use crate::project::{Project, Repository, mode_of};
@@ -91,24 +93,29 @@ impl CheckpointStore {
     /// them. It is the same in any work tree with the same files.
     pub fn content_with(&mut self, laid: &[LaidFile]) -> Result<String> {
         self.catch_up()?;
-        let describe = |hash: &str, mode: u32, is_link: bool| {
-            format!("{hash} {} {is_link}", !is_link && mode & 0o100 != 0)
-        };
-        let mut all = BTreeMap::new();
+        let mut content = ContentHash::default();
+        let covered: HashSet<&Path> = laid.iter().map(|file| &*file.path).collect();
         for (path, file) in self.index.iter().flat_map(Index::files) {
-            // A file that is too large to save is known by its metadata.
-            let saved = file.saved.as_ref().map(|it| describe(&it.sha256, it.mode, it.is_link));
-            all.insert(self.project.name_of(&path), saved.unwrap_or(file.stamp.digest.to_string()));
+            match &file.saved {
+                _ if covered.contains(&*self.project.root.join(&path)) => {}
+                Some(saved) => {
+                    content.add(self.name(&path), &saved.sha256, saved.mode, saved.is_link)
+                }
+                // A file that is too large to save is known by its metadata.
+                None => content.add(self.name(&path), &file.stamp.digest.to_string(), 0, false),
+            }
         }
         for LaidFile { path, version, mode } in laid {
-            let name = self.project.name_of(path);
-            let mode = mode.or_else(|| mode_of(path)).unwrap_or_default();
-            match version {
-                Some(text) => all.insert(name, describe(&sha256(&text.bytes), mode, text.is_link)),
-                None => all.remove(&name),
-            };
+            if let Some(text) = version {
+                let mode = mode.or_else(|| mode_of(path)).unwrap_or_default();
+                content.add(self.name(path), &sha256(&text.bytes), mode, text.is_link);
+            }
         }
-        Ok(sha256(serde_json::to_vec(&all)?))
+        Ok(hex::encode(content.0))
+    }
+
+    fn name<'a>(&self, path: &'a Path) -> &'a Path {
+        path.strip_prefix(&self.project.root).unwrap_or(path)
     }
 
     /// Notes changes that no scan has found, which the next must not take for someone else's.
@@ -248,6 +255,21 @@ impl Contents {
         let Some(saved) = saved else { return Ok(None) };
         let bytes = self.0.get(&saved.sha256)?.context("its checkpoint is no longer stored")?;
         Ok(Some(if saved.is_link { Text::link(bytes) } else { Text::new(bytes) }))
+    }
+}
+
+/// A hash of a set of files, whatever the order in which they are added.
+#[derive(Default)]
+struct ContentHash([u8; 32]);
+
+impl ContentHash {
+    fn add(&mut self, name: &Path, hash: &str, mode: u32, is_link: bool) {
+        let kind = [u8::from(is_link), u8::from(!is_link && mode & 0o100 != 0)];
+        let hasher = Sha256::new().chain_update(name.as_os_str().as_bytes());
+        let digest = hasher.chain_update(kind).chain_update(hash).finalize();
+        for (sum, byte) in self.0.iter_mut().zip(digest) {
+            *sum = sum.wrapping_add(byte);
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use crate::config::{Home, Mode, ModelName, parse_dollars};
 use crate::host::{self, HostSetup};
 use crate::log::Body;
 use crate::project::{Task, check_name};
-use crate::protocol::{EventKind, HostOp, Level, RequestId};
+use crate::protocol::{EventKind, HostOp, Level, RequestId, TaskOrder};
 use crate::sys::foreground;
 
 #[derive(clap::Args)]
@@ -26,7 +26,7 @@ pub struct Arguments {
     /// The model to use
     #[arg(long, short, value_name = "PROVIDER/MODEL")]
     model: Option<ModelName>,
-    /// What may happen without asking
+    /// What may happen without asking; edits, where your settings say ask
     #[arg(long)]
     mode: Option<Mode>,
     /// Ask before a call once the task has cost this much
@@ -48,7 +48,10 @@ pub fn main(Arguments { prompt, name, model, mode, budget }: Arguments) -> Resul
     let flags = SessionFlags::for_task(model, mode, budget);
     let (setup, problem) = flags.set_up_to_go_on(project, home, config)?;
     problem.map_or(Ok(()), Err)?;
-    block_on(start(setup, HostOp::StartTasks { prompt, models: Vec::new(), name }))
+    block_on(start(
+        setup,
+        HostOp::StartTasks(TaskOrder { prompt, name, mode, ..TaskOrder::default() }),
+    ))
 }
 
 async fn start(setup: HostSetup, start: HostOp) -> Result<ExitCode> {

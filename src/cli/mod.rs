@@ -14,6 +14,7 @@ mod mcp;
 mod metrics;
 mod output;
 mod pricing;
+mod review;
 mod run;
 mod session_flags;
 mod sessions;
@@ -50,6 +51,8 @@ Exit status: 0 done, 1 failed or stopped by a limit, 2 bad usage, 130 aborted.";
 
 const BAD_USAGE: u8 = 2;
 const ABORTED: u8 = 130;
+/// An agent's futures are nested deeply. Only the part of a stack that is used takes memory.
+const STACK_BYTES: usize = 8 << 20;
 
 /// A coding agent for the terminal, with diff review and an honest bill
 #[derive(Parser)]
@@ -88,8 +91,12 @@ enum Command {
     Agents(agents::List),
     /// Stop an agent's work, or all agents', wherever they run
     Stop(agents::Stop),
-    /// Merge a task's changes into the tree that it started from, uncommitted
+    /// Merge a task's changes into the tree that it started from
     Land(tasks::Land),
+    /// Bring your newer changes into a task, whose agent resolves any conflict
+    Update(tasks::Update),
+    /// Have a model review what has changed since a branch
+    Review(review::Arguments),
     /// Remove a task's work tree and branch, and keep its log
     Drop(tasks::Drop),
     /// Show which session, prompt and model wrote each line of a file
@@ -160,6 +167,8 @@ fn dispatch(Arguments { command, prompt, session, folder }: Arguments) -> Result
         Command::Agents(arguments) => agents::list(arguments),
         Command::Stop(arguments) => agents::stop(arguments),
         Command::Land(arguments) => tasks::land(arguments),
+        Command::Update(arguments) => tasks::update(arguments),
+        Command::Review(arguments) => review::main(arguments),
         Command::Drop(arguments) => tasks::drop(arguments),
         Command::Export(arguments) => export::main(arguments),
         Command::Blame(arguments) => blame::main(arguments),
@@ -220,6 +229,7 @@ fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(2)
         .thread_name(RUNTIME_THREAD)
+        .thread_stack_size(STACK_BYTES)
         .enable_all()
         .build()?;
     let result = runtime.block_on(work);

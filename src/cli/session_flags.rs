@@ -99,6 +99,12 @@ impl SessionFlags {
         Self { model, mode, budget, ..Self::default() }
     }
 
+    /// Goes on with a task's session, or opens its first.
+    pub fn in_task(name: String, session: Option<SessionId>, mode: Mode) -> Self {
+        let worktree = session.is_none().then_some(name);
+        Self { resume: session.map(Some), worktree, mode: Some(mode), ..Self::default() }
+    }
+
     /// Returns the session that is asked for, if another crab has it open and it can be joined
     /// there. Any other option would have no effect on it.
     pub fn session_to_join(&self) -> Option<SessionId> {

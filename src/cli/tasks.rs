@@ -1,4 +1,4 @@
-//! `crab land` and `crab drop`: what becomes of a task's work tree.
+//! `crab land`, `crab update` and `crab drop`: what becomes of a task's work tree.
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -6,14 +6,15 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::NonEmptyStringValueParser;
 
-use super::{block_on, output, project};
+use super::session_flags::SessionFlags;
+use super::{block_on, output, project, run};
 use crate::agent::{Settings, Workplace};
 use crate::bus::Client;
-use crate::config::Home;
+use crate::config::{Home, Mode};
 use crate::host::{self, HostSetup};
-use crate::log::{self, Body, Log, StoredLog};
+use crate::log::{self, Body, Log, StoredLog, Topic};
 use crate::project::{DropCheck, Dropped, Project, Task};
-use crate::protocol::{Deferred, EventKind, Level};
+use crate::protocol::{Deferred, EventKind, LandingOrder, Level, Work};
 use crate::tools::Registry;
 
 const SHORTEST_PART_OF_ID: usize = 4;
@@ -23,9 +24,19 @@ pub struct Land {
     /// The task's name, or its session's id or either end of that
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     session: String,
+    /// Land it as one commit, with this message
+    #[arg(long, value_name = "MESSAGE", value_parser = commit_message)]
+    commit: Option<String>,
     /// Land it without running the checks
     #[arg(long)]
     force: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Update {
+    /// The task's name, or its session's id or either end of that
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    session: String,
 }
 
 #[derive(clap::Args)]
@@ -67,10 +78,12 @@ pub fn land(arguments: Land) -> Result<ExitCode> {
         attended: false,
         front_end: Default::default(),
     };
-    let land = Deferred::Land {
+    let order = LandingOrder {
         task,
         task_session: log.map(|log| log.id).unwrap_or_default(),
         is_forced: arguments.force,
+        message: arguments.commit,
+        wants_reader: false,
     };
     block_on(async {
         let setup = HostSetup {
@@ -82,7 +95,8 @@ pub fn land(arguments: Land) -> Result<ExitCode> {
             mode: None,
         };
         let Client { session, requests, mut events } = host::start(setup);
-        requests.send(&session, land);
+        let is_for_commit = order.message.is_some();
+        let landing = requests.send(&session, Deferred::Land(order.into()));
         let mut requests = Some(requests);
         let mut failure = None;
         while let Some(event) = events.next().await {
@@ -96,13 +110,20 @@ pub fn land(arguments: Land) -> Result<ExitCode> {
                         output::complain("warning", &warning);
                     }
                 }
-                EventKind::Record(record) if let Body::Note { text, .. } = &record.body => {
+                EventKind::Record(it)
+                    if let Body::Note { topic: Topic::Landing, text } = &it.body =>
+                {
                     output::paragraph(text.lines().next().unwrap_or_default())?;
-                    output::progress(&format!(
-                        "/undo in `crab --resume {session}` takes that back"
-                    ));
+                    if !is_for_commit {
+                        output::progress(&format!(
+                            "/undo in `crab --resume {session}` takes that back"
+                        ));
+                    }
                 }
-                EventKind::Reply { reply, .. } => {
+                EventKind::Record(record) if let Body::Commit(commit) = &record.body => {
+                    output::paragraph(&commit.describe())?
+                }
+                EventKind::Reply { request, reply } if *request == landing => {
                     failure = requests.take().and(reply.clone().err())
                 }
                 _ => {}
@@ -110,6 +131,29 @@ pub fn land(arguments: Land) -> Result<ExitCode> {
         }
         failure.map_or(Ok(ExitCode::SUCCESS), |failure| bail!(failure))
     })
+}
+
+pub fn update(arguments: Update) -> Result<ExitCode> {
+    let home = Home::locate()?;
+    let project = project()?;
+    let (task, log) = find(&project, &arguments.session)?;
+    ensure!(
+        !log.as_ref().is_some_and(|log| Log::is_held(&log.path)),
+        "the task {} is open in another crab; /update does it there",
+        task.name
+    );
+    let config = project.config(&home)?;
+    // Nobody is there to review an edit, and the landing does that.
+    let kept = task.settings(&project).map(|kept| kept.mode);
+    let mode = kept.filter(|&mode| mode == Mode::Auto).unwrap_or(Mode::Edits);
+    let flags = SessionFlags::in_task(task.name, log.map(|log| log.id), mode);
+    let (setup, problem) = flags.set_up_in(project, home, config, false)?;
+    problem.map_or(Ok(()), Err)?;
+    run::carry_out(setup, Work::Update { comments: None })
+}
+
+fn commit_message(given: &str) -> Result<String, &'static str> {
+    if given.trim().is_empty() { Err("a commit needs a message") } else { Ok(given.into()) }
 }
 
 pub fn drop(arguments: Drop) -> Result<ExitCode> {

@@ -278,7 +278,7 @@ impl Story {
 }
 
 /// Returns the lines that each block of a change removes, and those that it adds.
-fn changed_lines([before, after]: &[Version; 2]) -> Vec<[Vec<&[u8]>; 2]> {
+pub fn changed_lines([before, after]: &[Version; 2]) -> Vec<[Vec<&[u8]>; 2]> {
     let old = Text::of(before);
     let new = Text::of(after);
     let blocks = if old.is_binary || new.is_binary { Vec::new() } else { change::blocks(old, new) };

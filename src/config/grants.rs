@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::home::Home;
 use super::rule::{RuleEffect, Rules};
 use super::user_file::UserFile;
-use crate::sys::write_private;
+use crate::sys::{FileWatch, write_private};
 use crate::text::sha256;
 
 /// A project's work trees share one of these, which goes by the main one's root.
@@ -27,6 +27,7 @@ pub struct Grants {
     /// This is the hash of what the user was last told that crab leaves out of their set-up.
     pub told_of: Option<String>,
     pub was_offered_import: bool,
+    pub has_declined_setup: bool,
     /// By the path of a settings file from the main root. A linked work tree's has its whole path.
     trust: BTreeMap<PathBuf, Trust>,
 }
@@ -49,6 +50,13 @@ impl Grants {
         let mut grants = Self { project, ..Self::load(home, main_root)? };
         change(&mut grants);
         write_private(&path(home, main_root), toml::to_string_pretty(&grants)?.as_bytes())
+    }
+
+    /// Any crab may save a rule. The first to do so makes the folder, so a watch is good for one
+    /// change only.
+    pub fn watch(home: &Home, main_root: &Path) -> Option<FileWatch> {
+        let file = path(home, main_root);
+        FileWatch::new(&[file.parent()?.into(), file]).ok()
     }
 
     /// Format 1 kept a linked work tree's grants apart. This adds them to the project's.

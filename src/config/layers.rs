@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use toml::{Spanned, Table, Value};
 
-use super::editing::append_tables;
+use super::editing::{append_tables, set_values};
 use super::grants::Grants;
 use super::home::Home;
 use super::rule::RuleSource;
@@ -18,8 +18,9 @@ use super::{Budgets, CheckSettings, Config};
 const PRESETS: &str = include_str!("presets.toml");
 const PROJECT_CONFIG: &str = ".crab/config.toml";
 /// What a project may set without being trusted. Of `permissions` that is all but `allow`.
-const HARMLESS: [&str; 6] = [
+const HARMLESS: [&str; 7] = [
     "model",
+    "review_model",
     "effort",
     "max_retries",
     "stall_timeout_seconds",
@@ -87,13 +88,28 @@ impl Config {
         Ok(config)
     }
 
-    /// Adds checks to the project's settings. The user has chosen them, so they need no further
-    /// trust, unless something else in the file still does.
     pub fn save_checks(
         checks: &[CheckSettings],
         home: &Home,
         root: &Path,
         main_root: &Path,
+    ) -> Result<()> {
+        let tables = toml::to_string(&IndexMap::from([("checks", checks)]))?;
+        Self::save_choice(home, root, main_root, |file| append_tables(file, &tables))
+    }
+
+    pub fn save_setup(line: &str, home: &Home, root: &Path, main_root: &Path) -> Result<()> {
+        let setting = [(&["worktree", "setup"][..], line)];
+        Self::save_choice(home, root, main_root, |file| set_values(file, &setting))
+    }
+
+    /// Changes the project's settings. The user has chosen that, so it needs no further trust,
+    /// unless something else in the file still does.
+    fn save_choice(
+        home: &Home,
+        root: &Path,
+        main_root: &Path,
+        change: impl FnOnce(&Path) -> Result<()>,
     ) -> Result<()> {
         let entry = || -> Result<Option<FileToTrust>> {
             let files = Self::for_project(home, root, main_root)?.files_to_trust;
@@ -101,10 +117,9 @@ impl Config {
         };
         ensure!(
             entry()?.is_none_or(|file| file.is_trusted == Some(true)),
-            "{PROJECT_CONFIG} is not trusted, so no check in it would run; see `crab trust`"
+            "{PROJECT_CONFIG} is not trusted, so nothing saved in it would run; see `crab trust`"
         );
-        let tables = toml::to_string(&IndexMap::from([("checks", checks)]))?;
-        append_tables(&root.join(PROJECT_CONFIG), &tables)?;
+        change(&root.join(PROJECT_CONFIG))?;
         entry()?.map_or(Ok(()), |file| file.store_answer(true, home, root, main_root))
     }
 

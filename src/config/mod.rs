@@ -53,6 +53,8 @@ pub use user_file::UserFile;
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub model: Option<ModelName>,
+    /// A second reader has this model, or else the session's own.
+    pub review_model: Option<ModelName>,
     pub effort: Option<String>,
     pub mode: Mode,
     pub theme: String,
@@ -102,6 +104,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             model: None,
+            review_model: None,
             effort: None,
             mode: Mode::Ask,
             theme: "default".into(),

@@ -2,6 +2,7 @@
 //! from it, and its size.
 
 mod abandoned;
+mod agents_work;
 pub mod blame;
 mod deletion;
 mod index;
@@ -14,6 +15,7 @@ mod trigrams;
 mod usage;
 
 pub use abandoned::Abandoned;
+pub use agents_work::AgentsWork;
 pub use deletion::delete;
 pub use index::{SessionIndex, StoredSession, Summary};
 pub use migration::{migrate, migrate_others};

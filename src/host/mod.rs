@@ -25,7 +25,9 @@ use crate::config::{Config, Home, Inventory, Mode};
 use crate::gate::Gate;
 use crate::log::{Log, LogContents};
 use crate::project::{Dropped, Project, Task, Unseen};
-use crate::protocol::{Control, Deferred, HostOp, Level, Op, Reply, Request, SessionId, Status};
+use crate::protocol::{
+    Control, Deferred, HostOp, Level, Op, Reply, Request, SessionId, Status, TaskOrder,
+};
 use crate::secrets::Secrets;
 use crate::setup::Survey;
 use crate::tools::Registry;
@@ -68,7 +70,7 @@ enum Next {
     Start {
         created: Vec<tasks::CreatedTask>,
         starter: SessionId,
-        prompt: String,
+        order: TaskOrder,
         responder: Responder,
     },
     Drop(Task, Dropped, Responder),
@@ -211,8 +213,9 @@ impl Host {
         let shared = self.shared.clone();
         match op {
             HostOp::Open(stored) => self.open(stored, &session, responder).await,
-            HostOp::OpenSubagent(name) => {
-                responder.reply(self.sessions.open_subagent(&session, name).map(Reply::Opened));
+            HostOp::OpenSubagent { name, model } => {
+                let opened = self.sessions.open_subagent(&session, name, model);
+                responder.reply(opened.map(Reply::Opened));
             }
             HostOp::Close => {
                 self.sessions.close(&session);
@@ -244,10 +247,10 @@ impl Host {
                 ));
             }
 
-            HostOp::StartTasks { prompt, models, name } => {
-                self.create_tasks(prompt, models, name, session, responder)
+            HostOp::StartTasks(order) => self.create_tasks(order, session, responder),
+            HostOp::Land { into, mode, wants_reader } => {
+                self.land(&session, into, mode, wants_reader, responder).await
             }
-            HostOp::Land { into, mode } => self.land(&session, into, mode, responder).await,
             HostOp::Drop { is_forced } => self.check_drop(session, is_forced, responder).await,
 
             HostOp::ListServers => {
@@ -303,8 +306,9 @@ impl Host {
             Next::Open { session, like, responder } => {
                 self.open(Some(session), &like, responder).await
             }
-            Next::Start { created, starter, prompt, responder } => {
-                responder.reply(self.start_tasks(created, &starter, &prompt).map(Reply::Started));
+            Next::Start { created, starter, order, responder } => {
+                let started = self.start_tasks(created, &starter, &order);
+                responder.reply(started.map(Reply::Started));
             }
             Next::Drop(task, dropped, responder) => self.drop_task(task, dropped, responder),
             Next::Nothing => {}

@@ -12,12 +12,14 @@ use tokio::task::JoinHandle;
 use super::tasks::task_of;
 use crate::agent::{
     self, AgentHandle, AgentSetup, Family, Live, Model, SessionRole, Shared, Workplace,
+    current_config,
 };
 use crate::bus::{Bus, Responder};
-use crate::config::{Config, Limits, ModelName};
+use crate::config::{Config, Limits, Mode, ModelName};
 use crate::log::{self, Log, LogContents, StoredLog};
 use crate::project::{Project, Task, TaskSettings, Unseen};
 use crate::protocol::{Deferred, Op, SessionId, Status, Unsent};
+use crate::provider::Connection;
 use crate::setup::NamedAgent;
 
 /// Requests are not routed while the host waits for a session to let go of its log.
@@ -182,6 +184,8 @@ impl Sessions {
                 own.map_or_else(|| self.home_project(), |it| it.project.clone()),
                 like,
                 None,
+                self.status_like(like).mode,
+                None,
             );
         };
         if self.is_open(&id) {
@@ -214,13 +218,15 @@ impl Sessions {
         Ok(self.start(announced, true, None))
     }
 
-    /// Opens a new session in a work tree, with the limits of `like`. With a model of its own, it
-    /// never falls back on that of `like`.
+    /// Opens a new or a handed-off session in a work tree, with the limits of `like`. With a model
+    /// of its own, it never falls back on that of `like`.
     pub fn open_in(
         &mut self,
         project: Project,
         like: &str,
         model: Option<ModelName>,
+        mode: Mode,
+        stored: Option<(Log, LogContents)>,
     ) -> Result<SessionId> {
         let workplace = self.workplace_at(project, self.workplace_of(like).limits)?;
         let inherited = self.model_of(like).filter(|_| model.is_none());
@@ -229,9 +235,9 @@ impl Sessions {
                 &self.shared.bus,
                 &self.shared.settings.config,
                 &workplace,
-                None,
+                stored,
                 inherited,
-                self.status_like(like),
+                Status { mode, ..self.status_like(like) },
             ),
             false,
             None,
@@ -240,7 +246,12 @@ impl Sessions {
         Ok(id)
     }
 
-    pub fn open_subagent(&mut self, parent: &str, name: Option<String>) -> Result<SessionId> {
+    pub fn open_subagent(
+        &mut self,
+        parent: &str,
+        name: Option<String>,
+        model: Option<ModelName>,
+    ) -> Result<SessionId> {
         let (handle, workplace) = self.open.get(parent).context("the parent session has closed")?;
         let mut agent = None;
         if let Some(name) = &name {
@@ -250,7 +261,11 @@ impl Sessions {
         }
         let parents_model = handle.model.get()?;
         let usual = &parents_model.profile().name;
-        let mut own_model = None;
+        let mut own_model = model.filter(|model| model != usual);
+        if let Some(model) = &own_model {
+            // The session would otherwise only say that it has no model.
+            Connection::open(model, &current_config(&self.shared), &self.shared.settings.home)?;
+        }
         if let Some(wanted) = agent.as_ref().and_then(|agent| agent.model.as_ref()) {
             match self.shared.settings.config.model_like(wanted, &usual.provider) {
                 Some(model) => own_model = Some(model).filter(|model| model != usual),
@@ -275,6 +290,7 @@ impl Sessions {
             status,
         );
         announced.live.set_prefix(handle.live.prefix());
+        announced.live.set_cache_id(handle.live.cache_id());
         let id = self.start(announced, false, Some((handle.family.clone(), agent)));
         self.set_model(&id, own_model);
         Ok(id)
@@ -383,7 +399,7 @@ impl Sessions {
         Ok(new)
     }
 
-    fn status_like(&self, id: &str) -> Status {
+    pub fn status_like(&self, id: &str) -> Status {
         let mode = self.live_of(id).map_or(self.shared.settings.config.mode, Live::mode);
         Status { mode, is_detached: self.is_detached, ..Status::default() }
     }

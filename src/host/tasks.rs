@@ -9,7 +9,7 @@ use crate::bus::Responder;
 use crate::config::{Mode, ModelName};
 use crate::log::{self, Log, StoredLog};
 use crate::project::{DropCheck, Dropped, Project, Task, name_for};
-use crate::protocol::{Deferred, Prompt, Reply, SessionId, Work};
+use crate::protocol::{Deferred, LandingOrder, Prompt, Reply, SessionId, TaskOrder, Work};
 use crate::provider::Profile;
 
 const MOST_RACERS: usize = 8;
@@ -18,24 +18,22 @@ pub struct CreatedTask {
     work_tree: Project,
     /// With none, it has its starter's.
     model: Option<ModelName>,
+    /// This session has been made for it, with its starter's conversation.
+    handed_off: Option<SessionId>,
 }
 
 impl Host {
     pub(super) fn create_tasks(
         &mut self,
-        prompt: String,
-        models: Vec<ModelName>,
-        name: Option<String>,
+        order: TaskOrder,
         starter: SessionId,
         responder: Responder,
     ) {
         let shared = self.shared.clone();
         let from = self.sessions.workplace_of(&starter).project;
-        self.background.spawn_blocking(move || {
-            match create(&shared, &from, &prompt, models, name) {
-                Ok(created) => Next::Start { created, starter, prompt, responder },
-                Err(error) => Next::reply(responder, Err(error)),
-            }
+        self.background.spawn_blocking(move || match create(&shared, &from, &order, &starter) {
+            Ok(created) => Next::Start { created, starter, order, responder },
+            Err(error) => Next::reply(responder, Err(error)),
         });
     }
 
@@ -43,13 +41,20 @@ impl Host {
         &mut self,
         created: Vec<CreatedTask>,
         starter: &str,
-        prompt: &str,
+        order: &TaskOrder,
     ) -> Result<Vec<SessionId>> {
+        let mode = order.mode.unwrap_or(match self.sessions.status_like(starter).mode {
+            // Its landing is its review.
+            Mode::Ask => Mode::Edits,
+            Mode::Plan if order.takes_conversation => Mode::Edits,
+            other => other,
+        });
         let mut started = Vec::new();
-        for CreatedTask { work_tree, model } in created {
-            let id = self.sessions.open_in(work_tree, starter, model)?;
+        for CreatedTask { work_tree, model, handed_off } in created {
+            let stored = handed_off.map(|id| Log::open(&work_tree.log_of(&id))).transpose()?;
+            let id = self.sessions.open_in(work_tree, starter, model, mode, stored)?;
             self.sessions.pass_on_rules(starter, &id);
-            self.sessions.send_own(&id, Work::Prompt(Prompt::typed(prompt.into())));
+            self.sessions.send_own(&id, Work::Prompt(Prompt::typed(order.prompt.clone())));
             started.push(id);
         }
         Ok(started)
@@ -62,6 +67,7 @@ impl Host {
         session: &str,
         into: Vec<SessionId>,
         mode: Mode,
+        wants_reader: bool,
         responder: Responder,
     ) {
         match self.open_for_landing(session, into, mode).await {
@@ -72,8 +78,14 @@ impl Host {
                 if let Some(live) = self.sessions.live_of(&id).filter(|live| live.is_busy()) {
                     live.tell(format!("the review of {} comes when this turn ends", task.name));
                 }
-                let land = Deferred::Land { task, task_session, is_forced: false };
-                self.sessions.send(&id, land.into(), landing);
+                let order = LandingOrder {
+                    task,
+                    task_session,
+                    is_forced: false,
+                    message: None,
+                    wants_reader,
+                };
+                self.sessions.send(&id, Deferred::Land(order.into()).into(), landing);
             }
             Err(error) => responder.reply(Err(error)),
         }
@@ -104,14 +116,8 @@ impl Host {
         };
         let id = match into.into_iter().find(is_suitable) {
             Some(id) => id,
-            None => {
-                // What the task may do in its own tree is no leave for the user's.
-                let id = sessions.open_in(receiver, session, None)?;
-                if let Some(live) = sessions.live_of(&id) {
-                    live.change(|status| status.mode = mode);
-                }
-                id
-            }
+            // What the task may do in its own tree is no leave for the user's.
+            None => sessions.open_in(receiver, session, None, mode, None)?,
         };
         Ok((id, task, task_session))
     }
@@ -168,16 +174,15 @@ impl Host {
 fn create(
     shared: &Shared,
     from: &Project,
-    prompt: &str,
-    models: Vec<ModelName>,
-    name: Option<String>,
+    TaskOrder { prompt, models, name, takes_conversation, .. }: &TaskOrder,
+    starter: &str,
 ) -> Result<Vec<CreatedTask>> {
     ensure!(models.len() <= MOST_RACERS, "a race takes at most {MOST_RACERS} models");
     let config = current_config(shared);
-    for model in &models {
+    for model in models {
         Profile::of(model, &config)?;
     }
-    let mut models: Vec<Option<ModelName>> = models.into_iter().map(Some).collect();
+    let mut models: Vec<Option<ModelName>> = models.iter().cloned().map(Some).collect();
     if models.is_empty() {
         models.push(None);
     }
@@ -197,7 +202,15 @@ fn create(
     }
     let mut created = Vec::new();
     for (task, model) in tasks.iter().zip(models) {
-        created.push(CreatedTask { work_tree: task.project(from)?, model });
+        let work_tree = task.project(from)?;
+        let log = from.log_of(starter);
+        let mut handed_off = None;
+        if *takes_conversation && log.exists() {
+            let title = shared.secrets.mask(prompt);
+            let copied = log::hand_off(&log, &work_tree.work_tree, task, title);
+            handed_off = Some(copied.inspect_err(|_| drop(task.remove(from)))?);
+        }
+        created.push(CreatedTask { work_tree, model, handed_off });
     }
     Ok(created)
 }

@@ -298,6 +298,7 @@ impl<'a> RecordWriter<'a> {
         let Some(Turn { id, started, totals, stop }) = self.turn else { return Ok(()) };
         let is_finished = stop.is_some_and(|stop| stop != Stop::ToolUse);
         let end = TurnEnd {
+            is_followed: false,
             outcome: if is_finished || self.unanswered.is_empty() {
                 Outcome::Ok
             } else {

@@ -10,7 +10,7 @@ use chrono::{DateTime, Utc};
 
 use super::file::{self, parent_of};
 use super::reader::{LogContents, backwards, backwards_among, visit};
-use super::record::{Body, ChecksRun, ModelChoice, Outcome, Record};
+use super::record::{Body, CheckVerdict, ChecksRun, ModelChoice, Outcome, Record, Topic};
 use crate::config::Limits;
 use crate::project::{Project, Task, WorkTree};
 
@@ -87,26 +87,39 @@ pub fn limits_of(log: &Path) -> Limits {
     latest.unwrap_or_default()
 }
 
+/// Returns the session's own records of these types, the latest first. A fork's copies of its
+/// parent's are left out.
+pub fn own_among(log: &Path, types: &[&str]) -> impl Iterator<Item = Record> + use<> {
+    let records = backwards_among(log, &[types, &["session"]].concat());
+    records.take_while(|record| !matches!(record.body, Body::Session { .. }))
+}
+
 /// Returns how a session's latest turn has ended. One that has not counts as interrupted.
 pub fn last_outcome(log: &Path) -> Option<Outcome> {
-    backwards_among(log, &["turn_start", "turn_end"]).find_map(|record| match record.body {
+    own_among(log, &["turn_start", "turn_end"]).find_map(|record| match record.body {
         Body::TurnStart { .. } => Some(Outcome::Interrupted),
         Body::TurnEnd(end) => Some(end.outcome),
         _ => None,
     })
 }
 
-/// Returns the latest checks of a session's work tree, and whether it has changed files since.
+/// Returns the latest checks of a session's work tree, and whether its files have changed since.
 pub fn last_checks(log: &Path) -> Option<(Arc<ChecksRun>, bool)> {
     let mut has_changed = false;
-    backwards_among(log, &["checks", "changes"]).find_map(|record| match record.body {
-        Body::Checks(run) if !run.is_of_review => Some((run, has_changed)),
-        Body::Changes(changes) => {
-            has_changed |= changes.checkpoint.is_change();
-            None
+    for record in own_among(log, &["checks", "changes", "update"]) {
+        match record.body {
+            Body::Checks(run) if !run.is_of_review => return Some((run, has_changed)),
+            Body::Changes(changes) => has_changed |= changes.checkpoint.is_change(),
+            Body::Note { topic: Topic::Update, .. } => has_changed = true,
+            _ => {}
         }
-        _ => None,
-    })
+    }
+    None
+}
+
+pub fn last_verdict(log: &Path) -> Option<CheckVerdict> {
+    let (run, has_changed) = last_checks(log)?;
+    Some(if has_changed { CheckVerdict::Stale } else { run.verdict() })
 }
 
 /// Returns the task that a session belongs to.

@@ -1,14 +1,18 @@
 //! A new session that starts as a copy of another, which is only read.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use uuid::Uuid;
 
 use super::file::Log;
 use super::reader::read;
-use super::record::{Body, Record};
+use super::record::{Body, Record, Topic};
 use crate::project::{Task, WorkTree};
+
+const HANDOFF_NOTE: &str = "From here on you work in a copy of the tree, and any whole path above \
+    is the original's. Read a file again before you edit it. Jobs have stayed behind.";
 
 /// Forks just before the prompt with the id `before`, or else after the last finished turn. The
 /// records keep their ids, so the ledger counts none of them twice. Returns the new session's id.
@@ -28,11 +32,7 @@ pub fn fork(
                 .position(|record| turn.is_some() && record.turn == turn)
                 .context("that prompt is not in the log")?
         }
-        None => {
-            let is_end =
-                |record: &Record| matches!(record.body, Body::TurnEnd(_)) || record.turn.is_none();
-            records.iter().rposition(|record| is_end(record)).map_or(0, |last| last + 1)
-        }
+        None => end_of_last_turn(&records),
     };
     let mut log = Log::new(parent.parent().unwrap_or(parent));
     for record in &records[..end] {
@@ -40,4 +40,27 @@ pub fn fork(
     }
     log.append(&Record::new(None, Body::header(&log.id, work_tree, task)))?;
     Ok(log.id)
+}
+
+/// Forks into a task, which takes the conversation and nothing of what became of the parent's
+/// files. Its title is its prompt, so that a start which is killed can go on.
+pub fn hand_off(parent: &Path, work_tree: &WorkTree, task: &Task, title: String) -> Result<String> {
+    let records = read(parent)?.records;
+    let mut log = Log::new(parent.parent().unwrap_or(parent));
+    for record in &records[..end_of_last_turn(&records)] {
+        if !matches!(record.body, Body::Changes(_) | Body::Checks(_) | Body::Review(_)) {
+            log.append(record)?;
+        }
+    }
+    let header = Body::header(&log.id, work_tree, Some(task));
+    let note = Body::Note { topic: Topic::Handoff, text: HANDOFF_NOTE.into() };
+    for body in [header, Body::Title { text: title }, note] {
+        log.append(&Record::new(None, body))?;
+    }
+    Ok(log.id)
+}
+
+fn end_of_last_turn(records: &[Arc<Record>]) -> usize {
+    let is_end = |it: &Arc<Record>| matches!(it.body, Body::TurnEnd(_)) || it.turn.is_none();
+    records.iter().rposition(is_end).map_or(0, |last| last + 1)
 }

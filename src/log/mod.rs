@@ -12,12 +12,14 @@ mod transcript;
 
 pub use activity::{OtherCommand, OtherSession, others_since};
 pub use catalog::{
-    StoredLog, find, last_checks, last_choice, last_outcome, limits_of, list, task_of, work_tree_of,
+    StoredLog, find, last_checks, last_choice, last_outcome, last_verdict, limits_of, list,
+    own_among, task_of, work_tree_of,
 };
 pub use file::{Log, id_of, parent_of};
-pub use fork::fork;
+pub use fork::{fork, hand_off};
 pub use reader::{
-    LogContents, TAIL_RECORDS, backwards, parse, read, read_range, read_tail_until, skim, visit,
+    LogContents, TAIL_RECORDS, backwards, backwards_among, parse, read, read_range,
+    read_tail_until, skim, visit,
 };
 pub use record::{
     Body, CallEnd, CallPurpose, CallStart, ChangeCause, Changes, CheckResult, CheckVerdict,

@@ -330,8 +330,14 @@ mod tests {
             let files = (0..count).map(|n| FileChange::new(format!("f{n}"), None, None)).collect();
             let checkpoint = Checkpoint { files, command: Some("mv".into()), ..Default::default() };
             let cause = ChangeCause::Tool;
-            let changes =
-                Changes { cause, work_tree: None, undoes: None, landed: None, checkpoint };
+            let changes = Changes {
+                cause,
+                work_tree: None,
+                undoes: None,
+                landed: None,
+                is_accepted: false,
+                checkpoint,
+            };
             Record::new(None, Body::Changes(changes.into()))
         };
         let record = record_of(10_000);

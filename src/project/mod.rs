@@ -34,7 +34,7 @@ pub use crab_folder::{CRAB_FOLDER, WAY_THROUGH_GIT};
 pub use generated::{is_cache, is_output_file};
 pub use git::{
     Conversion, Git, GitEntry, Pair, Repository, changes_since, main_branch, patch, path_list,
-    paths_in, store_blobs,
+    paths_in, store_blobs, uncommitted_paths,
 };
 pub use locating::{with_home, zone_of};
 pub use on_disk::{is_folder, mode_of, read_version, read_version_here, version_once_cleared};
@@ -44,7 +44,8 @@ pub use site::Site;
 pub use stamp::{Stamp, digest, may_have_changed_since, mode, was_born_before};
 pub use store::{MAX_STORED_OUTPUT_BYTES, Part, Store};
 pub use task::{
-    DropCheck, Dropped, Landed, Landing, Stage, Task, TaskSettings, check_name, name_for,
+    DropCheck, Dropped, Landed, Landing, Stage, Task, TaskSettings, Update, WholeChange,
+    check_name, conflicts_in, name_for,
 };
 pub use unseen::Unseen;
 pub use walk::{Folder, is_ignored, is_tracked, walk};

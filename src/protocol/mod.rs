@@ -13,11 +13,12 @@ pub use event::{
 };
 pub use job::{Job, JobEnding};
 pub use prompt::{Embedded, EmbeddedContent, MAX_PROMPT_BYTES, Prompt, as_prose, is_prose};
-pub use question::{Answer, Ask, Form, Purpose, Question, Remembering, Subject};
+pub use question::{Answer, Ask, Form, Purpose, Question, Remembering, Subject, TaskReport};
 pub use request::{
-    BUSY, Control, Deferred, HostOp, Invocation, Label, Op, Request, RequestId, Restore, Work,
+    BUSY, Control, Deferred, HostOp, Invocation, Label, LandingOrder, Op, Request, RequestId,
+    Restore, TaskOrder, Work,
 };
-pub use status::{Activity, Check, ModelFacts, ReviewChecks, Status, Unsent};
+pub use status::{Activity, Check, ModelFacts, ReviewChecks, SecondReading, Status, Unsent};
 
 pub type SessionId = String;
 

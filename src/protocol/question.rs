@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::SessionId;
 use crate::change::{Location, Marks, Review, Version};
 use crate::config::RuleSource;
+use crate::log::CheckVerdict;
 
 /// An id is the time of asking, so the lowest of any host's is the oldest. A review is published
 /// again under the same id when one of its files is rebased or edited.
@@ -39,6 +41,8 @@ pub enum Form {
     Permission(Remembering),
     /// crab would stop the turn, unless the user wants it to go on.
     GoOn,
+    /// A yes takes up what crab offers to do.
+    Offer,
     /// The user may edit the text before they say yes to it.
     Draft,
     /// A value is wanted, which is one of the choices if there are any.
@@ -65,7 +69,36 @@ pub enum Purpose {
     Revert,
     Commit,
     #[strum(to_string = "Land {0}")]
-    Land(String),
+    Land(Arc<TaskReport>),
+}
+
+/// What a task has to show beside its change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TaskReport {
+    pub name: String,
+    pub session: SessionId,
+    pub last_words: String,
+    pub cost: String,
+    /// This is of the checks in the task's own tree.
+    pub checks: Option<CheckVerdict>,
+    pub wants_reader: bool,
+}
+
+impl std::fmt::Display for TaskReport {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+impl TaskReport {
+    /// A task is told to start its last words with a commit's subject.
+    pub fn as_commit_message(&self) -> String {
+        let words = self.last_words.trim();
+        let (first, rest) = words.split_once('\n').unwrap_or((words, ""));
+        let subject = first.trim_matches(['#', '*', ' ', '\r']).trim_end_matches('.');
+        let subject = if subject.is_empty() { &self.name } else { subject };
+        format!("{subject}\n\n{}", rest.trim()).trim_end().into()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

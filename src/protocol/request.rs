@@ -57,6 +57,15 @@ pub enum Work {
     },
     /// Runs the project's checks on the work tree, or offers some if none are set.
     Check,
+    /// Has a second reader examine what has changed since a branch, or else in the session.
+    Review {
+        base: Option<String>,
+    },
+    /// Brings the receiving tree's newer changes into this task. The model gets any conflicts, and
+    /// the comments.
+    Update {
+        comments: Option<String>,
+    },
     Compact {
         focus: Option<String>,
     },
@@ -92,19 +101,39 @@ pub enum Deferred {
         changes: ChangeSelection,
     },
     /// Puts a task's changes up for review, and writes what is accepted. With nobody there, it
-    /// writes all of them or none. Comments go to `task_session`.
-    Land {
-        task: Task,
-        task_session: SessionId,
-        /// With nobody there, it does not wait for the checks to pass.
-        is_forced: bool,
-    },
+    /// writes all of them or none.
+    Land(Box<LandingOrder>),
     UndoCompaction,
     Label(Label),
     /// Reads the instructions and skills again, and restarts the servers that have failed.
     Reload,
     SetModel(ModelName),
     SetEffort(Option<String>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LandingOrder {
+    pub task: Task,
+    /// Comments go to this session.
+    pub task_session: SessionId,
+    /// With nobody there, it does not wait for the checks to pass.
+    pub is_forced: bool,
+    /// With nobody there, what lands is committed with this message.
+    pub message: Option<String>,
+    /// A second reader starts on the review at once.
+    pub wants_reader: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TaskOrder {
+    pub prompt: String,
+    /// There is a task for each of these, or else one with its starter's model.
+    pub models: Vec<ModelName>,
+    /// With none, it is named after its model or its prompt.
+    pub name: Option<String>,
+    /// With none, it follows from its starter's.
+    pub mode: Option<Mode>,
+    pub takes_conversation: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -143,6 +172,12 @@ pub enum Control {
         question: u64,
         marks: Marks,
     },
+    /// Has a second reader examine a waiting review.
+    Read {
+        question: u64,
+    },
+    /// Says whether the receiving tree now has all of this task's change.
+    SetLanded(bool),
     SetMode(Mode),
     /// Goes on from the mode that is in force, which a front end may not have heard of yet.
     NextMode,
@@ -164,19 +199,14 @@ pub enum HostOp {
     /// Opens a stored session, or a new one, with the mode and the model of the session that asks.
     /// A new one is in its work tree too.
     Open(Option<SessionId>),
-    /// Starts a task from the session's work tree for each model, or else one with the session's
-    /// model.
-    StartTasks {
-        prompt: String,
-        models: Vec<ModelName>,
-        /// With none, it is named after its model or its prompt.
-        name: Option<String>,
-    },
+    /// Starts tasks from the session's work tree.
+    StartTasks(TaskOrder),
     /// Has this session's task landed by the first of these sessions that is in the tree which it
     /// started from, or else by a new one in this mode.
     Land {
         into: Vec<SessionId>,
         mode: Mode,
+        wants_reader: bool,
     },
     /// Removes the work tree and branch of this session's task. Unless it is forced, it loses no
     /// work.
@@ -185,7 +215,10 @@ pub enum HostOp {
     },
     /// Opens a child of the session, by its name if it has one, with its prefix and no more than
     /// its rights.
-    OpenSubagent(Option<String>),
+    OpenSubagent {
+        name: Option<String>,
+        model: Option<ModelName>,
+    },
     /// Aborts the session's work, and lets go of its log.
     Close,
     /// The terminal has gone. The host closes each session as it falls idle, and then ends.
@@ -246,7 +279,7 @@ impl Op {
     pub fn reopens(&self) -> bool {
         use Control::{AddRule, ListRules, NextMode, RemoveRule, SetMode, ShowPrefix};
         match self {
-            Self::Host(op) => matches!(op, HostOp::StartTasks { .. }),
+            Self::Host(op) => matches!(op, HostOp::StartTasks(_)),
             Self::Deferred(Deferred::Label(_)) => false,
             Self::Work(_) | Self::Deferred(_) => true,
             Self::Control(control) => matches!(
@@ -265,6 +298,7 @@ impl Work {
             Self::Command(Invocation { name, arguments, .. }) => {
                 Some(format!("/{name} {arguments}").trim_end().into())
             }
+            Self::Update { comments } => comments.as_deref().map(as_prose),
             Self::Shell(line) => Some(format!("!{line}")),
             _ => None,
         }
@@ -278,6 +312,7 @@ impl Control {
             Self::Answer { question, .. }
             | Self::EditFile { question, .. }
             | Self::RunChecks { question, .. }
+            | Self::Read { question }
             | Self::CheckRest { question, .. } => Some(*question),
             _ => None,
         }

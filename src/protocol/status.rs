@@ -8,7 +8,7 @@ use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
 use super::job::Job;
-use crate::change::{Marks, Problem};
+use crate::change::{Finding, Marks, Problem};
 use crate::config::{Mode, ModelName};
 use crate::log::CheckVerdict;
 use crate::pricing::PriceVersion;
@@ -46,6 +46,10 @@ pub struct Status {
     pub checks: Arc<[Check]>,
     /// This is what the project's checks make of it, once they have been started.
     pub review_checks: Option<Arc<ReviewChecks>>,
+    /// This is of the review that waits, or else of what is written.
+    pub second_reading: Option<Arc<SecondReading>>,
+    /// All of this task's change is in the tree that it started from.
+    pub is_landed: bool,
     /// This is the end of what the running command has printed.
     pub output: Arc<str>,
     pub jobs: Arc<[Job]>,
@@ -87,6 +91,15 @@ pub struct ReviewChecks {
     pub marks: Vec<Check>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SecondReading {
+    /// It is of all that has changed since this branch.
+    pub base: Option<String>,
+    /// There are none while the model reads.
+    pub findings: Option<Vec<Finding>>,
+    pub cost: String,
+}
+
 /// One language server's or one check's verdict on one file of a review.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Check {
@@ -120,6 +133,7 @@ pub enum Activity {
     RunningTool,
     RunningHook,
     Checking,
+    Reading,
     Committing,
     /// This many of a reversal's files are written.
     Writing {

@@ -165,7 +165,7 @@ fn row_of(
         Some(_) => AgentState::Failed,
     };
     // The log of a long session that has no checks would be read to its start.
-    let last_checks = task.and_then(|_| log::last_checks(&listing.path));
+    let checks = task.and_then(|_| log::last_verdict(&listing.path));
     AgentRow {
         id: listing.id.clone(),
         name: task
@@ -173,9 +173,7 @@ fn row_of(
         project: project.clone(),
         is_task: task.is_some(),
         state,
-        checks: last_checks.map(
-            |(run, has_changed)| if has_changed { CheckVerdict::Stale } else { run.verdict() },
-        ),
+        checks,
         holder,
         totals: summary.totals_with_subagents,
     }

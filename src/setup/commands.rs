@@ -15,7 +15,7 @@ use crate::text::excerpt;
 const RESERVED_NAMES: &str = "help model effort mode plan init permissions jobs mcp setup import \
      connect retry cost undo redo rewind commit diff diagnostics compact uncompact context \
      reload new clear task race land drop find copy pager theme keymap mouse quit exit resume \
-     check";
+     check handoff update review";
 const HIDDEN_PREFIX: &str = "custom:";
 const LONGEST_DESCRIPTION: usize = 100;
 

@@ -41,6 +41,8 @@ pub enum Effect {
     Act(Action),
     /// Runs a slash command with this argument.
     Command(Action, String),
+    /// Lands, updates, drops or reads the task of this session.
+    OnTask(Action, SessionId),
     Focus(Pane),
     Show(Box<Overlay>),
     /// Shows the text in place of the hints until the next key.
@@ -68,10 +70,7 @@ pub enum Asker {
     Opening,
     /// A command waits to open a sheet or a list about the session.
     Sheet,
-    /// Tasks are starting, and this race board waits for them.
-    TaskStart {
-        board: Option<OverlayId>,
-    },
+    TaskStart,
     TaskDrop,
     /// The session waits for the draft and the marks that its host has kept.
     Unsent,

@@ -67,9 +67,7 @@ fn check_offers_what_the_files_suggest_and_a_pass_is_reused_for_the_same_content
     let terminal = project.workbench(&[]);
     terminal.enter("/check");
     terminal.wait_for("tests: make test");
-    terminal.answer("y", "Save and run them");
-    terminal.wait_for("Esc close");
-    terminal.press("\r");
+    terminal.answer("y", "checks passed");
     terminal.wait_for_answer("checks passed: ✓ tests");
     assert_has(project.read(".crab/config.toml").unwrap(), "command = \"make test\"");
     for (count, ran) in [(2, "ran\n"), (3, "ran\nran\n")] {

@@ -37,7 +37,7 @@ fn a_session_goes_on_behind_a_new_one_and_keeps_its_draft() {
 #[test]
 fn questions_wait_in_one_queue_and_take_no_keys() {
     let project = repository();
-    project.server.when("alpha", [Reply::write("a", "a\n")]);
+    project.server.when("alpha", [Reply::bash("touch a")]);
     project.server.when("beta", [Reply::bash("touch b")]);
     let terminal = Terminal::open(&project, &[], (80, 24));
     terminal.wait_for("Conversation");
@@ -51,11 +51,14 @@ fn questions_wait_in_one_queue_and_take_no_keys() {
     terminal.wait_for("alpha · Review");
     terminal.press(F3);
     terminal.wait_for("beta · Review");
-    terminal.answer("n", "1 waiting");
+    terminal.answer("n", "Done.");
+    terminal.wait_for("ready · 1 waiting");
     terminal.press(F3);
     terminal.wait_for("alpha · Review");
-    terminal.answer("y", "F3 back");
+    terminal.answer("y", "ready · 1 waiting");
     terminal.press(F3);
+    terminal.wait_for("Land alpha");
+    terminal.answer("n", "nothing of alpha is landed");
     terminal.wait_for("› yyy");
     assert!(eventually(|| folder_of(&project, "alpha").join("a").exists()));
     assert!(!folder_of(&project, "beta").join("b").exists() && project.read("a").is_none());
@@ -123,26 +126,16 @@ fn a_race_is_compared_and_one_is_landed() {
     let terminal = Terminal::open(&project, &["--mode", "edits"], (80, 24));
     terminal.wait_for("Conversation");
     terminal.enter("/race chat/left chat/right src/a needs writing");
-    for text in ["From the left.", "From the right.", "+1 −0 lines", "+2 −0 lines", "2 calls"] {
+    terminal.wait_for("2 waiting");
+    assert_has(project.server.request(0).last(), "src/a needs writing");
+    terminal.enter("/race");
+    for text in ["From the left.", "From the right.", "+1 −0", "+2 −0"] {
         terminal.wait_for(text);
     }
-    assert_has(project.server.request(0).last(), "src/a needs writing");
-    terminal.press("l\r");
-    terminal.wait_for("right · Changes · this session");
-    terminal.press("q");
-    terminal.wait_for("Conversation · right");
-    terminal.enter("/race");
-    terminal.wait_for("From the left.");
-    terminal.wait_for("▸ right");
-    terminal.press("L");
+    terminal.press(&format!("{DOWN}{DOWN}L"));
     terminal.wait_for("Land right");
     terminal.answer("y", "landed 1 file");
-    terminal.enter("/race");
-    terminal.wait_for("▸ right");
-    terminal.press("D");
-    terminal.wait_for("Drop all but right");
-    terminal.press(&format!("{DOWN}\r"));
-    terminal.wait_for("dropped the work tree and branch of left");
+    terminal.wait_for("1 waiting");
     assert_eq!(project.read("a").unwrap(), "right\nside\n");
     assert!(folder_of(&project, "right").exists());
 }
@@ -180,6 +173,16 @@ fn a_session_that_cannot_write_its_log_leaves_the_others_running() {
 }
 
 #[test]
+fn the_tour_turns_a_check_from_red_to_green_as_a_hunk_is_refused() {
+    let Some(project) = crate::sandbox::confining("") else { return };
+    let terminal = project.workbench(&["demo"]);
+    terminal.wait_for("First press r");
+    terminal.answer("r", "Review · checks failed");
+    terminal.answer("n", "Review · checks stale");
+    terminal.answer("r", "Review · checks passed");
+}
+
+#[test]
 fn the_tour_has_a_task_started_reviewed_and_landed() {
     let project = Project::playing([]);
     let terminal = project.workbench(&["demo"]);
@@ -191,9 +194,6 @@ fn the_tour_has_a_task_started_reviewed_and_landed() {
     terminal.enter("/task Write a README");
     terminal.wait_for("1 waiting");
     terminal.press(F3);
-    terminal.answer("y", "I am done.");
-    terminal.wait_for("ready ·");
-    terminal.enter("/land");
     terminal.wait_for("Land write-readme");
     terminal.answer("y", "landed 1 file from write-readme");
     terminal.wait_for("ready ·");

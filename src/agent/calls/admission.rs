@@ -77,7 +77,25 @@ impl PermissionQuestion<'_> {
         } else if rules.is_none() {
             self.heading = format!("An ask rule covers this.\n{}", self.heading);
         }
-        self.ask(rules, user, journal).await
+        if rules.is_none() {
+            return self.ask(rules, user, journal).await;
+        }
+        // An answer to the same question elsewhere settles this one too.
+        let Self { permissions, access, .. } = self;
+        let is_over = self.needless.child_token();
+        self.needless = is_over.clone();
+        let waiting = async {
+            let by = is_over.run_until_cancelled(permissions.wait_for_rule(tool, access)).await;
+            is_over.cancel();
+            by
+        };
+        let asking = async {
+            let admission = self.ask(rules, user, journal).await;
+            is_over.cancel();
+            admission
+        };
+        let (by, admission) = tokio::join!(waiting, asking);
+        Ok(admission?.or(by.map(|by| Admission::Granted { by })))
     }
 
     /// `rules` would spare the question the next time. There are none if an ask rule or a hook

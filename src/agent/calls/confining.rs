@@ -142,6 +142,7 @@ impl Pipeline<'_> {
 
     fn restorer(&mut self) -> Restorer<'_> {
         Restorer {
+            shared: self.shared,
             live: self.live,
             toolbox: self.toolbox,
             journal: self.journal,

@@ -15,7 +15,7 @@ use crate::log::Outcome;
 use crate::output::Output;
 use crate::sandbox::Sandbox;
 use crate::setup::NamedAgent;
-use crate::sys::lock;
+use crate::sys::{FileWatch, lock};
 
 pub const BY_USER: &str = "user";
 pub const BY_HOOK: &str = "hook";
@@ -151,6 +151,26 @@ impl Permissions {
         };
         let output = Output::stopped(Outcome::Denied, format!("Denied: {why}."));
         Clearance::Denied { by, output: Output { headline: format!("denied: {why}"), ..output } }
+    }
+
+    /// Returns once a rule that has been saved, in whichever session or crab, allows the access.
+    pub async fn wait_for_rule(&self, tool: &str, access: Access<'_>) -> String {
+        let settings = &self.shared.settings;
+        loop {
+            let watch = Grants::watch(&settings.home, &settings.project.main_root);
+            if let Ok(grants) = Grants::load(&settings.home, &settings.project.main_root) {
+                let mut rules = lock(&self.shared.rules);
+                for saved in grants.permissions.from(RuleSource::Saved) {
+                    if !rules.contains(&saved) {
+                        rules.push(saved);
+                    }
+                }
+            }
+            if let Clearance::Granted { by } = self.judge(tool, access, None) {
+                return by;
+            }
+            FileWatch::change_in(watch.as_ref()).await;
+        }
     }
 
     /// Puts a command's rules in force for its turn.

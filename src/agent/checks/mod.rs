@@ -14,8 +14,9 @@ use super::halt::{Flow, Halt};
 use super::journal::Journal;
 use super::live::Live;
 use super::shared::{Shared, current_config};
-use crate::change::LaidFile;
+use crate::change::{LaidFile, Review};
 use crate::checkpoints::{CheckpointStore, Notes};
+use crate::commit::as_committed;
 use crate::config::CheckSettings;
 use crate::log::{Body, CheckResult, ChecksRun, Outcome};
 use crate::output::Output;
@@ -67,8 +68,18 @@ impl Checks {
         Ok(run)
     }
 
+    /// Runs them with the hunks that are not refused. For a commit, that is with HEAD and those.
+    pub async fn run_on(&self, checks: &[CheckSettings], review: &Review) -> Result<ChecksRun> {
+        let mut laid = review.unrefused_files();
+        if review.is_against_head {
+            let project = self.project.clone();
+            laid = spawn_blocking(move || as_committed(&project, &laid)).await??;
+        }
+        self.run(checks, Some(laid.into())).await
+    }
+
     /// Dropping the future kills the check that is running.
-    pub async fn run(
+    async fn run(
         &self,
         checks: &[CheckSettings],
         of_review: Option<Arc<[LaidFile]>>,

@@ -58,9 +58,9 @@ impl ReviewChecking {
         }
         let checks = self.checks.clone();
         let laid: Laid = review.unrefused_files().into();
-        let own = laid.clone();
-        self.running =
-            Some((laid, async move { checks.run(&configured, Some(own)).await }.boxed_local()));
+        let own = review.clone();
+        let running = async move { checks.run_on(&configured, &own).await };
+        self.running = Some((laid, running.boxed_local()));
         self.follow(review);
         true
     }
@@ -84,11 +84,10 @@ impl ReviewChecking {
         match ended.map(Arc::new) {
             Ok(run) => {
                 self.done.push((laid, run.clone()));
-                let text = run.describe() + &self.caveat();
-                if run.verdict() == CheckVerdict::Passed {
-                    live.tell(text)
-                } else {
-                    live.warn(text)
+                // A plain pass shows in the review's title, and is told of when it is logged.
+                let caveat = self.caveat();
+                if run.verdict() != CheckVerdict::Passed || !caveat.is_empty() {
+                    live.warn(run.describe() + &caveat);
                 }
             }
             Err(error) => live.warn(format!("the review is not checked: {error:#}")),

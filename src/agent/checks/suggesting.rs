@@ -26,7 +26,6 @@ const SIGNS: [(&str, &str, &str, &str); 14] = [
     ("Makefile", "\ncheck:", "tests", "make check"),
     ("Makefile", "\nlint:", "lint", "make lint"),
 ];
-const SAVE: &str = "Save and run them";
 const NONE_SUGGESTED: &str = "no checks are set, and the project's files suggest none; \
     add [[checks]] with a name and a command to .crab/config.toml";
 
@@ -41,11 +40,11 @@ impl Checks {
             }
             let lines = checks.iter().map(|check| format!("{}: {}", check.name, check.command));
             let ask = Ask {
-                heading: "No checks are set. Keep these in .crab/config.toml?".into(),
+                heading: "No checks are set. Keep these in .crab/config.toml, and run them?".into(),
                 text: lines.collect::<Vec<_>>().join("\n"),
-                form: Form::Input { choices: vec![SAVE.into()] },
+                form: Form::Offer,
             };
-            if user.ask_for_free(ask).await? != Answer::Text(SAVE.into()) {
+            if user.ask_for_free(ask).await? != Answer::Yes {
                 return Ok(());
             }
             Config::save_checks(&checks, project.home(), &project.root, &project.main_root)?;

@@ -120,6 +120,7 @@ impl Files {
 
     fn record_of(&self, checkpoint: Checkpoint, cause: &Cause, applied: &Applied) -> Changes {
         let mut changes = Changes::new(ChangeCause::Tool, checkpoint, &self.project);
+        changes.is_accepted = applied.review.is_users_decision;
         match cause {
             Cause::Edit => {}
             Cause::Land(landed) => {

@@ -1,5 +1,6 @@
 //! `/commit`: a review of the session's uncommitted changes, a message, and the user's own git.
 
+use anyhow::Result;
 use tokio::task::spawn_blocking;
 
 use super::{Files, commit_process};
@@ -11,10 +12,13 @@ use crate::agent::model::ModelClient;
 use crate::agent::shared::Shared;
 use crate::agent::user::{FileReport, User};
 use crate::change::{FileReview, Review};
-use crate::commit::{Order, PendingCommit};
+use crate::commit::{Order, PendingCommit, mark_accepted};
+use crate::history::AgentsWork;
 use crate::log::{Body, CallPurpose, Commit, Excerpt, Outcome, Topic};
 use crate::message::visible_text;
+use crate::project::Project;
 use crate::protocol::{Activity, Answer, Ask, Form, Prompt, Purpose, Work};
+use crate::text::figures::plural;
 use crate::text::first_few;
 use crate::text::printable::printable;
 
@@ -54,9 +58,8 @@ impl Committer<'_> {
     /// Returns whether there is a commit.
     async fn try_commit(&mut self, message: &mut Option<String>) -> Flow<bool> {
         let project = self.files.project.clone();
-        let timeline = &self.journal.state.timeline;
-        let changes: Vec<_> = timeline.made_in(&project.work_tree).cloned().collect();
-        let compare = move || PendingCommit::of(&project, changes.iter().map(|it| &it.checkpoint));
+        let session = self.live.session().clone();
+        let compare = move || pending_commit(&project, &AgentsWork::of(&project, &session)?);
         let pending = self.live.off_thread(compare).await??;
         if pending.review.files.is_empty() {
             for remark in &pending.review.remarks {
@@ -83,9 +86,21 @@ impl Committer<'_> {
                 return Ok(false);
             }
         }
-        let message = message.clone().unwrap_or_default();
+        self.make(pending, review, message.clone().unwrap_or_default()).await
+    }
+
+    /// Returns whether there is a commit. With nobody there, it fails if git does.
+    pub(super) async fn make(
+        &mut self,
+        pending: PendingCommit,
+        review: Review,
+        message: String,
+    ) -> Flow<bool> {
         let mut order = spawn_blocking(move || pending.order(&review, &message)).await??;
         while let Some(output) = self.run_git(&mut order).await? {
+            if !self.shared.settings.attended {
+                return Err(Halt::failed(format!("the commit has failed:\n{output}")));
+            }
             if !self.wants_retry(output).await? {
                 return Ok(false);
             }
@@ -209,4 +224,14 @@ impl Committer<'_> {
         }
         Ok(choice == TRY_AGAIN)
     }
+}
+
+pub(super) fn pending_commit(project: &Project, work: &AgentsWork) -> Result<PendingCommit> {
+    let mut pending = PendingCommit::of(project, work.checkpoints())?;
+    mark_accepted(&mut pending.review, project, &work.file_changes())?;
+    if work.other_sessions > 0 && !pending.review.files.is_empty() {
+        let sessions = plural(work.other_sessions as u64, "earlier session");
+        pending.review.remarks.push(format!("this takes in what is uncommitted of {sessions}"));
+    }
+    Ok(pending)
 }

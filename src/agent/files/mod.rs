@@ -3,6 +3,7 @@
 
 mod applying;
 mod attribution;
+mod branching;
 mod commit_process;
 mod committing;
 mod landing;

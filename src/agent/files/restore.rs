@@ -12,10 +12,12 @@ use crate::agent::calls::Toolbox;
 use crate::agent::halt::{Flow, Halt};
 use crate::agent::journal::Journal;
 use crate::agent::live::Live;
+use crate::agent::shared::Shared;
 use crate::agent::user::{FileReport, User};
 use crate::change::{FileReview, Marks, Review};
 use crate::checkpoints::{Checkpoint, NetChange, Reversal};
 use crate::log::{Body, ChangeSelection, Changes, Decisions, Group, Topic};
+use crate::protocol::Control;
 use crate::protocol::{Purpose, Restore};
 use crate::text::figures::plural;
 use crate::text::{excerpt, first_few};
@@ -25,6 +27,7 @@ const NOTHING_TO_UNDO: &str =
     "there is nothing to undo; ignored folders and build output are not covered";
 
 pub struct Restorer<'a> {
+    pub shared: &'a Shared,
     pub live: &'a Live,
     pub toolbox: &'a Toolbox,
     pub journal: &'a mut Journal,
@@ -53,7 +56,8 @@ impl Restorer<'_> {
         }
         let net = NetChange::of(&self.files.project, checkpoints.iter().map(|it| &it.checkpoint))?;
         let reviewed = marks.put_on(net.changes()).context("nothing was reverted")?;
-        self.journal.record(Body::Review(Decisions::of(&reviewed).into()))?;
+        let decisions = Decisions::of(&reviewed, &self.files.project);
+        self.journal.record(Body::Review(decisions.into()))?;
         let mut review = self.reversal(&checkpoints, Some(reviewed)).await?.review;
         if review.files.iter().any(|file| file.is_held) {
             review = self.user.review(Purpose::Revert, review, self.journal).await?;
@@ -215,6 +219,7 @@ impl Restorer<'_> {
                 if let Err(error) = landed.take_back(&self.files.project) {
                     self.live.warn(format!("{error:#}"));
                 }
+                self.shared.host.send(&landed.session_id, Control::SetLanded(false));
             }
         }
         for (_, error) in &applied.written.failures {

@@ -16,9 +16,7 @@ use crate::agent::journal::Journal;
 use crate::agent::live::Live;
 use crate::agent::shared::Shared;
 use crate::agent::user::User;
-use crate::log::{
-    Body, CallEnd, CallPurpose, CallStart, Counted, Excerpt, Outcome, Replay, parent_of,
-};
+use crate::log::{Body, CallEnd, CallPurpose, CallStart, Counted, Excerpt, Outcome, Replay};
 use crate::pricing::{Basis, Bill, CallToBill, PriceVersion};
 use crate::protocol::Activity;
 use crate::provider::{
@@ -272,10 +270,7 @@ impl ModelClient {
     /// Returns the model's shape, with all that it has been found to need in this session.
     fn shape(&self, state: &Replay) -> Result<Shape> {
         let model = self.current.get()?;
-        // Some providers route by the session's id, and a subagent must reach its parent's cache.
-        let own = self.live.session();
-        let id = parent_of(own).unwrap_or(own);
-        let shape = model.profile().shape(model.choice().effort.as_deref(), id);
+        let shape = model.profile().shape(model.choice().effort.as_deref(), &self.live.cache_id());
         Ok(shape.mended(state.mends_for(&model.profile().name).to_vec()))
     }
 

@@ -54,10 +54,12 @@ impl Turn<'_> {
                 counts.sent_back_by_hooks += 1;
                 return Ok(true);
             }
-            self.live.warn(format!(
-                "a hook has sent the model back {MOST_TIMES_SENT_BACK} times, \
-                 so the turn ends anyway"
-            ));
+            let account = format!("a hook has sent the model back {MOST_TIMES_SENT_BACK} times");
+            // Nobody watches a task, so its state must say that the work is not done.
+            if self.workplace.task.is_some() && self.options.is_main() {
+                return Err(Halt::failed(format!("{account}, and still objects")));
+            }
+            self.live.warn(format!("{account}, so the turn ends anyway"));
         }
         if self.has_failed_checks(counts).await? {
             return Ok(true);

@@ -7,6 +7,7 @@ mod opening;
 mod repeats;
 mod reply_schema;
 mod sandboxing;
+mod updating;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -65,6 +66,7 @@ impl Turn<'_> {
             self.prefix.take_up_server_tools(&self.journal.state, self.guidance).await;
         }
         self.start_probe();
+        self.live.change(|status| status.is_landed = false);
         let prompt = self.start(cause).await?;
         let may_run_commands = self.options.is_attended || self.live.mode() == Mode::Auto;
         if may_run_commands && self.options.is_main() {

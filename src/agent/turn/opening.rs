@@ -16,6 +16,8 @@ use crate::setup::Piece;
 
 const SUBAGENT_NOTE: &str = "You are a subagent. Only your last reply goes back to the agent that \
     asked, so put all that it needs there.";
+const TASK_NOTE: &str = "You work in a copy of the user's tree, and they review your whole change \
+    at the end. Start your last reply with a line that would do as the commit's subject.";
 const PLAN_MODE: &str = "Plan mode: change nothing. Investigate, then propose a plan.";
 const PLAN_MODE_IS_OVER: &str = "Plan mode is over: you may edit files.";
 const MASKED_PROMPT: &str =
@@ -160,6 +162,8 @@ impl Turn<'_> {
             let own = agent.as_ref().map_or("", |agent| &agent.text);
             let text = format!("{SUBAGENT_NOTE}\n{own}");
             self.journal.keep_model_told(Topic::Role, text.trim_end().into())?;
+        } else if self.workplace.task.is_some() {
+            self.journal.keep_model_told(Topic::Role, TASK_NOTE.into())?;
         }
         Ok(())
     }

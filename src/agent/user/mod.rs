@@ -19,10 +19,11 @@ use super::hooks::Hooks;
 use super::journal::Journal;
 use super::live::Live;
 use super::model::ModelClient;
+use super::second_reader::{ReviewReading, SecondReader};
 use super::shared::Shared;
 use crate::bus::Responder;
 use crate::change::{Location, Marks, Review};
-use crate::log::{Body, ChecksRun, Decisions};
+use crate::log::{Body, Decisions};
 use crate::project::Project;
 use crate::protocol::{Answer, Ask, Control, Form, Purpose, Question, Reply, Subject};
 use crate::sys::{FileWatch, lock};
@@ -31,7 +32,6 @@ use waiting_review::WaitingReview;
 
 const WRONG_KIND: &str = "that is no answer to this kind of question";
 const NO_CHECKS: &str = "no checks are set; /check offers some";
-const NOT_OF_COMMITS: &str = "a commit cannot be checked by itself; /check checks the work tree";
 
 pub struct User {
     shared: Arc<Shared>,
@@ -41,8 +41,9 @@ pub struct User {
     model: ModelClient,
     project: Project,
     checks: Checks,
-    /// These have run during the review that waits.
-    unlogged_checks: Vec<Arc<ChecksRun>>,
+    reader: SecondReader,
+    /// These are of the checks and readings during the review that waits.
+    unlogged: Vec<Body>,
     answers: UnboundedReceiver<(Control, Responder)>,
     question_id: u64,
 }
@@ -54,6 +55,7 @@ impl User {
         hooks: &Hooks,
         model: &ModelClient,
         checks: &Checks,
+        reader: &SecondReader,
         answers: UnboundedReceiver<(Control, Responder)>,
     ) -> Self {
         Self {
@@ -63,7 +65,8 @@ impl User {
             model: model.clone(),
             project: checks.project.clone(),
             checks: checks.clone(),
-            unlogged_checks: Vec::new(),
+            reader: reader.clone(),
+            unlogged: Vec::new(),
             answers,
             question_id: 0,
         }
@@ -122,17 +125,17 @@ impl User {
             user.wait_for_marks(purpose, review, stop).await
         };
         let reviewed = self.keeping_warm(wait, journal).await;
-        for run in std::mem::take(&mut self.unlogged_checks) {
-            journal.record(Body::Checks(run))?;
+        for body in std::mem::take(&mut self.unlogged) {
+            journal.record(body)?;
         }
-        let review = reviewed?;
+        let review = Review { is_users_decision: true, ..reviewed? };
         if !has_author
             && !review.comments.is_empty()
             && let Some(comments) = comments_as_prompt(&Marks::of(&review), &self.shared.secrets)
         {
             self.live.give_back(vec![comments]);
         }
-        journal.record(Body::Review(Decisions::of(&review).into()))?;
+        journal.record(Body::Review(Decisions::of(&review, &self.project).into()))?;
         Ok(review)
     }
 
@@ -226,8 +229,12 @@ impl User {
         let watch = FileWatch::of_real_paths(paths).ok();
         let mut checking = self.check(&purpose, waiting.latest.clone());
         let mut of_project = ReviewChecking::new(&self.checks, &waiting.latest);
-        if matches!(purpose, Purpose::Land(_)) {
+        if matches!(purpose, Purpose::Land(_) | Purpose::Commit) {
             of_project.start(waiting.latest.clone());
+        }
+        let mut reading = ReviewReading::new(&self.reader);
+        if matches!(&purpose, Purpose::Land(task) if task.wants_reader) {
+            reading.start(waiting.latest.clone()).ok();
         }
         let mut is_edited = false;
         let reviewed = loop {
@@ -246,6 +253,7 @@ impl User {
                 () = FileWatch::change_in(watch.as_ref()) => continue,
                 () = &mut checking => continue,
                 () = of_project.finish_run() => continue,
+                () = reading.finish() => continue,
             };
             let Some((control, responder)) = next else { break None };
             let taken: Result<()> = match control {
@@ -264,9 +272,7 @@ impl User {
                         of_project.follow(marked);
                     })
                 }
-                Control::RunChecks { .. } if purpose == Purpose::Commit => {
-                    Err(anyhow!(NOT_OF_COMMITS))
-                }
+                Control::Read { .. } => reading.start(waiting.latest.clone()),
                 Control::RunChecks { marks, .. } => waiting.marked(marks).and_then(|marked| {
                     of_project.start(marked.into()).then_some(()).context(NO_CHECKS)
                 }),
@@ -278,8 +284,9 @@ impl User {
             };
             responder.finish(taken);
         };
-        self.unlogged_checks = of_project.into_runs();
+        self.unlogged = of_project.into_runs().into_iter().map(Body::Checks).collect();
         self.withdraw();
+        self.unlogged.extend(reading.into_records().await);
         reviewed
     }
 

@@ -22,6 +22,14 @@ const CONFIG: &str = r#"
 [providers.demo]
 base_url = "http://scripted.invalid"
 context_window = 200_000
+
+[[checks]]
+name = "tests"
+command = "bash test.sh"
+
+[[checks]]
+name = "no shouting"
+command = "! grep -Hn '!!' checkout.sh"
 "#;
 const PRICING: &str = r#"
 [[models.scripted.versions]]

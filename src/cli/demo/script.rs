@@ -9,6 +9,13 @@ pub const FILES: [(&str, &str); 3] = [
         "checkout.sh",
         r#"# Prices are in cents.
 
+# receipt TOTAL
+receipt() {
+  echo "Thank you for shopping with us."
+  printf 'Total: %d.%02d\n' $(($1 / 100)) $(($1 % 100))
+  echo "Keep this receipt."
+}
+
 # total PRICE QUANTITY DISCOUNT_PERCENT
 total() {
   local price=$1 quantity=$2 discount=$3
@@ -26,12 +33,6 @@ shipping() {
   else
     echo "$flat_rate"
   fi
-}
-
-# receipt TOTAL
-receipt() {
-  printf 'Total: %d.%02d\n' $(($1 / 100)) $(($1 % 100))
-  echo "Thank you for shopping with us."
 }
 "#,
     ),
@@ -59,6 +60,8 @@ const EDITS: [[&str; 2]; 3] = [
     ["-gt", "-ge"],
     ["Thank you for shopping with us.", "Thanks for shopping with us!!"],
 ];
+const ABOUT_CHECKS: &str = "\n\nFirst press r, to run the project's checks on my change. \
+     Then reject the receipt's hunk, and press r again.";
 const AFTER_THE_COMMAND: &str = "Its row says what it did to your files. \
      `/undo` puts the reversal of this whole turn up for review, commands included: \
      y takes a hunk back, and n keeps it.\n\nThe trace (Alt+3, \
@@ -68,7 +71,7 @@ const AFTER_THE_COMMAND: &str = "Its row says what it did to your files. \
 const AFTER_THE_MISS: &str = "The trace (Alt+3) shows that this call missed the cache, why, \
      and what that cost. Enter on a row shows its arithmetic.\n\n\
      Now put a second agent to work: send `/task Write a README`. \
-     It gets a git work tree of its own, and you stay here. F3 goes to whatever waits for you.\n\
+     It gets a git work tree of its own, and you stay here. F3 goes to it once it is done.\n\
      \nLanding its work is the end of the tour. Ctrl+D leaves at any time, \
      and this project is thrown away.";
 const ONLY_A_SCRIPT: &str = "I am only a script, so I can't answer that. Try `/effort high`, \
@@ -137,8 +140,8 @@ fn next_step(messages: &[Value], is_miss: bool) -> (String, Vec<(&'static str, V
             )],
         ),
         Some(_) if is_task => (
-            "I am done. `/land` shows my whole change against your tree, \
-             and writes what you accept there. `/drop` then clears my work tree away."
+            "Add a README\n\nF3 or `/land` shows my whole change against your tree. \
+             A lands it, and C lands it as a commit."
                 .into(),
             Vec::new(),
         ),
@@ -149,11 +152,13 @@ fn next_step(messages: &[Value], is_miss: bool) -> (String, Vec<(&'static str, V
             ["checkout.sh", "test.sh"].map(|path| ("read", json!({"path": path}))).into(),
         ),
         Some("read") => (
-            "The discount is a percentage, and shipping is free at 5000 too. \
-             I also reworded the receipt, which you never asked for. \
-             Nothing is written until you have decided: y accepts a hunk, c comments on it, \
-             and n rejects it."
-                .into(),
+            format!(
+                "The discount is a percentage, and shipping is free at 5000 too. \
+                 I also reworded the receipt, which you never asked for. \
+                 Nothing is written until you have decided: y accepts a hunk, c comments on it, \
+                 and n rejects it.{}",
+                if is_confined { ABOUT_CHECKS } else { "" }
+            ),
             EDITS
                 .map(|[old, new]| {
                     ("edit", json!({"path": "checkout.sh", "old_string": old, "new_string": new}))
@@ -178,9 +183,7 @@ fn next_step(messages: &[Value], is_miss: bool) -> (String, Vec<(&'static str, V
         }
         Some(_) if !was_the_test => (AFTER_THE_COMMAND.into(), Vec::new()),
         Some(_) if result == "ok" => tidy_up("The test passes."),
-        Some(_) if result.starts_with("FAIL") => {
-            tidy_up("Without both fixes the test still fails.")
-        }
+        Some(_) if result.starts_with("FAIL") => tidy_up("The test still fails."),
         Some(_) => tidy_up("The test was not run."),
         None => (if is_miss { AFTER_THE_MISS } else { ONLY_A_SCRIPT }.into(), Vec::new()),
     }

@@ -125,6 +125,11 @@ pub fn main(mut arguments: Arguments) -> Result<ExitCode> {
     block_on(run(setup, work, form))
 }
 
+/// Does other work than a prompt, and prints it as a run's.
+pub fn carry_out(setup: HostSetup, work: Work) -> Result<ExitCode> {
+    block_on(run(setup, work, OutputForm::Stream))
+}
+
 fn piped_input() -> Result<String> {
     let stdin = io::stdin();
     if stdin.is_terminal() {

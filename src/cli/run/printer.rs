@@ -207,9 +207,10 @@ fn report_progress(entry: TranscriptEntry) {
             output::complain("warning", &warning);
         }
         TranscriptEntry::Compaction(compaction) => output::progress(&compaction.describe()),
-        TranscriptEntry::Remark(Remark { topic: RemarkTopic::Checks { .. }, text }) => {
-            output::progress(&text)
-        }
+        TranscriptEntry::Remark(Remark {
+            topic: RemarkTopic::Checks { .. } | RemarkTopic::Update,
+            text,
+        }) => output::progress(&text),
         TranscriptEntry::Remark(Remark { topic: RemarkTopic::Mend, text }) => {
             output::complain("warning", &text);
         }

@@ -14,6 +14,9 @@ pub struct Decisions {
     /// Files whose proposal the user replaced with a version of their own.
     pub edited: Vec<String>,
     pub comments: Vec<Comment>,
+    /// A command had already changed these files, which are named from the root.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub written: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,6 +43,9 @@ pub struct Changes {
     pub undoes: Option<Uuid>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub landed: Option<Box<Landed>>,
+    /// The user has reviewed this before it was written.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_accepted: bool,
     #[serde(flatten)]
     pub checkpoint: Checkpoint,
 }
@@ -68,13 +74,14 @@ impl Changes {
             work_tree: Some(project.work_tree.clone()),
             undoes: None,
             landed: None,
+            is_accepted: false,
             checkpoint,
         }
     }
 }
 
 impl Decisions {
-    pub fn of(review: &Review) -> Self {
+    pub fn of(review: &Review, project: &Project) -> Self {
         let hunks = review.files.iter().flat_map(|file| {
             file.hunks.iter().map(|hunk| {
                 let blocks = file.blocks_of(hunk);
@@ -89,7 +96,9 @@ impl Decisions {
             })
         });
         let edited = review.files.iter().filter(|file| file.before_editing.is_some());
+        let written = review.files.iter().filter(|_| review.is_written);
         Self {
+            written: written.map(|file| project.name_of(&file.location.path)).collect(),
             hunks: hunks.collect(),
             edited: edited.map(|file| file.location.shown.clone()).collect(),
             comments: review.comments.clone(),

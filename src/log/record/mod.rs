@@ -272,6 +272,9 @@ pub struct TurnEnd {
     /// A turn that has ended well has the text of its last reply here.
     #[serde(default)]
     pub text: Option<String>,
+    /// The user has sent the next prompt during this turn.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_followed: bool,
     pub duration_ms: Option<u64>,
 }
 

@@ -25,6 +25,7 @@ pub enum Topic {
     Commit,
     Environment,
     Files,
+    Handoff,
     Hook,
     Imported,
     /// Each text of instructions for certain files is a topic, known by the start of its hash.
@@ -38,6 +39,8 @@ pub enum Topic {
     Role,
     Sandbox,
     Schema,
+    /// A task has taken in the user's newer changes. The note's first line is for the user too.
+    Update,
     /// Another version of crab wrote it.
     #[strum(default)]
     Unknown(String),

@@ -22,6 +22,11 @@ pub struct Timeline {
     pub by_call: CallChanges,
     undoable: Vec<Group>,
     redoable: Vec<Arc<Changes>>,
+    /// The latest job began after this many checkpoints. A job is a turn, with the turns of any
+    /// prompts that were sent while it ran.
+    job_start: usize,
+    does_job_go_on: bool,
+    turn: Option<Uuid>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,6 +44,7 @@ pub struct Group {
     pub id: Uuid,
     turn: Option<Uuid>,
     first_checkpoint: usize,
+    job_start: usize,
     pub checkpoints: Checkpoints,
     pub partial_undos: Checkpoints,
 }
@@ -54,7 +60,8 @@ pub enum ChangeSelection {
         own: usize,
         all: usize,
     },
-    Session {
+    Span {
+        from: usize,
         all: usize,
     },
     /// These are the changes of the tool call that ended with this record.
@@ -64,6 +71,12 @@ pub enum ChangeSelection {
 impl Timeline {
     pub fn apply(&mut self, record: &Record) {
         self.by_call.apply(record);
+        if record.turn.is_some() && record.turn != self.turn {
+            self.turn = record.turn;
+            if !std::mem::take(&mut self.does_job_go_on) {
+                self.job_start = self.all.len();
+            }
+        }
         match &record.body {
             Body::User(content) => self.prompts.push(PromptMark {
                 id: record.id,
@@ -74,6 +87,7 @@ impl Timeline {
                 self.prompts.iter().position(|prompt| prompt.id == *to).unwrap_or(usize::MAX),
             ),
             Body::Changes(changes) => self.add(changes, record),
+            Body::TurnEnd(end) => self.does_job_go_on = end.is_followed,
             _ => {}
         }
     }
@@ -117,13 +131,18 @@ impl Timeline {
         &self.all[prompt.filter(|_| is_tools).map_or(first, |prompt| prompt.checkpoints)..]
     }
 
+    /// Covers the whole job that the turn is part of.
     pub fn last_turn(&self) -> ChangeSelection {
         let Some(group) = self.undoable.last() else { return ChangeSelection::Nothing };
+        let is_of_job = |it: &&Group| it.turn.is_some() && it.job_start == group.job_start;
+        if group.turn.is_some() && self.undoable.iter().filter(is_of_job).count() > 1 {
+            return ChangeSelection::Span { from: group.job_start, all: self.all.len() };
+        }
         ChangeSelection::Turn { id: group.id, own: group.checkpoints.len(), all: self.all.len() }
     }
 
     pub fn whole_session(&self) -> ChangeSelection {
-        ChangeSelection::Session { all: self.all.len() }
+        ChangeSelection::Span { from: 0, all: self.all.len() }
     }
 
     pub fn select(&self, selection: ChangeSelection) -> Checkpoints {
@@ -132,7 +151,9 @@ impl Timeline {
             ChangeSelection::Turn { id, own, all } => {
                 self.of_turn(id, own, all).unwrap_or_default()
             }
-            ChangeSelection::Session { all } => self.all.iter().take(all).cloned().collect(),
+            ChangeSelection::Span { from, all } => {
+                self.all.iter().take(all).skip(from).cloned().collect()
+            }
             ChangeSelection::Call(tool_end) => self.by_call.of(tool_end),
         }
     }
@@ -209,6 +230,7 @@ impl Timeline {
                 partial_undos: Vec::new(),
                 turn,
                 first_checkpoint: self.all.len(),
+                job_start: self.job_start,
                 checkpoints: vec![changes.clone()],
             }),
         }

@@ -77,6 +77,7 @@ pub enum RemarkTopic {
     Landing,
     Mend,
     Prefix,
+    Update,
 }
 
 impl LoggedReply<'_> {

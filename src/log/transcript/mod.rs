@@ -112,6 +112,9 @@ impl Transcript {
             Body::Note { topic: Topic::Landing, text } => {
                 (RemarkTopic::Landing, text.lines().next().unwrap_or_default().into())
             }
+            Body::Note { topic: Topic::Update, text } => {
+                (RemarkTopic::Update, text.lines().next().unwrap_or_default().into())
+            }
             Body::Checks(run) => {
                 let is_of_review = run.is_of_review;
                 // A review's failures were shown while it waited.

@@ -1,6 +1,7 @@
 //! The work tree against a commit, and a change as a patch.
 
 use std::fs;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
@@ -38,18 +39,7 @@ pub fn changes_since(project: &Project, branch: &str) -> Result<Review> {
         .ok();
     ensure!(commit.is_some() || branch == "HEAD", "there is no branch or commit `{branch}`");
     let base = commit.map(|commit| git.run(&["merge-base", &commit, "HEAD"]).unwrap_or(commit));
-    let changed = match &base {
-        Some(base) => git.feed(
-            &["diff-index", "--name-only", "-z", "--no-renames", "--ignore-submodules", base, "--"],
-            b"",
-        )?,
-        None => git.feed(&["ls-files", "-z"], b"")?,
-    };
-    let mut paths = paths_in(
-        &[changed, git.feed(&["ls-files", "-z", "--others", "--exclude-standard"], b"")?].concat(),
-    );
-    paths.sort();
-    paths.dedup();
+    let mut paths = paths_since(&git, base.as_deref())?;
     let mut remarks = Vec::from_iter(
         (paths.len() > MOST_FILES)
             .then(|| format!("only the first {MOST_FILES} of {} files are compared", paths.len())),
@@ -77,6 +67,26 @@ pub fn changes_since(project: &Project, branch: &str) -> Result<Review> {
         }
     }
     Ok(Review { remarks, ..Review::of(files) })
+}
+
+/// Returns the files that may not be as in HEAD, untracked ones included.
+pub fn uncommitted_paths(git: &Git) -> Result<Vec<PathBuf>> {
+    paths_since(git, git.head().as_deref())
+}
+
+fn paths_since(git: &Git, commit: Option<&str>) -> Result<Vec<PathBuf>> {
+    let changed = match commit {
+        Some(id) => git.feed(
+            &["diff-index", "--name-only", "-z", "--no-renames", "--ignore-submodules", id, "--"],
+            b"",
+        )?,
+        None => git.feed(&["ls-files", "-z"], b"")?,
+    };
+    let untracked = git.feed(&["ls-files", "-z", "--others", "--exclude-standard"], b"")?;
+    let mut paths = paths_in(&[changed, untracked].concat());
+    paths.sort();
+    paths.dedup();
+    Ok(paths)
 }
 
 /// Returns a patch that `git apply` takes at the root. Each file comes with whether it was and is

@@ -8,7 +8,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::locating::with_home;
-pub use comparison::{changes_since, main_branch, patch};
+pub use comparison::{changes_since, main_branch, patch, uncommitted_paths};
 pub use conversion::{Conversion, Pair, store_blobs};
 pub use plumbing::{Git, GitEntry, path_list, paths_in};
 

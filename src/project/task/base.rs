@@ -4,7 +4,7 @@
 //! It is a file of its own, because the checkpoints may be pruned or deleted and leave large files
 //! out.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -12,7 +12,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
-use rusqlite::{Connection, OpenFlags, Row, params};
+use rusqlite::{Connection, OpenFlags, OptionalExtension, Row, params};
+use rustix::fs::Stat;
+use uuid::Uuid;
 
 use super::listing::Listing;
 use crate::change::{Text, Version};
@@ -30,6 +32,33 @@ const SCHEMA: &str = "
     );
     CREATE TABLE landed (landing TEXT, path BLOB, kind TEXT, content BLOB);
 ";
+
+/// A base may have been taken without these.
+const LATER_TABLES: &str = "
+    CREATE TABLE IF NOT EXISTS set_up (path BLOB);
+    CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT);
+";
+
+/// Something that has become true of a task since its start.
+#[derive(Clone, Copy, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Fact {
+    /// This is the id of the latest update.
+    Update,
+    /// Since an update, the base has what the history has up to this commit.
+    Commit,
+    /// This is the commit that has its whole change, and a hash of that change.
+    Branch,
+}
+
+/// What an update makes of one file of the base.
+pub struct MovedFile {
+    pub path: PathBuf,
+    pub kept: Kept,
+    pub mode: u32,
+    /// Whatever has landed of the file now counts as this.
+    pub landed: Version,
+}
 
 pub struct Base {
     connection: Connection,
@@ -70,8 +99,8 @@ pub enum Kept {
 }
 
 impl Base {
-    /// Saves the tree as it is now.
-    pub fn take(root: &Path, path: &Path) -> Result<()> {
+    /// Saves the tree as it is now. `is_set_up` says whether a file is the setup command's work.
+    pub fn take(root: &Path, path: &Path, is_set_up: impl Fn(&Path, &Stat) -> bool) -> Result<()> {
         // After this, any write gives a file another time than it has now.
         std::thread::sleep(TICK + Duration::from_millis(1));
         let writer = BaseWriter::new(path, SystemTime::now())?;
@@ -84,6 +113,10 @@ impl Base {
                 let Ok(stat) = rustix::fs::lstat(&file) else { continue };
                 let kept = read_version_here(&file).map_or(Kept::Unknown, Kept::of);
                 writer.add(name, role, stamp::mode(&stat), stamp::digest(&stat), &kept)?;
+                if role == Role::File && is_set_up(name, &stat) {
+                    let name = name.as_os_str().as_bytes();
+                    writer.connection.execute("INSERT INTO set_up VALUES (?)", [name])?;
+                }
             }
         }
         for folder in &listing.ignored_folders {
@@ -101,6 +134,7 @@ impl Base {
             let format: u32 =
                 connection.pragma_query_value(None, "user_version", |it| it.get(0))?;
             ensure!(format <= FORMAT, "a newer crab wrote it; upgrade crab");
+            connection.execute_batch(LATER_TABLES)?;
             Ok(Self { connection })
         };
         open()
@@ -158,6 +192,49 @@ impl Base {
         Ok(transaction.commit()?)
     }
 
+    pub fn set_up_files(&self) -> Result<HashSet<PathBuf>> {
+        let mut select = self.connection.prepare("SELECT path FROM set_up")?;
+        select.query_and_then([], path_in)?.collect()
+    }
+
+    pub fn fact(&self, fact: Fact) -> Result<Option<String>> {
+        let name: &str = fact.into();
+        let select = "SELECT value FROM facts WHERE name = ?";
+        Ok(self.connection.query_row(select, [name], |row| row.get(0)).optional()?)
+    }
+
+    pub fn set_fact(&self, fact: Fact, value: &str) -> Result<()> {
+        self.connection.execute("REPLACE INTO facts VALUES (?, ?)", [fact.into(), value])?;
+        Ok(())
+    }
+
+    /// Takes all of an update, or none.
+    pub fn move_on(&self, files: &[MovedFile], commit: Option<&str>) -> Result<()> {
+        let transaction = self.connection.unchecked_transaction()?;
+        transaction.execute_batch(
+            "CREATE INDEX IF NOT EXISTS entry_paths ON entries (path);
+             CREATE INDEX IF NOT EXISTS landed_paths ON landed (path);",
+        )?;
+        for MovedFile { path, kept, mode, landed } in files {
+            let name = path.as_os_str().as_bytes();
+            transaction.execute("DELETE FROM entries WHERE path = ?", [name])?;
+            transaction.execute("DELETE FROM set_up WHERE path = ?", [name])?;
+            if *kept != Kept::Whole(None) {
+                // With no stamp, the file is always compared by its content.
+                add_entry(&transaction, path, Role::File, *mode, 0, kept)?;
+            }
+            let landed = Kept::of(landed.clone());
+            let (kind, content) = landed.as_cells();
+            let update = "UPDATE landed SET kind = ?, content = ? WHERE path = ?";
+            transaction.execute(update, params![kind, content, name])?;
+        }
+        self.set_fact(Fact::Update, &Uuid::now_v7().to_string())?;
+        if let Some(commit) = commit {
+            self.set_fact(Fact::Commit, commit)?;
+        }
+        Ok(transaction.commit()?)
+    }
+
     pub fn forget_landing(&self, landing: &str) -> Result<()> {
         self.connection.execute("DELETE FROM landed WHERE landing = ?", [landing])?;
         Ok(())
@@ -171,7 +248,8 @@ impl BaseWriter {
         reserve_private(&draft);
         let connection = Connection::open(&draft)?;
         connection.execute_batch(&format!(
-            "PRAGMA journal_mode = OFF; PRAGMA user_version = {FORMAT}; BEGIN; {SCHEMA}"
+            "PRAGMA journal_mode = OFF; PRAGMA user_version = {FORMAT}; BEGIN; \
+             {SCHEMA} {LATER_TABLES}"
         ))?;
         let since_epoch = taken_at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         connection.execute("INSERT INTO taken VALUES (?)", [since_epoch.as_nanos() as i64])?;
@@ -179,12 +257,7 @@ impl BaseWriter {
     }
 
     pub fn add(&self, path: &Path, role: Role, mode: u32, stamp: i64, kept: &Kept) -> Result<()> {
-        let (kind, content) = kept.as_cells();
-        let role: &str = role.into();
-        self.connection
-            .prepare_cached("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?)")?
-            .execute(params![path.as_os_str().as_bytes(), role, mode, stamp, kind, content])?;
-        Ok(())
+        add_entry(&self.connection, path, role, mode, stamp, kept)
     }
 
     pub fn finish(self) -> Result<()> {
@@ -240,6 +313,22 @@ impl Kept {
             _ => Self::Unknown,
         })
     }
+}
+
+fn add_entry(
+    connection: &Connection,
+    path: &Path,
+    role: Role,
+    mode: u32,
+    stamp: i64,
+    kept: &Kept,
+) -> Result<()> {
+    let (kind, content) = kept.as_cells();
+    let role: &str = role.into();
+    connection
+        .prepare_cached("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?)")?
+        .execute(params![path.as_os_str().as_bytes(), role, mode, stamp, kind, content])?;
+    Ok(())
 }
 
 fn path_in(row: &Row) -> Result<PathBuf> {

@@ -251,7 +251,7 @@ pub fn why_unread(error: &dyn std::fmt::Display) -> String {
 }
 
 /// Compares files of any size.
-fn are_alike(one: &Path, other: &Path) -> io::Result<bool> {
+pub fn are_alike(one: &Path, other: &Path) -> io::Result<bool> {
     const PIECE_BYTES: u64 = 1 << 20;
     let Some((found, other_found)) = one.symlink_metadata().ok().zip(other.symlink_metadata().ok())
     else {

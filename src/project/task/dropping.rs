@@ -125,7 +125,7 @@ impl Task {
             Ok(landing) => landing,
             Err(error) => return loses(format!("files that crab cannot compare ({error:#})")),
         };
-        if !review.files.is_empty() {
+        if !review.files.is_empty() && !self.is_kept_as_branch(project)? {
             let count = plural(review.files.len() as u64, "file");
             return loses(format!("unlanded changes in {count}"));
         }

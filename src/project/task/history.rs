@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use bstr::ByteSlice;
 
+use super::base::{Base, Fact};
 use crate::change::{Text, Version};
-use crate::project::git::{Conversion, Git, GitEntry, Repository};
+use crate::project::Project;
+use crate::project::git::{Conversion, Git, GitEntry};
 
 const MOST_COMMITS: &str = "--max-count=1000";
 const MOST_COMMITS_OF_A_FILE: usize = 20;
@@ -22,7 +24,9 @@ pub struct History {
 
 impl History {
     /// `start` is the commit that the task started from. Without it, the history tells nothing.
-    pub fn of(own: &Repository, receiver: &Repository, start: &str) -> Result<Self> {
+    pub fn of(own: &Project, receiver: &Project, start: &str, base: &Base) -> Result<Self> {
+        let repositories = own.repository.as_ref().zip(receiver.repository.as_ref());
+        let (own, receiver) = repositories.context("git's folder has gone")?;
         let git = Git::of(receiver);
         let mut history =
             Self { git: git.clone(), merged: HashMap::new(), committed: HashMap::new() };
@@ -31,11 +35,12 @@ impl History {
         if head == start || git.run(&["cat-file", "-e", start]).is_err() {
             return Ok(history);
         }
+        let in_base = base.fact(Fact::Commit)?.unwrap_or(start.into());
         if let Ok(shared) = git.run(&["merge-base", &head, &own_head])
-            && git.run(&["merge-base", "--is-ancestor", start, &shared]).is_ok()
+            && git.run(&["merge-base", "--is-ancestor", &in_base, &shared]).is_ok()
         {
             history.merged =
-                git.changes(&["diff-tree", "-r", start, &shared], b"")?.into_iter().collect();
+                git.changes(&["diff-tree", "-r", &in_base, &shared], b"")?.into_iter().collect();
         }
         let commits = git.feed(&["rev-list", MOST_COMMITS, &head, &format!("^{start}")], b"")?;
         let command = ["diff-tree", "-r", "--stdin", "--no-commit-id"];

@@ -3,16 +3,17 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::Task;
-use super::base::{Base, Kept};
+use super::base::{Base, Fact, Kept};
 use super::change::{Change, ChangedFile, why_unread};
 use super::history::{History, Versions};
 use super::leftovers;
 use super::presence::{with_committed, with_landed};
+use super::updating::conflicts_in;
 use crate::change::{FileReview, Review, Version};
 use crate::project::Project;
 use crate::project::on_disk::{mode_of, version_once_cleared};
@@ -25,6 +26,8 @@ pub struct Landing {
     pub(super) written_over: Vec<PathBuf>,
     id: String,
     task: Task,
+    /// It was worked out from the base as this update has left it.
+    update: Option<String>,
     /// These have the base less all that has landed, and the task's version.
     files: Vec<(PathBuf, [Version; 2])>,
 }
@@ -40,9 +43,12 @@ pub struct Landed {
 }
 
 impl Task {
-    /// Says whether it has been landed, and has nothing more that could be.
+    /// Says whether it has been landed or kept as a branch, and has nothing more that could be.
     pub fn is_landed(&self, project: &Project) -> bool {
         let judge = || -> Result<bool> {
+            if self.is_kept_as_branch(project)? {
+                return Ok(true);
+            }
             let has_landed = !Base::open(&self.base_file(project))?.landed()?.is_empty();
             Ok(has_landed && Landing::of(self, &self.receiver(project)?)?.review.files.is_empty())
         };
@@ -56,9 +62,7 @@ impl Landing {
     pub fn of(task: &Task, receiver: &Project) -> Result<Self> {
         let own = task.project(receiver)?;
         let mut stored = task.base(&own)?;
-        let repositories = own.repository.as_ref().zip(receiver.repository.as_ref());
-        let (in_task, in_receiver) = repositories.context("git's folder has gone")?;
-        let history = History::of(in_task, in_receiver, &task.commit)?;
+        let history = History::of(&own, receiver, &task.commit, &stored)?;
         let landed = stored.landed()?;
         let also = landed.keys().chain(history.merged_paths()).cloned().collect();
         let Change { files, left_out } = Change::of(&own.root, &stored, &receiver.root, &also)?;
@@ -75,6 +79,7 @@ impl Landing {
             written_over: Vec::new(),
             id: Uuid::now_v7().to_string(),
             task: task.clone(),
+            update: stored.fact(Fact::Update)?,
             files: Vec::new(),
         };
         let mut arrived = Vec::new();
@@ -106,8 +111,12 @@ impl Landing {
                     landing.written_over.push(file.path.clone());
                 }
             }
-            let review =
+            let is_unresolved = conflicts_in(&file.wanted).len() > conflicts_in(&base).len();
+            let mut review =
                 FileReview::onto(location, &base, file.wanted.clone(), current).with_mode(mode);
+            if is_unresolved {
+                review = review.with_conflicts(|_| true);
+            }
             if !review.hunks.is_empty() {
                 landing.review.files.push(review);
                 landing.files.push((file.path.clone(), [base, file.wanted.clone()]));
@@ -143,7 +152,12 @@ impl Landing {
             };
             landed.push((path.clone(), version));
         }
-        Base::open(&self.task.base_file(receiver))?.note_landed(&self.id, &landed)
+        let mut base = Base::open(&self.task.base_file(receiver))?;
+        // These versions would mean something else beside a base that has moved on.
+        if base.fact(Fact::Update)? != self.update {
+            return Ok(());
+        }
+        base.note_landed(&self.id, &landed)
     }
 
     /// A folder that the task has removed goes once it is empty, and a new one gets the task's
@@ -175,7 +189,7 @@ impl Landed {
 
 /// Returns the file's base with all of the task's change that the receiving tree or its history
 /// has.
-fn unlanded_base(
+pub(super) fn unlanded_base(
     file: &ChangedFile,
     current: &Version,
     landed: &[Kept],

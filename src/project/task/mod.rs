@@ -1,6 +1,7 @@
 //! A task: a git work tree and a branch of their own, which start as a copy of the user's tree.
 
 mod base;
+mod branch;
 mod change;
 mod dropping;
 mod earlier;
@@ -13,6 +14,7 @@ mod name;
 mod presence;
 mod settings;
 mod start;
+mod updating;
 mod upgrade;
 
 use std::ffi::OsStr;
@@ -21,23 +23,27 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::fs::Stat;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::Project;
 use super::git::{Git, Repository};
 use super::site::Site;
+use super::stamp;
 use super::store::{Part, Store};
 use super::work_tree::WorkTree;
 use crate::config::Home;
 use crate::sys::{self, create_private_folder, private_scratch, write_private};
 use crate::text::sha256;
 use base::Base;
+pub use branch::WholeChange;
 pub use dropping::{DropCheck, Dropped};
 pub use landing::{Landed, Landing};
 pub use name::{check_name, name_for};
 pub use settings::TaskSettings;
 use start::Start;
+pub use updating::{Update, conflicts_in};
 
 /// What never changes about a task. Its sessions' logs have this too.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -257,11 +263,17 @@ impl Task {
             return Ok(());
         }
         let git = git_of(own)?;
+        let checked_out_at = file_of(&self.name, own).metadata()?.modified()?;
+        let receiver = self.receiver(own).map_or(own.root.clone(), |it| it.root);
+        let is_set_up = |name: &Path, stat: &Stat| {
+            stamp::may_have_changed_since(stat, checked_out_at)
+                && !change::are_alike(&self.root.join(name), &receiver.join(name)).unwrap_or(false)
+        };
         std::thread::scope(|scope| {
             // Otherwise every `git status` would read all the files. A filter that fails only
             // leaves it at that.
             scope.spawn(|| git.output(&["update-index", "-q", "--refresh"], b""));
-            Base::take(&self.root, &self.base_file(own))
+            Base::take(&self.root, &self.base_file(own), is_set_up)
         })?;
         self.store(Stage::Ready, own)
     }

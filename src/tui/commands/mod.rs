@@ -28,7 +28,9 @@ use crate::config::Mode;
 use crate::ledger::Spending;
 use crate::log::Timeline;
 use crate::project::Store;
-use crate::protocol::{BUSY, Control, Deferred, HostOp, Prompt, Reply, Restore, Work};
+use crate::protocol::{
+    BUSY, Control, Deferred, HostOp, Prompt, Question, Reply, Restore, Subject, Work,
+};
 use crate::text::excerpt;
 use crate::text::figures::{dollars, plural};
 
@@ -54,14 +56,29 @@ pub fn run_command(action: Action, argument: &str, situation: &Situation) -> Eff
     let given = (!argument.is_empty()).then(|| argument.to_string());
     match action {
         Action::Quit => Effect::Quit,
-        Action::Task => tasks::start(argument),
+        Action::Task | Action::Handoff => tasks::start(action, argument, view),
         Action::GoOn => tasks::go_on(situation),
         Action::Race => tasks::race(argument, situation),
-        Action::Land | Action::Drop => match situation.list.selected() {
+        Action::Update
+            if view.review.task().is_some_and(|it| given.is_none() || it.name == argument) =>
+        {
+            Effect::ToView(ViewMessage::UpdateReviewedTask)
+        }
+        Action::Land | Action::Drop | Action::Update => match situation.list.selected() {
             Some((entry, _)) if situation.scope == Scope::Sessions && given.is_none() => {
-                tasks::act_on(action, entry.listing.id.clone(), situation)
+                Effect::OnTask(action, entry.listing.id.clone())
             }
-            _ => tasks::land_or_drop(action, argument, situation),
+            _ => tasks::pick(action, argument, situation),
+        },
+        Action::SecondReader => match view.review.question.as_deref() {
+            _ if tasks::is_known(argument, situation) => tasks::pick(action, argument, situation),
+            Some(Question { id, subject: Subject::Review(..) }) if given.is_none() => {
+                Effect::request(Control::Read { question: *id })
+            }
+            _ => {
+                let shown = view.review.scope.base().filter(|_| situation.scope == Scope::Review);
+                Effect::request(Work::Review { base: given.or(shown) })
+            }
         },
         Action::Help => help::sheet(situation).into(),
         Action::Palette => help::palette(situation).into(),

@@ -7,9 +7,11 @@ use crate::config::{Config, Mode, Permission, RuleSource};
 use crate::protocol::{Control, Prompt, Work};
 use crate::text::first_few;
 use crate::tui::effect::{Asker, Effect};
+use crate::tui::input::Action;
 use crate::tui::overlay::Overlay;
 use crate::tui::widgets::PickerItem;
 
+pub const CARRY_OUT: &str = "Carry out the plan.";
 const USAGE: &str = "/permissions allow RULE, ask RULE and deny RULE save one for this project, \
      such as bash(cargo test *) or read(.env).";
 
@@ -27,11 +29,14 @@ pub fn modes() -> Overlay {
 
 pub fn start_of_work() -> Overlay {
     let item = |mode: Mode| {
-        let prompt = Effect::request(Work::Prompt(Prompt::typed("Carry out the plan.".into())));
+        let prompt = Effect::request(Work::Prompt(Prompt::typed(CARRY_OUT.into())));
         let start = Effect::request(Control::SetMode(mode)).and(prompt);
         PickerItem::new(format!("Start in {mode} mode"), describe(mode), start)
     };
-    Overlay::picker("Carry out the plan", [Mode::Ask, Mode::Edits].map(item).into())
+    let mut items = Vec::from([Mode::Ask, Mode::Edits].map(item));
+    let handoff = Effect::Command(Action::Handoff, CARRY_OUT.into());
+    items.push(PickerItem::new("Hand it to a task", "You review it once, at the end", handoff));
+    Overlay::picker("Carry out the plan", items)
 }
 
 pub fn command(argument: &str) -> Effect {

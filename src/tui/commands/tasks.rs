@@ -1,34 +1,39 @@
-//! The commands that start, land and drop tasks.
+//! The commands that start, land, update and drop tasks.
 
 use anyhow::anyhow;
 
 use super::Situation;
+use super::permissions::CARRY_OUT;
 use crate::config::ModelName;
 use crate::log::Outcome;
-use crate::protocol::{HostOp, Reply, SessionId, Work};
+use crate::project::name_for;
+use crate::protocol::{HostOp, Reply, SessionId, TaskOrder, Work};
 use crate::remote::{AgentState, Hosting};
+use crate::text::excerpt;
 use crate::tui::browser::RosterRow;
 use crate::tui::effect::{Asker, Effect};
 use crate::tui::input::Action;
+use crate::tui::look::Pane;
 use crate::tui::overlay::Overlay;
+use crate::tui::session::SessionView;
 use crate::tui::widgets::PickerItem;
 
 const RACE_USAGE: &str = "/race takes two or more models and a prompt, \
      as in /race anthropic/claude-sonnet-5-6 openai/gpt-6.2-sol Fix the test";
 
-pub fn start(prompt: &str) -> Effect {
-    match prompt {
-        "" => Effect::give_back(Some("/task ".into()))
-            .and(Effect::flash("say what the task is to do")),
-        _ => {
-            let start =
-                HostOp::StartTasks { prompt: prompt.into(), models: Vec::new(), name: None };
-            Effect::ask(Asker::TaskStart { board: None }, start)
-        }
+pub fn start(action: Action, prompt: &str, view: &SessionView) -> Effect {
+    if prompt.is_empty() {
+        return Effect::give_back(Some(format!("/{action} ")))
+            .and(Effect::flash("say what the task is to do"));
     }
+    let takes_conversation = action == Action::Handoff;
+    let planned = view.timeline.prompts.first().filter(|_| prompt == CARRY_OUT);
+    let name = planned.map(|first| name_for(&first.content.text));
+    let order = TaskOrder { prompt: prompt.into(), name, takes_conversation, ..Default::default() };
+    Effect::ask(Asker::TaskStart, HostOp::StartTasks(order))
 }
 
-/// With no argument, this shows the last race.
+/// With no argument, this goes to the roster, where the racers are side by side.
 pub fn race(argument: &str, Situation { place, roster, .. }: &Situation) -> Effect {
     let mut models = Vec::new();
     let mut prompt = argument;
@@ -41,19 +46,21 @@ pub fn race(argument: &str, Situation { place, roster, .. }: &Situation) -> Effe
         prompt = rest.trim_start();
     }
     match (argument, prompt) {
-        ("", _) if !roster.race.is_empty() => Overlay::race().into(),
+        ("", _) if !roster.others.is_empty() => Effect::Focus(Pane::Sessions),
         _ if models.len() < 2 || prompt.is_empty() => Effect::complain(anyhow!(RACE_USAGE)),
         _ => {
-            let board = Overlay::race();
-            let start = HostOp::StartTasks { prompt: prompt.into(), models, name: None };
-            Effect::ask(Asker::TaskStart { board: Some(board.id) }, start).and(board)
+            let order = TaskOrder { prompt: prompt.into(), models, ..TaskOrder::default() };
+            Effect::ask(Asker::TaskStart, HostOp::StartTasks(order))
         }
     }
 }
 
-/// `action` lands or drops the named task, or else the one that shows. Failing that, the user picks
-/// one.
-pub fn land_or_drop(action: Action, name: &str, situation: &Situation) -> Effect {
+pub fn is_known(name: &str, situation: &Situation) -> bool {
+    known_tasks(situation).iter().any(|task| task.name == name)
+}
+
+/// Acts on the named task, or else on the one that shows. Failing that, the user picks one.
+pub fn pick(action: Action, name: &str, situation: &Situation) -> Effect {
     let Situation { view, list, .. } = situation;
     let mut tasks = known_tasks(situation);
     if !name.is_empty() {
@@ -68,10 +75,10 @@ pub fn land_or_drop(action: Action, name: &str, situation: &Situation) -> Effect
             // One task may have several sessions, and two projects one name.
             tasks.dedup_by_key(|task| task.foreign.as_ref().map(|it| it.main_root.clone()));
             if let [only] = &tasks[..] {
-                return act_on(action, only.id.clone(), situation);
+                return Effect::OnTask(action, only.id.clone());
             }
         } else if let Some(id) = list.session_of_task(name) {
-            return act_on(action, id.into(), situation);
+            return Effect::OnTask(action, id.into());
         } else {
             tasks.retain(|task| task.name.ends_with(&format!("/{name}")));
         }
@@ -82,21 +89,23 @@ pub fn land_or_drop(action: Action, name: &str, situation: &Situation) -> Effect
             "no task is open; /task PROMPT starts one, and /{action} NAME finds a stored one"
         )),
         _ if name.is_empty() && tasks.iter().any(|task| task.id == view.id) => {
-            act_on(action, view.id.clone(), situation)
+            Effect::OnTask(action, view.id.clone())
         }
-        [only] if action == Action::Land => act_on(action, only.id.clone(), situation),
+        [only] if action != Action::Drop => Effect::OnTask(action, only.id.clone()),
         _ => {
             let item =
-                |RosterRow { id, name, state, figures: [lines, _, cost], foreign, .. }| {
+                |RosterRow {
+                     id, name, state, doing, figures: [lines, _, cost], foreign, ..
+                 }| {
                     let place =
                         foreign.map(|it| it.home().abbreviate(&it.main_root)).unwrap_or_default();
-                    let parts = [place, state.1, lines, cost]
+                    let parts = [place, state.1, excerpt(&doing, 24), lines, cost]
                         .into_iter()
                         .filter(|part: &String| !part.is_empty());
                     PickerItem::new(
                         name,
                         parts.collect::<Vec<_>>().join(" · "),
-                        act_on(action, id, situation),
+                        Effect::OnTask(action, id),
                     )
                 };
             Overlay::picker(
@@ -150,16 +159,17 @@ pub fn act_on(
     if action == Action::Drop {
         return ask_to_drop(task, false);
     }
+    if action == Action::Update {
+        let remark = (task != view.id).then(|| Effect::tell("the task is taking in your changes"));
+        return Effect::request_about(task, Work::Update { comments: None }).and(remark);
+    }
     let into = [view.id.clone()].into_iter().chain(roster.latest_first()).collect();
     let mut own = roster.with(view);
     own.retain(|it| it.hosting == Hosting::Own && it.status.task.is_none());
     let latest = own.into_iter().max_by_key(|it| (it.id == view.id, it.last_shown));
     let mode = latest.map_or(place.config.mode, |it| it.status.mode);
-    Effect::Open { about: Some(task), op: HostOp::Land { into, mode }, then: Box::default() }
-}
-
-pub fn drop_by_force(task: SessionId) -> Effect {
-    ask_to_drop(task, true)
+    let op = HostOp::Land { into, mode, wants_reader: action == Action::SecondReader };
+    Effect::Open { about: Some(task), op, then: Box::default() }
 }
 
 pub fn report_drop(reply: Reply, rows: &[RosterRow]) -> Effect {
@@ -182,7 +192,7 @@ fn ask_to_drop(task: SessionId, is_forced: bool) -> Effect {
 }
 
 fn offer_to_discard(session: SessionId, name: &str, loss: &str) -> Overlay {
-    let discard = drop_by_force(session);
+    let discard = ask_to_drop(session, true);
     let items =
         vec![PickerItem::new("Keep it", "", Effect::None), PickerItem::new("Drop it", "", discard)];
     Overlay::picker("Drop this task?", items)

@@ -82,6 +82,9 @@ pub enum Action {
     /// Run the project's checks, or offer some
     #[strum(props(command = "check"))]
     Check,
+    /// Have a second reader examine the waiting review, this session's change, a task or a branch
+    #[strum(props(command = "review", is_recent = true))]
+    SecondReader,
     /// Show what has changed since HEAD, or since a branch
     #[strum(props(command = "diff"))]
     Diff,
@@ -106,12 +109,18 @@ pub enum Action {
     /// Start a task: another agent, in a git work tree of its own
     #[strum(props(command = "task"))]
     Task,
-    /// Give one prompt to several models as tasks, or compare them
+    /// Start a task that takes this conversation with it
+    #[strum(props(command = "handoff"))]
+    Handoff,
+    /// Give one prompt to several models as tasks
     #[strum(props(command = "race"))]
     Race,
     /// Review a task's changes, and bring them into your tree
     #[strum(props(command = "land"))]
     Land,
+    /// Bring your newer changes into a task, whose agent resolves any conflict
+    #[strum(props(command = "update", is_recent = true))]
+    Update,
     /// Remove a task's work tree and branch
     #[strum(props(command = "drop"))]
     Drop,
@@ -136,9 +145,10 @@ pub enum Action {
     /// Quit
     #[strum(props(command = "quit", alias = "exit"))]
     Quit,
-    /// Go to the oldest question that waits, or back when none is left
+    /// Go to the next question or finished task, or back when none is left
     NextQuestion,
     /// Go on with every agent that was interrupted
+    #[strum(props(is_recent = true))]
     GoOn,
     /// Find a command
     Palette,
@@ -252,9 +262,29 @@ pub enum Action {
     /// Show the changes of the last turn, of the session, since HEAD or since the main branch
     ChangesScope,
     /// Run the project's checks with the hunks that are not refused
+    #[strum(props(is_recent = true))]
     RunChecks,
     /// Refuse what is undecided, and send the failed checks to the model
+    #[strum(props(is_recent = true))]
     SendFailure,
+    /// Land what is not refused of the task, as a commit
+    #[strum(props(is_recent = true))]
+    LandAsCommit,
+    /// Keep all of the task as a branch, and leave your tree as it is
+    #[strum(props(is_recent = true))]
+    KeepAsBranch,
+    /// Refuse all of it, and send the comments to its agent
+    #[strum(props(is_recent = true))]
+    SendBack,
+    /// Drop the task under review
+    #[strum(props(is_recent = true))]
+    DropReviewed,
+    /// Go to the second reader's next finding
+    #[strum(props(is_recent = true))]
+    NextFinding,
+    /// Dismiss this finding
+    #[strum(props(is_recent = true))]
+    Dismiss,
     /// Show which session, prompt and model wrote this line
     Blame,
     /// Show the selected call's request
@@ -342,6 +372,11 @@ impl Action {
     pub fn for_command(name: &str) -> Option<Self> {
         Self::iter()
             .find(|action| ["command", "alias"].iter().any(|key| action.get_str(key) == Some(name)))
+    }
+
+    /// A stored keymap may be older than this action's key, which then gives way to it.
+    pub fn is_recent(self) -> bool {
+        self.get_bool("is_recent").is_some()
     }
 
     pub fn is_command(self) -> bool {

@@ -22,6 +22,9 @@ pub const KEYMAPS: AppearanceKind = AppearanceKind {
     ],
 };
 
+/// A stored keymap may have keys for the board that races once had.
+const RETIRED_TABLE: &str = "race";
+
 /// A table in a keymap file: where its keys apply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Display, EnumCount, EnumIter)]
 #[serde(rename_all = "kebab-case")]
@@ -37,7 +40,6 @@ pub enum Scope {
     Question,
     Trace,
     Sessions,
-    Race,
     Editor,
 }
 
@@ -71,7 +73,6 @@ impl Scope {
             Question => &[Question, Panes, Global],
             Trace => &[Trace, Panes, Global],
             Sessions => &[Sessions, Panes, Global],
-            Race => &[Race, Panes, Global],
         }
     }
 
@@ -91,7 +92,6 @@ impl Scope {
             Self::Question => "At a question",
             Self::Trace => "In the trace pane",
             Self::Sessions => "In the sessions pane",
-            Self::Race => "In a race",
             Self::Editor => "Editing text",
         }
     }
@@ -150,7 +150,7 @@ impl Keymap {
 
     fn lay(&mut self, file: &UserFile) -> Result<()> {
         let tables: IndexMap<Scope, IndexMap<String, Spanned<String>>> =
-            file.parse_toml_without(&[EXTENDS])?;
+            file.parse_toml_without(&[EXTENDS, RETIRED_TABLE])?;
         // The new ones go first, so that the hints show the key that was chosen last.
         let under = std::mem::take(&mut self.bindings);
         let mut own = IndexMap::new();
@@ -168,7 +168,15 @@ impl Keymap {
                 }
             }
         }
-        self.bindings.extend(under.into_iter().filter(|(bound, _)| !own.contains_key(bound)));
+        for (bound, actions) in under {
+            let hides = |(scope, keys): &(Scope, Vec<Key>)| {
+                bound.0.chain().contains(scope) && overlap(keys, &bound.1)
+            };
+            let gives_way = actions[0].is_recent() && own.keys().any(hides);
+            if !own.contains_key(&bound) && !gives_way {
+                self.bindings.insert(bound, actions);
+            }
+        }
         for (bound, &(written, offset, is_new)) in &own {
             let clash = self.clash(bound, |other| is_new && !own.contains_key(other));
             if let Some(clash) = clash.filter(|_| self.bindings.contains_key(bound)) {
@@ -237,6 +245,14 @@ mod tests {
         assert_eq!(key(Scope::Review, Action::Reject), "n");
         assert_eq!(key(Scope::Normal, Action::CutLine), "d d");
         assert!(load("extends = 'emacs'").is_ok());
+    }
+
+    #[test]
+    fn a_keymap_that_is_older_than_a_default_key_still_loads_and_keeps_its_own() {
+        let text = "[panes]\no = 'zoom'\n[review]\n'C x' = 'split'\n[race]\nd = 'drop'";
+        let keymap = load(text).unwrap();
+        assert_eq!(keymap.key(Scope::Review, Action::Zoom).unwrap(), "o");
+        assert_eq!(keymap.key(Scope::Review, Action::Split).unwrap(), "C x");
     }
 
     #[test]

@@ -1,7 +1,5 @@
 //! What opens over the panes: a sheet to read, a list to pick from, or a field for a key.
 
-mod race_board;
-
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use cursive::Vec2;
@@ -12,7 +10,6 @@ use super::look::{Area, Canvas, Role};
 use super::widgets::{Editor, Paragraph, Picker, PickerItem, Scrollback};
 use crate::protocol::{Answer, Control, Deferred, HostOp};
 use crate::text::wrap;
-use race_board::RaceBoard;
 
 const WIDTH: usize = 96;
 
@@ -48,7 +45,6 @@ pub enum OverlayPurpose {
 pub enum OverlayContent {
     Sheet(Scrollback),
     Picker(Picker<Effect>),
-    Race(RaceBoard),
     KeyField {
         provider: String,
         key: String,
@@ -115,10 +111,6 @@ impl Overlay {
         Self::new(title.into(), OverlayContent::Answer(question, Answer::Text, editor))
     }
 
-    pub fn race() -> Self {
-        Self::new("Race".into(), OverlayContent::Race(RaceBoard::default()))
-    }
-
     pub fn key_field(provider: String) -> Self {
         Self::new(
             format!("Key for {provider}"),
@@ -134,21 +126,16 @@ impl Overlay {
         Self { purpose, ..self }
     }
 
-    pub fn is_race(&self) -> bool {
-        matches!(self.content, OverlayContent::Race(_))
-    }
-
     pub fn scope(&self) -> Scope {
         match self.content {
             OverlayContent::Sheet(_) => Scope::Panes,
-            OverlayContent::Race(_) => Scope::Race,
             _ => Scope::Editor,
         }
     }
 
     pub fn insert(&mut self, text: &str) {
         match &mut self.content {
-            OverlayContent::Sheet(_) | OverlayContent::Race(_) => {}
+            OverlayContent::Sheet(_) => {}
             OverlayContent::Picker(picker) => picker.insert(text),
             OverlayContent::KeyField { key, .. } => key.push_str(text.trim()),
             OverlayContent::Answer(.., editor) => editor.insert(text),
@@ -161,11 +148,6 @@ impl Overlay {
             (_, Action::Back | Action::Interrupt | Action::Leave)
             | (OverlayContent::Sheet(_), Action::Choose | Action::Help) => return Effect::None,
             (OverlayContent::Sheet(text), _) => text.act(action),
-            (OverlayContent::Race(board), _) => {
-                if let Some(effect) = board.act(action) {
-                    return effect;
-                }
-            }
             (OverlayContent::Picker(picker), Action::Choose) => {
                 // A model that is in no list can be typed in full.
                 let takes_any_model =
@@ -207,24 +189,18 @@ impl Overlay {
     }
 
     pub fn layout(&mut self, screen: Area) {
-        let most = if let OverlayContent::Race(board) = &self.content {
-            board.width_wanted().max(WIDTH)
-        } else {
-            WIDTH
-        };
-        let width = screen.centred(most, 0).inner().width;
+        let width = screen.centred(WIDTH, 0).inner().width;
         let lead_rows =
             if self.lead.is_empty() { 0 } else { wrap::rows(&self.lead, 0, width).count() + 1 };
         let rows = match &mut self.content {
             OverlayContent::Sheet(text) => text.height_up_to(width, screen.height),
             OverlayContent::Picker(picker) => picker.rows_wanted().max(3),
-            OverlayContent::Race(_) => RaceBoard::ROWS,
             OverlayContent::KeyField { .. } => 1,
             OverlayContent::Answer(.., editor) => {
                 editor.layout(width, screen.height.saturating_sub(2).max(1))
             }
         };
-        self.area = screen.centred(most, lead_rows + rows + 2);
+        self.area = screen.centred(WIDTH, lead_rows + rows + 2);
         let (_, body) = self
             .area
             .inner()
@@ -235,7 +211,6 @@ impl Overlay {
                 text.layout(body);
                 None
             }
-            OverlayContent::Race(_) => None,
             OverlayContent::Picker(picker) => {
                 picker.layout(body);
                 Some(picker.cursor())
@@ -254,7 +229,6 @@ impl Overlay {
         canvas.at(lead).wrapped(&self.lead, Role::Text);
         match &self.content {
             OverlayContent::Sheet(text) => text.draw(canvas),
-            OverlayContent::Race(board) => board.draw(inside),
             OverlayContent::Picker(picker) => picker.draw(canvas),
             OverlayContent::Answer(.., editor) => editor.draw(canvas.at(body)),
             OverlayContent::KeyField { key, .. } => {

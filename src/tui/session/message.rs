@@ -22,6 +22,8 @@ pub enum ViewMessage {
     /// Goes to the review pane, with these changes in it.
     ShowChanges(ChangesScope),
     ShowNextChanges,
+    /// Has the task under review take in the newer changes, with the comments so far.
+    UpdateReviewedTask,
     ReloadChanges,
     /// Says who wrote this line of this version of a file.
     Blame {
@@ -59,6 +61,7 @@ impl SessionView {
                 let has_git = self.project.repository.is_some();
                 self.show_changes(self.review.scope.next(has_git))
             }
+            ViewMessage::UpdateReviewedTask => self.review.ask_for_update(),
             ViewMessage::ReloadChanges => self.load_changes(),
             ViewMessage::Blame { file, text, line } => {
                 let project = self.project();

@@ -258,6 +258,10 @@ impl SessionView {
         self.trace.apply(record);
         self.timeline.apply(record);
         self.paging.note(record);
+        // What a fork has copied is no outcome of its own.
+        if matches!(record.body, Body::Session { .. }) {
+            self.progress.last_outcome = None;
+        }
         if let Some(entry) = &entry {
             self.progress.apply(entry);
         }
@@ -278,6 +282,11 @@ impl SessionView {
             self.conversation.notice(&Notice { level: Level::Info, text: PLAN_OFFER.into() });
         }
         self.review.show_checks(&status);
+        if self.review.show_reading(&status.second_reading) && status.question.is_none() {
+            let base = status.second_reading.as_ref().and_then(|it| it.base.clone());
+            self.review.scope = base.map_or(ChangesScope::Session, ChangesScope::Since);
+            self.changes.is_stale = true;
+        }
         Effect::None
     }
 

@@ -1,4 +1,4 @@
-//! How a session is getting on, in the few words and figures that the roster and a race show.
+//! How a session is getting on, in the few words and figures that the roster shows.
 
 use std::time::Instant;
 
@@ -16,8 +16,6 @@ pub struct Progress {
     pub closing_words: String,
     pub last_outcome: Option<Outcome>,
     checks: Option<CheckVerdict>,
-    /// The turns that have ended took this long together.
-    pub worked_ms: u64,
     /// This many lines were added and removed.
     pub lines: [usize; 2],
 
@@ -35,7 +33,6 @@ impl Progress {
             closing_words: String::new(),
             last_outcome: None,
             checks: None,
-            worked_ms: 0,
             lines: [0, 0],
 
             last_output: (Instant::now(), 0),
@@ -72,13 +69,15 @@ impl Progress {
                 topic: RemarkTopic::Checks { verdict, is_of_review: false },
                 ..
             }) => self.checks = Some(*verdict),
+            TranscriptEntry::Remark(Remark { topic: RemarkTopic::Update, .. }) => {
+                self.checks = self.checks.and(Some(CheckVerdict::Stale))
+            }
             TranscriptEntry::Changes(changes) if changes.checkpoint.is_change() => {
                 self.checks = self.checks.and(Some(CheckVerdict::Stale))
             }
             TranscriptEntry::TurnEnded(end) => {
                 self.closing_words.clear();
                 self.last_outcome = Some(end.outcome.clone());
-                self.worked_ms = self.worked_ms.saturating_add(end.duration_ms.unwrap_or(0));
             }
             _ => {}
         }
@@ -106,6 +105,7 @@ impl Progress {
                 let doing = match status.activity {
                     Activity::CheckingOut => "checking out".into(),
                     Activity::Checking => "checks".into(),
+                    Activity::Reading => "second reader".into(),
                     Activity::Committing => "committing".into(),
                     Activity::RunningHook => "a hook".into(),
                     Activity::SettingUp => "setting up".into(),
@@ -117,6 +117,7 @@ impl Progress {
                 };
                 (Role::Key, "working", doing)
             }
+            _ if status.is_landed => (Role::Muted, "landed", String::new()),
             (_, None) => (Role::Muted, "ready", String::new()),
             (_, Some(Outcome::Ok)) => match self.checks {
                 None => (Role::Success, "done", self.last_words.clone()),

@@ -58,6 +58,11 @@ impl Workbench {
             Effect::Command(action, argument) => {
                 return commands::run_command(action, &argument, &self.situation());
             }
+            Effect::OnTask(action, task) => {
+                self.panes.roster.attended.insert(task.clone());
+                self.panes.question_focus.is_expected = action == Action::Land;
+                return commands::tasks::act_on(action, task, &self.situation());
+            }
             Effect::Focus(pane) => self.panes.set_focus(pane),
             Effect::Show(overlay) => self.overlay = Some(*overlay),
             Effect::Flash(text) => self.flash = text,

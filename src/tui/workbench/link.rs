@@ -104,7 +104,7 @@ impl Link {
     }
 
     pub fn is_starting_tasks(&self) -> bool {
-        self.unanswered.values().any(|it| matches!(it.reply_to.asker, Asker::TaskStart { .. }))
+        self.unanswered.values().any(|it| matches!(it.reply_to.asker, Asker::TaskStart))
     }
 
     pub fn is_opening(&self) -> bool {

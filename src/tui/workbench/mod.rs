@@ -19,7 +19,7 @@ mod roster;
 mod tests;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use cursive::Vec2;
 use terminput::MouseEvent;
@@ -28,7 +28,7 @@ use super::commands::{appearance, connect};
 use super::effect::{Asker, Effect, EffectSender, TerminalJob};
 use super::input::{Action, Scope, clock};
 use super::look::{Appearance, Area, Pane};
-use super::overlay::{Overlay, OverlayContent};
+use super::overlay::Overlay;
 use super::session::{SessionView, report_copy};
 use super::{Opening, Place};
 use crate::bus::Requester;
@@ -123,10 +123,6 @@ impl Workbench {
         }
     }
 
-    fn is_any_busy(&self) -> bool {
-        self.panes.roster.others.iter().chain([&self.panes.view]).any(SessionView::is_busy)
-    }
-
     pub fn awaits(&self, request: RequestId) -> bool {
         self.link.awaits(request)
     }
@@ -172,7 +168,7 @@ impl Workbench {
             self.on_reply(request, reply);
         }
         // An overlay that was about one session must not act on another.
-        self.overlay.take_if(|it| self.panes.view.id != shown && !it.is_race());
+        self.overlay.take_if(|_| self.panes.view.id != shown);
         !is_unseen
     }
 
@@ -192,9 +188,6 @@ impl Workbench {
             for (session, effect) in counting {
                 self.carry_out(Some(&session), effect);
             }
-        }
-        if let Some(Overlay { content: OverlayContent::Race(board), .. }) = &mut self.overlay {
-            board.update(self.panes.roster.racers(&self.panes.view), &self.panes.view.id);
         }
         self.terminal_job.take()
     }
@@ -236,12 +229,9 @@ impl Workbench {
 
     /// Returns when the screen next changes by itself.
     pub fn next_tick(&self) -> Option<Instant> {
-        let has_clock = self.overlay.as_ref().is_some_and(Overlay::is_race) && self.is_any_busy();
-        let race_clock = has_clock.then(|| Instant::now() + Duration::from_secs(1));
         self.panes
             .next_tick(self.overlay.is_some(), self.keys.last_press)
             .into_iter()
-            .chain(race_clock)
             .chain(self.run.ends_at().and_then(clock::when_it_shows))
             .min()
     }

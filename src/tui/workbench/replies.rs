@@ -8,7 +8,6 @@ use crate::text::{first_few, was_typed};
 use crate::tui::commands::{self, connect, tasks};
 use crate::tui::effect::{Asker, Effect};
 use crate::tui::look::Pane;
-use crate::tui::overlay::OverlayContent;
 use crate::tui::session::SessionView;
 
 impl Workbench {
@@ -29,10 +28,7 @@ impl Workbench {
             }
             Err(text) => {
                 let unsent = pending.map(|pending| pending.held.unsent());
-                let effect = self
-                    .report_refusal(text, reply_to.asker)
-                    .and(unsent)
-                    .and(Effect::give_back(typed));
+                let effect = self.report_refusal(text).and(unsent).and(Effect::give_back(typed));
                 self.carry_out(Some(&reply_to.session), effect);
             }
         }
@@ -52,7 +48,7 @@ impl Workbench {
                 _ => Effect::None,
             },
             (Asker::KeyField, Reply::NeedsModel) => connect::open(None),
-            (Asker::TaskStart { .. }, Reply::Started(sessions)) => self.report_start(sessions),
+            (Asker::TaskStart, Reply::Started(sessions)) => self.report_start(sessions),
             (Asker::TaskDrop, reply) => {
                 self.link.look();
                 let gone = match &reply {
@@ -89,24 +85,15 @@ impl Workbench {
         effect.and(held)
     }
 
-    fn report_start(&mut self, sessions: Vec<SessionId>) -> Effect {
-        let roster = &mut self.panes.roster;
+    fn report_start(&self, sessions: Vec<SessionId>) -> Effect {
+        let roster = &self.panes.roster;
         let started = roster.others.iter().filter(|view| sessions.contains(&view.id));
         let names = first_few(&started.map(SessionView::name).collect::<Vec<_>>(), usize::MAX);
         let count = plural(sessions.len() as u64, "task");
-        if sessions.len() > 1 {
-            roster.race = sessions;
-        }
         Effect::tell(format!("started {count}: {names}"))
     }
 
-    fn report_refusal(&mut self, text: String, asker: Asker) -> Effect {
-        if let Asker::TaskStart { board: Some(id) } = asker {
-            self.overlay.take_if(|it| {
-                it.id == id
-                    && matches!(&it.content, OverlayContent::Race(board) if board.is_empty())
-            });
-        }
+    fn report_refusal(&self, text: String) -> Effect {
         // A preview may be covering the conversation.
         let flash = (self.panes.focus == Pane::Sessions).then(|| Effect::flash(&text));
         Effect::Notice(Notice { level: Level::Error, text }).and(flash)

@@ -1,9 +1,9 @@
 //! The sessions that are open and do not show, and what they add up to with the one that does.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
-use crate::log::{Totals, parent_of};
+use crate::log::{Outcome, Totals, parent_of};
 use crate::project::Project;
 use crate::protocol::SessionId;
 use crate::remote::{AgentRow, AgentState, Holder};
@@ -18,12 +18,19 @@ pub struct Roster {
     pub listed: Vec<AgentRow>,
     /// This is the main work tree of the workbench's own project.
     root: PathBuf,
-    /// These are the sessions of the latest race.
-    pub race: Vec<SessionId>,
+    /// The user has gone to these tasks since they last finished.
+    pub attended: HashSet<SessionId>,
     /// The user was here before they went to the first waiting question.
     pub way_back: Option<(SessionId, Pane)>,
     /// A session that has closed still counts towards the total.
     closed: HashMap<SessionId, Totals>,
+}
+
+pub struct FinishedTask {
+    pub id: SessionId,
+    /// It has a change to land. Otherwise there are only its words to read.
+    pub has_work: bool,
+    pub is_open: bool,
 }
 
 impl Roster {
@@ -45,6 +52,9 @@ impl Roster {
 
     /// Their cost counts towards the total from now on, as a closed session's does.
     pub fn set_listed(&mut self, rows: Vec<AgentRow>, shown: &SessionView) {
+        for row in rows.iter().filter(|row| row.state == AgentState::Working) {
+            self.attended.remove(&row.id);
+        }
         self.listed = rows;
         let totals: Vec<_> = self.unjoined(shown).map(|row| (row.id.clone(), row.totals)).collect();
         self.closed.extend(totals);
@@ -80,7 +90,6 @@ impl Roster {
     }
 
     pub fn count_closed(&mut self, view: &SessionView) {
-        self.race.retain(|id| *id != view.id);
         self.closed.insert(view.id.clone(), view.trace.totals);
     }
 
@@ -98,6 +107,32 @@ impl Roster {
         waiting.retain(|view| view.status.question.is_some());
         waiting.sort_by_key(|view| view.status.question);
         waiting
+    }
+
+    /// Returns the tasks that have finished, and wait for the user behind the questions.
+    pub fn finished(&self, shown: &SessionView) -> Vec<FinishedTask> {
+        let mut finished = Vec::new();
+        for view in self.with(shown) {
+            let status = &view.status;
+            let is_task = status.task.is_some() && status.agent_name.is_none();
+            if !is_task || view.is_busy() || status.question.is_some() || status.is_landed {
+                continue;
+            }
+            let has_work = match view.progress.last_outcome {
+                None | Some(Outcome::Aborted | Outcome::Interrupted) => continue,
+                Some(Outcome::Ok) => view.timeline.has_changes(),
+                Some(_) => false,
+            };
+            finished.push(FinishedTask { id: view.id.clone(), has_work, is_open: true });
+        }
+        for row in self.unjoined(shown).filter(|row| row.is_task && row.holder == Holder::Nobody) {
+            if matches!(row.state, AgentState::Ready | AgentState::Failed) {
+                let has_work = row.state == AgentState::Ready;
+                finished.push(FinishedTask { id: row.id.clone(), has_work, is_open: false });
+            }
+        }
+        finished.retain(|task| !self.attended.contains(&task.id));
+        finished
     }
 
     /// A subagent's cost is in its parent's.
@@ -156,21 +191,5 @@ impl Roster {
             is_open: false,
             foreign: self.foreign_name(&row.project).map(|_| row.project.clone()),
         }
-    }
-
-    /// Returns the race's sessions, each with whether an open session has landed it.
-    pub fn racers<'a>(
-        &'a self,
-        shown: &'a SessionView,
-    ) -> impl Iterator<Item = (&'a SessionView, bool)> {
-        let all = self.with(shown);
-        let is_landed = |id: &SessionId| {
-            let undoable = all.iter().flat_map(|view| view.timeline.undoable());
-            undoable
-                .filter_map(|group| group.checkpoints[0].landed.as_ref())
-                .any(|it| it.session_id == *id)
-        };
-        let racers = all.iter().filter(|view| self.race.contains(&view.id));
-        racers.map(|view| (*view, is_landed(&view.id))).collect::<Vec<_>>().into_iter()
     }
 }

@@ -9,6 +9,8 @@ use tempfile::TempDir;
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
+use std::time::Duration;
+
 use super::*;
 use crate::change::{FileReview, Location, Review, Text, Zone};
 use crate::config::{Config, RuleSource};

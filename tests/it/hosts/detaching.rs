@@ -93,13 +93,13 @@ fn tasks_of_two_projects_are_answered_and_landed_from_one_workbench() {
     project.server.when("there", [Reply::write("a", "there\n")]);
     let started = project.ok(&["task", "--name", "same", "--mode", "edits", "here"]);
     assert_eq!(started.stdout, "same\n");
-    project.crab_in("../other", &["task", "--name", "same", "there"]).exits(0);
+    project.crab_in("../other", &["task", "--mode", "ask", "--name", "same", "there"]).exits(0);
     wait_for_state(&project, "same", "ready");
     wait_for_state(&project, "same", "needs_you");
 
     let mut terminal = project.workbench(&[]);
     assert_has(terminal.wait_for("waiting for you: other/same"), "done: same");
-    terminal.wait_for("1 waiting");
+    terminal.wait_for("2 waiting");
     terminal.press(F3);
     terminal.wait_for("other/same · Review");
     terminal.answer("y", "Done.");
@@ -221,7 +221,7 @@ fn another_projects_task_is_landed_in_the_users_mode_and_never_guessed_from_its_
     assert_has(terminal.wait_for("Pick a task to land"), "/y/app");
     terminal.press(&format!("{DOWN}\r"));
     terminal.answer("y", "landed 1 file");
-    assert_has(terminal.wait_for("ready · plan"), "this session is another project's");
+    assert_has(terminal.wait_for("ready · 1 waiting · plan"), "this session is another project's");
     assert!(project.read("../y/app/y").is_some() && project.read("../x/app/x").is_none());
 }
 

@@ -8,7 +8,7 @@ use super::*;
 fn asking() -> Project {
     let project = repository();
     project.server.then([Reply::write("a", "a\n")]);
-    project.ok(&["task", "asker"]);
+    project.ok(&["task", "--mode", "ask", "asker"]);
     wait_for_state(&project, "asker", "needs_you");
     project
 }
@@ -106,7 +106,7 @@ fn a_very_long_home_path_has_its_sockets_too() {
     project.variables.push(("CRAB_HOME", home.display().to_string()));
     project.home = home;
     project.server.then([Reply::write("a", "a\n")]);
-    project.ok(&["task", "asker"]);
+    project.ok(&["task", "--mode", "ask", "asker"]);
     wait_for_state(&project, "asker", "needs_you");
     answer_the_asker(&project);
 }

@@ -394,6 +394,7 @@ fn level_of(topic: &RemarkTopic) -> Level {
         RemarkTopic::Commit
         | RemarkTopic::CompactionUndone
         | RemarkTopic::Landing
+        | RemarkTopic::Update
         | RemarkTopic::Prefix => Level::Info,
     }
 }

@@ -3,7 +3,7 @@
 use super::diff_view::DiffView;
 use super::line::Line;
 use super::rows::{self, Change, Row, RowKind, Side};
-use crate::change::{FileReview, Problem, Text, Zone};
+use crate::change::{FileReview, Finding, Problem, Text, Zone};
 use crate::protocol::Check;
 use crate::text::{excerpt, figures};
 use crate::tui::look::Role;
@@ -47,6 +47,12 @@ impl DiffView {
                         .led_by(role, glyph)
                 };
                 problems.iter().flatten().flatten().nth(at).map(row).into_iter().collect()
+            }
+            RowKind::Finding(at) => {
+                let Finding { path, line, severity, text } = &self.findings[at];
+                let role = if severity == "error" { Role::Error } else { Role::Warning };
+                let place = format!("  second reader, {severity}, {path}:{line}");
+                vec![Paragraph::new(role, text).with_suffix(Role::Muted, &place).led_by(role, "? ")]
             }
             RowKind::Hunk => vec![self.hunk_header(file, row)],
             RowKind::Summary => vec![Paragraph::new(
@@ -120,6 +126,7 @@ impl DiffView {
                 Role::Warning,
                 "  ! conflict: these lines have been changed since, and stay as they are",
             ),
+            (None, _) if file.was_accepted_earlier(hunk) => (Role::Success, "  ✓ accepted earlier"),
             (None, _) => (Role::Text, ""),
             (Some(true), false) => (Role::Success, "  ✓ accepted"),
             (Some(true), true) => (Role::Success, "  ✓ kept"),

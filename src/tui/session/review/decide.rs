@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use super::diff_view::{BeforeDecision, Bookmark, CONTEXT_LINES, DiffView};
-use super::rows::{self, Change, Row, RowKind, Side};
+use super::rows::{self, Change, RowKind, Side};
 use crate::change::{Comment, FileReview, Hunk, Location, Review, Text};
 use crate::tui::input::Action;
-use crate::tui::widgets::Editor;
 
 const CONTEXT_STEP: usize = 10;
 
@@ -17,6 +16,8 @@ pub enum DiffResponse {
     /// Every hunk is decided.
     Done,
     Edit(usize),
+    /// This finding has been dismissed, or has become a comment.
+    Settled(usize),
     Explain(&'static str),
     /// The user asks who wrote this line of this version of a file.
     Blame(Location, Arc<Text>, usize),
@@ -26,7 +27,7 @@ impl DiffView {
     pub fn act(&mut self, action: Action) -> DiffResponse {
         let (file, hunk) = self.current();
         match action {
-            _ if self.is_commenting() => self.act_in_comment(action),
+            _ if self.is_commenting() => return self.act_in_writing(action),
             Action::MoreContext => self.set_context(self.context + CONTEXT_STEP),
             Action::LessContext => {
                 self.set_context(self.context.saturating_sub(CONTEXT_STEP).max(CONTEXT_LINES))
@@ -41,6 +42,16 @@ impl DiffView {
             Action::NextFile => self.go_to((file + 1, 0)),
             Action::PreviousFile => self.go_to((file.saturating_sub(1), 0)),
             Action::Comment => self.start_comment(),
+            Action::NextFinding if self.go_to_next_finding() => {}
+            Action::NextFinding => return DiffResponse::Explain("there is no finding"),
+            Action::Dismiss => {
+                let elsewhere = DiffResponse::Explain("move to a finding first");
+                return self.finding().map_or(elsewhere, DiffResponse::Settled);
+            }
+            Action::Choose if self.is_all_known() => {
+                self.review.decide_rest(true);
+                return DiffResponse::Done;
+            }
             Action::Blame => return self.blame(),
             Action::Edit if self.is_written || self.review.is_written => {
                 return DiffResponse::Explain("this is on disk already; open the file itself");
@@ -62,16 +73,19 @@ impl DiffView {
     /// Whether the action would send the review.
     pub fn is_ended_by(&self, action: Action) -> bool {
         let current = self.current();
-        let mut open = self
-            .places()
-            .filter(|&(file, hunk)| self.review.files[file].hunks[hunk].accepted.is_none());
+        let mut open = self.places_to_visit(current);
         match action {
             _ if self.is_written => action == Action::Choose,
+            Action::Choose => self.is_all_known(),
             Action::Accept | Action::Reject => open.all(|place| place == current),
             Action::AcceptFile | Action::RejectFile => open.all(|(file, _)| file == current.0),
             _ => matches!(
                 action,
-                Action::AcceptAll | Action::RejectAll | Action::AcceptAlways | Action::SendFailure
+                Action::AcceptAll
+                    | Action::RejectAll
+                    | Action::AcceptAlways
+                    | Action::SendFailure
+                    | Action::SendBack
             ),
         }
     }
@@ -115,9 +129,7 @@ impl DiffView {
     pub fn take_up(&mut self, marked: Review) {
         self.review = marked;
         self.rebuild();
-        let is_open =
-            |&(file, hunk): &(usize, usize)| self.review.files[file].hunks[hunk].accepted.is_none();
-        let first_open = self.places().find(is_open);
+        let first_open = self.open_places().next();
         self.go_to(first_open.unwrap_or_default());
     }
 
@@ -221,16 +233,16 @@ impl DiffView {
         }
         self.earlier.push(BeforeDecision { hunks: hunks_before, current: (at, hunk) });
         self.rebuild();
-        let undecided = || {
-            self.places()
-                .filter(|&(file, hunk)| self.review.files[file].hunks[hunk].accepted.is_none())
-        };
-        let next = undecided().find(|&place| place >= (at, hunk)).or_else(|| undecided().next());
+        let open = || self.places_to_visit((at, hunk));
+        let next = open().find(|&place| place >= (at, hunk)).or_else(|| open().next());
         match next {
             Some(next) => self.go_to(next),
             // No single key destroys what is on disk.
             None if self.is_written => {}
-            None => return DiffResponse::Done,
+            None => {
+                self.review.decide_rest(true);
+                return DiffResponse::Done;
+            }
         }
         DiffResponse::None
     }
@@ -278,52 +290,30 @@ impl DiffView {
             .flat_map(|(at, file)| (0..file.hunks.len()).map(move |hunk| (at, hunk)))
     }
 
+    pub(super) fn open_places(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.places().filter(|&(file, hunk)| self.review.files[file].hunks[hunk].accepted.is_none())
+    }
+
+    /// Hunks that the user has accepted earlier are passed over, unless they are going through
+    /// those.
+    fn places_to_visit(&self, from: (usize, usize)) -> impl Iterator<Item = (usize, usize)> {
+        self.open_places().filter(move |&place| self.is_known(from) || !self.is_known(place))
+    }
+
+    pub(super) fn is_known(&self, (file, hunk): (usize, usize)) -> bool {
+        let file = self.review.files.get(file);
+        file.is_some_and(|file| {
+            file.hunks.get(hunk).is_some_and(|it| file.was_accepted_earlier(it))
+        })
+    }
+
+    /// Whether all that is undecided has been accepted earlier.
+    pub fn is_all_known(&self) -> bool {
+        self.open_places().next().is_some() && self.open_places().all(|it| self.is_known(it))
+    }
+
     fn set_context(&mut self, lines: usize) {
         self.context = lines;
-        self.rebuild();
-    }
-
-    /// On a comment, it edits that one.
-    fn start_comment(&mut self) {
-        let editor = self.comment.insert(Editor::default());
-        if let RowKind::Comment(at) = self.rows[self.cursor.0].kind {
-            editor.insert(&self.review.comments[at].text);
-        }
-    }
-
-    fn act_in_comment(&mut self, action: Action) {
-        let Some(mut editor) = self.comment.take() else { return };
-        match action {
-            Action::Send => self.save_comment(editor.text().trim().into()),
-            Action::Back | Action::Interrupt => {}
-            _ => {
-                editor.act(action);
-                self.comment = Some(editor);
-            }
-        }
-    }
-
-    fn save_comment(&mut self, text: String) {
-        let row = self.rows[self.cursor.0];
-        let file = &self.review.files[row.file];
-        match row.kind {
-            RowKind::Comment(at) if text.is_empty() => {
-                self.review.comments.remove(at);
-            }
-            RowKind::Comment(at) => self.review.comments[at].text = text,
-            _ if text.is_empty() => {}
-            _ => {
-                let (line, quote) = rows::anchor(file, &row)
-                    .or_else(|| rows::anchor(file, &Row { kind: RowKind::Hunk, ..row }))
-                    .unwrap_or_default();
-                self.review.comments.push(Comment {
-                    path: file.location.shown.clone(),
-                    line,
-                    quote,
-                    text,
-                });
-            }
-        }
         self.rebuild();
     }
 }

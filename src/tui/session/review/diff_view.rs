@@ -7,7 +7,8 @@ use cursive::Vec2;
 
 use super::colors::ReviewColors;
 use super::rows::{self, Row, RowKind};
-use crate::change::{Hunks, Review};
+use super::writing::Writing;
+use crate::change::{Finding, Hunks, Review};
 use crate::protocol::Check;
 use crate::text::figures::plural;
 use crate::text::wrap;
@@ -22,7 +23,7 @@ const ROOM_FOR_A_LIST: usize = 12;
 const MOST_CACHED_ROWS: usize = 500;
 /// For the cursor and the bar beside the current hunk.
 const MARGIN: usize = 2;
-const COMMENT_LABEL: &str = "Comment › ";
+const MOST_WRITING_ROWS: usize = 8;
 
 /// A row, and one of the lines that it wraps to.
 type RowPosition = (usize, usize);
@@ -52,6 +53,8 @@ pub struct DiffView {
     pub(super) wants_side_by_side: Option<bool>,
     pub(super) is_side_by_side: bool,
     pub(super) comment: Option<Editor>,
+    pub writing: Writing,
+    pub(super) findings: Vec<Finding>,
     pub(super) earlier: Vec<BeforeDecision>,
     pub(super) bookmark: Option<Bookmark>,
     pub(super) rows: Vec<Row>,
@@ -78,6 +81,8 @@ impl DiffView {
             wants_side_by_side: None,
             is_side_by_side: false,
             comment: None,
+            writing: Writing::Comment,
+            findings: Vec::new(),
             earlier: Vec::new(),
             bookmark: None,
             rows: Vec::new(),
@@ -93,7 +98,8 @@ impl DiffView {
             comment_area: Area::default(),
         };
         view.rebuild();
-        view.go_to((0, 0));
+        let first = view.open_places().find(|&place| !view.is_known(place));
+        view.go_to(first.unwrap_or_default());
         if !view.review.remarks.is_empty() {
             view.top = (0, 0);
         }
@@ -127,6 +133,30 @@ impl DiffView {
         }
     }
 
+    pub fn show_findings(&mut self, findings: &[Finding]) {
+        if self.findings != findings {
+            self.findings = findings.into();
+            self.rebuild();
+        }
+    }
+
+    pub fn has_findings(&self) -> bool {
+        !self.findings.is_empty()
+    }
+
+    /// Returns the place of the finding that the cursor is on.
+    pub fn finding(&self) -> Option<usize> {
+        if let RowKind::Finding(at) = self.rows.get(self.cursor.0)?.kind { Some(at) } else { None }
+    }
+
+    /// Returns whether there is one.
+    pub(super) fn go_to_next_finding(&mut self) -> bool {
+        let mut order = (self.cursor.0 + 1..self.rows.len()).chain(0..self.rows.len());
+        let next = order.find(|&at| matches!(self.rows[at].kind, RowKind::Finding(_)));
+        self.cursor = next.map_or(self.cursor, |at| (at, 0));
+        next.is_some()
+    }
+
     /// Returns the words for the pane's title, since a problem may be out of view.
     pub fn problem_count(&self) -> String {
         match self.checks.iter().flat_map(|check| check.problems.iter().flatten().flatten()).count()
@@ -148,7 +178,7 @@ impl DiffView {
         // A review of many files has megabytes of rows, so the old ones go first.
         self.rows = Vec::new();
         self.rows = rows::rows(&self.review, self.context, self.is_side_by_side);
-        rows::add_problems(&mut self.rows, &self.checks);
+        rows::add_problems(&mut self.rows, &self.review, &self.checks, &self.findings);
         self.cells.clear();
         let from_top = self.cursor.0.saturating_sub(self.top.0);
         match self.rows.iter().position(|new| Some(*new) == row) {
@@ -189,8 +219,9 @@ impl DiffView {
             0
         };
         let (list_area, rest) = area.split_top(if listed > 0 { listed + 1 } else { 0 });
+        let most_rows = MOST_WRITING_ROWS.min(area.height / 3).max(1);
         let comment_rows = self.comment.as_mut().map_or(0, |editor| {
-            editor.layout(area.width.saturating_sub(wrap::width(COMMENT_LABEL)), 3)
+            editor.layout(area.width.saturating_sub(wrap::width(self.writing.label())), most_rows)
         });
         self.list_area = list_area;
         (self.area, self.comment_area) = rest.split_bottom(comment_rows);
@@ -222,7 +253,7 @@ impl DiffView {
     pub fn comment_cursor(&self) -> Option<Vec2> {
         Some(
             self.comment.as_ref()?.cursor()
-                + (self.comment_area.x + wrap::width(COMMENT_LABEL), self.comment_area.y),
+                + (self.comment_area.x + wrap::width(self.writing.label()), self.comment_area.y),
         )
     }
 
@@ -249,7 +280,7 @@ impl DiffView {
             }
         }
         if let Some(editor) = &self.comment {
-            let x = canvas.at(self.comment_area).print(0, 0, COMMENT_LABEL, Role::User);
+            let x = canvas.at(self.comment_area).print(0, 0, self.writing.label(), Role::User);
             editor.draw(canvas.at(self.comment_area.split_left(x).1));
         }
     }
@@ -265,7 +296,10 @@ impl DiffView {
             - 1;
         if self.cursor < self.top || self.walk(self.top, last_line).0 < end {
             let leads_in = |row: &&Row| {
-                matches!(row.kind, RowKind::File | RowKind::Remark(_) | RowKind::Problem(..))
+                matches!(
+                    row.kind,
+                    RowKind::File | RowKind::Remark(_) | RowKind::Problem(..) | RowKind::Finding(_)
+                )
             };
             self.top = (
                 self.cursor.0

@@ -23,7 +23,9 @@ impl ReviewPane {
         let reach = |&action: &Action| match action {
             _ if action.distance(1).is_some() => KeyReach::Undoable,
             NextHunk | PreviousHunk | NextFile | PreviousFile | MoreContext | LessContext
-            | SideBySide | Split | TakeBack => KeyReach::Undoable,
+            | SideBySide | Split | TakeBack | NextFinding => KeyReach::Undoable,
+            // These spend money, or cannot be taken back.
+            SecondReader | Update | SendBack | DropReviewed | Dismiss => KeyReach::Final,
             Accept | Reject | AcceptFile | RejectFile | AcceptAll | RejectAll | AcceptAlways
             | AllowForSession | AllowAlways | SendFailure | Choose => match self.diff() {
                 _ if self.is_deaf() => KeyReach::Ignored,

@@ -5,28 +5,32 @@ mod colors;
 mod decide;
 mod diff_view;
 mod key_reach;
+mod landing;
 mod line;
 mod question;
 mod rows;
 mod scope;
 #[cfg(test)]
 mod tests;
+mod verdicts;
+mod writing;
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::message::ViewMessage;
-use crate::change::{Marks, Review};
+use crate::change::{Finding, Marks, Review};
 use crate::config::Mode;
-use crate::log::{ChangeSelection, CheckVerdict};
+use crate::log::ChangeSelection;
 use crate::protocol::{
-    Answer, Control, Deferred, Purpose, Question, ReviewChecks, Status, Subject, Unsent, Work,
+    Answer, Control, Deferred, Purpose, Question, ReviewChecks, SecondReading, Subject, Unsent,
 };
 use crate::tui::effect::Effect;
 use crate::tui::input::{Action, Keymap, clock};
-use crate::tui::look::{Area, Canvas, Pane};
+use crate::tui::look::{Area, Canvas, Pane, Role};
 use crate::tui::terminal::external;
+use crate::tui::widgets::Scrollback;
 use colors::Coloring;
 pub use colors::ReviewColors;
 use decide::DiffResponse;
@@ -54,6 +58,11 @@ pub struct ReviewPane {
     /// The agent was last told that these blocks of the waiting review are refused, by file.
     told_refused: Vec<(usize, Range<usize>)>,
     of_project: Option<Arc<ReviewChecks>>,
+    reading: Option<Arc<SecondReading>>,
+    /// These are the reading's findings that the user has yet to dismiss or send on.
+    findings: Vec<Finding>,
+    /// A task's last words stand above its diff.
+    lead: Scrollback,
     changed_at: Option<Instant>,
     coloring_pending: Coloring,
     coloring_changes: Coloring,
@@ -84,6 +93,7 @@ impl ReviewPane {
             Some(Subject::Review(_, review)) => {
                 self.pending = Some(DiffView::new(Review::clone(review), false));
                 self.asked = QuestionView::default();
+                self.lead = self.task().map(landing::lead_of).unwrap_or_default();
                 unsent.and(self.coloring_pending.start(review))
             }
             Some(Subject::Buffers(_)) | None => unsent,
@@ -97,6 +107,7 @@ impl ReviewPane {
         }
         self.changes = changes.map(|it| DiffView::new(it, true));
         self.selection = selection;
+        self.place_findings();
         if self.shows_changes() {
             self.mark_changed();
         }
@@ -107,46 +118,6 @@ impl ReviewPane {
         for diff in self.pending.iter_mut().chain(&mut self.changes) {
             diff.add_colors(colors.among(&diff.review.files));
         }
-    }
-
-    pub fn show_checks(&mut self, status: &Status) {
-        self.of_project.clone_from(&status.review_checks);
-        if let Some(diff) = &mut self.pending {
-            let marks = status.review_checks.iter().flat_map(|checks| &checks.marks);
-            diff.show_checks(&status.checks.iter().chain(marks).cloned().collect());
-        }
-    }
-
-    pub fn has_failed_checks(&self) -> bool {
-        self.of_project.as_ref().is_some_and(|it| it.verdict == Some(CheckVerdict::Failed))
-    }
-
-    fn run_checks(&self) -> Effect {
-        match self.question.as_ref().zip(self.pending.as_ref()) {
-            Some((question, diff)) => Effect::request(Control::RunChecks {
-                question: question.id,
-                marks: Marks::of(&diff.review),
-            }),
-            None => Effect::request(Work::Check),
-        }
-    }
-
-    fn send_failure(&mut self) -> Effect {
-        let has_author = matches!(self.subject(), Some(Subject::Review(it, _)) if it.has_author());
-        let checks = self.of_project.clone().filter(|_| has_author && self.has_failed_checks());
-        let Some((checks, diff)) = checks.zip(self.pending.as_mut()) else {
-            return Effect::flash("no check has failed on an agent's change");
-        };
-        diff.refuse_rest_with(checks.report.clone());
-        self.submit_pending()
-    }
-
-    /// Returns the words for the pane's title.
-    fn verdict(&self) -> String {
-        let Some(checks) = &self.of_project else { return String::new() };
-        let verdict = checks.verdict.map_or("running".into(), |verdict| verdict.to_string());
-        let caveat = if checks.changes_checks { ", tests changed" } else { "" };
-        format!("checks {verdict}{caveat} · ")
     }
 
     /// A subscriber that has lagged is sent the waiting question again.
@@ -230,6 +201,12 @@ impl ReviewPane {
             }
             (Some(_), Action::RunChecks) if !is_commenting => return self.run_checks(),
             (Some(_), Action::SendFailure) if !is_commenting => return self.send_failure(),
+            (Some(_), Action::LandAsCommit | Action::KeepAsBranch | Action::DropReviewed)
+                if !is_commenting =>
+            {
+                return self.act_on_task(action);
+            }
+            (Some(diff), Action::SendBack) if !is_commenting && !showed_changes => diff.send_back(),
             (Some(diff), _) => diff.act(action),
             (None, _) => return self.act_on_question(action),
         };
@@ -240,6 +217,10 @@ impl ReviewPane {
             DiffResponse::None => self.have_rest_checked().into(),
             DiffResponse::Blame(file, text, line) => {
                 Effect::ToView(ViewMessage::Blame { file, text, line })
+            }
+            DiffResponse::Settled(finding) => {
+                self.settle_finding(finding);
+                Effect::None
             }
             DiffResponse::Explain(why) => Effect::flash(why),
             DiffResponse::Edit(at) => self.open_editor(at).into(),
@@ -337,6 +318,10 @@ impl ReviewPane {
         self.question.is_none() || self.changes.as_ref().is_some_and(DiffView::is_commenting)
     }
 
+    fn shows_lead(&self) -> bool {
+        self.task().is_some() && !self.shows_changes()
+    }
+
     pub fn diff(&self) -> Option<&DiffView> {
         if self.shows_changes() { self.changes.as_ref() } else { self.pending.as_ref() }
     }
@@ -354,9 +339,16 @@ impl ReviewPane {
         let subject = if self.shows_changes() { None } else { self.subject() };
         match (self.diff(), subject) {
             (Some(diff), Some(Subject::Review(purpose, _))) => {
-                format!("{purpose} · {}{}{}", self.verdict(), diff.problem_count(), diff.position())
+                format!(
+                    "{purpose} · {}{}{}",
+                    self.verdicts(),
+                    diff.problem_count(),
+                    diff.position()
+                )
             }
-            (Some(diff), _) => format!("Changes · {scope} · {}", diff.position()),
+            (Some(diff), _) => {
+                format!("Changes · {scope} · {}{}", self.verdicts(), diff.position())
+            }
             (None, Some(_)) if self.asked.text.has_more_below() => {
                 "Review · a question · ↓ more below".into()
             }
@@ -376,12 +368,24 @@ impl ReviewPane {
 
     pub fn layout(&mut self, area: Area) {
         self.asked.text.layout(area);
+        let most = if self.shows_lead() { area.height / 4 } else { 0 };
+        let rows = self.lead.height_up_to(area.width, most).min(most);
+        let (above, rest) = area.split_top(rows + usize::from(rows > 0));
+        self.lead.layout(above.split_top(rows).0);
         if let Some(diff) = self.diff_mut() {
-            diff.layout(area);
+            diff.layout(rest);
         }
     }
 
     pub fn draw(&self, canvas: Canvas, is_focused: bool) {
+        if self.shows_lead() && self.lead.area().height > 0 {
+            self.lead.draw(canvas);
+            let row = self.lead.area().height;
+            canvas.rule(row, ["─"; 3], Role::Border);
+            if self.lead.has_more_below() {
+                canvas.print(1, row, " more in the task's conversation ", Role::Muted);
+            }
+        }
         match (self.diff(), &self.question) {
             (Some(diff), _) => diff.draw(canvas, is_focused),
             (None, Some(_)) => self.asked.text.draw(canvas),

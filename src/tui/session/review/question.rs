@@ -83,6 +83,7 @@ fn answers(form: &Form) -> Vec<(Action, String)> {
     match form {
         Form::Permission(ways) => permission_answers(ways),
         Form::GoOn => Vec::new(),
+        Form::Offer => vec![(Action::Accept, "Yes".into()), (Action::Reject, "No".into())],
         Form::Draft => vec![
             (Action::Accept, "Commit".into()),
             (Action::RefuseWithReason, "Change it here".into()),

@@ -1,6 +1,6 @@
 //! A review as rows. They are only numbers, so that even a huge diff is laid out at once.
 
-use crate::change::{Block, FileReview, Review, Text};
+use crate::change::{Block, FileReview, Finding, Review, Text};
 use crate::protocol::Check;
 
 /// Only this many of one server's problems in one file get a row. The file's heading counts all.
@@ -28,6 +28,7 @@ pub enum RowKind {
     Comment(usize),
     /// This is the place of a check, and of a problem in that.
     Problem(usize, usize),
+    Finding(usize),
 }
 
 /// A removed line, an added one, or one of each that stand for each other.
@@ -84,15 +85,22 @@ pub fn rows(review: &Review, context: usize, side_by_side: bool) -> Vec<Row> {
     rows
 }
 
-/// Puts each problem below its line or, if that line does not show, below its file's name.
-pub fn add_problems(rows: &mut Vec<Row>, checks: &[Check]) {
-    let found = checks.iter().enumerate().flat_map(|(at, check)| {
+/// Puts each problem and finding below its line or, if that does not show, below its file's name.
+/// A finding about a file outside the review goes with the first file.
+pub fn add_problems(rows: &mut Vec<Row>, review: &Review, checks: &[Check], findings: &[Finding]) {
+    let mut found = Vec::new();
+    for (at, check) in checks.iter().enumerate() {
         let problems = check.problems.iter().flatten().flatten().take(MOST_PROBLEMS);
-        problems
-            .enumerate()
-            .map(move |(place, problem)| (check.file, problem.line, RowKind::Problem(at, place)))
-    });
-    for (file, line, kind) in found.collect::<Vec<_>>().into_iter().rev() {
+        for (place, problem) in problems.enumerate() {
+            found.push((check.file, problem.line, RowKind::Problem(at, place)));
+        }
+    }
+    for (at, finding) in findings.iter().enumerate() {
+        let file = review.files.iter().position(|file| file.location.shown == finding.path);
+        let line = file.map_or(usize::MAX, |_| finding.line.saturating_sub(1));
+        found.push((file.unwrap_or(0), line, RowKind::Finding(at)));
+    }
+    for (file, line, kind) in found.into_iter().rev() {
         let shows_line = |row: &Row| match row.kind {
             RowKind::Same { new, .. }
             | RowKind::Change(Change { new: Some(new), shows: Side::New | Side::Both, .. }) => {

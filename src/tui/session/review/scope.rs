@@ -25,6 +25,10 @@ impl ChangesScope {
         matches!(self, Self::Since(_) | Self::MainBranch)
     }
 
+    pub fn base(&self) -> Option<String> {
+        if let Self::Since(branch) = self { Some(branch.clone()) } else { None }
+    }
+
     pub fn next(&self, has_git: bool) -> Self {
         match self {
             Self::LastTurn => Self::Session,

@@ -1,6 +1,6 @@
 //! The last line of the screen: the keys that apply now.
 
-use crate::protocol::{Ask, Form, Subject};
+use crate::protocol::{Ask, Form, Purpose, Subject};
 use crate::text::wrap;
 use crate::tui::input::{Action, Key, Keymap, Scope, spell};
 use crate::tui::look::{Canvas, Pane, Role};
@@ -54,7 +54,15 @@ impl Hints<'_> {
             return going_on.map(|(keys, actions)| (spell(keys), Action::names(actions))).collect();
         }
         let key = |(action, label)| Some((keymap.key(scope, action)?, String::from(label)));
-        let mut hints: Vec<_> = self.hinted_actions().into_iter().filter_map(key).collect();
+        let mut actions = self.hinted_actions();
+        let has_findings = self.panes.view.review.diff().is_some_and(|it| it.has_findings());
+        if has_findings
+            && scope == Scope::Review
+            && actions.iter().all(|it| it.0 != Action::Dismiss)
+        {
+            actions.insert(0, (Action::NextFinding, "next finding"));
+        }
+        let mut hints: Vec<_> = actions.into_iter().filter_map(key).collect();
         if scope == Scope::EmptyPrompt && !self.panes.view.is_busy() {
             let signs = [("/", "commands"), ("@", "files"), ("!", "shell")];
             hints.splice(
@@ -65,6 +73,7 @@ impl Hints<'_> {
         let Panes { view, roster, .. } = self.panes;
         let next = match roster.waiting(view)[..] {
             _ if self.overlay.is_some() => None,
+            [] if !roster.finished(view).is_empty() => Some("next waiting"),
             [] => roster.way_back.as_ref().filter(|(id, _)| *id != view.id).map(|_| "back"),
             [only] if only.id == view.id => None,
             _ => Some("next waiting"),
@@ -84,15 +93,6 @@ impl Hints<'_> {
         );
         let anywhere = [(Help, "keys"), back, (Zoom, "zoom"), (NextPane, "next pane")];
         let own = match (&self.overlay, *focus, view.review.subject()) {
-            (Some(_), ..) if self.scope == Scope::Race => {
-                return vec![
-                    (Choose, "diff"),
-                    (Land, "land"),
-                    (Drop, "drop the rest"),
-                    (Down, "move"),
-                    (Back, "close"),
-                ];
-            }
             (Some(_), ..) if self.scope == Scope::Editor => {
                 return vec![(Choose, "choose"), (Back, "close")];
             }
@@ -155,8 +155,37 @@ impl Hints<'_> {
                 ];
             }
             (_, Pane::Review, _) if view.review.is_commenting() => {
-                return vec![(Send, "save"), (Back, "cancel")];
+                let label = view.review.diff().map_or("save", |diff| diff.writing.verb());
+                return vec![(Send, label), (Back, "cancel")];
             }
+            (_, Pane::Review, _) if view.review.diff().is_some_and(|it| it.finding().is_some()) => {
+                vec![(Comment, "send it on"), (Dismiss, "dismiss"), (NextFinding, "next finding")]
+            }
+            (_, Pane::Review, Some(Subject::Review(Purpose::Land(_), review))) => {
+                let mut hints = vec![
+                    (AcceptAll, "land all"),
+                    (LandAsCommit, "commit"),
+                    (KeepAsBranch, "branch"),
+                    (SendBack, "send back"),
+                    (DropReviewed, "drop"),
+                    (Accept, "accept"),
+                    (Reject, "reject"),
+                    (Comment, "comment"),
+                    (SecondReader, "second reader"),
+                ];
+                if review.files.iter().any(|file| file.has_conflict()) {
+                    hints.insert(0, (Update, "have its agent merge"));
+                } else if view.review.has_failed_checks() {
+                    hints.insert(0, (SendFailure, "send the failure"));
+                }
+                hints
+            }
+            (_, Pane::Review, _) if view.review.diff().is_some_and(|it| it.is_all_known()) => vec![
+                (Choose, "go on"),
+                (Accept, "accept"),
+                (Reject, "reject"),
+                (NextHunk, "next hunk"),
+            ],
             (_, Pane::Review, Some(Subject::Review(..))) if view.review.has_failed_checks() => {
                 vec![
                     (Accept, "accept"),
@@ -181,6 +210,8 @@ impl Hints<'_> {
                 (Edit, "edit"),
                 (Split, "split"),
                 (TakeBack, "take back"),
+                (RunChecks, "run checks"),
+                (SecondReader, "second reader"),
             ],
             (_, Pane::Review, None) if view.review.scope.is_of_git() => vec![
                 (Comment, "comment"),
@@ -199,6 +230,9 @@ impl Hints<'_> {
             ],
             (_, Pane::Review, Some(Subject::Ask(Ask { form: Form::GoOn, .. }))) => {
                 vec![(Accept, "go on"), (Reject, "stop")]
+            }
+            (_, Pane::Review, Some(Subject::Ask(Ask { form: Form::Offer, .. }))) => {
+                vec![(Accept, "yes"), (Reject, "no")]
             }
             (_, Pane::Review, Some(Subject::Ask(Ask { form: Form::Draft, .. }))) => vec![
                 (Accept, "commit"),
@@ -229,6 +263,7 @@ impl Hints<'_> {
                 vec![
                     (Choose, "switch"),
                     (Land, "land"),
+                    (Update, "update"),
                     (Drop, "drop"),
                     (Search, "search"),
                     (Rename, "rename"),

@@ -38,8 +38,9 @@ fn parts(view: &SessionView, roster: &Roster, is_demo: bool) -> Vec<(u8, Span)> 
     let mut parts = Vec::from_iter(is_demo.then(|| (0, (Role::Warning, "SCRIPTED DEMO".into()))));
     parts.push((0, state(view)));
     let has_others = !roster.others.is_empty();
-    let waiting = roster.waiting(view).len();
-    if has_others && waiting > 0 {
+    let finished = roster.finished(view).len();
+    let waiting = roster.waiting(view).len() + finished;
+    if finished > 0 || (has_others && waiting > 0) {
         parts.push((0, (Role::BorderWaiting, format!("{waiting} waiting"))));
     }
     let mode_role = if view.status.mode == Mode::Auto { Role::Warning } else { Role::Text };
@@ -105,6 +106,7 @@ fn state(view: &SessionView) -> Span {
         }
         Activity::CheckingOut => "checking out".into(),
         Activity::Checking => "running checks".into(),
+        Activity::Reading => "second reader".into(),
         Activity::Committing => "committing".into(),
         Activity::RunningHook => "running a hook".into(),
         Activity::SettingUp => "setting up".into(),

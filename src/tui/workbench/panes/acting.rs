@@ -22,6 +22,7 @@ impl Panes {
                 Effect::None
             }
             _ => {
+                self.question_focus.is_expected = false;
                 self.prompt.editor.insert(text);
                 Effect::None
             }

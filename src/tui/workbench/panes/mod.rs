@@ -119,6 +119,12 @@ impl Panes {
             && !self.prompt.is_recalling();
         self.prompt.completion.take_up(&self.view.status.server_offers);
         let offers = self.prompt.completion.follow(is_typing.then_some(&self.prompt.editor));
+        if self.view.status.task.is_some() {
+            let finished = self.roster.finished(&self.view);
+            if finished.iter().any(|task| task.id == self.view.id && !task.has_work) {
+                self.roster.attended.insert(self.view.id.clone());
+            }
+        }
         self.browser.list.set_live(self.roster.rows(&self.view));
         let preview = self.browser.follow_selection(self.focus == Pane::Sessions, &self.view.id);
         offers.and(preview).and(self.view.changes.is_stale.then(|| self.view.load_changes()))
@@ -161,7 +167,7 @@ impl Panes {
     /// A question never takes keys that were meant for something else.
     fn question_focus_time(&self, is_covered: bool, last_key: Option<Instant>) -> Option<Instant> {
         let are_keys_in_use = is_covered
-            || !self.prompt.is_empty()
+            || !(self.prompt.is_empty() || self.question_focus.is_expected)
             || self.view.review.is_commenting()
             || self.browser.list.field.is_some()
             || self.view.reading.is_some();

@@ -11,6 +11,8 @@ const TYPING_PAUSE: Duration = Duration::from_millis(500);
 pub struct QuestionFocus {
     /// A question has taken the focus, and nothing has yet shown that the user has noticed.
     pub is_unasked: bool,
+    /// The user has asked for a review, and has typed nothing since, so a draft is not in its way.
+    pub is_expected: bool,
     /// A question has yet to be given the focus.
     is_waiting: bool,
     taken_from: Option<Pane>,
@@ -37,6 +39,7 @@ impl QuestionFocus {
     pub(super) fn note_taken_from(&mut self, pane: Pane) {
         self.taken_from.get_or_insert(pane);
         self.is_unasked = true;
+        self.is_expected = false;
     }
 
     /// Returns when the waiting question may have the focus, if one waits.

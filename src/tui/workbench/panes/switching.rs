@@ -11,7 +11,7 @@ use crate::project::Project;
 use crate::protocol::{EventKind, HostOp, Level, Notice, SessionId};
 use crate::remote::Hosting;
 use crate::tui::effect::Effect;
-use crate::tui::input::Keymap;
+use crate::tui::input::{Action, Keymap};
 use crate::tui::look::Pane;
 use crate::tui::prompt::give_back;
 use crate::tui::session::SessionView;
@@ -58,6 +58,12 @@ impl Panes {
         let question =
             |view: &SessionView| view.review.question.as_ref().map(|question| question.id);
         let asked = question(&self.view);
+        if let Some(id) = session
+            && let EventKind::Status(status) = &event
+            && status.busy_since.is_some()
+        {
+            self.roster.attended.remove(id);
+        }
         let effect = match (session, event) {
             (Some(id), EventKind::Closed { problem }) => match self.view_of(Some(id)) {
                 Some(view) if view.hosting == Hosting::Elsewhere => {
@@ -198,7 +204,8 @@ impl Panes {
         switch.and(complain(format!("{}: ", closed.name())))
     }
 
-    /// Goes to the oldest question, or past the one that has the focus, or back when none is left.
+    /// Goes to the oldest question, or past the one that has the focus. With none it goes to a
+    /// finished task, and then back.
     pub(super) fn go_to_next_question(&mut self) -> Effect {
         let waiting = self.roster.waiting(&self.view);
         let at = waiting
@@ -207,6 +214,19 @@ impl Panes {
             .filter(|_| self.focus == Pane::Review);
         let next =
             waiting.get(at.map_or(0, |at| (at + 1) % waiting.len())).map(|view| view.id.clone());
+        if next.is_none()
+            && let Some(task) = self.roster.finished(&self.view).into_iter().next()
+        {
+            if task.has_work {
+                return Effect::OnTask(Action::Land, task.id);
+            }
+            self.roster.attended.insert(task.id.clone());
+            self.roster.way_back.get_or_insert((self.view.id.clone(), self.focus));
+            if task.is_open {
+                return Effect::Switch(task.id);
+            }
+            return Effect::open(HostOp::Open(Some(task.id)), Effect::None);
+        }
         let (session, pane) = match next {
             Some(next) => {
                 self.roster.way_back.get_or_insert((self.view.id.clone(), self.focus));
