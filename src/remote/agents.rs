@@ -161,6 +161,9 @@ fn row_of(
         Some(Outcome::Interrupted) => AgentState::Interrupted,
         None | Some(Outcome::Aborted) => AgentState::Idle,
         Some(Outcome::Ok) if task.is_none() && host.is_some() => AgentState::Idle,
+        Some(Outcome::Ok) if host.is_some() && task.is_some_and(|it| it.is_landed(project)) => {
+            AgentState::Idle
+        }
         Some(Outcome::Ok) => AgentState::Ready,
         Some(_) => AgentState::Failed,
     };

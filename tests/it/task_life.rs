@@ -260,3 +260,33 @@ fn the_changes_of_a_job_include_those_before_a_prompt_in_mid_turn() {
     terminal.wait_for_answer("Done.");
     terminal.wait_for("hunk 1/2 · first");
 }
+
+#[test]
+fn an_agent_that_tidies_up_with_git_does_not_take_the_users_uncommitted_work_with_it() {
+    let project = repository();
+    project.shell("sed -i s/^1$/users/ f; echo mine > untracked");
+    task(&project, "t", "git checkout -- .; git clean -fdq; sed -i s/^5/agents/ f; echo a > a");
+    let refusal = project.crab(&["land", "t"]).exits(1).stderr;
+    assert_has(refusal, "took back your uncommitted work in f, untracked.");
+
+    let terminal = project.workbench(&[]);
+    terminal.enter("/land t");
+    terminal.wait_for("Land t");
+    terminal.answer("A", "landed 1 file from t");
+    assert_eq!(project.shell("head -1 f; cat untracked a"), "users\nmine\na\n");
+    drop(terminal);
+    assert_has(project.ok(&["land", "t", "--force"]).stdout, "f, untracked (deleted)");
+}
+
+#[test]
+fn an_update_has_the_agent_carry_its_change_over_to_a_file_that_the_user_has_moved() {
+    let project = repository();
+    task(&project, "t", "sed -i s/^3/agents/ f");
+    project.shell("git mv f g");
+    project.crab(&["land", "t"]).exits(1);
+    project.server.then([Reply::bash("mv f g")]);
+    project.ok(&["update", "t"]);
+    assert_has(project.server.request(2).last(), "f: the user has deleted or moved it");
+    project.ok(&["land", "t"]);
+    assert_eq!(project.shell("ls; grep agents g"), "g\nagents\n");
+}

@@ -1,5 +1,6 @@
 //! Lands a task's changes in this session's work tree.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::applying::{Applied, Cause};
@@ -17,12 +18,14 @@ use crate::change::{Destination, Marks, Review};
 use crate::commit::PendingCommit;
 use crate::history::AgentsWork;
 use crate::log::{self, Body, CheckVerdict, Topic, Totals};
+use crate::message::{ToolCall, tool_calls};
 use crate::project::{Landing, Project};
 use crate::protocol::{Control, HostOp, LandingOrder, Op, Prompt, Purpose, TaskReport, Work};
 use crate::text::figures::{UNKNOWN, plural};
 use crate::text::first_few;
 
 const MOST_NAMED_FILES: usize = 20;
+const GIT_TIDYING: [&str; 6] = ["checkout", "clean", "reset", "restore", "stash", "switch"];
 
 pub struct Lander<'a> {
     pub shared: &'a Shared,
@@ -41,8 +44,16 @@ impl Lander<'_> {
         let project = self.files.project.clone();
         let task = order.task.clone();
         let name = &order.task.name;
-        let mut landing = self.live.off_thread(move || Landing::of(&task, &project)).await??;
-        let review = std::mem::take(&mut landing.review);
+        let log = project.log_of(&order.task_session);
+        let compare = move || {
+            let mut landing = Landing::of(&task, &project)?;
+            if has_tidied_with_git(&log) {
+                landing.hold_what_is_taken_back(&project)?;
+            }
+            anyhow::Ok(landing)
+        };
+        let mut landing = self.live.off_thread(compare).await??;
+        let mut review = std::mem::take(&mut landing.review);
         if review.files.is_empty() {
             self.give_remarks(&review);
             self.live.tell(format!("the task {name} has nothing to land"));
@@ -53,6 +64,7 @@ impl Lander<'_> {
             };
         }
         let review = if self.is_attended {
+            review.remarks.extend(remark_on_held(&review));
             let report = report_of(&order, &self.files.project);
             self.user.review(Purpose::Land(report.into()), review, self.journal).await?
         } else {
@@ -153,7 +165,7 @@ impl Lander<'_> {
 
     async fn settle_alone(&mut self, review: Review, order: &LandingOrder) -> Flow<Review> {
         let name = &order.task.name;
-        let mut review = self.accept_all(review, name)?;
+        let mut review = self.accept_all(review, order)?;
         if let Some(message) = &order.message {
             // Where git could make no commit, nothing is written.
             PendingCommit::of(&self.files.project, [].iter())?;
@@ -173,7 +185,8 @@ impl Lander<'_> {
     }
 
     /// With nobody there to decide by hunk, all of it lands or none.
-    fn accept_all(&self, mut review: Review, task: &str) -> Flow<Review> {
+    fn accept_all(&self, mut review: Review, order: &LandingOrder) -> Flow<Review> {
+        let task = &order.task.name;
         let mut conflicts = Vec::new();
         for name in review.conflicted_names() {
             conflicts.push(format!("{name} has changed here too"));
@@ -181,9 +194,18 @@ impl Lander<'_> {
         if !conflicts.is_empty() {
             return Err(Halt::failed(format!(
                 "nothing is landed, because of a conflict: {}. \
-                 `crab update {task}` has its agent resolve that",
+                 `crab update {task}` has its agent resolve that, and /land in the workbench \
+                 lands the rest",
                 first_few(&conflicts, MOST_NAMED_FILES)
             )));
+        }
+        if let Some(remark) = remark_on_held(&review).filter(|_| !order.is_forced) {
+            return Err(Halt::failed(format!(
+                "nothing is landed. {remark} /land lets you decide by hunk, and --force lands it"
+            )));
+        }
+        for file in &mut review.files {
+            file.is_held = false;
         }
         self.give_remarks(&review);
         review.decide_rest(true);
@@ -221,7 +243,13 @@ impl Lander<'_> {
     }
 
     fn report(&mut self, Applied { review, written, .. }: &Applied, name: &str) -> Flow {
-        let mut files: Vec<&str> = written.files.iter().map(String::as_str).collect();
+        let mut files = Vec::new();
+        for file in &review.files {
+            let name = self.files.project.name_of(&file.location.path);
+            if written.files.contains(&name) {
+                files.push(if file.after.is_none() { name + " (deleted)" } else { name });
+            }
+        }
         files.sort();
         if files.is_empty() {
             self.live.tell(format!("nothing of {name} is landed"));
@@ -252,6 +280,30 @@ impl Lander<'_> {
         let failures = first_few(&failures, MOST_NAMED_FILES);
         Err(Halt::failed(format!("{failures}; landing again brings the rest")))
     }
+}
+
+fn remark_on_held(review: &Review) -> Option<String> {
+    let held = review.files.iter().filter(|file| file.is_held);
+    let names: Vec<&str> = held.map(|file| &*file.location.shown).collect();
+    (!names.is_empty()).then(|| {
+        let names = first_few(&names, MOST_NAMED_FILES);
+        format!("Its agent tidied up with git, which took back your uncommitted work in {names}.")
+    })
+}
+
+fn has_tidied_with_git(log: &Path) -> bool {
+    let is_tidying = |call: &ToolCall| {
+        let line = call.arguments.replace("\\n", " ");
+        let mut words = line.split(|c: char| !c.is_alphanumeric()).skip_while(|it| *it != "git");
+        call.runs_a_program() && words.any(|word| GIT_TIDYING.contains(&word))
+    };
+    let mut has_tidied = false;
+    let read = log::visit(log, 0..u64::MAX, |record, _| {
+        if let Body::CallEnd(end) = record.body {
+            has_tidied |= tool_calls(&end.content).any(is_tidying);
+        }
+    });
+    has_tidied || read.is_err()
 }
 
 fn report_of(order: &LandingOrder, project: &Project) -> TaskReport {

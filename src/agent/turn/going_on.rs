@@ -102,7 +102,11 @@ impl Turn<'_> {
         }
         counts.check_steps(self.options.most_steps)?;
         counts.sent_back_by_checks += 1;
-        let text = format!("Mend the cause of this, or say why you cannot. {}", run.report());
+        let text = format!(
+            "Mend the cause of this, or say why you cannot, and end with an account of your \
+             whole change again. {}",
+            run.report()
+        );
         self.journal.tell_model(Topic::Checks, text)?;
         Ok(true)
     }

@@ -15,6 +15,8 @@ const MOST_NAMED_FILES: usize = 20;
 const MOST_QUOTED_BYTES: usize = 8_000;
 const RESOLVE: &str = "The user's newer changes conflict with yours. Both sides are in the files, \
     between markers. Edit them so that both changes hold, and remove the markers.";
+const CARRY_OVER: &str = "One of you has changed each of these files, and the other has removed \
+    it. Carry the change over to where it now belongs, and delete the file unless it is needed.";
 
 impl Turn<'_> {
     /// The update has no checkpoint. It counts as the user's own edit, so no undo takes it out and
@@ -27,6 +29,9 @@ impl Turn<'_> {
 
         let mut requests = Vec::from_iter(comments);
         let conflicted = update.conflicted;
+        if !update.disputed.is_empty() {
+            requests.push(format!("{CARRY_OVER}\n{}", update.disputed.join("\n")));
+        }
         if !conflicted.is_empty() {
             requests.push(format!("{RESOLVE}\n{}", self.quote(&conflicted)));
         } else if requests.is_empty() && !update.written.is_empty() {
@@ -45,14 +50,14 @@ impl Turn<'_> {
         Ok(ending)
     }
 
-    fn report(&mut self, Update { written, left_out, .. }: &Update) -> Flow {
+    fn report(&mut self, Update { written, left_out, disputed, .. }: &Update) -> Flow {
         let left_out = first_few(left_out, MOST_NAMED_FILES);
         if !left_out.is_empty() {
             self.live.warn(&left_out);
-        } else if written.is_empty() {
+        } else if written.is_empty() && disputed.is_empty() {
             self.live.tell("the task is up to date");
         }
-        if written.is_empty() && left_out.is_empty() {
+        if written.is_empty() {
             return Ok(());
         }
         let count = plural(written.len() as u64, "file");

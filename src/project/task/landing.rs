@@ -25,11 +25,11 @@ pub struct Landing {
     /// These have landed, and the user has since written over some of the task's lines in them.
     pub(super) written_over: Vec<PathBuf>,
     id: String,
-    task: Task,
+    pub(super) task: Task,
     /// It was worked out from the base as this update has left it.
     update: Option<String>,
     /// These have the base less all that has landed, and the task's version.
-    files: Vec<(PathBuf, [Version; 2])>,
+    pub(super) files: Vec<(PathBuf, [Version; 2])>,
 }
 
 /// What the log says of a landing.

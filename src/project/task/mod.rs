@@ -14,6 +14,7 @@ mod name;
 mod presence;
 mod settings;
 mod start;
+mod taking_back;
 mod updating;
 mod upgrade;
 

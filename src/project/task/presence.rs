@@ -43,6 +43,16 @@ pub fn with_committed(
     Some(change::apply(old, new, &parts))
 }
 
+/// Says whether `wanted` has gone back to `committed` anywhere that `base` differs from it.
+pub fn takes_back(base: &Version, wanted: &Version, committed: &Version) -> bool {
+    let [Some(old), Some(new), Some(tracked)] = [base, wanted, committed].map(as_lines) else {
+        return base != committed && wanted == committed;
+    };
+    let by_task = change::blocks(old, new);
+    let is_made = |part: &Block| near(part, &by_task).iter().any(|it| has(it, new, part, tracked));
+    change::blocks(old, tracked).iter().any(is_made)
+}
+
 fn as_lines(version: &Version) -> Option<&Text> {
     version.as_deref().filter(|text| text.goes_by_line())
 }

@@ -26,6 +26,9 @@ pub struct Update {
     pub written: Vec<String>,
     /// These now have both sides of each conflict, between markers.
     pub conflicted: Vec<String>,
+    /// Each names a file that one side has deleted and the other has changed, and says which is
+    /// there now.
+    pub disputed: Vec<String>,
     /// Each names a file that stays as the task has it, and says why.
     pub left_out: Vec<String>,
 }
@@ -107,9 +110,11 @@ impl Updater<'_> {
             file.take_line_endings_of(&users);
             let landed = landed.get(&file.path).map_or(&[][..], Vec::as_slice);
             let shared = unlanded_base(&file, &users, landed, &versions, &self.receiver);
-            let Some(merged) = merge(&shared, &file.wanted, &users, &location) else {
-                let verb = if users.is_some() { "changed" } else { "deleted" };
-                self.leave_out(&file.path, &format!("the user has {verb} it, and no lines merge"));
+            let merged = merge(&shared, &file.wanted, &users, &location);
+            let Some(merged) = merged.or_else(|| self.keep_the_survivor(&file, &users)) else {
+                let why = "both have changed it, and it has no lines to merge. \
+                    To settle that, copy one version over the other";
+                self.leave_out(&file.path, why);
                 continue;
             };
             let takes_mode = file.mode.is_none() || file.mode == file.base_mode;
@@ -134,6 +139,17 @@ impl Updater<'_> {
             }
         }
         Ok(self.update)
+    }
+
+    /// Where one side has deleted a file, the other's version loses nothing.
+    fn keep_the_survivor(&mut self, file: &ChangedFile, users: &Version) -> Option<Version> {
+        let what = match (&file.wanted, users) {
+            (Some(_), None) => "the user has deleted or moved it, and it is still as you left it",
+            (None, Some(_)) => "you deleted or moved it, and it is back with the user's change",
+            _ => return None,
+        };
+        self.update.disputed.push(format!("{}: {what}", file.path.display()));
+        Some(file.wanted.clone().or(users.clone()))
     }
 
     /// `also` are taken even if they are as in the base.

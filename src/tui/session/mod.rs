@@ -286,6 +286,10 @@ impl SessionView {
             let base = status.second_reading.as_ref().and_then(|it| it.base.clone());
             self.review.scope = base.map_or(ChangesScope::Session, ChangesScope::Since);
             self.changes.is_stale = true;
+            let findings = status.second_reading.as_ref().and_then(|it| it.findings.as_ref());
+            if findings.is_some_and(|findings| !findings.is_empty()) {
+                return Effect::flash("the findings are on their lines in the review pane");
+            }
         }
         Effect::None
     }

@@ -38,7 +38,7 @@ impl QuestionFocus {
 
     pub(super) fn note_taken_from(&mut self, pane: Pane) {
         self.taken_from.get_or_insert(pane);
-        self.is_unasked = true;
+        self.is_unasked = !self.is_expected;
         self.is_expected = false;
     }
 
