@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 use super::live::Live;
 use super::shared::Shared;
 use crate::change::{self, FileReview, Problem, Review, Text, Zone};
-use crate::lsp::Buffer;
+use crate::lsp::{Buffer, Verdict};
 use crate::output::{Detail, Output};
 use crate::project::Project;
 use crate::protocol::Check;
@@ -102,28 +102,25 @@ impl Checker {
         self.checks(server, self.shared.secrets.mask_fields(found, Author::Other).ok())
     }
 
-    fn checks(
-        &self,
-        server: &String,
-        found: Option<Result<Vec<Vec<Problem>>, String>>,
-    ) -> Vec<Check> {
+    fn checks(&self, server: &String, found: Option<Result<Vec<Verdict>, String>>) -> Vec<Check> {
         let check = |(place, (file, _)): (usize, &(usize, Buffer))| {
-            let problems = found
-                .as_ref()
-                .map(|found| found.as_ref().map(|all| all[place].clone()).map_err(String::clone));
+            let problems = found.as_ref().map(|found| match found {
+                Ok(verdicts) => verdicts[place].clone(),
+                Err(why) => Err(why.clone()),
+            });
             Check { file: *file, server: server.clone(), problems }
         };
         self.jobs[server].iter().enumerate().map(check).collect()
     }
 }
 
-/// Tells the user, once for the project, of servers on the path that could check these files.
+/// Tells the user, once for the project, of installed servers that could check these files.
 pub fn offer_servers(review: &Review, shared: &Arc<Shared>, live: &Live) {
     let paths: Vec<_> = review.files.iter().map(|file| file.location.path.clone()).collect();
     let shared = shared.clone();
     let live = live.clone();
     tokio::task::spawn_blocking(move || {
-        let names: Vec<&str> =
+        let names: Vec<String> =
             paths.iter().flat_map(|path| shared.languages.offer_for(path)).collect();
         if !names.is_empty() {
             live.tell(format!(

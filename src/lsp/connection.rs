@@ -13,7 +13,7 @@ use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::config::LanguageServerSettings;
+use super::known::Program;
 use crate::shell::{Group, Launcher, read_for_ever};
 use crate::sys::lock;
 use crate::text::excerpt;
@@ -21,6 +21,7 @@ use crate::text::excerpt;
 const MAX_MESSAGE_BYTES: usize = 64_000_000;
 const LONGEST_HEADER: u64 = 4_096;
 const LAST_WORDS_BYTES: usize = 1_000;
+pub const TSSERVER_REQUEST: &str = "typescript.tsserverRequest";
 
 /// Dropping this ends the server.
 pub struct Connection {
@@ -35,6 +36,12 @@ pub struct News {
     pub is_ready: bool,
     /// It answers requests for diagnostics. Some say so only a while after they have started.
     pub can_pull: bool,
+    /// It passes requests on to TypeScript's own server.
+    pub has_tsserver: bool,
+    /// It leaves many errors to the compiler, which sees only the disk.
+    pub is_partial: bool,
+    /// This is what has gone wrong with loading the project.
+    pub trouble: Option<String>,
     /// It is loading the project, and would find nothing yet.
     pub is_loading: bool,
     /// This is the last list that it has pushed for each file, with a count that grows with every
@@ -55,7 +62,10 @@ type Waiters = HashMap<u64, oneshot::Sender<Value>>;
 
 impl Connection {
     /// Starts the server in the launcher's folder, and does not wait for it.
-    pub fn open(settings: &LanguageServerSettings, launcher: &Launcher) -> Result<Self> {
+    /// `sections` has the settings that it may ask for.
+    pub fn open(program: &Program, sections: Value, launcher: &Launcher) -> Result<Self> {
+        let settings = &program.settings;
+        let options = program.options();
         let mut command = launcher.command(&settings.command);
         command
             .args(&settings.args)
@@ -85,8 +95,8 @@ impl Connection {
                 last_words.drain(..last_words.len().saturating_sub(LAST_WORDS_BYTES));
             };
             let talking = futures::future::try_join3(
-                own.initialize(&root, &sender),
-                own.listen(output, &root, &sender),
+                own.initialize(&root, options, &sender),
+                own.listen(output, &root, &sections, &sender),
                 write(input, to_send),
             );
             let failure = tokio::select! {
@@ -140,7 +150,12 @@ impl Link {
         answered.await.ok().context("it has stopped")
     }
 
-    async fn initialize(&self, root: &Url, news: &watch::Sender<News>) -> Result<()> {
+    async fn initialize(
+        &self,
+        root: &Url,
+        options: Value,
+        news: &watch::Sender<News>,
+    ) -> Result<()> {
         let capabilities = json!({
             "textDocument": {
                 "publishDiagnostics": {"versionSupport": true},
@@ -160,17 +175,21 @@ impl Link {
             "rootUri": root.as_str(),
             "workspaceFolders": folders(root),
             "capabilities": capabilities,
+            "initializationOptions": options,
         });
         let answer = self.ask("initialize", params).await?;
         ensure!(answer["error"].is_null(), "it did not start: {}", answer["error"]["message"]);
         self.notify("initialized", json!({}));
+        let offers = &answer["result"]["capabilities"];
+        let commands = offers["executeCommandProvider"]["commands"].as_array();
+        let is_rust_analyzer = answer["result"]["serverInfo"]["name"] == "rust-analyzer";
         news.send_modify(|news| {
             news.is_ready = true;
-            news.can_pull |= !matches!(
-                answer["result"]["capabilities"]["diagnosticProvider"],
-                Value::Null | Value::Bool(false)
-            );
-            news.is_loading = answer["result"]["serverInfo"]["name"] == "rust-analyzer";
+            news.can_pull |=
+                !matches!(offers["diagnosticProvider"], Value::Null | Value::Bool(false));
+            news.has_tsserver = commands.is_some_and(|all| all.contains(&json!(TSSERVER_REQUEST)));
+            news.is_loading = is_rust_analyzer;
+            news.is_partial = is_rust_analyzer;
         });
         Ok(())
     }
@@ -179,6 +198,7 @@ impl Link {
         &self,
         output: ChildStdout,
         root: &Url,
+        sections: &Value,
         news: &watch::Sender<News>,
     ) -> Result<()> {
         let mut output = BufReader::new(output);
@@ -212,16 +232,15 @@ impl Link {
                             .any(|it| it["method"] == "textDocument/diagnostic")
                     });
                 }
-                Some("experimental/serverStatus") => {
-                    news.send_modify(|news| news.is_loading = params["quiescent"] == false)
-                }
+                Some("experimental/serverStatus") => news.send_modify(|news| {
+                    news.is_loading = params["quiescent"] == false;
+                    let words = params["message"].as_str().unwrap_or_default().lines().next();
+                    let is_unwell = params["health"].as_str().is_some_and(|it| it != "ok");
+                    news.trouble = is_unwell.then(|| excerpt(words.unwrap_or_default(), 200));
+                }),
                 Some("workspace/configuration") => {
-                    result = params["items"]
-                        .as_array()
-                        .into_iter()
-                        .flatten()
-                        .map(|_| json!({}))
-                        .collect()
+                    let items = params["items"].as_array().into_iter().flatten();
+                    result = items.map(|item| section(sections, &item["section"])).collect();
                 }
                 Some("workspace/workspaceFolders") => result = folders(root),
                 Some(_) => {}
@@ -231,6 +250,13 @@ impl Link {
             }
         }
     }
+}
+
+/// A section is named as in `python.analysis`.
+fn section(sections: &Value, name: &Value) -> Value {
+    let names = name.as_str().unwrap_or_default().split('.');
+    let found = names.fold(sections, |section, name| &section[name]);
+    if found.is_null() { json!({}) } else { found.clone() }
 }
 
 fn folders(root: &Url) -> Value {

@@ -3,6 +3,7 @@
 
 mod connection;
 mod known;
+mod python;
 mod server;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -19,8 +20,8 @@ use crate::project::Project;
 use crate::shell::Launcher;
 use crate::sys::lock;
 use crate::text::figures;
-use known::extension_of;
-use server::{Server, Texts};
+use known::{Program, extension_of};
+use server::Server;
 
 const IDLE_TIME: Duration = Duration::from_secs(300);
 const MAX_FILE_BYTES: usize = 1_000_000;
@@ -29,6 +30,8 @@ pub struct LanguageServers {
     configured: BTreeMap<String, LanguageServerSettings>,
     home: Home,
     main_root: PathBuf,
+    /// A server inside the project comes from one of these, and never from a task's copy.
+    roots: [PathBuf; 2],
     state: Mutex<State>,
 }
 
@@ -44,6 +47,9 @@ struct State {
 }
 
 type SharedServer = Arc<tokio::sync::Mutex<Server>>;
+
+/// One file's problems, or why it has not been checked.
+pub type Verdict = Result<Vec<Problem>, String>;
 
 /// A file as it is, and as a change would leave it.
 #[derive(Clone)]
@@ -63,6 +69,7 @@ impl LanguageServers {
             configured,
             home: home.clone(),
             main_root: project.main_root.clone(),
+            roots: [project.root.clone(), project.main_root.clone()],
             state: Mutex::default(),
         }
     }
@@ -70,9 +77,10 @@ impl LanguageServers {
     /// Returns the names of the servers that check a file.
     pub fn for_file(&self, path: &Path) -> Vec<String> {
         let extension = extension_of(path);
-        self.in_use()
-            .filter(|(_, server)| server.extensions.contains(&extension))
-            .map(|(name, _)| name)
+        let programs = self.in_use().into_iter();
+        programs
+            .filter(|it| it.settings.extensions.contains(&extension))
+            .map(|it| it.name)
             .collect()
     }
 
@@ -83,7 +91,7 @@ impl LanguageServers {
         project: &Project,
         launcher: &Launcher,
         buffers: &[Buffer],
-    ) -> Result<Vec<Vec<Problem>>> {
+    ) -> Result<Vec<Verdict>> {
         let is_small = |buffer: &Buffer| {
             buffer.before.bytes.len().max(buffer.after.bytes.len()) <= MAX_FILE_BYTES
         };
@@ -93,46 +101,46 @@ impl LanguageServers {
             figures::size(MAX_FILE_BYTES as u64)
         );
         let server = self.server(name, project).context("it has been turned off")?;
-        let mut server = server.lock().await;
-        let texts = |side: fn(&Buffer) -> &Arc<Text>| -> Texts {
-            buffers.iter().map(|it| (it.path.clone(), side(it).clone())).collect()
-        };
-        let old = server.check(&texts(|it| &it.before), launcher).await?;
-        let new = server.check(&texts(|it| &it.after), launcher).await?;
-        let pairs = buffers.iter().zip(old.iter().zip(&new));
-        Ok(pairs
-            .map(|(Buffer { before, after, .. }, (old, new))| {
-                Problem::introduced((before, old), (after, new))
-            })
-            .collect())
+        server.lock().await.new_problems(buffers, launcher).await
     }
 
     /// Returns the installed servers for this file that the user has not heard of in this project.
     /// This blocks.
-    pub fn offer_for(&self, path: &Path) -> Vec<&'static str> {
+    pub fn offer_for(&self, path: &Path) -> Vec<String> {
         let extension = extension_of(path);
-        if !self.for_file(path).is_empty() || !lock(&self.state).searched.insert(extension.clone())
-        {
+        if !lock(&self.state).searched.insert(extension.clone()) {
             return Vec::new();
         }
-        let fitting = self.known().filter(|(name, server)| {
-            server.extensions.contains(&extension) && !self.offered().contains_key(*name)
-        });
-        let names: Vec<&str> = fitting
-            .filter(|(_, server)| known::is_installed(server))
-            .map(|(name, _)| name)
-            .collect();
-        // With a home folder that cannot be written, the offer only comes again.
-        for name in names.iter() {
-            self.set(name, false).ok();
+        let mut in_use = self.in_use();
+        in_use.retain(|it| it.settings.extensions.contains(&extension));
+        let offered = self.offered();
+        let mut names = Vec::new();
+        for program in self.choices() {
+            let is_missing = |used: &Program| used.name == program.family && !used.is_installed();
+            if program.settings.extensions.contains(&extension)
+                && !offered.contains_key(&program.name)
+                && (in_use.is_empty() || in_use.iter().any(is_missing))
+                && program.is_installed()
+            {
+                // With a home folder that cannot be written, the offer only comes again.
+                self.set(&program.name, false).ok();
+                names.push(program.name);
+            }
         }
         names
     }
 
     /// Returns the known servers that are installed, each with whether it is on. This blocks.
     pub fn found(&self) -> Vec<(String, bool)> {
-        let installed = self.known().filter(|(_, server)| known::is_installed(server));
-        installed.map(|(name, _)| (name.into(), self.offered().get(name) == Some(&true))).collect()
+        let offered = self.offered();
+        let mut found = Vec::new();
+        for program in self.choices() {
+            let is_on = offered.get(&program.name) == Some(&true);
+            if is_on || program.is_installed() {
+                found.push((program.name, is_on));
+            }
+        }
+        found
     }
 
     pub fn configured(&self) -> Vec<String> {
@@ -163,38 +171,45 @@ impl LanguageServers {
         lock(&self.state).offered.get_or_insert_with(load).clone()
     }
 
-    fn known(&self) -> impl Iterator<Item = (&'static str, LanguageServerSettings)> {
-        known::servers().filter(|(name, _)| !self.configured.contains_key(*name))
+    /// Returns the servers that run only once they are turned on for this project. Settings hold
+    /// for projects that the user has never seen, so they turn on none that is inside one.
+    fn choices(&self) -> Vec<Program> {
+        let mut choices = Vec::new();
+        for known in known::programs() {
+            match self.configured.get(&known.name) {
+                None => {
+                    let copies = known.copies_in(&self.roots);
+                    choices.push(known);
+                    choices.extend(copies);
+                }
+                Some(own) if own.disabled || !own.command.is_empty() => {}
+                Some(own) => choices.extend(filled_in(&known.name, own).copies_in(&self.roots)),
+            }
+        }
+        choices
     }
 
-    /// A configured server with a known name needs to say only what is different about it.
-    fn in_use(&self) -> impl Iterator<Item = (String, LanguageServerSettings)> {
-        let fill = |(name, own): (&String, &LanguageServerSettings)| {
-            let mut server = known::servers()
-                .find(|(known, _)| known == name)
-                .map(|(_, server)| server)
-                .unwrap_or_default();
-            if !own.command.is_empty() || !own.args.is_empty() {
-                server.args.clone_from(&own.args);
+    /// The project's own copy of a server takes the place of the one on the path.
+    fn in_use(&self) -> Vec<Program> {
+        let enabled = self.configured.iter().filter(|(_, own)| !own.disabled);
+        let mut programs: Vec<Program> = enabled.map(|(name, own)| filled_in(name, own)).collect();
+        let mut chosen = self.offered();
+        chosen.retain(|_, is_on| *is_on);
+        if chosen.is_empty() {
+            return programs;
+        }
+        for program in self.choices() {
+            if chosen.contains_key(&program.name) {
+                programs.retain(|earlier| earlier.family != program.family);
+                programs.push(program);
             }
-            server.command =
-                Some(own.command.clone()).filter(|it| !it.is_empty()).unwrap_or(server.command);
-            server.extensions = Some(own.extensions.clone())
-                .filter(|it| !it.is_empty())
-                .unwrap_or(server.extensions);
-            (name.clone(), server)
-        };
-        let offered = self.offered();
-        let chosen = self
-            .known()
-            .filter(move |(name, _)| offered.get(*name) == Some(&true))
-            .map(|(name, server)| (name.into(), server));
-        self.configured.iter().filter(|(_, server)| !server.disabled).map(fill).chain(chosen)
+        }
+        programs
     }
 
     /// Each use starts the server's idle time afresh.
-    fn server(&self, name: &str, project: &Project) -> Option<Arc<tokio::sync::Mutex<Server>>> {
-        let (_, settings) = self.in_use().find(|(own, _)| own == name)?;
+    fn server(&self, name: &str, project: &Project) -> Option<SharedServer> {
+        let program = self.in_use().into_iter().find(|it| it.name == name)?;
         let servers = &mut lock(&self.state).servers;
         let key = (name.to_string(), project.root.clone());
         let server = match servers.remove(&key) {
@@ -202,7 +217,7 @@ impl LanguageServers {
                 timer.abort();
                 server
             }
-            None => Arc::new(Server::new(settings, project.clone()).into()),
+            None => Arc::new(Server::new(program, project.clone()).into()),
         };
         let idle = Arc::downgrade(&server);
         let timer = tokio::spawn(async move {
@@ -214,4 +229,20 @@ impl LanguageServers {
         servers.insert(key, (server.clone(), timer.abort_handle()));
         Some(server)
     }
+}
+
+/// A configured server with a known name needs to say only what is different about it.
+fn filled_in(name: &str, own: &LanguageServerSettings) -> Program {
+    let known = known::programs().find(|known| known.name == name);
+    let mut settings = known.map(|known| known.settings).unwrap_or_default();
+    if !own.command.is_empty() || !own.args.is_empty() {
+        settings.args.clone_from(&own.args);
+    }
+    if !own.command.is_empty() {
+        settings.command.clone_from(&own.command);
+    }
+    if !own.extensions.is_empty() {
+        settings.extensions.clone_from(&own.extensions);
+    }
+    Program { name: name.into(), family: name.into(), settings, is_in_project: false }
 }
