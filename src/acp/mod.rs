@@ -56,6 +56,8 @@ struct Server {
     open: Opener,
     find: Finder,
     has_buffers: bool,
+    /// The editor has said which it is.
+    is_named: bool,
     /// A session closes once its sender has been dropped.
     sessions: HashMap<SessionId, UnboundedSender<Incoming>>,
     opening: JoinSet<(Incoming, Result<Opened>)>,
@@ -77,6 +79,7 @@ pub async fn serve(
         open,
         find,
         has_buffers: false,
+        is_named: false,
         sessions: HashMap::new(),
         opening: JoinSet::new(),
         running: JoinSet::new(),
@@ -139,6 +142,7 @@ impl Server {
             }
         };
         self.has_buffers = request.client_capabilities.fs.read_text_file;
+        self.is_named = request.client_info.is_some();
         let sessions = SessionCapabilities::new()
             .list(SessionListCapabilities::new())
             .resume(SessionResumeCapabilities::new())
@@ -163,6 +167,7 @@ impl Server {
                 self.running.spawn(EditorSession::serve(
                     opened,
                     self.peer.clone(),
+                    self.is_named,
                     request,
                     messages,
                 ));

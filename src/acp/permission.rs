@@ -5,7 +5,8 @@ use agent_client_protocol_schema::v1::PermissionOptionKind::{
 };
 use agent_client_protocol_schema::v1::{
     Diff, PermissionOption, RequestPermissionOutcome, RequestPermissionRequest,
-    RequestPermissionResponse, ToolCallLocation, ToolCallUpdate, ToolCallUpdateFields, ToolKind,
+    RequestPermissionResponse, SessionNotification, SessionUpdate, ToolCall, ToolCallLocation,
+    ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields, ToolKind,
 };
 use bstr::ByteSlice;
 
@@ -24,6 +25,9 @@ pub struct PermissionRequests {
     pub session: String,
     /// These tool calls have been announced and have not ended.
     pub calls: Vec<AnnouncedCall>,
+    /// The editor has said which it is. avante.nvim can be told from the others only by not
+    /// saying so.
+    pub is_named: bool,
 }
 
 impl PermissionRequests {
@@ -102,8 +106,12 @@ impl PermissionRequests {
             }
             let path = &file.location.path;
             let text = |text: &Text| text.bytes.to_str_lossy().into_owned();
-            let diff = Diff::new(path, text(Text::of(&file.after)))
-                .old_text(file.before.as_deref().map(text));
+            let mut before = file.before.as_deref().map(text);
+            if !self.is_named {
+                // avante.nvim shows nothing of a file that has no old text.
+                before.get_or_insert_default();
+            }
+            let diff = Diff::new(path, text(Text::of(&file.after))).old_text(before);
             let fields = ToolCallUpdateFields::new()
                 .title(format!("edit {}", file.location.shown))
                 .kind(ToolKind::Edit)
@@ -131,17 +139,65 @@ impl PermissionRequests {
         self.calls.iter().find(fits).or(self.calls.first())
     }
 
+    /// Returns the option that the user has chosen. One that was not offered is a refusal.
     async fn choose(
         &self,
-        about: ToolCallUpdate,
-        options: Vec<PermissionOption>,
+        mut about: ToolCallUpdate,
+        mut options: Vec<PermissionOption>,
     ) -> Option<String> {
-        let request = RequestPermissionRequest::new(self.session.clone(), about, options);
+        // avante.nvim takes one "always" as leave to approve all that follows, commands too.
+        options.retain(|option| self.is_named || option.kind != AllowAlways);
+        let waiting = Waiting::show(self, &about);
+        about.fields.status = Some(ToolCallStatus::Pending);
+        let request = RequestPermissionRequest::new(self.session.clone(), about, options.clone());
         let response: RequestPermissionResponse =
             self.peer.ask("session/request_permission", request).await?;
-        match response.outcome {
-            RequestPermissionOutcome::Selected(it) => Some(it.option_id.to_string()),
-            _ => None,
+        if !waiting.is_aside {
+            waiting.set(ToolCallStatus::InProgress);
+        }
+        let RequestPermissionOutcome::Selected(chosen) = response.outcome else { return None };
+        let is_offered = options.iter().any(|option| option.option_id == chosen.option_id);
+        Some(if is_offered { chosen.option_id.to_string() } else { NO.into() })
+    }
+
+    fn send(&self, update: SessionUpdate) {
+        self.peer.notify("session/update", SessionNotification::new(self.session.clone(), update));
+    }
+}
+
+/// A tool call that is shown as pending. That is a new call's status anyway, but avante.nvim draws
+/// a request's buttons only under calls for which it has been spelt out.
+struct Waiting<'a> {
+    requests: &'a PermissionRequests,
+    id: String,
+    /// It is no real call, so nothing else will end it.
+    is_aside: bool,
+}
+
+impl<'a> Waiting<'a> {
+    fn show(requests: &'a PermissionRequests, about: &ToolCallUpdate) -> Self {
+        let id = about.tool_call_id.to_string();
+        let is_aside = !requests.calls.iter().any(|call| call.id == id);
+        if is_aside {
+            let title = about.fields.title.clone().unwrap_or_default();
+            requests.send(SessionUpdate::ToolCall(ToolCall::new(id.clone(), title)));
+        }
+        let waiting = Self { requests, id, is_aside };
+        waiting.set(ToolCallStatus::Pending);
+        waiting
+    }
+
+    fn set(&self, status: ToolCallStatus) {
+        let update =
+            ToolCallUpdate::new(self.id.clone(), ToolCallUpdateFields::new().status(status));
+        self.requests.send(SessionUpdate::ToolCallUpdate(update));
+    }
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        if self.is_aside {
+            self.set(ToolCallStatus::Completed);
         }
     }
 }
@@ -172,11 +228,12 @@ mod tests {
             peer: editor.peer.clone(),
             session: "s".into(),
             calls: Vec::new(),
+            is_named: true,
         };
         let ask = Ask { heading: "Well?".into(), text: "ls".into(), form };
         let mut asking = requests.ask(Question { id: 4, subject: Subject::Ask(ask) }).boxed();
         assert_eq!((&mut asking).now_or_never(), None);
-        let id = &editor.read()[0]["id"];
+        let id = &editor.read().pop().unwrap()["id"];
         editor.write(&json!({"id": id, "result": {"outcome": outcome}}).to_string());
         asking.now_or_never().unwrap()
     }

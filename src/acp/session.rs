@@ -51,6 +51,7 @@ pub struct EditorSession {
     updates: Updates,
     choices: Choices,
     buffers: Buffers,
+    is_named: bool,
     waiting: HashMap<RequestId, WaitingRequest>,
     /// The session and each of its subagents may have one question with the editor.
     questions: HashMap<SessionId, (u64, AbortOnDropHandle<()>)>,
@@ -105,6 +106,7 @@ impl EditorSession {
     pub async fn serve(
         opened: Opened,
         peer: Peer,
+        is_named: bool,
         opening: Incoming,
         mut messages: UnboundedReceiver<Incoming>,
     ) {
@@ -123,6 +125,7 @@ impl EditorSession {
         choices.commands = commands.into_iter().map(|it| (it.name, it.description)).collect();
         let mut updates = Updates::new(peer.clone(), id.clone(), project.clone());
         updates.window = status.model.as_ref().and_then(|model| model.window);
+        let buffers = Buffers::new(project.clone());
         let mut session = Self {
             id,
             project,
@@ -131,7 +134,8 @@ impl EditorSession {
             status,
             updates,
             choices,
-            buffers: Buffers::default(),
+            buffers,
+            is_named,
             waiting: HashMap::new(),
             questions: HashMap::new(),
             last_stop: None,
@@ -324,6 +328,7 @@ impl EditorSession {
             peer: self.peer.clone(),
             session: self.id.clone(),
             calls: self.updates.calls.clone(),
+            is_named: self.is_named,
         };
         let requests = requests.downgrade();
         let buffers = self.buffers.clone();

@@ -27,11 +27,19 @@ pub struct Embedded {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum EmbeddedContent {
     Text {
+        /// The prompt's text calls it this.
         uri: String,
         text: String,
     },
     /// A copy of the image waits at this path.
     Image(String),
+}
+
+impl EmbeddedContent {
+    /// Returns what the prompt's text calls one of its images, counting from 1.
+    pub fn image_name(number: usize) -> String {
+        format!("[image#{number}]")
+    }
 }
 
 impl Prompt {

@@ -1,5 +1,7 @@
 //! `crab acp`, as editors use it.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use crate::rig::*;
 
 const CRAB: &str = env!("CARGO_BIN_EXE_crab");
@@ -88,6 +90,99 @@ fn no_mode_writes_over_an_unsaved_buffer() {
         assert_eq!(project.read("f").unwrap(), on_disk);
         assert_eq!(project.server.request(1).last().contains("unsaved"), on_disk == "old\n");
     }
+}
+
+#[test]
+fn a_buffer_that_a_command_has_left_stale_is_not_unsaved() {
+    for (held, on_disk) in [("first", "new\n"), ("first, and mine", "old\n")] {
+        let project = Project::playing([
+            Reply::bash("echo old > f"),
+            Reply::default().and_edit("f", "old", "new"),
+        ]);
+        project.configure("model = 'chat/m'\nmode = 'auto'");
+        project.write("f", "first\n");
+        let mut editor = Editor::start(&project);
+        editor.buffers.push(("/f".into(), held.into()));
+        let session = editor.open(&project.root);
+        editor.prompt(&session, "go");
+        editor.expect_stop("end_turn");
+        assert_eq!(project.read("f").unwrap(), on_disk);
+    }
+}
+
+#[test]
+fn the_call_that_is_asked_about_and_no_other_is_spelt_out_as_pending() {
+    let project =
+        Project::playing([Reply::bash("touch a").and_call("bash", json!({"command": "touch b"}))]);
+    let mut editor = Editor::start(&project);
+    let session = editor.open(&project.root);
+    editor.prompt(&session, "go");
+    for _ in 0..2 {
+        let question = editor.next();
+        let call = &question["params"]["toolCall"];
+        assert_eq!(call["status"], "pending");
+        let pending = editor.updates.iter().filter(|it| it["status"] == "pending");
+        assert_eq!(pending.map(|it| &it["toolCallId"]).collect::<Vec<_>>(), [&call["toolCallId"]]);
+        editor.updates.clear();
+        editor.choose(&question, "allow");
+    }
+    editor.expect_stop("end_turn");
+}
+
+#[test]
+fn an_editor_without_a_name_is_shown_a_new_file_as_a_diff_and_cannot_allow_for_always() {
+    for is_named in [true, false] {
+        let project = Project::playing([Reply::write("f", "new\n")]);
+        let about = is_named.then(|| json!({"name": "e", "version": "1"}));
+        let mut editor = Editor::start_as(&project, json!(about));
+        let session = editor.open(&project.root);
+        editor.prompt(&session, "go");
+        let question = editor.next();
+        assert_eq!(question["params"]["toolCall"]["content"][0]["oldText"].is_null(), is_named);
+        assert_eq!(question.to_string().contains("allow_always"), is_named);
+        editor.choose(&question, "allow_always");
+        editor.expect_stop("end_turn");
+        assert_eq!(project.read("f").is_some(), is_named);
+    }
+}
+
+#[test]
+fn each_block_of_a_prompt_keeps_its_place() {
+    let project = Project::playing([]);
+    project.configure("model = 'chat/m'\n[permissions]\ndeny = ['read(private)']");
+    project.write("c#/linked", "first\nsecond\n");
+    let root = project.root.display();
+    let words = |text| json!({"type": "text", "text": text});
+    let uri = |name: &str| format!("file://{root}/{name}");
+    let held =
+        |name, text| json!({"type": "resource", "resource": {"uri": uri(name), "text": text}});
+    let link = |name| json!({"type": "resource_link", "name": "n", "uri": uri(name)});
+    let blob = json!({"uri": "shot:1", "blob": BASE64_STANDARD.encode(PNG)});
+    let mut editor = Editor::start(&project);
+    let session = editor.open(&project.root);
+    let mut told = |blocks: Value| {
+        let next = project.server.requests().len();
+        editor.send("session/prompt", json!({"sessionId": session, "prompt": blocks}));
+        editor.expect_stop("end_turn");
+        project.server.request(next).last().replace(&format!("{root}/"), "")
+    };
+
+    let moving =
+        told(json!([words("move f from "), held("a", "A"), words(" INTO "), held("b#L2:3", "B")]));
+    assert_has(
+        moving,
+        "move f from a INTO b:2-3\n\n<attachment from=\"a\">\nA\n</attachment>\n\n\
+         <attachment from=\"b:2-3\">\nB\n</attachment>",
+    );
+    let linked = told(json!([link("c%23/linked#L2"), words("is wrong")]));
+    assert_has(&linked, "c#/linked:2 is wrong");
+    assert!(linked.contains("second") && !linked.contains("first"), "{linked}");
+    assert_has(told(json!([link("c#/linked")])), "first");
+    let denied = told(json!([words("see"), held("private", "plum")]));
+    assert_has(&denied, "see private\n\nprivate is not attached");
+    assert!(!denied.contains("plum"), "{denied}");
+    told(json!([words("like"), {"type": "resource", "resource": blob}, words("but red")]));
+    assert_has(&project.server.request(4).raw, "like [image#1] but red");
 }
 
 #[test]

@@ -115,27 +115,49 @@ impl Attacher<'_> {
     }
 
     /// Puts what an editor has attached into the prompt, unless a rule denies reading its file.
+    /// The prompt's text names each, so the model is told of any that is left out.
     fn take_embedded(&self, opening: &mut TurnOpening) {
+        let mut images = Vec::new();
+        let mut number = 0;
         for Embedded { source, content } in std::mem::take(&mut opening.embedded) {
+            let name = match &content {
+                EmbeddedContent::Text { uri, .. } => uri.clone(),
+                EmbeddedContent::Image(_) => {
+                    number += 1;
+                    EmbeddedContent::image_name(number)
+                }
+            };
+            let addition;
             if let Some(path) = &source
                 && let Some(why) = self.why_denied(path)
             {
                 self.leave_out(path, &why);
-                continue;
-            }
-            match content {
-                EmbeddedContent::Image(copy) => opening.paths.push(copy),
-                EmbeddedContent::Text { uri, text } => {
-                    if let Some(path) = source {
-                        let Context { project, secret_files, secrets, .. } = &self.context;
-                        secret_files.look_at_buffer(&project.locate(&path).path, &text, secrets);
+                addition = format!("\n\n{name} is not attached: {why}");
+            } else {
+                match content {
+                    EmbeddedContent::Image(copy) => {
+                        images.push(copy);
+                        continue;
                     }
-                    let text = format!("\n\n<attachment from=\"{uri}\">\n{text}\n</attachment>");
-                    opening.typed += &text;
-                    opening.pieces.push(Piece::Text(text));
+                    EmbeddedContent::Text { text, .. } => {
+                        if let Some(path) = source {
+                            let Context { project, secret_files, secrets, .. } = &self.context;
+                            secret_files.look_at_buffer(
+                                &project.locate(&path).path,
+                                &text,
+                                secrets,
+                            );
+                        }
+                        addition =
+                            format!("\n\n<attachment from=\"{name}\">\n{text}\n</attachment>");
+                    }
                 }
             }
+            opening.typed += &addition;
+            opening.pieces.push(Piece::Text(addition));
         }
+        // They go before any image that is mentioned, so that their numbers hold.
+        opening.paths.splice(..0, images);
     }
 
     async fn read_resource(&self, server: &McpServer, uri: &str) -> Result<Content> {

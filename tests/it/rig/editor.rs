@@ -19,6 +19,10 @@ pub struct Editor {
 
 impl Editor {
     pub fn start(project: &Project) -> Self {
+        Self::start_as(project, json!({"name": "editor", "version": "1"}))
+    }
+
+    pub fn start_as(project: &Project, about: Value) -> Self {
         let mut command = project.command(&["acp"]);
         let mut crab =
             command.current_dir("/").stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
@@ -32,8 +36,11 @@ impl Editor {
             }
         });
         let mut editor = Self { crab, updates: Vec::new(), buffers: Vec::new(), lines, last_id: 0 };
-        let greeting =
-            json!({"protocolVersion": 1, "clientCapabilities": {"fs": {"readTextFile": true}}});
+        let greeting = json!({
+            "protocolVersion": 1,
+            "clientCapabilities": {"fs": {"readTextFile": true}},
+            "clientInfo": about,
+        });
         assert_eq!(editor.call("initialize", greeting)["result"]["protocolVersion"], 1);
         editor
     }
