@@ -24,7 +24,8 @@ impl Landing {
         let conversion = Conversion::of(&git, &paths, tracked)?;
         for ((path, [base, wanted]), review) in self.files.iter().zip(&mut self.review.files) {
             let compare = |version| conversion.to_compare(path, entries.get(path), version);
-            let (Ok(base), Ok(wanted)) = (compare(base), compare(wanted)) else { continue };
+            let Ok(base) = compare(base) else { continue };
+            let Ok(wanted) = compare(wanted) else { continue };
             review.is_held = takes_back(&base.now, &wanted.now, &wanted.tracked);
         }
         Ok(())
