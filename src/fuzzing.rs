@@ -17,6 +17,7 @@ use crate::message::{Message, ToolCall, Usage, tool_calls};
 use crate::pricing::{CallToBill, Table};
 use crate::project::Project;
 use crate::provider::{Accumulator, LineFilter, Profile};
+use crate::sys::BYTE_ORDER_MARK;
 use crate::tools::{Context, Plan, Registry};
 use crate::tui::{Decoder, Key};
 
@@ -88,6 +89,7 @@ pub fn prices(bytes: &[u8]) {
     };
     for (hours, tokens) in [(0, 0), (7, 300_000), (50, u64::MAX)] {
         let usage = Usage {
+            searches: None,
             prompt: Some(tokens),
             completion: Some(tokens),
             cache_read: Some(tokens / 2),
@@ -145,6 +147,35 @@ pub fn edit(bytes: &[u8]) {
     }
 }
 
+/// The file and the patch, parted by a NUL. The patch is also read as a shell line. A line that no
+/// part removes stays, in its order.
+pub fn patch(bytes: &[u8]) {
+    let Some((file, text)) = bytes.split_once_str("\0") else { return };
+    let text = text.to_str_lossy();
+    let context = Context::plain(&SCRATCH.1);
+    let registry = Registry::default();
+    for (name, field) in [("apply_patch", "input"), ("bash", "command")] {
+        let arguments = json!({field: text}).to_string();
+        let call = ToolCall { name: name.into(), arguments, ..ToolCall::default() };
+        let planned =
+            registry.translate(&call, &context).and_then(|it| registry.plan(&it, &context));
+        let Ok(Plan::Parts(parts)) = planned else { continue };
+        for part in parts.iter().filter(|part| part.seen_as.name == "edit") {
+            let at = SCRATCH.1.locate("f");
+            let Ok(patched) = part.edit.rewrite(&at, Some(file), &Default::default()) else {
+                continue;
+            };
+            let old = file.strip_prefix(BYTE_ORDER_MARK).unwrap_or(file);
+            let mut rest = &patched[..];
+            for line in old.lines().map(<[u8]>::trim_ascii_end) {
+                if !text.as_bytes().contains_str(line) {
+                    rest = rest.split_once_str(line).unwrap().1;
+                }
+            }
+        }
+    }
+}
+
 /// Whatever another agent's log holds, it can be read.
 pub fn transcript(bytes: &[u8]) {
     let file = tempfile::NamedTempFile::new_in(SCRATCH.0.path()).unwrap();
@@ -162,7 +193,7 @@ pub fn transcript(bytes: &[u8]) {
 /// Whatever the terminal has sent, keys are read again after it.
 pub fn keys(bytes: &[u8]) {
     let mut decoder = Decoder::default();
-    decoder.take(&[bytes, b"\x1b[201~", &[b'z'; 300]].concat());
+    decoder.take(&[bytes, b"\x07\x1b[201~", &[b'z'; 300]].concat());
     let name = |event| match event {
         Event::Key(key) => Some(Key::from(key).to_string()),
         _ => None,
@@ -213,6 +244,7 @@ mod tests {
         mutate("prices", prices);
         mutate("shell", shell);
         mutate("edit", edit);
+        mutate("patch", patch);
         mutate("transcript", transcript);
         mutate("keys", keys);
     }

@@ -13,6 +13,9 @@ use crate::text::excerpt;
 /// This is the whole result of a command that succeeds in silence.
 pub const NO_OUTPUT: &str = "[exit status 0, no output]";
 
+/// In a long output, this follows the number of bytes that are left out. Then comes where they are.
+pub const OMITTED: &str = " bytes omitted. ";
+
 /// This is the summary of a command that has become a job.
 pub const IN_THE_BACKGROUND: &str = "in the background";
 
@@ -20,7 +23,11 @@ pub const IN_THE_BACKGROUND: &str = "in the background";
 const FRAMING: usize = 40;
 
 /// A tool that crab does not know most likely has its subject in one of these.
-const USUAL_SUBJECTS: [&str; 5] = ["command", "pattern", "path", "prompt", "url"];
+const USUAL_SUBJECTS: [&str; 8] =
+    ["command", "cmd", "pattern", "path", "file_path", "filePath", "prompt", "url"];
+
+/// In a patch, each of these starts a file: one to add, to delete and to update.
+pub const PATCH_HEADINGS: [&str; 3] = ["*** Add File:", "*** Delete File:", "*** Update File:"];
 
 /// One step of the history that the model sees.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -93,6 +100,7 @@ pub enum Flaw {
     Undecodable,
     Clipped,
     Partial,
+    FilledIn,
 }
 
 impl Flaw {
@@ -105,6 +113,7 @@ impl Flaw {
             }
             Self::Clipped => format!("{file} has a long line whose end you have not seen"),
             Self::Partial => format!("you have seen only part of {file}"),
+            Self::FilledIn => format!("{file} has variables that are filled in in what you see"),
         }
     }
 }
@@ -203,7 +212,7 @@ impl ToolCall {
 
     /// A server's tool has none.
     pub fn kind(&self) -> Option<ToolKind> {
-        ToolKind::of(&self.name)
+        ToolFacts::meant_by(&self.name).map(|facts| facts.kind)
     }
 
     /// Says in one line what the call is about: its command, pattern or path.
@@ -211,9 +220,15 @@ impl ToolCall {
         let fields: HashMap<String, &RawValue> =
             serde_json::from_str(&self.arguments).unwrap_or_default();
         let text_of = |name: &str| serde_json::from_str::<String>(fields.get(name)?.get()).ok();
-        let own = ToolFacts::of(&self.name).and_then(|facts| text_of(facts.subject));
+        let own = ToolFacts::meant_by(&self.name).and_then(|facts| text_of(facts.subject));
         let subject = own.or_else(|| USUAL_SUBJECTS.into_iter().find_map(text_of));
-        excerpt(subject.as_deref().unwrap_or(&self.arguments), 160)
+        let subject = subject.as_deref().unwrap_or(&self.arguments);
+        let path_in = |line| PATCH_HEADINGS.iter().find_map(|it| str::strip_prefix(line, it));
+        let patched: Vec<&str> = subject.lines().filter_map(path_in).map(str::trim).collect();
+        if self.kind() == Some(ToolKind::Edit) && !patched.is_empty() {
+            return excerpt(&patched.join(", "), 160);
+        }
+        excerpt(subject, 160)
     }
 
     /// Only such a call changes files in ways that it does not spell out.
@@ -247,6 +262,9 @@ pub struct ToolSpec {
     pub name: String,
     pub description: String,
     pub parameters: Value,
+    /// Its one argument, `input`, comes as bare text on a wire that has such tools.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_free_text: bool,
 }
 
 impl ToolSpec {
@@ -272,6 +290,8 @@ pub enum Stop {
     ToolUse,
     Length,
     Refusal,
+    /// The provider wants a search's reply sent back, to go on with it.
+    Paused,
 }
 
 /// A provider's own token counts. `None` means that it sent none, which is not zero.
@@ -286,6 +306,9 @@ pub struct Usage {
     /// The part of `cache_write` that has the long lifetime.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cache_write_long: Option<u64>,
+    /// The provider has made this many web searches, which it charges for by number.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub searches: Option<u64>,
 }
 
 /// Whether every provider takes it in the name of a tool or the id of a call.

@@ -20,8 +20,8 @@ pub struct Output {
     /// crab adds these to the content once the hooks have seen it, each in brackets on a line of
     /// its own.
     pub footnotes: Vec<String>,
-    pub seen: Option<Box<Seen>>,
-    pub wrote: Option<Box<Wrote>>,
+    pub seen: Vec<Seen>,
+    pub wrote: Vec<Wrote>,
 }
 
 /// Something more that is known of a call. Logic goes by these, and never by the summary.
@@ -56,8 +56,8 @@ impl Output {
             headline: headline.into(),
             details: Vec::new(),
             footnotes: Vec::new(),
-            seen: None,
-            wrote: None,
+            seen: Vec::new(),
+            wrote: Vec::new(),
         }
     }
 

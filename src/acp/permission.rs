@@ -48,7 +48,11 @@ impl PermissionRequests {
                 let chosen = self.choose(aside(id, heading, text), options.into()).await;
                 chosen.map(|chosen| if chosen == YES { Answer::Yes } else { no })
             }
-            Subject::Ask(Ask { heading, mut text, form: Form::Input { choices } }) => {
+            Subject::Ask(Ask {
+                heading,
+                mut text,
+                form: Form::Input { choices } | Form::Choice { choices },
+            }) => {
                 if choices.is_empty() {
                     text.push_str("\n\nAn answer in words can be given only in crab's workbench.");
                 }

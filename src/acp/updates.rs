@@ -162,11 +162,13 @@ impl Updates {
             Some(config::ToolKind::Edit) => ToolKind::Edit,
             Some(config::ToolKind::Search) => ToolKind::Search,
             Some(config::ToolKind::Shell) => ToolKind::Execute,
-            Some(config::ToolKind::Fetch) => ToolKind::Fetch,
+            Some(config::ToolKind::Fetch | config::ToolKind::WebSearch) => ToolKind::Fetch,
             _ => ToolKind::Other,
         };
-        let path =
-            text("path").filter(|_| kind != ToolKind::Other).map(|it| self.project.locate(it).path);
+        let path = text("path")
+            .or(text("file_path"))
+            .filter(|_| kind != ToolKind::Other)
+            .map(|it| self.project.locate(it).path);
         let new_text = text("new_string").or(text("content")).filter(|_| kind == ToolKind::Edit);
         let diff = path
             .clone()

@@ -259,6 +259,8 @@ impl Journal {
         let call_id = call.id.clone();
         let name = call.name.clone();
         let result = content.into();
+        let mut seen = seen.into_iter();
+        let mut wrote = wrote.into_iter();
         let end = ToolEnd {
             call_id,
             name,
@@ -266,8 +268,10 @@ impl Journal {
             decided_by,
             result,
             summary,
-            seen,
-            wrote,
+            seen: seen.next().map(Box::new),
+            wrote: wrote.next().map(Box::new),
+            also_seen: seen.collect(),
+            also_wrote: wrote.collect(),
             job,
             duration_ms,
         };
@@ -323,6 +327,7 @@ impl Journal {
         let all = turn.totals_with_subagents;
         self.record(Body::TurnEnd(TurnEnd {
             stop: reply.and_then(|reply| reply.stop),
+            explanation: reply.and_then(|reply| reply.stop_explanation()),
             text: reply.map(|reply| visible_text(&reply.content)),
             cost_usd: (all.unpriced_calls == 0).then(|| all.cost.unwrap_or_default()),
             is_followed: self.live.has_queue(),

@@ -143,7 +143,7 @@ pub fn spawn(setup: AgentSetup) -> AgentHandle {
     let budget = Budget::new(&shared, &options, &live, &family.spending, &workplace.limits);
     let model = ModelClient::new(&shared, &live, current.clone(), budget);
     let hooks = Hooks::new(&shared, &options, &live, &permissions, &workplace.project);
-    let toolbox = Toolbox::new(&shared, &live, &permissions, &workplace);
+    let toolbox = Toolbox::new(&shared, &live, &permissions, &workplace, &current);
     let files = Files::new(&live, &workplace.project, family.job_notes.clone());
     let checks = Checks {
         shared: shared.clone(),

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use crate::config::{Config, Limits};
-use crate::project::{Project, SecretFiles, Stage, Task};
+use crate::project::{Project, SecretFiles, Stage, StartFolder, Task};
 use crate::sandbox::Sandbox;
 use crate::shell::Jobs;
 
@@ -11,6 +11,7 @@ use crate::shell::Jobs;
 #[derive(Clone)]
 pub struct Workplace {
     pub project: Project,
+    pub start: StartFolder,
     pub task: Option<Task>,
     pub sandbox: Sandbox,
     pub jobs: Jobs,
@@ -24,7 +25,8 @@ impl Workplace {
         Sandbox::check(&limits.confining(config).sandbox)?;
         let sandbox = Sandbox::new(&project, &config.sandbox);
         let secret_files = SecretFiles::new(&project);
-        Ok(Self { project, task, sandbox, jobs: Jobs::default(), secret_files, limits })
+        let start = StartFolder::hold(&project.cwd);
+        Ok(Self { project, start, task, sandbox, jobs: Jobs::default(), secret_files, limits })
     }
 
     /// Returns the task if its work tree is still being got ready, with how far that has got.

@@ -26,6 +26,8 @@ pub struct Review {
     pub folders: Vec<(PathBuf, Option<u32>)>,
     /// It takes changes back, so what it deletes may be the only copy of what it fails to restore.
     pub is_reversal: bool,
+    /// If one accepted file cannot be written, none is.
+    pub is_indivisible: bool,
     /// Its files are as a commit has them, and not as they are on disk.
     pub is_against_head: bool,
     /// A command has already made the change, so what is refused is put back.

@@ -124,6 +124,7 @@ fn is_free(model: &str, config: &Config) -> bool {
 fn print_quote(quote: &Quote, table: &Table, config: &Config) -> Result<()> {
     let at = quote.at.map_or_else(Utc::now, |at| at.to_utc());
     let usage = Usage {
+        searches: None,
         prompt: Some(quote.prompt),
         completion: Some(quote.completion),
         cache_read: quote.cache_read,

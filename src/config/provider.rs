@@ -53,6 +53,14 @@ pub struct Provider {
     /// What it charges as a multiple of the prices that the models' makers list.
     #[serde(deserialize_with = "factor")]
     pub(super) price_factor: Option<Decimal>,
+    /// It searches the web when a request asks it to.
+    pub web_search: bool,
+    /// It charges this many dollars for 1,000 searches, on top of their tokens.
+    #[serde(deserialize_with = "price")]
+    pub web_search_price: Option<Decimal>,
+    /// These models get `apply_patch` in place of `edit` and `write`. With no list, the other
+    /// providers' lists hold.
+    pub patch_models: Option<Vec<String>>,
     pub max_tools: Option<usize>,
     pub headers: BTreeMap<String, String>,
     pub free: bool,
@@ -185,6 +193,12 @@ fn factor<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Decimal>,
     factor
         .map(Some)
         .ok_or_else(|| D::Error::custom("price_factor must be a number such as 1 or 1.1"))
+}
+
+fn price<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Decimal>, D::Error> {
+    let price = Decimal::try_from(f64::deserialize(deserializer)?).ok();
+    let price = price.filter(|price| (Decimal::ZERO..=Decimal::ONE_THOUSAND).contains(price));
+    price.map(Some).ok_or_else(|| D::Error::custom("web_search_price must be from 0 to 1000"))
 }
 
 fn http_url<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Url>, D::Error> {

@@ -119,7 +119,7 @@ impl FromStr for Rule {
 fn problem_with(pattern: &str, kind: Option<ToolKind>) -> Option<String> {
     match kind {
         None => Some("cannot have a pattern; write mcp__SERVER__TOOL".into()),
-        Some(ToolKind::Other) => Some("cannot have a pattern".into()),
+        Some(ToolKind::Other | ToolKind::WebSearch) => Some("cannot have a pattern".into()),
         Some(ToolKind::Shell) => {
             let is_operator = |text: &str| OPERATORS.contains(&text) || text.ends_with(';');
             let has_one = words(pattern).iter().any(|it| !it.is_quoted && is_operator(it.text));

@@ -1,5 +1,18 @@
 //! What settings, logs and front ends know of a built-in tool. Each tool states this for itself.
 
+/// Models have learned these names from other agents, apart from case and underscores.
+const OTHER_NAMES: [(&str, &[&str]); 9] = [
+    ("read", &["readfile", "ls", "listdir"]),
+    ("write", &["writefile", "createfile"]),
+    ("edit", &["multiedit", "editfile", "strreplace"]),
+    ("bash", &["shell", "execcommand", "shellcommand", "runshellcommand", "container.exec"]),
+    ("grep", &["grepfiles", "rg"]),
+    ("glob", &["find"]),
+    ("agent", &["task"]),
+    ("fetch", &["webfetch"]),
+    ("ask", &["askuserquestion", "askuser", "question", "requestuserinput"]),
+];
+
 #[derive(Clone, Copy, Debug)]
 pub struct ToolFacts {
     pub name: &'static str,
@@ -19,6 +32,7 @@ pub enum ToolKind {
     Shell,
     Agent,
     Fetch,
+    WebSearch,
     /// It is judged by its name alone, as a server's tool is.
     Other,
 }
@@ -44,6 +58,16 @@ impl ToolKind {
 impl ToolFacts {
     pub fn of(tool: &str) -> Option<Self> {
         crate::built_in_tools().find(|facts| facts.name == tool)
+    }
+
+    /// Returns the tool that a model means by a name.
+    pub fn meant_by(written: &str) -> Option<Self> {
+        Self::of(written).or_else(|| {
+            let plain = written.trim_start_matches("functions.").replace('_', "").to_lowercase();
+            let other = OTHER_NAMES.iter().find(|(_, others)| others.contains(&&*plain));
+            let plain = other.map_or(&*plain, |(name, _)| name);
+            crate::built_in_tools().find(|facts| facts.name.replace('_', "") == plain)
+        })
     }
 
     /// Returns all the names, grouped by kind and with the short ones first.

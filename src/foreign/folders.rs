@@ -129,7 +129,10 @@ impl Folders {
             [(".claude/output-styles", style), ("AGENTS.override.md", overriding)]
                 .map(|(name, why)| (folder.join(name), Owner::Project, why))
         });
-        of_user.chain(of_project).filter(|(path, ..)| path.exists()).collect()
+        let holds_anything = |path: &Path| {
+            path.is_file() || path.read_dir().is_ok_and(|mut entries| entries.next().is_some())
+        };
+        of_user.chain(of_project).filter(|(path, ..)| holds_anything(path)).collect()
     }
 
     /// Returns each settings file with the folder that its paths start from, the weakest first.

@@ -29,6 +29,16 @@ struct ClaudeFile {
     projects: BTreeMap<String, ClaudeFile>,
 }
 
+/// A plugin's `.mcp.json` has its servers at the top, and people copy that.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct SharedFile {
+    #[serde(alias = "mcpServers", alias = "servers")]
+    mcp_servers: Entries,
+    #[serde(flatten)]
+    rest: Entries,
+}
+
 /// One file's servers, as they are written.
 struct Listed<'a> {
     name: String,
@@ -76,9 +86,17 @@ pub fn add(config: &mut Config, folders: &Folders, disabled: &[String]) {
     for folder in folders.in_project.iter().rev() {
         let path = folder.join(SHARED_FILE);
         let name = folders.name_of(&path, Owner::Project);
-        if let Some((file, ClaudeFile { mcp_servers: entries, .. })) =
+        if let Some((file, SharedFile { mcp_servers: mut entries, rest })) =
             read(config, &name, &path, UserFile::MAX_BYTES, UserFile::parse_json)
         {
+            for (key, value) in rest {
+                if value.get("command").or(value.get("url")).is_some() {
+                    entries.entry(key).or_insert(value);
+                } else if !key.starts_with(['$', '_', '/']) && key != "inputs" {
+                    let problem = format!("{name}: `{key}` is no server; put them in `mcpServers`");
+                    config.inventory.fault(&name, problem);
+                }
+            }
             Listed { name, owner: Owner::Project, entries, translation: from_claude, folder }
                 .add_to(config, &disabled, Some(&file.text));
         }

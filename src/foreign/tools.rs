@@ -3,7 +3,7 @@
 use crate::config::{SERVER_TOOL_PREFIX, ToolFacts};
 
 /// The first name for a tool is the one that hooks are told.
-pub(super) const NAMES: [(&str, &str); 10] = [
+pub(super) const NAMES: [(&str, &str); 12] = [
     ("Read", "read"),
     ("Write", "write"),
     ("Edit", "edit"),
@@ -12,6 +12,8 @@ pub(super) const NAMES: [(&str, &str); 10] = [
     ("Glob", "glob"),
     ("Agent", "agent"),
     ("WebFetch", "fetch"),
+    ("WebSearch", "web_search"),
+    ("AskUserQuestion", "ask"),
     ("Task", "agent"),
     ("MultiEdit", "edit"),
 ];

@@ -86,6 +86,7 @@ pub enum Access<'a> {
     /// Starts a subagent, with this name if it has one.
     Agent(Option<&'a str>),
     Fetch(&'a Url),
+    WebSearch,
     /// Stops a job that the model has started.
     OwnJob,
     /// Only looks at what crab has at hand, which this names.
@@ -156,6 +157,12 @@ impl Gate {
 
     /// Judges an access that a call of this tool would make.
     pub fn judge_call(&self, tool: &str, access: Access) -> Verdict {
+        if matches!(access, Access::Harmless(_))
+            && ToolKind::of(tool).is_some()
+            && let denial @ Verdict::Deny { .. } = self.judge_by_name(tool)
+        {
+            return denial;
+        }
         let Some(limits) = &self.subagent else { return self.judge(access) };
         let deny = |why: &str| Verdict::Deny { by: "subagent".into(), why: why.into() };
         let is_listed = |tools: &Vec<String>| tools.iter().any(|listed| covers_tool(listed, tool));
@@ -279,6 +286,7 @@ impl Gate {
             Access::Tool(name) => self.judge_by_name(name),
             Access::Agent(name) => self.judge_agent(name),
             Access::Fetch(url) => self.judge_fetch(url),
+            Access::WebSearch => self.judge_web_search(),
             Access::Harmless(what) => Verdict::Allow(what.into()),
             Access::OwnJob => Verdict::Allow("its own job".into()),
         }
@@ -412,6 +420,19 @@ impl Gate {
             _ if self.mode == Mode::Auto => self.by_mode(),
             (_, Some(allowed)) => Verdict::allowed_by(allowed),
             _ => Verdict::Ask(vec![Rule::for_kind(ToolKind::Fetch, hosts::name_of(url))]),
+        }
+    }
+
+    /// A rule against all fetching is against the web.
+    fn judge_web_search(&self) -> Verdict {
+        let mut denials = self.rules_for(RuleEffect::Deny, &[ToolKind::Fetch]);
+        if let Some(denial) = denials.find(|it| it.rule.pattern.is_none()) {
+            return Verdict::denied_by(denial);
+        }
+        match self.judge_by_name(ToolKind::WebSearch.tool()) {
+            denial @ Verdict::Deny { .. } => denial,
+            _ if self.is_forced() && !self.sandbox.network => Verdict::Ask(Vec::new()),
+            verdict => verdict,
         }
     }
 

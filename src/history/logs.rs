@@ -63,7 +63,7 @@ fn copy(old: &StoredLog, new: &Path, last: Option<Body>) -> Result<()> {
         log.append(&Record::new(None, body))?;
     }
     copy.set_modified(old.modified.into())?;
-    copy.sync_all()?;
+    crate::sys::sync(&copy)?;
     fs::rename(unfinished, new)?;
-    Ok(File::open(folder)?.sync_all()?)
+    Ok(crate::sys::sync(&File::open(folder)?)?)
 }

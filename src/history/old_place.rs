@@ -192,7 +192,7 @@ impl Move<'_> {
                 }
                 merged => merged?,
             }
-            File::open(self.project.store.folder())?.sync_all()?;
+            crate::sys::sync(&File::open(self.project.store.folder())?)?;
         }
         self.remove_database(old)
     }
@@ -208,9 +208,9 @@ impl Move<'_> {
         let mut copy = tempfile::NamedTempFile::new_in(folder)?;
         io::copy(&mut source, &mut copy)?;
         copy.as_file().set_modified(source.metadata()?.modified()?)?;
-        copy.as_file().sync_all()?;
+        crate::sys::sync(copy.as_file())?;
         copy.persist(new)?;
-        Ok(File::open(folder)?.sync_all()?)
+        Ok(crate::sys::sync(&File::open(folder)?)?)
     }
 
     fn remove_database(&self, old: &Path) -> Result<()> {

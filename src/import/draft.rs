@@ -83,7 +83,7 @@ impl Draft {
         self.close()?;
         // The other agent may since have deleted what the log that this replaces has kept.
         if log.exists() {
-            File::open(&self.path)?.sync_data()?;
+            crate::sys::sync(&File::open(&self.path)?)?;
         }
         Ok(fs::rename(&self.path, log)?)
     }

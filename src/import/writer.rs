@@ -241,6 +241,8 @@ impl<'a> RecordWriter<'a> {
             summary,
             seen: None,
             wrote: None,
+            also_seen: Vec::new(),
+            also_wrote: Vec::new(),
             job: None,
             duration_ms: None,
         };
@@ -258,6 +260,7 @@ impl<'a> RecordWriter<'a> {
         });
         let bytes_after = summary.len() + carried.as_ref().map_or(0, String::len);
         let compaction = Compaction {
+            keeps_ends: true,
             stage: CompactionStage::Summarize,
             first_kept: first_kept.map(|key| self.id_of(&key)),
             summary: Some(summary),
@@ -298,6 +301,7 @@ impl<'a> RecordWriter<'a> {
         let Some(Turn { id, started, totals, stop }) = self.turn else { return Ok(()) };
         let is_finished = stop.is_some_and(|stop| stop != Stop::ToolUse);
         let end = TurnEnd {
+            explanation: None,
             is_followed: false,
             outcome: if is_finished || self.unanswered.is_empty() {
                 Outcome::Ok

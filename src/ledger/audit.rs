@@ -9,9 +9,11 @@ use chrono::Utc;
 use rusqlite::Connection;
 use rust_decimal::Decimal;
 
-use super::cells::{rates, text, usage};
+use super::cells::{count, rates, text, usage};
 use super::rows::{self, NOT_IN_LOG};
 use super::{Ledger, SCHEMA};
+use crate::message::Usage;
+use crate::pricing::Rates;
 use crate::sys::{check_integrity, is_damage};
 use crate::text::figures::{exact_dollars, to_float};
 
@@ -143,7 +145,7 @@ impl Rebuild {
              provider_cost_usd,
                     prompt_tokens, completion_tokens, cache_read, cache_write, cache_write_long,
                     input_rate, output_rate, cache_read_rate, cache_write_rate, \
-                        cache_write_long_rate
+                        cache_write_long_rate, searches, web_search_rate
              FROM {}",
             if rebuilt { "main.calls" } else { "old_calls" }
         ))?;
@@ -155,7 +157,10 @@ impl Rebuild {
             let own = row.get::<_, f64>(5).ok();
             let exact: Option<Decimal> = text(row, 3).parse().ok();
             let expected = match text(row, 2) {
-                "table" => rates(row, 11).cost(&usage(row, 6)).ok(),
+                "table" => {
+                    let rates = Rates { web_search: text(row, 17).parse().ok(), ..rates(row, 11) };
+                    rates.cost(&Usage { searches: count(row, 16), ..usage(row, 6) }).ok()
+                }
                 "provider" => exact.filter(|_| stored == own),
                 "free" | "refused" => Some(Decimal::ZERO),
                 _ => None,

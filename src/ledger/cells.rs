@@ -22,7 +22,7 @@ pub fn count(row: &Row, column: usize) -> Option<u64> {
 pub fn usage(row: &Row, first: usize) -> Usage {
     let [prompt, completion, cache_read, cache_write, cache_write_long] =
         std::array::from_fn(|at| count(row, first + at));
-    Usage { prompt, completion, cache_read, cache_write, cache_write_long }
+    Usage { prompt, completion, cache_read, cache_write, cache_write_long, searches: None }
 }
 
 /// The five rates, likewise.

@@ -7,7 +7,7 @@ use anyhow::Result;
 use rusqlite::{Connection, OpenFlags};
 
 use super::days::Days;
-use super::{FORMAT, Ledger, SCHEMA, format_of, wording};
+use super::{Ledger, SCHEMA, format_of, wording};
 
 /// The triggers work out the sums of `turns` and `daily` again.
 const COPY_ROWS: &str = "
@@ -33,8 +33,14 @@ pub fn absorb(ledger: &Ledger, path: &Path) -> Result<()> {
     connection.execute("ATTACH ? AS other", [path.to_string_lossy()])?;
     // Only this ledger is written, so the other must not be locked as if it were.
     connection.execute_batch("BEGIN")?;
-    connection.execute_batch(COPY_ROWS)?;
-    if format < FORMAT {
+    if format < 3 {
+        let without_searches = "SELECT *, NULL, NULL FROM other.calls";
+        connection
+            .execute_batch(&COPY_ROWS.replace("SELECT * FROM other.calls", without_searches))?;
+    } else {
+        connection.execute_batch(COPY_ROWS)?;
+    }
+    if format == 1 {
         wording::remove(connection)?;
     }
     Ok(connection.execute_batch("COMMIT; DETACH other")?)

@@ -32,7 +32,7 @@ pub use merging::{absorb, without_repeats};
 pub use report::{Grouping, MetricsReport, Sums, Whose};
 pub use spending::Spending;
 
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
 const SCHEMA: &str = include_str!("schema.sql");
 /// Format 1 summed by whole UTC days. Its rows are put in again, so that the new triggers sum them.
 const SET_ROWS_ASIDE: &str = "
@@ -55,6 +55,10 @@ const PUT_ROWS_BACK: &str = "
     DROP TABLE old_turns;
     DROP TABLE old_calls;
     DROP TABLE old_tools;
+";
+const ADD_SEARCHES: &str = "
+    ALTER TABLE calls ADD searches INTEGER;
+    ALTER TABLE calls ADD web_search_rate TEXT;
 ";
 const LOCK_WAIT: Duration = Duration::from_secs(3);
 
@@ -161,11 +165,13 @@ impl Ledger {
     pub fn booking_of(&self, call: Uuid) -> Result<Option<(String, Usage)>> {
         let mut statement = self.connection.prepare_cached(
             "SELECT session_id, prompt_tokens, completion_tokens, cache_read, cache_write, \
-             cache_write_long
+             cache_write_long, searches
              FROM calls WHERE id = ?",
         )?;
         Ok(statement
-            .query_row([call.to_string()], |row| Ok((row.get(0)?, cells::usage(row, 1))))
+            .query_row([call.to_string()], |row| {
+                Ok((row.get(0)?, Usage { searches: cells::count(row, 6), ..cells::usage(row, 1) }))
+            })
             .optional()?)
     }
 
@@ -223,15 +229,17 @@ fn bring_up_to_date(connection: &mut Connection) -> Result<()> {
     match format {
         0 => transaction.execute_batch(SCHEMA)?,
         FORMAT => return Ok(()),
+        2 => transaction.execute_batch(ADD_SEARCHES)?,
         _ => {
             // Even if crab is killed before the file has been written anew, the wording must be
             // gone.
             transaction.pragma_update(None, "secure_delete", true)?;
-            transaction.execute_batch(&[SET_ROWS_ASIDE, SCHEMA, PUT_ROWS_BACK].concat())?;
+            transaction
+                .execute_batch(&[ADD_SEARCHES, SET_ROWS_ASIDE, SCHEMA, PUT_ROWS_BACK].concat())?;
             wording::remove(&transaction)?;
         }
     }
     transaction.pragma_update(None, "user_version", FORMAT)?;
     transaction.commit()?;
-    if format == 0 { Ok(()) } else { wipe_deleted_rows(connection) }
+    if format == 1 { wipe_deleted_rows(connection) } else { Ok(()) }
 }

@@ -154,6 +154,8 @@ fn book_call(
         ("cache_read_rate", &exact(rates.cache_read)),
         ("cache_write_rate", &exact(rates.cache_write)),
         ("cache_write_long_rate", &exact(rates.cache_write_long)),
+        ("searches", &integer(usage.searches)),
+        ("web_search_rate", &exact(rates.web_search)),
         ("purpose", &call.purpose.to_string()),
         ("miss_cause", &miss.as_ref().map(|miss| miss.cause.to_string())),
         ("miss_tokens", &integer(miss.as_ref().map(|miss| miss.tokens))),

@@ -39,7 +39,9 @@ CREATE TABLE IF NOT EXISTS calls (
   miss_usd REAL,
   first_token_ms INTEGER,
   duration_ms INTEGER,
-  note TEXT
+  note TEXT,
+  searches INTEGER,
+  web_search_rate TEXT
 );
 CREATE INDEX IF NOT EXISTS calls_by_session ON calls (session_id);
 CREATE INDEX IF NOT EXISTS misses ON calls (miss_cause, ts, miss_tokens, miss_usd) WHERE miss_cause IS NOT NULL;

@@ -93,7 +93,7 @@ impl Log {
 
     /// Makes what has been appended survive a power cut as well as a crash.
     pub fn sync(&self) -> io::Result<()> {
-        self.file.as_ref().map_or(Ok(()), File::sync_data)
+        self.file.as_ref().map_or(Ok(()), crate::sys::sync)
     }
 
     fn write(&mut self, record: &Record) -> io::Result<u64> {

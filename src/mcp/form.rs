@@ -4,6 +4,7 @@ use rmcp::model::{ElicitRequestParams, ElicitResult, ElicitationAction};
 use serde_json::{Map, Value, json};
 use tokio::sync::oneshot;
 
+use crate::protocol;
 use crate::tools::{Context, Inquiry};
 
 const YES: &str = "yes";
@@ -80,7 +81,7 @@ impl Elicitation<'_> {
         self.context.ask_user.as_ref()?(Inquiry {
             heading: format!("The server {} asks", self.server),
             text,
-            choices,
+            form: protocol::Form::Input { choices },
             answer,
         });
         answered.await.ok()

@@ -46,7 +46,7 @@ pub fn unwrapped(call: &ToolCall) -> Result<ToolCall> {
         #[serde(default)]
         arguments: Value,
     }
-    let Arguments { name, arguments } = arguments::parse(call, &specs()[1])?;
+    let Arguments { name, arguments } = arguments::parse(call)?;
     let name = Some(name).filter(|name| name.starts_with(SERVER_TOOL_PREFIX) && name != CALL);
     let arguments = match arguments {
         Value::Null => String::new(),

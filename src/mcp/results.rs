@@ -87,15 +87,14 @@ pub fn content(
     Content { images, ..Content::text(text) }
 }
 
-/// The Python SDK wraps a plain value as `{"result": …}`, and gives each item of a list a block.
+/// Servers wrap a plain value in one field, such as `result`, and give each item of a list a block.
 fn is_repeated(data: &Value, blocks: &[ContentBlock]) -> bool {
     let texts: Vec<&str> =
         blocks.iter().filter_map(|block| Some(&*block.as_text()?.text)).collect();
     let says = |text: &&str, value: &Value| {
         value == text || text.parse::<Value>().is_ok_and(|it| it == *value)
     };
-    let wrapped =
-        data.get("result").filter(|_| data.as_object().is_some_and(|fields| fields.len() == 1));
+    let wrapped = data.as_object().filter(|it| it.len() == 1).and_then(|it| it.values().next());
     let items = wrapped
         .and_then(Value::as_array)
         .filter(|items| !items.is_empty() && items.len() == texts.len());

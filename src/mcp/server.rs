@@ -63,6 +63,7 @@ impl McpServer {
             }
             parameters.sort_all_objects();
             ToolSpec {
+                is_free_text: false,
                 name,
                 description: tool.description.as_deref().unwrap_or(&tool.name).into(),
                 parameters,

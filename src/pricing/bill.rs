@@ -60,6 +60,7 @@ pub enum Unpriced {
     /// Holds the provider, whose prices are some unknown multiple of the makers'.
     NoFactor(String),
     MissingRate(String),
+    NoSearchPrice,
     Mode(String),
 }
 
@@ -85,6 +86,12 @@ impl fmt::Display for Unpriced {
             ),
             Self::MissingRate(rate) => {
                 write!(f, "no `{rate}` rate: add it to the model's version in pricing.toml")
+            }
+            Self::NoSearchPrice => {
+                write!(
+                    f,
+                    "no price for searches: set the provider's web_search_price in config.toml"
+                )
             }
             Self::Mode(mode) => {
                 write!(
@@ -127,7 +134,11 @@ impl Table {
                 self.version_at(entry, at).ok_or_else(|| Unpriced::NoVersion(entry.into()))?;
             let price = version.price(entry, at, usage.prompt.unwrap_or(0));
             let price = asked.into_iter().fold(price, |price, asked| self.as_resold(price, asked));
-            Ok(Price { rates: version.rates_in_modes(price.rates, modes)?, ..price })
+            let mut rates = version.rates_in_modes(price.rates, modes)?;
+            if let Some(asked) = asked.filter(|_| usage.searches.is_some()) {
+                rates.web_search = self.search_prices.get(&asked.provider).copied();
+            }
+            Ok(Price { rates, ..price })
         });
         // Counts come first: no entry in the table would mend a call that lacks them.
         let cost = billable_tokens(usage)
@@ -192,6 +203,15 @@ impl Bill {
                     figures::count(Some(term.tokens)),
                     exact_dollars(term.rate),
                     exact_dollars(term.dollars()),
+                ));
+            }
+            if let Some(rate) = price.rates.web_search {
+                lines.push(format!(
+                    "  {:<16} {:>9} × {:>7}/k = {}",
+                    "web_search",
+                    figures::count(usage.searches),
+                    exact_dollars(rate),
+                    exact_dollars(price.rates.searches_cost(usage).unwrap_or_default()),
                 ));
             }
         }

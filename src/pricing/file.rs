@@ -219,6 +219,7 @@ impl<'a> Reader<'a> {
             [input, output, cache_read].map(|s| s.map(|(rate, _)| rate));
         let in_force = input.or(base.input);
         Ok(Rates {
+            web_search: None,
             input,
             output,
             cache_read,

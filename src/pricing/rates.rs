@@ -16,6 +16,9 @@ pub struct Rates {
     pub cache_read: Option<Decimal>,
     pub cache_write: Option<Decimal>,
     pub cache_write_long: Option<Decimal>,
+    /// This is for 1,000 searches, and only a call that made some has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub web_search: Option<Decimal>,
 }
 
 /// The rates that applied to one call, and where they came from.
@@ -54,7 +57,7 @@ impl Rates {
 
     pub fn from_array(rates: [Option<Decimal>; 5]) -> Self {
         let [input, output, cache_read, cache_write, cache_write_long] = rates;
-        Self { input, output, cache_read, cache_write, cache_write_long }
+        Self { input, output, cache_read, cache_write, cache_write_long, web_search: None }
     }
 
     pub fn to_array(self) -> [Option<Decimal>; 5] {
@@ -83,13 +86,23 @@ impl Rates {
     }
 
     pub fn cost(&self, usage: &Usage) -> Result<Decimal, Unpriced> {
-        self.cost_of(billable_tokens(usage)?)
+        Ok(self
+            .cost_of(billable_tokens(usage)?)?
+            .saturating_add(self.searches_cost(usage)?)
+            .normalize())
+    }
+
+    pub fn searches_cost(&self, usage: &Usage) -> Result<Decimal, Unpriced> {
+        let Some(searches) = usage.searches else { return Ok(Decimal::ZERO) };
+        let rate = self.web_search.ok_or(Unpriced::NoSearchPrice)?;
+        Ok((Decimal::from(searches) * Decimal::new(1, 3)).saturating_mul(rate).normalize())
     }
 
     /// What the counts and the rates that are known come to, if that is anything.
     pub fn known_part(&self, usage: &Usage) -> Option<Decimal> {
         let counts = Usage { completion: usage.completion.or(Some(0)), ..*usage };
-        let rates = Self::from_array(self.to_array().map(|rate| rate.or(Some(Decimal::ZERO))));
+        let mut rates = Self::from_array(self.to_array().map(|rate| rate.or(Some(Decimal::ZERO))));
+        rates.web_search = self.web_search.or(Some(Decimal::ZERO));
         rates.cost(&counts).ok().filter(|cost| !cost.is_zero())
     }
 
@@ -105,7 +118,7 @@ impl Rates {
     /// What the same call would have cost with no cache, less what it did cost.
     pub fn saving(&self, usage: &Usage) -> Option<Decimal> {
         let uncached =
-            Usage { prompt: usage.prompt, completion: usage.completion, ..Usage::default() };
+            Usage { cache_read: None, cache_write: None, cache_write_long: None, ..*usage };
         self.cost(&uncached).ok()?.checked_sub(self.cost(usage).ok()?)
     }
 }

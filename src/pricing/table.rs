@@ -21,6 +21,8 @@ pub struct Table {
     /// The providers that charge a multiple of the makers' prices, each with that factor if it is
     /// known.
     resellers: BTreeMap<String, Option<Decimal>>,
+    /// This is what each provider charges for 1,000 web searches.
+    pub(super) search_prices: BTreeMap<String, Decimal>,
 }
 
 impl Table {
@@ -44,7 +46,11 @@ impl Table {
             .providers
             .iter()
             .filter(|(_, it)| it.cloud.is_some() || it.price_factor().is_some());
+        let providers = config.providers.iter();
+        let search_prices =
+            providers.filter_map(|(name, it)| Some((name.clone(), it.web_search_price?)));
         Self {
+            search_prices: search_prices.collect(),
             resellers: resellers.map(|(name, it)| (name.clone(), it.price_factor())).collect(),
             ..self
         }

@@ -23,7 +23,7 @@ fn table(text: &str) -> Table {
 fn usage([prompt, cache_read, cache_write, completion]: [u64; 4]) -> Usage {
     let [prompt, cache_read, cache_write, completion] =
         [prompt, cache_read, cache_write, completion].map(Some);
-    Usage { prompt, completion, cache_read, cache_write, cache_write_long: None }
+    Usage { prompt, completion, cache_read, cache_write, ..Usage::default() }
 }
 
 fn bill(table: &Table, model: &str, at: &str, usage: Usage) -> Bill {

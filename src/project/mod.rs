@@ -10,6 +10,7 @@ mod saved_prompts;
 mod secret_files;
 mod site;
 mod stamp;
+mod start_folder;
 mod store;
 mod task;
 mod unseen;
@@ -42,13 +43,14 @@ pub use saved_prompts::SavedPrompts;
 pub use secret_files::{SecretFiles, kind_of};
 pub use site::Site;
 pub use stamp::{Stamp, digest, may_have_changed_since, mode, was_born_before};
+pub use start_folder::StartFolder;
 pub use store::{MAX_STORED_OUTPUT_BYTES, Part, Store};
 pub use task::{
     DropCheck, Dropped, Landed, Landing, Stage, Task, TaskSettings, Update, WholeChange,
     check_name, conflicts_in, name_for,
 };
 pub use unseen::Unseen;
-pub use walk::{Folder, is_ignored, is_tracked, walk};
+pub use walk::{Folder, is_ignored, is_tracked, walk, walk_noting_ignored};
 pub use work_tree::{WorkTree, from_fields, to_fields};
 pub use worth::{Appraiser, Worth, steers_git};
 #[cfg(test)]

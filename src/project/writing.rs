@@ -66,7 +66,7 @@ impl<'a> Writer<'a> {
             return self.written;
         }
         self.open_folders_that_go();
-        if self.review.is_reversal {
+        if self.is_all_or_nothing() {
             self.check_deletions(&deletions);
         }
         if accepted.iter().any(|file| file.moved_inode.is_some()) {
@@ -102,7 +102,10 @@ impl<'a> Writer<'a> {
                     self.remove_if_empty(folder);
                 }
             }
-        } else if self.review.is_reversal && !self.written.failures.is_empty() {
+            if self.review.is_indivisible && !self.written.failures.is_empty() {
+                self.roll_back();
+            }
+        } else if self.is_all_or_nothing() && !self.written.failures.is_empty() {
             self.roll_back();
         }
         for (folder, &mode) in self.last_modes.iter().rev() {
@@ -112,6 +115,10 @@ impl<'a> Writer<'a> {
         }
         let names = self.done.iter().map(|(file, _)| self.project.name_of(&file.location.path));
         Written { files: names.collect(), ..self.written }
+    }
+
+    fn is_all_or_nothing(&self) -> bool {
+        self.review.is_reversal || self.review.is_indivisible
     }
 
     /// A read-only folder can be moved or made with its files, but they cannot be taken out of it.
@@ -195,7 +202,7 @@ impl<'a> Writer<'a> {
             self.done.push((original, Some(its_mode)));
             self.renamed.insert(&original.location.path);
         }
-        !self.review.is_reversal || self.written.failures.is_empty()
+        !self.is_all_or_nothing() || self.written.failures.is_empty()
     }
 
     /// Restores a file that was moved by renaming it back, which keeps its owner and its links and

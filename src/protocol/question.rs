@@ -47,6 +47,8 @@ pub enum Form {
     Draft,
     /// A value is wanted, which is one of the choices if there are any.
     Input { choices: Vec<String> },
+    /// The answer is one of the choices, or any other words.
+    Choice { choices: Vec<String> },
 }
 
 /// How a permission can be given for the next time too.

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::failure::{Failure, FailureKind};
+use super::search::SERVER_BLOCK;
 use super::usage::{Metering, UsageReport};
 use super::{anthropic, chat, responses};
 use crate::config::Wire;
@@ -25,6 +26,10 @@ pub struct ModelReply {
 
 pub struct Accumulator {
     wire: Wire,
+    /// The blocks of the provider's own tool are kept.
+    pub is_search: bool,
+    /// The last piece of a reasoning summary was of this item, and this part of it.
+    pub(super) summary_part: Option<[Option<u64>; 2]>,
     pub(super) blocks: Vec<Block>,
     /// From a provider's index to a place in `blocks`.
     pub(super) slots: HashMap<u64, usize>,
@@ -43,6 +48,8 @@ impl Accumulator {
     pub fn new(wire: Wire) -> Self {
         Self {
             wire,
+            is_search: false,
+            summary_part: None,
             blocks: Vec::new(),
             slots: HashMap::new(),
             usage: UsageReport::default(),
@@ -128,7 +135,7 @@ impl Accumulator {
         });
         let has_calls = make_ids_distinct(&mut self.blocks);
         let stop = match self.stop {
-            Some(stop @ (Stop::Length | Stop::Refusal)) => stop,
+            Some(stop @ (Stop::Length | Stop::Refusal | Stop::Paused)) => stop,
             _ if has_calls => Stop::ToolUse,
             _ => Stop::EndTurn,
         };
@@ -153,6 +160,15 @@ impl Accumulator {
             self.slots.insert(index, at);
         }
         at
+    }
+
+    /// Keeps a block of the provider's own tool. Like reasoning, it is only for the provider.
+    pub(super) fn keep_server_block(&mut self, block: &Value, index: Option<u64>) {
+        if self.is_search {
+            let at = self.open(Channel::Reasoning, index);
+            self.bytes += block.to_string().len();
+            self.parts(at).1[SERVER_BLOCK] = block.clone();
+        }
     }
 
     /// The block that a fragment belongs to: by its index, else the last of its kind.

@@ -16,6 +16,7 @@ mod refusals;
 mod request;
 mod responses;
 mod schema;
+mod search;
 #[cfg(test)]
 mod tests;
 mod transport;
@@ -31,4 +32,5 @@ pub use lines::LineFilter;
 pub use mending::{Mend, Mender};
 pub use profile::Profile;
 pub use request::{ENCODER_VERSION, ModelRequest, Shape};
+pub use search::{SearchShape, WebFindings};
 pub use usage::Metering;

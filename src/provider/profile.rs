@@ -20,6 +20,8 @@ pub struct Profile {
     pub window: Option<u64>,
     /// Assumed of an unknown model.
     pub takes_images: bool,
+    /// It has learned to change files with patches.
+    pub writes_patches: bool,
     pub efforts: Vec<String>,
     pub cache_seconds: Option<u32>,
     /// This is the cache's lifetime when the long one is not asked for.
@@ -51,8 +53,15 @@ impl Profile {
             .or(provider.cache.long_seconds)
             .or(long)
             .filter(|_| config.cache.long_lifetime && seconds.is_some());
+        // A gateway puts the maker's name before the model's.
+        let id = makers_id(name.id.rsplit('/').next().unwrap_or_default());
+        let mut lists = config.providers.values().filter_map(|it| it.patch_models.as_ref());
+        let has_model = |list: &Vec<String>| list.iter().any(|pattern| fits(pattern, id));
+        let writes_patches =
+            provider.patch_models.as_ref().map_or_else(|| lists.any(has_model), has_model);
         Ok(Self {
             name: name.clone(),
+            writes_patches,
             cache_seconds: long_seconds.or(seconds),
             usual_cache_seconds: seconds,
             cache_minimum: model.cache.minimum.or(provider.cache.minimum),
@@ -65,6 +74,11 @@ impl Profile {
             provider,
             model,
         })
+    }
+
+    /// The Chat wire has no search of its own.
+    pub fn can_search(&self) -> bool {
+        self.provider.web_search && self.provider.wire != Wire::Chat
     }
 
     pub fn window_warning(&self) -> Option<String> {
@@ -115,6 +129,7 @@ impl Profile {
             long_cache: self.has_long_cache,
             dialect,
             mends: Vec::new(),
+            search: None,
         }
     }
 
@@ -131,6 +146,10 @@ impl Profile {
             Fields::from_iter([(field.into(), value)])
         })
     }
+}
+
+fn fits(pattern: &str, id: &str) -> bool {
+    pattern.strip_suffix('*').map_or(pattern == id, |start| id.starts_with(start))
 }
 
 fn substitute(value: &mut Value, placeholder: &str, text: &str) {

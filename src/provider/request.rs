@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::dialect::Dialect;
 use super::mending::{Mend, mend_body, mended_messages, mended_tools};
+use super::search::{self, SearchShape};
 use super::{anthropic, chat, responses, schema};
 use crate::config::{Fields, ModelName, Wire};
 use crate::message::{Assistant, Content, Message, ToolCall, ToolSpec, weight};
@@ -32,6 +33,9 @@ pub struct Shape {
     pub dialect: Dialect,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub mends: Vec<Mend>,
+    /// The call is a web search, and has neither the system prompt nor the tools.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub search: Option<SearchShape>,
 }
 
 pub struct ModelRequest<'a> {
@@ -56,6 +60,9 @@ impl InlineImage<'_> {
 
 impl ModelRequest<'_> {
     pub fn encode(&self) -> String {
+        if let Some(search) = &self.shape.search {
+            return self.encode_search(search);
+        }
         let mut tools = mended_tools(self.tools, self.shape);
         let messages = mended_messages(self.messages, self.shape);
         if self.shape.encoder > 1 && tools.iter().any(ToolSpec::is_a_servers) {
@@ -67,6 +74,22 @@ impl ModelRequest<'_> {
         let mended = ModelRequest { tools: &tools, messages: &messages, ..*self };
         let mut body = mended.body();
         mend_body(&mended, &mut body);
+        body.to_string()
+    }
+
+    fn encode_search(&self, SearchShape { paused }: &SearchShape) -> String {
+        let Shape { model, wire, .. } = self.shape;
+        let mut messages = self.messages.to_vec();
+        if !paused.is_empty() {
+            let blocks = paused[..].into();
+            let reply = Assistant { blocks, model: model.clone(), wire: *wire, stale: false };
+            messages.push(Message::Assistant(reply));
+        }
+        let alone =
+            ModelRequest { system: search::SYSTEM, tools: &[], messages: &messages, ..*self };
+        let mut body = alone.body();
+        mend_body(&alone, &mut body);
+        body["tools"] = search::tools(*wire);
         body.to_string()
     }
 

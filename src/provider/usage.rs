@@ -1,4 +1,4 @@
-//! Reads crab's four token counts out of any provider's accounting.
+//! Reads crab's counts out of any provider's accounting.
 
 use rust_decimal::Decimal;
 use serde_json::{Map, Value};
@@ -101,6 +101,7 @@ fn chat(raw: &Value, blocks: &[Block]) -> Usage {
         cache_read: count(raw, &reads),
         cache_write: count(raw, &writes).or(in_headers.into_iter().flatten().reduce(|a, b| a + b)),
         cache_write_long,
+        searches: None,
     }
 }
 
@@ -121,16 +122,23 @@ fn chat_completion(raw: &Value, prompt: Option<u64>, blocks: &[Block]) -> Option
     Some(if left_out { completion + reasoning } else { completion })
 }
 
+/// The steps of one call, such as the provider's own compaction, may be counted only one by one.
 fn anthropic(raw: &Value) -> Usage {
-    let cache_read = count(raw, &["/cache_read_input_tokens"]);
-    let cache_write = count(raw, &["/cache_creation_input_tokens"]);
+    let steps = raw["iterations"].as_array().map_or(&[][..], Vec::as_slice);
+    let total = |pointer: &str| {
+        let in_steps = steps.iter().filter_map(|step| count(step, &[pointer])).reduce(|a, b| a + b);
+        count(raw, &[pointer]).max(in_steps)
+    };
+    let cache_read = total("/cache_read_input_tokens");
+    let cache_write = total("/cache_creation_input_tokens");
     let cached = cache_read.unwrap_or(0) + cache_write.unwrap_or(0);
     Usage {
-        prompt: count(raw, &["/input_tokens"]).map(|fresh| fresh + cached),
-        completion: count(raw, &["/output_tokens"]),
+        prompt: total("/input_tokens").map(|fresh| fresh + cached),
+        completion: total("/output_tokens"),
         cache_read,
         cache_write,
-        cache_write_long: count(raw, &["/cache_creation/ephemeral_1h_input_tokens"]),
+        cache_write_long: total("/cache_creation/ephemeral_1h_input_tokens"),
+        searches: count(raw, &["/server_tool_use/web_search_requests"]).filter(|&it| it > 0),
     }
 }
 
@@ -144,6 +152,7 @@ fn responses(raw: &Value) -> Usage {
         cache_read: count(raw, &["/input_tokens_details/cached_tokens"]),
         cache_write: count(raw, &["/input_tokens_details/cache_write_tokens"]),
         cache_write_long: count(raw, &long),
+        searches: count(raw, &["/web_search_requests"]).filter(|&it| it > 0),
     }
 }
 

@@ -28,7 +28,10 @@ pub struct NamedAgent {
 impl NamedAgent {
     pub fn may_change_files(&self) -> bool {
         let reads = |tool: &String| {
-            matches!(ToolKind::of(tool), Some(ToolKind::Read | ToolKind::Search | ToolKind::Fetch))
+            matches!(
+                ToolKind::of(tool),
+                Some(ToolKind::Read | ToolKind::Search | ToolKind::Fetch | ToolKind::WebSearch)
+            )
         };
         let only_reads = |tools: &Vec<String>| tools.iter().all(reads);
         !self.only_plans && !self.tools.as_ref().is_some_and(only_reads)

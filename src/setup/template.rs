@@ -18,12 +18,14 @@ pub struct Template {
     code: Vec<Range<usize>>,
     /// This number names the first argument.
     first: usize,
+    /// In crab's own files, a place that has no argument is left empty.
+    is_foreign: bool,
 }
 
 impl Template {
     /// Arguments count from 1, except in another agent's file that uses `$0`.
     pub fn new(text: String, is_foreign: bool) -> Self {
-        let mut template = Self { code: markdown::code(&text), text, first: 1 };
+        let mut template = Self { code: markdown::code(&text), text, first: 1, is_foreign };
         let is_zero = |(at, _): (usize, &str)| {
             !template.is_code(at)
                 && !template.text[..at].ends_with('\\')
@@ -90,6 +92,7 @@ impl Template {
             filled += &self.text[from..at];
             let rest = &self.text[at + 1..place.end];
             let word = |index: usize| words.get(index).map(|word| word.text);
+            let missing = (!self.is_foreign).then_some("");
             let indexed = rest
                 .strip_prefix("ARGUMENTS[")
                 .and_then(|it| it.split_once(']'))
@@ -97,12 +100,12 @@ impl Template {
             let filling = match (indexed, number(rest).and_then(|it| it.checked_sub(self.first))) {
                 _ if self.text[place.start..at].ends_with('\\') => filled.pop().and(None),
                 (Some((index, digits)), _) => {
-                    Some((word(index).unwrap_or_default(), "ARGUMENTS[]".len() + digits))
+                    word(index).or(missing).map(|word| (word, "ARGUMENTS[]".len() + digits))
                 }
                 _ if rest.starts_with("ARGUMENTS") => Some((arguments, "ARGUMENTS".len())),
-                (_, Some(index)) => word(index)
-                    .or((!self.is_code(at) && self.first == 1).then_some(""))
-                    .map(|word| (word, 1)),
+                (_, Some(index)) => {
+                    word(index).or(missing.filter(|_| !self.is_code(at))).map(|word| (word, 1))
+                }
                 _ => None,
             };
             *is_filled |= filling.is_some();
@@ -140,7 +143,8 @@ mod tests {
     #[test]
     fn arguments_are_filled_in_once() {
         for (template, is_foreign, arguments, expected) in [
-            ("Fix $1 in $2$3.", true, "#12 'my file'", "Fix #12 in my file."),
+            ("Fix $1 in $2$3.", false, "#12 'my file'", "Fix #12 in my file."),
+            ("Fix $1 for $5, $ARGUMENTS[3]", true, "it", "Fix it for $5, $ARGUMENTS[3]"),
             ("Say: $ARGUMENTS", false, "don't use $1", "Say: don't use $1"),
             ("$2, $1", false, r"C:\dir 'a #1'", r"a #1, C:\dir"),
             (

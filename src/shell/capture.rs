@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use super::job_log::JobLog;
 use super::output_files::OutputFiles;
 use super::text_stream::TextStream;
+use crate::message::OMITTED;
 use crate::output::MAX_OUTPUT_BYTES;
 use crate::secrets::Author;
 use crate::text::figures;
@@ -99,7 +100,7 @@ impl Capture {
             Some(Err(error)) => format!("They could not be saved: {error}"),
             None => String::new(),
         };
-        format!("{}\n[{omitted} bytes omitted. {rest}]\n{}", clean(&self.head), clean(tail))
+        format!("{}\n[{omitted}{OMITTED}{rest}]\n{}", clean(&self.head), clean(tail))
     }
 }
 

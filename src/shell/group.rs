@@ -47,7 +47,8 @@ impl Leader for Child {
 impl Launcher {
     pub fn command(&self, program: &str) -> Command {
         let mut command = in_own_session(program);
-        command.current_dir(&self.cwd);
+        // The folder may have been renamed, and the line then starts with a `cd` to its new place.
+        command.current_dir(self.cwd.ancestors().find(|it| it.is_dir()).unwrap_or(&self.cwd));
         for name in &self.hidden_variables {
             command.env_remove(name);
         }

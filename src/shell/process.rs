@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
-use tokio::process::Child;
+use tokio::process::{Child, Command};
 
 use super::group::{Group, Launcher, Leader, id_of};
 use crate::sandbox::{Confined, Confinement};
@@ -21,18 +21,23 @@ const STRAY_CHECK_GAP: Duration = Duration::from_secs(1);
 
 /// Nobody is there to page, edit or type a password. What Python has printed must not be lost in
 /// its buffer when it is killed.
-const NO_INTERACTION: [(&str, &str); 11] = [
+const NO_INTERACTION: [(&str, &str); 9] = [
     ("PYTHONUNBUFFERED", "1"),
     ("PAGER", "cat"),
     ("GIT_PAGER", "cat"),
     ("EDITOR", "true"),
     ("VISUAL", "true"),
-    ("GIT_EDITOR", "true"),
-    ("GIT_SEQUENCE_EDITOR", "true"),
     ("MANPAGER", "cat"),
     ("GIT_TERMINAL_PROMPT", "0"),
     ("TERM", "dumb"),
     ("NO_COLOR", "1"),
+];
+
+/// These stand in for the user's editors in git, and yield to any that the line names: with `-c`, or
+/// with any of git's variables. `GIT_EDITOR=true` would outrank most of those.
+const GIT_EDITORS: [(&str, &str); 2] = [
+    ("core.editor", r#"sh -c "$EDITOR \"\$@\"" editor"#),
+    ("sequence.editor", r#"sh -c "$(git var GIT_EDITOR) \"\$@\"" editor"#),
 ];
 
 pub struct Process {
@@ -66,6 +71,7 @@ impl Process {
         let mut command = launcher.command("bash");
         // With CDPATH, a `cd` could lead somewhere else than the gate has judged.
         command.args(["-c", "--", line]).envs(NO_INTERACTION).env_remove("CDPATH");
+        set_git_editors(&mut command, launcher);
         let output = pipe::Receiver::from_owned_fd(OwnedFd::from(reader))?;
         if let Some(confinement) = confinement {
             if let Some(notes) = confinement.notes.clone() {
@@ -130,6 +136,22 @@ impl Process {
     pub fn drain(&self, take: impl FnMut(&[u8])) {
         drain(&self.output, take);
     }
+}
+
+/// The user's environment may have settings for git of its own, which these follow.
+fn set_git_editors(command: &mut Command, launcher: &Launcher) {
+    const COUNT: &str = "GIT_CONFIG_COUNT";
+    let earlier = launcher.variables.get(COUNT).cloned().or_else(|| std::env::var(COUNT).ok());
+    let mut count: u64 = earlier.and_then(|count| count.parse::<u32>().ok()).unwrap_or(0).into();
+    for (key, value) in GIT_EDITORS {
+        command.env(format!("GIT_CONFIG_KEY_{count}"), key);
+        command.env(format!("GIT_CONFIG_VALUE_{count}"), value);
+        count += 1;
+    }
+    command
+        .env(COUNT, count.to_string())
+        .env_remove("GIT_EDITOR")
+        .env_remove("GIT_SEQUENCE_EDITOR");
 }
 
 /// Reads directly, since tokio may not have heard yet that the pipe has something.

@@ -59,12 +59,26 @@ pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
         new.set_permissions(old.permissions())?;
         copy_attributes(path, new);
         // A power cut must not leave an empty file in place of the old one.
-        new.sync_data()
+        sync(new)
     });
     match replaced {
         Err(error) if error.kind() == ErrorKind::PermissionDenied => overwrite(path, bytes),
         other => other,
     }
+}
+
+/// Gets a file or a folder onto the disk, as far as its file system can. Some, such as SMB on macOS,
+/// refuse the full sync, and a few have none at all.
+pub fn sync(file: &File) -> io::Result<()> {
+    let is_lacking = |error: &io::Error| {
+        let codes = [libc::ENOTSUP, libc::EOPNOTSUPP, libc::EINVAL, libc::ENOSYS, libc::ENOTTY];
+        error.raw_os_error().is_some_and(|code| codes.contains(&code))
+    };
+    let mut synced = file.sync_data();
+    if synced.as_ref().is_err_and(is_lacking) {
+        synced = rustix::fs::fsync(file).map_err(io::Error::from);
+    }
+    if synced.as_ref().is_err_and(is_lacking) { Ok(()) } else { synced }
 }
 
 /// Gives the name to a new file or link in one step. Whatever it named is left as it is.
@@ -170,7 +184,7 @@ fn overwrite(path: &Path, bytes: &[u8]) -> io::Result<()> {
     file.write_all_at(beyond, old_length).inspect_err(|_| drop(file.set_len(old_length)))?;
     file.write_all_at(within, 0)?;
     file.set_len(bytes.len() as u64)?;
-    file.sync_data()
+    sync(&file)
 }
 
 /// Extended attributes hold ACLs and security labels. Not every file system has them.

@@ -2,6 +2,7 @@ use anyhow::{Context as _, Result, ensure};
 use futures::future::LocalBoxFuture;
 use serde::Deserialize;
 
+use super::given::Given;
 use super::{Action, Context, Plan, Tool, arguments};
 use crate::config::{ToolFacts, ToolKind};
 use crate::foreign::hook_dialect::UNNAMED_AGENT;
@@ -51,8 +52,17 @@ impl Tool for Agent {
         )
     }
 
+    fn take_up(&self, given: &mut Given, _: &Context) -> Result<()> {
+        given.rename(&["task", "message"], "prompt")?;
+        given.rename(&["subagent_type", "agent_type", "agent"], "name")?;
+        if given.get("run_in_background").is_some_and(|it| it == false) {
+            given.take("run_in_background");
+        }
+        Ok(())
+    }
+
     fn plan(&self, call: &ToolCall, context: &Context) -> Result<Plan> {
-        let Arguments { prompt, name } = arguments::parse(call, &self.spec())?;
+        let Arguments { prompt, name } = arguments::parse(call)?;
         ensure!(
             !prompt.trim().is_empty(),
             "the prompt is empty; say all that the subagent needs to know"
@@ -65,8 +75,12 @@ impl Tool for Agent {
             found.with_context(|| format!("there is no agent `{name}`; leave the name out{names}"))
         };
         let agent = match name.filter(|name| !name.is_empty()) {
-            // Commands that were written for another agent ask for its unnamed one by this name.
-            Some(name) if name == UNNAMED_AGENT => find(name).ok(),
+            // Commands that were written for another agent ask for its own ones by these names.
+            Some(name)
+                if [UNNAMED_AGENT, "general", "Explore", "explore", "Plan"].contains(&&*name) =>
+            {
+                find(name).ok()
+            }
             name => name.map(find).transpose()?,
         };
         Ok(Plan::Action(Box::new(Delegation { prompt, agent })))

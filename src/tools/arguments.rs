@@ -4,6 +4,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
+use super::Tool;
 use crate::message::{ToolCall, ToolSpec};
 
 const MAX_QUOTED_ARGUMENTS: usize = 4_000;
@@ -18,7 +19,13 @@ pub fn spec(name: &str, description: impl Into<String>, parameters: &[(&str, &st
         "properties": Value::from_iter(properties),
         "required": Value::from_iter(required),
     });
-    ToolSpec { name: name.into(), description: description.into(), parameters }
+    ToolSpec { name: name.into(), description: description.into(), parameters, is_free_text: false }
+}
+
+/// Returns a call of another tool, as a part of `whole`.
+pub fn call_of(tool: &dyn Tool, arguments: &Value, whole: &ToolCall) -> ToolCall {
+    let name = tool.facts().name.into();
+    ToolCall { id: whole.id.clone(), name, arguments: arguments.to_string(), opaque: Value::Null }
 }
 
 pub fn fields(call: &ToolCall) -> Result<Map<String, Value>> {
@@ -38,18 +45,9 @@ pub fn fields(call: &ToolCall) -> Result<Map<String, Value>> {
     Ok(fields)
 }
 
-pub fn parse<T: DeserializeOwned>(call: &ToolCall, spec: &ToolSpec) -> Result<T> {
+pub fn parse<T: DeserializeOwned>(call: &ToolCall) -> Result<T> {
     let mut fields = fields(call)?;
-    // Models spell "no value" as null, and some put numbers and flags in quotes.
     fields.retain(|_, value| !value.is_null());
-    for (name, value) in &mut fields {
-        let kind = spec.parameters["properties"][name]["type"].as_str();
-        if matches!(kind, Some("integer" | "boolean"))
-            && let Some(text) = value.as_str()
-        {
-            *value = text.parse().unwrap_or_else(|_| value.clone());
-        }
-    }
     serde_json::from_value(fields.into())
         .with_context(|| format!("wrong arguments for {}", call.name))
 }

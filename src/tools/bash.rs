@@ -1,18 +1,31 @@
-use anyhow::Result;
+use anyhow::{Context as _, Result, ensure};
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
+use serde_json::Value;
 
+use super::given::Given;
 use super::{Action, Context, Plan, Tool, arguments};
 use crate::config::{ToolFacts, ToolKind};
 use crate::gate::{Access, Opening};
 use crate::message::{ToolCall, ToolSpec};
 use crate::output::Output;
-use crate::project::Project;
+use crate::project::{Project, with_home};
 use crate::protocol::Job;
 use crate::shell::{DEFAULT_TIMEOUT_SECONDS, ShellCommand};
 
 /// These many words of a line are taken for files, which the command may show a part of.
 const MOST_WORDS_LOOKED_AT: usize = 100;
+
+/// These say how to run a command, and mean nothing to a patch that was sent as one.
+pub const SHELL_ONLY: [&str; 7] = [
+    "timeout",
+    "timeout_ms",
+    "timeout_seconds",
+    "background",
+    "run_in_background",
+    "sandbox_permissions",
+    "unconfined",
+];
 
 pub struct Bash;
 
@@ -39,14 +52,85 @@ impl Tool for Bash {
         arguments::spec(self.facts().name, description, &parameters)
     }
 
+    fn take_up(&self, given: &mut Given, context: &Context) -> Result<()> {
+        take_up_line(given)?;
+        given.take_up_timeout()?;
+        given.rename(&["run_in_background", "is_background"], "background")?;
+        let escapes = ["dangerously_disable_sandbox", "with_escalated_permissions"];
+        given.rename(&escapes, "unconfined")?;
+        if given.take("sandbox_permissions").is_some_and(|it| it == "require_escalated") {
+            given.set("unconfined", true);
+        }
+        // As a `cd`, the folder is seen by rules, hooks and the user, and needs nothing of its own.
+        let named = given.take("workdir").unwrap_or("".into());
+        let named = with_home(named.as_str().context("`workdir` must be a path")?);
+        let folder = context.moved_to.as_ref().map_or(named.clone(), |start| start.join(named));
+        let place = context.project.locate(&folder.to_string_lossy());
+        if let Some(line) = given.text("command")
+            && place.path != context.project.cwd
+        {
+            ensure!(place.path.is_dir(), "there is no folder {}, so this did not run", place.shown);
+            given.set("command", in_folder(line, &place.shown));
+        }
+        Ok(())
+    }
+
     fn plan(&self, call: &ToolCall, context: &Context) -> Result<Plan> {
-        let command: ShellCommand = arguments::parse(call, &self.spec())?;
+        let command: ShellCommand = arguments::parse(call)?;
         if let Some(job) =
             context.shell.jobs.stopped_by(&command.line, &context.shell.output_files.session_id)
         {
             return Ok(Plan::Action(Box::new(StopJob(job))));
         }
         Ok(Plan::Action(Box::new(command)))
+    }
+}
+
+/// Leaves the command as one line of shell, and its folder as `workdir`.
+pub fn take_up_line(given: &mut Given) -> Result<()> {
+    given.rename(&["cmd", "script"], "command")?;
+    given.rename(&["cwd", "directory", "working_directory", "dir_path"], "workdir")?;
+    // These only tell another agent's shell how to start, and how soon and how much to report.
+    given.pass_over(&["login", "yield_time_ms", "max_output_tokens", "prefix_rule"]);
+    if given.text("shell").is_some_and(is_shell) {
+        given.take("shell");
+    }
+    if given.get("tty").is_some_and(|it| it == false) {
+        given.take("tty");
+    }
+    let Some(list @ Value::Array(_)) = given.get("command") else { return Ok(()) };
+    let words: Vec<String> =
+        serde_json::from_value(list.clone()).context("`command` must be a line of shell")?;
+    let line = match &words[..] {
+        [shell, flag, line] if is_shell(shell) && matches!(&**flag, "-c" | "-lc") => line.clone(),
+        [line] => line.clone(),
+        _ => words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" "),
+    };
+    given.set("command", line);
+    Ok(())
+}
+
+fn is_shell(program: &str) -> bool {
+    matches!(program.rsplit('/').next(), Some("bash" | "sh"))
+}
+
+fn quoted(word: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-./:=@%+,".contains(c);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        return word.into();
+    }
+    format!("'{}'", word.replace('\'', "'\\''"))
+}
+
+/// No part of the line runs unless the `cd` has worked.
+fn in_folder(line: &str, folder: &str) -> String {
+    let folder =
+        quoted(&if folder.starts_with('-') { format!("./{folder}") } else { folder.into() });
+    let single = line.replace("&&", "").replace(">&", "");
+    if single.contains([';', '&', '\n']) || single.contains("||") {
+        format!("cd {folder} && {{ {line}\n}}")
+    } else {
+        format!("cd {folder} && {line}")
     }
 }
 

@@ -1,9 +1,11 @@
 use anyhow::{Context as _, Result, bail, ensure};
 use bstr::ByteSlice;
 use serde::Deserialize;
+use serde_json::Value;
 
+use super::given::Given;
 use super::reading::clipped_line;
-use super::{Context, FileEdit, Plan, Tool, arguments};
+use super::{Context, EditPart, FileEdit, Means, Plan, Tool, arguments};
 use crate::change::{Location, Zone};
 use crate::config::{ToolFacts, ToolKind};
 use crate::message::{Flaw, ToolCall, ToolSpec};
@@ -13,6 +15,12 @@ use crate::text::figures;
 
 const MAX_QUOTED_LINES: usize = 12;
 const MAX_QUOTED_LINE_BYTES: usize = 240;
+const PARAMETERS: [(&str, &str); 4] = [
+    ("path", "string"),
+    ("old_string", "string"),
+    ("new_string", "string"),
+    ("replace_all?", "boolean"),
+];
 
 pub struct Edit;
 
@@ -25,18 +33,50 @@ impl Tool for Edit {
         let description = "Replace `old_string` with `new_string` in a file. \
              It must match exactly, whitespace included and line numbers left out, \
              and only once unless `replace_all` is set.";
-        let parameters = [
-            ("path", "string"),
-            ("old_string", "string"),
-            ("new_string", "string"),
-            ("replace_all?", "boolean"),
-        ];
-        arguments::spec(self.facts().name, description, &parameters)
+        arguments::spec(self.facts().name, description, &PARAMETERS)
     }
 
-    fn plan(&self, call: &ToolCall, _: &Context) -> Result<Plan> {
-        Ok(Plan::Edit(Box::new(arguments::parse::<Replacement>(call, &self.spec())?)))
+    fn is_offered(&self, means: Means) -> bool {
+        !means.writes_patches
     }
+
+    fn unlisted(&self) -> &'static [(&'static str, &'static str)] {
+        &[("edits", "array")]
+    }
+
+    fn take_up(&self, given: &mut Given, context: &Context) -> Result<()> {
+        given.take_up_path(context.moved_to.as_deref())?;
+        given.rename(&["old_text", "old_str"], "old_string")?;
+        given.rename(&["new_text", "new_str"], "new_string")
+    }
+
+    fn plan(&self, call: &ToolCall, context: &Context) -> Result<Plan> {
+        let mut common = arguments::fields(call)?;
+        let Some(edits) = common.shift_remove("edits") else {
+            return Ok(Plan::Edit(Box::new(arguments::parse::<Replacement>(call)?)));
+        };
+        let edits: Vec<serde_json::Map<String, Value>> =
+            serde_json::from_value(edits).context("`edits` must be a list of objects")?;
+        ensure!(!edits.is_empty(), "`edits` is empty");
+        let mut parts = Vec::new();
+        for fields in edits {
+            let mut given = Given::new(fields)?;
+            self.take_up(&mut given, &Context { moved_to: None, ..context.clone() })?;
+            for (name, value) in &common {
+                given.add(name, value.clone(), name)?;
+            }
+            let fields =
+                given.finish(self.facts().name, &PARAMETERS.map(required), PARAMETERS.len())?;
+            let seen_as = arguments::call_of(self, &fields.into(), call);
+            let edit = Box::new(arguments::parse::<Replacement>(&seen_as)?);
+            parts.push(EditPart { seen_as, is_exact: true, edit });
+        }
+        Ok(Plan::Parts(parts))
+    }
+}
+
+fn required((name, kind): (&'static str, &'static str)) -> (&'static str, &'static str) {
+    (name.trim_end_matches('?'), kind)
 }
 
 #[derive(Deserialize)]
@@ -89,7 +129,10 @@ impl FileEdit for Replacement {
                 bail!("{}; quote only the text around that", Flaw::Undecodable.describe(name))
             }
             [] if may_quote => {
-                bail!("old_string is not in {name}.{}", self.nearest(&view.text, secrets))
+                bail!(
+                    "old_string is not in {name}.{}",
+                    nearest(&self.old_string, &view.text, secrets)
+                )
             }
             [] => bail!("old_string is not in {name}; read the file"),
             [first, ..]
@@ -162,35 +205,31 @@ impl Replacement {
         edited.extend_from_slice(&file[copied..]);
         edited
     }
+}
 
-    /// The lines most like `old_string`, whitespace aside.
-    fn nearest(&self, text: &[u8], secrets: &Secrets) -> String {
-        let squeezed = |line: &[u8]| -> Vec<u8> {
-            line.iter()
-                .copied()
-                .filter(|b| !b.is_ascii_whitespace())
-                .take(MAX_QUOTED_LINE_BYTES)
-                .collect()
-        };
-        let wanted: Vec<_> =
-            self.old_string.as_bytes().lines().take(MAX_QUOTED_LINES).map(squeezed).collect();
-        let lines: Vec<_> = text.lines().map(squeezed).collect();
-        let likeness = |(a, b): (&Vec<u8>, &Vec<u8>)| {
-            let head = a.iter().zip(b).take_while(|(a, b)| a == b).count();
-            let tail = a.iter().rev().zip(b.iter().rev()).take_while(|(a, b)| a == b).count();
-            if b.contains_str(a) { a.len() } else { (head + tail).min(a.len()) }
-        };
-        let score = |start: usize| wanted.iter().zip(&lines[start..]).map(likeness).sum::<usize>();
-        match (0..lines.len())
-            .rev()
-            .max_by_key(|&start| score(start))
-            .filter(|&start| score(start) > 0)
-        {
-            Some(start) => {
-                format!(" The nearest text:{}", quote(text, start..start + wanted.len(), secrets))
-            }
-            None => " Nothing in it is close; read it again.".into(),
+/// Quotes the lines most like `old`, whitespace aside.
+pub fn nearest(old: &str, text: &[u8], secrets: &Secrets) -> String {
+    let squeezed = |line: &[u8]| -> Vec<u8> {
+        line.iter()
+            .copied()
+            .filter(|b| !b.is_ascii_whitespace())
+            .take(MAX_QUOTED_LINE_BYTES)
+            .collect()
+    };
+    let wanted: Vec<_> = old.as_bytes().lines().take(MAX_QUOTED_LINES).map(squeezed).collect();
+    let lines: Vec<_> = text.lines().map(squeezed).collect();
+    let likeness = |(a, b): (&Vec<u8>, &Vec<u8>)| {
+        let head = a.iter().zip(b).take_while(|(a, b)| a == b).count();
+        let tail = a.iter().rev().zip(b.iter().rev()).take_while(|(a, b)| a == b).count();
+        if b.contains_str(a) { a.len() } else { (head + tail).min(a.len()) }
+    };
+    let score = |start: usize| wanted.iter().zip(&lines[start..]).map(likeness).sum::<usize>();
+    match (0..lines.len()).rev().max_by_key(|&start| score(start)).filter(|&start| score(start) > 0)
+    {
+        Some(start) => {
+            format!(" The nearest text:{}", quote(text, start..start + wanted.len(), secrets))
         }
+        None => " Nothing in it is close; read it again.".into(),
     }
 }
 

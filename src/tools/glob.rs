@@ -1,8 +1,10 @@
 use anyhow::Result;
 use serde::Deserialize;
 
+use super::filter::{self, NameFilter};
+use super::given::Given;
 use super::reading::{self, Query};
-use super::walk::{self, Results};
+use super::walk::{Files, Results};
 use super::{Context, Plan, Tool, arguments};
 use crate::change::Location;
 use crate::config::{ToolFacts, ToolKind};
@@ -30,8 +32,18 @@ impl Tool for Glob {
         )
     }
 
+    fn unlisted(&self) -> &'static [(&'static str, &'static str)] {
+        &[("limit", "integer")]
+    }
+
+    fn take_up(&self, given: &mut Given, context: &Context) -> Result<()> {
+        given.rename(&["glob", "glob_pattern"], "pattern")?;
+        given.rename(&["head_limit"], "limit")?;
+        filter::take_up(given, "pattern", context)
+    }
+
     fn plan(&self, call: &ToolCall, context: &Context) -> Result<Plan> {
-        Ok(reading::plan(call, arguments::parse::<Listing>(call, &self.spec())?, context))
+        Ok(reading::plan(call, arguments::parse::<Listing>(call)?, context))
     }
 }
 
@@ -40,6 +52,7 @@ pub struct Listing {
     pattern: String,
     #[serde(default)]
     path: String,
+    limit: Option<usize>,
 }
 
 impl Query for Listing {
@@ -48,9 +61,10 @@ impl Query for Listing {
     }
 
     fn answer(&self, at: &Location, context: &Context) -> Result<Output> {
-        let mut results = Results::up_to(MAX_FILES);
-        walk::files(at, Some(&self.pattern), context)?
-            .all(|path| results.push(&context.project.place(path).shown));
-        Ok(results.into_output("file", at, context))
+        let files = Files::new(at, NameFilter::new(&self.pattern, None, &at.path)?, context)?;
+        let limit = self.limit.filter(|&limit| limit > 0).unwrap_or(MAX_FILES);
+        let mut results = Results::up_to(limit.min(MAX_FILES));
+        files.paths().all(|path| results.push(&context.project.place(path).shown));
+        Ok(results.into_output("file", || files.left_out()))
     }
 }

@@ -3,11 +3,15 @@
 
 mod agent;
 pub mod arguments;
+mod ask;
 mod bash;
 mod edit;
 mod fetch;
+mod filter;
+mod given;
 mod glob;
 mod grep;
+mod patch;
 mod read;
 mod reading;
 mod registry;
@@ -15,9 +19,10 @@ mod registry;
 mod tests;
 mod wait;
 mod walk;
+mod web_search;
 mod write;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -32,9 +37,12 @@ use crate::log::Outcome;
 use crate::message::{ToolCall, ToolSpec};
 use crate::output::Output;
 use crate::project::{Project, SecretFiles};
+use crate::protocol::Form;
+use crate::provider::WebFindings;
 use crate::secrets::Secrets;
 use crate::shell::Shell;
 pub use agent::Subagents;
+use given::Given;
 pub use reading::{CLIPPED_LINE_MARK, contents};
 pub use registry::Registry;
 
@@ -49,6 +57,9 @@ pub const BUILT_IN: &[&dyn Tool] = &[
     &agent::Agent,
     &fetch::Fetch,
     &wait::Wait,
+    &patch::ApplyPatch,
+    &web_search::WebSearch,
+    &ask::Ask,
 ];
 
 pub trait Tool: Send + Sync {
@@ -57,22 +68,63 @@ pub trait Tool: Send + Sync {
     /// Returns the description and the arguments that the model is shown.
     fn spec(&self) -> ToolSpec;
 
+    fn is_offered(&self, _: Means) -> bool {
+        true
+    }
+
+    /// Returns the names and JSON types of arguments that it takes, and that the model is not shown.
+    fn unlisted(&self) -> &'static [(&'static str, &'static str)] {
+        &[]
+    }
+
+    /// Rewrites the arguments that models have learned from other agents' tools.
+    fn take_up(&self, _: &mut Given, _: &Context) -> Result<()> {
+        Ok(())
+    }
+
     /// Reads a call's arguments and says what it would do. Nothing may change yet.
     fn plan(&self, call: &ToolCall, context: &Context) -> Result<Plan>;
 }
 
+/// What a session's model and its front end can do, which decides the tools on offer.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Means {
+    pub writes_patches: bool,
+    pub can_search: bool,
+    pub can_ask: bool,
+}
+
 pub enum Plan {
     Edit(Box<dyn FileEdit>),
+    /// These edits are made all together, or not at all.
+    Parts(Vec<EditPart>),
     Action(Box<dyn Action>),
 }
 
+pub struct EditPart {
+    /// Hooks and rules take it for this call of `edit` or `write`.
+    pub seen_as: ToolCall,
+    /// That call would do just the same, so a hook may rewrite it.
+    pub is_exact: bool,
+    pub edit: Box<dyn FileEdit>,
+}
+
 impl Plan {
-    pub fn access(&self) -> Access<'_> {
+    /// Parts have none together, since each is judged by itself.
+    pub fn access(&self) -> Option<Access<'_>> {
         match self {
-            Self::Edit(edit) => Access::Edit(edit.path()),
-            Self::Action(action) => action.access(),
+            Self::Edit(edit) => Some(Access::Edit(edit.path())),
+            Self::Parts(_) => None,
+            Self::Action(action) => Some(action.access()),
         }
     }
+}
+
+pub enum FileFate<'a> {
+    Changed,
+    Removed,
+    /// It is new, and starts from that file's content and mode.
+    MovedFrom(&'a Location),
 }
 
 /// A call that proposes a file's new content. The pipeline has it reviewed, and writes it.
@@ -81,6 +133,10 @@ pub trait FileEdit: Send {
 
     /// Says whether it replaces text that it does not quote.
     fn is_blind(&self) -> bool;
+
+    fn fate(&self) -> FileFate<'_> {
+        FileFate::Changed
+    }
 
     fn rewrite(&self, at: &Location, current: Option<&[u8]>, secrets: &Secrets) -> Result<Vec<u8>>;
 }
@@ -116,10 +172,16 @@ pub trait Action {
 pub struct Inquiry {
     pub heading: String,
     pub text: String,
-    /// With none, any text will do.
-    pub choices: Vec<String>,
+    pub form: Form,
     /// This is dropped if the user declines.
     pub answer: oneshot::Sender<String>,
+}
+
+/// A running call's search of the web, which is a call to the model.
+pub struct WebQuery {
+    pub query: String,
+    /// This is dropped at an abort.
+    pub answer: oneshot::Sender<Result<WebFindings>>,
 }
 
 /// Something more that a running call has found it must do, such as following a redirect.
@@ -134,6 +196,9 @@ pub struct FurtherAccess {
 #[derive(Clone)]
 pub struct Context {
     pub project: Project,
+    /// The working directory has been renamed or removed, and this folder stands for it.
+    pub moved_to: Option<PathBuf>,
+    pub means: Means,
     /// What searches and listings must leave out.
     pub unreadable: PathRules,
     pub secrets: Secrets,
@@ -145,6 +210,7 @@ pub struct Context {
     pub ask_gate: Option<Arc<dyn Fn(FurtherAccess) + Send + Sync>>,
     /// With nobody there to answer, there is none.
     pub ask_user: Option<Arc<dyn Fn(Inquiry) + Send + Sync>>,
+    pub search_web: Option<Arc<dyn Fn(WebQuery) + Send + Sync>>,
     /// The user has said something, which waits for the call to end.
     pub has_queue: watch::Receiver<bool>,
     pub cancel: CancellationToken,
@@ -200,6 +266,9 @@ mod plain {
                 shell,
                 show_output: Arc::new(drop),
                 subagents: Default::default(),
+                moved_to: None,
+                means: Means::default(),
+                search_web: None,
                 ask_user: None,
                 ask_gate: None,
                 has_queue: watch::channel(false).1,

@@ -6,19 +6,23 @@ use bstr::ByteSlice;
 use encoding_rs::{Encoding, UTF_8};
 use serde::Deserialize;
 
+use super::given::Given;
 use super::reading::{self, Query, clipped_line};
+use super::walk::Results;
 use super::{Context, Plan, Tool, arguments};
 use crate::change::{Location, is_binary};
 use crate::config::{ToolFacts, ToolKind};
+use crate::foreign::with_folders;
 use crate::message::{Flaw, Seen, ToolCall, ToolSpec};
 use crate::output::Output;
-use crate::project::Attachments;
+use crate::project::{Attachments, Folder};
 use crate::secrets::Secrets;
 use crate::sys;
 use crate::text::{figures, likely_meant};
 
 const MAX_LINES: usize = 2_000;
 const MOST_NEIGHBOURS: usize = 10_000;
+const MOST_ENTRIES: usize = 500;
 const MAX_BYTES: usize = 50_000;
 const MAX_LINE_BYTES: usize = 2_000;
 
@@ -41,8 +45,20 @@ impl Tool for Read {
         )
     }
 
+    fn take_up(&self, given: &mut Given, context: &Context) -> Result<()> {
+        given.take_up_path(context.moved_to.as_deref())?;
+        given.rename(&["start_line", "line_start"], "offset")?;
+        if let Some(last) = given.get("end_line").and_then(|it| it.as_u64()) {
+            let first = given.get("offset").and_then(|it| it.as_u64()).unwrap_or(1).max(1);
+            ensure!(first <= last, "`end_line` comes before the first line");
+            given.take("end_line");
+            given.add("limit", (last - first + 1).into(), "end_line")?;
+        }
+        Ok(())
+    }
+
     fn plan(&self, call: &ToolCall, context: &Context) -> Result<Plan> {
-        Ok(reading::plan(call, arguments::parse::<Lines>(call, &self.spec())?, context))
+        Ok(reading::plan(call, arguments::parse::<Lines>(call)?, context))
     }
 }
 
@@ -60,7 +76,9 @@ impl Query for Lines {
 
     fn answer(&self, at: &Location, context: &Context) -> Result<Output> {
         let name = &at.shown;
-        ensure!(!at.path.is_dir(), "{name} is a folder; list it with glob");
+        if at.path.is_dir() {
+            return self.entries(at, context);
+        }
         let bytes = sys::read(&at.path).with_context(|| format!("cannot read {name}"))?;
         let bytes = bytes.with_context(|| match near_name(at, context) {
             Some(near) => format!("there is no file {name}, but there is {near}"),
@@ -72,7 +90,7 @@ impl Query for Lines {
         if Attachments::media_type(&bytes).is_some() {
             let mut output = Output::ok(format!("The image {name}."), format!("image, {size}"));
             output.content.images.push(context.project.attachments().store(name, &bytes)?);
-            return Ok(Output { seen: Some(seen.into()), ..output });
+            return Ok(Output { seen: vec![seen], ..output });
         }
         if let Some((encoding, _)) = Encoding::for_bom(&bytes).filter(|(it, _)| *it != UTF_8)
             && let Some(text) = Some(encoding.decode(&bytes).0).filter(|text| !text.contains('\0'))
@@ -85,6 +103,14 @@ impl Query for Lines {
         }
         ensure!(!is_binary(&bytes), "{name} is a binary file of {size}");
         let text = bytes.strip_prefix(sys::BYTE_ORDER_MARK).unwrap_or(&bytes);
+        if at.path.ends_with("SKILL.md")
+            && let Ok(text) = text.to_str()
+            && let filled = with_folders(text, &at.path, &context.project.root)
+            && filled != text
+        {
+            let seen = Seen { flaw: Some(Flaw::FilledIn), ..seen };
+            return self.numbered_lines(filled.as_bytes(), seen, &context.secrets);
+        }
         self.numbered_lines(text, seen, &context.secrets)
     }
 }
@@ -96,13 +122,27 @@ impl Lines {
         Self { offset: lines.map(|[first, _]| first), limit, ..Self::default() }
     }
 
+    /// Lists one level of a folder.
+    fn entries(&self, at: &Location, context: &Context) -> Result<Output> {
+        let entries = Folder::at(&context.project, &at.path).entries();
+        let limit = self.limit.filter(|&limit| limit > 0).unwrap_or(MOST_ENTRIES);
+        let first = self.offset.unwrap_or(1).max(1);
+        let mut results = Results::up_to(limit.min(MOST_ENTRIES)).after(first - 1);
+        for entry in entries.with_context(|| format!("cannot list {}", at.shown))? {
+            let slash = if entry.path.is_dir() { "/" } else { "" };
+            let remark = if entry.is_ignored { " (ignored)" } else { "" };
+            let is_hidden = context.unreadable.covering(&entry.path).is_some();
+            if !is_hidden && !results.push(&format!("{}{slash}{remark}", entry.name.display())) {
+                break;
+            }
+        }
+        Ok(results.into_output("name", Vec::new))
+    }
+
     fn numbered_lines(&self, bytes: &[u8], mut seen: Seen, secrets: &Secrets) -> Result<Output> {
         let total = bytes.lines().count();
         if total == 0 {
-            return Ok(Output {
-                seen: Some(seen.into()),
-                ..Output::ok("(The file is empty.)", "empty")
-            });
+            return Ok(Output { seen: vec![seen], ..Output::ok("(The file is empty.)", "empty") });
         }
         let first = self.offset.unwrap_or(1).max(1);
         ensure!(
@@ -133,7 +173,7 @@ impl Lines {
         }
         seen.lines = Some([first, next - 1, total]);
         let summary = figures::plural((next - first) as u64, "line");
-        Ok(Output { seen: Some(seen.into()), ..Output::ok(text, summary) })
+        Ok(Output { seen: vec![seen], ..Output::ok(text, summary) })
     }
 }
 

@@ -71,11 +71,27 @@ pub fn contents(at: &Location, lines: Option<[usize; 2]>, context: &Context) -> 
 
 /// Returns one line of a file as text, masked and then cut to `limit` bytes.
 pub fn clipped_line(line: &[u8], limit: usize, secrets: &Secrets) -> String {
+    clipped_around(line, |_| None, limit, secrets)
+}
+
+/// The same, but what is kept of a long line is around the place that `find` gives in it.
+pub fn clipped_around(
+    line: &[u8],
+    find: impl FnOnce(&[u8]) -> Option<usize>,
+    limit: usize,
+    secrets: &Secrets,
+) -> String {
     let line = secrets.mask_bytes(line);
-    let mut text = String::from_utf8_lossy(&line[..line.len().min(limit + 4)]).into_owned();
-    if line.len() > limit {
-        text.truncate(text.floor_char_boundary(limit));
-        text += &format!("{CLIPPED_LINE_MARK}{} bytes; see the rest with bash]", line.len());
+    if line.len() <= limit {
+        return String::from_utf8_lossy(&line).into_owned();
     }
-    text
+    let start = find(&line).filter(|&at| at > limit / 2).map_or(0, |at| at - limit / 4);
+    let part = String::from_utf8_lossy(&line[start..line.len().min(start + limit + 4)]);
+    let mut part = &part[..part.floor_char_boundary(limit)];
+    let mut lead = "";
+    if start > 0 {
+        lead = "…";
+        part = part.trim_start_matches(char::REPLACEMENT_CHARACTER);
+    }
+    format!("{lead}{part}{CLIPPED_LINE_MARK}{} bytes; see the rest with bash]", line.len())
 }

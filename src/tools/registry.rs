@@ -3,9 +3,11 @@
 use anyhow::{Result, bail};
 use serde_json::Value;
 
-use super::{BUILT_IN, Context, Plan, Tool, arguments};
+use super::given::Given;
+use super::{BUILT_IN, Context, Means, Plan, Tool, arguments, patch};
+use crate::config::{ToolFacts, ToolKind};
 use crate::message::{ToolCall, ToolSpec};
-use crate::text::{excerpt, first_few};
+use crate::text::excerpt;
 
 #[derive(Clone)]
 pub struct Registry {
@@ -25,43 +27,49 @@ impl Registry {
         self
     }
 
-    /// The servers' tools are not among these, since they come and go.
-    pub fn specs(&self) -> Vec<ToolSpec> {
-        self.tools.iter().map(|tool| tool.spec()).collect()
+    /// Returns the tools that the model is shown. It can call the others too, since its history may
+    /// be another model's. The servers' tools are not among these, since they come and go.
+    pub fn specs(&self, means: Means) -> Vec<ToolSpec> {
+        self.tools.iter().filter(|tool| tool.is_offered(means)).map(|tool| tool.spec()).collect()
     }
 
-    /// Returns what to tell the model, if the call has arguments that its tool does not take.
-    pub fn unknown_arguments(&self, call: &ToolCall) -> Option<String> {
-        let spec = self.find(call)?.spec();
-        let known = spec.parameters["properties"].as_object()?;
-        let given = arguments::fields(call).ok()?;
-        let is_unknown =
-            |(name, value): &(&String, &Value)| !known.contains_key(*name) && !value.is_null();
-        let unknown: Vec<_> = given
-            .iter()
-            .filter(is_unknown)
-            .map(|(name, _)| format!("`{}`", excerpt(name, 40)))
-            .collect();
-        let known = || known.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
-        (!unknown.is_empty()).then(|| {
-            format!(
-                "Unknown, and so ignored: {}. {} takes only {}.",
-                first_few(&unknown, 5),
-                call.name,
-                known()
-            )
-        })
+    /// Returns the call in crab's own names, which is how hooks, the gate and the tool see it. It
+    /// fails if some of the call's meaning would be lost.
+    pub fn translate(&self, call: &ToolCall, context: &Context) -> Result<ToolCall> {
+        let meant = ToolFacts::meant_by(&call.name).map_or(&*call.name, |facts| facts.name);
+        let Some(mut tool) = self.find(meant) else { return Ok(call.clone()) };
+        let written = arguments::fields(call)?;
+        let mut given = Given::new(written.clone())?;
+        if tool.facts().kind == ToolKind::Shell && patch::take_from_shell(&mut given)? {
+            tool = &patch::ApplyPatch;
+        }
+        tool.take_up(&mut given, context)?;
+
+        let spec = tool.spec();
+        let mut known = Vec::new();
+        for (name, schema) in spec.parameters["properties"].as_object().into_iter().flatten() {
+            known.push((&**name, schema["type"].as_str().unwrap_or_default()));
+        }
+        let listed = known.len();
+        known.extend(tool.unlisted());
+        let fields = given.finish(&spec.name, &known, listed)?;
+        let mut translated = ToolCall { name: spec.name, ..call.clone() };
+        if fields != written {
+            translated.arguments = Value::Object(fields).to_string();
+        }
+        Ok(translated)
     }
 
+    /// The call must have been translated.
     pub fn plan(&self, call: &ToolCall, context: &Context) -> Result<Plan> {
-        if let Some(tool) = self.find(call) {
+        if let Some(tool) = self.find(&call.name) {
             return tool.plan(call, context);
         }
-        let names: Vec<String> = self.specs().into_iter().map(|spec| spec.name).collect();
+        let names: Vec<String> = self.specs(context.means).into_iter().map(|it| it.name).collect();
         bail!("there is no tool `{}`; the tools are {}", excerpt(&call.name, 80), names.join(", "))
     }
 
-    fn find(&self, call: &ToolCall) -> Option<&dyn Tool> {
-        self.tools.iter().copied().find(|tool| tool.facts().name == call.name)
+    fn find(&self, name: &str) -> Option<&'static dyn Tool> {
+        self.tools.iter().copied().find(|tool| tool.facts().name == name)
     }
 }

@@ -12,7 +12,8 @@ use crate::shell::ShellCommand;
 fn plan(context: &Context, name: &str, arguments: Value) -> Result<Plan> {
     let arguments = arguments.as_str().map_or(arguments.to_string(), String::from);
     let call = ToolCall { name: name.into(), arguments, ..ToolCall::default() };
-    Registry::default().plan(&call, context)
+    let registry = Registry::default();
+    registry.plan(&registry.translate(&call, context)?, context)
 }
 
 async fn run(project: &Project, name: &str, arguments: Value) -> Output {
@@ -178,4 +179,43 @@ async fn a_timeout_keeps_the_output_and_a_stray_child_holds_nothing_up() {
     let output = ShellCommand::unhurried("yes & echo").run(&context).await.unwrap();
     context.shell.jobs.shut_down().await;
     assert_eq!(output.outcome, Outcome::Ok);
+}
+
+fn patched(file: &[u8], lines: &str) -> Result<Vec<u8>> {
+    let (_scratch, project) = project(&[]);
+    let input = format!("*** Begin Patch\n*** Update File: f\n{lines}\n*** End Patch\n");
+    let planned = plan(&Context::plain(&project), "apply_patch", json!({"input": input}))?;
+    let Plan::Parts(parts) = planned else { panic!() };
+    parts[0].edit.rewrite(&project.locate("f"), Some(file), &Secrets::default())
+}
+
+#[test]
+fn a_patch_changes_only_the_lines_it_names() {
+    let twice = b"def a():\n  x\ndef b():\n  x\n";
+    let cases: [(&[u8], &str, &[u8]); _] = [
+        (twice, "@@ def b():\n-  x\n+  y", b"def a():\n  x\ndef b():\n  y\n"),
+        (twice, "@@ def b():\n def b():\n+  w", b"def a():\n  x\ndef b():\n  w\n  x\n"),
+        (twice, "-  x\n+  1\n@@\n-  x\n+  2", b"def a():\n  1\ndef b():\n  2\n"),
+        (twice, "@@\n-  x\n*** End of File", b"def a():\n  x\ndef b():\n"),
+        (twice, "@@ def a\n+  w", b"def a():\n  w\n  x\ndef b():\n  x\n"),
+        (b"a\n", "@@\n+b", b"a\nb\n"),
+        (b"", "@@\n+b", b"b\n"),
+        (b"a\nb", "@@ -1,2 +1,3 @@\n b\n+c", b"a\nb\nc"),
+        (b"a\r\nb\nc\r\n", "-a\n+A\n b\n-c\n+C", b"A\r\nb\nC\r\n"),
+        (b"\xef\xbb\xbfa  \n\nb\n", " a\n\n-b\n+c\n", b"\xef\xbb\xbfa  \n\nc\n"),
+        (b"a \na\n", "-a\n+b", b"a \nb\n"),
+        (b"caf\xe9\nx\n", "-x\n+y", b"caf\xe9\ny\n"),
+    ];
+    for (file, lines, expected) in cases {
+        assert_eq!(patched(file, lines).unwrap(), expected, "{lines:?}");
+    }
+    for (lines, expected) in [
+        ("-x\n+y", "2: \"  x\""),
+        ("@@ def c():\n-  x", "after @@ is not in f"),
+        ("@@ def b():\n-  x\n@@\n-def a():", "part 2 are not in f after line 4"),
+        ("x", "starts with a space"),
+    ] {
+        let error = patched(twice, lines).unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
 }

@@ -5,6 +5,7 @@ use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 use serde::Deserialize;
 
+use super::given::Given;
 use super::{Action, Context, Plan, Tool, arguments};
 use crate::config::{ToolFacts, ToolKind};
 use crate::gate::Access;
@@ -36,8 +37,13 @@ impl Tool for Wait {
         arguments::spec(self.facts().name, description, &parameters)
     }
 
+    fn take_up(&self, given: &mut Given, _: &Context) -> Result<()> {
+        given.rename(&["job_id", "id", "pid"], "job")?;
+        given.take_up_timeout()
+    }
+
     fn plan(&self, call: &ToolCall, _: &Context) -> Result<Plan> {
-        Ok(Plan::Action(Box::new(arguments::parse::<Waiting>(call, &self.spec())?)))
+        Ok(Plan::Action(Box::new(arguments::parse::<Waiting>(call)?)))
     }
 }
 

@@ -2,7 +2,8 @@ use anyhow::Result;
 use bstr::ByteSlice;
 use serde::Deserialize;
 
-use super::{Context, FileEdit, Plan, Tool, arguments};
+use super::given::Given;
+use super::{Context, FileEdit, Means, Plan, Tool, arguments};
 use crate::change::Location;
 use crate::config::{ToolFacts, ToolKind};
 use crate::message::{ToolCall, ToolSpec};
@@ -26,15 +27,24 @@ impl Tool for Write {
         )
     }
 
+    fn is_offered(&self, means: Means) -> bool {
+        !means.writes_patches
+    }
+
+    fn take_up(&self, given: &mut Given, context: &Context) -> Result<()> {
+        given.take_up_path(context.moved_to.as_deref())?;
+        given.rename(&["contents", "file_text", "text"], "content")
+    }
+
     fn plan(&self, call: &ToolCall, _: &Context) -> Result<Plan> {
-        Ok(Plan::Edit(Box::new(arguments::parse::<WholeFile>(call, &self.spec())?)))
+        Ok(Plan::Edit(Box::new(arguments::parse::<WholeFile>(call)?)))
     }
 }
 
 #[derive(Deserialize)]
 pub struct WholeFile {
-    path: String,
-    content: String,
+    pub path: String,
+    pub content: String,
 }
 
 impl FileEdit for WholeFile {

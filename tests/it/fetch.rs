@@ -27,6 +27,12 @@ fn site(elsewhere: &str) -> (String, Arc<Mutex<Vec<String>>>) {
                     b"<head><style>x{}</style></head><h1>Caf\xe9</h1><script>no()</script>\
                       <p>See <a href='/x'>this</a>.",
                 ),
+                "/meta" => typed("text/html", b"<meta charset=windows-1251><p>\xe4\xe0"),
+                "/equiv" => typed(
+                    "text/html",
+                    b"<meta http-equiv=Content-Type content='text/html; charset=sjis'>\x82\xa0",
+                ),
+                "/divs" => typed("text/html", "<div>".repeat(900_000).as_bytes()),
                 "/json" => typed("application/json", br#"{"a": "<b>"}"#),
                 "/long" => typed("text/plain", "x".repeat(60_000).as_bytes()),
                 "/image" => typed("image/png", PNG),
@@ -57,6 +63,9 @@ fn pages_text_and_images_come_within_limits_and_each_redirect_is_judged() {
     let (host, requests) = site(&other);
     let expected = [
         ("page", 1, "# Café\n\nSee [this](/x)."),
+        ("meta", 1, "да"),
+        ("equiv", 1, "あ"),
+        ("divs", 1, "nested over"),
         ("json", 1, r#"{"a": "<b>"}"#),
         ("long", 1, "[Lines 1-25 of 30. Read on with offset 26.]"),
         ("long", 31, "past the end"),

@@ -2,6 +2,7 @@
 
 mod acp;
 mod approvals;
+mod asking;
 mod blame;
 mod books;
 mod budgets;
@@ -29,9 +30,12 @@ mod layering;
 mod live;
 mod long_sessions;
 mod mcp;
+mod meaning;
 mod mending;
 mod migration;
 mod only_copy;
+mod outside;
+mod patches;
 mod permissions;
 mod prompt;
 mod real_servers;
@@ -60,4 +64,5 @@ mod turns;
 mod undo;
 mod views;
 mod waiting;
+mod web_search;
 mod workbench;

@@ -1,6 +1,9 @@
 //! One tool call on its way through the pipeline: its plan, and the hooks before and after it.
 
 use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::anyhow;
 
 use super::permissions::BY_HOOK;
 use super::toolbox::Toolbox;
@@ -10,11 +13,10 @@ use crate::config::HookEvent;
 use crate::gate::Access;
 use crate::hook::{Details, Reaction, ToolUse};
 use crate::log::{Body, Outcome, Topic};
-use crate::mcp::Servers;
 use crate::message::{Content, Flaw, ToolCall};
 use crate::output::Output;
 use crate::text::excerpt;
-use crate::tools::{Context, Plan};
+use crate::tools::{Context, EditPart, Plan};
 
 /// Providers refuse an empty result.
 const NO_RESULT: &str = "[A hook of the user's took out all of the result.]";
@@ -23,8 +25,11 @@ const WITHHELD: &str =
 const LONGEST_QUOTED_ARGUMENTS: usize = 1_000;
 
 pub struct PendingCall {
-    /// This has the real name of a tool that was looked up, and any arguments from a hook.
+    /// This is in crab's own names, and has any arguments from a hook.
     pub as_run: ToolCall,
+    /// It is one part of this call, which changes several files or places.
+    pub whole: Option<Arc<ToolCall>>,
+    can_be_rewritten: bool,
     pub of_hooks: Reaction,
     /// The call is about this file or folder.
     path: Option<PathBuf>,
@@ -44,26 +49,47 @@ pub enum BatchKind {
 }
 
 impl Planned {
-    pub fn new(call: &ToolCall, toolbox: &Toolbox, context: &Context) -> Self {
-        let resolved = Servers::resolve(call);
-        let as_run = resolved.as_ref().unwrap_or(call).clone();
-        let plan = resolved.and_then(|call| toolbox.plan(&call, context));
-        let path = match plan.as_ref().map(Plan::access) {
-            Ok(Access::Edit(path) | Access::Read { path, .. }) => {
+    /// Returns the call's parts, of which most calls have one.
+    pub fn all(call: &ToolCall, toolbox: &Toolbox, context: &Context) -> Vec<Self> {
+        let planned = Self::new(call, toolbox, context);
+        let Ok(Plan::Parts(parts)) = planned.plan else { return vec![planned] };
+        let whole = Arc::new(planned.call.as_run);
+        let of_part = |EditPart { seen_as, is_exact, edit }| {
+            let mut part = Self::of(seen_as, Ok(Plan::Edit(edit)), context);
+            part.call.whole = Some(whole.clone());
+            part.call.can_be_rewritten = is_exact;
+            part
+        };
+        parts.into_iter().map(of_part).collect()
+    }
+
+    fn new(call: &ToolCall, toolbox: &Toolbox, context: &Context) -> Self {
+        let translated = toolbox.translate(call, context);
+        let as_run = translated.as_ref().unwrap_or(call).clone();
+        Self::of(as_run, translated.and_then(|call| toolbox.plan(&call, context)), context)
+    }
+
+    fn of(as_run: ToolCall, plan: anyhow::Result<Plan>, context: &Context) -> Self {
+        let path = match plan.as_ref().ok().and_then(Plan::access) {
+            Some(Access::Edit(path) | Access::Read { path, .. }) => {
                 Some(context.project.locate(path).path)
             }
             _ => None,
         };
-        let is_new_file = path.as_ref().is_some_and(|path| !path.exists());
-        Self {
-            call: PendingCall { as_run, of_hooks: Reaction::default(), path, is_new_file },
-            plan: plan.map_err(Settled::from),
-        }
+        let call = PendingCall {
+            as_run,
+            whole: None,
+            can_be_rewritten: true,
+            of_hooks: Reaction::default(),
+            is_new_file: path.as_ref().is_some_and(|path| !path.exists()),
+            path,
+        };
+        Self { call, plan: plan.map_err(Settled::from) }
     }
 
     pub fn batch_kind(&self) -> Option<BatchKind> {
         match self.plan.as_ref().ok()? {
-            Plan::Edit(_) => Some(BatchKind::Edits),
+            Plan::Edit(_) | Plan::Parts(_) => Some(BatchKind::Edits),
             Plan::Action(action) => action.overlaps().then_some(BatchKind::Overlapping),
         }
     }
@@ -71,7 +97,8 @@ impl Planned {
 
 impl PendingCall {
     pub fn start(&self) -> Body {
-        Body::ToolStart { call_id: self.as_run.id.clone(), name: self.as_run.name.clone() }
+        let call = self.whole.as_deref().unwrap_or(&self.as_run);
+        Body::ToolStart { call_id: call.id.clone(), name: call.name.clone() }
     }
 
     fn details(&self, output: Option<&Output>) -> Details {
@@ -95,7 +122,7 @@ impl Pipeline<'_> {
     ) -> Flow<Planned> {
         let event = HookEvent::BeforeTool;
         let access = match &planned.plan {
-            Ok(plan) if self.hooks.listen_for(event) => Some(plan.access()),
+            Ok(plan) if self.hooks.listen_for(event) => plan.access(),
             _ => return Ok(planned),
         };
         let details = planned.call.details(None);
@@ -108,6 +135,15 @@ impl Pipeline<'_> {
         } else if let Some(arguments) = &of_hooks.arguments
             && *arguments != planned.call.as_run.parsed_or_raw_arguments()
         {
+            if !planned.call.can_be_rewritten {
+                let error = anyhow!(
+                    "a hook of the user's wants to rewrite this, which it can do only to a file \
+                     that is added, or updated in one part"
+                );
+                planned.plan = Err(error.into());
+                return Ok(planned);
+            }
+            let whole = planned.call.whole;
             let changed = ToolCall { arguments: arguments.to_string(), ..planned.call.as_run };
             let name = &changed.name;
             let quoted =
@@ -115,6 +151,7 @@ impl Pipeline<'_> {
             let text = format!("A hook of the user's changed your call of {name} to: {quoted}");
             self.journal.tell_model(Topic::Hook, text)?;
             planned = Planned::new(&changed, self.toolbox, context);
+            planned.call.whole = whole;
         }
         planned.call.of_hooks = of_hooks;
         Ok(planned)
@@ -143,18 +180,18 @@ impl Pipeline<'_> {
         }
         let plan = self.toolbox.plan(&call.as_run, context).ok();
         let details = call.details(Some(output));
-        let access = plan.as_ref().map(Plan::access);
+        let access = plan.as_ref().and_then(Plan::access);
         let could_be_replaced = self.hooks.would_wait_for(event, details.clone(), access);
         let mut of_hooks =
             self.hooks.fire(event, details, access, self.journal, self.files).await?;
-        if could_be_replaced && self.live.is_aborted() && output.wrote.is_none() {
+        if could_be_replaced && self.live.is_aborted() && output.wrote.is_empty() {
             of_hooks.result.get_or_insert(WITHHELD.into());
         }
         if let Some(text) = of_hooks.result.take() {
             *output.content = Content::text(if text.is_empty() { NO_RESULT } else { &text });
             // The model has not seen the file as it is, and must not write back what it has seen.
-            if output.wrote.is_none()
-                && let Some(seen) = &mut output.seen
+            if output.wrote.is_empty()
+                && let Some(seen) = output.seen.first_mut()
             {
                 seen.flaw = Some(Flaw::Masked);
             }

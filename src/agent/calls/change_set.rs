@@ -1,8 +1,9 @@
 //! A run of edits as one change set: a draft of each file, and each call's part in it.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use indexmap::IndexMap;
 use indexmap::map::Entry;
 
@@ -17,14 +18,26 @@ use crate::log::{Outcome, View, Views, Wrote};
 use crate::output::{Detail, Output};
 use crate::protocol::Check;
 use crate::text::excerpt;
-use crate::tools::{Context, FileEdit};
+use crate::tools::{Context, FileEdit, FileFate};
 
 #[derive(Default)]
 pub struct ChangeSet {
     drafts: IndexMap<PathBuf, Draft>,
     /// There is one for each call, in order.
     parts: Vec<Part>,
+    /// Each is a file that is moved, and its new place.
+    moves: Vec<[Location; 2]>,
 }
+
+pub struct JudgedEdit {
+    /// The edits of one call are made together, or not at all.
+    pub call_id: String,
+    pub clearance: Clearance,
+    pub edit: Box<dyn FileEdit>,
+}
+
+/// What the model has seen of each file that the edits name.
+type Seen = HashMap<PathBuf, View>;
 
 struct Part {
     /// Nobody has decided yet on a call that needs a review.
@@ -36,39 +49,76 @@ struct Part {
 impl ChangeSet {
     /// Returns the work that makes the set and its review. It reads files, so it may take a while.
     pub fn draft(
-        edits: Vec<(Clearance, Box<dyn FileEdit>)>,
+        edits: Vec<JudgedEdit>,
         views: &Views,
         context: &Context,
     ) -> impl FnOnce() -> (Self, Review) + use<> {
-        let mut located = Vec::new();
-        for (clearance, edit) in edits {
-            let location = context.project.locate(edit.path());
-            let view = views.of(&context.project, &location.path).cloned();
-            located.push((clearance, edit, view, location));
+        let mut seen = Seen::new();
+        for JudgedEdit { edit, .. } in &edits {
+            let path = context.project.locate(edit.path()).path;
+            if let Some(view) = views.of(&context.project, &path) {
+                seen.insert(path, view.clone());
+            }
         }
         let context = context.clone();
         move || {
-            let mut set = Self::default();
-            for (clearance, edit, view, location) in located {
-                if context.cancel.is_cancelled() {
-                    break;
+            let mut failures = HashMap::new();
+            let set = loop {
+                if let Some(set) = Self::try_draft(&edits, &seen, &mut failures, &context) {
+                    break set;
                 }
-                let add =
-                    || set.add(&*edit, location, view, &context).map_err(|it| Output::error(&it));
-                let part = match clearance {
-                    Clearance::Denied { by, output } => {
-                        Part { decided_by: Some(by), place: Err(output) }
-                    }
-                    Clearance::Granted { by } => Part { decided_by: Some(by), place: add() },
-                    Clearance::NeedsApproval(_) => Part { decided_by: None, place: add() },
-                };
-                set.parts.push(part);
-            }
-            let mut review = Review::of(set.drafts.values().map(|draft| {
-                FileReview::new(draft.location.clone(), draft.on_disk.clone(), draft.text.clone())
-            }));
+            };
+            let mut review = Review::of(set.drafts.values().map(Draft::for_review));
             review.remarks.extend(set.remark_on_failures());
             (set, review)
+        }
+    }
+
+    /// Returns `None` if a call has failed after some of its edits were made. That call is then
+    /// among the `failures`, so the next try leaves all of it out.
+    fn try_draft<'a>(
+        edits: &'a [JudgedEdit],
+        seen: &Seen,
+        failures: &mut HashMap<&'a str, Output>,
+        context: &Context,
+    ) -> Option<Self> {
+        let mut set = Self::default();
+        let mut last_made = None;
+        for JudgedEdit { call_id, clearance, edit } in edits {
+            if context.cancel.is_cancelled() {
+                break;
+            }
+            let place = match (failures.get(&**call_id), clearance) {
+                (Some(output), _) | (_, Clearance::Denied { output, .. }) => Err(output.clone()),
+                _ => set.add(&**edit, seen, context).map_err(|error| Output::error(&error)),
+            };
+            match &place {
+                Ok(_) => last_made = Some(call_id),
+                Err(output) => {
+                    failures.insert(call_id, output.clone());
+                    if last_made == Some(call_id) {
+                        return None;
+                    }
+                }
+            }
+            let decided_by = match clearance {
+                Clearance::Denied { by, .. } | Clearance::Granted { by } => Some(by.clone()),
+                Clearance::NeedsApproval(_) => None,
+            };
+            set.parts.push(Part { decided_by, place });
+        }
+        Some(set)
+    }
+
+    /// A file whose new place has been refused stays in its old one.
+    pub fn keep_what_has_not_moved(&self, review: &mut Review) {
+        for [from, to] in &self.moves {
+            if review.file(to).is_some_and(|file| !file.accepts_any()) {
+                let old = review.files.iter_mut().filter(|file| file.location == *from);
+                for hunk in old.flat_map(|file| &mut file.hunks) {
+                    hunk.decide(false);
+                }
+            }
         }
     }
 
@@ -108,7 +158,14 @@ impl ChangeSet {
     ) -> Vec<Settled> {
         let of_draft = |draft: &Draft| {
             let failure = applied.written.failures.iter().find(|(at, _)| *at == draft.location);
-            let mut results = results(draft, review, failure.map(|(_, error)| error), context)?;
+            let held_back = review
+                .file(&draft.location)
+                .filter(|file| file.accepts_any() && !applied.has_written(file, &context.project));
+            let held_back = held_back.map(|file| {
+                anyhow!("{} was left as it is, since another file failed", file.location.shown)
+            });
+            let failure = failure.map(|(_, error)| error).or(held_back.as_ref());
+            let mut results = results(draft, review, failure, context)?;
             if !applied.can_be_undone {
                 for output in &mut results {
                     output.details.push(Detail::CannotBeUndone);
@@ -140,21 +197,30 @@ impl ChangeSet {
     fn add(
         &mut self,
         edit: &dyn FileEdit,
-        location: Location,
-        view: Option<View>,
+        seen: &Seen,
         context: &Context,
     ) -> Result<(usize, usize)> {
         ensure!(!edit.path().ends_with('/'), "{} names a folder", edit.path());
+        let at = self.open(context.project.locate(edit.path()), seen, context)?;
+        let mut origin = None;
+        if let FileFate::MovedFrom(from) = edit.fate() {
+            let from = self.open(from.clone(), seen, context)?;
+            self.moves.push([from, at].map(|it| self.drafts[it].location.clone()));
+            origin = Some(self.drafts[from].as_origin());
+        }
+        Ok((at, self.drafts[at].apply(edit, origin, &context.secrets)?))
+    }
+
+    /// Returns the place of the file's draft.
+    fn open(&mut self, location: Location, seen: &Seen, context: &Context) -> Result<usize> {
         let entry = self.drafts.entry(location.path.clone());
         let at = entry.index();
-        let draft = match entry {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => {
-                context.look_at(&location.path);
-                entry.insert(Draft::open(location, view, &context.project)?)
-            }
-        };
-        Ok((at, draft.apply(edit, &context.secrets)?))
+        if let Entry::Vacant(entry) = entry {
+            context.look_at(&location.path);
+            let view = seen.get(&location.path).cloned();
+            entry.insert(Draft::open(location, view, &context.project)?);
+        }
+        Ok(at)
     }
 }
 
@@ -172,16 +238,15 @@ fn results(
         let verdict = failure.map_or_else(|| report.verdict(&share), Output::error);
         let wrote =
             Wrote { name: context.project.name_of(&file.location.path), lines: share.lines };
-        Output {
-            wrote: matches!(verdict.outcome, Outcome::Ok | Outcome::PartlyApplied)
-                .then(|| wrote.into()),
-            ..verdict
-        }
+        let is_written = matches!(verdict.outcome, Outcome::Ok | Outcome::PartlyApplied);
+        Output { wrote: if is_written { vec![wrote] } else { Vec::new() }, ..verdict }
     };
     let mut results: Vec<Output> = draft.shares(file).into_iter().map(result).collect();
     let last = results.last_mut()?;
     last.content.text += &report.details(&review.comments, failure.is_none());
     // If less was written than the model proposed, this makes it read before its next `write`.
-    last.seen = draft.seen(&context.project).filter(|_| failure.is_none() && file.accepts_any());
+    if failure.is_none() && file.accepts_any() {
+        last.seen.extend(draft.seen(&context.project));
+    }
     Some(results)
 }

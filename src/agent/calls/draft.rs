@@ -9,24 +9,35 @@ use bstr::ByteSlice;
 use crate::change::{self, Block, FileReview, Hunk, Location, Text, Version};
 use crate::log::View;
 use crate::message::{Flaw, Seen};
-use crate::project::{Project, is_ignored, read_version};
+use crate::project::{Project, is_ignored, mode_of, read_version};
 use crate::secrets::Secrets;
 use crate::text::sha256;
-use crate::tools::{CLIPPED_LINE_MARK, FileEdit};
+use crate::tools::{CLIPPED_LINE_MARK, FileEdit, FileFate};
 
 /// Only the latest text is kept, so that many edits to a large file cost no more memory than one.
 pub struct Draft {
     pub location: Location,
     pub on_disk: Version,
     pub text: Version,
+    /// A file that was moved here has this mode, which a new one would not get.
+    mode: Option<u32>,
     /// What the model has seen of the file, and whether that is the version on disk.
     view: Option<View>,
+    /// The same holds of a file that was moved here as did in its old place.
+    moved_flaw: Option<Flaw>,
     is_stale: bool,
     is_ignored: bool,
     /// A call has replaced all of it, so the model knows all that it would hold.
     is_rewritten: bool,
     /// For each call, what it changed. The first call's is worked out once there is a second.
     calls: Vec<Vec<Piece>>,
+}
+
+/// What a file that is moved brings to its new place.
+pub struct Origin {
+    text: Version,
+    mode: Option<u32>,
+    flaw: Option<Flaw>,
 }
 
 /// A block that one call changed, and the lines of the draft that it has become.
@@ -60,6 +71,8 @@ impl Draft {
             location,
             text: on_disk.clone(),
             on_disk,
+            mode: None,
+            moved_flaw: None,
             view,
             is_stale,
             is_rewritten: false,
@@ -67,12 +80,36 @@ impl Draft {
         })
     }
 
+    pub fn as_origin(&self) -> Origin {
+        let mode = self.mode.or(mode_of(&self.location.path));
+        let mode = mode.filter(|mode| ![0o644, 0o664].contains(mode));
+        let flaw =
+            self.view.as_ref().filter(|_| !self.is_stale).map_or(Some(Flaw::Partial), View::flaw);
+        Origin { text: self.text.clone(), mode, flaw }
+    }
+
+    pub fn for_review(&self) -> FileReview {
+        let file = FileReview::new(self.location.clone(), self.on_disk.clone(), self.text.clone());
+        file.with_mode(self.mode)
+    }
+
     /// Returns the call's number among this file's.
-    pub fn apply(&mut self, tool: &dyn FileEdit, secrets: &Secrets) -> Result<usize> {
-        if tool.is_blind() {
+    pub fn apply(
+        &mut self,
+        tool: &dyn FileEdit,
+        origin: Option<Origin>,
+        secrets: &Secrets,
+    ) -> Result<usize> {
+        if tool.is_blind() && self.text.is_some() {
             self.check_view(secrets)?;
         }
-        let current = self.text.as_ref().map(|text| &*text.bytes);
+        ensure!(
+            origin.is_none() || self.text.is_none(),
+            "{} is there already; to replace it, delete it first",
+            self.location.shown
+        );
+        let current = origin.as_ref().map_or(&self.text, |origin| &origin.text);
+        let current = current.as_ref().map(|text| &*text.bytes);
         let new = Text::new(tool.rewrite(&self.location, current, secrets)?);
         if let Some(flaw) = stand_in_for_content(current.unwrap_or_default(), &new.bytes, secrets) {
             ensure!(
@@ -99,17 +136,22 @@ impl Draft {
             piece.lines = change::carry(&piece.lines, &blocks);
         }
         self.calls.push(pieces(blocks));
-        self.text = Some(new);
+        self.text = Some(new).filter(|_| !matches!(tool.fate(), FileFate::Removed));
+        if let Some(Origin { mode, flaw, .. }) = origin {
+            self.mode = mode;
+            self.moved_flaw = flaw;
+        }
         self.is_rewritten = self.is_rewritten || tool.is_blind();
         Ok(self.calls.len() - 1)
     }
 
     /// The model's view once the draft is written. An edit teaches it nothing about the rest of the
     /// file.
-    pub fn seen(&self, project: &Project) -> Option<Box<Seen>> {
-        let flaw = self.view.as_ref().and_then(View::flaw).filter(|_| !self.is_rewritten);
+    pub fn seen(&self, project: &Project) -> Option<Seen> {
+        let flaw = self.moved_flaw.or(self.view.as_ref().and_then(View::flaw));
+        let flaw = flaw.filter(|_| !self.is_rewritten);
         let seen = project.seen(&self.location.path, &self.text.as_ref()?.bytes);
-        (!self.is_stale).then(|| Seen { flaw, ..seen }.into())
+        (!self.is_stale).then_some(Seen { flaw, ..seen })
     }
 
     /// Each call's share of the reviewed file, in order.

@@ -3,7 +3,7 @@
 use anyhow::anyhow;
 
 use super::call::PendingCall;
-use super::change_set::ChangeSet;
+use super::change_set::{ChangeSet, JudgedEdit};
 use super::{Pipeline, Settled};
 use crate::agent::diagnostics::{self, Checker};
 use crate::agent::files::Cause;
@@ -25,7 +25,7 @@ impl Pipeline<'_> {
             let clearance =
                 self.permissions.judge(&call.as_run.name, access, call.of_hooks.decision);
             calls.push(call);
-            judged.push((clearance, edit));
+            judged.push(JudgedEdit { call_id: call.as_run.id.clone(), clearance, edit });
         }
         let drafting = ChangeSet::draft(judged, &self.journal.state.views, context);
         let (set, mut review) = self.live.off_thread(drafting).await?;
@@ -40,15 +40,22 @@ impl Pipeline<'_> {
         } else {
             review.decide_rest(true);
         }
+        set.keep_what_has_not_moved(&mut review);
         let mut unsaved = Vec::new();
         if self.options.has_buffers {
             unsaved = self.user.unsaved(&review, self.journal).await?;
         }
         let mut to_write = review.clone();
+        to_write.is_indivisible = calls.iter().any(|call| call.whole.is_some());
         to_write.files.retain(|file| !unsaved.contains(&file.location));
+        if to_write.is_indivisible && !unsaved.is_empty() {
+            to_write.files.clear();
+        }
 
         for at in set.calls_to_write(&to_write) {
-            self.journal.record(calls[at].start())?;
+            if !self.journal.state.running_tools.contains_key(&calls[at].as_run.id) {
+                self.journal.record(calls[at].start())?;
+            }
         }
         let mut applied = self.files.apply(to_write, Cause::Edit, self.journal).await?;
         for file in unsaved {

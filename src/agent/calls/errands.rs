@@ -1,25 +1,27 @@
-//! What a running call needs the pipeline to do for it: log, ask the user, or ask the gate.
+//! What a running call needs the pipeline to do for it: log, ask the user or the gate, or search.
 
 use std::pin::pin;
 use std::sync::Arc;
 
+use anyhow::anyhow;
 use futures::future::maybe_done;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::Pipeline;
 use super::admission::Admission;
-use crate::agent::halt::{Flow, unless_aborted};
+use crate::agent::halt::{Flow, Halt, unless_aborted};
 use crate::agent::subagents::Delegator;
 use crate::hook::Reaction;
 use crate::log::Body;
-use crate::protocol::{Answer, Ask, Form};
-use crate::tools::{Context, FurtherAccess, Inquiry};
+use crate::protocol::{Answer, Ask};
+use crate::tools::{Context, FurtherAccess, Inquiry, WebQuery};
 
 pub enum Errand {
     /// A subagent's calls and changes are logged here too.
     Record(Body),
     Question(Inquiry),
     Access(FurtherAccess),
+    Search(WebQuery),
 }
 
 pub struct Errands {
@@ -48,6 +50,10 @@ impl Pipeline<'_> {
         let errands = self.errands.sender.clone();
         context.ask_gate = Some(Arc::new(move |access| {
             errands.send(Errand::Access(access)).ok();
+        }));
+        let errands = self.errands.sender.clone();
+        context.search_web = Some(Arc::new(move |query| {
+            errands.send(Errand::Search(query)).ok();
         }));
         if self.options.is_attended {
             let errands = self.errands.sender.clone();
@@ -102,8 +108,17 @@ impl Pipeline<'_> {
                 };
                 stopped.send(output).ok();
             }
-            Errand::Question(Inquiry { heading, text, choices, answer }) => {
-                let ask = Ask { heading, text, form: Form::Input { choices } };
+            Errand::Search(WebQuery { query, answer }) => {
+                let findings = match self.model.search(query, self.journal, self.user).await {
+                    Err(Halt::NoReply { advice, .. }) => {
+                        Err(anyhow!("the search failed: {advice}"))
+                    }
+                    searched => Ok(searched?),
+                };
+                answer.send(findings).ok();
+            }
+            Errand::Question(Inquiry { heading, text, form, answer }) => {
+                let ask = Ask { heading, text, form };
                 if let Answer::Text(given) = self.user.ask(ask, self.journal).await? {
                     answer.send(given).ok();
                 }

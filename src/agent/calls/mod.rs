@@ -9,6 +9,7 @@ mod confining;
 mod draft;
 mod edits;
 mod errands;
+mod parts;
 mod permissions;
 mod toolbox;
 mod ways_out;
@@ -55,6 +56,7 @@ pub struct Pipeline<'a> {
 }
 
 /// What became of one call.
+#[derive(Clone)]
 pub struct Settled {
     pub output: Output,
     /// This is the mode, the rule or the answer that let the call run, or stopped it.
@@ -106,11 +108,20 @@ impl Pipeline<'_> {
             return Err(Halt::Denied);
         }
         self.live.check_abort()?;
-        let settled = self.run_batch(&calls, plans, &context).await?;
+        parts::stop_together(&calls, &mut plans);
+        let mut settled = self.run_batch(&calls, plans, &context).await?.into_iter();
         let mut ends_turn = false;
-        for (call, mut settled) in calls.iter().zip(settled) {
-            ends_turn |= self.follow_up(call, &mut settled.output, &context).await?.end_turn;
-            self.end(&call.as_run, settled)?;
+        for parts in calls.chunk_by(|a, b| a.as_run.id == b.as_run.id) {
+            let mut results = Vec::new();
+            for (call, mut result) in parts.iter().zip(&mut settled) {
+                ends_turn |= self.follow_up(call, &mut result.output, &context).await?.end_turn;
+                results.push(result);
+            }
+            if let Some(whole) = &parts[0].whole {
+                self.end(whole, parts::join(results))?;
+            } else if let Some(result) = results.pop() {
+                self.end(&parts[0].as_run, result)?;
+            }
         }
         if ends_turn { Err(Halt::Denied) } else { Ok(()) }
     }
@@ -118,10 +129,10 @@ impl Pipeline<'_> {
     /// Consecutive edits go together, and so do actions that overlap. Any other call goes alone.
     fn plan_batch(&self, context: &Context) -> Vec<Planned> {
         let calls = self.journal.state.history.unanswered.iter();
-        let mut planned = calls.map(|call| Planned::new(call, self.toolbox, context));
-        let mut batch = Vec::from_iter(planned.next());
+        let mut planned = calls.map(|call| Planned::all(call, self.toolbox, context));
+        let mut batch = planned.next().unwrap_or_default();
         if let Some(kind) = batch.first().and_then(Planned::batch_kind) {
-            batch.extend(planned.take_while(|next| next.batch_kind() == Some(kind)));
+            batch.extend(planned.flatten().take_while(|next| next.batch_kind() == Some(kind)));
         }
         batch
     }
@@ -140,6 +151,10 @@ impl Pipeline<'_> {
             match plan {
                 Ok(Plan::Edit(edit)) => edits.push((call, edit)),
                 Ok(Plan::Action(action)) => actions.push((call, action)),
+                Ok(Plan::Parts(_)) => {
+                    let error = anyhow!("a hook of the user's made several edits of this one call");
+                    stopped.push((at, error.into()));
+                }
                 Err(settled) => stopped.push((at, settled)),
             }
         }
@@ -159,7 +174,6 @@ impl Pipeline<'_> {
         if !output.content.images.is_empty() && !self.model.current.get()?.profile().takes_images {
             output.details.push(Detail::UnseenImages);
         }
-        output.footnotes.extend(self.shared.registry.unknown_arguments(call));
         self.journal.end_tool(call, output, decided_by)
     }
 }

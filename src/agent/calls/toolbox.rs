@@ -6,15 +6,16 @@ use anyhow::{Result, ensure};
 
 use super::permissions::Permissions;
 use crate::agent::live::Live;
+use crate::agent::model::CurrentModel;
 use crate::agent::shared::Shared;
 use crate::agent::workplace::Workplace;
 use crate::config::SERVER_TOOL_PREFIX;
-use crate::mcp::LOOKUP_TOOLS;
+use crate::mcp::{LOOKUP_TOOLS, Servers};
 use crate::message::{ToolCall, ToolSpec};
 use crate::secrets::Secrets;
 use crate::shell::{OutputFiles, Shell};
 use crate::text::excerpt;
-use crate::tools::{Context, Plan};
+use crate::tools::{Context, Means, Plan};
 
 #[derive(Clone)]
 pub struct Toolbox {
@@ -22,6 +23,7 @@ pub struct Toolbox {
     live: Live,
     permissions: Permissions,
     workplace: Workplace,
+    model: CurrentModel,
 }
 
 impl Toolbox {
@@ -30,12 +32,14 @@ impl Toolbox {
         live: &Live,
         permissions: &Permissions,
         workplace: &Workplace,
+        model: &CurrentModel,
     ) -> Self {
         Self {
             shared: shared.clone(),
             live: live.clone(),
             permissions: permissions.clone(),
             workplace: workplace.clone(),
+            model: model.clone(),
         }
     }
 
@@ -57,6 +61,9 @@ impl Toolbox {
             },
             unreadable: self.permissions.gate().unreadable(),
             show_output: Arc::new(move |text| live.change(|status| status.output = text.into())),
+            moved_to: self.workplace.start.moved_to(),
+            means: self.means(),
+            search_web: None,
             subagents: None,
             ask_user: None,
             ask_gate: None,
@@ -66,6 +73,22 @@ impl Toolbox {
             secrets,
             secret_files,
         }
+    }
+
+    pub fn means(&self) -> Means {
+        let settings = &self.shared.settings;
+        let model = self.model.get().ok();
+        let profile = model.as_ref().map(|model| model.profile());
+        Means {
+            writes_patches: profile.is_some_and(|it| it.writes_patches),
+            can_search: profile.is_some_and(|it| it.can_search()),
+            can_ask: settings.attended && !settings.front_end.stops_at_limits,
+        }
+    }
+
+    /// Returns the call that the model means, so that rules and hooks see the real tool.
+    pub fn translate(&self, call: &ToolCall, context: &Context) -> Result<ToolCall> {
+        self.shared.registry.translate(&Servers::resolve(call)?, context)
     }
 
     /// Learns the secrets that files hold by now. This comes before anything that may show a file,

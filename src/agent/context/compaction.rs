@@ -112,6 +112,7 @@ impl Compactor<'_> {
             first_kept,
             summary,
             carried,
+            keeps_ends: true,
             bytes_before: state.next_request_bytes(),
             bytes_after: 0,
             prefix: state.prefix_id,

@@ -103,6 +103,21 @@ impl PrefixSources {
         }
     }
 
+    /// Another model may need other tools, and has no cache to lose. All else stays as it is.
+    pub fn fit_to_model(&mut self) {
+        let own = self.shared.registry.specs(self.toolbox.means());
+        let fitted = |prefix: &Prefix| {
+            let of_servers = prefix.tools.iter().filter(|tool| tool.is_a_servers());
+            let tools = own.iter().chain(of_servers).cloned().collect();
+            Arc::new(Prefix { system: prefix.system.clone(), tools })
+        };
+        let in_force = self.live.prefix();
+        if !in_force.tools.iter().filter(|tool| !tool.is_a_servers()).eq(&own) {
+            self.announced = fitted(&self.announced);
+            self.live.set_prefix(fitted(&in_force));
+        }
+    }
+
     /// Waits until one of the files changes. Cancelling the wait loses nothing.
     pub async fn changed(&self) {
         FileWatch::change_in(self.watch.as_ref()).await
@@ -110,6 +125,7 @@ impl PrefixSources {
 
     /// Says so if what is on disk is new, and is not what is in force.
     pub fn announce_change(&mut self, state: &Replay) {
+        self.fit_to_model();
         let (on_disk, _) = self.read(state);
         let in_force = self.live.prefix();
         if on_disk != self.announced && on_disk != in_force {
@@ -180,7 +196,7 @@ impl PrefixSources {
         system.add_agents(&found.agents);
         system.add_servers(&self.shared.servers.all, &server_tools, &last);
         found.reader.survey.commands();
-        let tools = [self.shared.registry.specs(), server_tools].concat();
+        let tools = [self.shared.registry.specs(self.toolbox.means()), server_tools].concat();
         (Arc::new(Prefix { system: system.finish(), tools }), found)
     }
 

@@ -99,7 +99,7 @@ impl Run {
         };
         let (program, arguments) = match &self.hook.args {
             Some(args) => (fill(&self.hook.command), args.iter().map(fill).collect()),
-            None => ("/bin/sh".into(), vec!["-c".into(), self.hook.command.clone()]),
+            None => ("bash".into(), vec!["-c".into(), self.hook.command.clone()]),
         };
         let mut command = self.launcher.command(&program);
         command.args(arguments).env(variable, &self.project_folder);

@@ -9,7 +9,7 @@ use crate::text::figures;
 
 /// Returns `None` unless the call read markedly less from the cache than the last one left there.
 pub fn diagnose(state: &Replay, shape: &Shape, call: &CallEnd, profile: &Profile) -> Option<Miss> {
-    let previous = state.counted.as_ref()?;
+    let previous = state.counted.as_ref().filter(|_| call.purpose != CallPurpose::Search)?;
     let idle = call.sent_at - previous.used_at;
     let changed = what_changed(state, &previous.start.shape, shape, call.purpose);
     let unchanged = || match profile.cache_minimum {

@@ -17,15 +17,18 @@ use crate::agent::live::Live;
 use crate::agent::shared::Shared;
 use crate::agent::user::User;
 use crate::log::{Body, CallEnd, CallPurpose, CallStart, Counted, Excerpt, Outcome, Replay};
+use crate::message::Stop;
 use crate::pricing::{Basis, Bill, CallToBill, PriceVersion};
 use crate::protocol::Activity;
 use crate::provider::{
-    Accumulator, Connection, Failure, FailureKind, Mend, Mender, ModelRequest, Shape,
+    Accumulator, Connection, Failure, FailureKind, Mend, Mender, ModelRequest, SearchShape, Shape,
+    WebFindings,
 };
 use crate::secrets::Author;
 use crate::text::{figures, sha256};
 
 const KEEP_WARM_OUTPUT: u64 = 16;
+const MOST_PAUSES: usize = 3;
 
 /// Clones share the model and the budget.
 #[derive(Clone)]
@@ -57,6 +60,41 @@ impl ModelClient {
         journal: &mut Journal,
         user: &mut User,
     ) -> Flow<Arc<CallEnd>> {
+        self.call_for(purpose, excerpt, None, journal, user).await
+    }
+
+    /// Has the provider search the web, in a call that sees only the query.
+    pub async fn search(
+        &self,
+        query: String,
+        journal: &mut Journal,
+        user: &mut User,
+    ) -> Flow<WebFindings> {
+        let excerpt = Some(Excerpt { after: Some(query), ..Excerpt::default() });
+        let mut search = SearchShape::default();
+        let mut stop = Some(Stop::Paused);
+        for _ in 0..=MOST_PAUSES {
+            if stop == Some(Stop::Paused) {
+                let purpose = CallPurpose::Search;
+                let call =
+                    self.call_for(purpose, excerpt.clone(), Some(&search), journal, user).await?;
+                search.paused.extend_from_slice(&call.content);
+                stop = call.stop;
+            }
+        }
+        self.live.show(Activity::RunningTool);
+        let is_unfinished = stop != Some(Stop::EndTurn);
+        Ok(WebFindings { is_unfinished, ..WebFindings::of(&search.paused) })
+    }
+
+    async fn call_for(
+        &self,
+        purpose: CallPurpose,
+        excerpt: Option<Excerpt>,
+        search: Option<&SearchShape>,
+        journal: &mut Journal,
+        user: &mut User,
+    ) -> Flow<Arc<CallEnd>> {
         let cancel = self.live.cancel_token();
         let mut mender = Mender::default();
         let mut retries = 0;
@@ -67,7 +105,8 @@ impl ModelClient {
             self.shared.prices.take_up_edits();
             self.budget.check(self.current.get()?.profile(), &journal.state, user).await?;
             self.live.show(Activity::Calling);
-            let shape = self.shape(&journal.state)?.mended(mender.guess.clone());
+            let mut shape = self.shape(&journal.state)?.mended(mender.guess.clone());
+            shape.search = search.cloned();
             let (call, failure) =
                 self.attempt(&shape, purpose, excerpt.clone(), journal, &cancel).await?;
             let Some(failure) = failure else {
@@ -78,7 +117,10 @@ impl ModelClient {
                 return Err(Halt::Aborted);
             }
             let mend = |request: &ModelRequest| mender.mend(&failure, request);
-            if let Some(mends) = journal.with_request(&shape, excerpt.as_ref(), mend) {
+            // A mend lasts for the session, and a refused search says nothing of its requests.
+            if search.is_none()
+                && let Some(mends) = journal.with_request(&shape, excerpt.as_ref(), mend)
+            {
                 self.log_mends(mends, journal)?;
                 continue;
             }
@@ -257,6 +299,7 @@ impl ModelClient {
         let publisher = self.live.publisher().clone();
         async move {
             let mut reply = Accumulator::new(shape.wire);
+            reply.is_search = shape.search.is_some();
             let mut first_token = None;
             let streaming = connection.call(&shape, body, &mut reply, |channel, text| {
                 first_token.get_or_insert_with(Instant::now);

@@ -103,7 +103,8 @@ impl Attacher<'_> {
             self.leave_out(mention, "it is outside the project; the model can ask to read it");
         } else {
             match tools::contents(&at, lines, &self.context) {
-                Ok(Output { content: read, seen, .. }) => {
+                Ok(Output { content: read, mut seen, .. }) => {
+                    let seen = seen.pop().map(Box::new);
                     content.images.extend(read.images);
                     let text = read.text.trim_end().into();
                     content.files.push(AttachedFile { name: at.shown, text, seen });

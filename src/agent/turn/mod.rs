@@ -64,6 +64,7 @@ impl Turn<'_> {
     pub async fn run(&mut self, cause: TurnCause) -> Flow<WorkEnding> {
         if self.options.is_main() {
             self.prefix.take_up_server_tools(&self.journal.state, self.guidance).await;
+            self.prefix.fit_to_model();
         }
         self.start_probe();
         self.live.change(|status| status.is_landed = false);
@@ -109,7 +110,7 @@ impl Turn<'_> {
 
             let earlier_checkpoints = self.journal.state.timeline.all.len();
             match stop {
-                Stop::EndTurn | Stop::ToolUse => self.pipeline().run_calls().await?,
+                Stop::EndTurn | Stop::ToolUse | Stop::Paused => self.pipeline().run_calls().await?,
                 Stop::Length => self.pipeline().fail_calls(CUT_OFF)?,
                 Stop::Refusal => {
                     self.pipeline().fail_calls(FILTERED)?;
@@ -131,6 +132,9 @@ impl Turn<'_> {
     /// Returns why the model stopped.
     async fn get_reply(&mut self) -> Flow<Stop> {
         self.pipeline().catch_up_with_jobs().await?;
+        if self.workplace.start.moved_to().is_some() {
+            self.note_environment()?;
+        }
         self.note_sandbox().await?;
         self.note_repository()?;
         self.note_mode_and_jobs()?;

@@ -18,6 +18,8 @@ const SUBAGENT_NOTE: &str = "You are a subagent. Only your last reply goes back 
     asked, so put all that it needs there.";
 const TASK_NOTE: &str = "You work in a copy of the user's tree, and they review your whole change \
     at the end. Start your last reply with a line that would do as the commit's subject.";
+const UNATTENDED_NOTE: &str =
+    "\nNobody can answer you, so ask nothing: decide, finish, and say what you assumed.";
 const PLAN_MODE: &str = "Plan mode: change nothing. Investigate, then propose a plan.";
 const PLAN_MODE_IS_OVER: &str = "Plan mode is over: you may edit files.";
 const MASKED_PROMPT: &str =
@@ -142,11 +144,18 @@ impl Turn<'_> {
         }
     }
 
-    fn note_environment(&mut self) -> Result<()> {
+    pub(super) fn note_environment(&mut self) -> Result<()> {
         let today = Local::now().date_naive();
         let system = std::env::consts::OS;
         let cwd = self.workplace.project.cwd.display();
-        let mut text = format!("Date: {today}. Platform: {system}. Working directory: {cwd}");
+        let mut text = format!("Date: {today}. Platform: {system}. Working directory: ");
+        match self.workplace.start.moved_to() {
+            Some(folder) => text += &format!("{}, since {cwd} has gone", folder.display()),
+            None => text += &cwd.to_string(),
+        }
+        if !self.options.is_attended && self.options.is_main() {
+            text += UNATTENDED_NOTE;
+        }
         for folder in &self.options.config.extra_folders {
             text += &format!("\nYou may also work in {folder}");
         }

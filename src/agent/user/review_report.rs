@@ -78,7 +78,11 @@ impl FileReport<'_> {
                 )
             }
             _ => {
-                let verb = if self.file.before.is_some() { "Changed" } else { "Created" };
+                let verb = match (&self.file.before, &self.file.after) {
+                    (_, None) => "Deleted",
+                    (None, _) => "Created",
+                    _ => "Changed",
+                };
                 Output::ok(format!("{verb} {name} ({tally})."), tally)
             }
         }

@@ -104,6 +104,7 @@ pub async fn check(
 fn announcement(profile: &Profile, padding: u64, prices: &Table) -> String {
     let prompt = UNPADDED_TOKENS + padding * 2;
     let usage = Usage {
+        searches: None,
         prompt: Some(prompt * MOST_CALLS),
         completion: Some(OUTPUT_CAP * MOST_CALLS),
         cache_write: Some(prompt),

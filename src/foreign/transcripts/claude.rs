@@ -22,8 +22,9 @@ use crate::message::{Block, Stop, ToolCall};
 #[rustfmt::skip]
 const OTHER_RECORDS: &[&str] = &[
     "agent-name", "api-request", "api-request-blob", "api-request-route", "api-request-shape",
-    "atis-latch", "call-started", "cost-state", "file-history-snapshot", "last-prompt", "mode",
-    "permission-mode", "pr-link", "progress", "queue-operation", "summary", "tag", "tools-used",
+    "atis-latch", "call-started", "cost-state", "file-history-delta", "file-history-snapshot",
+    "last-prompt", "mode", "permission-mode", "pr-link", "progress", "queue-operation", "summary",
+    "tag", "tools-used",
 ];
 #[rustfmt::skip]
 const REPLY_FIELDS: &[&str] = &[
@@ -351,11 +352,32 @@ impl Reading {
     }
 
     fn end_reply(&mut self) {
-        let reply = self.open_reply.take().map(|(at, call)| (at, Event::Call(call)));
-        self.ready.extend(reply.into_iter().chain(self.waiting.drain(..)));
+        if let Some((at, mut call)) = self.open_reply.take() {
+            let advice = take_other_models_steps(&mut call);
+            self.ready.push((at, Event::Call(call)));
+            self.ready.extend(advice.into_iter().map(|call| (at, Event::Call(call.into()))));
+        }
+        self.ready.append(&mut self.waiting);
         let earlier = self.asides.iter().take_while(|(at, _)| *at <= self.now).count();
         self.ready.extend(self.asides.drain(..earlier));
     }
+}
+
+/// An advisor's tokens are among a call's steps, and have another model's price.
+fn take_other_models_steps(call: &mut ForeignCall) -> Vec<ForeignCall> {
+    let Some(Value::Array(steps)) = call.usage.get_mut("iterations") else { return Vec::new() };
+    let is_advice = |step: &mut Value| {
+        step["type"] == "advisor_message"
+            && step["model"].as_str().is_some_and(|it| it != call.model)
+    };
+    let as_call = |(at, usage): (usize, Value)| ForeignCall {
+        key: format!("{} {at}", call.key),
+        model: text_of(&usage["model"]).into(),
+        role: Role::Aside,
+        usage,
+        ..ForeignCall::default()
+    };
+    steps.extract_if(.., is_advice).enumerate().map(as_call).collect()
 }
 
 fn is_note(text: &str) -> bool {

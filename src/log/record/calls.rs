@@ -16,7 +16,7 @@ use crate::config::{ModelName, Wire};
 use crate::message::{Block, Stop, ToolSpec, Usage};
 use crate::pricing::{Bill, Rates, Unpriced};
 use crate::provider::Shape;
-use crate::text::figures;
+use crate::text::{excerpt, figures};
 
 /// What comes before the history in every request.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -61,6 +61,7 @@ pub enum CallPurpose {
     Summary,
     KeepWarm,
     CommitMessage,
+    Search,
     /// Another agent made the call for something else than its conversation.
     Aside,
 }
@@ -84,6 +85,9 @@ pub struct Compaction {
     pub summary: Option<String>,
     /// Goes with the summary: crab's standing notes, and the user's prompts as they were.
     pub carried: Option<String>,
+    /// A result that is shed keeps its end too, and the name of its file. Before format 3 none did.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_ends: bool,
     pub bytes_before: usize,
     pub bytes_after: usize,
     /// The `prefix` record in force and the session's totals, for a reader that starts here.
@@ -205,6 +209,11 @@ impl CallEnd {
         };
         let rates = self.bill.price.as_ref()?.rates;
         Some([rates.cost(&warm).ok()?, rates.cost(&cold).ok()?])
+    }
+
+    pub fn stop_explanation(&self) -> Option<String> {
+        let words = self.raw_usage["stop_details"]["explanation"].as_str()?;
+        (self.stop == Some(Stop::Refusal)).then(|| excerpt(words, 500))
     }
 
     /// The model that answered, if it is not the one that was asked for.

@@ -261,6 +261,9 @@ pub struct ImportOrigin {
 pub struct TurnEnd {
     pub outcome: Outcome,
     pub stop: Option<Stop>,
+    /// These are the provider's words on why it refused.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub explanation: Option<String>,
     pub calls: u64,
     pub tool_calls: u64,
     pub tool_errors: u64,
@@ -296,6 +299,6 @@ impl TurnEnd {
             }
             _ => "the turn was aborted",
         };
-        Some(remark.into())
+        Some(self.explanation.as_ref().map_or(remark.into(), |why| format!("{remark}: {why}")))
     }
 }

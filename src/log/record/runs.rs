@@ -25,6 +25,11 @@ pub struct ToolEnd {
     pub seen: Option<Box<Seen>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wrote: Option<Box<Wrote>>,
+    /// A call that changes several files has the others here.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub also_seen: Vec<Seen>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub also_wrote: Vec<Wrote>,
     /// The command goes on as the job with this id.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job: Option<i32>,

@@ -1,6 +1,7 @@
 //! Which changes to files each tool call has made.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -18,7 +19,7 @@ pub struct CallChanges {
     ended: HashMap<Uuid, Ended>,
 }
 
-type Ended = (Vec<Arc<Changes>>, Option<Box<Wrote>>);
+type Ended = (Vec<Arc<Changes>>, Vec<Wrote>);
 
 impl CallChanges {
     pub(super) fn apply(&mut self, record: &Record) {
@@ -40,7 +41,8 @@ impl CallChanges {
                 if let Some(own) = self.running.shift_remove(&tool.call_id)
                     && !own.is_empty()
                 {
-                    self.ended.insert(record.id, (own, tool.wrote.clone()));
+                    let wrote = tool.wrote.as_deref().into_iter().chain(&tool.also_wrote);
+                    self.ended.insert(record.id, (own, wrote.cloned().collect()));
                 }
             }
             Body::TurnEnd(_) => self.running.clear(),
@@ -51,25 +53,29 @@ impl CallChanges {
     /// Returns the checkpoints of the call that ended with this record, cut down to its own part of
     /// them.
     pub fn of(&self, tool_end: Uuid) -> Vec<Arc<Changes>> {
-        let Some((checkpoints, Some(wrote))) = self.ended.get(&tool_end) else {
-            return self
-                .ended
-                .get(&tool_end)
-                .map(|(checkpoints, _)| checkpoints.clone())
-                .unwrap_or_default();
-        };
+        let Some((checkpoints, wrote)) = self.ended.get(&tool_end) else { return Vec::new() };
+        if wrote.is_empty() {
+            return checkpoints.clone();
+        }
         let own_part = |changes: &Arc<Changes>| {
             let mut changes = Changes::clone(changes);
             if changes.checkpoint.origin == Some(Origin::Command) {
-                return wrote.lines.is_none().then(|| changes.into());
+                return wrote.iter().all(|it| it.lines.is_none()).then(|| changes.into());
             }
-            let own = changes.checkpoint.files.drain(..).filter(|file| file.path == wrote.name);
-            changes.checkpoint.files =
-                own.map(|file| FileChange { only_lines: wrote.lines.clone(), ..file }).collect();
-            changes
-                .checkpoint
-                .folders
-                .retain(|folder, _| std::path::Path::new(&wrote.name).starts_with(folder));
+            for file in std::mem::take(&mut changes.checkpoint.files) {
+                let parts: Vec<&Wrote> = wrote.iter().filter(|it| it.name == file.path).collect();
+                if !parts.is_empty() {
+                    let lines: Option<Vec<_>> = parts.iter().map(|it| it.lines.clone()).collect();
+                    let mut only_lines = lines.map(|lines| lines.concat());
+                    if let Some(lines) = &mut only_lines {
+                        lines.sort_by_key(|lines| lines.start);
+                    }
+                    changes.checkpoint.files.push(FileChange { only_lines, ..file });
+                }
+            }
+            let holds_own =
+                |folder: &str| wrote.iter().any(|it| Path::new(&it.name).starts_with(folder));
+            changes.checkpoint.folders.retain(|folder, _| holds_own(folder));
             Some(changes.into())
         };
         checkpoints.iter().filter_map(own_part).collect()

@@ -13,6 +13,10 @@ use crate::message::{
 };
 
 const LONGEST_IN_NOTE: usize = 4_000;
+/// An import gives other agents' calls these names. The list is fixed, since it decides what the
+/// logged requests held.
+const IMPORTED_TOOLS: [&str; 8] =
+    ["read", "write", "edit", "bash", "grep", "glob", "agent", "fetch"];
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct History {
@@ -46,6 +50,8 @@ struct View {
     summary: Option<Message>,
     start: usize,
     shed_until: usize,
+    /// The results before this entry were shed without their ends.
+    ends_kept_from: usize,
     /// How many entries there were when it was made.
     made_at: usize,
 }
@@ -138,14 +144,11 @@ impl History {
     pub(super) fn forget(&mut self) {
         let view = self.view();
         self.entries.drain(..view.start);
-        for entry in self
-            .entries
-            .iter_mut()
-            .take(view.shed_until.saturating_sub(view.start))
-            .filter(|entry| !entry.is_shed)
-        {
-            entry.message = shed(&entry.message);
-            entry.is_shed = true;
+        for (at, entry) in (view.start..view.shed_until).zip(&mut self.entries) {
+            if !entry.is_shed {
+                entry.message = shed(&entry.message, at >= view.ends_kept_from);
+                entry.is_shed = true;
+            }
         }
         self.views = vec![View { summary: view.summary, ..View::default() }];
     }
@@ -216,7 +219,7 @@ impl History {
         let mut blocks = call.content.clone();
         self.foreign_calls.clear();
         if call.model.imported_from().is_some() {
-            let is_foreign = |call: &ToolCall| call.kind().is_none();
+            let is_foreign = |call: &ToolCall| !IMPORTED_TOOLS.contains(&&*call.name);
             self.foreign_calls.extend(tool_calls(&blocks).filter(|call| is_foreign(call)).cloned());
             let is_kept =
                 |block: &&Block| !matches!(block, Block::ToolCall(call) if is_foreign(call));
@@ -292,14 +295,19 @@ impl History {
                     ..view
                 }
             }
-            None => View { shed_until: kept.max(view.shed_until), made_at, ..view },
+            None => {
+                let shed_until = kept.max(view.shed_until);
+                let ends_kept_from =
+                    if compaction.keeps_ends { view.ends_kept_from } else { shed_until };
+                View { shed_until, ends_kept_from, made_at, ..view }
+            }
         }
     }
 
     fn through(&self, view: &View) -> Vec<Message> {
         let shown = |(at, entry): (usize, &HeldMessage)| {
             if at < view.shed_until && !entry.is_shed {
-                shed(&entry.message)
+                shed(&entry.message, at >= view.ends_kept_from)
             } else {
                 entry.message.clone()
             }

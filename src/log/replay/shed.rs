@@ -5,16 +5,18 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::message::{Assistant, Block, Content, Message, ToolResult};
+use crate::message::{Assistant, Block, Content, Message, OMITTED, ToolResult};
 
 /// Text is cut only if it is over twice as long as what would be kept of it.
 const RESULT_KEPT: usize = 120;
+const RESULT_END_KEPT: usize = 240;
 const ARGUMENT_KEPT: usize = 200;
 const TEXT_KEPT: usize = 600;
 const PROMPT_KEPT: usize = 4_000;
+const LONGEST_PLACE: usize = 1_000;
 
 /// The user's own words are never cut.
-pub fn shed(message: &Message) -> Message {
+pub fn shed(message: &Message, keeps_ends: bool) -> Message {
     match message {
         Message::User(content) => Message::User(without_images(content, content.text.clone())),
         Message::Assistant(reply) => Message::Assistant(Assistant {
@@ -23,11 +25,9 @@ pub fn shed(message: &Message) -> Message {
             ..reply.clone()
         }),
         Message::ToolResult(result) => {
-            let text = cut(
-                &result.content.text,
-                RESULT_KEPT,
-                "; if you need them, run the tool again for just that part",
-            );
+            let whole = &result.content.text;
+            let advice = "; if you need them, run the tool again for just that part";
+            let text = if keeps_ends { cut_middle(whole) } else { cut(whole, RESULT_KEPT, advice) };
             Message::ToolResult(ToolResult {
                 content: without_images(&result.content, text),
                 ..result.clone()
@@ -42,7 +42,7 @@ pub fn shed_for_summary(message: &Message) -> Message {
         Message::User(content) => {
             Message::User(without_images(content, cut(&content.text, PROMPT_KEPT, "")))
         }
-        other => shed(other),
+        other => shed(other, false),
     }
 }
 
@@ -76,6 +76,21 @@ fn without_images(content: &Content, mut text: String) -> Arc<Content> {
             .map(|image| format!("\n[crab removed the image {} to save room]", image.name)),
     );
     Content::text(text).into()
+}
+
+/// A command's verdict is at its end, and it may not be safe to run again.
+fn cut_middle(text: &str) -> String {
+    if text.len() <= 2 * (RESULT_KEPT + RESULT_END_KEPT) {
+        return text.into();
+    }
+    let (head, rest) = text.split_at(text.floor_char_boundary(RESULT_KEPT));
+    let (middle, end) = rest.split_at(rest.ceil_char_boundary(rest.len() - RESULT_END_KEPT));
+    let mention = middle.lines().find_map(|line| {
+        let (_, place) = line.strip_prefix('[')?.strip_suffix(']')?.split_once(OMITTED)?;
+        Some(format!(". {}", &place[..place.floor_char_boundary(LONGEST_PLACE)]))
+    });
+    let mention = mention.unwrap_or_default();
+    format!("{head}… [crab removed {} bytes to save room{mention}] …{end}", middle.len())
 }
 
 fn cut(text: &str, kept: usize, advice: &str) -> String {

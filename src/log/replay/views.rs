@@ -66,7 +66,7 @@ impl Views {
                 }
             }
             Body::ToolEnd(tool) => {
-                if let Some(seen) = &tool.seen {
+                for seen in tool.seen.as_deref().into_iter().chain(&tool.also_seen) {
                     self.see(seen);
                 }
             }

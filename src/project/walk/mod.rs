@@ -53,6 +53,13 @@ impl Folder {
             .with_own_patterns()
     }
 
+    /// Any folder, under the rules of the project or the repository that is nearest around it.
+    pub fn at(project: &Project, path: &Path) -> Self {
+        let mut enclosing = path.ancestors();
+        let top = enclosing.find(|&folder| folder == project.root || folder.join(".git").exists());
+        Self::top(top.unwrap_or(path)).descend(path)
+    }
+
     /// The folder at `path`, which is at or below this one.
     pub fn descend(&self, path: &Path) -> Self {
         let names = path.strip_prefix(&self.path).into_iter().flatten();
@@ -160,21 +167,30 @@ pub fn is_tracked(path: &Path) -> bool {
 /// All that is below the folder `start` and is not ignored, depth first and in order of name.
 /// Whoever names an ignored folder gets everything in it.
 pub fn walk(project: &Project, start: &Path) -> impl Iterator<Item = FolderItem> + use<> {
-    let mut enclosing = start.ancestors();
-    let top = enclosing.find(|&folder| folder == project.root || folder.join(".git").exists());
-    let start = Folder::top(top.unwrap_or(start)).descend(start);
+    walk_noting_ignored(project, start, |_| {})
+}
+
+/// The same, and `note` is shown each entry that is passed over.
+pub fn walk_noting_ignored<F: FnMut(&FolderItem)>(
+    project: &Project,
+    start: &Path,
+    mut note: F,
+) -> impl Iterator<Item = FolderItem> + use<F> {
+    let start = Folder::at(project, start);
     let takes_all = start.is_excluded && !start.git.tracks(start.relative(&start.path));
     let open = |folder: Folder| (folder.entries().unwrap_or_default().into_iter(), folder);
     let mut stack = vec![open(start)];
     std::iter::from_fn(move || {
         loop {
             let (entries, folder) = stack.last_mut()?;
-            let is_wanted =
-                |entry: &FolderItem| !entry.is_ignored || (takes_all && entry.name != ".git");
-            let Some(entry) = entries.find(is_wanted) else {
+            let Some(entry) = entries.next() else {
                 stack.pop();
                 continue;
             };
+            if entry.is_ignored && (!takes_all || entry.name == ".git") {
+                note(&entry);
+                continue;
+            }
             let below = entry.kind.is_dir().then(|| open(folder.child(&entry.path)));
             stack.extend(below);
             return Some(entry);

@@ -38,7 +38,10 @@ pub fn decode(frame: &Value, reply: &mut Accumulator) {
 fn start_block(block: &Value, index: Option<u64>, reply: &mut Accumulator) {
     match block["type"].as_str() {
         Some("text") => {
-            reply.open(Channel::Text, index);
+            let at = reply.open(Channel::Text, index);
+            for citation in block["citations"].as_array().into_iter().flatten() {
+                cite(citation, at, reply);
+            }
             reply.add(Channel::Text, index, &block["text"]);
         }
         Some("thinking") => {
@@ -51,6 +54,7 @@ fn start_block(block: &Value, index: Option<u64>, reply: &mut Accumulator) {
             let at = reply.open(Channel::Reasoning, index);
             *reply.parts(at).1 = json!({"data": block["data"]});
         }
+        Some("server_tool_use" | "web_search_tool_result") => reply.keep_server_block(block, index),
         Some("tool_use") => {
             let at = reply.open(Channel::Arguments, index);
             reply.label(at, filled(&block["id"]), filled(&block["name"]));
@@ -70,11 +74,23 @@ fn read_delta(delta: &Value, index: Option<u64>, reply: &mut Accumulator) {
         let at = reply.slot(Channel::Reasoning, index);
         extend_field(reply.parts(at).1, "signature", signature);
     }
+    if let Some(at) = reply.find(Channel::Text, index) {
+        cite(&delta["citation"], at, reply);
+    }
     // The provider's own tools stream input too, into blocks that are no calls of ours.
-    if let Some((at, fragment)) =
-        reply.find(Channel::Arguments, index).zip(filled(&delta["partial_json"]))
-    {
+    let of_server = reply.find(Channel::Reasoning, index).filter(|_| reply.is_search);
+    let block = reply.find(Channel::Arguments, index).or(of_server);
+    if let Some((at, fragment)) = block.zip(filled(&delta["partial_json"])) {
         reply.append(at, fragment);
+    }
+}
+
+fn cite(citation: &Value, at: usize, reply: &mut Accumulator) {
+    if reply.is_search && citation.is_object() {
+        match &mut reply.parts(at).1["citations"] {
+            Value::Array(citations) => citations.push(citation.clone()),
+            absent => *absent = json!([citation]),
+        }
     }
 }
 
@@ -87,7 +103,11 @@ fn read_stop(delta: &Value, reply: &mut Accumulator) {
                 *opaque = Value::Null;
             }
         }
-        Some("refusal") => reply.stop = Some(Stop::Refusal),
+        Some("refusal") => {
+            reply.stop = Some(Stop::Refusal);
+            reply.usage.set("stop_details", &delta["stop_details"]);
+        }
+        Some("pause_turn") if reply.is_search => reply.stop = Some(Stop::Paused),
         Some(reason @ "model_context_window_exceeded") => {
             reply.fail(Failure::stopped(FailureKind::Overflow, reason))
         }

@@ -5,6 +5,7 @@ use crate::config::Fields;
 use crate::message::{Assistant, Block, Content, Message};
 use crate::provider::call_ids::{CallIds, plain_name};
 use crate::provider::request::{ModelRequest, arguments_object};
+use crate::provider::search::SERVER_BLOCK;
 
 pub const THINKING_BINDING_BETA: HeaderValue =
     HeaderValue::from_static("thinking-binding-controls-2026-08-01");
@@ -87,6 +88,10 @@ fn messages(request: &ModelRequest, omits_reasoning: bool) -> Value {
 }
 
 fn mark_for_cache(block: &mut Value, request: &ModelRequest) {
+    // No later request starts as a search's does.
+    if request.shape.search.is_some() {
+        return;
+    }
     block["cache_control"] = json!({"type": "ephemeral"});
     if request.shape.long_cache {
         block["cache_control"]["ttl"] = "1h".into();
@@ -113,6 +118,13 @@ fn reply_blocks<'a>(
     let block = |block: &'a Block| match block {
         Block::Text { text, .. } if text.trim().is_empty() => None,
         Block::Text { text, .. } => Some(json!({"type": "text", "text": text})),
+        Block::Reasoning { text, opaque } if let Some(own) = opaque.get(SERVER_BLOCK) => {
+            let mut own = own.clone();
+            if let Some((fields, input)) = own.as_object_mut().zip(text.parse::<Value>().ok()) {
+                fields.insert("input".into(), input);
+            }
+            Some(own)
+        }
         Block::Reasoning { opaque, .. }
             if omits_reasoning || !is_own || reply.stale || opaque.is_null() =>
         {

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use crate::config::Fields;
-use crate::message::{Assistant, Block, Message, tool_calls, visible_text};
+use crate::message::{Assistant, Block, Message, ToolSpec, tool_calls, visible_text};
 use crate::provider::call_ids::{CallIds, plain_name};
 use crate::provider::request::{InlineImage, ModelRequest, arguments_text};
 
@@ -13,7 +13,10 @@ pub fn encode(request: &ModelRequest, body: &mut Fields) {
     if let Some(cap) = request.shape.max_output {
         body.insert(dialect.output_cap_field.as_deref().unwrap_or("max_tokens").into(), cap.into());
     }
-    let tools = request.tools.iter().map(|tool| json!({"type": "function", "function": tool}));
+    let tools = request.tools.iter().map(|ToolSpec { name, description, parameters, .. }| {
+        let function = json!({"name": name, "description": description, "parameters": parameters});
+        json!({"type": "function", "function": function})
+    });
     body.insert("tools".into(), tools.collect());
     body.insert("messages".into(), messages(request).into());
 }

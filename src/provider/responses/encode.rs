@@ -3,7 +3,9 @@ use serde_json::{Value, json};
 use crate::config::Fields;
 use crate::message::{Assistant, Block, Content, Message};
 use crate::provider::call_ids::{CallIds, plain_name};
-use crate::provider::request::{ModelRequest, arguments_text};
+use crate::provider::request::{ModelRequest, arguments_object, arguments_text};
+
+const CUSTOM_CALL: &str = "custom_tool_call";
 
 pub fn encode(request: &ModelRequest, body: &mut Fields) {
     body.insert("store".into(), false.into());
@@ -12,6 +14,9 @@ pub fn encode(request: &ModelRequest, body: &mut Fields) {
         body.insert("max_output_tokens".into(), cap.into());
     }
     let tools = request.tools.iter().map(|tool| {
+        if tool.is_free_text {
+            return json!({"type": "custom", "name": tool.name, "description": tool.description});
+        }
         json!({
             "type": "function",
             "name": tool.name,
@@ -23,18 +28,23 @@ pub fn encode(request: &ModelRequest, body: &mut Fields) {
     body.insert("tools".into(), tools.collect());
     body.insert("instructions".into(), request.system.into());
     let mut ids = CallIds::new(request.shape);
-    let mut input = Vec::new();
+    let mut input = Vec::<Value>::new();
     for message in request.messages {
         match message {
             Message::User(said) => {
                 input.push(json!({"role": "user", "content": content(request, said)}))
             }
             Message::Assistant(reply) => input.extend(reply_items(request, reply, &mut ids)),
-            Message::ToolResult(result) => input.push(json!({
-                "type": "function_call_output",
-                "call_id": ids.of_result(&result.call_id),
-                "output": content(request, &result.content),
-            })),
+            Message::ToolResult(result) => {
+                let id = ids.of_result(&result.call_id);
+                let call = input.iter().rfind(|item| item["call_id"] == id);
+                let is_custom = call.is_some_and(|call| call["type"] == CUSTOM_CALL);
+                input.push(json!({
+                    "type": if is_custom { "custom_tool_call_output" } else { "function_call_output" },
+                    "call_id": id,
+                    "output": content(request, &result.content),
+                }));
+            }
         }
     }
     body.insert("input".into(), input.into());
@@ -72,10 +82,17 @@ fn reply_items<'a>(
             Some(message)
         }),
         Block::ToolCall(call) => {
-            let mut item = exact(&call.opaque).unwrap_or_else(|| json!({"type": "function_call"}));
+            let is_free_text =
+                request.tools.iter().any(|it| it.is_free_text && it.name == call.name);
+            let kind = if is_free_text { CUSTOM_CALL } else { "function_call" };
+            let mut item = exact(&call.opaque).unwrap_or_else(|| json!({"type": kind}));
             item["call_id"] = ids.assign(call, is_own).into();
             item["name"] = plain_name(call).into();
-            item["arguments"] = arguments_text(call).into();
+            if item["type"] == CUSTOM_CALL {
+                item["input"] = arguments_object(call)["input"].as_str().unwrap_or_default().into();
+            } else {
+                item["arguments"] = arguments_text(call).into();
+            }
             Some(item)
         }
     };

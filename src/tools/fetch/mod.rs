@@ -1,5 +1,6 @@
 //! The `fetch` tool: one address, and each that it leads on to, by leave of the gate.
 
+mod outline;
 mod page;
 
 use std::time::Duration;
@@ -12,6 +13,7 @@ use reqwest::{Response, Url};
 use serde::Deserialize;
 use tokio::time::timeout;
 
+use super::given::Given;
 use super::{Action, Context, Plan, Tool, arguments};
 use crate::config::{ToolFacts, ToolKind};
 use crate::gate::Access;
@@ -60,8 +62,17 @@ impl Tool for Fetch {
         )
     }
 
+    /// Elsewhere a second model answers `prompt` from the page. Here the model gets the page.
+    fn take_up(&self, given: &mut Given, _: &Context) -> Result<()> {
+        given.pass_over(&["prompt", "timeout"]);
+        if matches!(given.text("format"), Some("markdown" | "text")) {
+            given.take("format");
+        }
+        given.rename(&["uri"], "url")
+    }
+
     fn plan(&self, call: &ToolCall, context: &Context) -> Result<Plan> {
-        let Arguments { url, offset } = arguments::parse(call, &self.spec())?;
+        let Arguments { url, offset } = arguments::parse(call)?;
         ensure!(context.secrets.count_in(url.as_bytes()) == 0, "the address holds a key");
         let url = Url::parse(url.trim())
             .context("`url` must be a whole address, such as https://example.com/page")?;

@@ -7,6 +7,7 @@ use htmd::node::Node;
 use reqwest::{StatusCode, Url};
 use tokio::sync::oneshot;
 
+use super::outline::{self, DEEPEST_PAGE};
 use crate::change::is_binary;
 use crate::output::Output;
 use crate::project::Attachments;
@@ -21,7 +22,6 @@ const MAX_LINE_BYTES: usize = 2_000;
 const SKIPPED_TAGS: [&str; 8] =
     ["head", "script", "style", "noscript", "template", "svg", "iframe", "nav"];
 /// The converter goes a few calls deeper for each level of a page.
-const DEEPEST_PAGE: usize = 2_000;
 const STACK_BYTES: usize = 128 << 20;
 
 pub struct Page {
@@ -46,10 +46,15 @@ impl Page {
         }
         let label =
             self.content_type.split_once("charset=").and_then(|(_, label)| label.split(';').next());
-        let encoding = label
-            .and_then(|label| Encoding::for_label(label.trim_matches(['"', ' ']).as_bytes()))
-            .unwrap_or(UTF_8);
-        let text = encoding.decode(&self.bytes).0.into_owned();
+        let mut encoding =
+            label.and_then(|label| Encoding::for_label(label.trim_matches(['"', ' ']).as_bytes()));
+        let is_html = self.content_type.contains("html");
+        if is_html {
+            let page = self.bytes.clone();
+            let own = tokio::task::spawn_blocking(move || outline::look_over(&page)).await??;
+            encoding = encoding.or(own);
+        }
+        let text = encoding.unwrap_or(UTF_8).decode(&self.bytes).0.into_owned();
         let is_binary =
             is_binary(text.as_bytes()) || self.content_type.starts_with("application/pdf");
         ensure!(
@@ -57,11 +62,7 @@ impl Page {
             "it is {size} of {}, which is neither text nor an image that a model takes",
             excerpt(&self.content_type, 80)
         );
-        let text = context.secrets.mask(&if self.content_type.contains("html") {
-            as_markdown(text).await?
-        } else {
-            text
-        });
+        let text = context.secrets.mask(&if is_html { as_markdown(text).await? } else { text });
         if !self.status.is_success() {
             bail!("the server answered {}\n{}", self.status, excerpt(&text, 500));
         }

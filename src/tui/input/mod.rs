@@ -2,6 +2,8 @@
 
 mod actions;
 pub mod clock;
+#[cfg(test)]
+mod encodings;
 mod key;
 mod keyboard;
 mod keymap;

@@ -88,21 +88,22 @@ impl Overlay {
     }
 
     pub fn input(question: u64, title: &str, choices: &[String]) -> Self {
-        let item = |choice: &String| {
-            PickerItem::new(
-                choice,
-                "",
-                Effect::request(Control::Answer { question, answer: Answer::Text(choice.clone()) }),
-            )
-        };
         if choices.is_empty() {
             Self::new(
                 title.into(),
                 OverlayContent::Answer(question, Answer::Text, Editor::default()),
             )
         } else {
-            Self::picker(title, choices.iter().map(item).collect())
+            Self::picker(title, answer_items(question, choices))
         }
+    }
+
+    /// The last of its choices leads to a field for the user's own words.
+    pub fn choice(question: u64, title: &str, text: &str, choices: &[String]) -> Self {
+        let own_words = Self::input(question, title, &[]).with_lead(text.into());
+        let mut items = answer_items(question, choices);
+        items.push(PickerItem::new("Something else…", "", Effect::from(own_words)));
+        Self::picker(title, items).with_lead(text.into())
     }
 
     pub fn revision(question: u64, title: &str, text: &str) -> Self {
@@ -241,4 +242,12 @@ impl Overlay {
             }
         }
     }
+}
+
+fn answer_items(question: u64, choices: &[String]) -> Vec<PickerItem<Effect>> {
+    let item = |choice: &String| {
+        let answer = Answer::Text(choice.clone());
+        PickerItem::new(choice, "", Effect::request(Control::Answer { question, answer }))
+    };
+    choices.iter().map(item).collect()
 }

@@ -95,6 +95,9 @@ impl Progress {
             (Some(Subject::Ask(Ask { form: Form::Permission(_), .. })), _) => {
                 (Role::BorderWaiting, "needs you", call())
             }
+            (Some(Subject::Ask(Ask { form: Form::Choice { .. }, text, .. })), _) => {
+                (Role::BorderWaiting, "needs you", excerpt(text, 160))
+            }
             (Some(Subject::Review(purpose, _)), _) => {
                 (Role::BorderWaiting, "needs you", purpose.to_string().to_lowercase())
             }

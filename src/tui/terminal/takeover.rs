@@ -34,8 +34,8 @@ const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1002l";
 /// Bracketed paste, reports of the focus, and kitty's way of telling Shift+Enter from Enter. That
 /// is switched on without asking whether it is supported, since asking a silent terminal takes
 /// seconds.
-const INPUT_MODES_ON: &str = "\x1b[?2004h\x1b[?1004h\x1b[>1u";
-const INPUT_MODES_OFF: &str = "\x1b[<1u\x1b[?2004l\x1b[?1004l";
+const INPUT_MODES_ON: &str = "\x1b[?2004h\x1b[?1004h\x1b[>4;1m\x1b[>5u";
+const INPUT_MODES_OFF: &str = "\x1b[<1u\x1b[>4m\x1b[?2004l\x1b[?1004l";
 
 const SAVE_TITLE: &str = "\x1b[22;2t";
 const RESTORE_TITLE: &str = "\x1b[23;2t";

@@ -13,6 +13,9 @@ use terminput::{Event, KeyCode, KeyEvent, KeyModifiers};
 use crate::protocol::MAX_PROMPT_BYTES;
 
 const ESCAPE: u8 = 0x1b;
+const BELL: u8 = 7;
+/// After an escape, these start an OSC, a DCS and an APC. They are also keys that have Alt.
+const REPORT_OPENERS: &[u8] = b"]P_";
 const PASTE_START: &[u8] = b"\x1b[200~";
 const PASTE_END: &[u8] = b"\x1b[201~";
 /// No key or report is as long as this.
@@ -79,6 +82,8 @@ enum DecoderState {
     Paste,
     /// Enough of the paste has been handed on for it to be refused, so only its end matters.
     RestOfPaste,
+    /// The terminal is answering some program's question with a string, which is no input.
+    Report,
 }
 
 impl Decoder {
@@ -91,14 +96,18 @@ impl Decoder {
             match self.state {
                 DecoderState::Keys => self.look_for_key(),
                 DecoderState::Paste | DecoderState::RestOfPaste => self.look_for_end_of_paste(),
+                DecoderState::Report => self.look_for_end_of_report(),
             }
         }
     }
 
     fn is_cut_off_by(&self, byte: u8) -> bool {
-        match (&self.state, self.pending.first()) {
-            (DecoderState::Keys, Some(&ESCAPE)) => byte == ESCAPE,
-            (DecoderState::Keys, Some(_)) => byte.is_ascii(),
+        match (&self.state, &self.pending[..]) {
+            (DecoderState::Keys, &[ESCAPE, opener]) if REPORT_OPENERS.contains(&opener) => {
+                !starts_report(opener, byte)
+            }
+            (DecoderState::Keys, [ESCAPE, ..]) => byte == ESCAPE,
+            (DecoderState::Keys, [_, ..]) => byte.is_ascii(),
             _ => false,
         }
     }
@@ -107,14 +116,14 @@ impl Decoder {
     fn patience(&self) -> Option<Duration> {
         match (&self.state, &self.pending[..]) {
             (DecoderState::Keys, [ESCAPE]) => Some(Duration::ZERO),
-            (DecoderState::Keys, [ESCAPE, ..]) => Some(SEQUENCE_PAUSE),
+            (DecoderState::Keys, [ESCAPE, ..]) | (DecoderState::Report, _) => Some(SEQUENCE_PAUSE),
             (DecoderState::Keys, _) => None,
             (DecoderState::Paste | DecoderState::RestOfPaste, _) => Some(PASTE_PAUSE),
         }
     }
 
     /// Makes what it can of the bytes that it holds, since no more of them will come.
-    fn finish(&mut self) {
+    pub fn finish(&mut self) {
         let key = |code, modifiers| Some(Event::Key(KeyEvent::new(code).modifiers(modifiers)));
         let pending = std::mem::take(&mut self.pending);
         self.events.extend(match (std::mem::take(&mut self.state), &pending[..]) {
@@ -128,6 +137,18 @@ impl Decoder {
     }
 
     fn look_for_key(&mut self) {
+        if let [ESCAPE, opener, rest @ ..] = &self.pending[..]
+            && REPORT_OPENERS.contains(opener)
+        {
+            if !rest.is_empty() {
+                self.state = DecoderState::Report;
+                self.pending.clear();
+            }
+            return;
+        }
+        if let Some(plain) = in_plain_form(&self.pending) {
+            self.pending = plain.into();
+        }
         match Event::parse_from(&self.pending) {
             // Only what follows, or that nothing does, tells the Esc key from the start of a
             // sequence.
@@ -137,6 +158,20 @@ impl Decoder {
             parsed => self.events.extend(parsed.ok().flatten()),
         }
         self.pending.clear();
+    }
+
+    /// A report holds no control character, so any ends it. Only BEL and `ESC \` are part of it.
+    fn look_for_end_of_report(&mut self) {
+        let bytes = std::mem::take(&mut self.pending);
+        match bytes[..] {
+            [ESCAPE] => self.pending = bytes,
+            [BELL] | [ESCAPE, b'\\'] => self.state = DecoderState::Keys,
+            [b' '..=u8::MAX] => {}
+            _ => {
+                self.state = DecoderState::Keys;
+                self.take(&bytes);
+            }
+        }
     }
 
     fn look_for_end_of_paste(&mut self) {
@@ -151,6 +186,30 @@ impl Decoder {
             self.pending = end;
         }
     }
+}
+
+fn starts_report(opener: u8, next: u8) -> bool {
+    match opener {
+        b']' => next.is_ascii_digit(),
+        b'P' => next.is_ascii_digit() || b">!=".contains(&next),
+        _ => next == b'G',
+    }
+}
+
+/// Rewrites a key from xterm's `modifyOtherKeys` in kitty's form. In a shortcut, a letter of another
+/// alphabet becomes the Latin one on the same key, which kitty's protocol gives.
+fn in_plain_form(sequence: &[u8]) -> Option<String> {
+    let inside = sequence.strip_prefix(b"\x1b[")?.to_str().ok()?;
+    if let Some(fields) = inside.strip_prefix("27;").and_then(|it| it.strip_suffix('~')) {
+        let (modifiers, code) = fields.split_once(';')?;
+        return Some(format!("\x1b[{code};{modifiers}u"));
+    }
+    let (codes, rest) = inside.strip_suffix('u')?.split_once(';')?;
+    let [code, _shifted, base] = codes.split(':').collect::<Vec<_>>()[..] else { return None };
+    let modifiers: u32 = rest.split([':', ';']).next()?.parse().ok()?;
+    let has_more_than_shift = modifiers.checked_sub(1)? & 0b11_1110 != 0;
+    let is_ascii = code.parse::<u32>().ok()? < 0x80;
+    (has_more_than_shift && !is_ascii).then(|| format!("\x1b[{base};{rest}u"))
 }
 
 #[cfg(test)]

@@ -48,7 +48,12 @@ impl Reply {
 
     /// A stream of one event.
     pub fn event(event: Value) -> Self {
-        Self::raw(200, "content-type: text/event-stream\r\n", format!("data: {event}\n\n"))
+        Self::events(&[event])
+    }
+
+    pub fn events(events: &[Value]) -> Self {
+        let stream: String = events.iter().map(|event| format!("data: {event}\n\n")).collect();
+        Self::raw(200, "content-type: text/event-stream\r\n", stream)
     }
 
     /// A string is sent as it stands, so that it can be broken JSON.

@@ -50,13 +50,15 @@ pub fn check(body: &Value) -> Result<(), String> {
             .iter()
             .find_map(|key| piece[key].as_str());
         match kind {
-            "tool" | "tool_result" | "function_call_output" if waiting.first().copied() == id => {
+            "tool" | "tool_result" | "function_call_output" | "custom_tool_call_output"
+                if waiting.first().copied() == id =>
+            {
                 drop(waiting.drain(..1))
             }
-            "tool" | "tool_result" | "function_call_output" => {
+            "tool" | "tool_result" | "function_call_output" | "custom_tool_call_output" => {
                 return Err(format!("{piece} answers no call"));
             }
-            "tool_use" | "function_call" => waiting.extend(id),
+            "tool_use" | "function_call" | "custom_tool_call" => waiting.extend(id),
             _ if !waiting.is_empty() => break,
             "text" if piece["text"].as_str().unwrap().trim().is_empty() => {
                 return Err("blank text".into());
@@ -165,6 +167,17 @@ pub fn events(path: &str, body: &Value, reply: &Reply, serial: usize) -> Vec<Str
             "content": [{"type": "output_text", "text": reply.text}],
         })));
         for (id, name, arguments) in &calls {
+            let is_custom = |tool: &Value| tool["type"] == "custom" && tool["name"] == **name;
+            if list(&body["tools"]).iter().any(is_custom) {
+                let input = arguments.parse::<Value>().unwrap()["input"].clone();
+                let mut item = json!({"type": "custom_tool_call", "call_id": id, "name": name});
+                events.push(json!({"type": "response.output_item.added", "item": item}));
+                let delta = "response.custom_tool_call_input.delta";
+                events.push(json!({"type": delta, "delta": input}));
+                item["input"] = input;
+                events.push(done(item));
+                continue;
+            }
             events.push(done(json!({
                 "type": "function_call",
                 "call_id": id,

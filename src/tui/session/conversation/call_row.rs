@@ -156,7 +156,7 @@ impl CallRow {
 
 /// The status and the footnotes are left out, since the heading has them.
 fn printed(mut output: &str) -> &str {
-    let starts = ["[exit status", "[signal", "[timed out", "[It ", "[Unknown, "];
+    let starts = ["[exit status", "[signal", "[timed out", "[It "];
     loop {
         let (before, last) = output.rsplit_once('\n').unwrap_or(("", output));
         if !starts.iter().any(|start| last.starts_with(start)) {

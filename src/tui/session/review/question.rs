@@ -20,6 +20,11 @@ impl QuestionView {
         let heading = Paragraph::new(Role::Heading, &ask.heading);
         let body = Paragraph::new(Role::Text, &ask.text).after_gap();
         let mut text = Scrollback::from_top(vec![heading, body]);
+        if let Form::Choice { choices } = &ask.form {
+            for choice in choices {
+                text.push(Paragraph::new(Role::Text, choice).led_by(Role::Muted, "  • "));
+            }
+        }
         let with_key = |(action, meaning)| Some((keymap.key(Scope::Question, action)?, meaning));
         for (at, (key, meaning)) in answers(&ask.form).into_iter().filter_map(with_key).enumerate()
         {
@@ -41,6 +46,12 @@ impl QuestionView {
         match (action, form) {
             (Action::Accept, Form::Input { choices }) => {
                 Overlay::input(question, heading, choices).with_lead(text.clone()).into()
+            }
+            (Action::Accept, Form::Choice { choices }) if !choices.is_empty() => {
+                Overlay::choice(question, heading, text, choices).into()
+            }
+            (Action::Accept | Action::RefuseWithReason, Form::Choice { .. }) => {
+                Overlay::input(question, heading, &[]).with_lead(text.clone()).into()
             }
             (Action::Accept, _) => answer(Answer::Yes),
             (Action::Reject, _) => answer(Answer::No { reason: String::new() }),
@@ -90,6 +101,17 @@ fn answers(form: &Form) -> Vec<(Action, String)> {
             (Action::Edit, "Open it in your editor".into()),
             (Action::Reject, "Cancel".into()),
         ],
+        Form::Choice { choices } if !choices.is_empty() => vec![
+            (Action::Accept, "Choose".into()),
+            (Action::RefuseWithReason, "Answer in your own words".into()),
+            (Action::Reject, "Leave it to the model".into()),
+        ],
+        Form::Choice { .. } => {
+            vec![
+                (Action::Accept, "Answer".into()),
+                (Action::Reject, "Leave it to the model".into()),
+            ]
+        }
         Form::Input { choices } => {
             let accept = match choices.len() {
                 0 => "Answer".into(),

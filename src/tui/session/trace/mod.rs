@@ -53,7 +53,9 @@ impl Trace {
                 if call.miss.is_some() {
                     self.rows.push(TraceRow::Miss(call.clone()));
                 }
-                if call.usage.prompt.is_some() && call.purpose != CallPurpose::Summary {
+                if call.usage.prompt.is_some()
+                    && !matches!(call.purpose, CallPurpose::Summary | CallPurpose::Search)
+                {
                     self.cache_used_at = call.sent_at;
                     self.counted = if call.purpose == CallPurpose::Reply {
                         Some(call.clone())
@@ -186,6 +188,7 @@ fn draw_call(canvas: &Canvas, y: usize, call: &CallEnd, number: &str, is_selecte
         _ if is_selected => ("▸", [Role::Selection; 2]),
         (Outcome::Ok, _) if !call.bill.modes.is_empty() => ("!", [Role::Warning; 2]),
         (Outcome::Ok, CallPurpose::Summary) => ("Σ", [Role::Muted; 2]),
+        (Outcome::Ok, CallPurpose::Search) => ("@", [Role::Muted, Role::Cost]),
         (Outcome::Ok, CallPurpose::KeepWarm) => ("~", [Role::Muted; 2]),
         (Outcome::Ok, _) => (
             "",

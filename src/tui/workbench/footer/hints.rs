@@ -240,7 +240,11 @@ impl Hints<'_> {
                 (Edit, "editor"),
                 (Reject, "cancel"),
             ],
-            (_, Pane::Review, Some(Subject::Ask(Ask { form: Form::Input { .. }, .. }))) => {
+            (
+                _,
+                Pane::Review,
+                Some(Subject::Ask(Ask { form: Form::Input { .. } | Form::Choice { .. }, .. })),
+            ) => {
                 vec![(Accept, "answer"), (Reject, "decline")]
             }
             (_, Pane::Review, Some(_)) => vec![(Accept, "allow"), (Reject, "refuse")],
