@@ -220,7 +220,12 @@ impl ToolCall {
         let fields: HashMap<String, &RawValue> =
             serde_json::from_str(&self.arguments).unwrap_or_default();
         let text_of = |name: &str| serde_json::from_str::<String>(fields.get(name)?.get()).ok();
-        let own = ToolFacts::meant_by(&self.name).and_then(|facts| text_of(facts.subject));
+        let of_first_in_list = |name: &str| {
+            let list: Value = fields.get(&format!("{name}s"))?.get().parse().ok()?;
+            list[0][name].as_str().map(String::from)
+        };
+        let own = ToolFacts::meant_by(&self.name)
+            .and_then(|facts| text_of(facts.subject).or_else(|| of_first_in_list(facts.subject)));
         let subject = own.or_else(|| USUAL_SUBJECTS.into_iter().find_map(text_of));
         let subject = subject.as_deref().unwrap_or(&self.arguments);
         let path_in = |line| PATCH_HEADINGS.iter().find_map(|it| str::strip_prefix(line, it));

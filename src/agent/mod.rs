@@ -283,8 +283,7 @@ impl Agent {
             self.live.complain(&error);
         }
         self.model.publish_price(state);
-        self.prefix.load(state, &mut self.guidance);
-        self.prefix.announce_change_since_logged(state);
+        self.prefix.open(state, &mut self.guidance);
         Ok(())
     }
 

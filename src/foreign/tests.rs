@@ -22,7 +22,8 @@ fn a_rule_covers_what_it_does_in_claude_code() {
         ("Task(reviewer)", Deny, &project, Ok("agent(reviewer)")),
         ("mcp__wiki__*", Allow, &project, Ok("mcp__wiki__*")),
         ("Write(*.md)", Allow, &project, Err("Claude Code ignores it too; write Edit(…)")),
-        ("WebSearch", Deny, &project, Err("crab has no such tool")),
+        ("WebSearch", Deny, &project, Ok("web_search")),
+        ("TodoWrite", Deny, &project, Err("crab has no such tool")),
         ("Read(.env", Deny, &project, Err("it has no closing bracket")),
     ] {
         let translated = rule(written, effect, anchor).map(|rule| rule.to_string());

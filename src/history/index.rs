@@ -73,6 +73,12 @@ pub struct SessionIndex {
 }
 
 impl StoredSession {
+    /// A subagent's session does not count.
+    pub fn is_of_task(&self, name: &str) -> bool {
+        log::parent_of(&self.listing.id).is_none()
+            && self.summary.task.as_ref().is_some_and(|task| task.name == name)
+    }
+
     /// Returns an entry for a session that the index has yet to list.
     pub fn unlisted(id: String, title: String) -> Self {
         let listing = StoredLog { id, path: Default::default(), modified: Utc::now(), length: 0 };

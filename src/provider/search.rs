@@ -34,7 +34,8 @@ pub struct WebFindings {
 pub(super) fn tools(wire: Wire) -> Value {
     match wire {
         Wire::Anthropic => {
-            json!([{"type": "web_search_20250305", "name": "web_search", "max_uses": MOST_SEARCHES}])
+            let kind = "web_search_20250305";
+            json!([{"type": kind, "name": "web_search", "max_uses": MOST_SEARCHES}])
         }
         _ => json!([{"type": "web_search"}]),
     }

@@ -33,7 +33,7 @@ const NO_INTERACTION: [(&str, &str); 9] = [
     ("NO_COLOR", "1"),
 ];
 
-/// These stand in for the user's editors in git, and yield to any that the line names: with `-c`, or
+/// These stand in for the user's editors in git, and yield to any that the line names, with `-c` or
 /// with any of git's variables. `GIT_EDITOR=true` would outrank most of those.
 const GIT_EDITORS: [(&str, &str); 2] = [
     ("core.editor", r#"sh -c "$EDITOR \"\$@\"" editor"#),

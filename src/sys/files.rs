@@ -67,8 +67,8 @@ pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     }
 }
 
-/// Gets a file or a folder onto the disk, as far as its file system can. Some, such as SMB on macOS,
-/// refuse the full sync, and a few have none at all.
+/// Gets a file or a folder onto the disk, as far as its file system can. Some, such as SMB on
+/// macOS, refuse the full sync, and a few have none at all.
 pub fn sync(file: &File) -> io::Result<()> {
     let is_lacking = |error: &io::Error| {
         let codes = [libc::ENOTSUP, libc::EOPNOTSUPP, libc::EINVAL, libc::ENOSYS, libc::ENOTTY];

@@ -81,7 +81,7 @@ impl Given {
     }
 
     /// A bare `timeout` is in milliseconds to some models and in seconds to others. No command is
-    /// meant to have under a second, or a number of milliseconds that is just some minutes' seconds.
+    /// meant to have under a second, or as many milliseconds as some minutes have seconds.
     pub fn take_up_timeout(&mut self) -> Result<()> {
         self.rename(&["timeout_sec", "timeout_secs"], "timeout_seconds")?;
         for name in ["timeout", "timeout_ms"] {

@@ -72,7 +72,7 @@ pub trait Tool: Send + Sync {
         true
     }
 
-    /// Returns the names and JSON types of arguments that it takes, and that the model is not shown.
+    /// Returns the names and JSON types of arguments that it takes, but does not show.
     fn unlisted(&self) -> &'static [(&'static str, &'static str)] {
         &[]
     }

@@ -24,7 +24,7 @@ fn a_question_is_answered_by_a_choice_or_in_words_or_left_to_the_model() {
         terminal.enter(DOWN);
         terminal.wait_for("Its name?");
         terminal.wait_for_review();
-        terminal.answer("y", "━ The model asks");
+        terminal.answer("y", "┏ The model asks");
         terminal.enter("shop");
         terminal.wait_for("• red");
         terminal.wait_for_review();

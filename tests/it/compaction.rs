@@ -40,8 +40,8 @@ fn shedding_comes_first_and_spares_the_task_and_the_latest_steps() {
         let last = project.server.request(8).raw;
         assert!(
             last.contains("the task")
-                && last.contains("700\\nend-8")
-                && !last.contains("700\\nend-1"),
+                && last.matches("\\n350\\n").count() < 8
+                && last.contains("700\\nend-1"),
             "{last}"
         );
         assert_eq!(project.server.overflows(), 0);

@@ -13,22 +13,19 @@ fn results(project: &Project, calls: impl IntoIterator<Item = Reply>) -> Vec<Str
 }
 
 #[test]
-fn grep_has_case_and_context_and_an_unknown_argument_is_named() {
+fn grep_has_case_and_context_and_an_unknown_argument_stops_a_call() {
     let project = Project::playing([]);
     project.write("f", "one\nTWO\nthree\nfour\n");
     let told = results(
         &project,
         [
             Reply::call("grep", json!({"pattern": "two", "ignore_case": true, "context": 1})),
-            Reply::call("grep", json!({"pattern": "two", "-i": true})),
-            Reply::call("bash", json!({"command": "true", "timeout": 5})),
             Reply::call("write", json!({"path": "g", "content": "", "append": true})),
         ],
     );
     assert_eq!(told[0], "f-1-one\nf:2:TWO\nf-3-three\n");
-    for (told, name) in told[1..].iter().zip(["-i", "timeout", "append"]) {
-        assert_has(told, &format!("ignored: `{name}`"));
-    }
+    assert_has(&told[1], "write does not take `append`");
+    assert_eq!(project.read("g"), None);
 }
 
 #[test]
@@ -81,7 +78,7 @@ fn a_near_name_another_encoding_and_a_link_are_named() {
             Reply::read("Shot 9.15 AM.png"),
             Reply::read("wide"),
             Reply::write("wide", "hi"),
-            Reply::call("glob", json!({"pattern": "link/*.rs"})),
+            Reply::call("glob", json!({"pattern": "li*/*.rs"})),
             Reply::call("glob", json!({"pattern": "*.rs", "path": "link"})),
         ],
     );

@@ -93,7 +93,7 @@ fn pages_text_and_images_come_within_limits_and_each_redirect_is_judged() {
         .into_iter()
         .chain(["needs approval", "sends no credentials"]);
     let results = project.tool_ends("/result/text");
-    assert_eq!(results.len(), 15);
+    assert_eq!(results.len(), 18);
     for (result, wanted) in results.iter().zip(wanted) {
         assert_has(result, wanted);
     }

@@ -62,7 +62,13 @@ fn what_was_forgotten_comes_back_for_an_undone_compaction_and_a_rewind() {
     terminal.press("\r");
     assert!(!terminal.wait_for_answer("first step 39.").contains("third step"));
     terminal.press("\r");
-    assert!(eventually(|| project.server.requests().last().unwrap().last() == "second prompt"));
+    assert!(eventually(|| project
+        .server
+        .requests()
+        .last()
+        .unwrap()
+        .last()
+        .ends_with("second prompt")));
     assert!(eventually(|| project.outcomes("turn_end").len() == 4));
     terminal.quit();
     project.ok(&["run", "--continue", "more"]);

@@ -195,9 +195,12 @@ fn a_shed_result_keeps_its_end_and_its_file() {
     let project = Project::playing([Reply::bash("seq 100000; exit 3")]);
     project.ok(&["run", "--mode", "auto", "go"]);
     project.ok(&["run", "--continue", "more"]);
-    project.ok(&["run", "--continue", "/compact"]);
-    project.ok(&["run", "--continue", "last"]);
-    let sent = project.server.requests().pop().unwrap().raw;
+    let terminal = project.workbench(&["--continue"]);
+    terminal.wait_for_answer("Done.");
+    terminal.enter("/compact");
+    terminal.wait_for("shed old output");
+    terminal.enter("last");
+    let sent = project.server.request(3).raw;
     assert_has(&sent, "to save room. The whole output is in /");
     assert_has(&sent, "100000\\n[exit status 3]");
     assert!(!sent.contains("again"), "{sent}");

@@ -32,7 +32,8 @@ fn a_log_of_todays_claude_code_is_counted_and_priced_whole_with_no_warning() {
     let imported = project.ok(&["import"]);
     let said = [imported.stdout, imported.stderr, project.ok(&["run", "go"]).stderr].concat();
     assert!(!said.contains("file-history") && !said.contains("memor"), "{said}");
-    let sql = "SELECT prompt_tokens || ' ' || cost_exact FROM calls WHERE model LIKE 'import%' ORDER BY n";
+    let sql = "SELECT prompt_tokens || ' ' || cost_exact \
+        FROM calls WHERE model LIKE 'import%' ORDER BY n";
     assert_eq!(project.query(sql), ["91000 0.2733", "500 0.00275"]);
 }
 
@@ -78,7 +79,8 @@ fn parts_of_a_reasoning_summary_stay_apart() {
     ] {
         let project = Project::on("responses", [Reply::events(&events)]);
         project.crab(&["run", "go"]);
-        assert_eq!(project.trace("call_end")[0]["content"][0]["text"], "One.\n\nTwo.");
+        let call = project.records().into_iter().find(|it| it["type"] == "call_end").unwrap();
+        assert_eq!(call["content"][0]["text"], "One.\n\nTwo.");
     }
 }
 
@@ -113,7 +115,11 @@ fn keys_mean_what_was_pressed_and_a_terminals_late_replies_are_not_typed() {
     terminal.press(&format!("{ESC}[27;2;13~two"));
     terminal.wait_for("two");
     terminal.enter("");
-    assert!(project.server.request(0).last().ends_with("\n\none\ntwo"));
+    assert!(
+        project.server.request(0).last().ends_with("\n\none\ntwo"),
+        "{}",
+        project.server.request(0).last()
+    );
     terminal.press("\x1b[1089::99;5u");
     terminal.wait_for("aborted");
     assert_has(terminal.output(), "\x1b[>5u");

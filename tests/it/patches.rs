@@ -66,13 +66,13 @@ fn a_patch_has_one_review_and_one_undo_and_the_tools_follow_the_model() {
     terminal.wait_for("apply_patch new/c, gone, a");
     assert_has(&project.server.request(1).body["tools"], r#""type":"custom""#);
     terminal.wait_for_review();
-    terminal.answer("a", "Done.");
+    terminal.answer("A", "Done.");
     terminal.wait_for_answer("Done.");
     assert_eq!(files(&project), AFTER);
     terminal.enter("/undo");
     terminal.wait_for("Undo");
     terminal.wait_for_review();
-    terminal.press("a");
+    terminal.press("A\r");
     assert!(crate::rig::eventually(|| files(&project) == BEFORE));
 }
 
@@ -108,6 +108,7 @@ fn a_patch_applies_whole_or_not_at_all() {
         ".claude/settings.json",
         json!({"hooks": {"PreToolUse": [hook]}}).to_string(),
     );
+    project.ok(&["trust", "--yes"]);
     let call =
         |(more, _)| ("apply_patch", json!({"input": patch(&format!("{OF_EVERY_KIND}{more}"))}));
     let told = results(&project, &cases.map(call));

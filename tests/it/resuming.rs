@@ -24,7 +24,9 @@ fn a_restart_sends_exactly_what_an_unbroken_session_would() {
 
         fs::write(&project.logs()[0], after_first_turn).unwrap();
         project.configure("model = 'chat/another'");
-        project.ok(&["run", "--continue", "second"]);
+        let mut terminal = project.workbench(&["--continue", "second"]);
+        terminal.wait_for_answer("Done.");
+        terminal.quit();
         assert_eq!(project.server.request(3).raw, unbroken.raw);
         assert_eq!(project.ok(&["trace", "--request", "3"]).stdout, unbroken.raw);
     }
@@ -120,7 +122,7 @@ fn a_newer_log_or_ledger_is_refused_untouched() {
     assert_has(project.crab(&["run", "--continue", "hi"]).exits(1).stderr, "upgrade crab");
     assert_eq!(fs::read_to_string(&project.logs()[0]).unwrap(), newer);
 
-    project.ledger().pragma_update(None, "user_version", 3).unwrap();
+    project.ledger().pragma_update(None, "user_version", 4).unwrap();
     assert_has(project.ok(&["run", "hi"]).stderr, "upgrade crab");
     assert_has(project.crab(&["audit", "--repair"]).exits(1).stderr, "upgrade crab");
     assert_eq!(project.query("SELECT count(*) FROM calls"), ["1"]);

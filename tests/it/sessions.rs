@@ -132,7 +132,8 @@ fn a_fork_of_an_open_session_stands_alone_and_counts_no_call_twice() {
     terminal.press(&format!("{DOWN}\r"));
     terminal.wait_for("┃ One.");
     terminal.enter(" try");
-    assert_eq!(project.server.request(2).ending(2), ["One.", "second try"]);
+    let prompt = "<note>The user is there now, and can answer.</note>\n\nsecond try";
+    assert_eq!(project.server.request(2).ending(2), ["One.", prompt]);
     terminal.wait_for_answer("Done.");
     terminal.quit();
     holder.quit();

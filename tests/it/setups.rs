@@ -96,7 +96,7 @@ fn what_is_left_out_is_named_once_and_a_fault_every_time() {
         "Unheard": [],
         "PreToolUse": [{"matcher": "TodoWrite", "hooks": []}],
     });
-    let permissions = json!({"deny": ["WebSearch", "Read(a)"]});
+    let permissions = json!({"deny": ["TodoWrite", "Read(a)"]});
     let settings = json!({"statusLine": {}, "permissions": permissions, "hooks": hooks});
     project.write(".claude/settings.json", settings.to_string());
     project.write(".claude/agents/web.md", "---\ntools: Read, TodoWrite\nmaxTurns: 3\n---\nLook.");
@@ -109,7 +109,7 @@ fn what_is_left_out_is_named_once_and_a_fault_every_time() {
     for named in [
         "deny read(a)",
         "statusLine",
-        "deny WebSearch",
+        "deny TodoWrite",
         "type prompt",
         "the Unheard hooks",
         "hook for TodoWrite",

@@ -118,13 +118,13 @@ fn a_search_is_gated_like_a_fetch_and_counts_against_the_budget() {
     for (mode, settings) in [("edits", ""), ("auto", "[permissions]\ndeny = ['fetch']")] {
         let project = searching("responses", [], settings);
         project.crab(&["run", "--mode", mode, "go"]);
-        assert_eq!(project.outcomes("tool_end"), ["denied"]);
+        assert_eq!(project.tool_ends("/outcome"), ["denied"]);
     }
     let costly = of_openai(&json!({"web_search": {"num_requests": 500}}));
-    let settings = "[permissions]\nallow = ['web_search']\n[budget]\nsession_usd = 1";
+    let settings = "[permissions]\nallow = ['web_search']\n[budget]\nsession = 1";
     let project = searching("responses", [costly], settings);
     project.crab(&["run", "go"]);
-    assert_eq!(project.outcomes("turn_end"), ["over_budget"]);
+    assert_eq!(project.query("SELECT outcome FROM turns"), ["over_budget"]);
     assert_eq!(project.server.requests().len(), 2);
 }
 

@@ -115,7 +115,8 @@ fn enter_in_the_sessions_pane_resumes_one() {
     terminal.press(&format!("\x1b[Z{DOWN}\r"));
     terminal.wait_for("Old answer.");
     terminal.enter("more");
-    assert_eq!(project.server.request(2).ending(2), ["Old answer.", "more"]);
+    let prompt = "<note>The user is there now, and can answer.</note>\n\nmore";
+    assert_eq!(project.server.request(2).ending(2), ["Old answer.", prompt]);
     terminal.wait_for_answer("Done.");
     terminal.enter("/new");
     terminal.wait_until_gone("Old answer.");

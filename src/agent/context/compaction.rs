@@ -25,8 +25,14 @@ const SECOND_REQUEST: &str =
     "\n<note>Tools cannot be used now. Reply with the summary itself, and nothing else.</note>";
 const MOST_SUMMARY_ATTEMPTS_TOO_LONG: usize = 6;
 /// These notes still hold after a summary.
-const STANDING_TOPICS: [Topic; 5] =
-    [Topic::Environment, Topic::Repository, Topic::Role, Topic::Mode, Topic::Sandbox];
+const STANDING_TOPICS: [Topic; 6] = [
+    Topic::Environment,
+    Topic::Repository,
+    Topic::Role,
+    Topic::Presence,
+    Topic::Mode,
+    Topic::Sandbox,
+];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Trigger {

@@ -38,6 +38,8 @@ pub struct PrefixSources {
     announced: Arc<Prefix>,
     /// The servers offered these tools at the last turn, if there has been one.
     server_tools: Option<Vec<ToolSpec>>,
+    /// The session began where nobody could answer. One more tool is not worth its cache.
+    does_without_asking: bool,
 }
 
 /// One look at the set-up's files.
@@ -64,10 +66,22 @@ impl PrefixSources {
             watch: None,
             announced: Arc::default(),
             server_tools: None,
+            does_without_asking: false,
         }
     }
 
-    pub fn load(&mut self, state: &Replay, guidance: &mut Guidance) {
+    /// Loads the prefix as a session opens.
+    pub fn open(&mut self, state: &Replay, guidance: &mut Guidance) {
+        self.does_without_asking = true;
+        let without_asking = self.own_tools();
+        self.does_without_asking = state.prefix.as_ref().is_some_and(|logged| {
+            logged.tools.iter().filter(|tool| !tool.is_a_servers()).eq(&without_asking)
+        });
+        self.load(state, guidance);
+        self.announce_change_since_logged(state);
+    }
+
+    fn load(&mut self, state: &Replay, guidance: &mut Guidance) {
         let (prefix, Found { skills, reader, .. }) = self.read(state);
         let paths = skills.iter().flat_map(|skill| skill.file.ancestors().take(2));
         self.permissions.allow_skills(paths.filter_map(|path| path.canonicalize().ok()).collect());
@@ -94,6 +108,7 @@ impl PrefixSources {
         }
         self.wait_for_servers().await;
         let old = self.live.prefix();
+        self.does_without_asking = false;
         self.load(state, guidance);
         let parts = first_few(&old.differences(&self.announced), MOST_NAMED_PARTS);
         if parts.is_empty() {
@@ -105,7 +120,7 @@ impl PrefixSources {
 
     /// Another model may need other tools, and has no cache to lose. All else stays as it is.
     pub fn fit_to_model(&mut self) {
-        let own = self.shared.registry.specs(self.toolbox.means());
+        let own = self.own_tools();
         let fitted = |prefix: &Prefix| {
             let of_servers = prefix.tools.iter().filter(|tool| tool.is_a_servers());
             let tools = own.iter().chain(of_servers).cloned().collect();
@@ -137,7 +152,7 @@ impl PrefixSources {
     }
 
     /// Says so if the prefix that has just been loaded is not the one in the session's log.
-    pub fn announce_change_since_logged(&self, state: &Replay) {
+    fn announce_change_since_logged(&self, state: &Replay) {
         let Some(logged) = state.prefix.as_ref().filter(|&it| *it != self.announced) else {
             return;
         };
@@ -196,8 +211,14 @@ impl PrefixSources {
         system.add_agents(&found.agents);
         system.add_servers(&self.shared.servers.all, &server_tools, &last);
         found.reader.survey.commands();
-        let tools = [self.shared.registry.specs(self.toolbox.means()), server_tools].concat();
+        let tools = [self.own_tools(), server_tools].concat();
         (Arc::new(Prefix { system: system.finish(), tools }), found)
+    }
+
+    fn own_tools(&self) -> Vec<ToolSpec> {
+        let mut means = self.toolbox.means();
+        means.can_ask &= !self.does_without_asking;
+        self.shared.registry.specs(means)
     }
 
     fn look(&self) -> Found {

@@ -18,8 +18,8 @@ const SUBAGENT_NOTE: &str = "You are a subagent. Only your last reply goes back 
     asked, so put all that it needs there.";
 const TASK_NOTE: &str = "You work in a copy of the user's tree, and they review your whole change \
     at the end. Start your last reply with a line that would do as the commit's subject.";
-const UNATTENDED_NOTE: &str =
-    "\nNobody can answer you, so ask nothing: decide, finish, and say what you assumed.";
+const NOBODY_ANSWERS: &str = "Nobody can answer you: decide, finish, and say what you assumed.";
+const USER_ANSWERS: &str = "The user is there now, and can answer.";
 const PLAN_MODE: &str = "Plan mode: change nothing. Investigate, then propose a plan.";
 const PLAN_MODE_IS_OVER: &str = "Plan mode is over: you may edit files.";
 const MASKED_PROMPT: &str =
@@ -110,6 +110,7 @@ impl Turn<'_> {
         self.note_repository()?;
         self.note_sandbox().await?;
         self.note_role()?;
+        self.note_presence()?;
         self.note_mode_and_jobs()?;
         for seen in content.files.iter().flat_map(|file| &file.seen) {
             self.guidance.give_for(seen.path.as_ref(), self.journal)?;
@@ -153,9 +154,6 @@ impl Turn<'_> {
             Some(folder) => text += &format!("{}, since {cwd} has gone", folder.display()),
             None => text += &cwd.to_string(),
         }
-        if !self.options.is_attended && self.options.is_main() {
-            text += UNATTENDED_NOTE;
-        }
         for folder in &self.options.config.extra_folders {
             text += &format!("\nYou may also work in {folder}");
         }
@@ -173,6 +171,15 @@ impl Turn<'_> {
             self.journal.keep_model_told(Topic::Role, text.trim_end().into())?;
         } else if self.workplace.task.is_some() {
             self.journal.keep_model_told(Topic::Role, TASK_NOTE.into())?;
+        }
+        Ok(())
+    }
+
+    fn note_presence(&mut self) -> Result<()> {
+        if !self.options.is_attended && self.options.is_main() {
+            self.journal.keep_model_told(Topic::Presence, NOBODY_ANSWERS.into())?;
+        } else if self.journal.state.notes.contains_key(&Topic::Presence) {
+            self.journal.keep_model_told(Topic::Presence, USER_ANSWERS.into())?;
         }
         Ok(())
     }

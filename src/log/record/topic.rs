@@ -34,6 +34,8 @@ pub enum Topic {
     /// The note's first line is for the user too.
     Landing,
     Mode,
+    /// It says whether anyone can answer.
+    Presence,
     Repeat,
     Repository,
     Role,

@@ -39,8 +39,10 @@ pub fn encode(request: &ModelRequest, body: &mut Fields) {
                 let id = ids.of_result(&result.call_id);
                 let call = input.iter().rfind(|item| item["call_id"] == id);
                 let is_custom = call.is_some_and(|call| call["type"] == CUSTOM_CALL);
+                let kind =
+                    if is_custom { "custom_tool_call_output" } else { "function_call_output" };
                 input.push(json!({
-                    "type": if is_custom { "custom_tool_call_output" } else { "function_call_output" },
+                    "type": kind,
                     "call_id": id,
                     "output": content(request, &result.content),
                 }));

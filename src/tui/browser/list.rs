@@ -109,14 +109,7 @@ impl SessionList {
 
     /// Returns the latest stored session of the task with this name.
     pub fn session_of_task(&self, name: &str) -> Option<&str> {
-        let is_it = |entry: &&StoredSession| {
-            entry.summary.task.as_ref().is_some_and(|task| task.name == name)
-        };
-        self.all
-            .iter()
-            .filter(is_it)
-            .map(|entry| &*entry.listing.id)
-            .find(|id| parent_of(id).is_none())
+        self.all.iter().find(|entry| entry.is_of_task(name)).map(|entry| &*entry.listing.id)
     }
 
     pub fn set_hits(&mut self, hits: Option<Vec<(StoredSession, Hit)>>) {

@@ -5,8 +5,9 @@ use anyhow::anyhow;
 use super::Situation;
 use super::permissions::CARRY_OUT;
 use crate::config::ModelName;
+use crate::history::SessionIndex;
 use crate::log::Outcome;
-use crate::project::name_for;
+use crate::project::{Project, name_for};
 use crate::protocol::{HostOp, Reply, SessionId, TaskOrder, Work};
 use crate::remote::{AgentState, Hosting};
 use crate::text::excerpt;
@@ -84,7 +85,7 @@ pub fn pick(action: Action, name: &str, situation: &Situation) -> Effect {
         }
     }
     match &tasks[..] {
-        [] if !name.is_empty() => Effect::complain(anyhow!("there is no task `{name}`")),
+        [] if !name.is_empty() => find_stored(action, name.into(), &situation.place.project),
         [] => Effect::complain(anyhow!(
             "no task is open; /task PROMPT starts one, and /{action} NAME finds a stored one"
         )),
@@ -115,6 +116,18 @@ pub fn pick(action: Action, name: &str, situation: &Situation) -> Effect {
             .into()
         }
     }
+}
+
+/// Just after the start, the lists may not have come yet.
+fn find_stored(action: Action, name: String, project: &Project) -> Effect {
+    let project = project.clone();
+    Effect::background(move || {
+        let stored = SessionIndex::open(&project).map(|index| index.entries).unwrap_or_default();
+        match stored.into_iter().find(|session| session.is_of_task(&name)) {
+            Some(session) => Effect::OnTask(action, session.listing.id),
+            None => Effect::complain(anyhow!("there is no task `{name}`")),
+        }
+    })
 }
 
 /// Returns the roster's rows that are tasks.

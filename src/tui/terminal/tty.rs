@@ -196,8 +196,8 @@ fn starts_report(opener: u8, next: u8) -> bool {
     }
 }
 
-/// Rewrites a key from xterm's `modifyOtherKeys` in kitty's form. In a shortcut, a letter of another
-/// alphabet becomes the Latin one on the same key, which kitty's protocol gives.
+/// Rewrites a key from xterm's `modifyOtherKeys` in kitty's form. In a shortcut, a letter of
+/// another alphabet becomes the Latin one on the same key, which kitty's protocol gives.
 fn in_plain_form(sequence: &[u8]) -> Option<String> {
     let inside = sequence.strip_prefix(b"\x1b[")?.to_str().ok()?;
     if let Some(fields) = inside.strip_prefix("27;").and_then(|it| it.strip_suffix('~')) {

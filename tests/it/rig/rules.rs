@@ -80,7 +80,9 @@ fn check_all(provider: &str, body: &Value) -> Result<(), String> {
     require!(are_distinct(tools(body).map(|(name, _)| name)));
     require!(provider != "groq" || tools(body).count() <= 128);
     for (name, schema) in tools(body) {
-        require!(is_plain(name, 64) && schema["type"] == "object");
+        let is_custom = |tool: &Value| tool["name"] == *name && tool["type"] == "custom";
+        let has_no_schema = list(&body["tools"]).iter().any(is_custom);
+        require!(is_plain(name, 64) && (has_no_schema || schema["type"] == "object"));
         require!(["anyOf", "oneOf", "allOf"].iter().all(|keyword| schema[keyword].is_null()));
         require!(walk(schema, String::new()).iter().all(|(_, part)| part["nullable"] != true));
     }
