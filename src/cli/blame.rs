@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use chrono::Local;
+use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::{output, project};
@@ -33,31 +34,37 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let digits = origins.len().to_string().len();
-    for (at, origin) in origins.iter().enumerate() {
-        if at == 0 || origins[at - 1] != *origin {
-            output::line(&match origin {
-                LineOrigin::Other => "── no session".into(),
-                LineOrigin::Unknown => {
-                    "── not known, since the old contents have been pruned".into()
-                }
-                LineOrigin::Session(author) => {
-                    let time = author.ts.with_timezone(&Local).format("%Y-%m-%d %H:%M");
-                    let model = author.model.as_ref().map(ToString::to_string);
-                    let prompt = author.prompt.as_ref().map(|prompt| excerpt(&prompt.text, 80));
-                    format!(
-                        "── {} · {time} · {} · {}",
-                        author.session_id,
-                        model.unwrap_or_default(),
-                        prompt.unwrap_or_default()
-                    )
-                }
-            })?;
-        }
-        output::line(&format!(
-            "{:>digits$}  {}",
-            at + 1,
-            String::from_utf8_lossy(text.line(at)).trim_end_matches(['\r', '\n'])
-        ))?;
+    let mut headers = IndexMap::new();
+    let mut marks = Vec::new();
+    for origin in &origins {
+        marks.push(match origin {
+            LineOrigin::Other => String::new(),
+            LineOrigin::Unknown => "?".into(),
+            LineOrigin::Session(author) => {
+                let prompt = author.prompt.as_ref().map(|prompt| &*prompt.text);
+                let model = author.model.as_ref().map(ToString::to_string);
+                let entry = headers.entry((&author.session_id, model, prompt));
+                let mark = format!("[{}]", entry.index() + 1);
+                entry.or_insert(author.ts);
+                mark
+            }
+        });
+    }
+    for (number, ((session, model, prompt), time)) in (1..).zip(&headers) {
+        let time = time.with_timezone(&Local).format("%Y-%m-%d %H:%M");
+        let model = model.as_deref().unwrap_or_default();
+        let prompt = excerpt(prompt.unwrap_or_default(), 80);
+        output::line(&format!("[{number}] {session} · {time} · {model} · {prompt}"))?;
+    }
+    if origins.contains(&LineOrigin::Unknown) {
+        output::line("?   not known, since the old contents have been pruned")?;
+    }
+    let width = marks.iter().map(String::len).max().unwrap_or(0);
+    output::line(if width == 0 { "No session wrote any of these lines.\n" } else { "" })?;
+    for (at, mark) in marks.iter().enumerate() {
+        let line = String::from_utf8_lossy(text.line(at));
+        let line = line.trim_end_matches(['\r', '\n']);
+        output::line(&format!("{mark:<width$} {:>digits$}  {line}", at + 1))?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -48,6 +48,11 @@ pub fn complain(label: &str, text: &str) {
 }
 
 pub fn terminal_width() -> Option<usize> {
-    let (columns, _) = io::stdout().is_terminal().then(crossterm::terminal::size)?.ok()?;
-    (columns > 0).then_some(columns.into())
+    terminal_size().map(|(columns, _)| columns)
+}
+
+/// Returns its columns and its rows.
+pub fn terminal_size() -> Option<(usize, usize)> {
+    let (columns, rows) = io::stdout().is_terminal().then(crossterm::terminal::size)?.ok()?;
+    (columns > 0).then_some((columns.into(), rows.into()))
 }

@@ -11,12 +11,24 @@ use rustix::termios::{QueueSelector, tcflush};
 use super::{output, project};
 use crate::config::{Config, FileToTrust, Home, Owner};
 use crate::project::Project;
+use crate::text::wrap;
 use crate::tui::{Key, Tty};
 
 /// The next letter of a word comes sooner than this.
 const PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_ANSWER: usize = "yes".len();
 const NO_ANSWER: &str = "no answer was given";
+const WARNING: &str = "Such settings can run programs, and send your code and keys elsewhere.";
+/// A blank row, the question, and the cursor's row.
+const QUESTION_ROWS: usize = 5;
+
+#[derive(PartialEq)]
+enum Answer {
+    Yes,
+    No,
+    Each,
+    ShowAll,
+}
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -73,31 +85,18 @@ fn decide_on(
     project: &Project,
     given: Option<bool>,
 ) -> Result<()> {
-    for FileToTrust { name, owner, asks_for, .. } in open {
-        let lead = if *owner == Owner::Home {
-            format!("Your {name} asks, in every project,")
-        } else {
-            format!("This project's {name} asks")
-        };
-        output::line(&format!("{lead} for:\n\n  {}\n", asks_for.trim_end().replace('\n', "\n  ")))?;
-    }
-    let choices = if open.len() > 1 { "[y/n], or e to decide on each" } else { "[y/n]" };
     let for_all = match given {
-        Some(_) => given,
-        None => ask(
-            &format!(
-                "Such settings can run programs, and send your code and keys elsewhere. \
-                 Trust them? {choices}"
-            ),
-            open.len() > 1,
-        )?,
+        Some(_) => output::line(&listing(open, None)).map(|()| given)?,
+        None => ask_about_all(open)?,
     };
     for file in open {
-        let is_trusted = if for_all.is_some() {
-            for_all
-        } else {
-            ask(&format!("Trust {}? [y/n]", file.name), false)?
-        } == Some(true);
+        let is_trusted = match for_all {
+            Some(answer) => answer,
+            None => {
+                output::line(&listing(&[file], None))?;
+                ask(&format!("Trust {}? [y/n]", file.name), &[])? == Answer::Yes
+            }
+        };
         file.store_answer(is_trusted, home, &project.root, &project.main_root)?;
         output::line(&format!(
             "{} is {}trusted.",
@@ -109,7 +108,65 @@ fn decide_on(
 }
 
 /// Returns `None` if the user wants to decide on each file.
-fn ask(question: &str, has_several: bool) -> Result<Option<bool>> {
+fn ask_about_all(open: &[&FileToTrust]) -> Result<Option<bool>> {
+    let whole = listing(open, None);
+    let mut shown = listing(open, output::terminal_size());
+    loop {
+        output::line(&shown)?;
+        let mut question = format!("{WARNING} Trust them? [y/n]");
+        let mut others = Vec::new();
+        if shown != whole {
+            question += ", v to see it all";
+            others.push(Answer::ShowAll);
+        }
+        if open.len() > 1 {
+            question += ", or e to decide on each";
+            others.push(Answer::Each);
+        }
+        match ask(&question, &others)? {
+            Answer::ShowAll => shown.clone_from(&whole),
+            Answer::Each => return Ok(None),
+            answer => return Ok(Some(answer == Answer::Yes)),
+        }
+    }
+}
+
+/// What the files ask for. On a `screen` that is too small for that, each has a share of its rows.
+fn listing(open: &[&FileToTrust], screen: Option<(usize, usize)>) -> String {
+    let mut parts = Vec::new();
+    for FileToTrust { name, owner, asks_for, .. } in open {
+        let lead = if *owner == Owner::Home {
+            format!("Your {name} asks, in every project,")
+        } else {
+            format!("This project's {name} asks")
+        };
+        parts.push(format!("{lead} for:\n\n  {}\n", asks_for.trim_end().replace('\n', "\n  ")));
+    }
+    let whole = parts.join("\n");
+    let Some((width, height)) = screen else { return whole };
+    let mut room = height.saturating_sub(QUESTION_ROWS);
+    if wrap::rows(&whole, 0, width).count() <= room {
+        return whole;
+    }
+    let mut shown = String::new();
+    for (done, part) in parts.iter().enumerate() {
+        let mut rows: Vec<&str> = wrap::rows(part, 0, width).map(|row| &part[row]).collect();
+        rows.retain(|row| !row.trim().is_empty());
+        let share = (room / (parts.len() - done)).max(2);
+        let kept = if rows.len() > share { share - 1 } else { rows.len() };
+        for row in &rows[..kept] {
+            shown += &format!("{}\n", row.trim_end());
+        }
+        if kept < rows.len() {
+            shown += &format!("  … and {} more lines\n", rows.len() - kept);
+        }
+        room = room.saturating_sub(rows.len().min(share));
+    }
+    shown
+}
+
+/// Yes and no are always answers, and so are the `others`.
+fn ask(question: &str, others: &[Answer]) -> Result<Answer> {
     if !io::stdin().is_terminal() {
         bail!("there is no terminal to ask at; to trust that, pass --yes");
     }
@@ -122,9 +179,10 @@ fn ask(question: &str, has_several: bool) -> Result<Option<bool>> {
     let mut typed = typed?;
     loop {
         match &*typed.trim().to_lowercase() {
-            "y" | "yes" => return Ok(Some(true)),
-            "n" | "no" => return Ok(Some(false)),
-            "e" if has_several => return Ok(None),
+            "y" | "yes" => return Ok(Answer::Yes),
+            "n" | "no" => return Ok(Answer::No),
+            "e" if others.contains(&Answer::Each) => return Ok(Answer::Each),
+            "v" if others.contains(&Answer::ShowAll) => return Ok(Answer::ShowAll),
             _ => tcflush(io::stdin(), QueueSelector::IFlush)?,
         }
         output::paragraph("That is no answer. Type y or n, and then Enter.")?;

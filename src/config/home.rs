@@ -52,6 +52,10 @@ impl Home {
         self.folder.join("config.toml")
     }
 
+    pub fn layout_file(&self) -> PathBuf {
+        self.folder.join("layout.json")
+    }
+
     pub fn pricing_file(&self) -> PathBuf {
         self.folder.join("pricing.toml")
     }

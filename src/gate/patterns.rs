@@ -13,6 +13,45 @@ const TOOLS_WITH_SUBCOMMANDS: [&str; 14] = [
     "uv", "yarn",
 ];
 
+/// They test or check the files that they are given, so a rule for one need not name those.
+const TEST_RUNNERS_AND_LINTERS: [&str; 22] = [
+    "ava",
+    "black",
+    "ctest",
+    "eslint",
+    "flake8",
+    "golangci-lint",
+    "jest",
+    "mocha",
+    "mypy",
+    "phpunit",
+    "prettier",
+    "pylint",
+    "pyright",
+    "pytest",
+    "rspec",
+    "rubocop",
+    "ruff",
+    "shellcheck",
+    "tox",
+    "tsc",
+    "unittest",
+    "vitest",
+];
+
+/// What comes before the name of a program that a project has installed.
+const LAUNCHERS: [&[&str]; 9] = [
+    &[],
+    &["python", "-m"],
+    &["python3", "-m"],
+    &["uv", "run"],
+    &["poetry", "run"],
+    &["bundle", "exec"],
+    &["pnpm", "exec"],
+    &["npx"],
+    &["bunx"],
+];
+
 pub fn allows(rule: &Rule, command: &[Word]) -> bool {
     matches(&words(&pattern_of(rule)), command)
 }
@@ -118,6 +157,7 @@ pub fn propose(command: &[Word]) -> Option<Rule> {
         }
         _ => Some(2),
     };
+    let named = words_up_to_test_runner(command).or(named);
     let quoted = |word: &Word| match word.literal()? {
         plain
             if !plain.is_empty()
@@ -136,6 +176,17 @@ pub fn propose(command: &[Word]) -> Option<Rule> {
         pattern.push("*".into());
     }
     Some(Rule::for_kind(ToolKind::Shell, pattern.join(" ")))
+}
+
+/// Returns how many words it takes to name the test runner or linter, if the command is one.
+fn words_up_to_test_runner(command: &[Word]) -> Option<usize> {
+    let words: Vec<&str> = command.iter().map_while(Word::literal).collect();
+    let words = [&[program_name(words.first()?)], &words[1..]].concat();
+    let launches_one = |launcher: &&[&str]| {
+        let program = words.strip_prefix(*launcher).and_then(<[_]>::first);
+        program.is_some_and(|program| TEST_RUNNERS_AND_LINTERS.contains(program))
+    };
+    LAUNCHERS.into_iter().find(launches_one).map(|launcher| launcher.len() + 1)
 }
 
 /// Whether `text` fits a pattern in which only `*` is special.

@@ -404,6 +404,10 @@ fn a_proposed_rule_is_narrow_and_spares_the_question() {
         ("python3 -c 'print(1 * 2)'", "bash(python3 -c 'print(1 * 2)')"),
         ("npm run dev; touch \"it's\"", "bash(npm run dev) bash(touch \"it's\")"),
         ("git branch -r", "bash(git branch -r)"),
+        ("pytest -q", "bash(pytest *)"),
+        (".venv/bin/python -m pytest -q tests/a.py", "bash(.venv/bin/python -m pytest *)"),
+        ("npx eslint src && uv run mypy .", "bash(npx eslint *) bash(uv run mypy *)"),
+        ("npx other src", "bash(npx other src)"),
         ("touch *", ""),
         ("make > log", ""),
     ] {

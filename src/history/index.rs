@@ -9,12 +9,13 @@ use anyhow::Result;
 use chrono::{DateTime, Utc};
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use super::search::searchable_text;
 use super::trigrams::Trigrams;
 use crate::config::{ModelName, Peer};
 use crate::log::{self, Body, Record, StoredLog, Totals, list};
-use crate::project::{Part, Project, Task, WorkTree};
+use crate::project::{Part, Project, Store, Task, WorkTree};
 use crate::sys::{is_damage, reserve_private, wipe_deleted_rows};
 use crate::text::excerpt;
 
@@ -53,6 +54,8 @@ pub struct Summary {
     pub is_archived: bool,
     pub source: Option<Peer>,
     pub forked_from: Option<String>,
+    /// The tasks with these ids have been landed in it, or kept as branches.
+    pub landed_tasks: Vec<Uuid>,
     /// From the latest header. A fork has its parent's, and then its own.
     id: Option<String>,
     /// Why the log cannot be read, or not all of it.
@@ -126,6 +129,10 @@ impl Summary {
             Body::TurnStart { model, .. } if record.is_imported() => {
                 self.model = Some(model.clone())
             }
+            Body::Changes(changes) if let Some(landed) = &changes.landed => {
+                self.landed_tasks.push(landed.task.id);
+            }
+            Body::Commit(commit) => self.landed_tasks.extend(commit.branch_of),
             Body::Title { text } => self.title = excerpt(text, 120),
             _ => {}
         }
@@ -135,8 +142,12 @@ impl Summary {
 impl SessionIndex {
     /// Brings every summary up to date, reading only what has been appended.
     pub fn open(project: &Project) -> Result<Self> {
-        let listings = list(&project.sessions_folder());
-        let path = project.store.path(Part::SearchIndex);
+        Self::of(&project.store)
+    }
+
+    pub fn of(store: &Store) -> Result<Self> {
+        let listings = list(&store.path(Part::Sessions));
+        let path = store.path(Part::SearchIndex);
         if !listings.is_empty() || path.exists() {
             match Self::load(Some(&path), &listings) {
                 Ok(index) => return Ok(index),

@@ -4,7 +4,9 @@
 mod abandoned;
 mod agents_work;
 pub mod blame;
+mod books;
 mod deletion;
+mod fates;
 mod index;
 mod logs;
 mod migration;
@@ -16,6 +18,7 @@ mod usage;
 
 pub use abandoned::Abandoned;
 pub use agents_work::AgentsWork;
+pub use books::Books;
 pub use deletion::delete;
 pub use index::{SessionIndex, StoredSession, Summary};
 pub use migration::{migrate, migrate_others};

@@ -55,11 +55,8 @@ pub fn without_repeats(ledgers: Vec<Ledger>, days: Days) -> Result<Vec<Ledger>> 
     let mut first_with = HashMap::<String, usize>::new();
     let mut repeating = HashSet::new();
     for (at, ledger) in ledgers.iter().enumerate() {
-        let mut sessions = ledger.connection.prepare(
-            "SELECT DISTINCT session_id FROM daily WHERE day BETWEEN substr(?, 1, 10) AND ?",
-        )?;
-        for session in sessions.query_map(days.bounds(), |row| row.get(0))? {
-            let first = *first_with.entry(session?).or_insert(at);
+        for session in ledger.sessions(days)? {
+            let first = *first_with.entry(session).or_insert(at);
             if first != at {
                 repeating.extend([first, at]);
             }

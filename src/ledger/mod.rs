@@ -29,7 +29,7 @@ pub use audit::{Findings, Rebuild};
 pub use bookkeeper::{Bookkeeper, BudgetReach};
 pub use days::Days;
 pub use merging::{absorb, without_repeats};
-pub use report::{Grouping, MetricsReport, Sums, Whose};
+pub use report::{Booking, Grouping, MetricsReport, Sums, Whose};
 pub use spending::Spending;
 
 const FORMAT: u32 = 3;
@@ -148,6 +148,14 @@ impl Ledger {
             .connection
             .prepare_cached("SELECT 1 FROM logs WHERE session_id = ?")?
             .exists([session_id])?)
+    }
+
+    /// Returns the sessions that were in use on these days, or perhaps just before them.
+    pub fn sessions(&self, days: Days) -> Result<Vec<String>> {
+        let mut statement = self.connection.prepare(
+            "SELECT DISTINCT session_id FROM daily WHERE day BETWEEN substr(?, 1, 10) AND ?",
+        )?;
+        Ok(statement.query_map(days.bounds(), |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 
     /// Returns each session, model and day that has calls for which the table had no price.

@@ -1,6 +1,7 @@
 //! Sums over the ledger. Days are the user's own.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use anyhow::Result;
 use rusqlite::types::ValueRef;
@@ -15,12 +16,46 @@ use crate::log::parent_of;
 use crate::pricing::Unpriced;
 use crate::text::figures;
 
+const BY_SESSION: &str = "
+    SELECT day || 'T' || time || ':00Z' AS ts, model, session_id, unpriced, unpriced_why, turns,
+           calls, prompt_tokens, completion_tokens, cache_read, cache_write, hit_tokens,
+           counted_tokens, cost_pico, saved_pico, tool_calls, tool_errors, ''
+    FROM daily WHERE day BETWEEN substr(?1, 1, 10) AND ?2 AND ts BETWEEN ?1 AND ?2";
+/// This gives each row as the triggers in `schema.sql` add it to `daily`, and with its turn.
+const BY_TURN: &str = "
+    SELECT ts, model, session_id, iif(cost_usd IS NULL, coalesce(unpriced, 'no_price'), ''),
+           iif(cost_usd IS NULL, coalesce(unpriced_why, ''), ''), 0,
+           1, prompt_tokens, completion_tokens, cache_read, cache_write,
+           iif(cache_read <= prompt_tokens, cache_read, 0),
+           iif(cache_read <= prompt_tokens, prompt_tokens, 0),
+           CAST(round(cost_usd * 1e12) AS INTEGER), CAST(round(saved_usd * 1e12) AS INTEGER),
+           0, 0, turn_id
+    FROM calls WHERE ts BETWEEN ?1 AND ?2
+    UNION ALL
+    SELECT ts, model, session_id, '', '', 1, 0, NULL, NULL, NULL, NULL, 0, 0, NULL, NULL, 0, 0, id
+    FROM turns WHERE ts BETWEEN ?1 AND ?2
+    UNION ALL
+    SELECT ts, model, session_id, '', '', 0, 0, NULL, NULL, NULL, NULL, 0, 0, NULL, NULL,
+           1, outcome LIKE 'error%', turn_id
+    FROM tools WHERE ts BETWEEN ?1 AND ?2";
+
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Grouping {
     Model,
     Day,
     Session,
+    Project,
+    Outcome,
+}
+
+/// Where some calls belong. Only a report by outcome knows their turn.
+#[derive(Clone, Copy)]
+pub struct Booking<'a> {
+    pub day: &'a str,
+    pub model: &'a str,
+    pub session: &'a str,
+    pub turn: &'a str,
 }
 
 /// Whose calls count.
@@ -55,9 +90,13 @@ pub struct Sums {
     pub usage_unknown_calls: u64,
 }
 
-#[derive(Debug)]
+#[derive(Clone)]
 pub struct MetricsReport {
     pub grouping: Grouping,
+    /// The ledger alone knows neither projects nor outcomes, so its reader says where calls go.
+    pub group_of: Arc<dyn Fn(&Booking) -> String>,
+    /// These are the sessions' titles, by their ids.
+    pub titles: HashMap<String, String>,
     pub days: Days,
     pub whose: Whose,
     pub total: Sums,
@@ -93,7 +132,7 @@ impl Sums {
         figures::partial_dollars(self.cost, self.floor, self.calls, self.unpriced_calls)
     }
 
-    fn add(&mut self, other: &Self) {
+    pub fn add(&mut self, other: &Self) {
         fn known<T: std::ops::Add<Output = T>>(sum: &mut Option<T>, more: Option<T>) {
             *sum = sum.take().into_iter().chain(more).reduce(T::add);
         }
@@ -125,6 +164,12 @@ impl MetricsReport {
     pub fn new(grouping: Grouping, days: Days) -> Self {
         Self {
             grouping,
+            group_of: Arc::new(move |call| match grouping {
+                Grouping::Model => call.model.into(),
+                Grouping::Day => call.day.into(),
+                _ => parent_of(call.session).unwrap_or(call.session).into(),
+            }),
+            titles: HashMap::new(),
             days,
             whose: Whose::default(),
             total: Sums::default(),
@@ -135,14 +180,18 @@ impl MetricsReport {
         }
     }
 
+    /// Returns a report with the same groups, and nothing in them.
+    pub fn emptied(&self) -> Self {
+        Self {
+            group_of: self.group_of.clone(),
+            whose: self.whose,
+            ..Self::new(self.grouping, self.days)
+        }
+    }
+
     pub fn add_ledger(&mut self, ledger: &Ledger) -> Result<()> {
-        let mut statement = ledger.connection.prepare(
-            "SELECT day || 'T' || time || ':00Z' AS ts, model, session_id, unpriced, \
-             unpriced_why, turns, calls, prompt_tokens,
-                    completion_tokens, cache_read, cache_write, hit_tokens, counted_tokens,
-                    cost_pico, saved_pico, tool_calls, tool_errors
-             FROM daily WHERE day BETWEEN substr(?1, 1, 10) AND ?2 AND ts BETWEEN ?1 AND ?2",
-        )?;
+        let sql = if self.grouping == Grouping::Outcome { BY_TURN } else { BY_SESSION };
+        let mut statement = ledger.connection.prepare(sql)?;
         let mut rows = statement.query(self.days.bounds())?;
         while let Some(row) = rows.next()? {
             let whole = |column| count(row, column).unwrap_or(0);
@@ -165,7 +214,11 @@ impl MetricsReport {
             if !text(row, 3).is_empty() {
                 sums.leave_unpriced(text(row, 3));
             }
-            self.add([&day_of(text(row, 0)), text(row, 1), text(row, 2)], &sums, text(row, 4));
+            self.add(
+                [&day_of(text(row, 0)), text(row, 1), text(row, 2), text(row, 17)],
+                &sums,
+                text(row, 4),
+            );
         }
         self.add_floors(ledger)
     }
@@ -176,7 +229,7 @@ impl MetricsReport {
             "SELECT ts, model, session_id,
                     prompt_tokens, completion_tokens, cache_read, cache_write, cache_write_long,
                     input_rate, output_rate, cache_read_rate, cache_write_rate, \
-                        cache_write_long_rate
+                        cache_write_long_rate, turn_id
              FROM calls WHERE cost_usd IS NULL AND ts BETWEEN ?1 AND ?2 AND session_id IN (
                SELECT session_id FROM daily
                WHERE day BETWEEN substr(?1, 1, 10) AND ?2
@@ -186,7 +239,7 @@ impl MetricsReport {
         let mut rows = statement.query(self.days.bounds())?;
         while let Some(row) = rows.next()? {
             let sums = Sums { floor: rates(row, 8).known_part(&usage(row, 3)), ..Sums::default() };
-            self.add([&day_of(text(row, 0)), text(row, 1), text(row, 2)], &sums, "");
+            self.add([&day_of(text(row, 0)), text(row, 1), text(row, 2), text(row, 13)], &sums, "");
         }
         Ok(())
     }
@@ -218,20 +271,16 @@ impl MetricsReport {
 
     pub(super) fn add(
         &mut self,
-        [day, model, session]: [&str; 3],
+        [day, model, session, turn]: [&str; 4],
         sums: &Sums,
         why_unpriced: &str,
     ) {
         if !self.whose.includes(model) {
             return;
         }
-        let group = match self.grouping {
-            Grouping::Model => model,
-            Grouping::Day => day,
-            Grouping::Session => parent_of(session).unwrap_or(session),
-        };
+        let group = (self.group_of)(&Booking { day, model, session, turn });
         self.total.add(sums);
-        self.groups.entry(group.into()).or_default().add(sums);
+        self.groups.entry(group).or_default().add(sums);
         self.by_day.entry(day.into()).or_default().add(sums);
         if sums.unpriced_calls > 0 {
             *self.left_out.entry((model.into(), why_unpriced.into())).or_default() +=

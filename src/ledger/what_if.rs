@@ -6,12 +6,12 @@ use rust_decimal::Decimal;
 
 use super::Ledger;
 use super::cells::{text, usage};
-use super::report::{MetricsReport, Sums};
+use super::report::{Grouping, MetricsReport, Sums};
 use crate::pricing::{Rates, Table, Unpriced, billable_tokens};
 
 /// Calls on one day, model and session that a what-if prices alike.
 struct Run {
-    place: [String; 3],
+    place: [String; 4],
     rates: Result<Rates, Unpriced>,
 }
 
@@ -21,7 +21,7 @@ impl MetricsReport {
     pub fn add_what_if(&mut self, ledger: &Ledger, table: &Table, entry: &str) -> Result<()> {
         let mut statement = ledger.connection.prepare(
             "SELECT ts, model, session_id, prompt_tokens, completion_tokens,
-                    cache_read, cache_write, cache_write_long
+                    cache_read, cache_write, cache_write_long, turn_id
              FROM calls WHERE ts BETWEEN ? AND ? AND cost_basis IS NOT 'refused'",
         )?;
         let mut rows = statement.query(self.days.bounds())?;
@@ -35,7 +35,8 @@ impl MetricsReport {
                 .map(|version| version.rates_at(at, usage.prompt.unwrap_or(0)))
                 .unwrap_or_default();
             let day = at.with_timezone(&Local).date_naive().to_string();
-            let place = [&day, text(row, 1), text(row, 2)];
+            let turn = if self.grouping == Grouping::Outcome { text(row, 8) } else { "" };
+            let place = [&day, text(row, 1), text(row, 2), turn];
             let tokens = billable_tokens(&usage);
             let rates = tokens.clone().map(|_| rates);
             let tokens = tokens.unwrap_or_default();

@@ -85,7 +85,7 @@ impl Site {
     }
 
     /// Returns the id of this site's main work tree, which is empty for the original's.
-    pub(super) fn tree_id(&self) -> &str {
+    pub fn tree_id(&self) -> &str {
         if self.id == ORIGINAL { "" } else { &self.id }
     }
 

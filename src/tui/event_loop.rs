@@ -110,7 +110,10 @@ async fn drive(
                     Input::Paste(text) => display.with(|workbench| workbench.on_paste(&text)),
                     Input::Mouse(event) => display.with(|workbench| workbench.on_mouse(event)),
                     Input::Resize => display.start_afresh(),
-                    Input::Focus(has_focus) => is_watched = has_focus,
+                    Input::Focus(has_focus) => {
+                        is_watched = has_focus;
+                        display.with(Workbench::on_return);
+                    }
                 }
             }
             Some((session, effect)) = posted.recv() => {

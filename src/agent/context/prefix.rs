@@ -81,7 +81,7 @@ impl PrefixSources {
         self.announce_change_since_logged(state);
     }
 
-    fn load(&mut self, state: &Replay, guidance: &mut Guidance) {
+    pub fn load(&mut self, state: &Replay, guidance: &mut Guidance) {
         let (prefix, Found { skills, reader, .. }) = self.read(state);
         let paths = skills.iter().flat_map(|skill| skill.file.ancestors().take(2));
         self.permissions.allow_skills(paths.filter_map(|path| path.canonicalize().ok()).collect());

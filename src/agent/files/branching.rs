@@ -4,11 +4,13 @@ use anyhow::Result;
 
 use super::commit_process;
 use crate::agent::halt::{Flow, Halt};
+use crate::agent::journal::Journal;
 use crate::agent::live::Live;
 use crate::agent::shared::Shared;
 use crate::checkpoints::CheckpointStore;
 use crate::commit::{Order, PendingCommit};
-use crate::project::{Project, Task, WholeChange};
+use crate::log::{Body, Commit};
+use crate::project::{Project, Repository, Task, WholeChange};
 use crate::protocol::Activity;
 use crate::text::first_few;
 use crate::text::printable::printable;
@@ -23,9 +25,16 @@ struct Prepared {
 }
 
 /// Returns whether the branch has all of the task's work.
-pub async fn keep(task: &Task, message: String, shared: &Shared, live: &Live) -> Flow<bool> {
+pub async fn keep(
+    task: &Task,
+    message: String,
+    shared: &Shared,
+    live: &Live,
+    journal: &mut Journal,
+) -> Flow<bool> {
     live.show(Activity::Committing);
     let project = shared.settings.project.clone();
+    let subject = message.clone();
     let own_task = task.clone();
     let Prepared { change, order, left_out } =
         live.off_thread(move || prepare(&own_task, &project, &message)).await??;
@@ -43,6 +52,11 @@ pub async fn keep(task: &Task, message: String, shared: &Shared, live: &Live) ->
         }
     }
     let branch = task.start_branch(&change, left_out.is_empty())?;
+    let commit = change.own.repository.as_ref().and_then(Repository::head).unwrap_or_default();
+    let files = change.review.files.iter().map(|file| change.own.name_of(&file.location.path));
+    let commit =
+        Commit { commit, message: subject, files: files.collect(), branch_of: Some(task.id) };
+    journal.record(Body::Commit(commit.into()))?;
     if left_out.is_empty() {
         live.tell(format!("the task {} is now the branch {branch}", task.name));
     } else {

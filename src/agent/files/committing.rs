@@ -187,7 +187,12 @@ impl Committer<'_> {
         }
         if let Some(commit) = report.commit {
             let names = first_few(&report.files, MOST_NAMED_FILES);
-            let commit = Commit { commit, message: order.message.clone(), files: report.files };
+            let commit = Commit {
+                commit,
+                message: order.message.clone(),
+                files: report.files,
+                branch_of: None,
+            };
             self.journal.record(Body::Commit(commit.into()))?;
             let text = format!("The user committed your changes to {names}.");
             self.journal.tell_model(Topic::Commit, text)?;

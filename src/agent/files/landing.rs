@@ -82,7 +82,9 @@ impl Lander<'_> {
                 if let Some(comments) = comments {
                     self.live.give_back(vec![comments]);
                 }
-                if branching::keep(&order.task, message, self.shared, self.live).await? {
+                if branching::keep(&order.task, message, self.shared, self.live, self.journal)
+                    .await?
+                {
                     self.tell_task(&order, HostOp::Drop { is_forced: false });
                 }
                 Ok(())

@@ -16,10 +16,13 @@ pub(super) fn print_json(
     what_if: Option<&WhatIf>,
     ledgers: &[Ledger],
 ) -> Result<()> {
-    // The CSV lacks this field, since a script may take its columns by their places.
-    let with_floor = |group| {
+    // The CSV lacks these fields, since a script may take its columns by their places.
+    let with_floor = |group: Option<&str>| {
         let mut fields = fields(report, group, what_if);
         fields.insert("at_least_usd".into(), json!(to_float(sums_of(report, group).at_least())));
+        if let Some(id) = group.filter(|_| report.grouping == Grouping::Session) {
+            fields.insert("title".into(), json!(report.titles.get(id)));
+        }
         fields
     };
     let groups: Vec<_> = report.groups.keys().map(|group| with_floor(Some(group))).collect();

@@ -10,15 +10,16 @@ use chrono::{Local, NaiveDate, Utc};
 
 use super::{all_stores, bad_usage, output, pricing, project};
 use crate::config::{Home, parse_time};
-use crate::ledger::{self, Days, Grouping, Ledger, MetricsReport, Sums, Whose};
-use crate::project::{Part, Store};
+use crate::history::Books;
+use crate::ledger::{Days, Grouping, MetricsReport, Sums, Whose};
+use crate::project::Store;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// What to make a row for
+    /// What to make a row for; by project, every project counts
     #[arg(long, default_value = "model")]
     by: Grouping,
-    /// The first day to count
+    /// The first day to count: today, yesterday or a date
     #[arg(long, value_name = "DATE", value_parser = day)]
     since: Option<NaiveDate>,
     /// The last day to count
@@ -48,7 +49,14 @@ struct WhatIf {
 }
 
 fn day(written: &str) -> Result<NaiveDate, String> {
-    let time = parse_time(written).map_err(|_| "write a date such as 2026-10-01")?;
+    let today = Local::now().date_naive();
+    match &*written.trim().to_lowercase() {
+        "today" => return Ok(today),
+        "yesterday" => return Ok(today.pred_opt().unwrap_or(today)),
+        _ => {}
+    }
+    let time =
+        parse_time(written).map_err(|_| "write today, yesterday or a date such as 2026-10-01")?;
     // A moment that names its zone falls on one of the user's days. Anything else is in their zone
     // already.
     let clock = written.trim().get("2026-10-01".len()..).unwrap_or_default();
@@ -62,12 +70,16 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         return Ok(bad_usage("--since is after --until"));
     }
     let home = Home::locate()?;
-    let ledgers = ledgers(&home, arguments.all, days)?;
-    let new_report =
-        || MetricsReport { whose: arguments.source, ..MetricsReport::new(arguments.by, days) };
-    let mut report = new_report();
-    for ledger in &ledgers {
-        report.add_ledger(ledger)?;
+    let mut stores = vec![project()?.store];
+    if arguments.all || arguments.by == Grouping::Project {
+        let others: Vec<Store> =
+            all_stores(&home).into_iter().filter(|it| *it != stores[0]).collect();
+        stores.extend(others);
+    }
+    let books = Books::open(stores, days, &mut |warning| output::complain("warning", &warning))?;
+    let ledgers = &books.ledgers;
+    let mut report = books.report(arguments.by, days, arguments.source)?;
+    for ledger in ledgers {
         report.add_misses(ledger)?;
     }
     let what_if = arguments.as_model.map(|name| -> Result<_> {
@@ -75,42 +87,19 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         let model = table
             .entry_named(&name, Utc::now())
             .with_context(|| pricing::no_price(&name, &table, &home))?;
-        let mut report = new_report();
-        for ledger in &ledgers {
+        let mut report = report.emptied();
+        for ledger in ledgers {
             report.add_what_if(ledger, &table, model)?;
         }
         Ok(WhatIf { model: model.into(), report })
     });
     let what_if = what_if.transpose()?;
     match (arguments.json, arguments.csv) {
-        (true, _) => data::print_json(&report, what_if.as_ref(), &ledgers)?,
+        (true, _) => data::print_json(&report, what_if.as_ref(), ledgers)?,
         (_, true) => data::print_csv(&report, what_if.as_ref())?,
         _ => text::print_text(&report, what_if.as_ref())?,
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn ledgers(home: &Home, all: bool, days: Days) -> Result<Vec<Ledger>> {
-    let here = project()?;
-    let read = |store: &Store| {
-        let caught_up = Ledger::catch_up(store);
-        let ledger = Ledger::read(&store.path(Part::Ledger))?;
-        if let Err(error) = caught_up {
-            output::complain("warning", &format!("the totals may leave calls out: {error:#}"));
-        }
-        anyhow::Ok(ledger)
-    };
-    let mut ledgers = Vec::from_iter(read(&here.store)?);
-    let others = if all { all_stores(home) } else { Vec::new() };
-    for store in others.iter().filter(|store| **store != here.store) {
-        match read(store) {
-            Ok(ledger) => ledgers.extend(ledger),
-            Err(error) => {
-                output::complain("warning", &format!("{error:#}; that project is left out"))
-            }
-        }
-    }
-    ledger::without_repeats(ledgers, days)
 }
 
 fn sums_of(report: &MetricsReport, group: Option<&str>) -> Sums {

@@ -8,8 +8,10 @@ use super::{WhatIf, sums_of};
 use crate::cli::grid::Grid;
 use crate::cli::output;
 use crate::ledger::{MetricsReport, Sums};
+use crate::text::excerpt;
 use crate::text::figures::{self, dollars, plural, short_count};
 
+const LONGEST_TITLE: usize = 50;
 const CHART_DAYS: usize = 14;
 const CHART_WIDTH: usize = 30;
 
@@ -24,8 +26,8 @@ pub(super) fn print_text(report: &MetricsReport, what_if: Option<&WhatIf>) -> io
         ("turns", 2),
         ("calls", 6),
         ("prompt", 1),
-        ("cr", 5),
-        ("cw", 7),
+        ("cached", 5),
+        ("written", 7),
         ("output", 4),
         ("hit", 0),
         ("cost", 0),
@@ -54,7 +56,7 @@ pub(super) fn print_text(report: &MetricsReport, what_if: Option<&WhatIf>) -> io
         ];
         let imagined = what_if.map(|what_if| marked_cost(&sums_of(&what_if.report, group)));
         grid.row(
-            [group.unwrap_or("total").into()]
+            [group.map_or("total".into(), |group| label(report, group))]
                 .into_iter()
                 .chain(counts.map(short_count))
                 .chain(rest)
@@ -79,6 +81,12 @@ pub(super) fn print_text(report: &MetricsReport, what_if: Option<&WhatIf>) -> io
         print_left_out("The what-if", report)?;
     }
     Ok(())
+}
+
+/// The end of a session's id is enough for `--resume`.
+fn label(report: &MetricsReport, group: &str) -> String {
+    let Some(title) = report.titles.get(group) else { return group.into() };
+    format!("{} {}", group.rsplit('-').next().unwrap_or(group), excerpt(title, LONGEST_TITLE))
 }
 
 fn marked_cost(sums: &Sums) -> String {

@@ -111,6 +111,9 @@ pub struct Commit {
     pub commit: String,
     pub message: String,
     pub files: Vec<String>,
+    /// It is on the branch that the task with this id has become.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch_of: Option<Uuid>,
 }
 
 impl Commit {

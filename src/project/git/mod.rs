@@ -123,6 +123,14 @@ impl Repository {
         Some(commit.map_or("no commit".into(), |id| short(&id)) + &merging.unwrap_or_default())
     }
 
+    /// Returns the branch that is checked out, without asking git.
+    pub fn branch(&self) -> Option<String> {
+        let head = String::from_utf8(crate::sys::read(&self.own.join("HEAD")).ok()??).ok()?;
+        let name = head.trim().strip_prefix("ref: refs/heads/")?;
+        // A repository with reftables has only this in the file.
+        (name != ".invalid").then(|| name.into())
+    }
+
     /// Returns the ids of the stash's entries.
     pub fn stashes(&self) -> Vec<String> {
         if self.common.join("reftable").exists() {

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use chrono::{DateTime, Local, Utc};
 use cursive::Vec2;
 
+use super::listing::{TaskState, TaskStates};
 use crate::history::{Hit, StoredSession};
 use crate::log::parent_of;
 use crate::project::Project;
@@ -16,8 +17,6 @@ use crate::tui::widgets::{Editor, ListCursor};
 
 /// From this width on, a session gets a third row for its model and its turns.
 const ROOMY: usize = 34;
-/// A session's older subagents are listed along with the archived sessions.
-const LISTED_SUBAGENTS: usize = 4;
 
 #[derive(Default)]
 pub struct SessionList {
@@ -27,6 +26,7 @@ pub struct SessionList {
     /// How many sessions a search cannot see yet.
     pub unindexed: usize,
     all: Vec<StoredSession>,
+    task_states: TaskStates,
     /// This is empty while there is only one session, and that is no task.
     live: Vec<RosterRow>,
     /// While there is a search, what it has found.
@@ -80,19 +80,18 @@ impl RosterRow {
         let doing =
             if self.doing.is_empty() { String::new() } else { format!(" · {}", self.doing) };
         canvas.print(x, y, &wrap::clip(&doing, room.saturating_sub(state.len())), Role::Muted);
-        let forms = [
-            format!("{lines} · hit {hit} · {cost}"),
-            format!("{lines} {hit} {cost}"),
-            cost.clone(),
-        ];
+        let changed = if lines.is_empty() { String::new() } else { format!("{lines} lines · ") };
+        let forms =
+            [format!("{changed}{cost} · {hit} cached"), format!("{changed}{cost}"), cost.clone()];
         let fitting = forms.iter().find(|form| wrap::width(form) <= room).unwrap_or(cost);
-        canvas.print(2, y + 1, fitting.trim_start_matches([' ', '·']), Role::Muted);
+        canvas.print(2, y + 1, fitting, Role::Muted);
     }
 }
 
 impl SessionList {
-    pub fn set_all(&mut self, all: Vec<StoredSession>) {
+    pub fn set_all(&mut self, all: Vec<StoredSession>, task_states: TaskStates) {
         self.all = all;
+        self.task_states = task_states;
         self.arrange();
     }
 
@@ -175,8 +174,7 @@ impl SessionList {
         })
     }
 
-    /// `live_cost` is the open session's, which is ahead of the list's.
-    pub fn draw(&self, canvas: Canvas, is_focused: bool, open_session: &str, live_cost: &str) {
+    pub fn draw(&self, canvas: Canvas, is_focused: bool, open_session: &str) {
         if let Some((field, editor)) = &self.field {
             let x = canvas.at(self.field_area).print(0, 0, field.label(), Role::User);
             editor.draw(canvas.at(self.field_area.split_left(x).1));
@@ -202,18 +200,27 @@ impl SessionList {
                 live.draw(&canvas, y + 1, room);
                 continue;
             }
-            let task = summary
-                .task
-                .as_ref()
-                .filter(|_| indent.is_empty())
-                .map(|task| format!("{}: ", task.name));
-            let title = &format!("{indent}{}{}", task.unwrap_or_default(), summary.heading());
+            let mut lead = indent.to_string();
+            if let Some(task) = summary.task.as_ref().filter(|_| indent.is_empty()) {
+                let state = match self.task_states.get(&task.id) {
+                    Some(TaskState::Landed) => " (landed)",
+                    Some(TaskState::Dropped) => " (dropped)",
+                    None => "",
+                };
+                lead = format!("{}{state}: ", task.name);
+            }
+            let title = &format!("{lead}{}", summary.heading());
             canvas.print(0, y, &format!("{marker} {}", wrap::clip(title, room)), role);
-            let cost =
-                if is_open { live_cost.into() } else { summary.totals_with_subagents.cost_text() };
-            let figures = format!("{} · {cost}", when(summary.last_used));
-            let with_hits = format!("{figures} · hit {}", summary.totals_with_subagents.hit_rate());
-            let figures = if wrap::width(&with_hits) <= room { with_hits } else { figures };
+            // The status line has the open session's figures.
+            let mut figures = when(summary.last_used);
+            if !is_open {
+                let totals = &summary.totals_with_subagents;
+                figures += &format!(" · {}", totals.cost_text());
+                let with_hits = format!("{figures} · {} cached", totals.hit_rate());
+                if wrap::width(&with_hits) <= room {
+                    figures = with_hits;
+                }
+            }
             canvas.print(2, y + 1, &wrap::clip(&figures, room), Role::Muted);
             let model = summary.model.as_ref().map_or("", |model| &model.id);
             let archived = if summary.is_archived { "archived · " } else { "" };
@@ -234,7 +241,13 @@ impl SessionList {
         2 + usize::from(self.area.width >= ROOMY || !self.live.is_empty())
     }
 
-    /// Puts the live sessions first, and each subagent under its parent.
+    fn is_dropped(&self, entry: &StoredSession) -> bool {
+        let state = entry.summary.task.as_ref().and_then(|task| self.task_states.get(&task.id));
+        state == Some(&TaskState::Dropped)
+    }
+
+    /// Puts the live sessions first, and each subagent under its parent. Subagents that have ended
+    /// and tasks that were dropped unlanded are listed along with the archived sessions.
     fn group(&mut self) {
         let mut rows = std::mem::take(&mut self.rows);
         rows.retain(|(entry, _)| self.live(&entry.listing.id).is_none());
@@ -246,14 +259,19 @@ impl SessionList {
                 None,
             )
         });
-        let (mut subagents, others): (Vec<_>, Vec<_>) =
+        let (mut subagents, mut others): (Vec<_>, Vec<_>) =
             live.chain(rows).partition(|(entry, _)| parent_of(&entry.listing.id).is_some());
-        let most = if self.shows_archived { usize::MAX } else { LISTED_SUBAGENTS };
+        if !self.shows_archived {
+            subagents.retain(|(entry, _)| self.live(&entry.listing.id).is_some());
+            others.retain(|(entry, _)| {
+                self.live(&entry.listing.id).is_some() || !self.is_dropped(entry)
+            });
+        }
         for row in others {
             let own: Vec<_> = subagents
                 .extract_if(.., |(it, _)| parent_of(&it.listing.id) == Some(&row.0.listing.id))
                 .collect();
-            self.rows.extend([row].into_iter().chain(own.into_iter().take(most)));
+            self.rows.extend([row].into_iter().chain(own));
         }
     }
 

@@ -43,7 +43,7 @@ pub struct PreviewOf {
 
 /// What a background job has found.
 pub enum BrowserMessage {
-    Listed(Vec<StoredSession>),
+    Listed(Vec<StoredSession>, listing::TaskStates),
     Previewed(PreviewOf, Box<Result<SessionView>>),
     /// This many sessions cannot be searched yet.
     Indexing {
@@ -71,7 +71,7 @@ impl Browser {
 
     pub fn on_message(&mut self, message: BrowserMessage) -> Effect {
         match message {
-            BrowserMessage::Listed(sessions) => self.list.set_all(sessions),
+            BrowserMessage::Listed(sessions, tasks) => self.list.set_all(sessions, tasks),
             BrowserMessage::Previewed(of, _) if self.previewed.as_ref() != Some(&of) => {}
             BrowserMessage::Previewed(_, preview) => match *preview {
                 Ok(preview) => self.preview = Some(preview),
@@ -258,13 +258,9 @@ fn fork_points(StoredSession { listing, .. }: StoredSession) -> Result<Overlay> 
 
 fn offer_to_delete(StoredSession { listing, summary, .. }: StoredSession) -> Overlay {
     let delete = Effect::ask(Asker::Deletion, HostOp::Delete(listing.id));
-    let items = vec![
-        PickerItem::new("Keep it", "", Effect::None),
-        PickerItem::new("Delete it", "", delete),
-    ];
     let lead = format!(
         "{}\nIts log, output and checkpoints go for good. Its cost stays in the ledger.",
         summary.heading()
     );
-    Overlay::picker("Delete this session?", items).with_lead(lead)
+    Overlay::yes_or_no("Delete this session?", ["Delete it", "Keep it"], delete).with_lead(lead)
 }

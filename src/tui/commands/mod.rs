@@ -3,6 +3,7 @@
 pub mod appearance;
 pub mod blame;
 pub mod connect;
+mod cost;
 mod help;
 pub mod inspecting;
 pub mod permissions;
@@ -25,14 +26,12 @@ use super::session::{ChangesScope, SessionView, ViewMessage};
 use super::widgets::PickerItem;
 use super::workbench::Roster;
 use crate::config::Mode;
-use crate::ledger::Spending;
 use crate::log::Timeline;
-use crate::project::Store;
 use crate::protocol::{
     BUSY, Control, Deferred, HostOp, Prompt, Question, Reply, Restore, Subject, Work,
 };
 use crate::text::excerpt;
-use crate::text::figures::{dollars, plural};
+use crate::text::figures::plural;
 
 const INIT_PROMPT: &str = "Look through this project, and write or improve its AGENTS.md: \
      how to build it, test it and check it, how it is laid out, \
@@ -115,7 +114,7 @@ pub fn run_command(action: Action, argument: &str, situation: &Situation) -> Eff
             format!("{INIT_PROMPT} {argument}").trim_end().into(),
         ))),
         Action::Import => Effect::request(HostOp::Import),
-        Action::Cost => cost(view, situation.roster, place),
+        Action::Cost => cost::show(view, situation.roster, place),
         Action::Context => Effect::ask(Asker::Sheet, Control::ShowPrefix),
         Action::NewSession => Effect::open(HostOp::Open(None), Effect::None),
         Action::Commit if view.is_busy() => {
@@ -214,37 +213,4 @@ fn efforts(view: &SessionView) -> Overlay {
         )
     };
     Overlay::picker("Reasoning effort", [None].into_iter().chain(levels).map(item).collect())
-}
-
-fn cost(view: &SessionView, roster: &Roster, place: &Place) -> Effect {
-    let all = roster.is_in_use(view).then(|| roster.total(view));
-    let session = view.trace.totals;
-    let own_budget = view.status.budget.or(place.config.budget.session);
-    let Place { home, project, config } = place.clone();
-    Effect::background(move || {
-        let line = |period: &str, cost: String, calls, limit: Option<_>| {
-            let limit = limit.map(|limit| format!(", of a budget of {}", dollars(Some(limit))));
-
-            format!("{period:<18}{cost} in {}{}", plural(calls, "call"), limit.unwrap_or_default())
-        };
-        let mut lines = vec![line("This session", session.cost_text(), session.calls, own_budget)];
-        if let Some(all) = all {
-            lines.push(line("All sessions here", all.cost_text(), all.calls, None));
-        }
-        let mut reaches = vec![("In this project", vec![project.store], config.project_budget)];
-        if config.budget.has_period() {
-            reaches.push(("In all projects", Store::all(&home), config.budget));
-        }
-        for (heading, stores, budget) in reaches {
-            lines.extend([String::new(), heading.into()]);
-            match Spending::in_stores(&stores) {
-                Ok(Spending { today, month, .. }) => lines.extend([
-                    line("Today", today.cost_text(), today.calls, budget.day),
-                    line("This month", month.cost_text(), month.calls, budget.month),
-                ]),
-                Err(error) => lines.push(format!("{error:#}")),
-            }
-        }
-        Overlay::lines("Cost".into(), lines).into()
-    })
 }

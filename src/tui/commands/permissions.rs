@@ -75,12 +75,9 @@ pub fn list(
     let rules = rules.into_iter().map(|permission| {
         let label = permission.to_string();
         let source = permission.source.to_string();
-        let remove = PickerItem::new(
-            format!("Remove {label}"),
-            "",
-            Effect::request(Control::RemoveRule(permission)),
-        );
-        PickerItem::new(label, source, Overlay::picker("Permissions", vec![remove]))
+        let remove = Effect::request(Control::RemoveRule(permission));
+        let question = Overlay::yes_or_no("Remove this rule?", ["Remove it", "Keep it"], remove);
+        PickerItem::new(label.clone(), source, question.with_lead(label))
     });
     let mode = PickerItem::new(format!("mode {mode}"), describe(mode), modes());
     Overlay::picker("Permissions", [mode].into_iter().chain(rules).collect()).with_lead(lead)

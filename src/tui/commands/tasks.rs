@@ -206,8 +206,6 @@ fn ask_to_drop(task: SessionId, is_forced: bool) -> Effect {
 
 fn offer_to_discard(session: SessionId, name: &str, loss: &str) -> Overlay {
     let discard = ask_to_drop(session, true);
-    let items =
-        vec![PickerItem::new("Keep it", "", Effect::None), PickerItem::new("Drop it", "", discard)];
-    Overlay::picker("Drop this task?", items)
+    Overlay::yes_or_no("Drop this task?", ["Drop it", "Keep it"], discard)
         .with_lead(format!("The task {name} has {loss}, which would be lost. Its log stays."))
 }

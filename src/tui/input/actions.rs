@@ -64,7 +64,7 @@ pub enum Action {
     /// Go on after a failed or aborted turn
     #[strum(props(command = "retry"))]
     Retry,
-    /// Show the cost of this session, today and this month
+    /// Show what this session and today have cost, and on what
     #[strum(props(command = "cost"))]
     Cost,
     /// Reverse the last turn that changed files

@@ -1,16 +1,26 @@
 //! Where the panes go, as a function of the terminal's size and the user's choices.
 
+use anyhow::Result;
 use cursive::Vec2;
+use serde::{Deserialize, Serialize};
 
+use crate::config::Home;
+use crate::sys::write_private;
+
+/// From this width on there is a column beside the conversation, and from the next one each side.
 const WIDE: usize = 120;
+const WIDEST: usize = 160;
+const SIDE_WIDTH: usize = 40;
 const SESSIONS_WIDTH: usize = 26;
 const BROWSING_WIDTH: usize = 42;
 const NARROWEST_CONVERSATION: usize = 30;
 const LOWEST_PANE: usize = 4;
 
 /// How the user has changed the usual layout.
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Layout {
+    #[serde(skip)]
     pub is_zoomed: bool,
     /// Never the conversation.
     pub hidden: Vec<Pane>,
@@ -19,7 +29,15 @@ pub struct Layout {
     more_for_trace: isize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// What the panes have to show just now.
+#[derive(Clone, Copy, Default)]
+pub struct Needs {
+    /// The review pane is in use, and has about this many rows to show.
+    pub review_rows: Option<usize>,
+    pub has_several_agents: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Pane {
     Sessions,
     Conversation,
@@ -92,57 +110,87 @@ impl Area {
 
 impl Layout {
     /// The panes that show. The focused one always does, and so does a review that is in use.
-    pub fn arrange(&self, area: Area, focus: Pane, review_is_in_use: bool) -> Vec<(Pane, Area)> {
+    pub fn arrange(&self, area: Area, focus: Pane, needs: Needs) -> Vec<(Pane, Area)> {
+        let review_rows = needs.review_rows.filter(|_| focus != Pane::Sessions);
+        let mut areas = [Area::default(); 4];
+        let mut rest = area;
         if self.is_zoomed || area.width < WIDE {
-            return vec![(focus, area)];
+            let is_short =
+                |&rows: &usize| rows + 2 * LOWEST_PANE <= area.height && focus != Pane::Trace;
+            let Some(rows) = review_rows.filter(is_short).filter(|_| !self.is_zoomed) else {
+                return vec![(focus, area)];
+            };
+            let (conversation, review) = area.split_bottom(rows);
+            return vec![(Pane::Conversation, conversation), (Pane::Review, review)];
         }
-        let shows = |pane| {
-            pane == focus || !self.is_hidden(pane) || (pane == Pane::Review && review_is_in_use)
-        };
-        let sessions_width = match focus {
-            Pane::Sessions => BROWSING_WIDTH,
-            _ => SESSIONS_WIDTH,
+        let shows = |pane| pane == focus || !self.is_hidden(pane);
+        let is_widest = area.width >= WIDEST;
+        if is_widest && shows(Pane::Sessions) {
+            let usual = if focus == Pane::Sessions { BROWSING_WIDTH } else { SESSIONS_WIDTH };
+            let width =
+                usual.saturating_add_signed(self.more_for_sessions).clamp(8, area.width / 2);
+            (areas[Pane::Sessions as usize], rest) = area.split_left(width);
         }
-        .saturating_add_signed(self.more_for_sessions)
-        .min(area.width / 2);
-        let most_for_side = area.width
-            - NARROWEST_CONVERSATION
-            - if focus == Pane::Sessions { sessions_width } else { 0 };
-        let side_width = if shows(Pane::Trace) || shows(Pane::Review) {
-            (area.width * 3 / 10)
-                .max(44)
-                .saturating_add_signed(self.more_for_side)
-                .max(NARROWEST_CONVERSATION)
+        // A review grows under the conversation, so that no text changes its width.
+        if let Some(rows) = review_rows {
+            let most = area.height - self.height_above(area, 2);
+            (rest, areas[Pane::Review as usize]) = rest.split_bottom(rows.min(most));
+        }
+
+        let lower = if is_widest || focus == Pane::Review && review_rows.is_none() {
+            Some(Pane::Review).filter(|&pane| shows(pane))
         } else {
-            0
+            let is_wanted = needs.has_several_agents || focus == Pane::Sessions;
+            Some(Pane::Sessions).filter(|&pane| shows(pane) && is_wanted)
         };
-        let (left, side) = area.split_left(area.width - side_width.min(most_for_side));
-        let has_room =
-            focus == Pane::Sessions || left.width >= sessions_width + NARROWEST_CONVERSATION + 10;
-        let (sessions, conversation) =
-            left.split_left(if shows(Pane::Sessions) && has_room { sessions_width } else { 0 });
-        let height_above = |fifths: usize| {
-            let wanted = (area.height * fifths / 5).saturating_add_signed(self.more_for_trace);
-            wanted
-                .min(area.height.saturating_sub(LOWEST_PANE))
-                .max(LOWEST_PANE.min(area.height / 2))
+        let mut width = 0;
+        if shows(Pane::Trace) || lower.is_some() {
+            let usual =
+                if is_widest { area.width * 3 / 10 } else { SIDE_WIDTH + (area.width - WIDE) / 4 };
+            let wanted =
+                usual.saturating_add_signed(self.more_for_side).max(NARROWEST_CONVERSATION);
+            width = wanted.min(rest.width - NARROWEST_CONVERSATION);
+        }
+        let (conversation, side) = rest.split_left(rest.width - width);
+        areas[Pane::Conversation as usize] = conversation;
+        let lower = lower.filter(|&pane| pane != Pane::Review || review_rows.is_none());
+        let trace_rows = match lower {
+            _ if !shows(Pane::Trace) => 0,
+            None => side.height,
+            Some(Pane::Sessions) if focus != Pane::Trace && side.height < 20 => 0,
+            Some(Pane::Sessions) => self.height_above(side, 2),
+            Some(_) => self.height_above(side, 3),
         };
-        // A review that is in use grows under the conversation, so that no text changes its width.
-        let (conversation, trace, review) = if review_is_in_use && focus != Pane::Sessions {
-            let (above, review) = area.split_left(sessions.width).1.split_top(height_above(2));
-            let (conversation, trace) =
-                above.split_left(if shows(Pane::Trace) { conversation.width } else { above.width });
-            (conversation, trace, review)
-        } else {
-            let (trace, review) = side.split_top(match (shows(Pane::Trace), shows(Pane::Review)) {
-                (false, _) => 0,
-                (_, false) => area.height,
-                _ => height_above(3),
-            });
-            (conversation, trace, review)
-        };
-        let panes = Pane::ORDER.into_iter().zip([sessions, conversation, trace, review]);
+        let (trace, below) = side.split_top(trace_rows);
+        areas[Pane::Trace as usize] = trace;
+        match lower {
+            Some(pane) => areas[pane as usize] = below,
+            None if trace_rows == 0 => areas[Pane::Conversation as usize] = rest,
+            None => {}
+        }
+        let panes = Pane::ORDER.into_iter().zip(areas);
         panes.filter(|(_, area)| area.width > 0 && area.height > 0).collect()
+    }
+
+    /// Returns the rows for the upper of two panes, which usually has so many fifths.
+    fn height_above(&self, area: Area, fifths: usize) -> usize {
+        let wanted = (area.height * fifths / 5).saturating_add_signed(self.more_for_trace);
+        wanted.min(area.height.saturating_sub(LOWEST_PANE)).max(LOWEST_PANE.min(area.height / 2))
+    }
+
+    /// A file that cannot be read is as good as none, since only a few keys have made it.
+    pub fn load(home: &Home) -> Self {
+        let bytes = std::fs::read(home.layout_file()).unwrap_or_default();
+        let mut layout: Self = serde_json::from_slice(&bytes).unwrap_or_default();
+        layout.hidden.retain(|&pane| pane != Pane::Conversation);
+        layout.widen(Pane::Sessions, 0);
+        layout.widen(Pane::Trace, 0);
+        layout.heighten(Pane::Trace, 0);
+        layout
+    }
+
+    pub fn save(&self, home: &Home) -> Result<()> {
+        write_private(&home.layout_file(), &serde_json::to_vec(self)?)
     }
 
     pub fn is_hidden(&self, pane: Pane) -> bool {
@@ -181,56 +229,52 @@ impl Layout {
 mod tests {
     use super::*;
 
-    #[test]
-    fn the_panes_fill_the_screen_and_include_the_focused_one() {
-        for (width, focus, pending) in (0..260)
-            .flat_map(|w| Pane::ORDER.into_iter().flat_map(move |f| [(w, f, true), (w, f, false)]))
-        {
-            let panes = Layout::default().arrange(Area::of((width, 40).into()), focus, pending);
-            assert_eq!(
-                panes.iter().map(|(_, area)| area.width * area.height).sum::<usize>(),
-                width * 40
-            );
-            assert!(panes.iter().any(|(pane, _)| *pane == focus), "{width} {focus:?}");
-            assert!(pending || panes.len() == if width < WIDE { 1 } else { 4 });
-        }
+    fn all_needs() -> Vec<Needs> {
+        let rows = [None, Some(9), Some(usize::MAX / 2)];
+        let with =
+            |has_several_agents| rows.map(|review_rows| Needs { review_rows, has_several_agents });
+        [with(false), with(true)].concat()
     }
 
-    #[test]
-    fn however_they_are_hidden_or_resized_the_panes_fill_the_screen() {
-        for (pane, steps) in Pane::ORDER.into_iter().flat_map(|pane| [(pane, -99), (pane, 99)]) {
-            let mut layout =
-                Layout { hidden: vec![Pane::Trace, Pane::Sessions], ..Layout::default() };
-            layout.hidden.truncate(pane as usize);
-            layout.widen(pane, steps);
-            layout.heighten(pane, steps);
-            for (focus, pending) in
-                Pane::ORDER.into_iter().flat_map(|focus| [(focus, true), (focus, false)])
-            {
-                let panes = layout.arrange(Area::of((WIDE, 9).into()), focus, pending);
-                assert_eq!(
-                    panes.iter().map(|(_, area)| area.width * area.height).sum::<usize>(),
-                    WIDE * 9
-                );
-                assert!(
-                    [focus, Pane::Conversation]
-                        .iter()
-                        .all(|wanted| panes.iter().any(|(pane, _)| pane == wanted))
-                );
+    fn assert_fills(layout: &Layout, size: (usize, usize)) {
+        for focus in Pane::ORDER {
+            for needs in all_needs() {
+                let panes = layout.arrange(Area::of(size.into()), focus, needs);
+                let cells: usize = panes.iter().map(|(_, area)| area.width * area.height).sum();
+                assert_eq!(cells, size.0 * size.1, "{size:?} {panes:?}");
+                let shows = |wanted| panes.iter().any(|(pane, _)| *pane == wanted);
+                assert!(shows(focus) && (size.0 < WIDE || shows(Pane::Conversation)), "{panes:?}");
             }
         }
     }
 
     #[test]
-    fn a_pending_review_has_room_for_code_and_changes_no_other_width() {
-        let widths = |is_pending| {
-            let panes = Layout::default().arrange(
-                Area::of((120, 40).into()),
-                Pane::Conversation,
-                is_pending,
-            );
-            panes.iter().map(|(_, area)| area.width).collect::<Vec<_>>()
-        };
-        assert_eq!([widths(false), widths(true)], [[26, 50, 44, 44], [26, 50, 44, 94]]);
+    fn however_they_are_hidden_or_resized_the_panes_fill_the_screen_and_show_the_focus() {
+        for width in 0..260 {
+            assert_fills(&Layout::default(), (width, 40));
+        }
+        for pane in Pane::ORDER {
+            for steps in [-99, 99] {
+                let hidden = [Pane::Trace, Pane::Sessions, Pane::Review][..pane as usize].into();
+                let mut layout = Layout { hidden, ..Layout::default() };
+                layout.widen(pane, steps);
+                layout.heighten(pane, steps);
+                for size in [(WIDE, 9), (WIDE, 40), (WIDEST, 9)] {
+                    assert_fills(&layout, size);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn at_120_columns_the_conversation_has_76_a_review_all_and_a_question_its_own_rows() {
+        for needs in all_needs() {
+            let panes =
+                Layout::default().arrange(Area::of((120, 34).into()), Pane::Conversation, needs);
+            let area_of = |wanted| panes.iter().find(|(pane, _)| *pane == wanted).map(|it| it.1);
+            assert_eq!(area_of(Pane::Conversation).unwrap().inner().width, 76);
+            let review = area_of(Pane::Review).map(|area| (area.width, area.height));
+            assert_eq!(review, needs.review_rows.map(|rows| (120, rows.min(21))));
+        }
     }
 }

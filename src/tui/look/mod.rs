@@ -9,5 +9,5 @@ mod theme;
 pub use appearance::{Appearance, AppearanceKind, EXTENDS};
 pub use canvas::{Canvas, Span};
 pub use highlight::{Highlighter, Highlights, TIME_LIMIT, code_marks};
-pub use layout::{Area, Layout, Pane};
+pub use layout::{Area, Layout, Needs, Pane};
 pub use theme::{Role, THEMES};

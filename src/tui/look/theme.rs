@@ -9,7 +9,7 @@ use toml::Spanned;
 
 use super::appearance::{AppearanceKind, EXTENDS};
 use crate::config::UserFile;
-use crate::tui::terminal::ColorSupport;
+use crate::tui::terminal::{ColorSupport, abilities};
 
 pub const THEMES: AppearanceKind = AppearanceKind {
     setting: "theme",
@@ -83,6 +83,10 @@ struct Look {
 pub struct Theme(Vec<Look>);
 
 impl Role {
+    pub fn is_syntax(self) -> bool {
+        self as usize >= Self::SyntaxComment as usize
+    }
+
     fn name(self) -> String {
         <&str>::from(self).replace('_', ".")
     }
@@ -104,6 +108,49 @@ impl Theme {
                 .unwrap_or_default()
         };
         Ok(Self(Role::iter().map(look).collect()))
+    }
+
+    /// Once the terminal has said what its background is, changed lines get a tint that suits it,
+    /// unless the theme has colours of its own for them.
+    pub fn take_up_background(&mut self) {
+        let plain = |color| Look { front: Some(Color::Dark(color)), ..Look::default() };
+        let Some(background) = abilities::background() else { return };
+        if self.has_background()
+            || self.0[Role::DiffAdded as usize] != plain(BaseColor::Green)
+            || self.0[Role::DiffRemoved as usize] != plain(BaseColor::Red)
+        {
+            return;
+        }
+        let is_dark = background.iter().map(|&level| u32::from(level)).sum::<u32>() < 384;
+        // Of 256 colours, the nearest to a faint tint would be a grey.
+        let [added, more_added, removed, more_removed] =
+            match (ColorSupport::of_terminal(), is_dark) {
+                (ColorSupport::True, true) => [0x15301e, 0x1f5a30, 0x3a1c20, 0x702830],
+                (ColorSupport::True, false) => [0xe2f5e4, 0xb0e6b9, 0xfde6e6, 0xf9c0c0],
+                (_, true) => [0x005f00, 0x008700, 0x5f0000, 0xaf0000],
+                (_, false) => [0xd7ffd7, 0xafffaf, 0xffd7d7, 0xffafaf],
+            };
+        for (role, tint) in [
+            (Role::DiffAdded, added),
+            (Role::DiffEmphasisAdded, more_added),
+            (Role::DiffRemoved, removed),
+            (Role::DiffEmphasisRemoved, more_removed),
+        ] {
+            let [_, red, green, blue] = u32::to_be_bytes(tint);
+            self.0[role as usize] =
+                Look { back: Some(Color::Rgb(red, green, blue)), ..Look::default() };
+        }
+        self.0[Role::DiffContext as usize] = Look::default();
+    }
+
+    /// Syntax colours would compete with red and green. So a removed line has none, and an added
+    /// one has them only on a tint.
+    pub fn shows_syntax_on(&self, role: Role) -> bool {
+        match role {
+            Role::DiffRemoved => false,
+            Role::DiffAdded => self.0[role as usize].back.is_some(),
+            _ => true,
+        }
     }
 
     pub fn has_background(&self) -> bool {

@@ -1,15 +1,18 @@
 //! What opens over the panes: a sheet to read, a list to pick from, or a field for a key.
 
+mod confirmation;
+
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use cursive::Vec2;
 
 use super::effect::{Asker, Effect};
-use super::input::{Action, Scope};
+use super::input::{Action, Keymap, Scope};
 use super::look::{Area, Canvas, Role};
 use super::widgets::{Editor, Paragraph, Picker, PickerItem, Scrollback};
 use crate::protocol::{Answer, Control, Deferred, HostOp};
 use crate::text::wrap;
+use confirmation::Confirmation;
 
 const WIDTH: usize = 96;
 
@@ -45,6 +48,7 @@ pub enum OverlayPurpose {
 pub enum OverlayContent {
     Sheet(Scrollback),
     Picker(Picker<Effect>),
+    Confirmation(Confirmation),
     KeyField {
         provider: String,
         key: String,
@@ -78,6 +82,17 @@ impl Overlay {
 
     pub fn picker(title: &str, items: Vec<PickerItem<Effect>>) -> Self {
         Self::new(title.into(), OverlayContent::Picker(Picker::new(items)))
+    }
+
+    pub fn confirmation(title: &str, answers: Vec<(Action, &'static str, Effect)>) -> Self {
+        Self::new(title.into(), OverlayContent::Confirmation(Confirmation::new(answers)))
+    }
+
+    pub fn yes_or_no(title: &str, [yes, no]: [&'static str; 2], effect: Effect) -> Self {
+        Self::confirmation(
+            title,
+            vec![(Action::Accept, yes, effect), (Action::Reject, no, Effect::None)],
+        )
     }
 
     pub fn reason(question: u64) -> Self {
@@ -130,13 +145,14 @@ impl Overlay {
     pub fn scope(&self) -> Scope {
         match self.content {
             OverlayContent::Sheet(_) => Scope::Panes,
+            OverlayContent::Confirmation(_) => Scope::Question,
             _ => Scope::Editor,
         }
     }
 
     pub fn insert(&mut self, text: &str) {
         match &mut self.content {
-            OverlayContent::Sheet(_) => {}
+            OverlayContent::Sheet(_) | OverlayContent::Confirmation(_) => {}
             OverlayContent::Picker(picker) => picker.insert(text),
             OverlayContent::KeyField { key, .. } => key.push_str(text.trim()),
             OverlayContent::Answer(.., editor) => editor.insert(text),
@@ -148,6 +164,11 @@ impl Overlay {
         match (&mut self.content, action) {
             (_, Action::Back | Action::Interrupt | Action::Leave)
             | (OverlayContent::Sheet(_), Action::Choose | Action::Help) => return Effect::None,
+            (OverlayContent::Confirmation(question), _) => {
+                if let Some(effect) = question.act(action) {
+                    return effect;
+                }
+            }
             (OverlayContent::Sheet(text), _) => text.act(action),
             (OverlayContent::Picker(picker), Action::Choose) => {
                 // A model that is in no list can be typed in full.
@@ -189,13 +210,14 @@ impl Overlay {
         self.cursor
     }
 
-    pub fn layout(&mut self, screen: Area) {
+    pub fn layout(&mut self, screen: Area, keymap: &Keymap) {
         let width = screen.centred(WIDTH, 0).inner().width;
         let lead_rows =
             if self.lead.is_empty() { 0 } else { wrap::rows(&self.lead, 0, width).count() + 1 };
         let rows = match &mut self.content {
             OverlayContent::Sheet(text) => text.height_up_to(width, screen.height),
             OverlayContent::Picker(picker) => picker.rows_wanted().max(3),
+            OverlayContent::Confirmation(question) => question.layout(keymap),
             OverlayContent::KeyField { .. } => 1,
             OverlayContent::Answer(.., editor) => {
                 editor.layout(width, screen.height.saturating_sub(2).max(1))
@@ -216,6 +238,7 @@ impl Overlay {
                 picker.layout(body);
                 Some(picker.cursor())
             }
+            OverlayContent::Confirmation(_) => None,
             OverlayContent::Answer(.., editor) => Some(editor.cursor() + (body.x, body.y)),
             OverlayContent::KeyField { key, .. } => {
                 Some(Vec2::new(body.x + (key.len() + 2).min(body.width), body.y))
@@ -231,6 +254,7 @@ impl Overlay {
         match &self.content {
             OverlayContent::Sheet(text) => text.draw(canvas),
             OverlayContent::Picker(picker) => picker.draw(canvas),
+            OverlayContent::Confirmation(question) => question.draw(canvas.at(body)),
             OverlayContent::Answer(.., editor) => editor.draw(canvas.at(body)),
             OverlayContent::KeyField { key, .. } => {
                 canvas.at(body).print(

@@ -14,6 +14,7 @@ use crate::tui::effect::Effect;
 use crate::tui::look::{Highlights, Pane};
 
 pub enum ViewMessage {
+    Branch(Option<String>),
     /// Scrolls the conversation to its end, and keeps it there.
     FollowConversation,
     Find(String),
@@ -48,6 +49,10 @@ pub enum ViewMessage {
 impl SessionView {
     pub fn on_message(&mut self, message: ViewMessage) -> Effect {
         match message {
+            ViewMessage::Branch(name) => {
+                self.branch = name;
+                Effect::None
+            }
             ViewMessage::FollowConversation => {
                 self.conversation.text.follow();
                 Effect::None

@@ -24,7 +24,7 @@ use super::prompt::PromptMessage;
 use super::widgets::Editor;
 use crate::log::{Body, Outcome, Record, Timeline, Transcript};
 use crate::message::Channel;
-use crate::project::Project;
+use crate::project::{Project, Repository};
 use crate::protocol::{
     EventKind, Level, Notice, Question, RequestId, SessionId, Status, Subject, as_prose,
 };
@@ -67,6 +67,9 @@ pub struct SessionView {
     pub hosting: Hosting,
     /// A session of another project than the workbench's has that project's name.
     pub foreign: Option<String>,
+    branch: Option<String>,
+    /// A command may have changed the branch since it was read.
+    pub is_branch_stale: bool,
     project: Project,
     transcript: Transcript,
     paging: Paging,
@@ -92,6 +95,8 @@ impl SessionView {
             is_replayed: is_whole,
             hosting: Hosting::Own,
             foreign: None,
+            branch: None,
+            is_branch_stale: true,
             project: project.clone(),
             transcript: if is_whole { Transcript::default() } else { Transcript::midway() },
             paging: Paging::default(),
@@ -121,6 +126,10 @@ impl SessionView {
                     Effect::give_back(rewound.map(|prompt| as_prose(&prompt.content.text)));
                 self.apply(&record);
                 self.changes.is_stale |= matches!(record.body, Body::Changes(_) | Body::Commit(_));
+                self.is_branch_stale |= match &record.body {
+                    Body::Changes(changes) => changes.checkpoint.head.is_some(),
+                    body => matches!(body, Body::TurnEnd(_) | Body::Shell(_)),
+                };
                 // What one call did is of no more interest once something else has changed.
                 if matches!(
                     (&record.body, &self.review.scope),
@@ -164,6 +173,22 @@ impl SessionView {
         project.root.clone_from(&self.status.root);
         project.cwd.clone_from(&self.status.cwd);
         project
+    }
+
+    /// Returns its project and branch.
+    pub fn place(&self) -> String {
+        let project = self.foreign.clone().unwrap_or_else(|| self.project.name());
+        self.branch.as_ref().map_or(project.clone(), |branch| format!("{project} on {branch}"))
+    }
+
+    pub fn look_at_branch(&mut self) -> Effect {
+        if !std::mem::take(&mut self.is_branch_stale) {
+            return Effect::None;
+        }
+        let root = self.status.root.clone();
+        Effect::background(move || {
+            Effect::ToView(ViewMessage::Branch(Repository::at(&root).and_then(|it| it.branch())))
+        })
     }
 
     /// Returns a few words by which the user tells this session from the others.

@@ -1,5 +1,6 @@
 //! The driver: it takes the terminal over, reads it, and writes frames to it.
 
+pub mod abilities;
 mod backend;
 mod cells;
 pub mod external;

@@ -16,6 +16,7 @@ use crossterm::terminal::{
 use rustix::termios::{QueueSelector, tcflush};
 use tokio_util::sync::CancellationToken;
 
+use super::{ColorSupport, abilities};
 use crate::sys::{RUNTIME_THREAD, lock};
 use crate::text::excerpt;
 use crate::text::printable::printable;
@@ -72,6 +73,10 @@ impl Terminal {
         });
         let taken = Self { has_mouse: false, title: String::new() };
         enter()?;
+        // One that knows no better prints some of this, which the first frame then covers.
+        if matches!(ColorSupport::of_terminal(), ColorSupport::Indexed | ColorSupport::True) {
+            execute!(stdout(), Print(abilities::QUESTIONS))?;
+        }
         Ok(taken)
     }
 

@@ -10,6 +10,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use terminput::{Event, KeyCode, KeyEvent, KeyModifiers};
 
+use super::abilities;
 use crate::protocol::MAX_PROMPT_BYTES;
 
 const ESCAPE: u8 = 0x1b;
@@ -71,6 +72,7 @@ fn has_input_within(wait: Option<Duration>) -> io::Result<bool> {
 pub struct Decoder {
     /// These are the bytes of a sequence or a paste that has yet to end.
     pending: Vec<u8>,
+    report: Vec<u8>,
     state: DecoderState,
     pub events: VecDeque<Event>,
 }
@@ -142,7 +144,14 @@ impl Decoder {
         {
             if !rest.is_empty() {
                 self.state = DecoderState::Report;
-                self.pending.clear();
+                self.report = std::mem::take(&mut self.pending);
+            }
+            return;
+        }
+        if let [ESCAPE, b'[', b'?', rest @ ..] = &self.pending[..] {
+            let goes_on = rest.last().is_none_or(|byte| (b' '..b'@').contains(byte));
+            if !goes_on || rest.len() > LONGEST_SEQUENCE {
+                abilities::hear(&std::mem::take(&mut self.pending));
             }
             return;
         }
@@ -165,7 +174,13 @@ impl Decoder {
         let bytes = std::mem::take(&mut self.pending);
         match bytes[..] {
             [ESCAPE] => self.pending = bytes,
-            [BELL] | [ESCAPE, b'\\'] => self.state = DecoderState::Keys,
+            [BELL] | [ESCAPE, b'\\'] => {
+                self.state = DecoderState::Keys;
+                abilities::hear(&self.report);
+            }
+            [byte @ b' '..=u8::MAX] if self.report.len() < LONGEST_SEQUENCE => {
+                self.report.push(byte)
+            }
             [b' '..=u8::MAX] => {}
             _ => {
                 self.state = DecoderState::Keys;

@@ -187,10 +187,13 @@ impl Paragraph {
         part: Range<usize>,
         marked: &(Range<usize>, Role),
     ) -> usize {
-        let marks = self.marks.iter().chain([marked]);
-        let marks: Vec<_> = marks
-            .filter(|(marked, _)| marked.start < part.end && part.start < marked.end)
-            .collect();
+        let shows_syntax = canvas.theme.shows_syntax_on(self.role);
+        let mut marks: Vec<_> = self.marks.iter().chain([marked]).collect();
+        marks.retain(|(marked, role)| {
+            marked.start < part.end
+                && part.start < marked.end
+                && (shows_syntax || !role.is_syntax())
+        });
         let roles = |at| {
             marks.iter().filter(move |(marked, _)| marked.contains(&at)).map(|(_, role)| *role)
         };
@@ -198,12 +201,18 @@ impl Paragraph {
             let style = canvas.theme.style([self.role].into_iter().chain(roles(piece.start)));
             x = canvas.print_styled(x, y, &self.text[piece], style);
         };
+        let edge_after = |at: usize| {
+            let edges = marks.iter().flat_map(|(marked, _)| [marked.start, marked.end]);
+            edges.filter(|&edge| edge > at).min().unwrap_or(usize::MAX)
+        };
         // Styles change only between graphemes, so that the row is as wide as it was measured.
         let mut start = part.start;
+        let mut edge = edge_after(start);
         for glyph in wrap::glyphs(&self.text[part.clone()]).take_while(|_| !marks.is_empty()) {
             let at = part.start + glyph.offset;
-            if !roles(at).eq(roles(start)) {
+            if at >= edge {
                 draw(std::mem::replace(&mut start, at)..at);
+                edge = edge_after(at);
             }
         }
         draw(start..part.end);

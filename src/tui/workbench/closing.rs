@@ -6,9 +6,9 @@ use crate::protocol::{Control, HostOp, RequestId};
 use crate::remote::Hosting;
 use crate::text::first_few;
 use crate::tui::effect::{Effect, TerminalJob};
+use crate::tui::input::Action;
 use crate::tui::overlay::{Overlay, OverlayPurpose};
 use crate::tui::session::SessionView;
-use crate::tui::widgets::PickerItem;
 
 const GOES_ON: &str =
     "Work goes on in the background. `crab` joins it, and `crab stop --all` ends it.";
@@ -86,15 +86,22 @@ impl Workbench {
             return None;
         }
         let names = first_few(&working.iter().map(|view| view.name()).collect::<Vec<_>>(), 5);
-        let mut items = vec![PickerItem::new("Go on working", "", Effect::None)];
-        if !self.is_demo {
-            let leave = Effect::Terminal(TerminalJob::Leave);
-            items.push(PickerItem::new("Leave it running", "the next crab joins it", leave));
-        }
         let stop = Effect::Terminal(TerminalJob::Quit);
-        items.push(PickerItem::new("Stop it and quit", "it can be resumed", stop));
-        let lead = format!("Still at work: {names}. Quitting again stops it.");
-        Some(Overlay::picker("Quit now?", items).with_lead(lead).with_purpose(OverlayPurpose::Quit))
+        let mut answers = vec![(Action::Reject, "Go on working", Effect::None)];
+        if self.is_demo {
+            answers.insert(0, (Action::Accept, "Stop it and quit", stop));
+        } else {
+            let leave = Effect::Terminal(TerminalJob::Leave);
+            answers
+                .insert(0, (Action::Accept, "Leave it running, for the next crab to join", leave));
+            answers.insert(1, (Action::Quit, "Stop it and quit; it can be resumed", stop));
+        }
+        let question = Overlay::confirmation("Quit now?", answers);
+        Some(
+            question
+                .with_lead(format!("Still at work: {names}."))
+                .with_purpose(OverlayPurpose::Quit),
+        )
     }
 
     /// `goes_on` says whether the hosts here are about to be detached.

@@ -18,13 +18,14 @@ impl View for Workbench {
 
     fn layout(&mut self, size: Vec2) {
         self.screen = Area::of(size);
+        self.appearance.theme.take_up_background();
         let (body, footer) = self.screen.split_bottom(FOOTER_ROWS);
         let prompt_area = self.panes.prompt.area;
         let effect = self.panes.layout(body, footer.split_bottom(1).1);
         self.is_only_prompt_stale &= self.panes.prompt.area == prompt_area;
         self.carry_out(None, effect);
         if let Some(overlay) = &mut self.overlay {
-            overlay.layout(body);
+            overlay.layout(body, &self.appearance.keymap);
         }
     }
 
@@ -46,7 +47,7 @@ impl View for Workbench {
             overlay.draw(canvas);
         }
         self.mouse.draw(canvas);
-        status::draw(canvas.at(status_row), &self.panes.view, &self.panes.roster, self.is_demo);
+        status::draw(canvas.at(status_row), &self.panes, self.is_demo);
         let hints = Hints {
             panes: &self.panes,
             overlay: self.overlay.as_ref(),

@@ -72,7 +72,7 @@ impl Workbench {
     }
 
     fn is_at_review(&self) -> bool {
-        matches!(self.scope(), Scope::Review | Scope::Question)
+        self.overlay.is_none() && matches!(self.scope(), Scope::Review | Scope::Question)
     }
 
     fn on_key_at_review(&mut self, key: Key, is_bunched: bool) {

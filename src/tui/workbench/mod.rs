@@ -223,8 +223,13 @@ impl Workbench {
         self.attention.update(own.chain([&self.panes.view]), is_watched)
     }
 
+    /// The user may have changed the branch in another window.
+    pub fn on_return(&mut self) {
+        self.panes.view.is_branch_stale = true;
+    }
+
     pub fn title(&self) -> String {
-        self.attention.title()
+        format!("{} · {}", self.attention.title(), self.panes.view.place())
     }
 
     /// Returns when the screen next changes by itself.

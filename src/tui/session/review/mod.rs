@@ -366,6 +366,14 @@ impl ReviewPane {
         }
     }
 
+    /// A question takes only the rows that it needs, with its frame. A diff takes all that it gets.
+    pub fn rows_wanted(&mut self, room: Area) -> usize {
+        if self.shows_changes() || !matches!(self.subject(), Some(Subject::Ask(_))) {
+            return room.height;
+        }
+        self.asked.text.height_up_to(room.inner().width, room.height) + 2
+    }
+
     pub fn layout(&mut self, area: Area) {
         self.asked.text.layout(area);
         let most = if self.shows_lead() { area.height / 4 } else { 0 };

@@ -61,7 +61,7 @@ impl Trace {
         let sparks: Vec<char> = calls.take(width).map(|call| spark(call).unwrap_or('·')).collect();
         let sparks = format!("{:<width$}", sparks.iter().rev().collect::<String>());
         vec![
-            (Role::Muted, "hit     ".into()),
+            (Role::Muted, "hits    ".into()),
             (Role::Success, sparks),
             (Role::Text, format!(" saved {}", dollars(self.totals.saved))),
         ]

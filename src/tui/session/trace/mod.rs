@@ -19,7 +19,7 @@ pub use details::describe_call;
 use gauges::GAUGE_ROWS;
 
 /// From this width on, there is a column for the output.
-const ROOMY: usize = 44;
+const ROOMY: usize = 42;
 
 #[derive(Default)]
 pub struct Trace {
@@ -112,11 +112,11 @@ impl Trace {
         self.counted.as_deref()
     }
 
-    pub fn title(&self) -> String {
-        match self.totals.calls {
-            0 => "Trace".into(),
-            _ => format!("Trace · hit {} · {}", self.totals.hit_rate(), self.totals.cost_text()),
-        }
+    pub fn last_call(&self) -> Option<&CallEnd> {
+        self.rows.iter().rev().find_map(|row| match row {
+            TraceRow::Call(call) | TraceRow::SubagentCall(call, _) => Some(&**call),
+            _ => None,
+        })
     }
 
     pub fn act(&mut self, action: Action) {
@@ -143,7 +143,13 @@ impl Trace {
         let (gauges, table) = canvas.area.split_top(self.gauge_rows);
         self.draw_gauges(canvas.at(gauges), model);
         let canvas = canvas.at(table);
-        draw_columns(&canvas, 0, "", ["#", "prompt", "cr", "cw", "out", "cost"], [Role::Muted; 2]);
+        draw_columns(
+            &canvas,
+            0,
+            "",
+            ["#", "prompt", "cached", "written", "out", "cost"],
+            [Role::Muted; 2],
+        );
         for (y, at) in (1..).zip(self.list_cursor.visible()) {
             let is_selected = is_focused && at == self.list_cursor.index;
             let remark = |text: &str, end: &str, role| {
@@ -219,7 +225,7 @@ fn draw_columns(
     let x = canvas.print(
         0,
         y,
-        &format!("{marker:1}{n:>3}{prompt:>7}{read:>7}{written:>7}{output}"),
+        &format!("{marker:1}{n:>3}{prompt:>7}{read:>7}{written:>8}{output}"),
         role,
     );
     canvas.print(x, y, &format!(" {cost:>9}"), cost_role);

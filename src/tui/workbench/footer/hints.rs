@@ -96,6 +96,7 @@ impl Hints<'_> {
             (Some(_), ..) if self.scope == Scope::Editor => {
                 return vec![(Choose, "choose"), (Back, "close")];
             }
+            (Some(_), ..) if self.scope == Scope::Question => return vec![(Back, "close")],
             (Some(_), ..) => return vec![(Back, "close"), (Down, "scroll")],
             (_, Pane::Conversation, _) if self.scope == Scope::Editor => {
                 return vec![(Up, "earlier"), (Down, "later"), (Choose, "done")];
@@ -169,7 +170,7 @@ impl Hints<'_> {
                     (SendBack, "send back"),
                     (DropReviewed, "drop"),
                     (Accept, "accept"),
-                    (Reject, "reject"),
+                    (Reject, "refuse"),
                     (Comment, "comment"),
                     (SecondReader, "second reader"),
                 ];
@@ -183,13 +184,13 @@ impl Hints<'_> {
             (_, Pane::Review, _) if view.review.diff().is_some_and(|it| it.is_all_known()) => vec![
                 (Choose, "go on"),
                 (Accept, "accept"),
-                (Reject, "reject"),
+                (Reject, "refuse"),
                 (NextHunk, "next hunk"),
             ],
             (_, Pane::Review, Some(Subject::Review(..))) if view.review.has_failed_checks() => {
                 vec![
                     (Accept, "accept"),
-                    (Reject, "reject"),
+                    (Reject, "refuse"),
                     (SendFailure, "send the failure"),
                     (RunChecks, "check again"),
                     (Comment, "comment"),
@@ -204,7 +205,7 @@ impl Hints<'_> {
             ],
             (_, Pane::Review, Some(Subject::Review(..))) => vec![
                 (Accept, "accept"),
-                (Reject, "reject"),
+                (Reject, "refuse"),
                 (AcceptAll, "accept all"),
                 (Comment, "comment"),
                 (Edit, "edit"),

@@ -5,18 +5,25 @@ use std::time::Duration;
 use chrono::Utc;
 
 use crate::config::Mode;
+use crate::log::CallEnd;
 use crate::pricing::Period;
 use crate::protocol::Activity;
 use crate::text::{figures, wrap};
-use crate::tui::look::{Canvas, Role, Span};
+use crate::tui::look::{Canvas, Pane, Role, Span};
 use crate::tui::session::SessionView;
+use crate::tui::workbench::panes::Panes;
 use crate::tui::workbench::roster::Roster;
 
 const SEPARATOR: &str = " · ";
 const NOTABLE_SILENCE: Duration = Duration::from_secs(5);
 
-pub fn draw(canvas: Canvas, view: &SessionView, roster: &Roster, is_demo: bool) {
-    let mut parts = parts(view, roster, is_demo);
+pub fn draw(canvas: Canvas, panes: &Panes, is_demo: bool) {
+    let mut parts = parts(&panes.view, &panes.roster, is_demo);
+    if !panes.arrangement.shows(Pane::Trace)
+        && let Some(call) = panes.view.trace.last_call()
+    {
+        parts.push((1, (Role::Muted, summary_of(call))));
+    }
     let width = |parts: &[(u8, Span)]| {
         parts.iter().map(|(_, (_, text))| wrap::width(text) + wrap::width(SEPARATOR)).sum::<usize>()
     };
@@ -44,17 +51,17 @@ fn parts(view: &SessionView, roster: &Roster, is_demo: bool) -> Vec<(u8, Span)> 
         parts.push((0, (Role::BorderWaiting, format!("{waiting} waiting"))));
     }
     let mode_role = if view.status.mode == Mode::Auto { Role::Warning } else { Role::Text };
-    parts.push((2, (mode_role, view.status.mode.to_string())));
+    parts.push((2, (mode_role, format!("{} mode", view.status.mode))));
     if let Some(sandbox) = &view.status.sandbox
         && (view.status.mode != Mode::Auto || view.status.is_sandbox_forced)
     {
-        parts.push((2, (Role::Success, sandbox.clone())));
+        parts.push((4, (Role::Success, sandbox.clone())));
     }
     let Some(model) = &view.status.model else {
         parts.push((0, (Role::Warning, "no model: /connect".into())));
         return parts;
     };
-    parts.push((1, (Role::Text, model.name.id.clone())));
+    parts.push((3, (Role::Text, model.name.id.clone())));
     if let Some(effort) = &model.effort {
         parts.push((5, (Role::Text, format!("effort {effort}"))));
     }
@@ -81,9 +88,21 @@ fn parts(view: &SessionView, roster: &Roster, is_demo: bool) -> Vec<(u8, Span)> 
         parts.push((0, (Role::Cost, format!("total {}", roster.total(view).cost_text()))));
     }
     if totals.calls > 0 && view.is_replayed {
-        parts.push((6, (Role::Text, format!("hit {}", totals.hit_rate()))));
+        parts.push((6, (Role::Text, format!("cache hit {}", totals.hit_rate()))));
     }
     parts
+}
+
+/// This stands in for the trace while that is out of view.
+fn summary_of(call: &CallEnd) -> String {
+    let usage = &call.usage;
+    let cached = usage.cache_read.zip(usage.prompt).map(|(read, all)| figures::percent(read, all));
+    format!(
+        "last call {} in, {} cached, {}",
+        figures::short_count(usage.prompt),
+        cached.as_deref().unwrap_or(figures::UNKNOWN),
+        call.bill.cost_text(usage)
+    )
 }
 
 fn state(view: &SessionView) -> Span {
@@ -93,7 +112,7 @@ fn state(view: &SessionView) -> Span {
     let silence = view.progress.last_output.0.elapsed();
     let argument_bytes = view.progress.last_output.1;
     let doing = match view.status.activity {
-        _ if view.review.question.is_some() => return (Role::BorderWaiting, "review".into()),
+        _ if view.review.question.is_some() => return (Role::BorderWaiting, "needs you".into()),
         Activity::Retrying { at } => {
             let seconds = (at - Utc::now()).as_seconds_f64().max(0.0).ceil();
             return (Role::Warning, format!("retrying in {seconds} s"));

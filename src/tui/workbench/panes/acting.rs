@@ -162,15 +162,20 @@ impl Panes {
             self.set_focus(Pane::Review);
             return Some(Effect::None);
         }
-        match self.arrangement.act(action, self.focus)? {
+        let earlier = self.arrangement.layout();
+        let arranged = self.arrangement.act(action, self.focus)?;
+        let saving = self.arrangement.save_changes(&earlier);
+        match arranged {
             Arranged::Resized => {}
             Arranged::Focus(pane) => self.set_focus(pane),
             Arranged::Hidden { way_back } => {
                 self.set_focus(Pane::Conversation);
                 let key = way_back.and_then(|action| keymap.key(Scope::Prompt, action));
-                return Some(Effect::Flash(key.map(|key| format!("{key} brings the pane back"))));
+                return Some(
+                    Effect::Flash(key.map(|key| format!("{key} brings the pane back"))).and(saving),
+                );
             }
         }
-        Some(Effect::None)
+        Some(saving)
     }
 }

@@ -2,9 +2,11 @@
 
 use cursive::Vec2;
 
+use crate::config::Home;
 use crate::text::wrap;
+use crate::tui::effect::{Effect, LatestJob};
 use crate::tui::input::Action;
-use crate::tui::look::{Area, Layout, Pane};
+use crate::tui::look::{Area, Layout, Needs, Pane};
 
 const SHOWN_BY: [(Pane, Action); 4] = [
     (Pane::Conversation, Action::Leave),
@@ -13,9 +15,10 @@ const SHOWN_BY: [(Pane, Action); 4] = [
     (Pane::Review, Action::ShowReview),
 ];
 
-#[derive(Default)]
 pub struct Arrangement {
     layout: Layout,
+    home: Home,
+    saving: LatestJob,
     pub(super) areas: Vec<(Pane, Area)>,
     /// Where a question hides the conversation, the model's last words go here.
     pub(super) words_area: Area,
@@ -33,11 +36,38 @@ pub(super) enum Arranged {
 }
 
 impl Arrangement {
+    pub fn load(home: &Home) -> Self {
+        Self {
+            layout: Layout::load(home),
+            home: home.clone(),
+            saving: LatestJob::default(),
+            areas: Vec::new(),
+            words_area: Area::default(),
+            last_row: Area::default(),
+        }
+    }
+
+    pub(super) fn layout(&self) -> Layout {
+        let mut layout = self.layout.clone();
+        layout.is_zoomed = false;
+        layout
+    }
+
+    /// Keeps the user's choices for the next run, if they are no longer the `earlier` ones.
+    pub(super) fn save_changes(&self, earlier: &Layout) -> Effect {
+        let layout = self.layout();
+        if layout == *earlier {
+            return Effect::None;
+        }
+        let home = self.home.clone();
+        self.saving.run(move || layout.save(&home).err().map(Effect::flash_error).into())
+    }
+
     pub fn pane_at(&self, point: Vec2) -> Option<(Pane, Area)> {
         self.areas.iter().copied().find(|(_, area)| area.contains(point))
     }
 
-    pub(super) fn shows(&self, pane: Pane) -> bool {
+    pub fn shows(&self, pane: Pane) -> bool {
         self.areas.iter().any(|(shown, _)| *shown == pane)
     }
 
@@ -45,14 +75,8 @@ impl Arrangement {
         self.layout.is_zoomed = false;
     }
 
-    pub(super) fn place(
-        &mut self,
-        body: Area,
-        last_row: Area,
-        focus: Pane,
-        review_is_in_use: bool,
-    ) {
-        self.areas = self.layout.arrange(body, focus, review_is_in_use);
+    pub(super) fn place(&mut self, body: Area, last_row: Area, focus: Pane, needs: Needs) {
+        self.areas = self.layout.arrange(body, focus, needs);
         self.words_area = Area::default();
         self.last_row = last_row;
     }

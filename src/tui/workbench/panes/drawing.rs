@@ -5,17 +5,28 @@ use cursive::Vec2;
 use super::Panes;
 use crate::text::wrap;
 use crate::tui::effect::Effect;
-use crate::tui::look::{Area, Canvas, Pane, Role};
+use crate::tui::look::{Area, Canvas, Needs, Pane, Role};
 
 const SEARCH_LABEL: &str = " find › ";
+const SHORTEST_PLACE: usize = 8;
 
 impl Panes {
     pub fn layout(&mut self, body: Area, last_row: Area) -> Effect {
         self.was_drawn_deaf = self.is_deaf();
-        let review = &self.view.review;
+        let review = &mut self.view.review;
         let has_question = review.question.is_some();
-        let review_is_in_use = has_question || (self.focus == Pane::Review && review.has_changes());
-        self.arrangement.place(body, last_row, self.focus, review_is_in_use);
+        let is_in_use = has_question || (self.focus == Pane::Review && review.has_changes());
+        let review_rows = is_in_use.then(|| review.rows_wanted(body));
+        let needs = Needs { review_rows, has_several_agents: self.roster.is_in_use(&self.view) };
+        self.arrangement.place(body, last_row, self.focus, needs);
+        // The sessions may have taken some of the width that the question was wrapped for.
+        if let Some(&(_, area)) = self.arrangement.areas.iter().find(|it| it.0 == Pane::Review)
+            && is_in_use
+        {
+            let rows = self.view.review.rows_wanted(Area { width: area.width, ..body });
+            let needs = Needs { review_rows: Some(rows), ..needs };
+            self.arrangement.place(body, last_row, self.focus, needs);
+        }
         let words = &self.view.progress.closing_words;
         if has_question && !words.is_empty() {
             self.arrangement.make_room_for(words);
@@ -85,9 +96,7 @@ impl Panes {
         let name = (self.roster.is_in_use(&self.view) && self.browser.preview.is_none())
             .then(|| view.name());
         match pane {
-            Pane::Sessions => {
-                list.draw(frame(&list.title()), is_focused, &self.view.id, &self.view.cost())
-            }
+            Pane::Sessions => list.draw(frame(&list.title()), is_focused, &self.view.id),
             Pane::Conversation if self.browser.preview.is_some() => text.draw(frame("Preview")),
             Pane::Conversation => {
                 let parts = [
@@ -95,19 +104,26 @@ impl Panes {
                     name.as_deref(),
                     view.reading.as_ref().map(|_| "transcript"),
                 ];
-                let inside = frame(&parts.into_iter().flatten().collect::<Vec<_>>().join(" · "));
+                let title = parts.into_iter().flatten().collect::<Vec<_>>().join(" · ");
+                let inside = frame(&title);
+                let room = canvas.area.width.saturating_sub(wrap::width(&title) + 8);
+                if room >= SHORTEST_PLACE {
+                    let place = format!(" {} ", wrap::clip(&view.place(), room));
+                    canvas.print(
+                        canvas.area.width - 1 - wrap::width(&place),
+                        0,
+                        &place,
+                        Role::Text,
+                    );
+                }
                 text.draw(inside);
                 if text.paragraphs.is_empty() {
-                    let folder = view.status.root.file_name().unwrap_or_default().display();
-                    canvas
-                        .at(text.area())
-                        .placeholder(&format!("Working in {folder}. Say what you want done."));
+                    canvas.at(text.area()).placeholder("Say what you want done.");
                 }
                 self.prompt.draw(inside, &view.status, text.has_more_below());
             }
             Pane::Trace => {
-                let title = if view.is_replayed { view.trace.title() } else { "Trace".into() };
-                view.trace.draw(frame(&title), is_focused, view.status.model.as_deref())
+                view.trace.draw(frame("Trace"), is_focused, view.status.model.as_deref())
             }
             Pane::Review => {
                 let owner = name.map(|name| format!("{name} · ")).unwrap_or_default();

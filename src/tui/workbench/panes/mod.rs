@@ -43,7 +43,7 @@ impl Panes {
             browser: Browser::new(place.project.clone(), effects_out),
             focus: Pane::Conversation,
             question_focus: QuestionFocus::default(),
-            arrangement: Arrangement::default(),
+            arrangement: Arrangement::load(&place.home),
             roster: Roster::new(&place.project),
             was_drawn_deaf: false,
         }
@@ -127,7 +127,10 @@ impl Panes {
         }
         self.browser.list.set_live(self.roster.rows(&self.view));
         let preview = self.browser.follow_selection(self.focus == Pane::Sessions, &self.view.id);
-        offers.and(preview).and(self.view.changes.is_stale.then(|| self.view.load_changes()))
+        offers
+            .and(preview)
+            .and(self.view.look_at_branch())
+            .and(self.view.changes.is_stale.then(|| self.view.load_changes()))
     }
 
     /// At rest, only the cache's countdown changes the screen.
