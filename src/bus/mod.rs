@@ -26,7 +26,7 @@ const CAPACITY: usize = 512;
 pub struct Bus {
     events: broadcast::Sender<Sent>,
     present: watch::Sender<Present>,
-    /// This is the number of the latest event that is no delta.
+    /// This is the number of the latest event that is no delta, or after which a stream paused.
     milestone: watch::Sender<u64>,
     pub unanswered: Unanswered,
     secrets: Secrets,
@@ -59,7 +59,7 @@ impl Bus {
         (snapshots, self.subscribe_at(&now))
     }
 
-    /// It changes with each event that is no delta.
+    /// It changes with each event that is no delta, and each pause.
     pub fn milestones(&self) -> watch::Receiver<u64> {
         self.milestone.subscribe()
     }

@@ -47,6 +47,11 @@ impl Publisher {
         });
     }
 
+    /// Has the deltas that are gathering shown now, since no more are on their way.
+    pub fn pause(&self) {
+        self.bus.milestone.send_replace(self.bus.present.borrow().last_number);
+    }
+
     pub fn status(&self, status: Arc<Status>) {
         self.publish(EventKind::Status(status));
     }

@@ -39,8 +39,8 @@ impl Subscription {
         }
     }
 
-    /// Returns once something other than a delta waits to be taken.
-    pub async fn more_than_deltas(&mut self) {
+    /// Returns once something other than a delta waits to be taken, or the deltas have paused.
+    pub async fn milestone(&mut self) {
         self.milestone.wait_for(|&number| number > self.last_number).await.ok();
     }
 

@@ -12,6 +12,7 @@ use super::discovery::Endpoint;
 use super::failure::{Failure, FailureKind};
 use super::profile::Profile;
 use super::request::Shape;
+use super::rhythm::Rhythm;
 use super::transport::{self, Frame, Frames};
 use crate::config::{Config, Home, ModelName, Wire};
 use crate::message::Channel;
@@ -54,18 +55,22 @@ impl Connection {
     }
 
     /// Streams a reply into `reply`, which keeps what has come if this future is dropped.
+    /// `on_pause` is called when output stops coming, for now or for good.
     pub async fn call(
         &self,
         shape: &Shape,
         body: String,
         reply: &mut Accumulator,
         mut on_delta: impl FnMut(Channel, String),
+        on_pause: impl Fn(),
     ) {
+        let mut rhythm = Rhythm::default();
         let mut frames = self.send(shape, body);
         let mut deadline = Instant::now() + self.stall_timeout;
         loop {
             let was_over = reply.is_over();
-            match timeout_at(deadline, frames.next()).await {
+            let wake_at = rhythm.pause_at.map_or(deadline, |pause| pause.min(deadline));
+            match timeout_at(wake_at, frames.next()).await {
                 Ok(Some(Ok(Frame::Headers(headers)))) => {
                     for (name, value) in headers.iter() {
                         reply.usage.read_header(name, value);
@@ -79,6 +84,11 @@ impl Connection {
                     } else if !was_over && !deltas.is_empty() {
                         deadline = Instant::now() + self.stall_timeout;
                     }
+                    if !deltas.is_empty() {
+                        rhythm.note_output(Instant::now());
+                    } else if rhythm.pause_at.take().is_some() {
+                        on_pause();
+                    }
                     for (channel, text) in deltas {
                         on_delta(channel, text);
                     }
@@ -88,6 +98,7 @@ impl Connection {
                 }
                 Ok(Some(Err(failure))) => return reply.disconnect(failure),
                 Ok(None) => return,
+                Err(_) if rhythm.pause_at.take().is_some() => on_pause(),
                 Err(_) => return reply.disconnect(self.stall()),
             }
         }

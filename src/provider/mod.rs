@@ -15,6 +15,7 @@ mod profile;
 mod refusals;
 mod request;
 mod responses;
+mod rhythm;
 mod schema;
 mod search;
 #[cfg(test)]

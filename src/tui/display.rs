@@ -1,46 +1,70 @@
-//! The workbench inside cursive, and cursive on crab's backend.
+//! Puts the workbench on the terminal. cursive compares and copies all of its screen for each
+//! frame, so its screen is one row, and it is given only the rows that are new.
+
+use std::cell::RefCell;
 
 use cursive::view::Nameable;
 use cursive::views::stack_view::{Fullscreen, Transparent};
-use cursive::{Cursive, CursiveRunner};
+use cursive::{Cursive, CursiveRunner, Printer, Vec2, View};
 
+use super::look::{Sketch, SketchRow};
 use super::terminal::Screen;
 use super::workbench::Workbench;
 
-const WORKBENCH: &str = "workbench";
+const ROW: &str = "row";
 
 pub struct Display {
     screen: Screen,
     runner: CursiveRunner<Cursive>,
+    shown: Sketch,
+    next: RefCell<Sketch>,
+}
+
+struct RowView(SketchRow);
+
+impl View for RowView {
+    fn required_size(&mut self, available: Vec2) -> Vec2 {
+        available
+    }
+
+    fn draw(&self, printer: &Printer) {
+        printer.clear();
+        self.0.print(printer);
+    }
 }
 
 impl Display {
-    pub fn new(workbench: Workbench) -> Self {
+    /// It has the terminal's present size, and takes nothing to be on it yet.
+    pub fn new() -> Self {
         let mut cursive = Cursive::new();
         cursive.set_theme(cursive::theme::Theme::terminal_default());
-        // An opaque layer would clear the screen a cell at a time, which is half of a frame's cost.
-        cursive.screen_mut().add_layer(Transparent(Fullscreen(workbench.with_name(WORKBENCH))));
-        Self::showing(cursive)
-    }
-
-    fn showing(cursive: Cursive) -> Self {
+        let row = RowView(SketchRow::default()).with_name(ROW);
+        // An opaque layer would clear the row once more, a cell at a time.
+        cursive.screen_mut().add_layer(Transparent(Fullscreen(row)));
         let screen = Screen::new();
-        Self { runner: CursiveRunner::new(cursive, Box::new(screen.clone())), screen }
+        let runner = CursiveRunner::new(cursive, Box::new(screen.clone()));
+        Self { screen, runner, shown: Sketch::default(), next: RefCell::default() }
     }
 
-    /// Only a new runner forgets what it believes the terminal shows.
-    pub fn start_afresh(&mut self) {
-        *self = Self::showing(std::mem::take(&mut *self.runner));
-    }
-
-    pub fn with<T>(&mut self, act: impl FnOnce(&mut Workbench) -> T) -> T {
-        self.runner.call_on_name(WORKBENCH, act).expect("the workbench is the only layer")
-    }
-
-    pub fn draw(&mut self) -> std::io::Result<()> {
-        self.runner.refresh();
-        let (cursor, scrolling) =
-            self.with(|workbench| (workbench.cursor(), workbench.scrolling_area()));
-        self.screen.present(cursor, scrolling)
+    pub fn draw(&mut self, workbench: &mut Workbench) -> std::io::Result<()> {
+        workbench.layout(self.screen.size());
+        self.next.get_mut().start(self.screen.size());
+        workbench.draw(&self.next);
+        for (y, row) in self.next.get_mut().rows.iter_mut().enumerate() {
+            if self.shown.rows.get(y) == Some(row) {
+                continue;
+            }
+            if let Some(from) = self.shown.rows.iter().position(|shown| shown == row) {
+                self.screen.repeat_row(from, y);
+                continue;
+            }
+            let mut swap = |view: &mut RowView| std::mem::swap(&mut view.0, row);
+            self.runner.call_on_name(ROW, &mut swap);
+            self.runner.refresh();
+            self.runner.call_on_name(ROW, &mut swap);
+            self.screen.place_row(y);
+        }
+        std::mem::swap(&mut self.shown, self.next.get_mut());
+        self.screen.present(workbench.cursor(), workbench.scrolling_area())
     }
 }

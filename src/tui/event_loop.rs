@@ -53,16 +53,15 @@ pub async fn run(
 
     // The keyboard listens for a resize before the screen's size is read.
     let keyboard = Keyboard::new().context("cannot read the terminal")?;
-    let mut display = Display::new(workbench);
     let ended =
-        drive(&mut display, &mut terminal, keyboard, &mut hosts, &mut posted, &mut signals).await;
+        drive(&mut workbench, &mut terminal, keyboard, &mut hosts, &mut posted, &mut signals).await;
     drop(terminal);
     drop(posted);
     // A terminal that cannot be written to has gone.
     let has_hung_up = ended.as_ref().is_err_and(|error| error.is::<std::io::Error>());
     let after_failure = if has_hung_up { Exit::Signal(HANG_UP) } else { Exit::Quit };
     let exit = *ended.as_ref().unwrap_or(&after_failure);
-    let ending = Departure::new(display, hosts).finish(exit, requests).await;
+    let ending = Departure::new(workbench, hosts).finish(exit, requests).await;
     watchdog.abort();
     if let Ending::Quit { parting_words, .. } = &ending {
         ended.with_context(|| {
@@ -73,51 +72,51 @@ pub async fn run(
 }
 
 async fn drive(
-    display: &mut Display,
+    workbench: &mut Workbench,
     terminal: &mut Terminal,
     mut keyboard: Keyboard,
     Hosts { events, news }: &mut Hosts,
     posted: &mut mpsc::UnboundedReceiver<(Option<SessionId>, Effect)>,
     signals: &mut Signals,
 ) -> Result<Exit> {
+    let mut display = Display::new();
     let mut is_watched = true;
     let mut pace = Pace::new(Instant::now());
     loop {
         if pace.is_frame_due(Instant::now()) && !PANICKED.is_cancelled() {
-            terminal.set_mouse(display.with(|workbench| workbench.mouse.is_wanted))?;
-            display.draw()?;
-            terminal.set_title(display.with(|workbench| workbench.title()))?;
+            terminal.set_mouse(workbench.mouse.is_wanted)?;
+            display.draw(workbench)?;
+            terminal.set_title(workbench.title())?;
             pace.note_frame(Instant::now());
-            display.with(Workbench::after_frame);
+            workbench.after_frame();
         }
-        let wake_at = pace.next_frame.or_else(|| display.with(|workbench| workbench.next_tick()));
+        let wake_at = pace.next_frame.or_else(|| workbench.next_tick());
 
-        let mut is_typing = false;
         let mut is_silent = true;
         tokio::select! {
             biased;
             () = PANICKED.cancelled() => bail!("this is a bug in crab, and the report is above"),
             signal = signals.next() => return Ok(Exit::Signal(signal)),
-            input = keyboard.next(|text| display.with(|workbench| workbench.intent_of(text))) => {
+            input = keyboard.next(|text| workbench.intent_of(text)) => {
                 pace.note_input(Instant::now());
                 // Under some wrappers no signal says that the terminal has gone.
                 let Ok(input) = input else { return Ok(Exit::Signal(HANG_UP)) };
                 is_silent = matches!(input, Input::Tick);
                 match input {
-                    Input::Key(key) => is_typing = display.with(|it| it.on_key(key, false)),
-                    Input::Bunched(key) => is_typing = display.with(|it| it.on_key(key, true)),
+                    Input::Key(key) => workbench.on_key(key, false),
+                    Input::Bunched(key) => workbench.on_key(key, true),
                     Input::Tick => {}
-                    Input::Paste(text) => display.with(|workbench| workbench.on_paste(&text)),
-                    Input::Mouse(event) => display.with(|workbench| workbench.on_mouse(event)),
-                    Input::Resize => display.start_afresh(),
+                    Input::Paste(text) => workbench.on_paste(&text),
+                    Input::Mouse(event) => workbench.on_mouse(event),
+                    Input::Resize => display = Display::new(),
                     Input::Focus(has_focus) => {
                         is_watched = has_focus;
-                        display.with(Workbench::on_return);
+                        workbench.on_return();
                     }
                 }
             }
             Some((session, effect)) = posted.recv() => {
-                display.with(|it| it.carry_out(session.as_ref(), effect));
+                workbench.carry_out(session.as_ref(), effect);
                 pace.note_background_change();
             }
             batch = next_batch(events, pace.next_events) => {
@@ -125,11 +124,9 @@ async fn drive(
                 let last = batch.last().map(|event| &event.kind);
                 pace.note_events(Instant::now(), matches!(last, Some(EventKind::Delta { .. })));
                 let mut has_changed = false;
-                display.with(|workbench| {
-                    for event in batch {
-                        has_changed |= workbench.on_event(event);
-                    }
-                });
+                for event in batch {
+                    has_changed |= workbench.on_event(event);
+                }
                 if !has_changed && wake_at.is_none_or(|time| time > Instant::now()) {
                     continue;
                 }
@@ -137,11 +134,9 @@ async fn drive(
             Some(first) = news.recv() => {
                 let waiting = std::iter::from_fn(|| news.try_recv().ok());
                 let mut has_changed = false;
-                display.with(|workbench| {
-                    for news in [first].into_iter().chain(waiting).take(MOST_EVENTS_PER_FRAME) {
-                        has_changed |= workbench.on_news(news);
-                    }
-                });
+                for news in [first].into_iter().chain(waiting).take(MOST_EVENTS_PER_FRAME) {
+                    has_changed |= workbench.on_news(news);
+                }
                 if !has_changed && wake_at.is_none_or(|time| time > Instant::now()) {
                     continue;
                 }
@@ -150,31 +145,30 @@ async fn drive(
             () = sleep_until(wake_at) => {}
         }
         if is_silent && !keyboard.is_gathering() {
-            display.with(Workbench::on_silence);
+            workbench.on_silence();
         }
-        display.with(|workbench| workbench.is_only_prompt_stale &= is_typing);
-        let call = display.with(|workbench| workbench.take_call_for_user(is_watched));
+        let call = workbench.take_call_for_user(is_watched);
         if let Some(text) = call.filter(|_| !is_watched) {
             terminal.notify(&text)?;
         }
-        match display.with(Workbench::settle) {
+        match workbench.settle() {
             Some(TerminalJob::Quit) => return Ok(Exit::Quit),
             Some(TerminalJob::Leave) => return Ok(Exit::Leave),
-            Some(TerminalJob::Redraw) => display.start_afresh(),
+            Some(TerminalJob::Redraw) => display = Display::new(),
             Some(TerminalJob::Copy(text)) => terminal.copy(&text)?,
             Some(TerminalJob::CopyCells) => {
-                display.draw()?;
-                terminal.copy(&display.with(Workbench::selected_cells))?;
+                display.draw(workbench)?;
+                terminal.copy(&workbench.selected_cells())?;
             }
             Some(TerminalJob::Lend(job)) => {
                 // The keys of the shell or the editor would otherwise wake the runtime.
                 drop(keyboard);
                 let (effect, taken_back) = terminal.lend(job);
                 signals.forget_keyboard()?;
-                display.with(|workbench| workbench.carry_out(None, effect));
+                workbench.carry_out(None, effect);
                 taken_back?;
                 keyboard = Keyboard::new()?;
-                display.start_afresh();
+                display = Display::new();
             }
             None => {}
         }
@@ -187,7 +181,7 @@ async fn next_batch(events: &mut Subscription, not_before: Option<Instant>) -> O
     if not_before.is_some() {
         tokio::select! {
             () = sleep_until(not_before) => {}
-            () = events.more_than_deltas() => {}
+            () = events.milestone() => {}
         }
     }
     let first = events.next().await?;

@@ -7,7 +7,6 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::timeout;
 
 use super::Ending;
-use super::display::Display;
 use super::terminal::{HANG_UP, Signals};
 use super::workbench::{Leftovers, Workbench};
 use crate::bus::{Requester, Subscription, WeakRequester};
@@ -36,7 +35,7 @@ pub struct Hosts {
 }
 
 pub struct Departure {
-    display: Display,
+    workbench: Workbench,
     hosts: Hosts,
     warnings: Vec<String>,
     /// These requests have succeeded.
@@ -44,20 +43,20 @@ pub struct Departure {
 }
 
 impl Departure {
-    pub fn new(display: Display, hosts: Hosts) -> Self {
-        Self { display, hosts, warnings: Vec::new(), done: Vec::new() }
+    pub fn new(workbench: Workbench, hosts: Hosts) -> Self {
+        Self { workbench, hosts, warnings: Vec::new(), done: Vec::new() }
     }
 
     pub async fn finish(mut self, exit: Exit, own: Requester) -> Ending {
         let signal = if let Exit::Signal(signal) = exit { Some(signal) } else { None };
         let may_go_on = matches!(exit, Exit::Leave | Exit::Signal(HANG_UP));
-        let mut goes_on = may_go_on && self.display.with(|it| it.has_work_to_leave());
+        let mut goes_on = may_go_on && self.workbench.has_work_to_leave();
         if !goes_on {
-            self.display.with(|workbench| workbench.stop_work(signal.is_some()));
-            let is_busy = |own: &mut Self| own.display.with(|workbench| workbench.is_busy_here());
+            self.workbench.stop_work(signal.is_some());
+            let is_busy = |own: &mut Self| own.workbench.is_busy_here();
             timeout(ABORT_WAIT, self.follow_while(is_busy)).await.ok();
         }
-        let leftovers = self.display.with(|workbench| workbench.close(goes_on));
+        let leftovers = self.workbench.close(goes_on);
         let Leftovers { draft, saving, mut way_back } = leftovers;
         timeout(ABORT_WAIT, self.follow_until_reply(saving)).await.ok();
         // This comes last, since a host with nothing left to do then ends.
@@ -65,9 +64,9 @@ impl Departure {
             goes_on = false;
             way_back = vec!["The work is stopped, since no other crab could join it.".into()];
         }
-        let Self { mut display, hosts, mut warnings, done } = self;
-        let wants_tour = display.with(|workbench| workbench.wants_tour);
-        drop(display);
+        let Self { workbench, hosts, mut warnings, done } = self;
+        let wants_tour = workbench.wants_tour;
+        drop(workbench);
         let mut parting_words = Vec::from_iter(draft.as_ref().map(|draft| {
             if done.contains(&saving) {
                 format!("Not sent, and kept for next time: {}", excerpt(draft, 60))
@@ -94,13 +93,13 @@ impl Departure {
 
     /// Says whether the host can go on by itself.
     async fn detach(&mut self) -> bool {
-        let detaching = self.display.with(Workbench::detach);
+        let detaching = self.workbench.detach();
         self.follow_until_reply(detaching).await;
         self.done.contains(&detaching)
     }
 
     async fn follow_until_reply(&mut self, request: RequestId) {
-        self.follow_while(|own| own.display.with(|workbench| workbench.awaits(request))).await;
+        self.follow_while(|own| own.workbench.awaits(request)).await;
     }
 
     async fn follow_while(&mut self, goes_on: impl Fn(&mut Self) -> bool) {
@@ -112,10 +111,10 @@ impl Departure {
                     if let EventKind::Reply { request, reply: Ok(_) } = event.kind {
                         self.done.push(request);
                     }
-                    self.display.with(|workbench| workbench.on_event(event));
+                    self.workbench.on_event(event);
                 }
                 Some(news) = self.hosts.news.recv() => {
-                    self.display.with(|workbench| workbench.on_news(news));
+                    self.workbench.on_news(news);
                 }
             }
         }

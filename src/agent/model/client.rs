@@ -301,10 +301,12 @@ impl ModelClient {
             let mut reply = Accumulator::new(shape.wire);
             reply.is_search = shape.search.is_some();
             let mut first_token = None;
-            let streaming = connection.call(&shape, body, &mut reply, |channel, text| {
+            let on_delta = |channel, text: String| {
                 first_token.get_or_insert_with(Instant::now);
                 publisher.delta(channel, masks[channel as usize].push(&text));
-            });
+            };
+            let on_pause = || publisher.pause();
+            let streaming = connection.call(&shape, body, &mut reply, on_delta, on_pause);
             let is_aborted = cancel.run_until_cancelled(streaming).await.is_none();
             Streamed { reply, first_token, is_aborted }
         }

@@ -1,9 +1,13 @@
 //! The one way in which text reaches the screen: measured, clipped and made safe.
 
+use std::cell::RefCell;
+use std::ops::Range;
+
+use cursive::Vec2;
 use cursive::style::Style;
-use cursive::{Printer, Vec2};
 
 use super::layout::Area;
+use super::sketch::{Sketch, is_printable_ascii};
 use super::theme::{Role, Theme};
 use crate::text::wrap;
 
@@ -12,14 +16,14 @@ pub type Span = (Role, String);
 
 #[derive(Clone, Copy)]
 pub struct Canvas<'a> {
-    printer: &'a Printer<'a, 'a>,
+    sketch: &'a RefCell<Sketch>,
     pub theme: &'a Theme,
     pub area: Area,
 }
 
 impl<'a> Canvas<'a> {
-    pub fn new(printer: &'a Printer<'a, 'a>, theme: &'a Theme) -> Self {
-        Self { printer, theme, area: Area::of(printer.output_size) }
+    pub fn new(sketch: &'a RefCell<Sketch>, theme: &'a Theme) -> Self {
+        Self { sketch, theme, area: Area::of(sketch.borrow().size()) }
     }
 
     /// `area` is in the screen's coordinates.
@@ -32,27 +36,38 @@ impl<'a> Canvas<'a> {
         self.print_styled(x, y, text, self.theme.style([role]))
     }
 
-    pub fn print_styled(&self, mut x: usize, y: usize, text: &str, style: Style) -> usize {
+    pub fn print_styled(&self, x: usize, y: usize, text: &str, style: Style) -> usize {
         if y >= self.area.height {
             return x;
         }
-        self.printer.with_style(style, |printer| {
-            let put = |x, text: &str| printer.print((self.area.x + x, self.area.y + y), text);
-            if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
-                put(x, &text[..text.len().min(self.area.width.saturating_sub(x))]);
-                x += text.len();
-                return;
-            }
-            // One at a time, because cursive measures some strings otherwise than it draws them.
+        let mut end = x;
+        let mut bytes = 0;
+        if is_printable_ascii(text) {
+            end += text.len();
+            bytes = text.len().min(self.area.width.saturating_sub(x));
+        } else {
             for glyph in wrap::glyphs(text) {
-                x += glyph.width;
-                if x > self.area.width {
-                    return;
+                end += glyph.width;
+                if end > self.area.width {
+                    break;
                 }
-                put(x - glyph.width, &glyph.shown);
+                bytes += glyph.source.len();
             }
-        });
-        x
+        }
+        let columns = self.on_screen(x..end);
+        self.sketch.borrow_mut().write(self.area.y + y, columns, &text[..bytes], style);
+        end
+    }
+
+    fn repeat(&self, columns: Range<usize>, y: usize, character: &str, style: Style) {
+        if y < self.area.height {
+            let columns = self.on_screen(columns);
+            self.sketch.borrow_mut().repeat(self.area.y + y, columns, character, style);
+        }
+    }
+
+    fn on_screen(&self, columns: Range<usize>) -> Range<usize> {
+        self.area.x + columns.start..self.area.x + columns.end.min(self.area.width)
     }
 
     pub fn print_spans(&self, x: usize, y: usize, spans: &[Span]) -> usize {
@@ -60,7 +75,7 @@ impl<'a> Canvas<'a> {
     }
 
     pub fn fill_row(&self, y: usize, role: Role) {
-        self.print(0, y, &" ".repeat(self.area.width), role);
+        self.repeat(0..self.area.width, y, " ", self.theme.style([role]));
     }
 
     pub fn clear(&self) {
@@ -69,25 +84,13 @@ impl<'a> Canvas<'a> {
         }
     }
 
-    pub fn clear_screen(&self) {
-        if self.theme.has_background() { self.clear() } else { self.printer.clear() }
-    }
-
     /// Marks what has been drawn from one cell to another, in reading order, and returns its text.
     pub fn mark(&self, from: Vec2, to: Vec2) -> String {
-        let Area { x: left, y: top, width, .. } = self.area;
         let row = |y: usize| {
-            let columns =
-                if y == from.y { from.x } else { 0 }..if y == to.y { to.x + 1 } else { width };
-            let text: String = self.printer.on_window(|window| {
-                columns
-                    .clone()
-                    .filter_map(|x| {
-                        Some(window.cell_at((left + x, top + y).into())?.text().to_string())
-                    })
-                    .collect()
-            });
-            self.print(columns.start, y, &text, Role::Selection);
+            let start = if y == from.y { from.x } else { 0 };
+            let end = if y == to.y { to.x + 1 } else { self.area.width };
+            let text = self.sketch.borrow().text_at(self.area.y + y, self.on_screen(start..end));
+            self.print(start, y, &text, Role::Selection);
             text.trim_end().to_string()
         };
         (from.y..=to.y).map(row).collect::<Vec<_>>().join("\n")
@@ -115,16 +118,10 @@ impl<'a> Canvas<'a> {
         let bottom = self.area.height.saturating_sub(1);
         self.rule(0, [top_left, across, top_right], role);
         self.rule(bottom, [bottom_left, across, bottom_right], role);
-        if right > 0 {
-            self.printer.with_style(self.theme.style([role]), |printer| {
-                for x in [0, right] {
-                    printer.print_vline(
-                        (self.area.x + x, self.area.y + 1),
-                        bottom.saturating_sub(1),
-                        down,
-                    );
-                }
-            });
+        let style = self.theme.style([role]);
+        for y in (1..bottom).filter(|_| right > 0) {
+            self.repeat(0..1, y, down, style);
+            self.repeat(right..right + 1, y, down, style);
         }
         let title = format!(" {} ", wrap::clip(title, self.area.width.saturating_sub(4)));
         self.print(1, 0, &title, if role == Role::Border { Role::Heading } else { role });
@@ -133,9 +130,7 @@ impl<'a> Canvas<'a> {
 
     pub fn rule(&self, y: usize, [left, across, right]: [&str; 3], role: Role) {
         if y < self.area.height && self.area.width >= 2 {
-            self.printer.with_style(self.theme.style([role]), |printer| {
-                printer.print_hline((self.area.x, self.area.y + y), self.area.width, across);
-            });
+            self.repeat(0..self.area.width, y, across, self.theme.style([role]));
             self.print(0, y, left, role);
             self.print(self.area.width - 1, y, right, role);
         }

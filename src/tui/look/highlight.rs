@@ -1,8 +1,9 @@
 //! Syntax colours, as the theme's roles rather than a palette of syntect's.
 
+use std::cell::RefCell;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
 use syntect::easy::ScopeRangeIterator;
@@ -10,6 +11,7 @@ use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxReference, SyntaxSet
 
 use super::theme::Role;
 use crate::change::Text;
+use crate::sys::lock;
 
 pub type Highlights = Vec<(Range<usize>, Role)>;
 
@@ -18,7 +20,12 @@ const LONGEST_LINE: usize = 1_000;
 const LEAD_IN_LINES: usize = 200;
 /// What has no colours by then stays plain.
 pub const TIME_LIMIT: Duration = Duration::from_secs(2);
+/// A frame waits this long at most for streaming code's colours, and only for lines this short.
+const FRAME_TIME_LIMIT: Duration = Duration::from_millis(3);
+const LONGEST_LINE_IN_A_FRAME: usize = 200;
 
+/// Their grammars are compiled, which is too slow for the UI thread.
+static LOADED_LANGUAGES: Mutex<Vec<String>> = Mutex::new(Vec::new());
 static SYNTAXES: LazyLock<SyntaxSet> = LazyLock::new(two_face::syntax::extra_newlines);
 static ROLES: LazyLock<Vec<(Scope, Role)>> = LazyLock::new(|| {
     let roles = [
@@ -38,11 +45,40 @@ static ROLES: LazyLock<Vec<(Scope, Role)>> = LazyLock::new(|| {
     roles.into_iter().filter_map(|(scope, role)| Some((Scope::new(scope).ok()?, role))).collect()
 });
 
+/// Colours the lines of a text, one after another.
+struct LineParser {
+    parser: ParseState,
+    scopes: ScopeStack,
+}
+
+impl LineParser {
+    fn new(syntax: &SyntaxReference) -> Self {
+        Self { parser: ParseState::new(syntax), scopes: ScopeStack::new() }
+    }
+
+    /// `start` is where the line stands in the text that the marks are for.
+    fn marks(&mut self, line: &str, start: usize) -> Option<Highlights> {
+        let operations = self.parser.parse_line(line, &SYNTAXES).ok()?;
+        let mut marks = Vec::new();
+        for (range, operation) in ScopeRangeIterator::new(&operations, line) {
+            self.scopes.apply(operation).ok()?;
+            if range.is_empty() {
+                continue;
+            }
+            let role_of =
+                |&scope: &Scope| ROLES.iter().find(|(prefix, _)| prefix.is_prefix_of(scope));
+            if let Some(&(_, role)) = self.scopes.as_slice().iter().rev().find_map(role_of) {
+                marks.push((start + range.start..start + range.end, role));
+            }
+        }
+        Some(marks)
+    }
+}
+
 pub struct Highlighter<'a> {
     syntax: &'static SyntaxReference,
     text: &'a Text,
-    parser: ParseState,
-    scopes: ScopeStack,
+    parser: LineParser,
     pub next_line: usize,
     deadline: Instant,
 }
@@ -60,21 +96,13 @@ impl<'a> Highlighter<'a> {
     }
 
     fn new(syntax: &'static SyntaxReference, text: &'a Text, deadline: Instant) -> Self {
-        Self {
-            syntax,
-            text,
-            parser: ParseState::new(syntax),
-            scopes: ScopeStack::new(),
-            next_line: 0,
-            deadline,
-        }
+        Self { syntax, text, parser: LineParser::new(syntax), next_line: 0, deadline }
     }
 
     /// Lines must be asked for in order.
     pub fn marks(&mut self, line: usize) -> Highlights {
         if line > self.next_line + LEAD_IN_LINES {
-            self.parser = ParseState::new(self.syntax);
-            self.scopes = ScopeStack::new();
+            self.parser = LineParser::new(self.syntax);
             self.next_line = line - LEAD_IN_LINES;
         }
         let lines = std::mem::replace(&mut self.next_line, line + 1)..=line;
@@ -83,20 +111,56 @@ impl<'a> Highlighter<'a> {
 
     fn parse(&mut self, line: usize) -> Option<Highlights> {
         let text = parsable(self.text.line(line)).filter(|_| Instant::now() < self.deadline)?;
-        let operations = self.parser.parse_line(text, &SYNTAXES).ok()?;
-        let mut marks = Vec::new();
-        for (range, operation) in ScopeRangeIterator::new(&operations, text) {
-            self.scopes.apply(operation).ok()?;
-            let role_of =
-                |&scope: &Scope| ROLES.iter().find(|(prefix, _)| prefix.is_prefix_of(scope));
-            let role = self.scopes.as_slice().iter().rev().find_map(role_of);
-            if let Some(&(_, role)) = role
-                && !range.is_empty()
-            {
-                marks.push((range, role));
-            }
+        self.parser.marks(text, 0)
+    }
+}
+
+/// Returns the marks of a code block that is streaming, and whether they reach its end. Each line
+/// is parsed once, however often the block is asked for. It returns `None` until [`code_marks`] has
+/// loaded the language.
+pub fn streaming_marks(language: &str, code: &str) -> Option<(Highlights, bool)> {
+    let begun =
+        GROWING.take().filter(|it| it.language == language && code.starts_with(&it.colored));
+    let mut block = begun.or_else(|| GrowingCode::new(language))?;
+    let is_whole = block.grow(code);
+    let marks = block.marks.clone();
+    GROWING.set(Some(block));
+    Some((marks, is_whole))
+}
+
+thread_local! {
+    /// A parser cannot go to another thread, so a conversation cannot hold one.
+    static GROWING: RefCell<Option<GrowingCode>> = const { RefCell::new(None) };
+}
+
+struct GrowingCode {
+    language: String,
+    parser: LineParser,
+    colored: String,
+    marks: Highlights,
+}
+
+impl GrowingCode {
+    fn new(language: &str) -> Option<Self> {
+        if !lock(&LOADED_LANGUAGES).iter().any(|loaded| loaded == language) {
+            return None;
         }
-        Some(marks)
+        let parser = LineParser::new(SYNTAXES.find_syntax_by_token(language)?);
+        Some(Self { language: language.into(), parser, colored: String::new(), marks: Vec::new() })
+    }
+
+    /// Colours the whole lines that `code` has gained, and returns whether it came to the end.
+    fn grow(&mut self, code: &str) -> bool {
+        let deadline = Instant::now() + FRAME_TIME_LIMIT;
+        for line in code[self.colored.len()..].split_inclusive('\n') {
+            let can_wait = line.len() <= LONGEST_LINE_IN_A_FRAME && Instant::now() < deadline;
+            if !line.ends_with('\n') || !can_wait {
+                return false;
+            }
+            self.marks.extend(self.parser.marks(line, self.colored.len()).unwrap_or_default());
+            self.colored += line;
+        }
+        true
     }
 }
 
@@ -115,6 +179,10 @@ pub fn code_marks(language: &str, code: &str) -> Highlights {
                 .map(|(range, role)| (start + range.start..start + range.end, role)),
         );
         start += text.line(line).len();
+    }
+    let mut loaded = lock(&LOADED_LANGUAGES);
+    if !loaded.iter().any(|loaded| loaded == language) {
+        loaded.push(language.into());
     }
     marks
 }

@@ -1,4 +1,4 @@
-//! cursive's backend. It only collects a frame, which the loop then writes in one piece.
+//! cursive's backend. It collects a frame row by row, which is then written in one piece.
 
 use std::cell::RefCell;
 use std::env;
@@ -10,6 +10,7 @@ use cursive::backend::Backend;
 use cursive::event::Event;
 use cursive::style::{Color, ColorPair, ConcreteStyle, Effect};
 
+use super::abilities;
 use super::cells::Cells;
 use crate::tui::look::Area;
 
@@ -49,7 +50,7 @@ struct Frame {
     cells: Cells,
     style: ConcreteStyle,
     /// The next text goes here.
-    position: Vec2,
+    column: usize,
     cursor: Option<Vec2>,
 }
 
@@ -61,19 +62,27 @@ impl Screen {
         let size = size.unwrap_or(DEFAULT_SIZE).into();
         let cells = Cells::new(size, ColorSupport::of_terminal());
         let style = ConcreteStyle::terminal_default();
-        Self(Rc::new(RefCell::new(Frame {
-            size,
-            cells,
-            style,
-            position: Vec2::zero(),
-            cursor: None,
-        })))
+        Self(Rc::new(RefCell::new(Frame { size, cells, style, column: 0, cursor: None })))
+    }
+
+    pub fn size(&self) -> Vec2 {
+        self.0.borrow().size
+    }
+
+    /// Puts the row that cursive has just drawn in its place.
+    pub fn place_row(&self, y: usize) {
+        self.0.borrow_mut().cells.place_row(y);
+    }
+
+    /// Has a row of the last frame show at `y` in the next.
+    pub fn repeat_row(&self, from: usize, y: usize) {
+        self.0.borrow_mut().cells.repeat_row(from, y);
     }
 
     /// Writes what has changed as one synchronized update, and places the real cursor.
     pub fn present(&self, cursor: Option<Vec2>, scrolling: Area) -> io::Result<()> {
         let frame = &mut *self.0.borrow_mut();
-        let changes = frame.cells.update(scrolling);
+        let changes = frame.cells.update(scrolling, abilities::has_margins());
         if std::mem::replace(&mut frame.cursor, cursor) == cursor && changes.is_empty() {
             return Ok(());
         }
@@ -102,22 +111,22 @@ impl Backend for Screen {
         true
     }
 
-    /// This is what lets cursive send only the cells that have changed.
+    /// This is what lets cursive send only the cells that differ from the row drawn before.
     fn is_persistent(&self) -> bool {
         true
     }
 
     fn screen_size(&self) -> Vec2 {
-        self.0.borrow().size
+        Vec2::new(self.size().x, 1)
     }
 
     fn move_to(&self, position: Vec2) {
-        self.0.borrow_mut().position = position;
+        self.0.borrow_mut().column = position.x;
     }
 
     fn print(&self, text: &str) {
         let frame = &mut *self.0.borrow_mut();
-        frame.position.x += frame.cells.put(frame.position, text, frame.style);
+        frame.column += frame.cells.put(frame.column, text, frame.style);
     }
 
     fn set_color(&self, colors: ColorPair) -> ColorPair {

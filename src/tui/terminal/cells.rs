@@ -1,7 +1,6 @@
 //! The screen's cells, and the fewest bytes that turn one screenful into the next.
 
 use std::fmt::Write as _;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 
 use cursive::Vec2;
@@ -19,13 +18,14 @@ const BLANK: Cell = Cell { glyph: b' ' as u32, pen: 0 };
 /// A wide glyph to the left covers this cell.
 const COVERED: Cell = Cell { glyph: 0, pen: 0 };
 const UNKNOWN: Cell = Cell { glyph: 1, pen: 0 };
+/// A terminal that takes a cluster to be wider may draw over this many cells after it.
 const SPILL: usize = 3;
 /// Erasing and then moving on takes about as many bytes as this many spaces.
 const SHORTEST_ERASURE: usize = 9;
 /// Moving past two cells or more takes this many bytes.
 const SHORTEST_MOVE: usize = 4;
-/// An update of fewer bytes is not worth trying to shorten by scrolling.
-const SMALL_UPDATE: usize = 300;
+/// A change of fewer rows is not worth trying to shorten by scrolling.
+const FEWEST_SCROLLED: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
 struct Cell {
@@ -36,8 +36,12 @@ struct Cell {
 pub struct Cells {
     size: Vec2,
     colors: ColorSupport,
+    /// This is the row that is being drawn.
+    drawn: Vec<Cell>,
     wanted: Vec<Cell>,
     shown: Vec<Cell>,
+    /// Only these rows of `wanted` may differ from those of `shown`.
+    changed: Vec<usize>,
     pens: Vec<Pen>,
     last_style: (ConcreteStyle, u32),
     clusters: IndexSet<String>,
@@ -58,7 +62,9 @@ impl Cells {
         Self {
             size,
             colors,
+            drawn: vec![BLANK; size.x],
             wanted,
+            changed: Vec::from_iter(0..size.y),
             shown: vec![UNKNOWN; size.product()],
             pens: vec![Pen::default()],
             last_style,
@@ -67,7 +73,7 @@ impl Cells {
     }
 
     /// Returns the glyph's width.
-    pub fn put(&mut self, at: Vec2, text: &str, style: ConcreteStyle) -> usize {
+    pub fn put(&mut self, x: usize, text: &str, style: ConcreteStyle) -> usize {
         if self.last_style.0 != style {
             let pen = Pen::new(style, self.colors);
             let place = self.pens.iter().position(|known| *known == pen).unwrap_or(self.pens.len());
@@ -86,56 +92,84 @@ impl Cells {
             }
         };
         let width = if text.len() == 1 { 1 } else { text.width() };
-        let row = self.row(at.y);
-        if let Some([first, rest @ ..]) =
-            self.wanted.get_mut(row.start + at.x..row.end.min(row.start + at.x + width))
-        {
-            let has_cluster = std::mem::replace(first, cell).glyph.max(cell.glyph) >= FIRST_CLUSTER;
+        if let Some([first, rest @ ..]) = self.drawn.get_mut(x..self.size.x.min(x + width)) {
+            *first = cell;
             rest.fill(COVERED);
-            // A terminal that takes a cluster to be wider has drawn over what follows.
-            let after = self.shown[row].iter_mut().skip(at.x + width).take(if has_cluster {
-                SPILL
-            } else {
-                0
-            });
-            for cell in after {
-                *cell = UNKNOWN;
-            }
         }
         width
     }
 
+    pub fn place_row(&mut self, y: usize) {
+        let row = self.row(y);
+        self.wanted[row].copy_from_slice(&self.drawn);
+        self.changed.push(y);
+    }
+
+    pub fn repeat_row(&mut self, from: usize, y: usize) {
+        let row = self.row(y);
+        let source = self.row(from);
+        self.wanted[row].copy_from_slice(&self.shown[source]);
+        self.changed.push(y);
+    }
+
     /// If the text in `scrolling` has moved, the terminal is told to move it, where that is
-    /// shorter.
-    pub fn update(&mut self, scrolling: Area) -> String {
-        let mut shown = std::mem::take(&mut self.shown);
-        let mut text = self.changes_from(&shown, String::new());
-        if let Some(by) =
-            (text.len() > SMALL_UPDATE).then(|| self.shift(&shown, scrolling)).flatten()
-        {
-            let top = scrolling.y;
-            let bottom = scrolling.y + scrolling.height;
-            let rows = by.unsigned_abs();
-            let region = &mut shown[self.row(top).start..self.row(bottom).start];
-            let cells = rows * self.size.x;
-            if by > 0 {
-                region[..cells].fill(BLANK);
-                region.rotate_left(cells);
-            } else {
-                region.rotate_right(cells);
-                region[..cells].fill(BLANK);
-            }
-            let first = top + 1;
-            let verb = if by > 0 { 'M' } else { 'L' };
-            let scrolled = self.changes_from(
-                &shown,
-                format!("\x1b[{first};{bottom}r\x1b[{first}H\x1b[{rows}{verb}\x1b[r"),
-            );
-            text = std::cmp::min_by_key(text, scrolled, String::len);
+    /// shorter. One that has no margins can move only whole rows.
+    pub fn update(&mut self, scrolling: Area, has_margins: bool) -> String {
+        let mut rows = std::mem::take(&mut self.changed);
+        rows.sort_unstable();
+        rows.dedup();
+        let mut text = String::new();
+        let shift = if rows.len() < FEWEST_SCROLLED { None } else { self.shift(scrolling) };
+        if let Some(by) = shift {
+            // Whole rows take the other panes' text along, which may cost more than it saves.
+            let unscrolled = (!has_margins).then(|| self.changes(&rows, String::new()));
+            let whole_rows = Area { x: 0, width: self.size.x, ..scrolling };
+            let order = self.scroll(if has_margins { scrolling } else { whole_rows }, by);
+            rows = Vec::from_iter(0..self.size.y);
+            text = self.changes(&rows, order);
+            text = unscrolled.filter(|other| other.len() < text.len()).unwrap_or(text);
+        } else {
+            text = self.changes(&rows, text);
         }
-        shown.copy_from_slice(&self.wanted);
-        self.shown = shown;
+        for y in rows {
+            let row = self.row(y);
+            self.shown[row.clone()].copy_from_slice(&self.wanted[row]);
+        }
         text
+    }
+
+    /// Moves the shown cells of an area up, and returns what tells the terminal to do the same.
+    fn scroll(&mut self, area: Area, by: isize) -> String {
+        let mut rows = Vec::from_iter(area.y..area.y + area.height);
+        if by < 0 {
+            rows.reverse();
+        }
+        let count = by.unsigned_abs();
+        for (done, &y) in rows.iter().enumerate() {
+            let to = self.part(y, area);
+            match rows.get(done + count) {
+                Some(&from) => {
+                    let from = self.part(from, area);
+                    self.shown.copy_within(from, to.start);
+                }
+                None => self.shown[to].fill(BLANK),
+            }
+        }
+        let top = area.y + 1;
+        let bottom = area.y + area.height;
+        let verb = if by > 0 { 'M' } else { 'L' };
+        if area.width == self.size.x {
+            return format!("\x1b[{top};{bottom}r\x1b[{top}H\x1b[{count}{verb}\x1b[r");
+        }
+        let left = area.x + 1;
+        let right = area.x + area.width;
+        let margins = format!("\x1b[?69h\x1b[{left};{right}s\x1b[{top};{bottom}r");
+        format!("{margins}\x1b[{top};{left}H\x1b[{count}{verb}\x1b[r\x1b[s\x1b[?69l")
+    }
+
+    fn part(&self, y: usize, area: Area) -> Range<usize> {
+        let start = self.row(y).start + area.x;
+        start..start + area.width
     }
 
     fn row(&self, y: usize) -> Range<usize> {
@@ -143,17 +177,17 @@ impl Cells {
     }
 
     /// Returns how many rows the area's text has most likely moved up.
-    fn shift(&self, shown: &[Cell], area: Area) -> Option<isize> {
-        let hashes = |cells: &[Cell]| -> Option<Vec<u64>> {
-            let hash = |y| {
-                let part = cells.get(self.row(y))?.get(area.x..area.x + area.width)?;
-                let glyphs: Vec<u8> = part.iter().map(|cell| cell.glyph as u8).collect();
-                Some(BuildHasherDefault::<DefaultHasher>::default().hash_one(glyphs))
-            };
+    fn shift(&self, area: Area) -> Option<isize> {
+        if area.x + area.width > self.size.x || area.y + area.height > self.size.y {
+            return None;
+        }
+        let hashes = |cells: &[Cell]| -> Vec<u32> {
+            let mix = |hash: u32, cell: &Cell| hash.wrapping_mul(31).wrapping_add(cell.glyph);
+            let hash = |y| cells[self.part(y, area)].iter().fold(0, mix);
             (area.y..area.y + area.height).map(hash).collect()
         };
-        let old = hashes(shown)?;
-        let new = hashes(&self.wanted)?;
+        let old = hashes(&self.shown);
+        let new = hashes(&self.wanted);
         let height = area.height as isize;
         let matches = |&by: &isize| {
             (0..area.height)
@@ -165,17 +199,24 @@ impl Cells {
         (1 - height..height).max_by_key(|by| (matches(by), -by.abs())).filter(|&by| by != 0)
     }
 
-    fn changes_from(&self, shown: &[Cell], text: String) -> String {
+    fn changes(&self, rows: &[usize], text: String) -> String {
         let mut update = Update { text, ..Update::default() };
-        for y in 0..self.size.y {
-            let old = &shown[self.row(y)];
+        for &y in rows {
+            let old = &self.shown[self.row(y)];
             let new = &self.wanted[self.row(y)];
+            let mut spilt_to = 0;
             let mut x = 0;
-            while let Some(same) = old[x..].iter().zip(&new[x..]).position(|(old, new)| old != new)
-            {
-                x += same;
+            while x < self.size.x {
+                if old[x] == new[x] && x >= spilt_to {
+                    x += 1;
+                    continue;
+                }
                 self.bridge(&mut update, Vec2::new(x, y), new);
-                x += self.draw(&mut update, Vec2::new(x, y), &old[x..], &new[x..]);
+                let end = x + self.draw(&mut update, Vec2::new(x, y), &old[x..], &new[x..]);
+                if old[x..end].iter().chain([&new[x]]).any(|cell| cell.glyph >= FIRST_CLUSTER) {
+                    spilt_to = end + SPILL;
+                }
+                x = end;
             }
         }
         update.take_pen(Pen::default());
@@ -297,10 +338,11 @@ mod tests {
                     .filter(|_| x < SIZE.x - 2)
                     .unwrap_or((if x + 1 < SIZE.x { " " } else { "│" }, 3));
                 wanted.push((x, y, text, kind));
-                x += cells.put(Vec2::new(x, y), text, style(kind));
+                x += cells.put(x, text, style(kind));
             }
+            cells.place_row(y);
         }
-        let update = cells.update(AREA);
+        let update = cells.update(AREA, false);
         terminal.process(update.as_bytes());
         for (x, y, text, kind) in wanted {
             let cell = terminal.screen().cell(y as u16, x as u16).unwrap();
@@ -347,11 +389,33 @@ mod tests {
     #[test]
     fn the_spaces_between_words_are_written_and_not_stepped_over() {
         let (mut cells, _) = start();
-        cells.update(AREA);
+        cells.update(AREA, false);
         for (x, text) in ["a", " ", "b", " ", " ", " ", " ", "c"].into_iter().enumerate() {
-            cells.put(Vec2::new(x, 0), text, style(3));
+            cells.put(x, text, style(3));
         }
-        assert_eq!(cells.update(AREA), "\x1b[1;1Ha b\x1b[4Cc");
+        cells.place_row(0);
+        assert_eq!(cells.update(AREA, false), "\x1b[1;1Ha b\x1b[4Cc");
+    }
+
+    #[test]
+    fn with_margins_only_the_pane_moves_and_its_borders_are_not_drawn_again() {
+        let (mut cells, _) = start();
+        let mut frame = |first: usize| {
+            for y in 0..SIZE.y {
+                let is_inside = (AREA.y..AREA.y + AREA.height).contains(&y);
+                let letter = char::from(b'a' + (first + y) as u8).to_string();
+                cells.put(0, &(y % 10).to_string(), style(3));
+                cells.put(1, if is_inside { &letter } else { " " }, style(3));
+                cells.put(SIZE.x - 1, "│", style(3));
+                cells.place_row(y);
+            }
+            cells.update(AREA, true)
+        };
+        frame(1);
+        let margins = "\x1b[?69h\x1b[2;71s\x1b[2;15r\x1b[2;2H";
+        let reset = "\x1b[r\x1b[s\x1b[?69l";
+        assert_eq!(frame(2), format!("{margins}\x1b[1M{reset}\x1b[15;2Hq"));
+        assert_eq!(frame(0), format!("{margins}\x1b[2L{reset}\x1b[2;2Hb\x1b[3;2Hc"));
     }
 
     #[test]

@@ -10,20 +10,18 @@ use crate::tui::prompt::too_long;
 use crate::tui::session::KeyReach;
 
 impl Workbench {
-    /// Returns whether the key has done nothing but type in the prompt. A key `is_bunched` if it
-    /// came at once with others, as from a script.
-    pub fn on_key(&mut self, key: Key, is_bunched: bool) -> bool {
+    /// A key `is_bunched` if it came at once with others, as from a script.
+    pub fn on_key(&mut self, key: Key, is_bunched: bool) {
         if self.is_at_review() {
             self.on_key_at_review(key, is_bunched);
-            return false;
+            return;
         }
-        let had_run = !self.run.is_empty();
-        if had_run && self.is_in_prompt() && key.character().is_some() {
+        if !self.run.is_empty() && self.is_in_prompt() && key.character().is_some() {
             // The question went away between two letters of a word.
             self.type_the_run();
         }
         self.run.take_keys();
-        self.press(key) && !had_run
+        self.press(key);
     }
 
     /// A paste is text wherever the focus is.
@@ -136,20 +134,15 @@ impl Workbench {
         }
     }
 
-    fn press(&mut self, key: Key) -> bool {
-        // Typing takes a selection away, and holds back the keys of a question.
-        let is_quiet = self.is_in_prompt()
-            && !self.mouse.is_dragging()
-            && self.panes.view.status.question.is_none();
+    fn press(&mut self, key: Key) {
         let scope = self.scope();
         let prompt = &mut self.panes.prompt;
         prompt.cleared.take_if(|_| !self.keys.is_quick_repeat());
         self.flash = None;
         self.mouse.end_drag(&mut self.panes);
         let Some((actions, text)) = self.keys.press(key, &self.appearance.keymap, scope) else {
-            return false;
+            return;
         };
-        let is_typing = is_quiet && actions.is_empty();
         if !matches!(actions[..], [Action::Interrupt | Action::Quit]) {
             self.panes.prompt.cleared = None;
         }
@@ -160,7 +153,6 @@ impl Workbench {
         if self.scope() == Scope::Normal {
             self.panes.prompt.editor.rest_on_character();
         }
-        is_typing
     }
 
     fn type_text(&mut self, text: &str) {

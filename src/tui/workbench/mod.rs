@@ -60,9 +60,6 @@ pub struct Workbench {
     is_demo: bool,
     has_drawn: bool,
     has_surveyed: bool,
-    /// Since the last frame there has only been typing, so the rest of the screen can stay as it
-    /// is.
-    pub is_only_prompt_stale: bool,
     pub wants_tour: bool,
 }
 
@@ -88,7 +85,6 @@ impl Workbench {
             is_demo: false,
             has_drawn: false,
             has_surveyed: false,
-            is_only_prompt_stale: false,
             wants_tour: false,
             place,
             appearance,
@@ -193,7 +189,6 @@ impl Workbench {
     }
 
     pub fn after_frame(&mut self) {
-        self.is_only_prompt_stale = true;
         // On a small machine, all of this would hold up the first frame.
         if !std::mem::replace(&mut self.has_drawn, true) {
             self.panes.browser.start_listing();

@@ -98,10 +98,6 @@ impl Mouse {
         self.drag.take().and_then(|drag| drag.cells.into_inner().ok()).unwrap_or_default()
     }
 
-    pub(super) fn is_dragging(&self) -> bool {
-        self.drag.is_some()
-    }
-
     pub(super) fn end_drag(&mut self, panes: &mut Panes) {
         if self.drag.take().is_some_and(|drag| drag.spots.is_some()) {
             transcript(panes).marked = None;

@@ -1,7 +1,6 @@
 //! The whole workbench under a stopped clock, with the test in the host's place.
 
 use crate::protocol::{Account, Prompt, Reply, RequestId};
-use cursive::View;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use std::sync::Arc;

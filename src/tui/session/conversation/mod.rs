@@ -19,7 +19,7 @@ use crate::log::{
 use crate::message::{Channel, Content, IN_THE_BACKGROUND};
 use crate::protocol::{Job, Level, Notice};
 use crate::text::excerpt;
-use crate::tui::look::{Area, Highlights, Role};
+use crate::tui::look::{Area, Highlights, Role, streaming_marks};
 use crate::tui::widgets::{Paragraph, Scrollback};
 use call_row::{CallRow, CallState};
 use item::{ConversationItem, ItemContent};
@@ -263,7 +263,10 @@ impl Conversation {
 
     fn render_reply(&mut self) {
         if let Some(reply) = self.streaming.as_mut().filter(|reply| !reply.is_rendered) {
-            let rendered = markdown::render(&reply.source[reply.open_from..]);
+            let mut rendered = markdown::render(&reply.source[reply.open_from..]);
+            for (at, paragraph) in rendered.paragraphs.iter_mut().enumerate() {
+                color_at_once(paragraph, at < rendered.last_block_paragraph);
+            }
             let places = self.text.replace(reply.open_paragraphs.clone(), rendered.paragraphs);
             reply.open_paragraphs = places.start + rendered.last_block_paragraph..places.end;
             reply.open_from += rendered.last_block_offset;
@@ -301,6 +304,13 @@ impl Conversation {
         }
         // The whole of it again, so that a live reply and a resumed one look the same.
         let mut rendered = markdown::render(&said.text());
+        let streamed = &self.text.paragraphs[reply.reasoning + 1..reply.open_paragraphs.end];
+        for (new, old) in rendered.paragraphs.iter_mut().zip(streamed) {
+            if new.language.is_some() && !old.marks.is_empty() && new.text() == old.text() {
+                new.marks.clone_from(&old.marks);
+                new.language.clone_from(&old.language);
+            }
+        }
         if !said.has_succeeded() {
             // It does not stand as the model's answer.
             for paragraph in &mut rendered.paragraphs {
@@ -383,6 +393,16 @@ impl Conversation {
         {
             self.text.paragraphs[place] = paragraph;
         }
+    }
+}
+
+/// Code that cannot be coloured at once keeps its language, and is coloured in the background.
+fn color_at_once(paragraph: &mut Paragraph, is_settled: bool) {
+    let Some(language) = &paragraph.language else { return };
+    let code = paragraph.text().to_string() + if is_settled { "\n" } else { "" };
+    if let Some((marks, is_whole)) = streaming_marks(language, &code) {
+        paragraph.marks = marks;
+        paragraph.language.take_if(|_| is_whole && is_settled);
     }
 }
 
