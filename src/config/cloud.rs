@@ -16,17 +16,21 @@ use super::provider::{Gateway, Provider};
 #[serde(default, deny_unknown_fields)]
 pub struct Cloud {
     /// The provider whose models it hosts, and whose settings for each model hold here too.
+    /// Default: none.
     pub maker: String,
-    /// The models that it is offered with, by its own ids.
+    /// The models to offer, by the cloud's own ids. Default: none.
     pub offers: Vec<String>,
-    /// The start of the address, by region or `*`. A `{name}` stands for that setting.
+    /// The start of the address, by region or `*`. `{region}`, `{resource}` and `{project}` stand
+    /// for those settings. Default: none.
     hosts: IndexMap<String, String>,
-    /// A variable that holds the start of the address instead, as the cloud's own SDK has it.
+    /// A variable that holds the start of the address instead, as the cloud's SDK has it. Default:
+    /// none.
     host_env: Option<String>,
+    /// The rest of the address. Default: nothing.
     path: String,
-    /// The variables for each of `region`, `resource` and `project`.
+    /// The variables for each of `region`, `resource` and `project`. Default: none.
     env: BTreeMap<String, Vec<String>>,
-    /// What it charges as a multiple of the maker's prices, by region or `*`.
+    /// What it charges as a multiple of the maker's prices, by region or `*`. Default: unknown.
     price_factors: IndexMap<String, Decimal>,
 }
 

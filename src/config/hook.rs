@@ -11,18 +11,25 @@ use super::rule::Rule;
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Hook {
+    /// When it runs: `session_start`, `prompt`, `before_tool`, `after_tool`, `tool_failed`,
+    /// `before_compaction`, `needs_user`, `stop`, `subagent_stop` or `session_end`. Required.
     pub event: HookEvent,
-    /// With any of these, the hook runs only for the tool calls that one of them covers.
+    /// For a tool's events, the calls that it runs for, as tools or rules such as `edit(*.rs)`.
+    /// Default: all.
     #[serde(default)]
     pub tools: Vec<Rule>,
+    /// A line for bash. Required.
     pub command: String,
+    /// How long it may take. Default: `600`; 30 for `prompt`, and 1.5 for `session_end`.
     pub timeout_seconds: Option<NonZeroU32>,
-    /// Nothing waits for such a hook, so it can decide nothing.
+    /// Do not wait for it. It then decides nothing, and its changes cannot be undone. Default:
+    /// `false`; always on for `needs_user`.
     #[serde(default)]
     pub background: bool,
-    /// It runs at most once in a session.
+    /// Run it at most once in a session. Default: `false`.
     #[serde(default)]
     pub once: bool,
+    /// Count any failure as status 2. Default: `false`.
     #[serde(default)]
     pub blocks_on_failure: bool,
     /// With these, `command` is a program and no shell is used.

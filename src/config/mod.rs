@@ -52,36 +52,59 @@ pub use user_file::UserFile;
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    /// The model to use, as `PROVIDER/MODEL`. Default: none.
     pub model: Option<ModelName>,
-    /// A second reader has this model, or else the session's own.
+    /// The model for `/review` and `crab review`. Default: the session's.
     pub review_model: Option<ModelName>,
+    /// How hard the model reasons, such as `low` or `high`. Default: the model's own.
     pub effort: Option<String>,
+    /// What may happen without asking: `plan`, `ask`, `edits` or `auto`. Default: `ask`.
     pub mode: Mode,
+    /// The colours. `/theme` sets this. Default: `default`.
     pub theme: String,
+    /// The keys. `/keymap` sets this. Default: `default`.
     pub keymap: String,
+    /// Whether crab takes the mouse, or leaves it to the terminal. Default: `true`.
     pub mouse: bool,
+    /// How often a failed model call is tried again. Default: `3`.
     pub max_retries: u8,
+    /// How long a reply may give no output before it is tried again. Keep-alives do not count.
+    /// Default: `600`.
     pub stall_timeout_seconds: NonZeroU32,
+    /// The share of the context window at which crab makes room; 0 turns that off. Default: `0.8`.
     #[serde(deserialize_with = "share")]
     pub auto_compact_threshold: f64,
-    /// The day and the month are the user's own, and cover all projects.
+    /// Limits on spending, in dollars. In a project's file, `day` and `month` cover that project,
+    /// and your own hold as well.
     pub budget: Budgets,
     /// The project's settings limit its own day and month, besides.
     #[serde(skip)]
     pub project_budget: Budgets,
+    /// How to use the provider's prompt cache.
     pub cache: CacheSettings,
+    /// A provider of your own, or changes to the built-in one of that name, whose values are then
+    /// the defaults.
     pub providers: IndexMap<String, Provider>,
+    /// What commands may reach without a question.
     pub sandbox: SandboxSettings,
+    /// What a new task needs besides the files that git sees.
     pub worktree: WorkTreeSettings,
+    /// An MCP server, with either `command` or `url`. In `command`, `args`, `env`, `cwd`, `url` and
+    /// `headers`, `${NAME}` and `${NAME:-default}` come from the environment.
     pub mcp_servers: BTreeMap<String, ServerSettings>,
+    /// A language server that checks changes, run from your path. One that `/diagnostics` knows by
+    /// this name needs no keys.
     pub language_servers: BTreeMap<String, LanguageServerSettings>,
+    /// A command of yours that runs at a set moment. A project's hooks are added to your own.
     pub hooks: Vec<Hook>,
+    /// A command that tests a change. A project's checks take the place of your own.
     pub checks: Vec<CheckSettings>,
-    /// The gate and the sandbox treat these as part of the project.
+    /// Other folders that count as the project's, for permissions and the sandbox. Default: none.
     pub extra_folders: Vec<String>,
-    /// Commands, hooks and servers get these variables.
+    /// Variables for all commands, hooks and servers. Default: none.
     pub env: BTreeMap<String, String>,
-    /// crab reads other agents' settings, instructions, commands, skills and agents.
+    /// Whether to read Claude Code's and Codex's files, `CLAUDE.md` and `.mcp.json` included.
+    /// Default: `true`.
     pub other_agents: bool,
     /// One of crab's own files has set the mode, so no other agent's does.
     #[serde(skip)]
@@ -90,7 +113,8 @@ pub struct Config {
     pub inventory: Inventory,
     #[serde(skip)]
     answers: trust::Answers,
-    /// One file's. `rules` has those of all.
+    /// Rules such as `bash(cargo test *)`. A project's rules are added to your own.
+    // This has one file's rules, and `rules` has those of all.
     permissions: Rules,
     #[serde(skip)]
     pub rules: Vec<Permission>,
@@ -170,10 +194,13 @@ impl Mode {
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Budgets {
+    /// The most for one session with its subagents, as `--budget` sets it. Default: no limit.
     #[serde(deserialize_with = "amount")]
     pub session: Option<Decimal>,
+    /// The most for a day in your time zone, over all projects and sessions. Default: no limit.
     #[serde(deserialize_with = "amount")]
     pub day: Option<Decimal>,
+    /// The same for a calendar month. Default: no limit.
     #[serde(deserialize_with = "amount")]
     pub month: Option<Decimal>,
 }
@@ -187,8 +214,15 @@ impl Budgets {
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct CacheSettings {
+    /// Ask for the long lifetime, whose writes cost more: an hour at Anthropic and Moonshot, 12 at
+    /// OpenAI. If a server does not say which lifetime a write has, it is priced as asked for.
+    /// Default: `false`.
     pub long_lifetime: bool,
-    /// The most to spend on keeping the cache warm while one question waits. Without it, nothing.
+    /// The most to spend on keeping the cache warm while one review or question waits in an open
+    /// workbench. crab sends the last request again just before the cache would expire, until that
+    /// would cost more than this or than the miss, or a budget is used up. These calls are billed
+    /// and logged, but the model never sees them, and your answer never waits for one. Default:
+    /// off.
     #[serde(deserialize_with = "amount")]
     pub keep_warm_usd: Option<Decimal>,
 }
@@ -196,10 +230,13 @@ pub struct CacheSettings {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct LanguageServerSettings {
+    /// The program. Default: the known server's.
     pub command: String,
+    /// Its arguments. Default: the known server's, unless you set `command`.
     pub args: Vec<String>,
+    /// The endings of the files that it checks, such as `lua`. Default: the known server's.
     pub extensions: Vec<String>,
-    /// With this, one that crab knows of is neither run nor offered.
+    /// Neither run it nor offer it. Default: `false`.
     pub disabled: bool,
 }
 
@@ -207,8 +244,12 @@ pub struct LanguageServerSettings {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct WorkTreeSettings {
-    /// These are the paths or patterns of ignored files to copy.
+    /// Ignored files to copy, as paths or git pathspecs. `.worktreeinclude` does the same with the
+    /// patterns of a `.gitignore`. Default: none.
     pub copy: Vec<String>,
+    /// A shell line, such as `npm ci`, that runs once in the new work tree, outside the sandbox.
+    /// What it changes does not land. If it fails, the prompt is not sent; sending it again goes on
+    /// without it. Default: none, and the first task offers one from your lock files.
     pub setup: Option<String>,
 }
 

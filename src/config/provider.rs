@@ -29,53 +29,87 @@ pub enum Wire {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Provider {
-    /// The built-in provider that this one starts from.
+    /// A built-in provider to start from, for a gateway or a second account. Default: the one of
+    /// this name, if any.
     pub preset: Option<String>,
+    /// The API that it speaks: `chat` (Chat Completions), `anthropic` (Messages) or `responses`.
+    /// Default: `chat`.
     pub wire: Wire,
+    /// What comes before `/chat/completions`, `/messages` or `/responses`. A provider with no
+    /// preset needs it. Default: none.
     #[serde(deserialize_with = "http_url")]
     pub base_url: Option<Url>,
+    /// A variable that, when it is set, sends requests to another address. Setting `base_url` turns
+    /// a preset's off.
     pub gateway: Option<Gateway>,
+    /// The variable, or a list of variables, that holds the key. Default: none.
     #[serde(deserialize_with = "one_or_many")]
     pub api_key_env: Vec<String>,
+    /// A shell line whose first line of output is the key, such as `pass show openai`. It is run
+    /// again, once, when the key is refused. Default: none.
     pub api_key_command: Option<String>,
+    /// Call the server even if no key is found. Default: `false`.
     pub api_key_optional: bool,
-    /// Carries the bare key, in place of the wire's usual header.
+    /// A header for the bare key. Default: the API's usual one.
     pub api_key_header: Option<String>,
+    /// When to send the key as a bearer token: `always`, `for_tokens` (only a JWT) or `by_wire` (as
+    /// is usual for the API). Default: `by_wire`.
     pub bearer: Bearer,
-    /// This one of `api_key_env` holds a bearer token, which is sent beside any key.
+    /// The one of `api_key_env` that holds a bearer token, which is sent beside any key. Default:
+    /// none.
     pub bearer_env: Option<String>,
-    /// This variable holds more headers, as a `Name: value` on each line.
+    /// A variable that holds more headers, with a `Name: value` on each line. Default: none.
     pub headers_env: Option<String>,
+    /// How a cloud's address and prices follow from an account. The presets for Bedrock, Azure and
+    /// Vertex fill this in.
     pub cloud: Option<Cloud>,
+    /// A cloud's region. Default: from the cloud's variables.
     pub region: Option<String>,
+    /// An Azure resource. Default: from the cloud's variables.
     pub resource: Option<String>,
+    /// A Google Cloud project. Default: from the cloud's variables.
     pub project: Option<String>,
-    /// What it charges as a multiple of the prices that the models' makers list.
+    /// What it charges, as a multiple of the prices that the models' makers list. Default: a
+    /// cloud's own if that is known, and `1` for other providers.
     #[serde(deserialize_with = "factor")]
     pub(super) price_factor: Option<Decimal>,
-    /// It searches the web when a request asks it to.
+    /// Offer the model the provider's own web search. The `chat` API has none. Default: `false`.
     pub web_search: bool,
-    /// It charges this many dollars for 1,000 searches, on top of their tokens.
+    /// Dollars for 1,000 searches, on top of their tokens. Default: none, so a search has no price.
     #[serde(deserialize_with = "price")]
     pub web_search_price: Option<Decimal>,
-    /// These models get `apply_patch` in place of `edit` and `write`. With no list, the other
-    /// providers' lists hold.
+    /// The models that get `apply_patch` in place of `edit` and `write`. An id may end in `*`, and
+    /// `[]` means none. Default: those that any other provider lists.
     pub patch_models: Option<Vec<String>>,
+    /// The most tools that it takes. The last ones are left out, with a warning. Default: no limit.
     pub max_tools: Option<usize>,
+    /// More headers for every request. Default: none.
     pub headers: BTreeMap<String, String>,
+    /// Count every call as a known $0. Default: `false`.
     pub free: bool,
-    /// Where on the server to ask for the context window, before trying the model list.
+    /// Where on a local server to ask for the context window. Default: its list of models.
     pub window_path: Option<String>,
-    /// Other addresses at which the connect screen looks for this server.
+    /// Other addresses at which `/connect` looks for this server. Default: none.
     pub also_at: Vec<String>,
+    /// The context window of all its models, in tokens. crab warns below 16,000. Default: the
+    /// model's own, or else the server is asked.
     pub context_window: Option<NonZeroU64>,
+    /// The most tokens for one reply. Default: `16000` on the `anthropic` API, and otherwise none
+    /// is sent.
     pub max_output: Option<NonZeroU64>,
+    /// Whether its models take images. Default: `true`, until the provider refuses one.
     pub images: Option<bool>,
+    /// The levels that `/effort` offers. Default: `none`, `low`, `medium`, `high`, `xhigh` and
+    /// `max`.
     pub efforts: Option<Vec<String>>,
+    /// For each level, the request fields that ask for it. `any` covers the other levels, with
+    /// `"$effort"` for the level. Default: the API's usual field.
     pub effort_fields: BTreeMap<String, Fields>,
+    /// How its requests differ from the usual.
     pub dialect: DialectSettings,
+    /// What is known of its prompt cache.
     pub cache: CacheRules,
-    /// By id, or by the start of an id followed by `*`.
+    /// What sets one model apart. The name is its id, in quotes, and may end in `*`.
     pub models: IndexMap<String, ModelSettings>,
 }
 
@@ -83,8 +117,9 @@ pub struct Provider {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Gateway {
+    /// The variable that holds the address. Default: none.
     pub env: String,
-    /// The SDK adds this to what the variable holds.
+    /// What to add to that address, as the vendor's SDK does. Default: nothing.
     pub path: String,
 }
 
@@ -102,13 +137,20 @@ pub enum Bearer {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ModelSettings {
+    /// Its context window in tokens, unless the provider sets one for all. Default: the server is
+    /// asked.
     pub context_window: Option<NonZeroU64>,
+    /// The most tokens for one reply. Default: the provider's.
     pub max_output: Option<NonZeroU64>,
+    /// Whether it takes images. Default: the provider's.
     pub images: Option<bool>,
+    /// The levels that `/effort` offers. Default: the provider's.
     pub efforts: Option<Vec<String>>,
-    /// By level of effort, or `any`: the fields that ask for it, with `$effort` for the level.
+    /// For each level, or `any`, the request fields that ask for it. Default: the provider's.
     pub effort_fields: BTreeMap<String, Fields>,
+    /// Fields to add to its requests. Default: none.
     pub fields: Fields,
+    /// What is known of its prompt cache, where that differs from the provider's.
     pub cache: CacheRules,
 }
 
@@ -116,12 +158,15 @@ pub struct ModelSettings {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct CacheRules {
-    /// How long an entry lasts after its last use; 0 for unknown.
+    /// How long an entry lasts after its last use; 0 for unknown. Default: `300` on a paid
+    /// `anthropic` API, and otherwise unknown.
     pub seconds: Option<u32>,
+    /// The same for the long lifetime. Default: `3600` on a paid `anthropic` API, and otherwise
+    /// none.
     pub long_seconds: Option<u32>,
-    /// The request fields that ask for the long lifetime.
+    /// The request fields that ask for the long lifetime. Default: none.
     pub long_fields: Fields,
-    /// The smallest prompt that is cached.
+    /// The smallest prompt that is cached, in tokens. Default: unknown.
     pub minimum: Option<u64>,
 }
 
@@ -129,20 +174,23 @@ pub struct CacheRules {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct DialectSettings {
-    /// Chat: the name of the output cap, if it is not `max_tokens`.
+    /// On `chat`, the name of the field that limits a reply. Default: `max_tokens`.
     pub output_cap_field: Option<String>,
+    /// On `chat`, leave out `stream_options`, for a server that refuses it. Default: `false`.
     pub omit_stream_options: bool,
-    /// Chat: a field that each reply with tool calls must carry, even if it is empty.
+    /// On `chat`, a field to send with every reply that has tool calls, empty if need be. Default:
+    /// none.
     pub required_reasoning_field: Option<String>,
-    /// Chat: added to tool calls where the model has not signed them itself.
+    /// On `chat`, fields to add to the tool calls that another model made. Default: none.
     pub unsigned_call_fields: Fields,
+    /// Give tool calls ids of nine characters, as Mistral wants. Default: `false`.
     pub nine_character_ids: bool,
-    /// Chat: a user message may not follow a tool's.
+    /// On `chat`, never let a user's message follow a tool's, as Mistral wants. Default: `false`.
     pub assistant_after_tools: bool,
-    /// Added to every request, with `$session` for the session's id.
+    /// Fields to add to every request, with `"$session"` for the session's id. Default: none.
     pub fields: Fields,
     /// The endpoint's path with `{model}` in it, for a server that takes the model there and not in
-    /// the body.
+    /// the body. Default: none.
     pub model_path: Option<String>,
 }
 

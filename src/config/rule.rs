@@ -23,9 +23,12 @@ pub struct Rule {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rules {
+    /// What happens without a question. Default: none.
     pub allow: Vec<Rule>,
+    /// What brings a question in every mode. Default: none.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ask: Vec<Rule>,
+    /// What never happens. Default: none.
     pub deny: Vec<Rule>,
 }
 

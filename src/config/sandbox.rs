@@ -13,14 +13,17 @@ use super::rule::Rule;
     expecting = "a table: write [sandbox], and enabled = true or false below it"
 )]
 pub struct SandboxSettings {
-    /// Unless this is set, commands are confined where that spares the user a question.
+    /// `true` forces the sandbox, as `--sandbox` does. `false` turns it off, so that commands ask.
+    /// Default: on in the workbench and in editors, except in `auto` mode.
     pub enabled: Option<bool>,
-    /// Commands have the machine's own network.
+    /// Give commands this machine's own network. Default: `false`.
     pub network: bool,
-    /// Besides the project and the temporary folders.
+    /// Folders, files and sockets that commands may write to, besides the project and the temporary
+    /// folders. Default: none.
     pub writable: Vec<String>,
+    /// More folders and files that commands may read. Default: none.
     pub readable: Vec<String>,
-    /// Commands may reach these ports of this machine.
+    /// Ports of this machine that commands may reach. Default: none.
     pub ports: Vec<NonZeroU16>,
     /// It is enabled by a setting that does not insist on it, so crab starts even without one.
     #[serde(skip)]

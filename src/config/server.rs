@@ -12,19 +12,30 @@ use super::credentials;
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ServerSettings {
+    /// The program of a server over stdio. Default: none.
     pub command: Option<String>,
+    /// Its arguments. Default: none.
     pub args: Vec<String>,
+    /// Its variables. It gets a provider's key only if this names it. Default: none.
     pub env: BTreeMap<String, String>,
+    /// The address of a server over streamable HTTP. Default: none.
     pub url: Option<String>,
+    /// Headers for each request to it. Default: none.
     pub headers: BTreeMap<String, String>,
+    /// How long a call may take. Default: `120`.
     pub timeout_seconds: Option<NonZeroU32>,
+    /// How long its start may take. Default: `120`.
     pub start_timeout_seconds: Option<NonZeroU32>,
+    /// Leave it off. Default: `false`.
     pub disabled: bool,
-    /// The server starts in this folder, and otherwise where crab did.
+    /// The folder that it starts in. Default: where crab started, or the project's folder for a
+    /// server from another agent's file.
     pub cwd: Option<String>,
-    /// With this list, the server's other tools are not offered.
+    /// Offer only these tools. Default: all.
     pub enabled_tools: Option<Vec<String>>,
+    /// Do not offer these tools. Default: none.
     pub disabled_tools: Vec<String>,
+    /// For signing in to a server that does not register clients by itself.
     pub oauth: OAuthSettings,
 }
 
@@ -32,7 +43,9 @@ pub struct ServerSettings {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct OAuthSettings {
+    /// The client id that you were given. Default: none.
     pub client_id: Option<String>,
+    /// The port of this machine that the browser comes back to. Default: any free one.
     pub callback_port: Option<u16>,
 }
 

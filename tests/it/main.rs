@@ -49,6 +49,7 @@ mod scripts;
 mod second_reader;
 mod secrets;
 mod sessions;
+mod settings_page;
 mod setups;
 mod shell;
 mod spending;
