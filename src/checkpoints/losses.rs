@@ -3,6 +3,18 @@
 //! A reversal deletes new files and overwrites changed ones. That is safe while it also restores
 //! all that has gone. Once something cannot come back, whatever could hold it is held: it stays
 //! unless the user accepts it by itself.
+//!
+//! | What cannot come back | What is held |
+//! |---|---|
+//! | An uncovered file that was removed; a step with no checkpoint | New files, commands' changes |
+//! | An uncovered file that was overwritten; a removal in an ignored folder | All commands' work |
+//! | Anything changed in a large ignored folder | New files that commands made |
+//! | Lines in conflict, or that the user has removed | Files with those lines, and binary ones |
+//! | A removed file that the user refuses to restore | New files |
+//!
+//! In the first three rows, a text file is held only if it has gained a word that no command spells
+//! out, so a formatter's work is not. What changes inside a cache or outside the project is no
+//! loss, and nor is what happens to an ignored file while crab is not running.
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap, HashSet};

@@ -263,6 +263,6 @@ mod tests {
         let mut command = Arguments::command();
         command.build();
         describe(&mut command, &mut page);
-        assert_generated("docs/cli.md", &page);
+        assert_generated("docs/reference/cli.md", &page);
     }
 }

@@ -1,4 +1,5 @@
--- docs/ledger.md describes these tables. crab inserts into `calls` and `tools`; the triggers
+-- docs/reference/formats.md describes these tables.
+-- crab inserts into `calls` and `tools`; the triggers
 -- keep `turns` and `daily` in step, adding money in whole picodollars so that sums are exact.
 
 CREATE TABLE IF NOT EXISTS calls (

@@ -8,7 +8,7 @@ const SCHEMA: &str =
 
 /// Runs the shell block under a heading of the manual.
 fn run_recipe(project: &Project, heading: &str) -> Ran {
-    let section = include_str!("../../docs/scripts.md").split_once(heading).unwrap().1;
+    let section = include_str!("../../docs/guide/scripts.md").split_once(heading).unwrap().1;
     let script = section.split("```").nth(1).unwrap().strip_prefix("sh").unwrap();
     let folder = std::path::Path::new(env!("CARGO_BIN_EXE_crab")).parent().unwrap();
     let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());

@@ -1,4 +1,9 @@
 //! Makes room in the window: by shedding old output if that is enough, else by a summary.
+//!
+//! Shedding is enough if it leaves the prompt under three quarters of the threshold, or for
+//! `/compact` and an overflow at half its size. The latest steps stay word for word, up to a
+//! quarter of the window or, in those two cases, of the present size. If a summary fails or is
+//! aborted, the history is as it was.
 
 use std::collections::BTreeSet;
 

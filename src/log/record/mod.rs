@@ -1,4 +1,9 @@
-//! The lines of a log. Stored logs must open for ever: docs/sessions.md has the rules.
+//! The lines of a log, which docs/reference/formats.md lists. Stored logs must open for ever.
+//!
+//! A field may be added if it has a default. Anything that an older crab would misread, such as a
+//! new type of record, needs a higher `FORMAT`. A change to the bytes that the same records encode
+//! to needs a higher `ENCODER_VERSION`, and the old encoding stays, so that `crab audit` can still
+//! check older requests.
 
 mod calls;
 mod checks;

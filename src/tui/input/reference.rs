@@ -1,4 +1,4 @@
-//! Checks that `docs/keys.md` is what the table of actions and the keymaps say.
+//! Checks that `docs/reference/keys.md` is what the table of actions and the keymaps say.
 
 use std::fmt::Write;
 
@@ -15,7 +15,7 @@ const HEAD: &str = "# Keys and commands
 
 Generated from the code: `INSTA_UPDATE=always cargo test` rewrites this page. \
 In crab, `?` or F1 lists the keys in force.
-[The workbench](workbench.md) explains the features, \
+[The workbench](../guide/workbench.md) explains the features, \
 and [Themes and keymaps](appearance.md) how to change the keys.
 
 ## Commands
@@ -59,7 +59,7 @@ fn page() -> Result<String, std::fmt::Error> {
 #[test]
 fn the_page_of_keys_is_up_to_date() {
     let page = page().unwrap();
-    assert_generated("docs/keys.md", &page);
+    assert_generated("docs/reference/keys.md", &page);
     let unlisted: Vec<_> =
         Action::iter().filter(|action| !page.contains(&format!("{action}`"))).collect();
     assert_eq!(unlisted, [], "no key or command leads to these");
