@@ -27,6 +27,7 @@ mod hosts;
 mod imports;
 mod landing;
 mod layering;
+mod links;
 mod live;
 mod long_sessions;
 mod mcp;
