@@ -30,6 +30,8 @@ struct State {
     cache_id: SessionId,
     /// This is cancelled when what the agent is doing is aborted.
     cancel: CancellationToken,
+    /// While it is set, the work does not see an abort.
+    is_shielded: bool,
     unsent: Unsent,
     /// crab is being ended from outside, so an abort is not the user's.
     is_interrupted: bool,
@@ -42,6 +44,7 @@ impl Live {
             prefix: Arc::default(),
             cache_id: publisher.session.clone(),
             cancel: CancellationToken::new(),
+            is_shielded: false,
             unsent: Unsent::default(),
             is_interrupted: false,
         };
@@ -193,19 +196,31 @@ impl Live {
 
     /// From now on, an abort goes to this token.
     pub fn begin(&self, cancel: CancellationToken) {
-        lock(&self.state).cancel = cancel;
+        let mut state = lock(&self.state);
+        state.cancel = cancel;
+        state.is_shielded = false;
     }
 
     pub fn cancel_token(&self) -> CancellationToken {
-        lock(&self.state).cancel.clone()
+        let state = lock(&self.state);
+        if state.is_shielded { CancellationToken::new() } else { state.cancel.clone() }
     }
 
     pub fn abort(&self) {
-        self.cancel_token().cancel();
+        let cancel = lock(&self.state).cancel.clone();
+        cancel.cancel();
     }
 
     pub fn is_aborted(&self) -> bool {
-        lock(&self.state).cancel.is_cancelled()
+        self.cancel_token().is_cancelled()
+    }
+
+    /// Does work that must not be left half done. Any abort takes effect after it.
+    pub async fn in_spite_of_aborts<T>(&self, work: impl Future<Output = T>) -> T {
+        lock(&self.state).is_shielded = true;
+        let result = work.await;
+        lock(&self.state).is_shielded = false;
+        result
     }
 
     pub fn check_abort(&self) -> Flow {
@@ -244,6 +259,12 @@ mod tests {
         live.abort();
         let waited = live.until_abort(std::future::pending::<()>()).await;
         assert!(matches!(waited, Err(Halt::Aborted)));
+        let aborted_again = async {
+            live.abort();
+            live.off_thread(|| 6).await
+        };
+        assert!(matches!(live.in_spite_of_aborts(aborted_again).await, Ok(6)));
+        assert!(live.is_aborted());
         live.begin(CancellationToken::new());
         assert!(matches!(live.off_thread(|| 7).await, Ok(7)));
     }

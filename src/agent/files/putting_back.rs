@@ -4,8 +4,6 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tokio_util::sync::CancellationToken;
-
 use super::applying::Cause;
 use super::{CommandChanges, Restorer};
 use crate::agent::halt::{Flow, unless_aborted};
@@ -57,16 +55,7 @@ impl Restorer<'_> {
         }
         reviewed.files.append(&mut refused);
         if !reviewed.files.iter().all(|file| file.accepts_all()) {
-            // An abort must not leave a protected file in place.
-            let is_aborted = self.live.is_aborted();
-            if is_aborted {
-                self.live.begin(CancellationToken::new());
-            }
-            let may_ask = !is_aborted && forbidden.is_empty();
-            let put_back = self.put_back(&checkpoints, reviewed, may_ask).await;
-            if is_aborted {
-                self.live.abort();
-            }
+            let put_back = self.put_back(&checkpoints, reviewed, forbidden.is_empty()).await;
             report.extend(unless_aborted(put_back)?.flatten());
         }
         report.extend(comments);
@@ -123,6 +112,7 @@ impl Restorer<'_> {
     }
 
     /// It is logged as one more change of the turn's, which then comes to just what was accepted.
+    /// No abort stops it, since that could leave a protected file in place.
     async fn put_back(
         &mut self,
         checkpoints: &[Arc<Changes>],
@@ -131,9 +121,16 @@ impl Restorer<'_> {
     ) -> Flow<Option<String>> {
         let refused = reviewed.files.iter().filter(|file| !file.accepts_all());
         let mut left: Vec<String> = refused.map(|file| file.location.shown.clone()).collect();
-        let mut review = self.reversal(checkpoints, Some(reviewed)).await?.review;
-        if may_ask && review.files.iter().any(|file| file.is_held) {
-            review = self.user.review(Purpose::Revert, review, self.journal).await?;
+        let live = self.live.clone();
+        let reversal = live.in_spite_of_aborts(self.reversal(checkpoints, Some(reviewed)));
+        let mut review = reversal.await?.review;
+        let mut decided = None;
+        if may_ask && !live.is_aborted() && review.files.iter().any(|file| file.is_held) {
+            let asking = self.user.review(Purpose::Revert, review.clone(), self.journal);
+            decided = unless_aborted(asking.await)?;
+        }
+        if let Some(decided) = decided {
+            review = decided;
         } else {
             // The checkpoints keep whatever this takes away.
             for file in &mut review.files {
@@ -143,7 +140,7 @@ impl Restorer<'_> {
         }
         self.warn_of_conflicts(&review);
         let quoted = self.quote_accepted(&review);
-        let applied = self.apply(review, Cause::Edit, &[]).await?;
+        let applied = live.in_spite_of_aborts(self.apply(review, Cause::Edit, &[])).await?;
         let mut report = Vec::new();
         if !applied.written.files.is_empty() {
             report.push(format!("These changes were refused, and are put back like this:{quoted}"));
