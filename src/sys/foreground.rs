@@ -48,14 +48,18 @@ pub fn split_off() -> io::Result<()> {
 
 /// Lets go of the terminal, and has the shell see crab exit with this status.
 pub fn leave_terminal(status: u8) {
-    let Some(waiter) = lock(&WAITER).take() else { return };
+    let mut wanted = lock(&WAITER);
+    let Some(waiter) = wanted.clone() else { return };
     setsid().ok();
     if let Ok(nothing) = File::options().read(true).write(true).open("/dev/null") {
         dup2_stdin(&nothing).ok();
         dup2_stdout(&nothing).ok();
         dup2_stderr(&nothing).ok();
     }
-    (&*waiter).write_all(&[status]).ok();
+    // A waiter that has been killed takes the terminal with it, which looks like a hang-up.
+    if (&*waiter).write_all(&[status]).is_ok() {
+        *wanted = None;
+    }
 }
 
 fn wait_for(child: libc::pid_t, mut to_child: UnixStream) -> ! {
