@@ -27,7 +27,7 @@ from statistics import median
 
 from agents import Agent, Env, installed
 from provider import Provider, Request
-from terminal import Terminal
+from terminal import ANSWERS, MARGINS_QUESTION, Terminal
 from wires import BY_PATH, Block, Json, Usage, dump
 
 Runs = Iterator[dict[str, float]]  # a measure sets up, then yields figures for each run; once if they cannot vary
@@ -394,6 +394,7 @@ def main() -> int:
     parser.add_argument("--only", metavar="AGENT,...")
     parser.add_argument("--measure", default=",".join(MEASURES), metavar="NAME,...", help="default: %(default)s")
     parser.add_argument("--runs", type=int, default=3, metavar="N")
+    parser.add_argument("--no-margins", action="store_true", help="act as a terminal without left and right margins")
     parser.add_argument("--json", action="store_true", help="print the medians and every sample as JSON")
     args = parser.parse_args()
     node = os.path.abspath(found) if (found := shutil.which(args.node)) else ""
@@ -404,6 +405,8 @@ def main() -> int:
     if not only:
         parser.error("no agents found")
     isolate(node)
+    if args.no_margins:
+        del ANSWERS[MARGINS_QUESTION]
 
     report: Json = {"versions": {}, "medians": {}, "samples": {}, "failed": []}
     for name in only:

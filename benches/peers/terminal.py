@@ -10,22 +10,48 @@ import signal
 import struct
 import termios
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
 import pyte
+
+MARGINS_QUESTION = b"\x1b[?69$p"
+MARGINS_MODE = 69 << 5  # as pyte stores a private mode
 
 # Questions that full-screen programs ask a terminal, answered as xterm would.
 ANSWERS = {
     b"\x1b[c": b"\x1b[?62;22c",
     b"\x1b[0c": b"\x1b[?62;22c",
     b"\x1b[6n": b"\x1b[1;1R",
+    MARGINS_QUESTION: b"\x1b[?69;2$y",
     b"\x1b]10;?": b"\x1b]10;rgb:ffff/ffff/ffff\x1b\\",
     b"\x1b]11;?": b"\x1b]11;rgb:0000/0000/0000\x1b\\",
 }
 
 
 class Screen(pyte.Screen):
+    """Adds xterm's left and right margins, as far as inserting and deleting lines."""
+
+    sides: range | None = None
+
+    def set_sides(self, left: int = 0, right: int = 0, **_: bool) -> None:
+        if MARGINS_MODE in self.mode:
+            self.sides = range(max(left, 1) - 1, right or self.columns)
+
+    def insert_lines(self, count: int | None = None) -> None:
+        self.between_sides(lambda: pyte.Screen.insert_lines(self, count))
+
+    def delete_lines(self, count: int | None = None) -> None:
+        self.between_sides(lambda: pyte.Screen.delete_lines(self, count))
+
+    def between_sides(self, move: Callable[[], None]) -> None:
+        sides = self.sides if self.sides and MARGINS_MODE in self.mode else range(self.columns)
+        outside = {(y, x): self.buffer[y][x] for y in range(self.lines) for x in range(self.columns) if x not in sides}
+        move()
+        for (y, x), cell in outside.items():
+            self.buffer[y][x] = cell
+
     def select_graphic_rendition(self, *attrs: int, private: bool = False) -> None:
         if not private:
             super().select_graphic_rendition(*attrs)
@@ -34,12 +60,16 @@ class Screen(pyte.Screen):
         pass
 
 
+class Stream(pyte.ByteStream):
+    csi = {**pyte.ByteStream.csi, "s": "set_sides"}  # noqa: RUF012
+
+
 class Terminal:
     """Use as a context manager; the program's process group is killed on the way out."""
 
     def __init__(self, command: list[str], cwd: Path, env: dict[str, str], columns: int = 160, rows: int = 48):
         self.screen = Screen(columns, rows)
-        self.stream = pyte.ByteStream(self.screen)
+        self.stream = Stream(self.screen)
         self.output = bytearray()
         self.drawn = 0
         self.started = time.monotonic()

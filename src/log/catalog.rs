@@ -106,7 +106,7 @@ pub fn last_outcome(log: &Path) -> Option<Outcome> {
 /// Returns the latest checks of a session's work tree, and whether its files have changed since.
 pub fn last_checks(log: &Path) -> Option<(Arc<ChecksRun>, bool)> {
     let mut has_changed = false;
-    for record in own_among(log, &["checks", "changes", "update"]) {
+    for record in own_among(log, &["checks", "changes", "note"]) {
         match record.body {
             Body::Checks(run) if !run.is_of_review => return Some((run, has_changed)),
             Body::Changes(changes) => has_changed |= changes.checkpoint.is_change(),

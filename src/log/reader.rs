@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result, ensure};
 use bstr::{ByteSlice, Finder};
@@ -20,6 +20,8 @@ use crate::sys::BYTE_ORDER_MARK;
 /// How much of a session is shown at first: some fifty calls.
 pub const TAIL_RECORDS: usize = 200;
 const FIRST_BLOCK_BYTES: usize = 1 << 14;
+/// A record's ids, its time and its type take less than this.
+const HEAD_BYTES: usize = 256;
 const BLOCK_BYTES: usize = 1 << 16;
 
 const LONG_LINE_BYTES: usize = 1 << 18;
@@ -103,7 +105,7 @@ pub fn read_tail_until(path: &Path, count: usize, last: Uuid) -> Result<LogConte
 
 /// The records from the last to the first, read only as far as they are asked for.
 pub fn backwards(path: &Path) -> impl Iterator<Item = Record> + use<> {
-    lines_backwards(path).filter_map(|line| parse(&line).ok()?)
+    records_backwards(path, |_| true)
 }
 
 /// Passes over, without parsing them, the lines that cannot be of these types. A turn may be
@@ -111,27 +113,53 @@ pub fn backwards(path: &Path) -> impl Iterator<Item = Record> + use<> {
 pub fn backwards_among(path: &Path, types: &[&str]) -> impl Iterator<Item = Record> + use<> {
     let finders: Vec<_> =
         types.iter().map(|it| Finder::new(&format!("\"{it}\"")).into_owned()).collect();
-    let may_be_wanted = move |line: &Vec<u8>| finders.iter().any(|it| it.find(line).is_some());
-    lines_backwards(path).filter(may_be_wanted).filter_map(|line| parse(&line).ok()?)
+    records_backwards(path, move |line| {
+        let part = type_in(line).unwrap_or(line);
+        finders.iter().any(|it| it.find(part).is_some())
+    })
 }
 
-fn lines_backwards(path: &Path) -> impl Iterator<Item = Vec<u8>> + use<> {
+/// Returns the line's type in its quotes, if that comes before anything nested, as crab writes it.
+fn type_in(line: &[u8]) -> Option<&[u8]> {
+    let head = line.strip_prefix(b"{")?;
+    let head = &head[..head.len().min(HEAD_BYTES)];
+    static KEY: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#","type":"#));
+    let (before, rest) = head.split_at(KEY.find(head)?);
+    let after = &rest[KEY.needle().len()..];
+    let end = after.get(1..)?.find_byte(b'"')? + 2;
+    before.find_byteset(b"{[").is_none().then(|| &after[..end])
+}
+
+fn records_backwards<F: Fn(&[u8]) -> bool>(
+    path: &Path,
+    may_be_wanted: F,
+) -> impl Iterator<Item = Record> + use<F> {
     let file = File::open(path).ok();
     let mut unread = file.as_ref().and_then(|file| file.metadata().ok()).map_or(0, |it| it.len());
     let mut held = Vec::new();
     std::iter::from_fn(move || {
-        while unread > 0 && held.rfind_byte(b'\n').is_none() {
-            // Each read is as large as what is held, so that a long line is not copied over and
-            // over.
-            let mut block =
-                vec![0; (held.len().max(FIRST_BLOCK_BYTES) as u64).min(unread) as usize];
-            unread -= block.len() as u64;
-            file.as_ref()?.read_exact_at(&mut block, unread).ok()?;
-            block.append(&mut held);
-            held = block;
+        while unread > 0 || !held.is_empty() {
+            let newline = held.rfind_byte(b'\n');
+            if newline.is_none() && unread > 0 {
+                // Each read is as large as what is held, so that a long line is not copied over
+                // and over.
+                let length = (held.len().max(FIRST_BLOCK_BYTES) as u64).min(unread);
+                let mut block = Vec::with_capacity(length as usize + held.len());
+                block.resize(length as usize, 0);
+                unread -= length;
+                file.as_ref()?.read_exact_at(&mut block, unread).ok()?;
+                block.append(&mut held);
+                held = block;
+                continue;
+            }
+            let line = &held[newline.map_or(0, |at| at + 1)..];
+            let record = if may_be_wanted(line) { parse(line).ok().flatten() } else { None };
+            held.truncate(newline.unwrap_or(0));
+            if record.is_some() {
+                return record;
+            }
         }
-        let newline = held.rfind_byte(b'\n');
-        (!held.is_empty()).then(|| held.split_off(newline.unwrap_or(0)))
+        None
     })
 }
 
@@ -245,6 +273,22 @@ mod tests {
         let log = NamedTempFile::new().unwrap();
         std::fs::write(&log, bytes).unwrap();
         log
+    }
+
+    #[test]
+    fn a_type_is_found_wherever_a_line_has_it_and_not_in_its_text() {
+        let written = Record::sample("title", json!({"text": "reordered"}));
+        let reordered = json!({
+            "id": written.id,
+            "more": {"a": 1, "type": "other"},
+            "text": "reordered",
+            "ts": written.ts,
+            "type": "title",
+        });
+        let log = log_of(line("\"archive\"") + &reordered.to_string() + "\r\n");
+        let titles = backwards_among(log.path(), &["title"]).map(|record| title(&record));
+        assert_eq!(Vec::from_iter(titles), ["reordered", "\"archive\""]);
+        assert_eq!(backwards_among(log.path(), &["archive"]).count(), 0);
     }
 
     fn title(record: &Record) -> String {

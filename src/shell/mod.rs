@@ -9,6 +9,8 @@ mod output_files;
 mod process;
 pub mod script;
 mod text_stream;
+#[cfg(target_os = "linux")]
+mod unforked;
 
 use std::process::ExitStatus;
 use std::sync::Mutex;

@@ -48,6 +48,8 @@ pub struct Process {
 /// The shell is crab's own child, unless the sandbox's keeper has started it.
 pub enum Bash {
     Own(Child),
+    #[cfg(target_os = "linux")]
+    Unforked(super::unforked::Unforked),
     Confined(Box<Confined>),
 }
 
@@ -55,6 +57,8 @@ impl Leader for Bash {
     async fn wait(&mut self) -> io::Result<ExitStatus> {
         match self {
             Self::Own(child) => child.wait().await,
+            #[cfg(target_os = "linux")]
+            Self::Unforked(child) => child.wait().await,
             Self::Confined(confined) => confined.wait().await,
         }
     }
@@ -84,6 +88,13 @@ impl Process {
             }
             confinement.confine_partly(&mut command)?;
         }
+        #[cfg(target_os = "linux")]
+        if confinement.is_none() && !launcher.variables.contains_key("PATH") {
+            use std::os::fd::AsFd;
+            let child = super::unforked::Unforked::spawn(command.as_std(), writer.as_fd())?;
+            let id = child.id;
+            return Ok(Self { group: Group::led_by(Bash::Unforked(child), id), output });
+        }
         let child =
             command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).spawn()?;
         let id = id_of(&child)?;
@@ -92,8 +103,8 @@ impl Process {
 
     pub fn confined(&self) -> Option<&Confined> {
         match &self.group.child {
-            Bash::Own(_) => None,
             Bash::Confined(confined) => Some(confined),
+            _ => None,
         }
     }
 
