@@ -4,11 +4,13 @@
 use std::sync::{Arc, LazyLock};
 
 use bstr::ByteSlice;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::json;
 use tempfile::TempDir;
 use terminput::Event;
 
-use crate::change::{FileReview, Text};
+use crate::change::{FileReview, Review, Text};
 use crate::config::{Config, Home, Peer, Permission, UserFile, Wire};
 use crate::foreign::transcripts::{self, ForeignLog};
 use crate::gate::{Access, Gate};
@@ -16,7 +18,9 @@ use crate::log::{self, Replay, request};
 use crate::message::{Message, ToolCall, Usage, tool_calls};
 use crate::pricing::{CallToBill, Table};
 use crate::project::Project;
+use crate::protocol::{Answer, Control, Op, Request};
 use crate::provider::{Accumulator, LineFilter, Profile};
+use crate::remote::wire::{FromHost, Greeting, Hello};
 use crate::sys::BYTE_ORDER_MARK;
 use crate::tools::{Context, Plan, Registry};
 use crate::tui::{Decoder, Key};
@@ -176,6 +180,31 @@ pub fn patch(bytes: &[u8]) {
     }
 }
 
+/// Each line is read as every message of a host's socket. One that is read is written back the
+/// same, and decisions that fit a review can be carried out.
+pub fn socket(bytes: &[u8]) {
+    fn read<T: Serialize + DeserializeOwned>(line: &[u8]) -> Option<T> {
+        let message: T = serde_json::from_slice(line).ok()?;
+        let written = serde_json::to_value(&message).unwrap();
+        let again: T = serde_json::from_str(&written.to_string()).unwrap();
+        assert_eq!(serde_json::to_value(again).unwrap(), written);
+        Some(message)
+    }
+    let [before, after] = ["1\n2\n3\n4\n", "one\n2\n3\nfour\n"].map(|it| Some(Text::new(it)));
+    let review = Review::of([FileReview::new(SCRATCH.1.locate("f"), before, after)]);
+    for line in bytes.lines() {
+        read::<Hello>(line);
+        read::<Greeting>(line);
+        read::<FromHost>(line);
+        if let Some(Request { op: Op::Control(Control::Answer { answer, .. }), .. }) = read(line)
+            && let Answer::Reviewed(marks) = answer
+            && let Ok(marked) = marks.put_on(review.clone())
+        {
+            marked.files[0].outcome();
+        }
+    }
+}
+
 /// Whatever another agent's log holds, it can be read.
 pub fn transcript(bytes: &[u8]) {
     let file = tempfile::NamedTempFile::new_in(SCRATCH.0.path()).unwrap();
@@ -245,6 +274,7 @@ mod tests {
         mutate("shell", shell);
         mutate("edit", edit);
         mutate("patch", patch);
+        mutate("socket", socket);
         mutate("transcript", transcript);
         mutate("keys", keys);
     }

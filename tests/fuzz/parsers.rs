@@ -14,6 +14,7 @@ static PARSER: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("PARSE
     Ok("shell") => fuzzing::shell,
     Ok("edit") => fuzzing::edit,
     Ok("patch") => fuzzing::patch,
+    Ok("socket") => fuzzing::socket,
     Ok("transcript") => fuzzing::transcript,
     Ok("keys") => fuzzing::keys,
     _ => panic!("set PARSER to the name of a folder in tests/fuzz/seeds"),
