@@ -11,8 +11,8 @@ use anyhow::{Context, Result, ensure};
 use portable_pty::{CommandBuilder, PtySize, native_pty_system};
 use vt100::{Color, Screen};
 
-const COLUMNS: u16 = 140;
-const ROWS: u16 = 38;
+const COLUMNS: u16 = 120;
+const ROWS: u16 = 42;
 const CELL: (u16, u16) = (9, 18);
 const PALETTE: [&str; 8] =
     ["#1e1e1e", "#f14c4c", "#23d18b", "#e5e510", "#3b8eea", "#d670d6", "#29b8db", "#cccccc"];

@@ -57,7 +57,7 @@ fn a_prompt_runs_in_the_mode_that_the_keys_before_it_chose() {
         let project = Project::playing([Reply::write("a", "x")]);
         let terminal = project.workbench(&[]);
         terminal.enter("\x1bm\x1bmthink");
-        assert_has(terminal.wait_for_answer("Done."), "· plan ·");
+        assert_has(terminal.wait_for_answer("Done."), "· plan mode ·");
         assert_eq!(project.read("a"), None);
     }
 }

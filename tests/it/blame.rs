@@ -64,6 +64,15 @@ fn a_line_is_followed_through_moves_renames_stashes_and_landings() {
 }
 
 #[test]
+fn a_prompt_s_lines_have_one_header_wherever_they_are() {
+    let project = repository();
+    turn(&project, &["number them"], Reply::bash("sed -i '1s/$/a/; 3s/$/b/; 5s/$/c/' f"));
+    let shown = project.ok(&["blame", "f"]).stdout;
+    assert_eq!(shown.matches("number them").count(), 1, "{shown}");
+    assert_has(shown, "[1]  1  1a\n     2  2\n[1]  3  3b\n");
+}
+
+#[test]
 fn a_key_on_a_line_leads_to_its_prompt() {
     let project = repository();
     turn(

@@ -327,7 +327,7 @@ fn the_workbench_shows_the_arithmetic_and_takes_up_new_prices() {
     terminal.wait_for("unknown key `ouptut`");
     terminal.wait_for("valley rate · long-prompt rate");
     terminal.enter("again");
-    terminal.wait_for("Trace · hit 0% · $0.0060");
+    terminal.wait_for("$0.0060 · cache hit 0%");
     terminal.press(&format!("\t{UP}{UP}\r"));
     let screen = terminal.wait_for("Cost: $0.003");
     assert!(

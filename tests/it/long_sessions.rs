@@ -28,7 +28,7 @@ fn the_totals_are_whole_and_the_start_is_reached_by_paging_searching_and_the_tra
     let cost = project.ok(&["sessions", "--json"]).json()[0]["cost_usd"].as_f64().unwrap();
     let open = || {
         let terminal = project.workbench(&["--continue"]);
-        assert_has(terminal.wait_for(&format!("${cost:.4} · hit")), "third step 39.");
+        assert_has(terminal.wait_for(&format!("${cost:.4} · cache hit")), "third step 39.");
         terminal
     };
     let mut terminal = open();
@@ -97,13 +97,13 @@ fn the_panes_let_go_of_a_running_sessions_start_and_get_it_back() {
 fn notices_a_running_line_and_the_place_in_a_reply_outlast_paging() {
     let project = long_session();
     let terminal = project.workbench(&["--continue", "/reload"]);
-    terminal.wait_for("are unchanged");
+    terminal.wait_for("reloaded the tool ask");
     terminal.enter("!echo $((6 * 7)); sleep 60");
     terminal.wait_for("│ 42");
     terminal.press("\x1b[1;5H");
     terminal.wait_for("› first prompt");
     terminal.press("\x1b[1;5F");
-    assert_has(terminal.wait_for("│ 42"), "are unchanged");
+    assert_has(terminal.wait_for("│ 42"), "reloaded the tool ask");
 
     let project = long_session();
     let long: String = (1..=200).map(|n| format!("line {n}.\n")).collect();

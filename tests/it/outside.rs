@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::meaning::results;
-use crate::rig::{ESC, Project, Reply, assert_has};
+use crate::rig::{Project, Reply, assert_has};
 
 #[test]
 fn a_log_of_todays_claude_code_is_counted_and_priced_whole_with_no_warning() {
@@ -112,7 +112,7 @@ fn keys_mean_what_was_pressed_and_a_terminals_late_replies_are_not_typed() {
     let project = Project::playing([Reply::text("Slow words come.").stalling()]);
     let terminal = project.workbench(&[]);
     terminal.press("one\x1b[99;9u\x1b]11;rgb:00/00/00\x1b\\\x1bP>|kitty(0.40)\x1b\\\x1b]10;x\x07");
-    terminal.press(&format!("{ESC}[27;2;13~two"));
+    terminal.press("\x1b[27;2;13~two");
     terminal.wait_for("two");
     terminal.enter("");
     assert!(

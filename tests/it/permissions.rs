@@ -98,8 +98,8 @@ fn rules_are_added_listed_and_removed_in_the_workbench() {
     terminal.enter("/permissions");
     terminal.wait_for("There is no sandbox.");
     terminal.press("deny\r");
-    terminal.wait_for("Remove deny bash(ls)");
-    terminal.press("\r");
+    terminal.wait_for("Remove this rule?");
+    terminal.press("y");
     terminal.wait_for("removed: deny");
     terminal.enter("again");
     terminal.wait_for_answer("Done.");
@@ -112,7 +112,7 @@ fn a_key_cycles_the_modes_and_a_finished_plan_offers_to_start() {
     let project = Project::playing([Reply::text("The plan."), Reply::write("a", "x")]);
     let terminal = project.workbench(&[]);
     terminal.press("\x1bm");
-    terminal.wait_for("· edits ·");
+    terminal.wait_for("· edits mode ·");
     terminal.enter("\x1bmthink");
     terminal.wait_for("Enter start on the plan");
     terminal.press("\r");

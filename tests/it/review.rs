@@ -8,7 +8,11 @@ fn nothing_is_written_until_it_is_accepted() {
         .and_edit("a.rs", "1", "2")
         .and_edit("a.rs", "let", "const")]);
     project.write("a.rs", "let x = 1;\n");
-    let terminal = project.workbench(&["go"]);
+    let terminal = project.workbench(&[]);
+    terminal.wait_for("ready");
+    // An added line has syntax colours only on a tint, which goes by the background.
+    terminal.press("\x1b]11;rgb:00/00/00\x07");
+    terminal.enter("go");
     let screen = terminal.wait_for("y accept");
     assert!(screen.contains("1 - let x = 1;") && screen.contains("1 + const x = 2;"), "{screen}");
     assert!(

@@ -95,7 +95,7 @@ fn a_task_is_landed_by_hunk_and_gets_the_comments() {
 
     terminal.enter("/drop spell");
     terminal.wait_for("unlanded changes in 1 file");
-    terminal.press("\r");
+    terminal.press("n");
     terminal.wait_until_gone("unlanded");
     terminal.enter("/land");
     terminal.wait_for("Land spell");
@@ -111,7 +111,7 @@ fn a_task_is_landed_by_hunk_and_gets_the_comments() {
     );
     terminal.enter("/drop spell");
     terminal.wait_for("unlanded changes");
-    terminal.press(&format!("{DOWN}\r"));
+    terminal.press("y");
     terminal.wait_for("dropped the work tree");
     assert!(!project.home.join("worktrees").read_dir().unwrap().any(|_| true));
 }

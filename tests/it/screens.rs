@@ -1,4 +1,4 @@
-//! Whole screens, from key presses, at three sizes. `INSTA_UPDATE=always` takes up a change.
+//! Whole screens, from key presses, at four sizes. `INSTA_UPDATE=always` takes up a change.
 
 use crate::rig::*;
 
@@ -56,6 +56,11 @@ fn walk_through(size: (u16, u16)) {
 #[test]
 fn wide() {
     walk_through((160, 48));
+}
+
+#[test]
+fn usual() {
+    walk_through((120, 36));
 }
 
 #[test]

@@ -171,10 +171,10 @@ fn the_browser_deletes_a_session_after_asking() {
     terminal.wait_for("▸ about a wombat");
     terminal.press("d");
     terminal.wait_for("Delete this session?");
-    terminal.press("\r");
+    terminal.press("n");
     terminal.wait_until_gone("Delete this session?");
     assert_eq!(project.logs().len(), 1);
-    terminal.press(&format!("d{DOWN}\r"));
+    terminal.press("dy");
     terminal.wait_for("Deleted the session");
     terminal.press(ESC);
     terminal.wait_for("┏ Conversation");

@@ -99,7 +99,7 @@ fn a_finished_task_can_be_sent_back_and_joins_the_queue_again_and_can_be_dropped
     terminal.wait_for("1 waiting");
     terminal.press(F3);
     terminal.answer("X", "Drop this task?");
-    terminal.press(&format!("{DOWN}\r"));
+    terminal.press("y");
     terminal.wait_for("dropped the work tree");
     assert_eq!(project.read("a"), None);
 }

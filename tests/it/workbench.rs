@@ -20,11 +20,11 @@ fn all_four_panes_follow_a_turn() {
         "Let me look.",
         "✓ glob *  0 files",
         "Nothing here.",
-        "2  32.0k  20.0k    500    20   $0.0285",
-        "Trace · hit 38% · $0.0786",
+        "2  32.0k  20.0k     500    20   $0.0285",
+        "cache hit 38%",
         "● what is here?",
         "Nothing is waiting here.",
-        "ready · ask · m · context 50% used · $0.0786",
+        "ready · ask mode · m · context 50% used",
         "Enter send",
     ] {
         terminal.wait_for(expected);
@@ -51,7 +51,7 @@ fn an_unpriced_call_shows_a_dash() {
     let project = Project::playing([]);
     let terminal = project.workbench(&["--model", "chat/unknown", "hi"]);
     terminal.wait_for("   100         −");
-    terminal.wait_for("Trace · hit 0% · −");
+    terminal.wait_for("− · cache hit 0%");
 }
 
 #[test]

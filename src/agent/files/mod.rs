@@ -166,10 +166,12 @@ impl Files {
             unwatched.since = journal.state.turn.as_ref().map_or(started, |turn| turn.started);
         }
         self.leave_out_jobs(&mut checkpoint);
+        if !checkpoint.files.is_empty() || checkpoint.head.is_some() {
+            checkpoint.command = Some(command.into());
+        }
         if checkpoint.files.is_empty() {
             return Ok(checkpoint);
         }
-        checkpoint.command = Some(command.into());
         for other in self.others_since(started).await? {
             let attribution = Attribution { root: &self.project.root, command, started };
             let theirs = attribution.separate(&mut checkpoint, &other);

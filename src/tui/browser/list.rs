@@ -81,8 +81,11 @@ impl RosterRow {
             if self.doing.is_empty() { String::new() } else { format!(" · {}", self.doing) };
         canvas.print(x, y, &wrap::clip(&doing, room.saturating_sub(state.len())), Role::Muted);
         let changed = if lines.is_empty() { String::new() } else { format!("{lines} lines · ") };
-        let forms =
-            [format!("{changed}{cost} · {hit} cached"), format!("{changed}{cost}"), cost.clone()];
+        let forms = [
+            format!("{changed}{cost} · {hit} cached"),
+            format!("{changed}{cost}"),
+            format!("{lines} {cost}").trim_start().into(),
+        ];
         let fitting = forms.iter().find(|form| wrap::width(form) <= room).unwrap_or(cost);
         canvas.print(2, y + 1, fitting, Role::Muted);
     }

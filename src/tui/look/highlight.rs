@@ -1,6 +1,7 @@
 //! Syntax colours, as the theme's roles rather than a palette of syntect's.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::{LazyLock, Mutex};
@@ -25,7 +26,7 @@ const FRAME_TIME_LIMIT: Duration = Duration::from_millis(3);
 const LONGEST_LINE_IN_A_FRAME: usize = 200;
 
 /// Their grammars are compiled, which is too slow for the UI thread.
-static LOADED_LANGUAGES: Mutex<Vec<String>> = Mutex::new(Vec::new());
+static LOADED_LANGUAGES: Mutex<BTreeMap<String, &SyntaxReference>> = Mutex::new(BTreeMap::new());
 static SYNTAXES: LazyLock<SyntaxSet> = LazyLock::new(two_face::syntax::extra_newlines);
 static ROLES: LazyLock<Vec<(Scope, Role)>> = LazyLock::new(|| {
     let roles = [
@@ -46,6 +47,7 @@ static ROLES: LazyLock<Vec<(Scope, Role)>> = LazyLock::new(|| {
 });
 
 /// Colours the lines of a text, one after another.
+#[derive(Clone)]
 struct LineParser {
     parser: ParseState,
     scopes: ScopeStack,
@@ -115,17 +117,14 @@ impl<'a> Highlighter<'a> {
     }
 }
 
-/// Returns the marks of a code block that is streaming, and whether they reach its end. Each line
-/// is parsed once, however often the block is asked for. It returns `None` until [`code_marks`] has
-/// loaded the language.
-pub fn streaming_marks(language: &str, code: &str) -> Option<(Highlights, bool)> {
-    let begun =
-        GROWING.take().filter(|it| it.language == language && code.starts_with(&it.colored));
-    let mut block = begun.or_else(|| GrowingCode::new(language))?;
-    let is_whole = block.grow(code);
-    let marks = block.marks.clone();
+/// Returns the marks of a code block that is streaming, unless they would hold up the frame. A
+/// whole line is parsed once, however often the block is asked for.
+pub fn streaming_marks(language: &str, code: &str) -> Option<Highlights> {
+    let is_its_start = |it: &GrowingCode| it.language == language && code.starts_with(&it.colored);
+    let mut block = GROWING.take().filter(is_its_start).or_else(|| GrowingCode::new(language))?;
+    let marks = block.grow(code);
     GROWING.set(Some(block));
-    Some((marks, is_whole))
+    marks
 }
 
 thread_local! {
@@ -141,26 +140,27 @@ struct GrowingCode {
 }
 
 impl GrowingCode {
+    /// Returns `None` until [`code_marks`] has loaded the language.
     fn new(language: &str) -> Option<Self> {
-        if !lock(&LOADED_LANGUAGES).iter().any(|loaded| loaded == language) {
-            return None;
-        }
-        let parser = LineParser::new(SYNTAXES.find_syntax_by_token(language)?);
+        let parser = LineParser::new(lock(&LOADED_LANGUAGES).get(language)?);
         Some(Self { language: language.into(), parser, colored: String::new(), marks: Vec::new() })
     }
 
-    /// Colours the whole lines that `code` has gained, and returns whether it came to the end.
-    fn grow(&mut self, code: &str) -> bool {
+    fn grow(&mut self, code: &str) -> Option<Highlights> {
         let deadline = Instant::now() + FRAME_TIME_LIMIT;
-        for line in code[self.colored.len()..].split_inclusive('\n') {
-            let can_wait = line.len() <= LONGEST_LINE_IN_A_FRAME && Instant::now() < deadline;
-            if !line.ends_with('\n') || !can_wait {
-                return false;
+        let mut of_last_line = Highlights::new();
+        for (done, line) in code[self.colored.len()..].split_inclusive('\n').enumerate() {
+            let start = self.colored.len();
+            if line.len() > LONGEST_LINE_IN_A_FRAME || (done > 0 && Instant::now() > deadline) {
+                return None;
+            } else if line.ends_with('\n') {
+                self.marks.extend(self.parser.marks(line, start)?);
+                self.colored += line;
+            } else {
+                of_last_line = self.parser.clone().marks(&format!("{line}\n"), start)?;
             }
-            self.marks.extend(self.parser.marks(line, self.colored.len()).unwrap_or_default());
-            self.colored += line;
         }
-        true
+        Some([&self.marks[..], &of_last_line].concat())
     }
 }
 
@@ -180,10 +180,7 @@ pub fn code_marks(language: &str, code: &str) -> Highlights {
         );
         start += text.line(line).len();
     }
-    let mut loaded = lock(&LOADED_LANGUAGES);
-    if !loaded.iter().any(|loaded| loaded == language) {
-        loaded.push(language.into());
-    }
+    lock(&LOADED_LANGUAGES).insert(language.into(), syntax);
     marks
 }
 

@@ -28,7 +28,7 @@ use super::commands::{appearance, connect};
 use super::effect::{Asker, Effect, EffectSender, TerminalJob};
 use super::input::{Action, Scope, clock};
 use super::look::{Appearance, Area, Pane};
-use super::overlay::Overlay;
+use super::overlay::{Overlay, OverlayPurpose};
 use super::session::{SessionView, report_copy};
 use super::{Opening, Place};
 use crate::bus::Requester;
@@ -172,6 +172,12 @@ impl Workbench {
     pub fn settle(&mut self) -> Option<TerminalJob> {
         let effect = self.panes.settle(self.overlay.is_some(), self.keys.last_press);
         self.carry_out(None, effect);
+        // The work that the user was asked about has ended by itself.
+        let is_quitting =
+            self.overlay.as_ref().is_some_and(|it| it.purpose == OverlayPurpose::Quit);
+        if is_quitting && self.ask_before_quitting().is_none() {
+            return Some(TerminalJob::Quit);
+        }
         if self.panes.view.status.has_unsent {
             Arc::make_mut(&mut self.panes.view.status).has_unsent = false;
             let shown = self.panes.view.id.clone();

@@ -39,7 +39,7 @@ fn a_review_that_is_left_running_comes_back_with_its_marks() {
     terminal.answer("n", "hunk 2/2");
     terminal.press("\x04");
     terminal.wait_for("Leave it running");
-    terminal.press(&format!("{DOWN}\r"));
+    terminal.press("y");
     assert_eq!(terminal.exit_status(), 0);
     terminal.wait_for("Work goes on in the background");
     wait_for_state(&project, "go", "needs_you");
@@ -192,9 +192,9 @@ fn the_title_and_a_notice_say_who_needs_a_user_who_is_not_looking() {
     let has_written =
         |text: &str| assert!(eventually(|| terminal.output().contains(text)), "no {text:?}");
     has_written("\x1b]9;crab: a  b needs you\x1b\\");
-    has_written("\x1b]2;crab: a  b needs you\x1b\\");
+    has_written("\x1b]2;crab: a  b needs you · project on main\x1b\\");
     terminal.answer("y", "Done.");
-    has_written("\x1b]2;crab: a  b has finished\x1b\\");
+    has_written("\x1b]2;crab: a  b has finished · project on main\x1b\\");
 }
 
 #[test]

@@ -133,7 +133,8 @@ fn check_responses(body: &Value) -> Result<(), String> {
     require!(
         body["max_output_tokens"].as_u64() >= Some(16) && body["previous_response_id"].is_null()
     );
-    require!(list(&body["tools"]).iter().all(|tool| tool["strict"].is_boolean()));
+    let is_explicit = |tool: &Value| tool["type"] != "function" || tool["strict"].is_boolean();
+    require!(list(&body["tools"]).iter().all(is_explicit));
     let calls = items.iter().filter(|item| item["type"] == "function_call");
     require!(are_distinct(calls.clone().map(|call| &call["call_id"])));
     require!(

@@ -199,7 +199,7 @@ fn unconfined_and_a_git_command_that_writes_ask_as_any_command_did() {
         Reply::bash("git add a"),
     ]);
     let terminal = project.workbench(&["go"]);
-    assert_has(terminal.wait_for("It runs outside the sandbox"), "ask · sandbox");
+    assert_has(terminal.wait_for("It runs outside the sandbox"), "ask mode · sandbox");
     assert_eq!(project.read("../home/made"), None);
     terminal.answer("y", "bash(git add");
     terminal.answer("y", "Done.");

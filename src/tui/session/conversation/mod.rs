@@ -264,8 +264,8 @@ impl Conversation {
     fn render_reply(&mut self) {
         if let Some(reply) = self.streaming.as_mut().filter(|reply| !reply.is_rendered) {
             let mut rendered = markdown::render(&reply.source[reply.open_from..]);
-            for (at, paragraph) in rendered.paragraphs.iter_mut().enumerate() {
-                color_at_once(paragraph, at < rendered.last_block_paragraph);
+            for paragraph in &mut rendered.paragraphs {
+                color_at_once(paragraph);
             }
             let places = self.text.replace(reply.open_paragraphs.clone(), rendered.paragraphs);
             reply.open_paragraphs = places.start + rendered.last_block_paragraph..places.end;
@@ -308,7 +308,7 @@ impl Conversation {
         for (new, old) in rendered.paragraphs.iter_mut().zip(streamed) {
             if new.language.is_some() && !old.marks.is_empty() && new.text() == old.text() {
                 new.marks.clone_from(&old.marks);
-                new.language.clone_from(&old.language);
+                new.language = None;
             }
         }
         if !said.has_succeeded() {
@@ -397,12 +397,11 @@ impl Conversation {
 }
 
 /// Code that cannot be coloured at once keeps its language, and is coloured in the background.
-fn color_at_once(paragraph: &mut Paragraph, is_settled: bool) {
-    let Some(language) = &paragraph.language else { return };
-    let code = paragraph.text().to_string() + if is_settled { "\n" } else { "" };
-    if let Some((marks, is_whole)) = streaming_marks(language, &code) {
+fn color_at_once(paragraph: &mut Paragraph) {
+    let language = paragraph.language.as_deref();
+    if let Some(marks) = language.and_then(|it| streaming_marks(it, paragraph.text())) {
         paragraph.marks = marks;
-        paragraph.language.take_if(|_| is_whole && is_settled);
+        paragraph.language = None;
     }
 }
 
