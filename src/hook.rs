@@ -49,6 +49,9 @@ pub enum StartCause {
 #[derive(Clone, Serialize)]
 pub struct ToolUse {
     pub tool: String,
+    /// It stands for one file of a call of this tool.
+    #[serde(skip)]
+    pub part_of: Option<String>,
     pub call_id: String,
     pub arguments: Value,
     /// This is the whole path of the file or folder that the call is about.

@@ -76,7 +76,9 @@ impl<'a> Matcher<'a> {
 
 pub fn matches(matcher: &str, occasion: &Occasion) -> bool {
     let subjects = match &occasion.details {
-        Details::Tool(call) => their_tool_names(&call.tool),
+        Details::Tool(call) => {
+            call.part_of.iter().chain([&call.tool]).flat_map(|it| their_tool_names(it)).collect()
+        }
         Details::Prompt { .. } => return true,
         Details::Stop { .. } if occasion.subagent.is_none() => return true,
         _ => {

@@ -203,6 +203,15 @@ fn a_patch_changes_only_the_lines_it_names() {
         (b"a\nb", "@@ -1,2 +1,3 @@\n b\n+c", b"a\nb\nc"),
         (b"a\r\nb\nc\r\n", "-a\n+A\n b\n-c\n+C", b"A\r\nb\nC\r\n"),
         (b"\xef\xbb\xbfa  \n\nb\n", " a\n\n-b\n+c\n", b"\xef\xbb\xbfa  \n\nc\n"),
+        (twice, "@@ -4 +4 @@\n-  x\n+  y", b"def a():\n  x\ndef b():\n  y\n"),
+        (twice, "@@ -1 +1 @@ def b():\n-  x\n+  y", b"def a():\n  x\ndef b():\n  y\n"),
+        (b"1\n2\n", "@@ -1,0 +2 @@\n+w", b"1\nw\n2\n"),
+        (b"f:\n  v \ng:\n  v\n", "@@ f:\n-  v\n+  w", b"f:\n  w\ng:\n  v\n"),
+        (b"f:\n  u\n  v\n", "@@ f:\n-  u\n@@ f:\n-  v\n+  w", b"f:\n  w\n"),
+        (b"f(\n  a,\n):\n  v\n", "@@ f(\n-  v", b"f(\n  a,\n):\n"),
+        (twice, "@@ def a():\n def b():\n-  x", b"def a():\n  x\ndef b():\n"),
+        (b"a\nb", "-b\n\\ No newline at end of file\n+b", b"a\nb\n"),
+        (b"a\nb\n", "-b\n+c\n\\ No newline at end of file", b"a\nc"),
         (b"a \na\n", "-a\n+b", b"a \nb\n"),
         (b"caf\xe9\nx\n", "-x\n+y", b"caf\xe9\ny\n"),
     ];
@@ -216,6 +225,15 @@ fn a_patch_changes_only_the_lines_it_names() {
         ("x", "starts with a space"),
     ] {
         let error = patched(twice, lines).unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
+    let cases: [(&[u8], &str, &str); _] = [
+        (b"f:\n  r\ng:\n  y\n  r\n", "@@ g:\n-  y\n@@ f:\n-  r", "in the file's order"),
+        (b"f:\n  u\ng:\n  v\n", "@@ f:\n-  v", "not under `f:` in f, but at line 4"),
+        (b"\xff\xfea\0\n\0", "@@\n+c", "UTF-16"),
+    ];
+    for (file, lines, expected) in cases {
+        let error = patched(file, lines).unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
     }
 }

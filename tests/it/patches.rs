@@ -141,3 +141,30 @@ fn any_model_can_send_a_patch_through_the_shell() {
     assert_has(&project.tool_ends("/result/text")[5], "in a call of its own");
     assert_eq!([project.read("f"), project.read("ran")], [None, None]);
 }
+
+#[test]
+fn a_line_that_is_more_than_a_patch_or_is_none_is_not_taken_for_one() {
+    let text = format!("apply_patch <<'EOF'\n{}\nEOF", patch("*** Add File: a\n+a\n"));
+    let cases = [
+        (format!("cd typo && {text}"), "there is no folder typo"),
+        (format!("cd \"$PWD\" && {text}"), "there is no folder $PWD"),
+        (format!("touch ran\n{text}"), "in a call of its own"),
+        ("echo apply_patch; echo '*** Begin Patch'".into(), "apply_patch\n*** Begin"),
+        (format!("cat <<'END'\n{text}\nEND"), "*** Add File: a"),
+    ];
+    let project = Project::playing([]);
+    let told = results(&project, &cases.clone().map(|it| ("bash", json!({"command": it.0}))));
+    for (told, (_, expected)) in told.iter().zip(cases) {
+        assert_has(told, expected);
+    }
+    assert_eq!(project.shell("ls"), "");
+}
+
+#[test]
+fn a_hook_for_the_tool_by_its_own_name_runs() {
+    let project = Project::playing([patching("*** Add File: a\n+a\n"), Reply::write("b", "b")]);
+    let hook = "event = 'before_tool'\ntools = ['apply_patch']\ncommand = 'exit 2'";
+    project.configure(&format!("model = 'chat/m'\n[[hooks]]\n{hook}"));
+    project.ok(&["run", "--mode", "edits", "go"]);
+    assert_eq!(project.outcomes("tool_call"), ["denied", "ok"]);
+}

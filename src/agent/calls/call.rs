@@ -104,6 +104,7 @@ impl PendingCall {
     fn details(&self, output: Option<&Output>) -> Details {
         Details::Tool(ToolUse {
             tool: self.as_run.name.clone(),
+            part_of: self.whole.as_ref().map(|whole| whole.name.clone()),
             call_id: self.as_run.id.clone(),
             arguments: self.as_run.parsed_or_raw_arguments(),
             path: self.path.as_ref().map(|path| path.display().to_string()),

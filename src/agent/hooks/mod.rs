@@ -279,7 +279,8 @@ impl Hooks {
         let is_covered = match &occasion.details {
             Details::Tool(call) if !hook.tools.is_empty() => {
                 let gate = self.permissions.gate();
-                hook.tools.iter().any(|rule| gate.covers(rule, &call.tool, access))
+                let mut names = call.part_of.iter().chain([&call.tool]);
+                names.any(|name| hook.tools.iter().any(|rule| gate.covers(rule, name, access)))
             }
             _ => hook.tools.is_empty(),
         };

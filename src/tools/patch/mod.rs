@@ -1,6 +1,7 @@
 //! The `apply_patch` tool, which is how GPT models have learned to change files.
 
 mod parser;
+mod place;
 mod through_shell;
 mod update;
 
@@ -69,6 +70,11 @@ impl Tool for ApplyPatch {
 
     fn plan(&self, call: &ToolCall, context: &Context) -> Result<Plan> {
         let Arguments { input, workdir } = arguments::parse(call)?;
+        ensure!(
+            workdir.is_empty() || context.project.cwd.join(with_home(&workdir)).is_dir(),
+            "there is no folder {workdir}, so nothing was changed; give paths from the working \
+             directory"
+        );
         let placed = |path: &str| Path::new(&workdir).join(path).to_string_lossy().into_owned();
         let mut parts = Vec::new();
         for section in parser::parse(&input)? {

@@ -27,6 +27,11 @@ pub struct Chunk {
     pub anchors: Vec<String>,
     pub lines: Vec<(Sign, String)>,
     pub is_at_end: bool,
+    /// A unified diff's heading has the number of its first old line, and may have a remark.
+    pub line: Option<usize>,
+    pub remark: Option<String>,
+    /// It says whether the file is to end with a newline.
+    pub has_last_newline: Option<bool>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -122,10 +127,14 @@ fn chunks_of<'a>(
             if !chunk.lines.is_empty() {
                 chunks.push(std::mem::take(&mut chunk));
             }
-            chunk.anchors.extend(anchor_in(heading));
+            chunk.take_heading(heading);
         } else if line.trim_end() == END_OF_FILE {
             chunk.is_at_end = true;
-        } else if line != NO_NEWLINE {
+        } else if line == NO_NEWLINE {
+            let is_of_old_text = chunk.lines.last().is_some_and(|it| it.0 == Sign::Removed);
+            chunk.has_last_newline = Some(is_of_old_text && chunk.has_last_newline != Some(false));
+            chunk.is_at_end = true;
+        } else {
             let sign = match line.bytes().next() {
                 None | Some(b' ') => Sign::Kept,
                 Some(b'-') => Sign::Removed,
@@ -144,12 +153,21 @@ fn chunks_of<'a>(
     Ok(chunks)
 }
 
-/// What follows a unified diff's numbers is only a remark, and need not be a whole line.
-fn anchor_in(heading: &str) -> Option<String> {
-    let heading = heading.trim();
-    let is_numbered = heading.strip_prefix('-').is_some_and(|it| it.starts_with(char::is_numeric));
-    let anchor = heading.trim_end_matches("@@").trim_end();
-    (!is_numbered && !anchor.is_empty()).then(|| anchor.into())
+impl Chunk {
+    fn take_heading(&mut self, heading: &str) {
+        let heading = heading.trim();
+        let digits = heading.strip_prefix('-').and_then(|it| it.split([',', ' ']).next());
+        if let Some(line) = digits.and_then(|digits| digits.parse().ok()) {
+            let remark = heading.split_once("@@").map(|(_, remark)| remark.trim());
+            self.line = Some(line);
+            self.remark = remark.filter(|remark| !remark.is_empty()).map(String::from);
+        } else {
+            let anchor = heading.trim_end_matches("@@").trim_end();
+            if !anchor.is_empty() {
+                self.anchors.push(anchor.into());
+            }
+        }
+    }
 }
 
 fn brief(line: &str) -> String {

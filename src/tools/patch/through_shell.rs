@@ -14,9 +14,9 @@ pub fn take_from_shell(given: &mut Given) -> Result<bool> {
     take_up_line(given)?;
     let line = given.text("command").unwrap_or_default().trim().to_string();
     let Some((lead, _)) = line.split_once(BEGIN) else { return Ok(false) };
-    // A later line may be part of a file that is about patches.
-    let opening = lead.lines().next().unwrap_or_default();
-    if !PROGRAMS.iter().any(|program| words(opening).iter().any(|it| is_call(it.text, program))) {
+    // What follows the start of a here-document may be a file that is about patches.
+    let opening = lead.lines().find(|line| line.contains("<<")).or(lead.lines().last());
+    if !runs_the_program(opening.unwrap_or_default()) {
         return Ok(false);
     }
     let end = line.rfind(END).map_or(line.len(), |at| at + END.len()).max(lead.len());
@@ -42,8 +42,16 @@ pub fn take_from_shell(given: &mut Given) -> Result<bool> {
     Ok(true)
 }
 
-fn is_call(word: &str, program: &str) -> bool {
-    word.strip_prefix(program).is_some_and(|rest| rest.is_empty() || rest.starts_with('<'))
+fn runs_the_program(line: &str) -> bool {
+    let mut starts_command = true;
+    for word in words(line) {
+        let name = word.text.split('<').next().unwrap_or_default();
+        if starts_command && PROGRAMS.contains(&name) {
+            return true;
+        }
+        starts_command = word.text.ends_with([';', '&', '|']);
+    }
+    false
 }
 
 /// Returns what must follow the patch, if all that comes before it only hands it over.

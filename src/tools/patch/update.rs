@@ -4,10 +4,10 @@ use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
 
 use super::parser::{Chunk, Sign};
+use super::place::Place;
 use crate::change::{Location, Zone};
 use crate::secrets::Secrets;
 use crate::sys::BYTE_ORDER_MARK;
-use crate::text::excerpt;
 use crate::tools::edit::nearest;
 use crate::tools::{FileEdit, FileFate};
 
@@ -65,6 +65,10 @@ impl FileEdit for Update {
             next: 0,
             text: file[..file.len() - content.len()].into(),
         };
+        ensure!(
+            self.chunks.is_empty() || !content.contains(&0),
+            "{name} is binary or UTF-16, so a patch cannot change its lines"
+        );
         let is_utf8 = file.is_utf8();
         for (number, chunk) in (1..).zip(&self.chunks) {
             let adds_more_than_ascii =
@@ -74,8 +78,9 @@ impl FileEdit for Update {
                 "{name} is not UTF-8, so new lines must be ASCII, or the file would have two \
                  encodings; ask the user before you convert it"
             );
-            let from = patching.after_anchors(chunk, name)?;
-            let Some((start, lines)) = patching.find(chunk, from) else {
+            let place = Place::of(chunk, &patching.shown, patching.next, name)?;
+            let from = place.from;
+            let Some((start, lines)) = patching.find(chunk, &place) else {
                 let old = chunk.lines.iter().filter(|(sign, _)| *sign != Sign::Added);
                 let old: String = old.map(|(_, line)| format!("{line}\n")).collect();
                 let place = if from == 0 { String::new() } else { format!(" after line {from}") };
@@ -86,53 +91,41 @@ impl FileEdit for Update {
                 }
                 bail!("the old lines of part {number} are not in {name}{place}.{hint}");
             };
+            let end = start + lines.iter().filter(|(sign, _)| *sign != Sign::Added).count();
+            if let Some(block) = place.block.filter(|block| start >= block.end) {
+                ensure!(
+                    !block.is_alien_to(&patching.lines[start..end]),
+                    "the old lines of part {number} are not under `{}` in {name}, but at line {}",
+                    block.heading,
+                    start + 1
+                );
+            }
             patching.apply(start, lines);
         }
-        Ok(patching.finish())
+        Ok(patching.finish(self.chunks.last().and_then(|chunk| chunk.has_last_newline)))
     }
 }
 
 impl Patching<'_> {
-    /// Returns the line at which the search for a chunk starts.
-    fn after_anchors(&self, chunk: &Chunk, name: &str) -> Result<usize> {
-        let mut from = self.next;
-        for anchor in &chunk.anchors {
-            let is_it = |line: &&[u8]| line.trim_ascii() == anchor.as_bytes();
-            let has_it = |line: &&[u8]| line.contains_str(anchor);
-            let (earlier, later) = self.shown.split_at(from.min(self.shown.len()));
-            match later.iter().position(is_it).or_else(|| later.iter().position(has_it)) {
-                Some(offset) => from += offset,
-                // Several parts may lie in one function, and each name it.
-                None if earlier.iter().any(has_it) => {}
-                None => bail!("the line `{}` after @@ is not in {name}", excerpt(anchor, 80)),
-            }
-        }
-        Ok(from)
-    }
-
     /// Returns where a chunk goes, and those of its lines that count.
-    fn find<'c>(&self, chunk: &'c Chunk, from: usize) -> Option<(usize, &'c [(Sign, String)])> {
+    fn find<'c>(&self, chunk: &'c Chunk, place: &Place) -> Option<(usize, &'c [(Sign, String)])> {
         let mut lines = &chunk.lines[..];
         if lines.iter().all(|(sign, _)| *sign == Sign::Added) {
-            let is_anchored = !chunk.anchors.is_empty() && !chunk.is_at_end;
-            let start = if is_anchored { from + 1 } else { usize::MAX };
-            return Some((start.min(self.lines.len()), lines));
+            let start = match chunk.line {
+                _ if chunk.is_at_end => self.lines.len(),
+                Some(line) => line,
+                None if chunk.anchors.is_empty() => self.lines.len(),
+                None => self.lines.len().min(place.from + 1),
+            };
+            return (self.next..=self.lines.len()).contains(&start).then_some((start, lines));
         }
         loop {
             let old: Vec<_> = lines.iter().filter(|(sign, _)| *sign != Sign::Added).collect();
             if old.is_empty() {
                 return None;
             }
-            if let Some(last) = self.lines.len().checked_sub(old.len()) {
-                let first = if chunk.is_at_end { last.max(from) } else { from };
-                for is_exact in [true, false] {
-                    let fits = |start: &usize| {
-                        (*start..).zip(&old).all(|(at, line)| self.is_line(at, line, is_exact))
-                    };
-                    if let Some(start) = (first..=last).find(fits) {
-                        return Some((start, lines));
-                    }
-                }
+            if let Some(start) = self.best_start(&old, chunk, place) {
+                return Some((start, lines));
             }
             // A blank line at a part's end may only part it from the next.
             let (last, rest) = lines.split_last()?;
@@ -141,6 +134,29 @@ impl Patching<'_> {
             }
             lines = rest;
         }
+    }
+
+    /// The block that the part names comes first, then an exact match, and then its number.
+    fn best_start(&self, old: &[&(Sign, String)], chunk: &Chunk, place: &Place) -> Option<usize> {
+        let last = self.lines.len().checked_sub(old.len())?;
+        let first = if chunk.is_at_end { last.max(place.from) } else { place.from };
+        let end_of_block = place.block.as_ref().map_or(0, |block| block.end).min(last + 1);
+        for starts in [first..end_of_block, first..last + 1] {
+            for is_exact in [true, false] {
+                let fits = |start: &usize| {
+                    (*start..).zip(old).all(|(at, line)| self.is_line(at, line, is_exact))
+                };
+                let mut found = starts.clone().filter(fits);
+                let best = match chunk.line {
+                    Some(line) => found.min_by_key(|start| line.abs_diff(start + 1)),
+                    None => found.next(),
+                };
+                if best.is_some() {
+                    return best;
+                }
+            }
+        }
+        None
     }
 
     /// Nobody sees spaces at a line's end. A masked line may be kept, but not removed.
@@ -183,10 +199,11 @@ impl Patching<'_> {
         if neighbour.is_some_and(|line| line.ends_with(b"\r\n")) { b"\r\n" } else { b"\n" }
     }
 
-    /// A file with no newline at its end stays without one.
-    fn finish(mut self) -> Vec<u8> {
+    /// A file with no newline at its end stays without one, unless the patch says otherwise.
+    fn finish(mut self, has_last_newline: Option<bool>) -> Vec<u8> {
         self.copy_up_to(self.lines.len());
-        if self.lines.last().is_some_and(|line| !line.ends_with(b"\n")) {
+        let had_last_newline = self.lines.last().is_none_or(|line| line.ends_with(b"\n"));
+        if !has_last_newline.unwrap_or(had_last_newline) {
             let text = self.text.strip_suffix(self.ending()).or(self.text.strip_suffix(b"\n"));
             self.text.truncate(text.map_or(self.text.len(), <[u8]>::len));
         }
