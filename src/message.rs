@@ -219,7 +219,12 @@ impl ToolCall {
     pub fn subject(&self) -> String {
         let fields: HashMap<String, &RawValue> =
             serde_json::from_str(&self.arguments).unwrap_or_default();
-        let text_of = |name: &str| serde_json::from_str::<String>(fields.get(name)?.get()).ok();
+        let text_of = |name: &str| {
+            let field = fields.get(name)?.get();
+            // A command may come as a list of words.
+            let words = || serde_json::from_str::<Vec<String>>(field).map(|it| it.join(" "));
+            serde_json::from_str::<String>(field).or_else(|_| words()).ok()
+        };
         let of_first_in_list = |name: &str| {
             let list: Value = fields.get(&format!("{name}s"))?.get().parse().ok()?;
             list[0][name].as_str().map(String::from)

@@ -79,6 +79,25 @@ fn a_list_of_edits_is_made_whole_or_not_at_all() {
 }
 
 #[test]
+fn each_of_a_list_of_edits_is_told_its_own_lines_even_among_lines_that_repeat() {
+    let project = Project::playing([]);
+    let function = |name: &str| format!("function {name}() {{\n\treturn {name};\n}}\n\n");
+    project.write("f", format!("'use strict';\n\n{}", ["a", "b", "c"].map(function).concat()));
+    let edits = json!([
+        {"old_string": "'use strict';\n", "new_string": "'use strict';\n\nvar b;\n"},
+        {"old_string": function("b"), "new_string": ""},
+    ]);
+    let told = result(&project, "MultiEdit", json!({"file_path": "f", "edits": edits}));
+    assert_eq!(told, "Changed f (+2 −0).\nChanged f (+0 −4).");
+}
+
+#[test]
+fn a_command_that_comes_as_words_is_shown_as_a_line() {
+    let project = Project::playing([Reply::call("shell", json!({"command": ["echo", "hi"]}))]);
+    assert_has(project.ok(&["run", "--mode", "auto", "go"]).stderr, "✓ bash echo hi ");
+}
+
+#[test]
 fn searches_take_their_usual_options_and_reach_what_they_name() {
     let project = Project::playing([]);
     project.write(".gitignore", "node_modules/\n");

@@ -46,6 +46,22 @@ struct Piece {
     lines: Range<usize>,
 }
 
+impl Piece {
+    /// Returns the places of the blocks that it is part of, now that it is at `lines`. Among lines
+    /// that repeat, such as blank ones, a diff may have put the same change a little way off.
+    fn among(&self, lines: &Range<usize>, blocks: &[Block]) -> Range<usize> {
+        let touching = change::touching(lines, blocks);
+        if !touching.is_empty() {
+            return touching;
+        }
+        let size = |block: &Block| (block.old.len(), block.new.len());
+        let reach = self.block.old.len() + self.block.new.len();
+        let mut near =
+            change::touching(&(lines.start.saturating_sub(reach)..lines.end + reach), blocks);
+        near.find(|&at| size(&blocks[at]) == size(&self.block)).map_or(touching, |at| at..at + 1)
+    }
+}
+
 /// What became of one call's change in a review.
 pub struct Share<'a> {
     pub hunks: Vec<&'a Hunk>,
@@ -181,8 +197,7 @@ impl Draft {
             let mut places = Vec::new();
             for piece in pieces {
                 let lines = change::carry(&piece.lines, &by_user);
-                let hunks: Vec<usize> =
-                    change::touching(&lines, &file.blocks).map(hunk_of).collect();
+                let hunks: Vec<usize> = piece.among(&lines, &file.blocks).map(hunk_of).collect();
                 if hunks.iter().any(|&hunk| file.hunks[hunk].accepted == Some(true)) {
                     written.push(&piece.block);
                     places.push(file.line_in_outcome(lines.start)..file.line_in_outcome(lines.end));
