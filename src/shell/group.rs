@@ -31,6 +31,8 @@ pub struct Launcher {
 pub struct Group<L = Child> {
     pub child: L,
     id: Pid,
+    /// These are the groups that its programs have been found to start.
+    others: Vec<Pid>,
 }
 
 /// The first process of a group.
@@ -69,7 +71,7 @@ impl<L: Leader> Group<L> {
     /// The process must lead a session of its own.
     pub fn led_by(child: L, id: Pid) -> Self {
         tell_reaper(|live| live.insert(id.as_raw_pid()));
-        Self { child, id }
+        Self { child, id, others: Vec::new() }
     }
 
     pub fn id(&self) -> i32 {
@@ -77,11 +79,23 @@ impl<L: Leader> Group<L> {
     }
 
     pub fn has_members(&self) -> bool {
-        test_kill_process_group(self.id).is_ok()
+        self.all().any(|group| test_kill_process_group(group).is_ok())
+    }
+
+    /// Takes in the session's other groups, and says whether there are any. It reads all processes.
+    pub fn gather(&mut self) -> bool {
+        let found = self.other_groups_in_session();
+        tell_reaper(|live| {
+            live.retain(|&id| self.others.iter().all(|group| group.as_raw_pid() != id));
+            live.extend(found.iter().map(|group| group.as_raw_pid()));
+        });
+        self.others = found;
+        !self.others.is_empty()
     }
 
     pub async fn stop(&mut self) {
-        let groups = self.groups_in_session();
+        self.gather();
+        let groups = Vec::from_iter(self.all());
         for &group in &groups {
             kill_process_group(group, Signal::TERM).ok();
         }
@@ -92,7 +106,7 @@ impl<L: Leader> Group<L> {
     }
 
     /// Programs such as `timeout` start a group of their own. Only Linux can list those.
-    fn groups_in_session(&self) -> Vec<Pid> {
+    fn other_groups_in_session(&self) -> Vec<Pid> {
         let group_of = |process: std::fs::DirEntry| {
             let status = std::fs::read_to_string(process.path().join("stat")).ok()?;
             let mut ids = status
@@ -105,20 +119,22 @@ impl<L: Leader> Group<L> {
             let session = ids.next()?;
             (session == self.id() && group != session).then(|| Pid::from_raw(group))?
         };
-        std::fs::read_dir("/proc")
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter_map(group_of)
-            .chain([self.id])
-            .collect()
+        std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(group_of).collect()
+    }
+}
+
+impl<L> Group<L> {
+    fn all(&self) -> impl Iterator<Item = Pid> {
+        self.others.iter().copied().chain([self.id])
     }
 }
 
 impl<L> Drop for Group<L> {
     fn drop(&mut self) {
-        kill_process_group(self.id, Signal::KILL).ok();
-        tell_reaper(|live| live.remove(&self.id.as_raw_pid()));
+        for group in self.all() {
+            kill_process_group(group, Signal::KILL).ok();
+            tell_reaper(|live| live.remove(&group.as_raw_pid()));
+        }
     }
 }
 
@@ -135,7 +151,7 @@ fn in_own_session(program: &str) -> Command {
 }
 
 /// Without a reaper, only `kill -9` on crab leaves its children running.
-fn tell_reaper(change: impl FnOnce(&mut BTreeSet<i32>) -> bool) {
+fn tell_reaper<T>(change: impl FnOnce(&mut BTreeSet<i32>) -> T) {
     let (live, reaper) = &mut *LIVE.lock().unwrap_or_else(PoisonError::into_inner);
     change(live);
     if reaper.is_none() && !live.is_empty() {

@@ -82,7 +82,7 @@ impl Shell {
         }
         let mut capture = self.capture(command);
         let outcome = match follow(&mut process, &mut capture, limit, cancel, show).await? {
-            Waited::Exited(_) if command.background && process.group.has_members() => None,
+            Waited::Exited(_) if command.background && process.has_strays(&command.line) => None,
             Waited::Exited(status) if status.success() => Some((Outcome::Ok, true)),
             Waited::Exited(status) => Some((Outcome::Error(describe(status)), true)),
             Waited::OutOfTime if timeout.is_none() => None,
@@ -106,7 +106,7 @@ impl Shell {
         }
         // If there is nowhere to keep its output, it is ended instead.
         if has_exited
-            && process.group.has_members()
+            && process.has_strays(&command.line)
             && let Ok(log) = self.capture(command).into_job_log()
         {
             let starter = &self.output_files.session_id;

@@ -6,6 +6,7 @@ use std::process::{ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
@@ -135,9 +136,19 @@ impl Process {
         }
     }
 
+    /// Says whether a command that has exited has left anything running. Looking beyond its own
+    /// group is slow, so that takes a sign: a `&`, or output that is still open.
+    pub fn has_strays(&mut self, line: &str) -> bool {
+        let mut watched = [PollFd::new(&self.output, PollFlags::IN)];
+        poll(&mut watched, Some(&Timespec::default())).ok();
+        let is_open = !watched[0].revents().contains(PollFlags::HUP);
+        let may_have_moved = is_open || line.replace("&&", "").replace(">&", "").contains('&');
+        (may_have_moved && self.group.gather()) || self.group.has_members()
+    }
+
     /// Returns once all that the command left running has ended too.
     pub async fn wait_for_strays(&mut self, mut take: impl FnMut(&[u8])) {
-        while self.group.has_members() {
+        while self.group.has_members() || self.group.gather() {
             tokio::time::timeout(STRAY_CHECK_GAP, read_for_ever(&mut self.output, &mut take))
                 .await
                 .ok();

@@ -110,10 +110,12 @@ fn jobs_and_strays_end_with_crab_however_it_ends() {
         let project = Project::playing([
             job("echo $$ > job; sleep 60"),
             Reply::bash("sleep 60 >/dev/null 2>&1 & echo $! > stray"),
+            Reply::bash("set -m; sleep 60 >/dev/null 2>&1 & echo $! > apart"),
         ]);
         let terminal = project.workbench(&["--mode", "auto", "go"]);
         terminal.wait_for("job: sleep 60");
-        let pids = ["job", "stray"].map(|file| project.line_in(file));
+        terminal.wait_for("Done.");
+        let pids = ["job", "stray", "apart"].map(|file| project.line_in(file));
         assert!(!pids.iter().any(|pid| has_ended(pid)));
         terminal.signal(signal);
         assert!(eventually(|| pids.iter().all(|pid| has_ended(pid))), "{signal:?}");
