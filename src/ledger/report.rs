@@ -233,7 +233,8 @@ impl MetricsReport {
              FROM calls WHERE cost_usd IS NULL AND ts BETWEEN ?1 AND ?2 AND session_id IN (
                SELECT session_id FROM daily
                WHERE day BETWEEN substr(?1, 1, 10) AND ?2
-                 AND unpriced IN ('usage_unknown', 'missing_rate') AND prompt_tokens > 0
+                 AND unpriced IN ('usage_unknown', 'missing_rate', 'no_search_price')
+                 AND prompt_tokens > 0
              )",
         )?;
         let mut rows = statement.query(self.days.bounds())?;

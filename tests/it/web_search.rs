@@ -129,6 +129,23 @@ fn a_search_is_gated_like_a_fetch_and_counts_against_the_budget() {
 }
 
 #[test]
+fn a_search_that_has_no_price_still_counts_with_its_tokens() {
+    let usage = json!({"input_tokens": 1_000, "server_tool_use": {"web_search_requests": 1}});
+    let output = json!({"output_tokens": 100});
+    let search = Reply::events(&[
+        json!({"type": "message_start", "message": {"usage": usage}}),
+        json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": output}),
+        json!({"type": "message_stop"}),
+    ]);
+    let mut project = searching("anthropic", [search], "");
+    project.provider_settings = "web_search = true".into();
+    project.configure("model = 'anthropic/m'");
+    project.ok(&["run", "--mode", "auto", "go"]);
+    let total = &project.ok(&["metrics", "--json"]).json()["total"];
+    assert_eq!((&total["unpriced_calls"], &total["at_least_usd"]), (&json!(1), &json!(0.009)));
+}
+
+#[test]
 fn a_wire_with_no_search_is_offered_none() {
     let project = searching("chat", [], "");
     project.ok(&["run", "--mode", "auto", "go"]);
