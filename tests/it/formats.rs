@@ -14,6 +14,8 @@ const FORMAT_2: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/fixtures/f
 
 const FORMAT_3: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/fixtures/format-3");
 
+const LEDGER_3: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/fixtures/ledger-3");
+
 const FORMAT_2_TASK: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/fixtures/format-2-task");
 
 /// A project as format 2 left it, with its links, and with a task in `../dearer` that has yet to
@@ -162,4 +164,30 @@ fn the_store_of_format_3_keeps_its_masks_and_limits_and_can_be_undone() {
     terminal.enter("/undo");
     terminal.answer("A", "restored 1 file");
     assert_eq!(project.read("prices.txt").unwrap(), "tea 2\n");
+}
+
+#[test]
+fn the_ledger_of_format_3_adds_up_its_task_lands_and_its_layout_holds() {
+    let project = Project::playing([]);
+    project.shell(&format!(
+        r#"echo 'tea 2' > prices.txt; git add .; git commit -qm first; echo tea > menu.txt
+        cp -R '{LEDGER_3}/home/.' ~/.crab; cp '{LEDGER_3}/crab-id' .git
+        tree=~/.crab/worktrees/project-e637a60e/dearer
+        git worktree add -q -b crab/dearer $tree; echo 'tea 3' > $tree/prices.txt
+        cp '{LEDGER_3}/crab-tree' .git/worktrees/dearer
+        cd ~/.crab/projects/*; moved="s|/tmp/fixture/home|$HOME|"
+        moved="$moved; s|ebe894a0[0-9a-f]*|$(git -C $tree rev-parse HEAD)|"
+        sed -i "$moved" tasks/*/dearer.json; sed -i "1{{$moved}}" sessions/*
+        sed -i "s|/tmp/fixture|$HOME/gone|g" sites/original"#
+    ));
+    assert_has(project.ok(&["audit"]).stdout, "4 requests and 4 costs: 0 mismatches");
+    assert_eq!(project.ok(&["agents", "--json"]).json()[0]["checks"], "passed");
+    project.ok(&["land", "dearer"]);
+    assert_eq!(project.read("prices.txt").unwrap(), "tea 3\n");
+    let report = project.ok(&["metrics", "--by", "outcome", "--json"]).json();
+    let kept = &report["groups"][0];
+    assert_eq!((&kept["outcome"], &kept["cost_usd"]), (&json!("kept"), &json!(0.012)));
+
+    let terminal = project.workbench(&["--resume", "ae8d5134"]);
+    assert!(!terminal.wait_for("last call").contains("Trace"));
 }
