@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use crossterm::terminal;
+use indexmap::IndexSet;
 use rustix::termios::{QueueSelector, tcflush};
 
 use super::{output, project};
@@ -158,7 +159,14 @@ fn listing(open: &[&FileToTrust], screen: Option<(usize, usize)>) -> String {
             shown += &format!("{}\n", row.trim_end());
         }
         if kept < rows.len() {
-            shown += &format!("  … and {} more lines\n", rows.len() - kept);
+            let hidden = rows[kept..].iter().map(|row| row.trim());
+            let tables = Vec::from_iter(IndexSet::<&str>::from_iter(
+                hidden.filter(|row| row.starts_with('[')),
+            ));
+            let with = if tables.is_empty() { "" } else { ", with " };
+            let more =
+                format!("  … and {} more lines{with}{}", rows.len() - kept, tables.join(" "));
+            shown += &format!("{}\n", wrap::clip(&more, width));
         }
         room = room.saturating_sub(rows.len().min(share));
     }
@@ -197,6 +205,7 @@ fn read_until_pause() -> Result<String> {
     let mut typed = String::new();
     while let Some(event) = tty.next((!typed.is_empty()).then_some(PAUSE))? {
         match Key::pressed_in(&event).map(|key| key.to_string()).as_deref() {
+            Some("Up" | "Down" | "PageUp" | "PageDown" | "Home" | "End") => {}
             Some("Ctrl+C" | "Ctrl+D") => bail!(NO_ANSWER),
             Some("Esc") if typed.is_empty() => return Ok("n".into()),
             Some("Enter") if typed.is_empty() => {}

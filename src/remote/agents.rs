@@ -110,6 +110,8 @@ impl Candidates<'_> {
             let is_wanted = match task {
                 _ if host.is_some() || has_texts => true,
                 Some(task) => row.state == AgentState::Interrupted || !task.is_landed(project),
+                // Its task has been dropped.
+                None if entry.summary.task.is_some() => false,
                 None => row.state != AgentState::Idle,
             };
             if is_wanted {

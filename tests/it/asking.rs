@@ -36,6 +36,16 @@ fn a_question_is_answered_by_a_choice_or_in_words_or_left_to_the_model() {
 }
 
 #[test]
+fn what_is_typed_at_a_list_of_choices_is_the_answer_and_picks_none_of_them() {
+    let question = json!({"question": "Well?", "choices": ["Drop it now", "Keep it"]});
+    let project = Project::playing([Reply::call("ask", question)]);
+    let terminal = project.workbench(&["go"]);
+    terminal.answer("y", "Something else");
+    terminal.enter("no");
+    assert_has(project.server.request(1).last(), "The user answers: no");
+}
+
+#[test]
 fn with_nobody_there_the_tool_is_absent_and_the_model_is_told() {
     let project = Project::playing([Reply::call("ask", json!({"question": "Well?"}))]);
     project.ok(&["run", "go"]);

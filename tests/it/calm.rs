@@ -62,6 +62,36 @@ fn a_landed_task_is_marked_and_a_dropped_one_is_folded_away() {
 }
 
 #[test]
+fn a_small_terminal_has_the_last_call_and_the_mode_beside_other_agents() {
+    let project = repository();
+    task(&project, "other", "echo one > a");
+    let terminal = Terminal::open(&project, &["go"], (80, 24));
+    terminal.wait_for("ready · 1 waiting · ask mode");
+    assert_has(terminal.wait_for("last 1000 in, 0% cached, $0.0030"), "1 waiting · ask mode");
+}
+
+#[test]
+fn a_task_waits_on_after_a_drop_is_called_off_and_is_not_announced_once_it_is_dropped() {
+    let project = repository();
+    project.server.then([Reply::write("a", "a\n"), Reply::text("Wrote.")]);
+    project.ok(&["task", "--name", "spare", "write it"]);
+    let mut terminal = Terminal::open(&project, &[], USUAL);
+    terminal.wait_for("1 waiting");
+    terminal.enter("/drop spare");
+    terminal.wait_for("Drop this task?");
+    terminal.press("n");
+    terminal.wait_until_gone("Drop this task?");
+    terminal.wait_for("1 waiting");
+    terminal.enter("/drop spare");
+    terminal.wait_for("Drop this task?");
+    terminal.press("y");
+    terminal.wait_for("dropped the work tree");
+    terminal.wait_until_gone("write it");
+    terminal.quit();
+    assert!(eventually(|| project.ok(&["agents", "--json"]).json() == json!([])));
+}
+
+#[test]
 fn changed_lines_get_a_tint_that_suits_the_terminal_s_background() {
     for (background, tint) in [("0000/0000/0000", "48;5;22"), ("ffff/ffff/ffff", "48;5;194")] {
         let project = Project::playing([Reply::write("a.rs", "fn added() {}\n")]);
@@ -88,7 +118,7 @@ fn the_trust_question_fits_a_small_terminal_and_shows_all_on_request() {
     for wanted in [".crab/config.toml asks", "more lines", ".mcp.json asks", "true served"] {
         assert_has(&screen, wanted);
     }
-    terminal.press("v");
+    terminal.press(&format!("{DOWN}v"));
     terminal.wait_for("tool-number-40");
     assert!(eventually(|| terminal.output().matches("Trust").count() == 2));
     terminal.press("n\r");

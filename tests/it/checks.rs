@@ -101,6 +101,7 @@ fn a_review_is_checked_with_the_hunks_that_are_not_refused_and_nothing_is_writte
     assert_eq!(project.shell("cat kept.txt; ls"), "good\nkept.txt\n");
     terminal.answer("y", "Done.");
     assert_eq!(runs(&project).len(), 2);
+    assert_eq!(terminal.screen().matches("of the review failed").count(), 1);
 }
 
 #[test]

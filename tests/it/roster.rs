@@ -217,7 +217,7 @@ fn a_conflict_that_a_landing_passes_over_is_named_and_the_way_out_has_the_whole_
     terminal.enter("/land");
     terminal.answer("A", "not landed, because of a conflict: hunks of f");
     terminal.quit();
-    terminal.wait_for("All the sessions in the roster have cost $0.006");
+    terminal.wait_for("With the other agents, it has cost $0.006");
 }
 
 #[test]

@@ -128,6 +128,7 @@ impl Checks {
         let run = ChecksRun {
             content: has_held_still.then_some(content),
             is_of_review,
+            is_superseded: false,
             is_confined,
             results,
         };

@@ -97,7 +97,12 @@ impl ReviewChecking {
 
     pub fn into_runs(self) -> Vec<Arc<ChecksRun>> {
         self.checks.live.change(|status| status.review_checks = None);
-        self.done.into_iter().map(|(_, run)| run).collect()
+        let mut runs = Vec::new();
+        for (laid, mut run) in self.done {
+            Arc::make_mut(&mut run).is_superseded = laid != self.laid;
+            runs.push(run);
+        }
+        runs
     }
 
     fn publish(&self) {

@@ -284,6 +284,9 @@ impl User {
             };
             responder.finish(taken);
         };
+        if let Some(reviewed) = &reviewed {
+            of_project.follow(reviewed.clone().into());
+        }
         self.unlogged = of_project.into_runs().into_iter().map(Body::Checks).collect();
         self.withdraw();
         self.unlogged.extend(reading.into_records().await);

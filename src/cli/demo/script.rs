@@ -61,12 +61,12 @@ const EDITS: [[&str; 2]; 3] = [
     ["Thank you for shopping with us.", "Thanks for shopping with us!!"],
 ];
 const ABOUT_CHECKS: &str = "\n\nFirst press r, to run the project's checks on my change. \
-     Then reject the receipt's hunk, and press r again.";
+     Then refuse the receipt's hunk, and press r again.";
 const AFTER_THE_COMMAND: &str = "Its row says what it did to your files. \
      `/undo` puts the reversal of this whole turn up for review, commands included: \
      y takes a hunk back, and n keeps it.\n\nThe trace (Alt+3, \
      and Esc to come back) has a row for each model call. \
-     Most of each prompt is read from the cache (cr), so it costs less. To see a miss, \
+     Most of each prompt is read from the cache, so it costs less. To see a miss, \
      send `/effort high`, and then any words.";
 const AFTER_THE_MISS: &str = "The trace (Alt+3) shows that this call missed the cache, why, \
      and what that cost. Enter on a row shows its arithmetic.\n\n\
@@ -156,7 +156,7 @@ fn next_step(messages: &[Value], is_miss: bool) -> (String, Vec<(&'static str, V
                 "The discount is a percentage, and shipping is free at 5000 too. \
                  I also reworded the receipt, which you never asked for. \
                  Nothing is written until you have decided: y accepts a hunk, c comments on it, \
-                 and n rejects it.{}",
+                 and n refuses it.{}",
                 if is_confined { ABOUT_CHECKS } else { "" }
             ),
             EDITS

@@ -12,6 +12,9 @@ pub struct ChecksRun {
     pub content: Option<String>,
     /// It ran on a review's hunks, laid over the work tree.
     pub is_of_review: bool,
+    /// Its review was then decided otherwise, so it says nothing of what was written.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_superseded: bool,
     pub is_confined: bool,
     pub results: Vec<CheckResult>,
 }

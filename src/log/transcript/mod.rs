@@ -115,6 +115,7 @@ impl Transcript {
             Body::Note { topic: Topic::Update, text } => {
                 (RemarkTopic::Update, text.lines().next().unwrap_or_default().into())
             }
+            Body::Checks(run) if run.is_superseded => return None,
             Body::Checks(run) => {
                 let is_of_review = run.is_of_review;
                 // A review's failures were shown while it waited.

@@ -138,7 +138,7 @@ impl SessionList {
         }
         let order =
             if self.order == Order::Newest { String::new() } else { format!(" · {}", self.order) };
-        format!("Sessions{order}{}", if self.shows_archived { " · archived too" } else { "" })
+        format!("Sessions{order}{}", if self.shows_archived { " · all" } else { "" })
     }
 
     pub fn act(&mut self, action: Action) {

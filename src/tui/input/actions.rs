@@ -299,7 +299,7 @@ pub enum Action {
     Rename,
     /// Archive the session, or bring it back
     Archive,
-    /// List archived sessions too, or stop
+    /// Also list archived sessions, finished subagents and dropped tasks, or stop
     ShowArchived,
     /// Start a copy of the session from any of its prompts
     Fork,

@@ -43,6 +43,8 @@ pub enum OverlayPurpose {
     Connect,
     /// The model that is picked is this session's.
     Models,
+    /// What is typed is the answer to this question, and picks none of its choices.
+    OpenChoice(u64),
 }
 
 pub enum OverlayContent {
@@ -118,7 +120,8 @@ impl Overlay {
         let own_words = Self::input(question, title, &[]).with_lead(text.into());
         let mut items = answer_items(question, choices);
         items.push(PickerItem::new("Something else…", "", Effect::from(own_words)));
-        Self::picker(title, items).with_lead(text.into())
+        let picker = Self::picker(title, items).with_lead(text.into());
+        picker.with_purpose(OverlayPurpose::OpenChoice(question))
     }
 
     pub fn revision(question: u64, title: &str, text: &str) -> Self {
@@ -151,6 +154,10 @@ impl Overlay {
     }
 
     pub fn insert(&mut self, text: &str) {
+        if let OverlayPurpose::OpenChoice(question) = self.purpose {
+            self.content = OverlayContent::Answer(question, Answer::Text, Editor::default());
+            self.purpose = OverlayPurpose::Plain;
+        }
         match &mut self.content {
             OverlayContent::Sheet(_) | OverlayContent::Confirmation(_) => {}
             OverlayContent::Picker(picker) => picker.insert(text),

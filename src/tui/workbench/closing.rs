@@ -3,7 +3,7 @@
 use super::Workbench;
 use super::panes::Panes;
 use crate::protocol::{Control, HostOp, RequestId};
-use crate::remote::Hosting;
+use crate::remote::{Holder, Hosting};
 use crate::text::first_few;
 use crate::tui::effect::{Effect, TerminalJob};
 use crate::tui::input::Action;
@@ -137,11 +137,17 @@ impl Workbench {
         }
         let total = roster.total(view);
         if total.calls > view.trace.totals.calls {
-            lines.push(format!("All the sessions in the roster have cost {}.", total.cost_text()));
+            lines.push(format!("With the other agents, it has cost {}.", total.cost_text()));
         }
         let own = roster.with(view).into_iter().filter(|view| view.hosting == Hosting::Own);
-        let tasks = own.filter_map(|view| view.status.task.as_ref());
+        let unlanded = own.filter(|view| !view.status.is_landed);
+        let tasks = unlanded.filter_map(|view| view.status.task.as_ref());
         let mut names: Vec<&str> = tasks.map(|task| &*task.name).collect();
+        for row in roster.unjoined(view).filter(|row| row.is_task) {
+            if row.holder == Holder::Nobody && roster.foreign_name(&row.project).is_none() {
+                names.push(&row.name);
+            }
+        }
         names.sort();
         names.dedup();
         if !names.is_empty() {

@@ -59,7 +59,9 @@ impl Workbench {
                 return commands::run_command(action, &argument, &self.situation());
             }
             Effect::OnTask(action, task) => {
-                self.panes.roster.attended.insert(task.clone());
+                if action != Action::Drop {
+                    self.panes.roster.attended.insert(task.clone());
+                }
                 self.panes.question_focus.is_expected = action == Action::Land;
                 return commands::tasks::act_on(action, task, &self.situation());
             }

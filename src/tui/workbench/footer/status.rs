@@ -15,6 +15,8 @@ use crate::tui::workbench::panes::Panes;
 use crate::tui::workbench::roster::Roster;
 
 const SEPARATOR: &str = " · ";
+/// Below this width, words give way to figures.
+const ROOMY: usize = 100;
 const NOTABLE_SILENCE: Duration = Duration::from_secs(5);
 
 pub fn draw(canvas: Canvas, panes: &Panes, is_demo: bool) {
@@ -22,19 +24,23 @@ pub fn draw(canvas: Canvas, panes: &Panes, is_demo: bool) {
     if !panes.arrangement.shows(Pane::Trace)
         && let Some(call) = panes.view.trace.last_call()
     {
-        parts.push((1, (Role::Muted, summary_of(call))));
+        parts.push((1, (Role::Muted, summary_of(call, canvas.area.width))));
     }
-    let width = |parts: &[(u8, Span)]| {
-        parts.iter().map(|(_, (_, text))| wrap::width(text) + wrap::width(SEPARATOR)).sum::<usize>()
-    };
-    while width(&parts) > canvas.area.width + 2
-        && let Some(at) =
-            (0..parts.len()).filter(|&at| parts[at].0 > 0).max_by_key(|&at| parts[at].0)
-    {
-        parts.remove(at);
+    let mut by_need = Vec::from_iter(0..parts.len());
+    by_need.sort_by_key(|&at| parts[at].0);
+    let mut room = canvas.area.width + 2;
+    let mut shown = Vec::new();
+    for at in by_need {
+        let (rank, (_, text)) = &parts[at];
+        let width = wrap::width(text) + wrap::width(SEPARATOR);
+        if *rank == 0 || width <= room {
+            room = room.saturating_sub(width);
+            shown.push(at);
+        }
     }
+    shown.sort_unstable();
     let mut x = 1;
-    for (place, (_, (role, text))) in parts.iter().enumerate() {
+    for (place, (_, (role, text))) in shown.into_iter().map(|at| &parts[at]).enumerate() {
         x = canvas.print(x, 0, if place == 0 { "" } else { SEPARATOR }, Role::Muted);
         x = canvas.print(x, 0, text, *role);
     }
@@ -85,7 +91,7 @@ fn parts(view: &SessionView, roster: &Roster, is_demo: bool) -> Vec<(u8, Span)> 
         (if totals.unpriced_calls > 0 { Role::CostUnpriced } else { Role::Cost }, view.cost()),
     ));
     if has_others || roster.unjoined(view).next().is_some() {
-        parts.push((0, (Role::Cost, format!("total {}", roster.total(view).cost_text()))));
+        parts.push((2, (Role::Cost, format!("total {}", roster.total(view).cost_text()))));
     }
     if totals.calls > 0 && view.is_replayed {
         parts.push((6, (Role::Text, format!("cache hit {}", totals.hit_rate()))));
@@ -94,11 +100,12 @@ fn parts(view: &SessionView, roster: &Roster, is_demo: bool) -> Vec<(u8, Span)> 
 }
 
 /// This stands in for the trace while that is out of view.
-fn summary_of(call: &CallEnd) -> String {
+fn summary_of(call: &CallEnd, width: usize) -> String {
     let usage = &call.usage;
     let cached = usage.cache_read.zip(usage.prompt).map(|(read, all)| figures::percent(read, all));
     format!(
-        "last call {} in, {} cached, {}",
+        "{} {} in, {} cached, {}",
+        if width < ROOMY { "last" } else { "last call" },
         figures::short_count(usage.prompt),
         cached.as_deref().unwrap_or(figures::UNKNOWN),
         call.bill.cost_text(usage)
