@@ -48,7 +48,7 @@ fn play(stage: &Stage, mode: &str, lines: &[String]) -> Result<Vec<Duration>> {
     stage.play([bash_call("true")].into_iter().chain(calls).chain([text("All done.")]).collect());
     let mut screen = Screen::open(stage, &["--mode", mode, "go"])?;
     screen.wait_for("All done.")?;
-    screen.wait_for(if mode == "auto" { "auto · m" } else { "edits · sandbox" })?;
+    screen.wait_for(if mode == "auto" { "auto mode · m" } else { "edits mode · sandbox" })?;
     Ok(stage.gaps().split_off(1))
 }
 

@@ -75,8 +75,8 @@ fn resume(stage: &Stage) -> Result<[f64; 5]> {
     let started = Instant::now();
     let mut screen = Screen::open(stage, &["--continue"])?;
     let shown = screen.wait_for(LAST)?;
-    // Only the totals have a hit rate in the trace pane's title.
-    let totalled = screen.wait_for("Trace · hit")?;
+    // The status line has a hit rate only once it has the totals.
+    let totalled = screen.wait_for("cache hit")?;
     std::thread::sleep(Duration::from_secs(2));
     let resident = screen.megabytes("VmRSS")?;
     let cpu = screen.cpu()?;

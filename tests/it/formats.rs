@@ -175,10 +175,10 @@ fn the_ledger_of_format_3_adds_up_its_task_lands_and_its_layout_holds() {
         tree=~/.crab/worktrees/project-e637a60e/dearer
         git worktree add -q -b crab/dearer $tree; echo 'tea 3' > $tree/prices.txt
         cp '{LEDGER_3}/crab-tree' .git/worktrees/dearer
+        sed -i "s|/tmp/fixture/project|$PWD|g" ~/.crab/projects/*/sites/original
         cd ~/.crab/projects/*; moved="s|/tmp/fixture/home|$HOME|"
         moved="$moved; s|ebe894a0[0-9a-f]*|$(git -C $tree rev-parse HEAD)|"
-        sed -i "$moved" tasks/*/dearer.json; sed -i "1{{$moved}}" sessions/*
-        sed -i "s|/tmp/fixture|$HOME/gone|g" sites/original"#
+        sed -i "$moved" tasks/*/dearer.json; sed -i "1{{$moved}}" sessions/*"#
     ));
     assert_has(project.ok(&["audit"]).stdout, "4 requests and 4 costs: 0 mismatches");
     assert_eq!(project.ok(&["agents", "--json"]).json()[0]["checks"], "passed");
