@@ -22,7 +22,8 @@ const PAUSE: Duration = Duration::from_millis(700);
 /// check fails, so that no run is reused.
 fn time_check(stage: &Stage, line: &str, path: &str, content: &str) -> Result<[Duration; 2]> {
     stage.configure(&format!("[[checks]]\nname = 'it'\ncommand = '{line} && false'"))?;
-    stage.play(vec![call("", "write", json!({"path": path, "content": content}))]);
+    let proposal = call("", "write", json!({"path": path, "content": content}));
+    stage.play(vec![proposal, json!({"content": "All done."})]);
     let mut screen = Screen::open(stage, &["go"])?;
     screen.wait_for("hunk 1/1")?;
     let mut runs = Vec::new();
@@ -34,7 +35,7 @@ fn time_check(stage: &Stage, line: &str, path: &str, content: &str) -> Result<[D
     }
     thread::sleep(PAUSE);
     screen.press('n')?;
-    screen.wait_for("refused")?;
+    screen.wait_for("All done.")?;
     let mut logged = Vec::new();
     for log in fs::read_dir(stage.store()?.join("sessions"))? {
         for line in fs::read_to_string(log?.path())?.lines() {

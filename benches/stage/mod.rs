@@ -233,7 +233,7 @@ impl Screen {
             (self.arrived, chunk) = self
                 .chunks
                 .recv_timeout(Duration::from_secs(60))
-                .with_context(|| format!("no {text} on the screen"))?;
+                .with_context(|| format!("no {text} on:\n{}", self.emulator.screen().contents()))?;
             self.emulator.process(&chunk);
         }
         Ok(self.arrived)

@@ -158,11 +158,12 @@ impl SessionFlags {
                 "{} is a subagent's session; fork it in the workbench to go on with it",
                 log.id
             );
-            if let Some(task) = log::task_of(&log.path).filter(|task| task.root != own.root) {
+            let standing = log::Standing::of(&log.path);
+            if let Some(task) = standing.task.filter(|task| task.root != own.root) {
                 own = task.project(&project)?;
             }
             if !self.drop_limits {
-                limits = given.on_top_of(log::limits_of(&log.path));
+                limits = given.on_top_of(standing.limits);
             }
             resumed = Some(Log::open(&log.path)?);
         }

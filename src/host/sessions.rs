@@ -196,9 +196,8 @@ impl Sessions {
             "that is a subagent's session; fork it to go on with it"
         );
         let log = self.stored_log(&id).await?.path;
-        let project = log::task_of(&log)
-            .map_or_else(|| Ok(self.home_project()), |task| task.project(&here))?;
-        let mut limits = log::limits_of(&log);
+        let log::Standing { task, mut limits, .. } = log::Standing::of(&log);
+        let project = task.map_or_else(|| Ok(self.home_project()), |task| task.project(&here))?;
         let mut status = self.status_like(like);
         if let Some(kept) = Task::at(&project).and_then(|task| task.settings(&project)) {
             limits = limits.on_top_of(kept.limits);

@@ -78,13 +78,40 @@ pub fn work_tree_of(log: &Path) -> WorkTree {
         .unwrap_or_default()
 }
 
-/// Returns the limits that a session had in its latest turn.
-pub fn limits_of(log: &Path) -> Limits {
-    let latest = backwards_among(log, &["turn_start"]).find_map(|record| match record.body {
-        Body::TurnStart { limits, .. } => Some(limits),
-        _ => None,
-    });
-    latest.unwrap_or_default()
+/// What must be known of a session to go on with it.
+pub struct Standing {
+    work_tree: WorkTree,
+    is_archived: bool,
+    pub task: Option<Task>,
+    /// These are its latest turn's.
+    pub limits: Limits,
+}
+
+impl Standing {
+    /// All of it is at the start of the last turn, which may be megabytes back, so it is read once.
+    pub fn of(log: &Path) -> Self {
+        let mut work_tree = None;
+        let mut is_archived = None;
+        let mut limits = None;
+        let types = ["session", "continued", "turn_start", "user", "archive"];
+        for record in backwards_among(log, &types) {
+            work_tree = work_tree.or(record.body.work_tree().cloned());
+            is_archived = is_archived.or(record.body.archives());
+            if let Body::TurnStart { limits: own, .. } = record.body {
+                limits.get_or_insert(own);
+            }
+            if work_tree.is_some() && is_archived.is_some() && limits.is_some() {
+                break;
+            }
+        }
+        let work_tree = work_tree.unwrap_or_default();
+        Self {
+            task: task_in(&work_tree, log),
+            work_tree,
+            is_archived: is_archived == Some(true),
+            limits: limits.unwrap_or_default(),
+        }
+    }
 }
 
 /// Returns the session's own records of these types, the latest first. A fork's copies of its
@@ -148,12 +175,14 @@ fn latest(project: &Project, mut listings: Vec<StoredLog>) -> Result<StoredLog> 
         ))
     });
     let is_own = |listing: &StoredLog| {
-        parent_of(&listing.id).is_none()
-            && !is_archived(&listing.path)
-            && !last_use(listing).is_some_and(|record| record.is_imported())
-            && work_tree_of(&listing.path) == project.work_tree
-            && task_in(&project.work_tree, &listing.path)
-                .is_none_or(|task| task.stage(project).is_some())
+        let is_imported = || last_use(listing).is_some_and(|record| record.is_imported());
+        if parent_of(&listing.id).is_some() || is_imported() {
+            return false;
+        }
+        let Standing { work_tree, is_archived, task, .. } = Standing::of(&listing.path);
+        !is_archived
+            && work_tree == project.work_tree
+            && task.is_none_or(|task| task.stage(project).is_some())
     };
     let place = if project.work_tree == WorkTree::default() { "project" } else { "work tree" };
     listings.into_iter().find(is_own).with_context(|| {
@@ -162,11 +191,6 @@ fn latest(project: &Project, mut listings: Vec<StoredLog>) -> Result<StoredLog> 
              start one with `crab`"
         )
     })
-}
-
-fn is_archived(log: &Path) -> bool {
-    backwards_among(log, &["session", "user", "archive"]).find_map(|record| record.body.archives())
-        == Some(true)
 }
 
 /// The model and the effort that a session last had. Its end nearly always tells.

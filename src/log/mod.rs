@@ -12,7 +12,7 @@ mod transcript;
 
 pub use activity::{OtherCommand, OtherSession, others_since};
 pub use catalog::{
-    StoredLog, find, last_checks, last_choice, last_outcome, last_verdict, limits_of, list,
+    Standing, StoredLog, find, last_checks, last_choice, last_outcome, last_verdict, list,
     own_among, task_of, work_tree_of,
 };
 pub use file::{Log, id_of, parent_of};

@@ -17,8 +17,8 @@ use uuid::Uuid;
 use super::record::{Body, FORMAT, Record};
 use crate::sys::BYTE_ORDER_MARK;
 
-/// How much of a session is shown at first: some fifty calls.
-pub const TAIL_RECORDS: usize = 200;
+/// How much of a session is shown at first: some twenty calls, which fill the panes.
+pub const TAIL_RECORDS: usize = 100;
 const FIRST_BLOCK_BYTES: usize = 1 << 14;
 /// A record's ids, its time and its type take less than this.
 const HEAD_BYTES: usize = 256;

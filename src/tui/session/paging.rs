@@ -17,7 +17,7 @@ use crate::tui::look::Pane;
 use crate::tui::terminal::external;
 
 /// Beyond this many records, the oldest are let go while the user is not looking at them.
-const MOST_RECORDS: usize = 10 * TAIL_RECORDS;
+const MOST_RECORDS: usize = 20 * TAIL_RECORDS;
 const GROWTH: usize = 5;
 
 #[derive(Default)]
