@@ -29,7 +29,7 @@ command = "bash test.sh"
 
 [[checks]]
 name = "no shouting"
-command = "! grep -Hn '!!' checkout.sh"
+command = "! grep -Hn '!!' *.sh"
 "#;
 const PRICING: &str = r#"
 [[models.scripted.versions]]
