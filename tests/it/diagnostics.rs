@@ -173,7 +173,15 @@ fn a_file_that_a_server_passes_over_is_not_clean() {
         project.configure(&format!("model = 'chat/m'\n[language_servers.{server}]"));
         project.write(settings_file, settings);
         let terminal = project.workbench(&["go"]);
-        let told = accept(&project, &terminal, &format!("{server}: unknown, it "));
+        let unchecked = format!("{server}: unknown, it ");
+        // Until it has loaded the module, gopls may check such a file by itself.
+        let has_checked = || server == "gopls" && terminal.screen().contains("gopls: 1 new");
+        assert!(eventually(|| has_checked() || terminal.screen().contains(&unchecked)));
+        if has_checked() {
+            assert_has(terminal.screen(), "undefined: wrong_name");
+            continue;
+        }
+        let told = accept(&project, &terminal, &unchecked);
         assert_has(told, &format!("[Not checked by {server}.]"));
     }
 }

@@ -428,7 +428,8 @@ fn a_landing_that_is_killed_leaves_no_temporary_file_for_long() {
     // This comes once the new content is written, and before it has its name.
     assert!(is_killed(&project, "fchown", &[], "land"));
     assert_eq!(project.shell(temporaries), "0\n");
-    assert!(is_killed(&project, RENAMES, &[], "land"));
+    let replaced = project.root.join("f");
+    assert!(is_killed(&project, RENAMES, &["-P", replaced.to_str().unwrap()], "land"));
     assert_eq!(project.shell(temporaries), "1\n");
     project.ok(&["land", "t"]);
     assert_eq!(project.shell(temporaries), "0\n");
