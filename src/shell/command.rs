@@ -46,3 +46,8 @@ impl ShellCommand {
         Some(Duration::from_secs(seconds.min(MAX_TIMEOUT_SECONDS)))
     }
 }
+
+/// It goes by the text alone, so a `&` in quotes counts too.
+pub fn may_start_background(line: &str) -> bool {
+    line.replace("&&", "").replace(">&", "").contains('&')
+}

@@ -27,7 +27,9 @@ use crate::secrets::Author;
 use crate::sys::lock;
 use crate::text::figures;
 pub use capture::Capture;
-pub use command::{DEFAULT_TIMEOUT_SECONDS, MAX_TIMEOUT_SECONDS, ShellCommand};
+pub use command::{
+    DEFAULT_TIMEOUT_SECONDS, MAX_TIMEOUT_SECONDS, ShellCommand, may_start_background,
+};
 pub use group::{Group, Launcher};
 use jobs::Adoption;
 pub use jobs::{JobReport, Jobs, describe_job};

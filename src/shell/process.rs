@@ -11,6 +11,7 @@ use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
+use super::command::may_start_background;
 use super::group::{Group, Launcher, Leader, id_of};
 use crate::sandbox::{Confined, Confinement};
 
@@ -142,7 +143,7 @@ impl Process {
         let mut watched = [PollFd::new(&self.output, PollFlags::IN)];
         poll(&mut watched, Some(&Timespec::default())).ok();
         let is_open = !watched[0].revents().contains(PollFlags::HUP);
-        let may_have_moved = is_open || line.replace("&&", "").replace(">&", "").contains('&');
+        let may_have_moved = is_open || may_start_background(line);
         (may_have_moved && self.group.gather()) || self.group.has_members()
     }
 

@@ -11,7 +11,7 @@ use crate::message::{ToolCall, ToolSpec};
 use crate::output::Output;
 use crate::project::{Project, with_home};
 use crate::protocol::Job;
-use crate::shell::{DEFAULT_TIMEOUT_SECONDS, ShellCommand};
+use crate::shell::{DEFAULT_TIMEOUT_SECONDS, ShellCommand, may_start_background};
 
 /// These many words of a line are taken for files, which the command may show a part of.
 const MOST_WORDS_LOOKED_AT: usize = 100;
@@ -126,8 +126,7 @@ fn quoted(word: &str) -> String {
 fn in_folder(line: &str, folder: &str) -> String {
     let folder =
         quoted(&if folder.starts_with('-') { format!("./{folder}") } else { folder.into() });
-    let single = line.replace("&&", "").replace(">&", "");
-    if single.contains([';', '&', '\n']) || single.contains("||") {
+    if may_start_background(line) || line.contains([';', '\n']) || line.contains("||") {
         format!("cd {folder} && {{ {line}\n}}")
     } else {
         format!("cd {folder} && {line}")

@@ -74,9 +74,8 @@ impl PrefixSources {
     pub fn open(&mut self, state: &Replay, guidance: &mut Guidance) {
         self.does_without_asking = true;
         let without_asking = self.own_tools();
-        self.does_without_asking = state.prefix.as_ref().is_some_and(|logged| {
-            logged.tools.iter().filter(|tool| !tool.is_a_servers()).eq(&without_asking)
-        });
+        self.does_without_asking =
+            state.prefix.as_ref().is_some_and(|logged| has_own_tools(logged, &without_asking));
         self.load(state, guidance);
         self.announce_change_since_logged(state);
     }
@@ -127,7 +126,7 @@ impl PrefixSources {
             Arc::new(Prefix { system: prefix.system.clone(), tools })
         };
         let in_force = self.live.prefix();
-        if !in_force.tools.iter().filter(|tool| !tool.is_a_servers()).eq(&own) {
+        if !has_own_tools(&in_force, &own) {
             self.announced = fitted(&self.announced);
             self.live.set_prefix(fitted(&in_force));
         }
@@ -260,4 +259,9 @@ fn cost_of_a_miss(state: &Replay) -> String {
         text += &format!(", for up to {} more", dollars(Some(cold - warm)));
     }
     text
+}
+
+/// Says whether these are all of its tools but the servers'.
+fn has_own_tools(prefix: &Prefix, own: &[ToolSpec]) -> bool {
+    prefix.tools.iter().filter(|tool| !tool.is_a_servers()).eq(own)
 }

@@ -118,19 +118,18 @@ impl Cells {
         let mut rows = std::mem::take(&mut self.changed);
         rows.sort_unstable();
         rows.dedup();
-        let mut text = String::new();
         let shift = if rows.len() < FEWEST_SCROLLED { None } else { self.shift(scrolling) };
-        if let Some(by) = shift {
+        let text = if let Some(by) = shift {
             // Whole rows take the other panes' text along, which may cost more than it saves.
             let unscrolled = (!has_margins).then(|| self.changes(&rows, String::new()));
             let whole_rows = Area { x: 0, width: self.size.x, ..scrolling };
             let order = self.scroll(if has_margins { scrolling } else { whole_rows }, by);
             rows = Vec::from_iter(0..self.size.y);
-            text = self.changes(&rows, order);
-            text = unscrolled.filter(|other| other.len() < text.len()).unwrap_or(text);
+            let scrolled = self.changes(&rows, order);
+            unscrolled.filter(|other| other.len() < scrolled.len()).unwrap_or(scrolled)
         } else {
-            text = self.changes(&rows, text);
-        }
+            self.changes(&rows, String::new())
+        };
         for y in rows {
             let row = self.row(y);
             self.shown[row.clone()].copy_from_slice(&self.wanted[row]);

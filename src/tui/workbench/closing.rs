@@ -74,7 +74,8 @@ impl Workbench {
         }
     }
 
-    pub(super) fn ask_before_quitting(&self) -> Option<Overlay> {
+    /// Returns the sessions whose work quitting would cut short.
+    pub(super) fn working_here(&self) -> Vec<&SessionView> {
         let mut working = self.panes.roster.with(&self.panes.view);
         working.retain(|view| {
             view.is_here()
@@ -82,6 +83,11 @@ impl Workbench {
                 && !view.status.is_aborting
                 && view.status.agent_name.is_none()
         });
+        working
+    }
+
+    pub(super) fn ask_before_quitting(&self) -> Option<Overlay> {
+        let working = self.working_here();
         if working.is_empty() {
             return None;
         }

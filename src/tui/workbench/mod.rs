@@ -175,7 +175,7 @@ impl Workbench {
         // The work that the user was asked about has ended by itself.
         let is_quitting =
             self.overlay.as_ref().is_some_and(|it| it.purpose == OverlayPurpose::Quit);
-        if is_quitting && self.ask_before_quitting().is_none() {
+        if is_quitting && self.working_here().is_empty() {
             return Some(TerminalJob::Quit);
         }
         if self.panes.view.status.has_unsent {
