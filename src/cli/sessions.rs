@@ -48,11 +48,14 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
             .collect()
     } else {
         let mut is_announced = false;
-        index.index_text(|left| {
+        let indexed = index.index_text(|left| {
             if left > 0 && !std::mem::replace(&mut is_announced, true) {
                 output::progress("indexing the sessions, which is needed only once");
             }
-        })?;
+        });
+        if let Err(error) = indexed {
+            output::complain("note", &format!("searches are slower without their index: {error}"));
+        }
         index.search(&query)?.into_iter().map(|(entry, hit)| (entry, Some(hit))).collect()
     };
     if found.len() == MOST_HITS && !query.trim().is_empty() {

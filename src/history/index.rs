@@ -179,8 +179,8 @@ impl SessionIndex {
         }
     }
 
-    /// Makes the text that has been appended searchable. The first time, this takes a while, and
-    /// `progress` is told how many sessions are left whenever more have become searchable.
+    /// Makes the text that has been appended quick to search. The first time, this takes a while,
+    /// and `progress` is told how many sessions are left.
     pub fn index_text(&mut self, mut progress: impl FnMut(usize)) -> Result<()> {
         let mut entries = self.entries.iter().rev().peekable();
         while entries.peek().is_some() {

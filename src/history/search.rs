@@ -1,12 +1,9 @@
 //! Finds sessions by their text. Every word must be in one record, as typed but for its case.
 
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::Path;
 
 use anyhow::Result;
-use bstr::ByteSlice;
 use regex::bytes::{Regex, RegexBuilder};
 use serde_json::Value;
 use uuid::Uuid;
@@ -65,17 +62,25 @@ impl SessionIndex {
         let _one_snapshot = self.connection.unchecked_transaction()?;
         let mut blocks = self
             .connection
-            .prepare("SELECT start, end, trigrams FROM blocks WHERE log = ? ORDER BY start DESC")?;
+            .prepare("SELECT start, end, trigrams FROM blocks WHERE log = ? ORDER BY start")?;
         for entry in &self.entries {
+            // The index only spares reading. What it lacks is read, so a busy one hides nothing.
+            let mut stretches = Vec::new();
+            let mut indexed = 0;
             let mut rows = blocks.query([entry.number])?;
             while let Some(row) = rows.next()? {
                 let [start, end] = [row.get::<_, i64>(0)?, row.get(1)?].map(|it| it as u64);
-                if Trigrams::has_all(row.get_ref(2)?.as_blob()?, &query.bits)
-                    && let Some(hit) = query.last_hit(&entry.listing.path, start..end)
-                {
-                    hits.push((entry, hit));
-                    break;
+                if Trigrams::has_all(row.get_ref(2)?.as_blob()?, &query.bits) {
+                    stretches.push(start..end);
                 }
+                indexed = end;
+            }
+            if indexed < entry.listing.length {
+                stretches.push(indexed..u64::MAX);
+            }
+            let mut newest_first = stretches.into_iter().rev();
+            if let Some(hit) = newest_first.find_map(|it| query.last_hit(&entry.listing.path, it)) {
+                hits.push((entry, hit));
             }
             if hits.len() == MOST_HITS {
                 break;
@@ -103,19 +108,13 @@ impl Query {
     }
 
     fn last_hit(&self, log: &Path, bytes: Range<u64>) -> Option<Hit> {
-        let mut file = File::open(log).ok()?;
-        let mut block = Vec::new();
-        file.seek(SeekFrom::Start(bytes.start)).ok()?;
-        file.take(bytes.end.checked_sub(bytes.start)?).read_to_end(&mut block).ok()?;
-        let mut lines =
-            block.rsplit_str("\n").filter(|line| self.pieces.iter().all(|it| it.is_match(line)));
-        lines.find_map(|line| hit_in(line, &self.words))
+        let may_have_hit = |line: &[u8]| self.pieces.iter().all(|it| it.is_match(line));
+        log::backwards_within(log, bytes, may_have_hit).find_map(|it| hit_in(&it, &self.words))
     }
 }
 
-fn hit_in(line: &[u8], words: &[String]) -> Option<Hit> {
-    let record = log::parse(line).ok()??;
-    let text = searchable_text(&record)?;
+fn hit_in(record: &Record, words: &[String]) -> Option<Hit> {
+    let text = searchable_text(record)?;
     let lower = lowered(&text);
     let places: Vec<usize> = words.iter().map(|word| lower.find(word)).collect::<Option<_>>()?;
     // Lowering can change a text's length a little, and then the snippet starts a little off.

@@ -18,7 +18,7 @@ pub use catalog::{
 pub use file::{Log, id_of, parent_of};
 pub use fork::{fork, hand_off};
 pub use reader::{
-    LogContents, TAIL_RECORDS, backwards, backwards_among, parse, read, read_range,
+    LogContents, TAIL_RECORDS, backwards, backwards_among, backwards_within, read, read_range,
     read_tail_until, skim, visit,
 };
 pub use record::{

@@ -105,7 +105,7 @@ pub fn read_tail_until(path: &Path, count: usize, last: Uuid) -> Result<LogConte
 
 /// The records from the last to the first, read only as far as they are asked for.
 pub fn backwards(path: &Path) -> impl Iterator<Item = Record> + use<> {
-    records_backwards(path, |_| true)
+    backwards_within(path, 0..u64::MAX, |_| true)
 }
 
 /// Passes over, without parsing them, the lines that cannot be of these types. A turn may be
@@ -113,7 +113,7 @@ pub fn backwards(path: &Path) -> impl Iterator<Item = Record> + use<> {
 pub fn backwards_among(path: &Path, types: &[&str]) -> impl Iterator<Item = Record> + use<> {
     let finders: Vec<_> =
         types.iter().map(|it| Finder::new(&format!("\"{it}\"")).into_owned()).collect();
-    records_backwards(path, move |line| {
+    backwards_within(path, 0..u64::MAX, move |line| {
         let part = type_in(line).unwrap_or(line);
         finders.iter().any(|it| it.find(part).is_some())
     })
@@ -130,12 +130,15 @@ fn type_in(line: &[u8]) -> Option<&[u8]> {
     before.find_byteset(b"{[").is_none().then(|| &after[..end])
 }
 
-fn records_backwards<F: Fn(&[u8]) -> bool>(
+/// `bytes` must start at the start of a line.
+pub fn backwards_within<F: Fn(&[u8]) -> bool>(
     path: &Path,
+    bytes: Range<u64>,
     may_be_wanted: F,
 ) -> impl Iterator<Item = Record> + use<F> {
     let file = File::open(path).ok();
-    let mut unread = file.as_ref().and_then(|file| file.metadata().ok()).map_or(0, |it| it.len());
+    let length = file.as_ref().and_then(|file| file.metadata().ok()).map_or(0, |it| it.len());
+    let mut unread = length.min(bytes.end).saturating_sub(bytes.start);
     let mut held = Vec::new();
     std::iter::from_fn(move || {
         while unread > 0 || !held.is_empty() {
@@ -147,7 +150,7 @@ fn records_backwards<F: Fn(&[u8]) -> bool>(
                 let mut block = Vec::with_capacity(length as usize + held.len());
                 block.resize(length as usize, 0);
                 unread -= length;
-                file.as_ref()?.read_exact_at(&mut block, unread).ok()?;
+                file.as_ref()?.read_exact_at(&mut block, bytes.start + unread).ok()?;
                 block.append(&mut held);
                 held = block;
                 continue;
@@ -207,7 +210,7 @@ fn visit_lines(
 }
 
 /// Fails only for the header of a newer format.
-pub fn parse(line: &[u8]) -> Result<Option<Record>> {
+fn parse(line: &[u8]) -> Result<Option<Record>> {
     parse_line(line, FileLists::Kept)
 }
 

@@ -92,6 +92,19 @@ fn a_search_opens_the_session_at_its_hit() {
 }
 
 #[test]
+fn a_search_finds_everything_though_its_index_cannot_be_opened() {
+    let project = three_sessions();
+    let index = project.store().join("search-1.sqlite");
+    std::fs::remove_file(&index).ok();
+    std::fs::create_dir(index).unwrap();
+    let terminal = project.workbench(&[]);
+    terminal.wait_for("Flaky test");
+    terminal.press(&format!("{TO_SESSIONS}/parser"));
+    terminal.wait_until_gone("Flaky test");
+    terminal.wait_for("▸ Port the Parser");
+}
+
+#[test]
 fn renaming_and_archiving_do_not_change_which_session_is_the_latest() {
     let project = three_sessions();
     let terminal = project.workbench(&[]);

@@ -23,8 +23,6 @@ pub struct SessionList {
     pub field: Option<(Field, Editor)>,
     pub order: Order,
     pub shows_archived: bool,
-    /// How many sessions a search cannot see yet.
-    pub unindexed: usize,
     all: Vec<StoredSession>,
     task_states: TaskStates,
     /// This is empty while there is only one session, and that is no task.
@@ -133,9 +131,6 @@ impl SessionList {
     }
 
     pub fn title(&self) -> String {
-        if self.unindexed > 0 {
-            return format!("Sessions · indexing, {} to go", self.unindexed);
-        }
         let order =
             if self.order == Order::Newest { String::new() } else { format!(" · {}", self.order) };
         format!("Sessions{order}{}", if self.shows_archived { " · all" } else { "" })

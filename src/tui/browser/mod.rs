@@ -4,7 +4,7 @@
 mod list;
 mod listing;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use uuid::Uuid;
 
@@ -31,6 +31,7 @@ pub struct Browser {
     effects_out: EffectSender,
     previewing: LatestJob,
     searching: LatestJob,
+    indexing: LatestJob,
 }
 
 #[derive(Clone, PartialEq)]
@@ -45,15 +46,7 @@ pub struct PreviewOf {
 pub enum BrowserMessage {
     Listed(Vec<StoredSession>, listing::TaskStates),
     Previewed(PreviewOf, Box<Result<SessionView>>),
-    /// This many sessions cannot be searched yet.
-    Indexing {
-        left: usize,
-    },
-    IndexingEnded,
-    Found {
-        query: String,
-        hits: Result<Vec<(StoredSession, Hit)>>,
-    },
+    Found { query: String, hits: Result<Vec<(StoredSession, Hit)>> },
 }
 
 impl Browser {
@@ -66,6 +59,7 @@ impl Browser {
             effects_out,
             previewing: LatestJob::default(),
             searching: LatestJob::default(),
+            indexing: LatestJob::default(),
         }
     }
 
@@ -80,12 +74,6 @@ impl Browser {
                     return Effect::flash_error(error);
                 }
             },
-            // What is being searched for is looked up again as more becomes searchable.
-            BrowserMessage::Indexing { left } => {
-                self.list.unindexed = left;
-                return self.search();
-            }
-            BrowserMessage::IndexingEnded => self.list.unindexed = 0,
             BrowserMessage::Found { query, .. } if self.list.query() != Some(&query) => {}
             BrowserMessage::Found { hits: Ok(hits), .. } => self.list.set_hits(Some(hits)),
             BrowserMessage::Found { hits: Err(error), .. } => {
@@ -140,7 +128,7 @@ impl Browser {
             }
             (Action::Search, field, _) => {
                 *field = Some((Field::Search, Editor::default()));
-                (self.list.unindexed == 0).then(|| self.index()).into()
+                self.index()
             }
             (Action::Rename, field, Some((entry, _))) => {
                 field.insert((Field::Rename, Editor::default())).1.insert(&entry.summary.title);
@@ -206,15 +194,13 @@ impl Browser {
 
     fn index(&self) -> Effect {
         let project = self.project.clone();
-        let effects_out = self.effects_out.clone();
-        Effect::background(move || {
-            let progress = |left| {
-                effects_out.send((None, Effect::ToBrowser(BrowserMessage::Indexing { left }))).ok();
-            };
-            let indexed =
-                SessionIndex::open(&project).and_then(|mut index| index.index_text(progress));
-            Effect::ToBrowser(BrowserMessage::IndexingEnded)
-                .and(indexed.err().map(Effect::complain))
+        self.indexing.run(move || {
+            let indexed = SessionIndex::open(&project).and_then(|mut it| it.index_text(drop));
+            indexed
+                .context("searches are slower without their index")
+                .err()
+                .map(Effect::complain)
+                .into()
         })
     }
 
