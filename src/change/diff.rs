@@ -2,15 +2,12 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use similar::{DiffTag, TextDiff};
+use similar::DiffTag;
 
 use super::text::Text;
-
-/// Past this, the diff is coarser but still exact.
-const TIME_LIMIT: Duration = Duration::from_millis(300);
+use crate::text::compare;
 
 /// A run of changed lines: `old` gives way to `new`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,7 +31,7 @@ pub fn blocks(before: &Text, after: &Text) -> Vec<Block> {
     let mut blocks = Vec::<Block>::new();
     let mut old = head;
     let mut new = head;
-    for op in TextDiff::configure().timeout(TIME_LIMIT).diff_slices(&before, &after).ops() {
+    for op in compare(&before, &after).ops() {
         let old_end = old + op.old_range().len();
         let new_end = new + op.new_range().len();
         match blocks.last_mut() {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
-use similar::{Algorithm, DiffTag};
+use similar::DiffTag;
 use toml_edit::{DocumentMut, Item, Value};
 
 use super::user_file::UserFile;
@@ -74,7 +74,9 @@ fn with_own_bytes(original: &[u8], edited: &str) -> Result<Vec<u8>> {
     let old: Vec<_> = original.lines().map(String::from_utf8_lossy).collect();
     let new: Vec<_> = edited.lines().map(std::borrow::Cow::from).collect();
     let mut bytes = mark.to_vec();
-    for op in similar::capture_diff_slices(Algorithm::Myers, &old, &new) {
+    let [old_bytes, new_bytes] =
+        [&old, &new].map(|lines| Vec::from_iter(lines.iter().map(|line| line.as_bytes())));
+    for op in crate::text::compare(&old_bytes, &new_bytes).ops() {
         let (tag, old_lines, new_lines) = op.as_tag_tuple();
         if tag == DiffTag::Equal {
             bytes.extend(own[old_lines].concat());

@@ -7,9 +7,11 @@ pub mod printable;
 pub mod wrap;
 
 use std::borrow::Borrow;
+use std::time::Duration;
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+use similar::TextDiff;
 
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(bytes))
@@ -35,13 +37,32 @@ pub fn visit_strings(value: &Value, take: &mut impl FnMut(&str)) {
 
 /// The start of `text`, on one line and within `limit` characters.
 pub fn excerpt(text: &str, limit: usize) -> String {
-    let mut words =
-        text.split_whitespace().flat_map(|word| " ".chars().chain(word.chars())).skip(1);
-    let mut excerpt: String = words.by_ref().take(limit).collect();
-    if words.next().is_some() {
-        excerpt.push('…');
+    let mut excerpt = String::new();
+    let mut length = 0;
+    for word in text.split_whitespace() {
+        if length > 0 {
+            excerpt.push(' ');
+            length += 1;
+        }
+        // One word may be megabytes long, and no character takes over four bytes.
+        let word = &word[..word.ceil_char_boundary(limit.saturating_add(1).saturating_mul(4))];
+        excerpt += word;
+        length += word.chars().count();
+        if length > limit {
+            let end = excerpt.char_indices().nth_back(length - limit - 1).map_or(0, |(at, _)| at);
+            excerpt.truncate(end);
+            excerpt.push('…');
+            break;
+        }
     }
     excerpt
+}
+
+/// Compares lines, or words. Every diff goes through here, since each other type of item would add
+/// 100 KB of code. Past its time limit, a diff is coarser but still exact.
+pub fn compare<'a>(old: &[&'a [u8]], new: &[&'a [u8]]) -> TextDiff<'a, 'a, [u8]> {
+    let mut config = TextDiff::configure();
+    config.timeout(Duration::from_millis(300)).newline_terminated(true).diff_slices(old, new)
 }
 
 pub struct Word<'a> {

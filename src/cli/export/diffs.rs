@@ -2,9 +2,9 @@
 //! all.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
+use bstr::ByteSlice;
 
 use crate::change::{FileReview, Review, Text};
 use crate::checkpoints::{Checkpoint, Contents, NetChange};
@@ -156,7 +156,6 @@ fn unified(file: &FileReview) -> String {
         return String::new();
     }
     let [before, after] = [&file.before, &file.after]
-        .map(|version| String::from_utf8_lossy(&Text::of(version).bytes));
-    let mut config = similar::TextDiff::configure();
-    config.timeout(Duration::from_secs(1)).diff_lines(&*before, &*after).unified_diff().to_string()
+        .map(|version| Vec::from_iter(Text::of(version).bytes.lines_with_terminator()));
+    crate::text::compare(&before, &after).unified_diff().to_string()
 }

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use similar::{Algorithm, DiffTag, capture_diff_slices};
+use similar::DiffTag;
 use unicode_segmentation::UnicodeSegmentation;
 
-use crate::text::figures;
 use crate::text::printable::code_point;
+use crate::text::{compare, figures};
 use crate::tui::look::Role;
 use crate::tui::widgets::Paragraph;
 
@@ -97,17 +97,17 @@ fn only_space_changed(line: &[u8], emphasis: &[Range<usize>], at: usize) -> bool
 
 /// The parts of `own` that `other` lacks, unless the two have too little in common to say.
 fn changed_words(own: &[u8], other: &[u8]) -> Option<Vec<Range<usize>>> {
-    fn words(line: &[u8]) -> Option<Vec<&str>> {
+    fn words(line: &[u8]) -> Option<Vec<&[u8]>> {
         let line = str::from_utf8(line).ok().filter(|line| line.len() <= LONGEST_COMPARED)?;
         // Unicode keeps `a.b` and `a:b` whole, which code does not.
         let parts = line.split_word_bounds().flat_map(|word| word.split_inclusive(['.', ':']));
-        Some(parts.collect())
+        Some(parts.map(str::as_bytes).collect())
     }
     let own_words = words(own)?;
     let other_words = words(other)?;
     let mut changed = Vec::<Range<usize>>::new();
     let mut at = 0;
-    for op in capture_diff_slices(Algorithm::Myers, &own_words, &other_words) {
+    for op in compare(&own_words, &other_words).ops() {
         let end = at + own_words[op.old_range()].iter().map(|word| word.len()).sum::<usize>();
         if op.tag() != DiffTag::Equal && end > at {
             changed.push(at..end);
