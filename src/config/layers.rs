@@ -2,20 +2,20 @@
 
 use std::path::Path;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use indexmap::IndexMap;
 use serde::Deserialize;
-use toml::{Spanned, Table, Value};
+use toml::{Table, Value};
 
 use super::editing::{append_tables, set_values};
 use super::grants::Grants;
 use super::home::Home;
+use super::presets::Providers;
 use super::rule::RuleSource;
 use super::trust::{Answers, FileToTrust, Owner};
 use super::user_file::UserFile;
 use super::{Budgets, CheckSettings, Config};
 
-const PRESETS: &str = include_str!("presets.toml");
 const PROJECT_CONFIG: &str = ".crab/config.toml";
 /// What a project may set without being trusted. Of `permissions` that is all but `allow`.
 const HARMLESS: [&str; 7] = [
@@ -138,9 +138,8 @@ impl Config {
     pub(super) fn of<'a>(
         layers: impl Iterator<Item = (&'a UserFile, Vec<String>)>,
     ) -> Result<Self> {
-        let presets: Table = PRESETS.parse()?;
         let mut merged = Table::new();
-        let mut providers = presets.clone();
+        let mut providers = Providers::new()?;
         let mut rules = Vec::new();
         let mut hooks = Vec::new();
         for (file, withheld) in layers {
@@ -161,14 +160,15 @@ impl Config {
                 hooks.push(hook);
             }
             if !withheld.contains(&"providers") {
-                lay_providers(&mut providers, &presets, file)?;
+                providers.lay(file)?;
             }
             let mut table: Table = file.parse_toml_without(&withheld)?;
             table.retain(|key, _| !matches!(key, "providers" | "permissions" | "hooks"));
             overlay(&mut merged, table);
         }
-        merged.insert("providers".into(), providers.into());
-        Ok(Self { rules, hooks, has_own_mode: merged.contains_key("mode"), ..merged.try_into()? })
+        let providers = providers.finish()?;
+        let has_own_mode = merged.contains_key("mode");
+        Ok(Self { rules, hooks, providers, has_own_mode, ..merged.try_into()? })
     }
 }
 
@@ -195,61 +195,7 @@ fn risky_part(mut table: Table) -> (Table, Vec<String>) {
     (table, keys)
 }
 
-fn lay_providers(providers: &mut Table, presets: &Table, file: &UserFile) -> Result<()> {
-    #[derive(Deserialize)]
-    struct Entries {
-        #[serde(default)]
-        providers: IndexMap<Spanned<String>, Table>,
-    }
-    for (name, entry) in file.parse_toml::<Entries>()?.providers {
-        let fail = |problem: String| anyhow!(file.locate(name.span().start, problem));
-        let name = name.as_ref();
-        let base = match entry.get("preset").and_then(Value::as_str) {
-            Some(preset) => Some(
-                presets
-                    .get(preset)
-                    .ok_or_else(|| fail(format!("there is no preset `{preset}`")))?,
-            ),
-            None => providers.get(name),
-        };
-        let mut provider = base.and_then(Value::as_table).cloned().unwrap_or_default();
-        if name.is_empty() || name.contains('/') {
-            return Err(fail("a provider's name cannot be empty or hold a slash".into()));
-        }
-        if entry.contains_key("base_url") {
-            // All of these belong to the preset's own address.
-            for key in ["also_at", "gateway", "headers_env"] {
-                provider.remove(key);
-            }
-        }
-        if entry.get("wire").is_some_and(|wire| provider.get("wire") != Some(wire)) {
-            forget_dialect(&mut provider);
-        }
-        overlay(&mut provider, entry);
-        if !provider.contains_key("base_url") && !provider.contains_key("cloud") {
-            return Err(fail(format!("the provider `{name}` needs a base_url")));
-        }
-        providers.insert(name.clone(), provider.into());
-    }
-    Ok(())
-}
-
-/// A preset's way of shaping requests holds for its own wire only.
-fn forget_dialect(table: &mut Table) {
-    table.retain(|key, _| !matches!(key, "dialect" | "effort_fields" | "fields" | "long_fields"));
-    if let Some(Value::Table(cache)) = table.get_mut("cache") {
-        forget_dialect(cache);
-    }
-    if let Some(Value::Table(models)) = table.get_mut("models") {
-        for (_, model) in models {
-            if let Value::Table(model) = model {
-                forget_dialect(model);
-            }
-        }
-    }
-}
-
-fn overlay(base: &mut Table, over: Table) {
+pub(super) fn overlay(base: &mut Table, over: Table) {
     for (key, value) in over {
         match (base.get_mut(&key), value) {
             (Some(Value::Table(base)), Value::Table(over)) => overlay(base, over),

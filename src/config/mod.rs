@@ -12,6 +12,7 @@ mod keys;
 mod layers;
 mod limits;
 mod model_name;
+mod presets;
 mod provider;
 mod rule;
 mod sandbox;

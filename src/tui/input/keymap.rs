@@ -102,7 +102,8 @@ impl Keymap {
     pub fn load(layers: &[UserFile]) -> Result<Self> {
         let mut keymap = Self::default();
         for file in layers {
-            keymap.lay(file)?;
+            // Looking for clashes is slow, and a test does it for the built-in files.
+            keymap.lay(file, KEYMAPS.built_in.iter().all(|(_, text)| *text != file.text))?;
         }
         Ok(keymap)
     }
@@ -148,7 +149,7 @@ impl Keymap {
         places
     }
 
-    fn lay(&mut self, file: &UserFile) -> Result<()> {
+    fn lay(&mut self, file: &UserFile, may_clash: bool) -> Result<()> {
         let tables: IndexMap<Scope, IndexMap<String, Spanned<String>>> =
             file.parse_toml_without(&[EXTENDS, RETIRED_TABLE])?;
         // The new ones go first, so that the hints show the key that was chosen last.
@@ -177,7 +178,7 @@ impl Keymap {
                 self.bindings.insert(bound, actions);
             }
         }
-        for (bound, &(written, offset, is_new)) in &own {
+        for (bound, &(written, offset, is_new)) in own.iter().filter(|_| may_clash) {
             let clash = self.clash(bound, |other| is_new && !own.contains_key(other));
             if let Some(clash) = clash.filter(|_| self.bindings.contains_key(bound)) {
                 return Err(anyhow!(
@@ -245,6 +246,15 @@ mod tests {
         assert_eq!(key(Scope::Review, Action::Reject), "n");
         assert_eq!(key(Scope::Normal, Action::CutLine), "d d");
         assert!(load("extends = 'emacs'").is_ok());
+    }
+
+    #[test]
+    fn no_built_in_keymap_has_a_clash() {
+        for (name, text) in KEYMAPS.built_in {
+            let mut keymap = Keymap::default();
+            keymap.lay(&UserFile::embedded("default", KEYMAPS.built_in[0].1), true).unwrap();
+            keymap.lay(&UserFile::embedded(name, text), true).unwrap();
+        }
     }
 
     #[test]

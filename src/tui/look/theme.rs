@@ -1,6 +1,7 @@
 //! Styles, named by what they mean.
 
 use std::collections::HashMap;
+use std::sync::LazyLock;
 
 use anyhow::{Result, anyhow};
 use cursive::style::{BaseColor, Color, ColorStyle, ConcreteEffects, Effect, Style};
@@ -87,8 +88,16 @@ impl Role {
         self as usize >= Self::SyntaxComment as usize
     }
 
-    fn name(self) -> String {
-        <&str>::from(self).replace('_', ".")
+    fn name(self) -> &'static str {
+        static NAMES: LazyLock<Vec<String>> = LazyLock::new(|| {
+            Role::iter().map(|role| <&str>::from(role).replace('_', ".")).collect()
+        });
+        &NAMES[self as usize]
+    }
+
+    /// Says whether this is its name, or a parent's.
+    fn is_styled_by(self, name: &str) -> bool {
+        self.name().strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     }
 }
 
@@ -99,8 +108,7 @@ impl Theme {
             files.iter().rev().map(|file| parse(file, colors)).collect::<Result<Vec<_>>>()?;
         let look = |role: Role| {
             let name = role.name();
-            let names =
-                || std::iter::successors(Some(&*name), |name| Some(name.rsplit_once('.')?.0));
+            let names = || std::iter::successors(Some(name), |name| Some(name.rsplit_once('.')?.0));
             layers
                 .iter()
                 .find_map(|looks| names().find_map(|name| looks.get(name)))
@@ -174,7 +182,6 @@ impl Theme {
 
 /// Of a style's alternatives it keeps the first that the terminal can show, if there is one.
 fn parse(file: &UserFile, colors: ColorSupport) -> Result<HashMap<String, Look>> {
-    let names: Vec<String> = Role::iter().map(Role::name).collect();
     let can_show = |look: &Look| {
         let is_rgb =
             [look.front, look.back].iter().any(|color| matches!(color, Some(Color::Rgb(..))));
@@ -185,7 +192,7 @@ fn parse(file: &UserFile, colors: ColorSupport) -> Result<HashMap<String, Look>>
         file.parse_toml_without::<HashMap<String, Spanned<String>>>(&[EXTENDS])?
     {
         let fail = |problem| anyhow!(file.locate(written.span().start, problem));
-        if !names.iter().any(|known| *known == name || known.starts_with(&format!("{name}."))) {
+        if !Role::iter().any(|role| role.is_styled_by(&name)) {
             return Err(fail(format!("there is no style `{name}`")));
         }
         let alternatives: Result<Vec<Look>, _> = written.as_ref().split('|').map(look).collect();
