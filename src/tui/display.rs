@@ -20,16 +20,18 @@ pub struct Display {
     next: RefCell<Sketch>,
 }
 
-struct RowView(SketchRow);
+struct RowView {
+    row: SketchRow,
+    width: usize,
+}
 
 impl View for RowView {
-    fn required_size(&mut self, available: Vec2) -> Vec2 {
-        available
+    fn required_size(&mut self, _: Vec2) -> Vec2 {
+        Vec2::new(self.width, 1)
     }
 
     fn draw(&self, printer: &Printer) {
-        printer.clear();
-        self.0.print(printer);
+        self.row.print(printer);
     }
 }
 
@@ -38,10 +40,10 @@ impl Display {
     pub fn new() -> Self {
         let mut cursive = Cursive::new();
         cursive.set_theme(cursive::theme::Theme::terminal_default());
-        let row = RowView(SketchRow::default()).with_name(ROW);
-        // An opaque layer would clear the row once more, a cell at a time.
-        cursive.screen_mut().add_layer(Transparent(Fullscreen(row)));
         let screen = Screen::new();
+        let row = RowView { row: SketchRow::default(), width: screen.size().x }.with_name(ROW);
+        // An opaque layer would fill the row with blanks, a cell at a time.
+        cursive.screen_mut().add_layer(Transparent(Fullscreen(row)));
         let runner = CursiveRunner::new(cursive, Box::new(screen.clone()));
         Self { screen, runner, shown: Sketch::default(), next: RefCell::default() }
     }
@@ -58,7 +60,7 @@ impl Display {
                 self.screen.repeat_row(from, y);
                 continue;
             }
-            let mut swap = |view: &mut RowView| std::mem::swap(&mut view.0, row);
+            let mut swap = |view: &mut RowView| std::mem::swap(&mut view.row, row);
             self.runner.call_on_name(ROW, &mut swap);
             self.runner.refresh();
             self.runner.call_on_name(ROW, &mut swap);

@@ -52,6 +52,7 @@ struct Frame {
     /// The next text goes here.
     column: usize,
     cursor: Option<Vec2>,
+    has_spare_column: bool,
 }
 
 impl Screen {
@@ -62,7 +63,8 @@ impl Screen {
         let size = size.unwrap_or(DEFAULT_SIZE).into();
         let cells = Cells::new(size, ColorSupport::of_terminal());
         let style = ConcreteStyle::terminal_default();
-        Self(Rc::new(RefCell::new(Frame { size, cells, style, column: 0, cursor: None })))
+        let frame = Frame { size, cells, style, column: 0, cursor: None, has_spare_column: false };
+        Self(Rc::new(RefCell::new(frame)))
     }
 
     pub fn size(&self) -> Vec2 {
@@ -71,7 +73,9 @@ impl Screen {
 
     /// Puts the row that cursive has just drawn in its place.
     pub fn place_row(&self, y: usize) {
-        self.0.borrow_mut().cells.place_row(y);
+        let frame = &mut *self.0.borrow_mut();
+        frame.cells.place_row(y);
+        frame.has_spare_column = !frame.has_spare_column;
     }
 
     /// Has a row of the last frame show at `y` in the next.
@@ -111,13 +115,11 @@ impl Backend for Screen {
         true
     }
 
-    /// This is what lets cursive send only the cells that differ from the row drawn before.
-    fn is_persistent(&self) -> bool {
-        true
-    }
-
+    /// Each row has another size than the last, so cursive starts it with no cells, and its work
+    /// goes by the row's text and not by its width.
     fn screen_size(&self) -> Vec2 {
-        Vec2::new(self.size().x, 1)
+        let frame = self.0.borrow();
+        Vec2::new(frame.size.x + usize::from(frame.has_spare_column), 1)
     }
 
     fn move_to(&self, position: Vec2) {

@@ -102,6 +102,7 @@ impl Cells {
     pub fn place_row(&mut self, y: usize) {
         let row = self.row(y);
         self.wanted[row].copy_from_slice(&self.drawn);
+        self.drawn.fill(BLANK);
         self.changed.push(y);
     }
 
