@@ -112,10 +112,14 @@ impl SessionFlags {
         if others != Self::default() || !(self.continue_latest || self.stored_session().is_some()) {
             return None;
         }
+        let others = RunFolder::of(&Home::locate().ok()?);
+        if others.sockets().is_empty() {
+            return None;
+        }
         let project = project().ok()?;
         let log =
             log::find(&project, self.stored_session()).ok().filter(|it| Log::is_held(&it.path))?;
-        RunFolder::of(project.home()).holder_of(&log.id)?.hello.is_joinable().then_some(log.id)
+        others.holder_of(&log.id)?.hello.is_joinable().then_some(log.id)
     }
 
     pub fn chooses_a_session(&self) -> bool {
@@ -152,13 +156,12 @@ impl SessionFlags {
         let mut resumed = None;
         let mut limits = given.clone();
         if self.continue_latest || self.stored_session().is_some() {
-            let log = log::find(&own, self.stored_session())?;
+            let (log, standing) = log::find_standing(&own, self.stored_session())?;
             ensure!(
                 log::parent_of(&log.id).is_none(),
                 "{} is a subagent's session; fork it in the workbench to go on with it",
                 log.id
             );
-            let standing = log::Standing::of(&log.path);
             if let Some(task) = standing.task.filter(|task| task.root != own.root) {
                 own = task.project(&project)?;
             }

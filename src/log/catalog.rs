@@ -44,9 +44,9 @@ pub fn list(folder: &Path) -> Vec<StoredLog> {
 /// The session whose id, or its random part, starts or ends with `wanted`; with none, this work
 /// tree's latest that is not archived.
 pub fn find(project: &Project, wanted: Option<&str>) -> Result<StoredLog> {
+    let Some(wanted) = wanted else { return Ok(latest(project)?.0) };
     let folder = project.sessions_folder();
     let mut listings = list(&folder);
-    let Some(wanted) = wanted else { return latest(project, listings) };
     let wanted = file::id_of(Path::new(wanted));
     let is_exact = listings.iter().any(|listing| listing.id == wanted);
     listings.retain(|StoredLog { id, .. }| {
@@ -69,6 +69,16 @@ pub fn find(project: &Project, wanted: Option<&str>) -> Result<StoredLog> {
             bail!("`{wanted}` fits several sessions, such as {} and {}", first.id, second.id)
         }
     }
+}
+
+/// The same, for one who will go on with it.
+pub fn find_standing(project: &Project, wanted: Option<&str>) -> Result<(StoredLog, Standing)> {
+    if wanted.is_none() {
+        return latest(project);
+    }
+    let log = find(project, wanted)?;
+    let standing = Standing::of(&log.path);
+    Ok((log, standing))
 }
 
 /// The work tree that a session was last used in.
@@ -165,7 +175,8 @@ fn task_in(work_tree: &WorkTree, log: &Path) -> Option<Task> {
     })?
 }
 
-fn latest(project: &Project, mut listings: Vec<StoredLog>) -> Result<StoredLog> {
+fn latest(project: &Project) -> Result<(StoredLog, Standing)> {
+    let mut listings = list(&project.sessions_folder());
     let last_use =
         |listing: &StoredLog| backwards(&listing.path).find(|record| record.body.is_use());
     listings.sort_by_cached_key(|listing| {
@@ -174,18 +185,19 @@ fn latest(project: &Project, mut listings: Vec<StoredLog>) -> Result<StoredLog> 
             listing.id.clone(),
         ))
     });
-    let is_own = |listing: &StoredLog| {
-        let is_imported = || last_use(listing).is_some_and(|record| record.is_imported());
+    let if_own = |listing: StoredLog| {
+        let is_imported = || last_use(&listing).is_some_and(|record| record.is_imported());
         if parent_of(&listing.id).is_some() || is_imported() {
-            return false;
+            return None;
         }
-        let Standing { work_tree, is_archived, task, .. } = Standing::of(&listing.path);
-        !is_archived
-            && work_tree == project.work_tree
-            && task.is_none_or(|task| task.stage(project).is_some())
+        let standing = Standing::of(&listing.path);
+        let is_own = !standing.is_archived
+            && standing.work_tree == project.work_tree
+            && standing.task.as_ref().is_none_or(|task| task.stage(project).is_some());
+        is_own.then_some((listing, standing))
     };
     let place = if project.work_tree == WorkTree::default() { "project" } else { "work tree" };
-    listings.into_iter().find(is_own).with_context(|| {
+    listings.into_iter().find_map(if_own).with_context(|| {
         format!(
             "this {place} has no session yet, or only archived or imported ones; \
              start one with `crab`"

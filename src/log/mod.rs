@@ -12,8 +12,8 @@ mod transcript;
 
 pub use activity::{OtherCommand, OtherSession, others_since};
 pub use catalog::{
-    Standing, StoredLog, find, last_checks, last_choice, last_outcome, last_verdict, list,
-    own_among, task_of, work_tree_of,
+    Standing, StoredLog, find, find_standing, last_checks, last_choice, last_outcome, last_verdict,
+    list, own_among, task_of, work_tree_of,
 };
 pub use file::{Log, id_of, parent_of};
 pub use fork::{fork, hand_off};

@@ -68,7 +68,7 @@ pub fn read_range(path: &Path, bytes: Range<u64>) -> Result<LogContents> {
     Ok(LogContents { records, ..contents })
 }
 
-/// The last `count` records, or somewhat more, however long the log is.
+/// The records of the last `count` lines, however long the log is.
 pub fn read_tail(path: &Path, count: usize) -> Result<LogContents> {
     let start = || -> io::Result<u64> {
         let file = File::open(path)?;
@@ -79,13 +79,13 @@ pub fn read_tail(path: &Path, count: usize) -> Result<LogContents> {
             let start = end.saturating_sub(BLOCK_BYTES as u64);
             let block = &mut block[..(end - start) as usize];
             file.read_exact_at(block, start)?;
-            newlines += block.find_iter("\n").count();
-            match block.find_byte(b'\n') {
-                Some(first) if newlines > count && start > 0 => {
-                    return Ok(start + first as u64 + 1);
+            for newline in block.rfind_iter("\n") {
+                newlines += 1;
+                if newlines > count {
+                    return Ok(start + newline as u64 + 1);
                 }
-                _ => end = start,
             }
+            end = start;
         }
         Ok(0)
     };
@@ -357,7 +357,7 @@ mod tests {
         let all: Vec<String> = (0..300).map(|n| format!("{n:01000}")).collect();
         let log = log_of(all.iter().map(|title| line(title)).collect::<String>());
         let tail = read_tail(log.path(), 100).unwrap();
-        assert!((100..200).contains(&tail.records.len()), "{}", tail.records.len());
+        assert_eq!(tail.records.len(), 100);
         assert_eq!(tail.warning(log.path()), None);
         let head = read_range(log.path(), 0..tail.start).unwrap();
         assert_eq!([titles(&head), titles(&tail)].concat(), all);
