@@ -3,6 +3,7 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::ffi::{OsStr, OsString};
+use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -138,7 +139,8 @@ impl SecretFiles {
     /// shape.
     pub fn look_at(&self, path: &Path, secrets: &Secrets) {
         let is_own = path.starts_with(&self.0.project.root);
-        if is_own && is_tracked(path) {
+        // Most words of a command line are no file.
+        if !path.is_file() || (is_own && is_tracked(path)) {
             return;
         }
         if let Some(kind) = kind_of(path, !is_own || is_ignored(&self.0.project, path)) {
@@ -157,7 +159,8 @@ impl SecretFiles {
     }
 
     fn read_file(&self, path: &Path, kind: FileKind, secrets: &Secrets) {
-        let stamp = Stamp::of(path);
+        let Ok(file) = path.metadata() else { return };
+        let stamp = Stamp::from(&file);
         if stamp.is_some() && lock(&self.0.read).get(path) == Some(&stamp) {
             return;
         }
@@ -199,7 +202,10 @@ impl TrackedFiles for Tree {
 impl Stamp {
     /// Returns `None` if there is no such file, or its time cannot be relied on yet.
     fn of(path: &Path) -> Option<Self> {
-        let file = path.metadata().ok()?;
+        Self::from(&path.metadata().ok()?)
+    }
+
+    fn from(file: &Metadata) -> Option<Self> {
         let changed =
             Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec().try_into().ok()?);
         let is_settled = SystemTime::UNIX_EPOCH + changed + SETTLING_TIME < SystemTime::now();
