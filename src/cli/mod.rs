@@ -127,6 +127,7 @@ pub fn main() -> ExitCode {
     if std::env::args_os().skip(1).eq([sandbox::KEEPER_ARGUMENT]) {
         return sandbox::serve_as_keeper().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
+    workbench::split_off_if_likely();
     dispatch(Arguments::parse()).unwrap_or_else(|error| {
         if error.chain().any(|cause| {
             cause

@@ -50,6 +50,16 @@ pub fn main(mut prompt: Option<String>, mut options: SessionFlags) -> Result<Exi
     }
 }
 
+/// The process that is left to wait keeps in memory all that it has done, so the workbench splits
+/// off even before the command line is read. If it is not the workbench after all, no harm is done.
+pub fn split_off_if_likely() {
+    let first = std::env::args_os().nth(1);
+    let has_no_subcommand = first.is_none_or(|it| it.as_encoded_bytes().starts_with(b"-"));
+    if has_no_subcommand && require_terminal().is_ok() {
+        foreground::split_off().ok();
+    }
+}
+
 pub fn require_terminal() -> Result<()> {
     let is_capable = std::env::var_os("TERM").is_none_or(|kind| kind != "dumb");
     ensure!(

@@ -21,8 +21,12 @@ static TO_CHILD: AtomicI32 = AtomicI32::new(-1);
 /// This leads to the waiter, for as long as that is wanted.
 static WAITER: Mutex<Option<Arc<UnixStream>>> = Mutex::new(None);
 
-/// Returns only in the child. It must be called before any thread is started.
+/// Returns only in the child. It must first be called before any thread is started, and does
+/// nothing after that.
 pub fn split_off() -> io::Result<()> {
+    if lock(&WAITER).is_some() {
+        return Ok(());
+    }
     let (to_child, to_waiter) = UnixStream::pair()?;
     // SAFETY: there is only one thread, so the child has all of the process.
     match unsafe { libc::fork() } {
