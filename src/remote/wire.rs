@@ -8,7 +8,7 @@ use crate::bus::Snapshot;
 use crate::protocol::{Event, SessionId};
 
 /// This goes up with any change to what follows the greetings, the `protocol` module included.
-pub const PROTOCOL: u32 = 3;
+pub const PROTOCOL: u32 = 4;
 /// This is enough for a whole file that the user has edited in a review.
 pub const LONGEST_REQUEST: usize = 200_000_000;
 

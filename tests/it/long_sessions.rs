@@ -23,6 +23,16 @@ fn long_session() -> Project {
 }
 
 #[test]
+fn a_session_keeps_its_name_though_only_its_end_is_shown() {
+    let project = crate::tasks::repository();
+    project.ok(&["run", "--worktree", "other", "so that sessions are named"]);
+    project.server.then((0..40).map(|n| Reply::call("glob", json!({"pattern": format!("{n}*")}))));
+    project.ok(&["run", "the first prompt"]);
+    let terminal = project.workbench(&["--continue"]);
+    terminal.wait_for("Conversation · the first prompt");
+}
+
+#[test]
 fn the_totals_are_whole_and_the_start_is_reached_by_paging_searching_and_the_trace() {
     let project = long_session();
     let cost = project.ok(&["sessions", "--json"]).json()[0]["cost_usd"].as_f64().unwrap();

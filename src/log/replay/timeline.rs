@@ -11,11 +11,16 @@ use crate::checkpoints::FileChange;
 use crate::log::record::{Body, ChangeCause, Changes, Record};
 use crate::message::Content;
 use crate::project::WorkTree;
+use crate::text::excerpt;
+
+const LONGEST_TITLE: usize = 120;
 
 type Checkpoints = Vec<Arc<Changes>>;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Timeline {
+    /// The session's name, or else how its first prompt starts.
+    pub title: String,
     /// Those that a rewind has not discarded.
     pub prompts: Vec<PromptMark>,
     pub all: Checkpoints,
@@ -78,11 +83,17 @@ impl Timeline {
             }
         }
         match &record.body {
-            Body::User(content) => self.prompts.push(PromptMark {
-                id: record.id,
-                content: content.clone(),
-                checkpoints: self.all.len(),
-            }),
+            Body::User(content) => {
+                if self.title.is_empty() {
+                    self.title = excerpt(&content.text, LONGEST_TITLE);
+                }
+                self.prompts.push(PromptMark {
+                    id: record.id,
+                    content: content.clone(),
+                    checkpoints: self.all.len(),
+                });
+            }
+            Body::Title { text } => self.title = excerpt(text, LONGEST_TITLE),
             Body::Rewind { to } => self.prompts.truncate(
                 self.prompts.iter().position(|prompt| prompt.id == *to).unwrap_or(usize::MAX),
             ),

@@ -38,7 +38,6 @@ pub enum TranscriptEntry<'a> {
     Rewind {
         to: Uuid,
     },
-    Title(&'a str),
     Remark(Remark),
 }
 

@@ -69,7 +69,6 @@ impl Transcript {
                 self.is_line_running = false;
                 TranscriptEntry::Rewind { to: *to }
             }
-            Body::Title { text } => TranscriptEntry::Title(text),
             other => TranscriptEntry::Remark(self.remark_on(other)?),
         };
         Some(entry)

@@ -193,7 +193,7 @@ impl SessionView {
 
     /// Returns a few words by which the user tells this session from the others.
     pub fn name(&self) -> String {
-        let title = excerpt(&self.progress.title, LONGEST_NAME);
+        let title = excerpt(&self.timeline.title, LONGEST_NAME);
         let name = match (&self.status.agent_name, &self.status.task) {
             (Some(name), _) if name.is_empty() => format!("subagent: {title}"),
             (Some(name), _) => format!("{name}: {title}"),

@@ -10,7 +10,6 @@ use crate::tui::look::{Role, Span};
 const LONGEST_TEXT: usize = 400;
 
 pub struct Progress {
-    pub title: String,
     pub last_words: String,
     /// This is the end of what the model has last said in this turn.
     pub closing_words: String,
@@ -28,7 +27,6 @@ pub struct Progress {
 impl Progress {
     pub fn new() -> Self {
         Self {
-            title: String::new(),
             last_words: String::new(),
             closing_words: String::new(),
             last_outcome: None,
@@ -42,10 +40,6 @@ impl Progress {
 
     pub fn apply(&mut self, entry: &TranscriptEntry) {
         match entry {
-            TranscriptEntry::Prompt(prompt) if self.title.is_empty() => {
-                self.title = excerpt(&prompt.text, LONGEST_TEXT)
-            }
-            TranscriptEntry::Title(text) => self.title = excerpt(text, LONGEST_TEXT),
             TranscriptEntry::CallStarted(_) => self.last_output = (Instant::now(), 0),
             TranscriptEntry::Reply(reply) => {
                 self.open_calls =

@@ -102,8 +102,7 @@ impl Conversation {
             TranscriptEntry::TurnStarted
             | TranscriptEntry::CallStarted(_)
             | TranscriptEntry::SideCall(_)
-            | TranscriptEntry::Changes(_)
-            | TranscriptEntry::Title(_) => {}
+            | TranscriptEntry::Changes(_) => {}
         }
     }
 
