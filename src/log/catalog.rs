@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use chrono::{DateTime, Utc};
 
-use super::file::{self, parent_of};
+use super::file::{self, Log, parent_of};
 use super::reader::{LogContents, backwards, backwards_among, visit};
 use super::record::{Body, CheckVerdict, ChecksRun, ModelChoice, Outcome, Record, Topic};
 use crate::config::Limits;
@@ -41,8 +41,8 @@ pub fn list(folder: &Path) -> Vec<StoredLog> {
     listings
 }
 
-/// The session whose id, or its random part, starts or ends with `wanted`; with none, this work
-/// tree's latest that is not archived.
+/// The session whose id, or its random part, starts or ends with `wanted`, or else the one that had
+/// such an id in another agent. With none, it is this work tree's latest that is not archived.
 pub fn find(project: &Project, wanted: Option<&str>) -> Result<StoredLog> {
     let Some(wanted) = wanted else { return Ok(latest(project)?.0) };
     let folder = project.sessions_folder();
@@ -58,6 +58,11 @@ pub fn find(project: &Project, wanted: Option<&str>) -> Result<StoredLog> {
                 || id.rsplit_once('-').is_some_and(|(_, random)| random.starts_with(&wanted))
         }
     });
+    if listings.is_empty() {
+        listings = list(&folder);
+        let fits = |id: String| id.starts_with(&wanted) || id.ends_with(&wanted);
+        listings.retain(|listing| id_before_import(&listing.path).is_some_and(fits));
+    }
     // Whatever fits a parent's id fits its subagents' too.
     if listings.iter().any(|listing| parent_of(&listing.id).is_none()) {
         listings.retain(|listing| parent_of(&listing.id).is_none());
@@ -71,7 +76,17 @@ pub fn find(project: &Project, wanted: Option<&str>) -> Result<StoredLog> {
     }
 }
 
-/// The same, for one who will go on with it.
+fn id_before_import(log: &Path) -> Option<String> {
+    let mut id = None;
+    let read = visit(log, 0..Log::FIRST_LINE_BYTES, |record, _| {
+        if let Body::Session { origin: Some(origin), .. } = record.body {
+            id = Some(origin.session_id);
+        }
+    });
+    read.ok().and(id)
+}
+
+/// Finds a session as [`find`] does, for one who will go on with it.
 pub fn find_standing(project: &Project, wanted: Option<&str>) -> Result<(StoredLog, Standing)> {
     if wanted.is_none() {
         return latest(project);

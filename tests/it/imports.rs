@@ -438,6 +438,18 @@ fn bad_input_is_named_secrets_are_masked_and_other_projects_stay_out() {
 }
 
 #[test]
+fn a_session_is_found_by_the_id_that_it_had() {
+    let project = Project::playing([]);
+    let id = "3f2a1111-2222-4333-8444-555566667777";
+    Theirs::new(&project).prompt("theirs").reply("so").save(&project, &format!("{id}.jsonl"));
+    project.ok(&["import"]);
+    assert_has(project.ok(&["export", id]).stdout, "theirs");
+    project.ok(&["run", "--resume", &id[..8], "go on"]);
+    assert_has(project.ok(&["export", &id[24..]]).stdout, "go on");
+    assert_has(project.crab(&["export", "3f2a1112"]).exits(1).stderr, "there is no session");
+}
+
+#[test]
 fn the_workbench_offers_an_import_once_and_resumes_what_it_brings() {
     let project = Project::playing([]);
     Theirs::new(&project).prompt("their prompt").reply("their reply").save(&project, "a.jsonl");
