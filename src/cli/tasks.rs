@@ -12,7 +12,7 @@ use crate::agent::{Settings, Workplace};
 use crate::bus::Client;
 use crate::config::{Home, Mode};
 use crate::host::{self, HostSetup};
-use crate::log::{self, Body, Log, StoredLog, Topic};
+use crate::log::{self, Body, Log, Outcome, StoredLog, Topic};
 use crate::project::{DropCheck, Dropped, Project, Task};
 use crate::protocol::{Deferred, EventKind, LandingOrder, Level, Work};
 use crate::tools::Registry;
@@ -64,6 +64,11 @@ pub fn land(arguments: Land) -> Result<ExitCode> {
         "the task {} is still working; let it finish or abort it first",
         task.name
     );
+    let outcome = log.as_ref().and_then(|log| log::last_outcome(&log.path));
+    if let Some(outcome) = outcome.filter(|outcome| *outcome != Outcome::Ok) {
+        let text = format!("the work of {} may be half done: its last turn ended as", task.name);
+        output::complain("warning", &format!("{text} {outcome}"));
+    }
     let project = task.receiver(&here)?;
     let mut config = project.config(&home)?;
     // No model is called, so no server need be started.

@@ -140,6 +140,24 @@ fn the_recipe_for_a_review_works_and_keeps_to_its_budget() {
 }
 
 #[test]
+fn the_recipe_for_a_review_fails_with_nothing_to_compare_against() {
+    let project = repository();
+    assert_has(run_recipe(&project, "### A review in CI").exits(128).stderr, "origin/main");
+    assert!(project.logs().is_empty());
+}
+
+#[test]
+fn a_task_that_fails_is_left_out_of_a_batch_and_lands_only_with_a_warning() {
+    let project = repository();
+    project.server.when("the printer module", [Reply::write("printer", "tested\n")]);
+    let failing = [Reply::write("parser", "half\n"), Reply::error(401, "", "no")];
+    project.server.when("the parser module", failing);
+    run_recipe(&project, "### A batch of tasks").exits(0);
+    assert!(project.read("printer").is_some() && project.read("parser").is_none());
+    assert_has(project.ok(&["land", "parser"]).stderr, "the work of parser may be half done");
+}
+
+#[test]
 fn the_recipe_for_a_batch_of_tasks_works() {
     let project = repository();
     for module in ["parser", "printer"] {
