@@ -191,6 +191,20 @@ fn an_export_has_diffs_and_costs_and_keeps_text_as_text() {
 }
 
 #[test]
+fn an_export_names_changes_that_its_text_cannot_show() {
+    let line = r"printf 'p\nq\n' > ends; printf 'caf\350\n' > latin; printf 'b\r\n' > kept";
+    let project = Project::playing([Reply::bash(line)]);
+    project.write("ends", "p\r\nq\r\n");
+    project.write("latin", b"caf\xe9\n");
+    project.write("kept", "a\r\n");
+    project.ok(&["run", "--mode", "auto", "convert"]);
+    let page = project.ok(&["export"]).stdout;
+    assert_has(&page, "ends  +2 −2  (line endings differ)\n");
+    assert_has(&page, "latin  +1 −1  (not UTF-8; a patch has its bytes)\n");
+    assert_has(&page, "kept  +1 −1\n");
+}
+
+#[test]
 fn an_export_goes_through_a_link_and_leaves_it_one() {
     let project = Project::playing([]);
     project.ok(&["run", "hello"]);

@@ -91,7 +91,8 @@ impl<'a> Diffs<'a> {
             if is_copy || self.is_denied(file) {
                 format!("{}  left out, because a rule denies reading it\n", file.location.shown)
             } else {
-                format!("{}  {}\n{}", file.location.shown, file.tally(&*file.blocks), unified(file))
+                let tally = file.tally(&*file.blocks);
+                format!("{}  {tally}{}\n{}", file.location.shown, unseen(file), unified(file))
             }
         });
         let diff: String = remarks.chain(files).collect();
@@ -148,6 +149,25 @@ impl<'a> Diffs<'a> {
 
     fn is_denied(&self, file: &FileReview) -> bool {
         self.unreadable.covering(&file.location.path).is_some()
+    }
+}
+
+/// Names what has changed in a way that a page of text does not show.
+fn unseen(file: &FileReview) -> &'static str {
+    let [before, after] = [&file.before, &file.after].map(Text::of);
+    let mut old = file.blocks.iter().map(|block| before.span(block.old.clone()));
+    let mut new = file.blocks.iter().map(|block| after.span(block.new.clone()));
+    let changes_endings = |(old, new): (&[u8], &[u8])| {
+        !old.is_empty() && !new.is_empty() && old.contains_str("\r\n") != new.contains_str("\r\n")
+    };
+    if file.is_binary() {
+        ""
+    } else if old.clone().zip(new.clone()).any(changes_endings) {
+        "  (line endings differ)"
+    } else if old.any(|lines| !lines.is_utf8()) || new.any(|lines| !lines.is_utf8()) {
+        "  (not UTF-8; a patch has its bytes)"
+    } else {
+        ""
     }
 }
 
