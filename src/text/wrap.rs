@@ -9,6 +9,8 @@ use unicode_width::UnicodeWidthStr;
 use super::printable::{code_point, stand_in};
 
 const TAB: &str = "    ";
+/// After a digit, this makes the emoji of a key.
+const KEYCAP: &str = "\u{fe0f}\u{20e3}";
 /// cursive cannot draw a wider grapheme, and terminals disagree long before that.
 const WIDEST_GRAPHEME: usize = 5;
 
@@ -47,6 +49,7 @@ fn glyph(offset: usize, source: &str) -> Glyph<'_> {
             .into()
     } else if let Some((first, rest)) =
         source.split_at_checked(1).filter(|(_, rest)| rest.contains(is_hidden_after_ascii))
+        && !(rest == KEYCAP && "0123456789#*".contains(first))
     {
         [first.to_string()]
             .into_iter()
@@ -158,6 +161,7 @@ mod tests {
         let shown = |text| glyphs(text).map(|glyph| glyph.shown).collect::<String>();
         assert_eq!(shown("\u{301}e\u{301}\x1b\u{202e}👩‍💻"), "<U+0301>e\u{301}␛<U+202E>👩‍💻");
         assert_eq!(shown("a\u{200d}b\u{e0041}"), "a<U+200D>b<U+E0041>");
+        assert_eq!(shown("1\u{fe0f}\u{20e3} 1\u{fe0f}"), "1\u{fe0f}\u{20e3} 1<U+FE0F>");
         assert_eq!(shown("ᄀᄀᄀ"), "\u{fffd}");
         assert_eq!([clip("abcd", 4), clip("abcde", 4), clip("日本語", 4)], ["abcd", "abc…", "日…"]);
     }
