@@ -74,7 +74,7 @@ impl ModelRequest<'_> {
         let mended = ModelRequest { tools: &tools, messages: &messages, ..*self };
         let mut body = mended.body();
         mend_body(&mended, &mut body);
-        body.to_string()
+        serde_json::to_string(&body).unwrap_or_default()
     }
 
     fn encode_search(&self, SearchShape { paused }: &SearchShape) -> String {
@@ -135,6 +135,15 @@ impl ModelRequest<'_> {
         (text, images)
     }
 }
+
+/// Makes an object that takes its values. `json!` would copy each, however deep, and every request
+/// encodes the whole history.
+macro_rules! object {
+    ($($key:literal: $value:expr),* $(,)?) => {
+        serde_json::Value::from_iter([$(($key, serde_json::Value::from($value))),*])
+    };
+}
+pub(super) use object;
 
 /// The arguments as an object. Providers refuse anything else, and the result quotes the raw text.
 pub(super) fn arguments_object(call: &ToolCall) -> Value {

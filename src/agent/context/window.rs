@@ -133,7 +133,7 @@ impl Window {
         let sizes = Sizes {
             window: self.size(),
             bytes_per_token: self.scale(&journal.state),
-            prefix_bytes: journal.state.prefix_bytes(),
+            prefix_bytes: journal.state.prefix_bytes,
             request_bytes: journal.state.next_request_bytes(),
             threshold: self.options.config.auto_compact_threshold,
         };
@@ -192,7 +192,7 @@ impl Window {
             return self.bytes_per_token;
         };
         let history = weight(state.history.messages().get(..counted.messages)?);
-        Some((state.prefix_bytes() + history) as f64 / counted.prompt as f64)
+        Some((state.prefix_bytes + history) as f64 / counted.prompt as f64)
     }
 
     fn plausible_scale(&self, state: &Replay) -> Option<f64> {

@@ -140,7 +140,9 @@ impl Files {
             Baseline::Missing(why) => Checkpoint::gap(why),
             Baseline::Saved { started, ended } => {
                 let duration = ended.elapsed();
-                match self.with_store(move |store| store.after_command(duration)).await? {
+                // Nothing may abort this scan, so it needs no other thread.
+                let scanned = lock(&self.checkpoints).after_command(duration);
+                match scanned {
                     Ok(checkpoint) => self.attribute(checkpoint, command, started, journal).await?,
                     Err(error) => Checkpoint::gap(format!("{error:#}")),
                 }

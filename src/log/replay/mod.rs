@@ -43,6 +43,7 @@ pub struct Replay {
     pub has_forgotten: bool,
     pub prefix: Option<Arc<Prefix>>,
     pub prefix_id: Option<Uuid>,
+    pub prefix_bytes: usize,
     pub choice: Option<ModelChoice>,
     pub history: History,
     /// The latest note on each topic.
@@ -108,12 +109,8 @@ impl Replay {
         self.counted.as_ref().filter(|_| !is_cut)
     }
 
-    pub fn prefix_bytes(&self) -> usize {
-        self.prefix.as_deref().map_or(0, Prefix::weight)
-    }
-
     pub fn next_request_bytes(&self) -> usize {
-        self.prefix_bytes() + weight(&self.history.messages())
+        self.prefix_bytes + weight(&self.history.messages())
     }
 
     pub fn mends_for(&self, model: &ModelName) -> &[Mend] {
@@ -217,6 +214,7 @@ impl Replay {
                     ));
                 }
                 self.prefix_id = Some(record.id);
+                self.prefix_bytes = prefix.weight();
                 self.history.void_signed_reasoning();
             }
             Body::Compaction(compaction) => {

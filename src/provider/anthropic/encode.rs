@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use crate::config::Fields;
 use crate::message::{Assistant, Block, Content, Message};
 use crate::provider::call_ids::{CallIds, plain_name};
-use crate::provider::request::{ModelRequest, arguments_object};
+use crate::provider::request::{ModelRequest, arguments_object, object};
 use crate::provider::search::SERVER_BLOCK;
 
 pub const THINKING_BINDING_BETA: HeaderValue =
@@ -81,9 +81,7 @@ fn messages(request: &ModelRequest, omits_reasoning: bool) -> Value {
             mark_for_cache(block, request);
         }
     }
-    let message = |(role, blocks): (&str, Vec<Value>)| {
-        Value::from_iter([("role", Value::from(role)), ("content", blocks.into())])
-    };
+    let message = |(role, blocks): (&str, Vec<Value>)| object!("role": role, "content": blocks);
     turns.into_iter().map(message).collect()
 }
 
@@ -103,9 +101,9 @@ fn content_blocks(request: &ModelRequest, content: &Content) -> Vec<Value> {
     let images = images.iter().map(|image| {
         let source =
             json!({"type": "base64", "media_type": image.media_type, "data": image.base64});
-        json!({"type": "image", "source": source})
+        object!("type": "image", "source": source)
     });
-    images.chain([json!({"type": "text", "text": text})]).collect()
+    images.chain([object!("type": "text", "text": text)]).collect()
 }
 
 fn reply_blocks<'a>(
@@ -134,12 +132,12 @@ fn reply_blocks<'a>(
             Some(data) => json!({"type": "redacted_thinking", "data": data}),
             None => json!({"type": "thinking", "thinking": text, "signature": opaque["signature"]}),
         }),
-        Block::ToolCall(call) => Some(json!({
+        Block::ToolCall(call) => Some(object!(
             "type": "tool_use",
             "id": ids.assign(call, is_own),
             "name": plain_name(call),
             "input": arguments_object(call),
-        })),
+        )),
     };
     reply.blocks.iter().filter_map(block).collect()
 }

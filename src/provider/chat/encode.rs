@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use crate::config::Fields;
 use crate::message::{Assistant, Block, Message, ToolSpec, tool_calls, visible_text};
 use crate::provider::call_ids::{CallIds, plain_name};
-use crate::provider::request::{InlineImage, ModelRequest, arguments_text};
+use crate::provider::request::{InlineImage, ModelRequest, arguments_text, object};
 
 pub fn encode(request: &ModelRequest, body: &mut Fields) {
     let dialect = &request.shape.dialect;
@@ -15,7 +15,7 @@ pub fn encode(request: &ModelRequest, body: &mut Fields) {
     }
     let tools = request.tools.iter().map(|ToolSpec { name, description, parameters, .. }| {
         let function = json!({"name": name, "description": description, "parameters": parameters});
-        json!({"type": "function", "function": function})
+        object!("type": "function", "function": function)
     });
     body.insert("tools".into(), tools.collect());
     body.insert("messages".into(), messages(request).into());
@@ -43,7 +43,7 @@ fn messages(request: &ModelRequest) -> Vec<Value> {
             Message::ToolResult(result) => {
                 let (text, images) = request.split(&result.content);
                 let id = ids.of_result(&result.call_id);
-                encoded.push(json!({"role": "tool", "tool_call_id": id, "content": text}));
+                encoded.push(object!("role": "tool", "tool_call_id": id, "content": text));
                 tool_images.extend(images);
             }
         }
@@ -58,23 +58,23 @@ fn messages(request: &ModelRequest) -> Vec<Value> {
 
 fn user(text: String, images: Vec<InlineImage>) -> Value {
     if images.is_empty() {
-        return json!({"role": "user", "content": text});
+        return object!("role": "user", "content": text);
     }
     let images =
         images.iter().map(|i| json!({"type": "image_url", "image_url": {"url": i.data_url()}}));
     let parts: Value = [json!({"type": "text", "text": text})].into_iter().chain(images).collect();
-    json!({"role": "user", "content": parts})
+    object!("role": "user", "content": parts)
 }
 
 fn assistant<'a>(request: &ModelRequest, reply: &'a Assistant, ids: &mut CallIds<'a>) -> Value {
     let dialect = &request.shape.dialect;
     let is_own = request.is_own(reply);
-    let mut message = json!({"role": "assistant", "content": visible_text(&reply.blocks)});
+    let mut message = object!("role": "assistant", "content": visible_text(&reply.blocks));
     let mut calls = Vec::new();
     for call in tool_calls(&reply.blocks) {
-        let function = json!({"name": plain_name(call), "arguments": arguments_text(call)});
+        let function = object!("name": plain_name(call), "arguments": arguments_text(call));
         let mut encoded =
-            json!({"id": ids.assign(call, is_own), "type": "function", "function": function});
+            object!("id": ids.assign(call, is_own), "type": "function", "function": function);
         // Only the first call of a reply is ever signed.
         let unsigned = calls.is_empty().then_some(&dialect.unsigned_call_fields);
         for (key, value) in

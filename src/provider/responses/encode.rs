@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use crate::config::Fields;
 use crate::message::{Assistant, Block, Content, Message};
 use crate::provider::call_ids::{CallIds, plain_name};
-use crate::provider::request::{ModelRequest, arguments_object, arguments_text};
+use crate::provider::request::{ModelRequest, arguments_object, arguments_text, object};
 
 const CUSTOM_CALL: &str = "custom_tool_call";
 
@@ -32,7 +32,7 @@ pub fn encode(request: &ModelRequest, body: &mut Fields) {
     for message in request.messages {
         match message {
             Message::User(said) => {
-                input.push(json!({"role": "user", "content": content(request, said)}))
+                input.push(object!("role": "user", "content": content(request, said)))
             }
             Message::Assistant(reply) => input.extend(reply_items(request, reply, &mut ids)),
             Message::ToolResult(result) => {
@@ -41,11 +41,11 @@ pub fn encode(request: &ModelRequest, body: &mut Fields) {
                 let is_custom = call.is_some_and(|call| call["type"] == CUSTOM_CALL);
                 let kind =
                     if is_custom { "custom_tool_call_output" } else { "function_call_output" };
-                input.push(json!({
+                input.push(object!(
                     "type": kind,
                     "call_id": id,
                     "output": content(request, &result.content),
-                }));
+                ));
             }
         }
     }
@@ -77,7 +77,7 @@ fn reply_items<'a>(
         Block::Reasoning { opaque, .. } => exact(opaque),
         Block::Text { text, opaque } => exact(opaque).or_else(|| {
             let content = json!([{"type": "output_text", "text": text}]);
-            let mut message = json!({"type": "message", "role": "assistant", "content": content});
+            let mut message = object!("type": "message", "role": "assistant", "content": content);
             if let Some(phase) = opaque.get("phase").filter(|_| is_own) {
                 message["phase"] = phase.clone();
             }
