@@ -31,6 +31,10 @@ pub fn glyphs(text: &str) -> impl Iterator<Item = Glyph<'_>> {
             [b' '..=b'~'] | [b' '..=b'~', ..0x80, ..] => {
                 Glyph { offset, source: &rest[..1], shown: rest[..1].into(), width: 1 }
             }
+            // So is a border's line, which is most of the rest.
+            [0xe2, 0x94, _] | [0xe2, 0x94, _, ..0x80, ..] | [0xe2, 0x94, _, 0xe2, 0x94, ..] => {
+                Glyph { offset, source: &rest[..3], shown: rest[..3].into(), width: 1 }
+            }
             _ => glyph(offset, rest.graphemes(true).next()?),
         };
         offset += glyph.source.len();
@@ -154,6 +158,18 @@ mod tests {
         );
         assert_eq!(wrapped("日本語\n", 5), ["日本", "語", ""]);
         assert_eq!(wrapped("日本", 0), ["日", "本"]);
+    }
+
+    #[test]
+    fn the_quick_ways_give_what_the_general_one_would() {
+        for first in (' '..='~').chain('\u{2500}'..='\u{253f}') {
+            for rest in ["", "a", "─", "\u{301}", "\u{fe0f}", "\u{20e3}", "\u{200d}a"] {
+                let text = format!("{first}{rest}");
+                let quick = glyphs(&text).next().unwrap();
+                let general = glyph(0, text.graphemes(true).next().unwrap());
+                assert_eq!((quick.shown, quick.width), (general.shown, general.width));
+            }
+        }
     }
 
     #[test]
