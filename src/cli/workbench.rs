@@ -10,10 +10,11 @@ use super::session_flags::SessionFlags;
 use super::{block_on, demo, output, pricing};
 use crate::agent::Settings;
 use crate::bus::Client;
+use crate::config;
 use crate::host::{self, HostSetup};
 use crate::project::Project;
 use crate::sys::foreground;
-use crate::tui::{self, Appearance, Ending, Opening, Place};
+use crate::tui::{self, Appearance, Ending, Keymap, Opening, Place};
 
 pub fn main(mut prompt: Option<String>, mut options: SessionFlags) -> Result<ExitCode> {
     require_terminal()?;
@@ -55,8 +56,13 @@ pub fn main(mut prompt: Option<String>, mut options: SessionFlags) -> Result<Exi
 pub fn split_off_if_likely() {
     let first = std::env::args_os().nth(1);
     let has_no_subcommand = first.is_none_or(|it| it.as_encoded_bytes().starts_with(b"-"));
-    if has_no_subcommand && require_terminal().is_ok() {
-        foreground::split_off().ok();
+    if has_no_subcommand && require_terminal().is_ok() && foreground::split_off().is_ok() {
+        // Meanwhile this thread reads the command line, and finds the project.
+        let read_ahead = || {
+            config::read_ahead();
+            Keymap::read_ahead();
+        };
+        std::thread::Builder::new().spawn(read_ahead).ok();
     }
 }
 

@@ -139,7 +139,7 @@ impl Config {
         layers: impl Iterator<Item = (&'a UserFile, Vec<String>)>,
     ) -> Result<Self> {
         let mut merged = Table::new();
-        let mut providers = Providers::new()?;
+        let mut providers = Providers::default();
         let mut rules = Vec::new();
         let mut hooks = Vec::new();
         for (file, withheld) in layers {

@@ -41,6 +41,7 @@ pub use inventory::{Findings, Inventory};
 pub use keys::ApiKey;
 pub use limits::Limits;
 pub use model_name::{ModelName, Peer, undated};
+pub use presets::read_ahead;
 pub use provider::{Bearer, DialectSettings, Fields, ModelSettings, Provider, Wire};
 pub use rule::{Permission, Rule, RuleEffect, RuleSource, Rules, SERVER_TOOL_PREFIX};
 pub use sandbox::SandboxSettings;

@@ -1,5 +1,7 @@
 //! The built-in providers, and those that settings add or change.
 
+use std::sync::LazyLock;
+
 use anyhow::{Result, anyhow};
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -13,17 +15,20 @@ use super::user_file::UserFile;
 
 const PRESETS: &str = include_str!("presets.toml");
 
+static BUILT_IN: LazyLock<IndexMap<String, Provider>> =
+    LazyLock::new(|| toml::from_str(PRESETS).expect("a test reads the presets"));
+
+#[derive(Default)]
 pub struct Providers {
-    /// Only one that settings build on is made into a table, which would be much of a start.
-    presets: Spanned<DeTable<'static>>,
     own: IndexMap<String, Table>,
 }
 
-impl Providers {
-    pub fn new() -> Result<Self> {
-        Ok(Self { presets: DeTable::parse(PRESETS)?, own: IndexMap::new() })
-    }
+/// Has the presets ready for whoever first loads the settings.
+pub fn read_ahead() {
+    LazyLock::force(&BUILT_IN);
+}
 
+impl Providers {
     pub fn lay(&mut self, file: &UserFile) -> Result<()> {
         #[derive(Deserialize)]
         struct Entries {
@@ -34,10 +39,9 @@ impl Providers {
             let fail = |problem: String| anyhow!(file.locate(name.span().start, problem));
             let name = name.as_ref();
             let mut provider = match entry.get("preset").and_then(Value::as_str) {
-                Some(preset) => self
-                    .preset(preset)
+                Some(preset) => table_of(preset)
                     .ok_or_else(|| fail(format!("there is no preset `{preset}`")))?,
-                None => self.own.get(name).cloned().or(self.preset(name)).unwrap_or_default(),
+                None => self.own.get(name).cloned().or_else(|| table_of(name)).unwrap_or_default(),
             };
             if name.is_empty() || name.contains('/') {
                 return Err(fail("a provider's name cannot be empty or hold a slash".into()));
@@ -61,16 +65,19 @@ impl Providers {
     }
 
     pub fn finish(self) -> Result<IndexMap<String, Provider>> {
-        let mut all = IndexMap::deserialize(self.presets.into_deserializer())?;
+        let mut all = BUILT_IN.clone();
         for (name, table) in self.own {
             all.insert(name, table.try_into()?);
         }
         Ok(all)
     }
+}
 
-    fn preset(&self, name: &str) -> Option<Table> {
-        Table::deserialize(self.presets.get_ref().get(name)?.clone().into_deserializer()).ok()
-    }
+/// Only a preset that settings build on is made into a table, which would be much of a start.
+fn table_of(preset: &str) -> Option<Table> {
+    BUILT_IN.get(preset)?;
+    let parsed = DeTable::parse(PRESETS).ok()?.into_inner().remove(preset)?;
+    Table::deserialize(parsed.into_deserializer()).ok()
 }
 
 /// A preset's way of shaping requests holds for its own wire only.

@@ -23,7 +23,7 @@ use crate::config::{Config, Home};
 use crate::project::Project;
 use crate::protocol::SessionId;
 pub use event_loop::run;
-pub use input::Key;
+pub use input::{Key, Keymap};
 pub use look::Appearance;
 #[cfg(any(test, fuzzing))]
 pub use terminal::Decoder;

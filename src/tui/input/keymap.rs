@@ -1,6 +1,6 @@
 //! From keys to actions.
 
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
 use anyhow::{Result, anyhow};
 use indexmap::IndexMap;
@@ -21,6 +21,13 @@ pub const KEYMAPS: AppearanceKind = AppearanceKind {
         ("emacs", include_str!("../../../keymaps/emacs.toml")),
     ],
 };
+
+static DEFAULT: LazyLock<Keymap> = LazyLock::new(|| {
+    let mut keymap = Keymap::default();
+    let (name, text) = KEYMAPS.built_in[0];
+    keymap.lay(&UserFile::embedded(name, text), false).expect("a test reads the default keymap");
+    keymap
+});
 
 /// A stored keymap may have keys for the board that races once had.
 const RETIRED_TABLE: &str = "race";
@@ -98,10 +105,19 @@ impl Scope {
 }
 
 impl Keymap {
+    /// Has the default keys ready for whoever first loads a keymap.
+    pub fn read_ahead() {
+        LazyLock::force(&DEFAULT);
+    }
+
     /// Each file's bindings go over those of the files before it.
     pub fn load(layers: &[UserFile]) -> Result<Self> {
         let mut keymap = Self::default();
         for file in layers {
+            if keymap.bindings.is_empty() && file.text == KEYMAPS.built_in[0].1 {
+                keymap.bindings.clone_from(&DEFAULT.bindings);
+                continue;
+            }
             // Looking for clashes is slow, and a test does it for the built-in files.
             keymap.lay(file, KEYMAPS.built_in.iter().all(|(_, text)| *text != file.text))?;
         }
