@@ -52,12 +52,18 @@ impl Display {
         workbench.layout(self.screen.size());
         self.next.get_mut().start(self.screen.size());
         workbench.draw(&self.next);
-        for (y, row) in self.next.get_mut().rows.iter_mut().enumerate() {
+        let rows = &mut self.next.get_mut().rows;
+        for y in 0..rows.len() {
+            let (above, [row, ..]) = rows.split_at_mut(y) else { break };
             if self.shown.rows.get(y) == Some(row) {
                 continue;
             }
             if let Some(from) = self.shown.rows.iter().position(|shown| shown == row) {
                 self.screen.repeat_row(from, y);
+                continue;
+            }
+            if above.last() == Some(row) {
+                self.screen.repeat_row_above(y);
                 continue;
             }
             let mut swap = |view: &mut RowView| std::mem::swap(&mut view.row, row);

@@ -83,6 +83,10 @@ impl Screen {
         self.0.borrow_mut().cells.repeat_row(from, y);
     }
 
+    pub fn repeat_row_above(&self, y: usize) {
+        self.0.borrow_mut().cells.repeat_row_above(y);
+    }
+
     /// Writes what has changed as one synchronized update, and places the real cursor.
     pub fn present(&self, cursor: Option<Vec2>, scrolling: Area) -> io::Result<()> {
         let frame = &mut *self.0.borrow_mut();

@@ -113,6 +113,12 @@ impl Cells {
         self.changed.push(y);
     }
 
+    pub fn repeat_row_above(&mut self, y: usize) {
+        let [above, row] = [self.row(y - 1), self.row(y)];
+        self.wanted.copy_within(above, row.start);
+        self.changed.push(y);
+    }
+
     /// If the text in `scrolling` has moved, the terminal is told to move it, where that is
     /// shorter. One that has no margins can move only whole rows.
     pub fn update(&mut self, scrolling: Area, has_margins: bool) -> String {
