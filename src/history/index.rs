@@ -19,7 +19,7 @@ use crate::project::{Part, Project, Store, Task, WorkTree};
 use crate::sys::{is_damage, reserve_private, wipe_deleted_rows};
 use crate::text::excerpt;
 
-const LAYOUT: u32 = 6;
+const LAYOUT: u32 = 7;
 /// An earlier layout's tables go, since this is only a cache.
 const SCHEMA: &str = "
     DROP TABLE IF EXISTS trigrams;
