@@ -17,7 +17,7 @@ const RUNS: usize = 31;
 const CALLS: usize = 300;
 const HOSTS: usize = 20;
 const LAST: &str = "XQZJ";
-/// The last workbench has been killed, and must have gone.
+/// A workbench goes on loading for a moment after its first screen.
 const PAUSE: Duration = Duration::from_millis(100);
 /// The runtime's spare threads leave after ten seconds, which wakes each once.
 const SETTLING_TIME: Duration = Duration::from_secs(12);
@@ -75,7 +75,6 @@ fn in_turns(both: [&dyn Fn() -> Result<Duration>; 2]) -> Result<[Duration; 2]> {
     for _ in 0..RUNS {
         for (times, time) in times.iter_mut().zip(both) {
             times.push(time()?);
-            thread::sleep(PAUSE);
         }
     }
     Ok(times.map(median))

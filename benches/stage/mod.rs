@@ -12,7 +12,8 @@ use std::{fs, thread};
 use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -22,6 +23,7 @@ const WINDOW_TOKENS: usize = 64_000;
 pub const ENDLESS: &str = "never stop";
 pub const KEYS: &str = "αβγδεζηθικλμνξοπρστυφχψω";
 const CHUNK_GAP: Duration = Duration::from_millis(10);
+const TIME_TO_END: Timespec = Timespec { tv_sec: 10, tv_nsec: 0 };
 const STREAM_HEAD: &str =
     "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-type: text/event-stream\r\n\r\n";
 
@@ -266,8 +268,7 @@ impl Screen {
     /// Returns the folder in `/proc` of the host that goes on.
     pub fn hang_up(mut self) -> Result<PathBuf> {
         let process = self.process()?;
-        let waiter = self.crab.process_id().and_then(|id| Pid::from_raw(id as i32));
-        kill_process(waiter.context("crab has gone")?, Signal::HUP)?;
+        kill_process(self.waiter()?, Signal::HUP)?;
         self.crab.wait()?;
         Ok(process)
     }
@@ -276,21 +277,36 @@ impl Screen {
         Ok(fs::read_to_string(self.process()?.join(file))?)
     }
 
-    /// The process that was started only waits for its child, which is the workbench.
     fn process(&self) -> Result<PathBuf> {
-        let waiter = self.crab.process_id().context("crab has gone")?;
+        Ok(Path::new("/proc").join(self.workbench()?.to_string()))
+    }
+
+    /// The process that was started only waits for its child, which is the workbench.
+    fn waiter(&self) -> Result<Pid> {
+        let id = self.crab.process_id().and_then(|id| Pid::from_raw(id as i32));
+        id.context("crab has gone")
+    }
+
+    fn workbench(&self) -> Result<Pid> {
+        let waiter = self.waiter()?;
         let child = fs::read_to_string(format!("/proc/{waiter}/task/{waiter}/children"))?;
-        Ok(Path::new("/proc").join(child.trim()))
+        Pid::from_raw(child.trim().parse()?).context("the workbench has gone")
+    }
+
+    /// Waits for the workbench too: until it has ended, the next one would wait for its log.
+    fn kill(&self) -> Result<()> {
+        let workbench = self.workbench().and_then(|id| Ok(pidfd_open(id, PidfdFlags::empty())?));
+        // A hang-up would leave its work running.
+        kill_process(self.waiter()?, Signal::KILL)?;
+        poll(&mut [PollFd::new(&workbench?, PollFlags::IN)], Some(&TIME_TO_END))?;
+        Ok(())
     }
 }
 
 impl Drop for Screen {
     fn drop(&mut self) {
-        // A hang-up would leave its work running.
-        if let Ok(None) = self.crab.try_wait()
-            && let Some(waiter) = self.crab.process_id().and_then(|id| Pid::from_raw(id as i32))
-        {
-            kill_process(waiter, Signal::KILL).ok();
+        if let Ok(None) = self.crab.try_wait() {
+            self.kill().ok();
         }
         self.crab.wait().ok();
     }
