@@ -12,8 +12,7 @@ use std::{fs, thread};
 use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -23,7 +22,7 @@ const WINDOW_TOKENS: usize = 64_000;
 pub const ENDLESS: &str = "never stop";
 pub const KEYS: &str = "αβγδεζηθικλμνξοπρστυφχψω";
 const CHUNK_GAP: Duration = Duration::from_millis(10);
-const TIME_TO_END: Timespec = Timespec { tv_sec: 10, tv_nsec: 0 };
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
 const STREAM_HEAD: &str =
     "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-type: text/event-stream\r\n\r\n";
 
@@ -234,7 +233,7 @@ impl Screen {
             let chunk;
             (self.arrived, chunk) = self
                 .chunks
-                .recv_timeout(Duration::from_secs(60))
+                .recv_timeout(LONGEST_WAIT)
                 .with_context(|| format!("no {text} on:\n{}", self.emulator.screen().contents()))?;
             self.emulator.process(&chunk);
         }
@@ -268,7 +267,8 @@ impl Screen {
     /// Returns the folder in `/proc` of the host that goes on.
     pub fn hang_up(mut self) -> Result<PathBuf> {
         let process = self.process()?;
-        kill_process(self.waiter()?, Signal::HUP)?;
+        let waiter = self.crab.process_id().and_then(|id| Pid::from_raw(id as i32));
+        kill_process(waiter.context("crab has gone")?, Signal::HUP)?;
         self.crab.wait()?;
         Ok(process)
     }
@@ -277,36 +277,23 @@ impl Screen {
         Ok(fs::read_to_string(self.process()?.join(file))?)
     }
 
-    fn process(&self) -> Result<PathBuf> {
-        Ok(Path::new("/proc").join(self.workbench()?.to_string()))
-    }
-
     /// The process that was started only waits for its child, which is the workbench.
-    fn waiter(&self) -> Result<Pid> {
-        let id = self.crab.process_id().and_then(|id| Pid::from_raw(id as i32));
-        id.context("crab has gone")
-    }
-
-    fn workbench(&self) -> Result<Pid> {
-        let waiter = self.waiter()?;
+    fn process(&self) -> Result<PathBuf> {
+        let waiter = self.crab.process_id().context("crab has gone")?;
         let child = fs::read_to_string(format!("/proc/{waiter}/task/{waiter}/children"))?;
-        Pid::from_raw(child.trim().parse()?).context("the workbench has gone")
-    }
-
-    /// Waits for the workbench too: until it has ended, the next one would wait for its log.
-    fn kill(&self) -> Result<()> {
-        let workbench = self.workbench().and_then(|id| Ok(pidfd_open(id, PidfdFlags::empty())?));
-        // A hang-up would leave its work running.
-        kill_process(self.waiter()?, Signal::KILL)?;
-        poll(&mut [PollFd::new(&workbench?, PollFlags::IN)], Some(&TIME_TO_END))?;
-        Ok(())
+        Ok(Path::new("/proc").join(child.trim()))
     }
 }
 
 impl Drop for Screen {
     fn drop(&mut self) {
-        if let Ok(None) = self.crab.try_wait() {
-            self.kill().ok();
+        // A hang-up would leave its work running.
+        if let Ok(None) = self.crab.try_wait()
+            && let Some(waiter) = self.crab.process_id().and_then(|id| Pid::from_raw(id as i32))
+        {
+            kill_process(waiter, Signal::KILL).ok();
+            // The output ends with the workbench. Until then, the next one would wait for its log.
+            while self.chunks.recv_timeout(LONGEST_WAIT).is_ok() {}
         }
         self.crab.wait().ok();
     }
