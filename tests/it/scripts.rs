@@ -35,6 +35,18 @@ fn final_prints_only_the_last_reply_and_nothing_of_a_failure() {
 }
 
 #[test]
+fn a_run_whose_last_reply_is_cut_off_fails_in_every_form() {
+    let half = || Reply { cut_off: true, ..Reply::text("Half") };
+    let project = Project::playing([half(), half(), Reply::text("Whole")]);
+    let ran = project.crab(&["run", "go"]).exits(1);
+    assert_eq!(ran.stdout, "Half\n");
+    assert_has(&ran.stderr, "cut off by the output limit");
+    let last = project.crab(&["run", "--json", "go"]).exits(1).json_lines().pop().unwrap();
+    assert_eq!(last["stop"], "length");
+    assert_eq!(project.ok(&["run", "--continue", "go on"]).stdout, "Whole\n");
+}
+
+#[test]
 fn rules_hold_for_one_run_and_the_last_line_is_the_result() {
     let calls = || ["touch a", "touch b", "mkdir c"].map(Reply::bash);
     let project = Project::playing(calls());

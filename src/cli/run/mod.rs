@@ -208,7 +208,7 @@ async fn run(setup: HostSetup, work: Work, form: OutputForm) -> Result<ExitCode>
         ));
     }
     Ok(match outcome {
-        Some(Reply::Ended(Outcome::Ok)) if !printer.has_no_answer => ExitCode::SUCCESS,
+        Some(Reply::Ended(Outcome::Ok)) if !printer.is_unfinished => ExitCode::SUCCESS,
         Some(Reply::Ended(Outcome::Aborted)) => ExitCode::from(ABORTED),
         _ => ExitCode::FAILURE,
     })

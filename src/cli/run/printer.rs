@@ -28,8 +28,8 @@ pub enum OutputForm {
 
 #[derive(Default)]
 pub struct Printer {
-    /// Only the last reply is wanted, and that was cut off.
-    pub has_no_answer: bool,
+    /// The turn ended without an error, but its last reply was cut off or refused.
+    pub is_unfinished: bool,
     form: OutputForm,
     session_id: String,
     /// This is held back, so that it is the last line even if hooks run after it.
@@ -105,6 +105,7 @@ impl Printer {
             Some(TranscriptEntry::TurnStarted) => self.totals = Totals::default(),
             Some(TranscriptEntry::Reply(reply)) => self.end_reply(&reply)?,
             Some(TranscriptEntry::TurnEnded(end)) => {
+                self.is_unfinished = end.outcome == Outcome::Ok && end.remark().is_some();
                 self.print_last_reply(end)?;
                 self.sum_up(end);
             }
@@ -135,7 +136,6 @@ impl Printer {
     fn print_last_reply(&mut self, end: &TurnEnd) -> io::Result<()> {
         let OutputForm::LastReply(schema) = &self.form else { return Ok(()) };
         if end.remark().is_some() {
-            self.has_no_answer = end.outcome == Outcome::Ok;
             return Ok(());
         }
         let Some(text) = &end.text else { return Ok(()) };
