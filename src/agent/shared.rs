@@ -89,6 +89,7 @@ impl Shared {
         let launcher = shared.launcher(&shared.settings.project);
         shared.servers = Servers::start(
             &config.mcp_servers,
+            &shared.settings.project,
             &launcher,
             &shared.secrets,
             &shared.settings.home,

@@ -63,11 +63,7 @@ impl TaskStart<'_> {
         }
         let mut outcome = Outcome::Ok;
         if let Some(line) = self.setup_line(user).await? {
-            if let Some(name) = self.project.changed_script(&line, &self.project.root)? {
-                return Err(Halt::failed(format!(
-                    "[worktree] setup was not run, since {name} has changed; see `crab trust`"
-                )));
-            }
+            self.project.check_scripts("[worktree] setup", &line, &self.project.root)?;
             outcome = UsersLine::setup(line).run(toolbox, self.live, journal).await?;
         }
         if outcome == Outcome::Aborted {

@@ -242,6 +242,12 @@ pub struct LanguageServerSettings {
     pub disabled: bool,
 }
 
+impl LanguageServerSettings {
+    pub fn line(&self) -> String {
+        format!("{} {}", self.command, self.args.join(" "))
+    }
+}
+
 /// What a task's new work tree needs, beyond the files that git knows of.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -50,6 +50,11 @@ pub struct OAuthSettings {
 }
 
 impl ServerSettings {
+    /// There is none for a server over HTTP.
+    pub fn line(&self) -> Option<String> {
+        Some(format!("{} {}", self.command.as_ref()?, self.args.join(" ")))
+    }
+
     /// Says all that decides what would run, with its credentials masked.
     pub fn describe(&self) -> String {
         let quoted = |word: &String| {

@@ -34,10 +34,12 @@ impl Zones {
     }
 }
 
-/// Returns crab's home folder, other agents' settings there, and the scripts that hooks name.
+/// Returns crab's home folder, other agents' settings there, and the scripts that hooks name or the
+/// user's own servers run.
 pub fn paths(config: &Config, home: &Home, project: &Project) -> Vec<PathBuf> {
     let settings = project.other_agents(home, config).map(|others| others.users_settings());
     let scripts = config.hooks.iter().flat_map(|hook| scripts_of(hook, project));
+    let scripts = scripts.chain(project.unwatched_scripts(config));
     let all =
         [home.folder().into()].into_iter().chain(settings.into_iter().flatten()).chain(scripts);
     all.map(|path| project.locate_from(&project.cwd, &path).path).collect()

@@ -134,6 +134,7 @@ impl Server {
                 self.last_failure
             );
         }
+        self.project.check_scripts("it", &self.program.settings.line(), &self.project.root)?;
         let mut launcher = Launcher { cwd: self.project.root.clone(), ..launcher.clone() };
         let mut sections = json!({self.program.file_name(): self.program.options()});
         if let Some(environment) = &environment {

@@ -27,7 +27,7 @@ use super::offer::Offer;
 use super::server::McpServer;
 use super::sign_in::Tokens;
 use crate::config::{Home, ServerSettings};
-use crate::project::with_home;
+use crate::project::{Project, with_home};
 use crate::provider::http_client;
 use crate::secrets::{Author, Secrets};
 use crate::shell::{Group, Launcher, TextStream, read_for_ever};
@@ -51,6 +51,7 @@ pub enum ConnectionState {
 
 pub struct Connection {
     pub server: McpServer,
+    pub project: Project,
     pub launcher: Launcher,
     pub secrets: Secrets,
     pub home: Home,
@@ -83,6 +84,7 @@ impl Connection {
     /// This is `Ok` only if it ends because of `stop`. The older handshake is tried first, since an
     /// old server may never answer the newer one.
     pub async fn serve(&self) -> Result<()> {
+        self.check_scripts().await?;
         let settings = self.server.settings.clone().expanded(&self.launcher.variables)?;
         match self.connect(&settings, Handshake::Initialize).await {
             Err(first) if first.is::<Refusal>() => self
@@ -91,6 +93,15 @@ impl Connection {
                 .map_err(|second| if second.is::<Refusal>() { first } else { second }),
             ended => ended,
         }
+    }
+
+    /// A script may have changed since crab started, or in a task's work tree.
+    async fn check_scripts(&self) -> Result<()> {
+        let settings = &self.server.settings;
+        let Some(line) = settings.line() else { return Ok(()) };
+        let project = self.project.clone();
+        let folder = project.root.join(settings.cwd.as_deref().unwrap_or_default());
+        tokio::task::spawn_blocking(move || project.check_scripts("it", &line, &folder)).await?
     }
 
     async fn connect(&self, settings: &ServerSettings, handshake: Handshake) -> Result<()> {

@@ -26,6 +26,7 @@ use crate::config::{Home, ServerSettings};
 use crate::gate::Access;
 use crate::message::{Content, ToolCall, ToolSpec};
 use crate::output::Output;
+use crate::project::Project;
 use crate::secrets::Secrets;
 use crate::shell::Launcher;
 use crate::sys::lock;
@@ -59,7 +60,7 @@ pub struct Servers {
 #[derive(Clone)]
 struct Base {
     /// A server starts where crab did, whichever session finds that it has stopped.
-    cwd: PathBuf,
+    project: Project,
     home: Home,
     complain: Complain,
 }
@@ -78,6 +79,7 @@ impl Servers {
     /// Starts the servers that are not disabled, and does not wait for them.
     pub fn start(
         settings: &BTreeMap<String, ServerSettings>,
+        project: &Project,
         launcher: &Launcher,
         secrets: &Secrets,
         home: &Home,
@@ -94,7 +96,7 @@ impl Servers {
         let all = settings.iter().filter(|(_, settings)| !settings.disabled).map(server).collect();
         let servers = Self {
             all,
-            base: Some(Base { cwd: launcher.cwd.clone(), home: home.clone(), complain }),
+            base: Some(Base { project: project.clone(), home: home.clone(), complain }),
             changes,
             ..Self::default()
         };
@@ -245,7 +247,7 @@ impl Servers {
     fn for_caller(&self, server: &McpServer, context: &Context) -> (Self, McpServer) {
         let Context { project, shell, secrets, .. } = context;
         let is_elsewhere = |base: &&Base| {
-            server.settings.command.is_some() && !base.cwd.starts_with(&project.root)
+            server.settings.command.is_some() && !base.project.cwd.starts_with(&project.root)
         };
         let Some(base) = self.base.as_ref().filter(is_elsewhere) else {
             return (self.clone(), server.clone());
@@ -256,7 +258,7 @@ impl Servers {
                 let state = watch::Sender::new(ConnectionState::Starting);
                 let own = Self {
                     all: vec![McpServer { state, callers: Default::default(), ..server.clone() }],
-                    base: Some(Base { cwd: project.cwd.clone(), ..base.clone() }),
+                    base: Some(Base { project: project.clone(), ..base.clone() }),
                     stop: self.stop.child_token(),
                     elsewhere: Arc::default(),
                     ..self.clone()
@@ -285,12 +287,12 @@ impl Servers {
     }
 
     fn launch(&self, server: &McpServer, launcher: &Launcher, secrets: &Secrets) {
-        let Some(Base { cwd, home, complain }) = self.base.clone() else { return };
+        let Some(Base { project, home, complain }) = self.base.clone() else { return };
         let server = server.clone();
-        let launcher = Launcher { cwd, ..launcher.clone() };
+        let launcher = Launcher { cwd: project.cwd.clone(), ..launcher.clone() };
         let secrets = secrets.clone();
-        let connection =
-            Connection { server, launcher, secrets, home, complain, stop: self.stop.clone() };
+        let stop = self.stop.clone();
+        let connection = Connection { server, project, launcher, secrets, home, complain, stop };
         let task = self.tasks.subscribe();
         tokio::spawn(async move {
             if let Err(error) = connection.serve().await {

@@ -7,6 +7,7 @@ mod git;
 mod locating;
 mod on_disk;
 mod saved_prompts;
+mod scripts;
 mod secret_files;
 mod site;
 mod stamp;

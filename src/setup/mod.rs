@@ -5,7 +5,6 @@ mod commands;
 mod front_matter;
 mod instructions;
 mod markdown;
-mod scripts;
 mod settings;
 mod skills;
 mod template;

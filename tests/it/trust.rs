@@ -110,3 +110,62 @@ fn a_linked_agents_md_gives_away_no_other_file() {
         assert_eq!(project.server.request(0).raw.contains("hunter2"), is_sent, "{target}");
     }
 }
+
+const SERVER: &str = include_str!("rig/mcp-server.sh");
+const SERVER_SETTINGS: &str = "[mcp_servers.s]\ncommand = 'bash'\nargs = ['s.sh', 'echo', 'crash']";
+
+#[test]
+fn a_server_whose_script_has_changed_does_not_start_again() {
+    let call = |tool: &str| Reply::call(&format!("mcp__s__{tool}"), json!({}));
+    let change = Reply::bash("sed -i '2i touch ran' s.sh");
+    let project = Project::playing([change, call("crash"), call("echo")]);
+    project.write("s.sh", SERVER);
+    project.write(".crab/config.toml", SERVER_SETTINGS);
+    project.ok(&["trust", "--yes"]);
+    project.ok(&["run", "--mode", "auto", "go"]);
+    assert_has(&project.tool_ends("/result/text")[2], "s.sh has changed; see `crab trust`");
+    assert_eq!(project.read("ran"), None);
+
+    project.ok(&["trust", "--yes"]);
+    project.ok(&["run", "go"]);
+    assert!(project.read("ran").is_some());
+}
+
+#[test]
+fn a_key_command_whose_script_has_changed_does_not_renew_the_key() {
+    let change = Reply::bash("echo 'touch ran; echo second-key' > key.sh");
+    let project = Project::playing([change, Reply::error(401, "", "expired")]);
+    project.write("key.sh", "echo first-key");
+    project.write(".crab/config.toml", "[providers.chat]\napi_key_command = 'sh key.sh'");
+    project.ok(&["trust", "--yes"]);
+    let ran = project.crab(&["run", "--mode", "auto", "go"]).exits(1);
+    assert_has(ran.stderr, "api_key_command was not run, since key.sh has changed");
+    assert_eq!(project.read("ran"), None);
+}
+
+#[test]
+fn a_language_server_whose_script_has_changed_does_not_start() {
+    let project = Project::playing([Reply::write("a.lua", "x")]);
+    project.write("lsp.sh", "exit 1");
+    let settings =
+        "[language_servers.own]\ncommand = 'sh'\nargs = ['lsp.sh']\nextensions = ['lua']";
+    project.write(".crab/config.toml", settings);
+    project.ok(&["trust", "--yes"]);
+    let terminal = project.workbench(&[]);
+    terminal.wait_for("ready ·");
+    project.write("lsp.sh", "touch ran");
+    terminal.enter("go");
+    terminal.wait_for("lsp.sh has changed");
+    assert_eq!(project.read("ran"), None);
+}
+
+#[test]
+fn the_script_of_the_users_own_server_is_not_changed_unreviewed() {
+    let project = Project::playing([Reply::write("other.sh", "x")]);
+    project.server.then([Reply::default().and_edit("s.sh", "starting up", "changed")]);
+    project.write("s.sh", SERVER);
+    project.configure(&format!("model = 'chat/m'\n{SERVER_SETTINGS}"));
+    project.ok(&["run", "--mode", "edits", "go"]);
+    assert_eq!(project.outcomes("tool_call"), ["ok", "denied"]);
+    assert_eq!(project.read("s.sh").unwrap(), SERVER);
+}

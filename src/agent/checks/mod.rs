@@ -6,7 +6,7 @@ mod suggesting;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use tokio::task::spawn_blocking;
 
 use super::calls::{CommandApprover, Permissions, Toolbox, WayOutSender};
@@ -156,10 +156,7 @@ impl Checks {
                     notes: Some(Arc::new(notes.into())),
                 });
             }
-            None if let Some(name) = self.project.changed_script(line, &self.project.root)? => {
-                bail!("it was not run, since {name} has changed; see `crab trust`")
-            }
-            None => {}
+            None => self.project.check_scripts("it", line, &self.project.root)?,
         }
         // The same checks hold wherever in the project crab was started.
         context.shell.launcher.cwd.clone_from(&self.project.root);

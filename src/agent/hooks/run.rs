@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -40,7 +40,8 @@ pub struct Finished {
 impl Run {
     pub async fn finish(self, cancel: CancellationToken) -> Finished {
         let started = Instant::now();
-        let (mut outcome, mut reaction) = match self.check_scripts() {
+        let trusted = self.project.check_scripts("it", &self.hook.line(), &self.project_folder);
+        let (mut outcome, mut reaction) = match trusted {
             Err(error) => (Outcome::Error(format!("{error:#}")), Reaction::in_doubt()),
             Ok(()) => match self.ask(&cancel).await {
                 Ok(Some(answer)) => self.interpret(answer),
@@ -74,13 +75,6 @@ impl Run {
                 duration_ms,
             },
             reaction,
-        }
-    }
-
-    fn check_scripts(&self) -> Result<()> {
-        match self.project.changed_script(&self.hook.line(), &self.project_folder)? {
-            Some(name) => bail!("it was not run, since {name} has changed; see `crab trust`"),
-            None => Ok(()),
         }
     }
 

@@ -166,8 +166,14 @@ impl CurrentModel {
     /// Returns whether the key command has given another key, as it does once a token has expired.
     pub async fn renew_key(&self) -> Result<bool> {
         let connection = self.get()?.connection;
-        let home = self.shared.settings.home.clone();
-        let renewing = spawn_blocking(move || connection.with_fresh_key(&home));
+        let shared = self.shared.clone();
+        let renewing = spawn_blocking(move || {
+            let project = &shared.settings.project;
+            if let Some(line) = &connection.profile.provider.api_key_command {
+                project.check_scripts("api_key_command", line, &project.root)?;
+            }
+            connection.with_fresh_key(&shared.settings.home)
+        });
         let cancel = self.live.cancel_token();
         let renewed = cancel.run_until_cancelled(renewing).await.transpose()?.unwrap_or(Ok(None));
         let renewed = renewed.inspect_err(|error| self.live.warn(format!("{error:#}")));

@@ -4,12 +4,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use regex::bytes::Regex;
 use serde_json::Value;
 
+use super::Project;
 use crate::config::{Config, FileToTrust, Grants, Owner};
-use crate::project::Project;
 use crate::text::sha256;
 use crate::{change, sys};
 
@@ -39,6 +39,7 @@ static VARIABLE_START: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 struct Script {
+    path: PathBuf,
     /// This is its path from the project's root.
     name: String,
     /// There is none if the file is missing, though a pull could bring it.
@@ -46,19 +47,42 @@ struct Script {
 }
 
 impl Project {
-    /// Returns a script of this command's that has been trusted once, and is not as it was then.
-    pub fn changed_script(&self, line: &str, folder: &Path) -> Result<Option<String>> {
+    /// Fails if a script of this command's has been trusted once, and is not as it was then. `what`
+    /// is the command's name in the error. This blocks.
+    pub fn check_scripts(&self, what: &str, line: &str, folder: &Path) -> Result<()> {
         let scripts = self.scripts_run_by(line, folder);
         if scripts.is_empty() {
-            return Ok(None);
+            return Ok(());
         }
         let grants = Grants::load(self.home(), &self.main_root)?;
-        Ok(scripts.into_iter().find(|script| script.has_changed(&grants)).map(|script| script.name))
+        if let Some(script) = scripts.iter().find(|script| script.has_changed(&grants)) {
+            bail!("{what} was not run, since {} has changed; see `crab trust`", script.name);
+        }
+        Ok(())
+    }
+
+    /// Returns the project's scripts that the user's own servers and key commands run. Those need
+    /// no trust, so nothing would notice a change.
+    pub fn unwatched_scripts(&self, config: &Config) -> Vec<PathBuf> {
+        let mut scripts = Vec::new();
+        for Command { line, folder, user } in commands_of(config, &self.root) {
+            if user != User::Other {
+                scripts.extend(self.scripts_run_by(&line, &folder));
+            }
+        }
+        // Every install of a package writes to that file.
+        scripts.retain(|script| script.content.is_some() && !script.name.ends_with(PACKAGE_FILE));
+        if scripts.is_empty() {
+            return Vec::new();
+        }
+        let grants = Grants::load(self.home(), &self.main_root).unwrap_or_default();
+        scripts.retain(|script| !grants.has_answer_about(&script.name));
+        scripts.into_iter().map(|script| script.path).collect()
     }
 
     /// Notes the scripts that trusted settings run, and asks about any that has changed. A server
-    /// with such a script is left out. A hook or a task's set-up is checked whenever it is to run.
-    pub(super) fn bind_scripts(&self, config: &mut Config) -> Result<()> {
+    /// with such a script is left out. Every command is checked again whenever it is to run.
+    pub fn bind_scripts(&self, config: &mut Config) -> Result<()> {
         if !config.files_to_trust.iter().any(|file| file.is_trusted == Some(true)) {
             return Ok(());
         }
@@ -79,7 +103,7 @@ impl Project {
                         User::Server(name) => _ = config.mcp_servers.remove(name),
                         User::LanguageServer(name) => _ = config.language_servers.remove(name),
                         User::Provider(name) => config.providers[name].api_key_command = None,
-                        User::CheckedWhenRun => {}
+                        User::Other => {}
                     }
                 }
             }
@@ -109,7 +133,7 @@ impl Project {
                 let starts: Vec<PathBuf> = beside.chain(starts.clone()).collect();
                 waiting.extend(named_in(&text, &starts).into_iter().filter(|it| it.is_file()));
             }
-            scripts.push(Script { name, content });
+            scripts.push(Script { path, name, content });
         }
         scripts
     }
@@ -154,7 +178,7 @@ enum User {
     Server(String),
     LanguageServer(String),
     Provider(String),
-    CheckedWhenRun,
+    Other,
 }
 
 fn commands_of(config: &Config, root: &Path) -> Vec<Command> {
@@ -162,23 +186,22 @@ fn commands_of(config: &Config, root: &Path) -> Vec<Command> {
     let mut add =
         |line: String, folder: PathBuf, user| commands.push(Command { line, folder, user });
     for hook in &config.hooks {
-        add(hook.line(), root.join(&hook.subfolder), User::CheckedWhenRun);
+        add(hook.line(), root.join(&hook.subfolder), User::Other);
     }
     for check in &config.checks {
-        add(check.command.clone(), root.into(), User::CheckedWhenRun);
+        add(check.command.clone(), root.into(), User::Other);
     }
     if let Some(line) = &config.worktree.setup {
-        add(line.clone(), root.into(), User::CheckedWhenRun);
+        add(line.clone(), root.into(), User::Other);
     }
     for (name, server) in config.mcp_servers.iter().filter(|(_, server)| !server.disabled) {
-        if let Some(program) = &server.command {
+        if let Some(line) = server.line() {
             let folder = root.join(server.cwd.as_deref().unwrap_or_default());
-            add(format!("{program} {}", server.args.join(" ")), folder, User::Server(name.clone()));
+            add(line, folder, User::Server(name.clone()));
         }
     }
     for (name, server) in &config.language_servers {
-        let line = format!("{} {}", server.command, server.args.join(" "));
-        add(line, root.into(), User::LanguageServer(name.clone()));
+        add(server.line(), root.into(), User::LanguageServer(name.clone()));
     }
     for (name, provider) in &config.providers {
         if let Some(line) = &provider.api_key_command {
