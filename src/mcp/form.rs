@@ -113,7 +113,7 @@ impl Field<'_> {
     fn choices(&self) -> Vec<String> {
         let mut labels: Vec<String> =
             options(self.schema).into_iter().map(|(label, _)| label).collect();
-        if !labels.is_empty() && !self.is_required {
+        if !self.is_required {
             labels.push(Self::LEFT_EMPTY.into());
         }
         labels

@@ -70,6 +70,9 @@ fn prompts_resources_and_questions_work_with_both_handshakes() {
         }
         terminal.answer("y", "▸ front");
         terminal.press(&format!("{DOWN}\r"));
+        terminal.wait_for("It is optional.");
+        terminal.answer("y", "▸ (leave it out)");
+        terminal.press("\r");
         terminal.wait_for_answer("Booked.");
         assert!(project.server.request(0).last().ends_with("Greet Ada very warmly."));
         assert_has(&project.server.request(0).raw, "Book early.");

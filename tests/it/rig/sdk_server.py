@@ -77,6 +77,7 @@ class Issuer(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken, A
 class Booking(BaseModel):
     guests: int
     room: Literal["front", "back"]
+    wishes: str | None = None
 
 
 def ask_for_booking() -> Elicit[Booking]:
