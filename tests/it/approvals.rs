@@ -126,3 +126,21 @@ fn a_session_keeps_its_deny_rules_and_says_so() {
     assert_has(ran.stderr, "keeps its limits: --deny bash(seq)");
     assert_eq!(project.outcomes("tool_call"), ["denied"]);
 }
+
+#[test]
+fn a_key_that_is_no_letter_starts_no_word() {
+    let project = Project::playing([
+        Reply::write("a", "a\n").and_call("write", json!({"path": "b", "content": "b\n"}))
+    ]);
+    let terminal = project.workbench(&["go"]);
+    terminal.wait_for_review();
+    terminal.stop_clock();
+    for (key, shown) in [("]", "hunk 2/2"), ("n", "✗ refused")] {
+        terminal.press(key);
+        terminal.wait_for(shown);
+        terminal.skip(300);
+    }
+    terminal.press("\r");
+    terminal.answer("y", "Done.");
+    assert_eq!([project.read("a"), project.read("b")], [Some("a\n".into()), None]);
+}

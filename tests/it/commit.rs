@@ -140,3 +140,27 @@ fn one_call_is_shown_and_undone_by_itself() {
     terminal.enter("next");
     assert_has(project.server.request(4).last(), "The user undid your command `rm e;");
 }
+
+#[test]
+fn keys_that_are_pressed_briskly_at_a_commit_are_no_word() {
+    let project = repository();
+    project.shell("git config user.name t; git config user.email t@example.com");
+    project
+        .server
+        .then([Reply::write("a", "a\n").and_call("write", json!({"path": "b", "content": "b\n"}))]);
+    let terminal = project.workbench(&["go"]);
+    terminal.answer("A", "Done.");
+    terminal.wait_for("ready ·");
+    terminal.enter("/commit Add one");
+    terminal.wait_for("Commit · hunk 1/2");
+    terminal.wait_for_review();
+    terminal.stop_clock();
+    for (key, shown) in [("l", "hunk 2/2"), ("n", "✗ refused")] {
+        terminal.press(key);
+        terminal.wait_for(shown);
+        terminal.skip(300);
+    }
+    terminal.press("\r");
+    terminal.wait_for("committed");
+    assert_eq!(project.shell("git show --format= --name-only"), "a\n");
+}

@@ -8,7 +8,7 @@ use rustix::process::{Signal, kill_current_process_group};
 use super::Workbench;
 use super::link::ReplyTo;
 use super::panes::Panes;
-use crate::protocol::{BUSY, Control, Deferred, HostOp, Op, SessionId};
+use crate::protocol::{BUSY, Control, Deferred, HostOp, Op, SessionId, Work};
 use crate::remote::Hosting;
 use crate::tui::commands::{self, Situation};
 use crate::tui::effect::{Effect, TerminalJob};
@@ -118,8 +118,12 @@ impl Workbench {
             Op::Work(work) if view.is_busy() && work.as_typed().is_none() => {
                 return Effect::flash(BUSY);
             }
-            Op::Work(_) => {
+            Op::Work(work) => {
+                let opens_review = matches!(work, Work::Commit { .. } | Work::Restore(_));
                 view.work_sent.insert(self.link.ask(about, op, reply_to));
+                if about == self.panes.view.id {
+                    self.panes.question_focus.is_expected = opens_review;
+                }
                 return Effect::None;
             }
             Op::Deferred(

@@ -87,7 +87,9 @@ impl KeyRun {
     }
 
     fn judge_other_key(&self, press: &Press) -> KeyHandling {
-        let is_a_word = self.keys.len() > 1 && self.is_mixed && !press.is_aware;
+        let first = self.keys.first().and_then(|key| key.character());
+        let starts_as_word = first.is_some_and(char::is_alphabetic) && self.keys.len() > 1;
+        let is_a_word = starts_as_word && self.is_mixed && !press.is_aware;
         match press.actions {
             _ if self.is_empty() => KeyHandling::Act,
             // Such as Backspace, after a slip.
