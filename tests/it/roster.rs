@@ -238,3 +238,26 @@ fn a_task_has_its_starters_rules_and_a_landing_says_that_it_waits_for_the_turn()
     terminal.press(ESC);
     terminal.wait_for("Land alpha");
 }
+
+#[test]
+fn a_finished_task_waits_behind_an_open_landing_and_the_key_says_so() {
+    let project = repository();
+    project.server.when("alpha", [Reply::write("a", "a\n")]);
+    project.server.when("beta", [Reply::write("b", "b\n")]);
+    let terminal = project.workbench(&[]);
+    terminal.enter("/task alpha");
+    terminal.wait_for("1 waiting");
+    terminal.enter("/task beta");
+    terminal.wait_for("2 waiting");
+    terminal.press(F3);
+    terminal.wait_for("Land alpha");
+    terminal.wait_for_review();
+    terminal.press(F3);
+    terminal.wait_for("finished tasks come after this");
+    terminal.press("y");
+    terminal.skip(1_000);
+    terminal.wait_for("landed 1 file from alpha");
+    terminal.wait_for("ready ·");
+    terminal.press(F3);
+    terminal.wait_for("Land beta");
+}

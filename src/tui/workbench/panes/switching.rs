@@ -212,6 +212,9 @@ impl Panes {
             .iter()
             .position(|view| view.id == self.view.id)
             .filter(|_| self.focus == Pane::Review);
+        if at.is_some() && waiting.len() == 1 && !self.roster.finished(&self.view).is_empty() {
+            return Effect::flash("finished tasks come after this; answer it first");
+        }
         let next =
             waiting.get(at.map_or(0, |at| (at + 1) % waiting.len())).map(|view| view.id.clone());
         if next.is_none()
