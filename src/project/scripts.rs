@@ -222,9 +222,14 @@ fn shell_text(path: &Path, bytes: &[u8]) -> Option<String> {
 /// Returns the files that a piece of shell runs, and none that it only reads or writes. A relative
 /// path is taken from each of `starts`.
 fn named_in(shell: &str, starts: &[PathBuf]) -> Vec<PathBuf> {
-    let unquoted = shell.replace(['"', '\''], "").replace("$HOME/", "~/").replace("${HOME}/", "~/");
-    let plain = VARIABLE_START.replace_all(unquoted.as_bytes(), b"./");
-    let plain = String::from_utf8_lossy(&plain).replace('<', " < ");
+    let mut plain =
+        shell.replace(['"', '\''], "").replace("$HOME/", "~/").replace("${HOME}/", "~/");
+    // The presets' key commands come this way at every start, and must not compile the pattern.
+    if plain.contains('$') {
+        plain =
+            String::from_utf8_lossy(&VARIABLE_START.replace_all(plain.as_bytes(), b"./")).into();
+    }
+    let plain = plain.replace('<', " < ");
     let existing = |name: &str| -> Vec<PathBuf> {
         starts.iter().map(|start| start.join(name)).filter(|path| path.is_file()).collect()
     };
