@@ -64,22 +64,41 @@ fn merge(
     };
     let base = Text::of(&base);
     let in_base: HashSet<&[u8]> = base.lines().collect();
-    let is_known = |line: &[u8]| in_base.contains(line) || own.contains(&sha256(line));
+    let is_own = |bytes: &[u8]| own.contains(&sha256(bytes));
+    let is_known = |line: &[u8]| in_base.contains(line) || is_own(line);
     let by_line = committed
         .as_deref()
         .filter(|committed| [base, &text, committed].iter().all(|text| text.goes_by_line()));
     let Some(committed) = by_line else {
-        let is_own = own.contains(&sha256(&text.bytes)) || text.lines().all(is_known);
-        return Ok(if is_own { new } else { staged }.clone());
+        let gives_way = is_own(&text.bytes) || text.lines().all(is_known);
+        return Ok(if gives_way { new } else { staged }.clone());
     };
 
-    let (merged, mut blocks) = change::merge(base, &text, committed);
-    blocks.retain(|block| {
-        let mut lines = block.old.clone().map(|at| text.line(at));
-        let has_own = lines.clone().any(|line| own.contains(&sha256(line)));
-        !block.is_conflict || (has_own && lines.all(is_known))
-    });
-    let kept = change::apply(&text, &merged, &blocks);
+    let (merged, blocks) = change::merge(base, &text, committed);
+    let mut removed = HashSet::new();
+    for block in change::blocks(base, &text) {
+        removed.extend(block.old.map(|at| base.line(at)));
+    }
+    let mut kept = Vec::new();
+    let mut copied = 0;
+    for block in blocks {
+        let in_index: HashSet<&[u8]> = block.old.clone().map(|at| text.line(at)).collect();
+        let gives_way =
+            in_index.iter().any(|line| is_own(line)) && in_index.iter().all(|line| is_known(line));
+        if block.is_conflict && !gives_way {
+            continue;
+        }
+        kept.extend_from_slice(text.span(copied..block.old.start));
+        copied = block.old.end;
+        for line in block.new.map(|at| merged.line(at)) {
+            // A removal that is staged beside the session's lines stays staged.
+            let is_removed = removed.contains(line) && !in_index.contains(line) && !is_own(line);
+            if !(block.is_conflict && is_removed) {
+                kept.extend_from_slice(line);
+            }
+        }
+    }
+    kept.extend_from_slice(text.span(copied..text.line_count()));
     let mode = if staged.mode == old.mode || old.is_absent() { &new.mode } else { &staged.mode };
-    Ok(GitEntry { mode: mode.clone(), blob: store_blobs(git, &[&kept.bytes])?.concat() })
+    Ok(GitEntry { mode: mode.clone(), blob: store_blobs(git, &[&kept])?.concat() })
 }

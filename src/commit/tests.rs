@@ -224,3 +224,16 @@ fn the_session_s_part_is_found_in_a_real_repository_s_mess() {
         assert!(!trial.pending().review.offers_any(), "{steps:?}");
     }
 }
+
+#[test]
+fn a_removal_that_is_staged_beside_the_session_s_line_stays_staged() {
+    for later_edit in ["true", "sed -i s/S1/S2/ a"] {
+        let mut trial = Trial::new();
+        trial.session(|trial| drop(run(&trial.project, "sed -i 's/old a12/S1/' a")));
+        run(&trial.project, "sed -i /a11/d a; git add a");
+        trial.session(|trial| drop(run(&trial.project, later_edit)));
+        trial.commit(|| true);
+        assert_eq!(trial.lines("git diff --cached | grep '^[+-][^+-]'"), ["-old a11"]);
+        assert_eq!(trial.lines("git diff"), [""; 0]);
+    }
+}
