@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::change::{self, Text};
+use crate::change::{self, Block, Text};
 use crate::project::{Conversion, Git, GitEntry, store_blobs};
 use crate::text::sha256;
 
@@ -79,8 +79,8 @@ fn merge(
     for block in change::blocks(base, &text) {
         removed.extend(block.old.map(|at| base.line(at)));
     }
-    let mut kept = Vec::new();
-    let mut copied = 0;
+    let mut new_lines = Vec::new();
+    let mut taken = Vec::new();
     for block in blocks {
         let in_index: HashSet<&[u8]> = block.old.clone().map(|at| text.line(at)).collect();
         let gives_way =
@@ -88,17 +88,17 @@ fn merge(
         if block.is_conflict && !gives_way {
             continue;
         }
-        kept.extend_from_slice(text.span(copied..block.old.start));
-        copied = block.old.end;
+        let start = new_lines.len();
         for line in block.new.map(|at| merged.line(at)) {
             // A removal that is staged beside the session's lines stays staged.
             let is_removed = removed.contains(line) && !in_index.contains(line) && !is_own(line);
             if !(block.is_conflict && is_removed) {
-                kept.extend_from_slice(line);
+                new_lines.push(line);
             }
         }
+        taken.push(Block { new: start..new_lines.len(), ..block });
     }
-    kept.extend_from_slice(text.span(copied..text.line_count()));
+    let kept = change::apply(&text, &Text::new(new_lines.concat()), &taken);
     let mode = if staged.mode == old.mode || old.is_absent() { &new.mode } else { &staged.mode };
-    Ok(GitEntry { mode: mode.clone(), blob: store_blobs(git, &[&kept])?.concat() })
+    Ok(GitEntry { mode: mode.clone(), blob: store_blobs(git, &[&kept.bytes])?.concat() })
 }
