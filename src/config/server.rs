@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::env;
 use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
@@ -50,9 +51,11 @@ pub struct OAuthSettings {
 }
 
 impl ServerSettings {
-    /// There is none for a server over HTTP.
-    pub fn line(&self) -> Option<String> {
-        Some(format!("{} {}", self.command.as_ref()?, self.args.join(" ")))
+    /// Returns its command line, and the folder that the line's paths start from. A server over
+    /// HTTP has neither.
+    pub fn line_in(&self, root: &Path) -> Option<(String, PathBuf)> {
+        let line = format!("{} {}", self.command.as_ref()?, self.args.join(" "));
+        Some((line, root.join(self.cwd.as_deref().unwrap_or_default())))
     }
 
     /// Says all that decides what would run, with its credentials masked.

@@ -97,10 +97,10 @@ impl Connection {
 
     /// A script may have changed since crab started, or in a task's work tree.
     async fn check_scripts(&self) -> Result<()> {
-        let settings = &self.server.settings;
-        let Some(line) = settings.line() else { return Ok(()) };
         let project = self.project.clone();
-        let folder = project.root.join(settings.cwd.as_deref().unwrap_or_default());
+        let Some((line, folder)) = self.server.settings.line_in(&project.root) else {
+            return Ok(());
+        };
         tokio::task::spawn_blocking(move || project.check_scripts("it", &line, &folder)).await?
     }
 

@@ -195,8 +195,7 @@ fn commands_of(config: &Config, root: &Path) -> Vec<Command> {
         add(line.clone(), root.into(), User::Other);
     }
     for (name, server) in config.mcp_servers.iter().filter(|(_, server)| !server.disabled) {
-        if let Some(line) = server.line() {
-            let folder = root.join(server.cwd.as_deref().unwrap_or_default());
+        if let Some((line, folder)) = server.line_in(root) {
             add(line, folder, User::Server(name.clone()));
         }
     }
