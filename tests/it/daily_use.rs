@@ -180,7 +180,8 @@ fn the_commands_of_other_agents_do_what_people_expect() {
     let project = Project::playing([]);
     project.ok(&["run", "an earlier one"]);
     assert_has(project.crab(&["run", "go", "--resume"]).exits(2).stderr, "needs a session");
-    let mut terminal = project.workbench(&["--resume"]);
+    // A preview soon takes the place of the conversation, which `workbench` would wait for.
+    let mut terminal = Terminal::open(&project, &["--resume"], (160, 40));
     terminal.wait_for("┏ Sessions");
     terminal.press("2");
     terminal.enter("/init");
